@@ -1,0 +1,1 @@
+"""The `.lark` files that define the syntax. Installed as `pyir_opt_grammar`."""

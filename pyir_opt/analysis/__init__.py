@@ -1,0 +1,1 @@
+"""Facts about a program, computed without changing it."""

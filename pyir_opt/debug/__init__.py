@@ -1,0 +1,1 @@
+"""Tools that show what the passes did."""

@@ -1,0 +1,22 @@
+"""The ops that we model, one module or package a dialect, each imported on first use."""
+
+from importlib import import_module
+
+from pyir_opt.ir import Dialect
+
+MODELLED = ("builtin", "func", "arith", "math", "affine", "cf", "scf", "tensor", "linalg", "nn")
+
+# mlir-opt knows these, so their generic ops need no --allow-unregistered-dialect here either.
+_UPSTREAM = """
+    acc amdgpu amx arm_neon arm_sme arm_sve async bufferization complex dlti emitc gpu index irdl
+    llvm memref ml_program mpi nvgpu nvvm omp pdl pdl_interp ptr quant rocdl shape shard smt
+    sparse_tensor spirv test tosa transform ub vector wasmssa x86vector xegpu xevm
+"""
+
+_loaded = {name: Dialect(name, partial=True) for name in _UPSTREAM.split()}
+
+
+def find_dialect(name: str) -> Dialect | None:
+    if name not in _loaded and name in MODELLED:
+        _loaded[name] = import_module(f"{__name__}.{name}").dialect
+    return _loaded.get(name)

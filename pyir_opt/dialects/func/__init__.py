@@ -1,0 +1,21 @@
+"""The `func` dialect: functions, calls and returns."""
+
+from pyir_opt.dialects.func.calls import call, call_indirect, constant
+from pyir_opt.dialects.func.functions import (
+    FUNCTION_TYPE,
+    argument_attrs,
+    dialect,
+    func,
+    return_,
+)
+
+__all__ = [
+    "FUNCTION_TYPE",
+    "argument_attrs",
+    "call",
+    "call_indirect",
+    "constant",
+    "dialect",
+    "func",
+    "return_",
+]

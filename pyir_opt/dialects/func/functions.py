@@ -1,0 +1,172 @@
+"""`func.func` and `func.return`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from pyir_opt.ir import (
+    NO_ATTRS,
+    Dialect,
+    DictAttr,
+    FunctionType,
+    Invalid,
+    Key,
+    Operation,
+    Type,
+    bare_or_quoted,
+    optional_key,
+    require,
+)
+from pyir_opt.ir.constraints import ANY
+from pyir_opt.ir.keys import DICTIONARY, PRESENT, array_of, instance_of
+from pyir_opt.ir.symbols import SYM_NAME, SYM_VISIBILITY, check_visibility
+from pyir_opt.ir.traits import ISOLATED, SYMBOL_TABLE, TERMINATOR, UNKNOWN
+from pyir_opt.syntax import Argument, Draft, Form, Printer, RegionDraft, ReturnLike
+
+dialect = Dialect("func")
+
+_DICTIONARIES = array_of(DICTIONARY, "Array of dictionary attributes")
+FUNCTION_TYPE = Key("function_type", instance_of(FunctionType, "type attribute of function type"))
+ARG_ATTRS = optional_key("arg_attrs", _DICTIONARIES)
+RES_ATTRS = optional_key("res_attrs", _DICTIONARIES)
+NO_INLINE = Key("no_inline", PRESENT, False)
+
+
+def argument_attrs(function: Operation) -> Sequence[DictAttr]:
+    """One dictionary for each argument."""
+    return function[ARG_ATTRS] or [NO_ATTRS] * len(function[FUNCTION_TYPE].inputs)
+
+
+class FuncForm(Form):
+    terminal = "FUNC"
+
+    def read(
+        self,
+        op: Draft,
+        visibility: str | None,
+        name: str,
+        parameters: list[list[Any]],
+        results: list[list[Any]] | None,
+        attrs: DictAttr | None,
+        body: RegionDraft | None,
+    ) -> None:
+        results = results or []
+        named = [Argument(name, type, at) for name, type, _, at in parameters if name]
+        if named and len(named) < len(parameters):
+            first_named = parameters[0][0]
+            raise Invalid(f"expected {'' if first_named else 'type instead of '}SSA identifier")
+        require(body is None or body or named, "expected non-empty function body")
+        for key in (SYM_NAME, SYM_VISIBILITY, FUNCTION_TYPE):
+            inferred = f"'{key.name}' is an inferred attribute and should not be specified"
+            require(attrs is None or key.name not in attrs.by_name, inferred)
+        inputs, outputs = tuple(one[1] for one in parameters), tuple(one[0] for one in results)
+        op.add_attrs(attrs)
+        op.set(SYM_NAME(name), FUNCTION_TYPE(FunctionType(inputs, outputs)))
+        if visibility:
+            op.set(SYM_VISIBILITY(visibility))
+        _set_each(op, ARG_ATTRS, [one[2] for one in parameters])
+        _set_each(op, RES_ATTRS, [one[1] if len(one) > 1 else None for one in results])
+        op.add_region(body, named)
+
+    def write(self, op: Operation, p: Printer) -> str:
+        type, region = op[FUNCTION_TYPE], op.regions[0]
+        visibility = f" {op[SYM_VISIBILITY]}" if op[SYM_VISIBILITY] else ""
+        if region.blocks:
+            pairs = zip(op.body.args, argument_attrs(op), strict=True)
+            parameters = ", ".join([p.argument(arg, _suffix(attrs, p)) for arg, attrs in pairs])
+        else:
+            parameters = _annotated(type.inputs, argument_attrs(op), p)
+        results = p.result_types(type.outputs)
+        if (result_attrs := op[RES_ATTRS]) and any(attrs.entries for attrs in result_attrs):
+            results = f" -> ({_annotated(type.outputs, result_attrs, p)})"
+        written = (SYM_NAME, SYM_VISIBILITY, FUNCTION_TYPE, ARG_ATTRS, RES_ATTRS)
+        attrs = p.attrs(op, *written, keyword="attributes")
+        body = f" {p.region(region, arguments=False)}" if region.blocks else ""
+        return f"{visibility} @{bare_or_quoted(op[SYM_NAME])}({parameters}){results}{attrs}{body}"
+
+
+def _set_each(op: Draft, key: Key[Any], each: list[DictAttr | None]) -> None:
+    if any(attrs and attrs.entries for attrs in each):
+        op.set(key(tuple(attrs or NO_ATTRS for attrs in each)))
+
+
+def _suffix(attrs: DictAttr, p: Printer) -> str:
+    return f" {p.show(attrs)}" if attrs.entries else ""
+
+
+def _annotated(types: Sequence[Type], each: Sequence[DictAttr], p: Printer) -> str:
+    pairs = zip(types, each, strict=True)
+    return ", ".join(p.show(type) + _suffix(attrs, p) for type, attrs in pairs)
+
+
+func = dialect.declare(
+    "func",
+    "A named function; without a body, a declaration.",
+    ISOLATED,
+    attrs=[SYM_NAME, SYM_VISIBILITY, FUNCTION_TYPE, ARG_ATTRS, RES_ATTRS, NO_INLINE],
+    regions=1,
+    form=FuncForm(),
+    check_types=[check_visibility],
+)
+
+
+@func.checks_types
+def _check_annotations(op: Operation) -> None:
+    type = op[FUNCTION_TYPE]
+    for role, each, types in (
+        ("argument", op[ARG_ATTRS], type.inputs),
+        ("result", op[RES_ATTRS], type.outputs),
+    ):
+        require(
+            each is None or len(each) == len(types),
+            f"expects {role} attribute array to have the same number of elements as the number "
+            f"of function {role}s, got {len(each or ())}, but expected {len(types)}",
+        )
+        prefixed = all("." in name for attrs in each or () for name in attrs.by_name)
+        require(prefixed, f"{role}s may only have dialect attributes")
+
+
+@func.checks_structure
+def _check_function(op: Operation) -> None:
+    in_table = op.parent is None or op.parent.defn.traits & (SYMBOL_TABLE | UNKNOWN)
+    require(in_table, "symbol's parent must have the SymbolTable trait")
+    if not op.regions[0].blocks:
+        public = op[SYM_VISIBILITY] in (None, "public")
+        require(not public, "symbol declaration cannot have public visibility")
+        return
+    inputs, args = op[FUNCTION_TYPE].inputs, op.body.args
+    count = f"entry block must have {len(inputs)} arguments to match function signature"
+    require(len(args) == len(inputs), count)
+    for arg, type in zip(args, inputs, strict=True):
+        if arg.type is not type:
+            raise Invalid(
+                f"type of entry block argument #{arg.index}('{arg.type}') must match the type of "
+                f"the corresponding argument in function signature('{type}')"
+            )
+
+
+return_ = dialect.declare(
+    "return",
+    "Leaves the function with its results.",
+    TERMINATOR,
+    operands=[ANY.many],
+    parents=["func.func"],
+    form=ReturnLike(),
+)
+
+
+@return_.checks_structure
+def _check_return(op: Operation) -> None:
+    assert op.parent
+    name, outputs = op.parent[SYM_NAME], op.parent[FUNCTION_TYPE].outputs
+    require(
+        len(op.operands) == len(outputs),
+        f"has {len(op.operands)} operands, but enclosing function (@{name}) returns {len(outputs)}",
+    )
+    for index, (found, wanted) in enumerate(zip(op.operand_types, outputs, strict=True)):
+        if found is not wanted:
+            raise Invalid(
+                f"type of return operand {index} ('{found}') doesn't match function result type "
+                f"('{wanted}') in function @{name}"
+            )

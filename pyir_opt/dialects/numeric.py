@@ -1,0 +1,138 @@
+"""What an op's meaning works with. NumPy loads only when a meaning first runs.
+
+A meaning is `meaning(op, *operands)`, and returns its result, or a sequence if the op declares
+any other number of results. Scalars and tensors alike are arrays, which it must not write to.
+A linalg body runs once for all points of its parallel loops, so a scalar may arrive as an array
+with one lane a point: the meaning of an op on scalars broadcasts.
+
+An op that declares regions, or calls a function, gets a `Runner` after `op`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Protocol
+
+from pyir_opt.ir import (
+    I1,
+    Attribute,
+    ComplexType,
+    DenseAttr,
+    FloatAttr,
+    FloatType,
+    IntAttr,
+    IntegerType,
+    Operation,
+    Region,
+    ResourceAttr,
+    ShapedType,
+    SparseAttr,
+    Type,
+    scalar_attr,
+    wrap,
+)
+
+__all__ = ["Array", "Runner", "Undefined", "Unsupported", "dtype_of", "np", "to_array", "to_attr"]
+
+
+class _LazyNumPy:
+    def __getattr__(self, name: str) -> Any:
+        value = vars(self)[name] = getattr(import_module("numpy"), name)
+        return value
+
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    Array = np.ndarray[Any, Any]
+else:
+    np, Array = _LazyNumPy(), Any
+
+
+class Undefined(Exception):
+    """The op has no defined result on these operands, as with a division by zero."""
+
+
+class Unsupported(Exception):
+    """We cannot compute this, though the program may be right."""
+
+
+class Runner(Protocol):
+    """How a meaning runs other code."""
+
+    def region(self, region: Region, args: Sequence[Array]) -> list[Array]:
+        """Run a region of the op, and give the operands of the terminator that leaves it."""
+
+    def call(self, caller: Operation, symbol: str, args: Sequence[Array]) -> list[Array]: ...
+
+
+_NATIVE_FLOATS = {"f16": "float16", "f32": "float32", "f64": "float64"}
+
+
+def dtype_of(type: Type) -> np.dtype[Any]:
+    """Of the type's elements. An integer of an odd width is held, sign-extended, in the next."""
+    element = type.element
+    if element is I1:
+        return np.dtype(bool)
+    if isinstance(element, FloatType):
+        return _float_dtype(element.name)
+    if isinstance(element, ComplexType) and element.part.bitwidth in (32, 64):
+        return np.result_type(dtype_of(element.part), np.complex64)
+    if isinstance(element, ComplexType) or not element.bitwidth or element.bitwidth > 64:
+        raise Unsupported(f"values of type '{element}'")
+    unsigned = isinstance(element, IntegerType) and element.signedness == "u"
+    return np.dtype(f"{'u' * unsigned}int{max(8, 1 << (element.bitwidth - 1).bit_length())}")
+
+
+def _float_dtype(name: str) -> np.dtype[Any]:
+    if name in _NATIVE_FLOATS:
+        return np.dtype(_NATIVE_FLOATS[name])
+    if name in ("tf32", "f80", "f128"):
+        raise Unsupported(f"values of type '{name}'")
+    small = "bfloat16" if name == "bf16" else f"float{name[1]}_{name[2:].lower()}"
+    scalar: type[np.generic] = getattr(import_module("ml_dtypes"), small)
+    return np.dtype(scalar)
+
+
+def to_array(attr: Attribute) -> Array:
+    """The value of a constant. A splat takes no memory, whatever its shape."""
+    if isinstance(attr, IntAttr | FloatAttr):
+        attr = DenseAttr.filled(attr.type, attr)
+    if isinstance(attr, SparseAttr):
+        array = np.zeros(_static_shape(attr.type), dtype_of(attr.type))
+        array[tuple(to_array(attr.indices).reshape(-1, array.ndim).T)] = to_array(attr.values)
+        return array
+    if isinstance(attr, ResourceAttr):
+        data = attr.resource.data()
+        if data is None or len(data) != (attr.type.count or 0) * dtype_of(attr.type).itemsize:
+            raise Unsupported(f"the resource '{attr.resource.key}', whose data is missing or cut")
+        return _decode(data, attr.type)
+    if isinstance(attr, DenseAttr):
+        return _decode(attr.data, attr.type)
+    raise Unsupported(f"the constant {attr}")
+
+
+def _decode(data: bytes, type: Type) -> Array:
+    dtype, shape, width = dtype_of(type), _static_shape(type), type.element.bitwidth or 0
+    if dtype.kind == "i" and width != 8 * dtype.itemsize:
+        size = -(-width // 8)
+        stored = (int.from_bytes(data[i : i + size], "little") for i in range(0, len(data), size))
+        flat = np.array([wrap(bits, type.element) for bits in stored], dtype)
+    else:
+        flat = np.frombuffer(data, dtype)
+    return np.broadcast_to(flat[0], shape) if flat.size == 1 else flat.reshape(shape)
+
+
+def _static_shape(type: Type) -> tuple[int, ...]:
+    return tuple(extent or 0 for extent in type.shape)
+
+
+def to_attr(array: Array, type: Type) -> Attribute:
+    """The constant of a type that has these elements. One element stands for a splat."""
+    flat = np.ascontiguousarray(array, dtype_of(type)).reshape(-1)
+    if not isinstance(type, ShapedType):
+        return scalar_attr(int.from_bytes(flat.tobytes(), "little"), type)
+    if flat.dtype.kind == "i" and type.element.bitwidth != 8 * flat.itemsize:
+        return DenseAttr.from_bits(type, flat.tolist())
+    return DenseAttr.of(type, flat.tobytes())

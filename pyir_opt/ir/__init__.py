@@ -1,0 +1,107 @@
+"""The IR: types, attributes, operations, op definitions, and the verifier."""
+
+from pyir_opt.ir import traits
+from pyir_opt.ir.affine import AffineExpr, AffineMap, AffineSet
+from pyir_opt.ir.attributes import (
+    FALSE,
+    NO_ATTRS,
+    TRUE,
+    UNIT,
+    ArrayAttr,
+    DenseArrayAttr,
+    DialectAttr,
+    DictAttr,
+    DistinctAttr,
+    FloatAttr,
+    IntAttr,
+    NamedAttr,
+    StringAttr,
+    SymbolRefAttr,
+    number_attr,
+    scalar_attr,
+    wrap,
+)
+from pyir_opt.ir.constraints import Constraint
+from pyir_opt.ir.diagnostics import Diagnostic, IRError, did_you_mean
+from pyir_opt.ir.dominance import defined_before
+from pyir_opt.ir.effects import ANY_EFFECT, MAY_FAIL, NO_EFFECT, effect_of, is_dead
+from pyir_opt.ir.elements import (
+    DenseAttr,
+    DenseStringsAttr,
+    ElementsAttr,
+    Resource,
+    ResourceAttr,
+    SparseAttr,
+    storage_size,
+)
+from pyir_opt.ir.errors import Invalid, require
+from pyir_opt.ir.floats import FLOAT_FORMATS
+from pyir_opt.ir.interfaces import (
+    DESTINATIONS,
+    IGNORED_OPERANDS,
+    constant_of,
+    ignored_operands,
+    integer_of,
+)
+from pyir_opt.ir.keys import SEGMENTS, Key, Kind, optional_key
+from pyir_opt.ir.locations import UNKNOWN_LOC, CallSiteLoc, FileLoc, FusedLoc, Location, NameLoc
+from pyir_opt.ir.memo import Memo
+from pyir_opt.ir.names import mend_names
+from pyir_opt.ir.opdef import PROPERTIES, Dialect, Interface, OpDef, unknown_op
+from pyir_opt.ir.operation import Block, Metadata, Module, Operation, Region, Value
+from pyir_opt.ir.source import NOWHERE, Origin, Source
+from pyir_opt.ir.spelling import Attribute, bare_or_quoted, quote
+from pyir_opt.ir.symbols import SymbolTables
+from pyir_opt.ir.types import (
+    BF16,
+    F16,
+    F32,
+    F64,
+    I1,
+    I8,
+    I16,
+    I32,
+    I64,
+    INDEX,
+    AnyMemRefType,
+    AnyTensorType,
+    ComplexType,
+    DialectType,
+    Extent,
+    FloatType,
+    FunctionType,
+    IntegerType,
+    MemRefType,
+    NoneType,
+    Shape,
+    ShapedType,
+    StridedLayout,
+    TensorType,
+    TupleType,
+    Type,
+    UnrankedMemRefType,
+    UnrankedTensorType,
+    VectorType,
+    compatible_shapes,
+    spell_results,
+)
+from pyir_opt.ir.verifier import op_error, verify
+
+__all__ = [
+    "ANY_EFFECT", "BF16", "DESTINATIONS", "F16", "F32", "F64", "FALSE", "FLOAT_FORMATS", "I1", "I8",
+    "I16", "I32", "I64", "IGNORED_OPERANDS", "INDEX", "MAY_FAIL", "NOWHERE", "NO_ATTRS",
+    "NO_EFFECT", "PROPERTIES", "SEGMENTS", "TRUE", "UNIT", "UNKNOWN_LOC", "AffineExpr", "AffineMap",
+    "AffineSet", "AnyMemRefType", "AnyTensorType", "ArrayAttr", "Attribute", "Block", "CallSiteLoc",
+    "ComplexType", "Constraint", "DenseArrayAttr", "DenseAttr", "DenseStringsAttr", "Diagnostic",
+    "Dialect", "DialectAttr", "DialectType", "DictAttr", "DistinctAttr", "ElementsAttr", "Extent",
+    "FileLoc", "FloatAttr", "FloatType", "FunctionType", "FusedLoc", "IRError", "IntAttr",
+    "IntegerType", "Interface", "Invalid", "Key", "Kind", "Location", "MemRefType", "Memo",
+    "Metadata", "Module", "NameLoc", "NamedAttr", "NoneType", "OpDef", "Operation", "Origin",
+    "Region", "Resource", "ResourceAttr", "Shape", "ShapedType", "Source", "SparseAttr",
+    "StridedLayout", "StringAttr", "SymbolRefAttr", "SymbolTables", "TensorType", "TupleType",
+    "Type", "UnrankedMemRefType", "UnrankedTensorType", "Value", "VectorType", "bare_or_quoted",
+    "compatible_shapes", "constant_of", "defined_before", "did_you_mean", "effect_of",
+    "ignored_operands", "integer_of", "is_dead", "mend_names", "number_attr", "op_error",
+    "optional_key", "quote", "require", "scalar_attr", "spell_results", "storage_size", "traits",
+    "unknown_op", "verify", "wrap",
+]  # fmt: skip

@@ -1,0 +1,172 @@
+"""The builtin attributes, apart from elements, locations and affine maps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+
+from pyir_opt.ir.spelling import Attribute, Show, bare_or_quoted, quote
+from pyir_opt.ir.types import F64, I1, I64, FloatType, IntegerType, Type
+
+
+class UnitAttr(Attribute):
+    def spell(self, show: Show) -> str:
+        return "unit"
+
+
+def wrap(value: int, type: Type) -> int:
+    """The value that a type's bits hold: signed, unless the type is `i1` or unsigned."""
+    width = type.bitwidth or 0
+    value &= (1 << width) - 1
+    unsigned = type is I1 or (isinstance(type, IntegerType) and type.signedness == "u")
+    return value if unsigned or not width else value - (value >> width - 1 << width)
+
+
+class IntAttr(Attribute):
+    """An integer, an index or a truth value. `value` must be in the range that `wrap` gives."""
+
+    value: int
+    type: Type = I64
+
+    @property
+    def literal(self) -> str:
+        return ("false", "true")[self.value] if self.type is I1 else spell_integer(self.value)
+
+    def spell(self, show: Show) -> str:
+        return self.literal if self.type is I1 else f"{self.literal} : {show(self.type)}"
+
+
+def spell_integer(value: int) -> str:
+    # Python refuses to write a very long number in decimal.
+    return str(value) if value.bit_length() < 10_000 else hex(value)
+
+
+class FloatAttr(Attribute):
+    """Kept as bits, so that -0.0 differs from 0.0 and a NaN equals itself."""
+
+    bits: int
+    type: FloatType
+
+    @property
+    def value(self) -> float:
+        return self.type.format.decode(self.bits)
+
+    @property
+    def literal(self) -> str:
+        return self.type.format.spell(self.bits)
+
+    def spell(self, show: Show) -> str:
+        return f"{self.literal} : {show(self.type)}"
+
+
+def number_attr(value: float, type: Type) -> IntAttr | FloatAttr:
+    """The constant of a scalar type that is nearest to a value. Integers wrap."""
+    if isinstance(type, FloatType):
+        return FloatAttr(type.format.encode(value), type)
+    return IntAttr(wrap(int(value), type), type)
+
+
+class StringAttr(Attribute):
+    value: str
+    type: Type | None = None
+
+    def spell(self, show: Show) -> str:
+        return quote(self.value) + ("" if self.type is None else f" : {show(self.type)}")
+
+
+class SymbolRefAttr(Attribute):
+    path: tuple[str, ...]
+
+    def spell(self, show: Show) -> str:
+        return "::".join(f"@{bare_or_quoted(name)}" for name in self.path)
+
+
+class ArrayAttr(Attribute):
+    items: tuple[Attribute, ...]
+
+    def spell(self, show: Show) -> str:
+        return f"[{', '.join(_without_default_type(item, show) for item in self.items)}]"
+
+
+def _without_default_type(item: Attribute, show: Show) -> str:
+    if isinstance(item, IntAttr) and item.type is I64:
+        return item.literal
+    if isinstance(item, FloatAttr) and item.type is F64 and "x" not in item.literal:
+        return item.literal
+    return show(item)
+
+
+class DenseArrayAttr(Attribute):
+    """`array<i64: 1, 2>`. The values of a float array are bit patterns."""
+
+    element: Type
+    values: tuple[int, ...]
+
+    def spell(self, show: Show) -> str:
+        literals = ", ".join(scalar_attr(value, self.element).literal for value in self.values)
+        return f"array<{show(self.element)}{': ' if literals else ''}{literals}>"
+
+
+def scalar_attr(bits: int, type: Type) -> IntAttr | FloatAttr:
+    """The constant of a scalar type that has these bits."""
+    return FloatAttr(bits, type) if isinstance(type, FloatType) else IntAttr(wrap(bits, type), type)
+
+
+NamedAttr = tuple[str, Attribute]
+
+
+class DictAttr(Attribute):
+    """Made by `DictAttr.of`, which sorts the entries."""
+
+    entries: tuple[NamedAttr, ...]
+
+    @staticmethod
+    def of(entries: Mapping[str, Attribute] | Iterable[NamedAttr]) -> DictAttr:
+        """Of two entries with one name, the later wins."""
+        return DictAttr(tuple(sorted(dict(entries).items())))
+
+    @cached_property
+    def by_name(self) -> Mapping[str, Attribute]:
+        return dict(self.entries)
+
+    def updated(self, *entries: NamedAttr) -> DictAttr:
+        return DictAttr.of((*self.entries, *entries))
+
+    def without(self, *names: str) -> DictAttr:
+        return DictAttr(tuple(entry for entry in self.entries if entry[0] not in names))
+
+    def spell(self, show: Show) -> str:
+        entries = (
+            bare_or_quoted(name) + ("" if value is UNIT else f" = {show(value)}")
+            for name, value in self.entries
+        )
+        return f"{{{', '.join(entries)}}}"
+
+
+class DialectAttr(Attribute):
+    """`#dialect.name<...>`, kept as its text, with the aliases that the text mentions."""
+
+    text: str
+    aliases: tuple[tuple[str, Attribute], ...] = ()
+    type: Type | None = None
+
+    def _finish(self) -> None:
+        self.weight = len(self.text)  # its aliases are never written out
+
+    def spell(self, show: Show) -> str:
+        return self.text + ("" if self.type is None else f" : {show(self.type)}")
+
+
+class DistinctAttr(Attribute):
+    """`distinct[0]<...>`: equal only to those with the same number."""
+
+    number: int
+    value: Attribute
+
+    def spell(self, show: Show) -> str:
+        return f"distinct[{self.number}]<{'' if self.value is UNIT else show(self.value)}>"
+
+
+UNIT = UnitAttr()
+FALSE, TRUE = IntAttr(0, I1), IntAttr(1, I1)
+NO_ATTRS = DictAttr(())

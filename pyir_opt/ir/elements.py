@@ -1,0 +1,148 @@
+"""Constant tensors. Their data stays bytes until someone asks for an element."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from pyir_opt.ir.attributes import FloatAttr, IntAttr, scalar_attr, wrap
+from pyir_opt.ir.spelling import Attribute, Show, bare_or_quoted, quote
+from pyir_opt.ir.types import I1, ComplexType, FloatType, Type
+
+_MOST_DECIMAL_ELEMENTS = 100
+"""Longer constants print as one hex string, as they do in mlir-opt."""
+
+
+def storage_size(element: Type) -> int:
+    """The bytes that one element takes."""
+    if isinstance(element, ComplexType):
+        return 2 * storage_size(element.part)
+    return max(1, -(-(element.bitwidth or 0) // 8))
+
+
+class ElementsAttr(Attribute):
+    type: Type
+
+
+class DenseAttr(ElementsAttr):
+    """Numbers in row-major order, little-endian. A splat holds just one. Made by `of`."""
+
+    data: bytes
+
+    @staticmethod
+    def of(type: Type, data: bytes) -> DenseAttr:
+        size = storage_size(type.element)
+        # Every element equals the one before it exactly when the data equals itself, shifted.
+        repeats = data.startswith(memoryview(data)[size:])
+        return DenseAttr(type, data[:size] if repeats else data)
+
+    @staticmethod
+    def from_bits(type: Type, numbers: Iterable[int]) -> DenseAttr:
+        """From integers, or the bit patterns of floats. A complex element takes two."""
+        part = _part(type.element)
+        size, mask = storage_size(part), (1 << (part.bitwidth or 0)) - 1
+        return DenseAttr.of(type, b"".join((n & mask).to_bytes(size, "little") for n in numbers))
+
+    @staticmethod
+    def filled(type: Type, scalar: IntAttr | FloatAttr) -> DenseAttr:
+        bits = scalar.bits if isinstance(scalar, FloatAttr) else scalar.value
+        return DenseAttr.from_bits(type, [bits])
+
+    @property
+    def is_splat(self) -> bool:
+        return len(self.data) == storage_size(self.type.element)
+
+    @property
+    def splat(self) -> IntAttr | FloatAttr | None:
+        """The one real value that every element has."""
+        if not self.is_splat or isinstance(self.type.element, ComplexType):
+            return None
+        return scalar_attr(self._stored()[0], self.type.element)
+
+    def integers(self) -> tuple[int, ...]:
+        """Every element of a small integer constant."""
+        values = tuple(wrap(bits, self.type.element) for bits in self._stored())
+        return values * (self.type.count or 0) if self.is_splat else values
+
+    def _stored(self) -> list[int]:
+        size, data = storage_size(_part(self.type.element)), self.data
+        return [int.from_bytes(data[i : i + size], "little") for i in range(0, len(data), size)]
+
+    def literal(self, allow_hex: bool = True) -> str:
+        element = self.type.element
+        long = len(self.data) > _MOST_DECIMAL_ELEMENTS * storage_size(element)
+        # MLIR packs the bits of a hex `i1` constant in some versions and not in others.
+        if long and allow_hex and element is not I1:
+            return f'"0x{self.data.hex().upper()}"'
+        items = [_spell_number(bits, _part(element)) for bits in self._stored()]
+        if isinstance(element, ComplexType):
+            items = [f"({re},{im})" for re, im in zip(items[::2], items[1::2], strict=True)]
+        return _nest(items, self.type)
+
+    def spell(self, show: Show) -> str:
+        return f"dense<{self.literal()}> : {show(self.type)}"
+
+
+def _part(element: Type) -> Type:
+    return element.part if isinstance(element, ComplexType) else element
+
+
+def _spell_number(bits: int, type: Type) -> str:
+    return (
+        type.format.spell(bits) if isinstance(type, FloatType) else scalar_attr(bits, type).literal
+    )
+
+
+def _nest(items: Sequence[str], type: Type) -> str:
+    if len(items) <= 1:
+        return "".join(items)
+    for extent in reversed(type.shape):
+        step = extent or 1
+        items = [f"[{', '.join(items[i : i + step])}]" for i in range(0, len(items), step)]
+    return items[0]
+
+
+class DenseStringsAttr(ElementsAttr):
+    """Strings, for an element type that is not a number. A splat holds just one."""
+
+    strings: tuple[str, ...]
+
+    def literal(self) -> str:
+        return _nest([quote(string) for string in self.strings], self.type)
+
+    def spell(self, show: Show) -> str:
+        return f"dense<{self.literal()}> : {show(self.type)}"
+
+
+class SparseAttr(ElementsAttr):
+    """Zero everywhere but at `indices`, which has one row for each of the `values`."""
+
+    indices: DenseAttr
+    values: DenseAttr | DenseStringsAttr
+
+    def spell(self, show: Show) -> str:
+        if not self.indices.type.shape[0]:
+            return f"sparse<> : {show(self.type)}"
+        indices = self.indices.literal(allow_hex=False)
+        if self.indices.is_splat and self.indices.type.shape[0] != 1:
+            indices = _nest([indices] * (self.indices.type.count or 0), self.indices.type)
+        return f"sparse<{indices}, {self.values.literal()}> : {show(self.type)}"
+
+
+class Resource:
+    """A named blob from the end of a file. It stays text until its data is needed."""
+
+    def __init__(self, key: str) -> None:
+        self.key = key
+        self.literal: str | None = None
+        """`"0x..."` with its quotes, or None if the file left the blob out."""
+
+    def data(self) -> bytes | None:
+        """The blob, less the four bytes that give its alignment."""
+        return None if self.literal is None else bytes.fromhex(self.literal[len('"0x') + 8 : -1])
+
+
+class ResourceAttr(ElementsAttr):
+    resource: Resource
+
+    def spell(self, show: Show) -> str:
+        return f"dense_resource<{bare_or_quoted(self.resource.key)}> : {show(self.type)}"

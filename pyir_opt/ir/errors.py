@@ -1,0 +1,11 @@
+"""Faults that do not yet know where in the source they are."""
+
+
+class Invalid(Exception):
+    """A broken rule. The parser or the verifier catches it and adds the location."""
+
+
+def require(condition: object, message: str) -> None:
+    """Raise `Invalid` unless the condition holds."""
+    if not condition:
+        raise Invalid(message)

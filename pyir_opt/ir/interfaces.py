@@ -1,0 +1,36 @@
+"""Questions that generic passes ask of ops from any dialect."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from pyir_opt.ir.attributes import IntAttr
+from pyir_opt.ir.opdef import Interface
+from pyir_opt.ir.operation import Operation, Value
+from pyir_opt.ir.spelling import Attribute
+from pyir_opt.ir.traits import CONSTANT
+
+DESTINATIONS: Interface[Callable[[Operation], Sequence[int]]] = Interface()
+"""For each result, the position of the operand whose buffer it is written into."""
+
+IGNORED_OPERANDS: Interface[Callable[[Operation], Sequence[int]]] = Interface()
+"""The positions of the destinations that the op provably overwrites in full without reading.
+
+Any other tensor of the same extents could stand there and the results would be the same.
+"""
+
+
+def ignored_operands(op: Operation) -> Sequence[int]:
+    answer = IGNORED_OPERANDS.of(op)
+    return answer(op) if answer else ()
+
+
+def constant_of(value: Value) -> Attribute | None:
+    op = value.op
+    return op.attrs.by_name["value"] if op and op.defn.traits & CONSTANT else None
+
+
+def integer_of(value: Value) -> int | None:
+    """The value of an integer constant."""
+    attr = constant_of(value)
+    return attr.value if isinstance(attr, IntAttr) else None

@@ -1,0 +1,181 @@
+"""Typed access to an op's own attributes: `op[PERM]` reads one, and `PERM((1, 0))` makes one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeVar, cast
+
+from pyir_opt.ir.affine import AffineMap
+from pyir_opt.ir.attributes import (
+    FALSE,
+    TRUE,
+    UNIT,
+    ArrayAttr,
+    DenseArrayAttr,
+    DialectAttr,
+    DictAttr,
+    FloatAttr,
+    IntAttr,
+    NamedAttr,
+    StringAttr,
+    SymbolRefAttr,
+    number_attr,
+)
+from pyir_opt.ir.errors import Invalid
+from pyir_opt.ir.memo import Memo
+from pyir_opt.ir.spelling import Attribute
+from pyir_opt.ir.types import F64, I32, I64, Type
+
+T = TypeVar("T")
+A = TypeVar("A", bound=Attribute)
+
+_REQUIRED: Any = object()
+
+
+class Kind(Generic[T]):
+    """A set of attributes and their plain Python values. `decode` gives None for any other."""
+
+    def __init__(
+        self,
+        description: str,
+        decode: Callable[[Attribute], T | None],
+        encode: Callable[[T], Attribute],
+    ) -> None:
+        self.description = description
+        self.decode = decode
+        self.encode = encode
+
+
+class Key(Generic[T]):
+    """An inherent attribute. With a default it may be absent, unless `filled` puts it in."""
+
+    def __init__(
+        self, name: str, kind: Kind[T], default: T = _REQUIRED, *, filled: bool = False
+    ) -> None:
+        self.name = name
+        self.kind = kind
+        self.default = default
+        self.filled = filled
+        self.values = Memo(self._decode)
+
+    @property
+    def required(self) -> bool:
+        return self.default is _REQUIRED
+
+    def __call__(self, value: T) -> NamedAttr:
+        return self.name, self.kind.encode(value)
+
+    def holds_filling(self, attrs: DictAttr) -> bool:
+        """Whether the attribute has the value that would be filled in if it were left out."""
+        return self.filled and self.values[attrs] == self.default
+
+    def _decode(self, attrs: DictAttr) -> T:
+        attr = attrs.by_name.get(self.name)
+        if attr is None:
+            if self.required:
+                raise Invalid(f"requires attribute '{self.name}'")
+            return self.default
+        value = self.kind.decode(attr)
+        if value is None:
+            wanted = self.kind.description
+            raise Invalid(f"attribute '{self.name}' failed to satisfy constraint: {wanted}")
+        return value
+
+
+def optional_key(name: str, kind: Kind[T]) -> Key[T | None]:
+    """An attribute that reads as None when it is absent."""
+    return Key(name, cast("Kind[T | None]", kind), None)
+
+
+def instance_of(cls: type[A], description: str) -> Kind[A]:
+    """Attributes that are their own Python value."""
+    return Kind(description, lambda attr: attr if isinstance(attr, cls) else None, lambda a: a)
+
+
+def integer(type: Type) -> Kind[int]:
+    def decode(attr: Attribute) -> int | None:
+        return attr.value if isinstance(attr, IntAttr) and attr.type is type else None
+
+    return Kind(
+        f"{type.bitwidth}-bit signless integer attribute", decode, lambda n: IntAttr(n, type)
+    )
+
+
+def dense_array(element: Type) -> Kind[tuple[int, ...]]:
+    def decode(attr: Attribute) -> tuple[int, ...] | None:
+        return attr.values if isinstance(attr, DenseArrayAttr) and attr.element is element else None
+
+    def encode(values: tuple[int, ...]) -> Attribute:
+        return DenseArrayAttr(element, values)
+
+    return Kind(f"{element} dense array attribute", decode, encode)
+
+
+def array_of(item: Kind[T], description: str) -> Kind[tuple[T, ...]]:
+    def decode(attr: Attribute) -> tuple[T, ...] | None:
+        if not isinstance(attr, ArrayAttr):
+            return None
+        values = tuple(value for one in attr.items if (value := item.decode(one)) is not None)
+        return values if len(values) == len(attr.items) else None
+
+    return Kind(description, decode, lambda values: ArrayAttr(tuple(map(item.encode, values))))
+
+
+def numbered_enum(type: Type, cases: Sequence[str]) -> Kind[str]:
+    """A word that is stored as its position among the cases."""
+    numbers = ", ".join(map(str, range(len(cases))))
+    description = f"allowed {type.bitwidth}-bit signless integer cases: {numbers}"
+    return _enum(description, {case: IntAttr(i, type) for i, case in enumerate(cases)})
+
+
+def dialect_enum(name: str, cases: Sequence[str]) -> Kind[str]:
+    """A word that is stored as `#name<word>`."""
+    attrs = {case: DialectAttr(f"#{name}<{case}>") for case in cases}
+    return _enum(f"one of #{name}<{'|'.join(cases)}>", attrs)
+
+
+def string_enum(cases: Sequence[str]) -> Kind[str]:
+    """A word that is stored as a string."""
+    return _enum(f"one of {', '.join(cases)}", {case: StringAttr(case) for case in cases})
+
+
+def _enum(description: str, attrs: dict[str, Any]) -> Kind[str]:
+    def encode(case: str) -> Attribute:
+        if case not in attrs:
+            expected = "expected string or keyword containing one of the following enum values"
+            raise Invalid(f"{expected}: {', '.join(attrs)}")
+        return cast(Attribute, attrs[case])
+
+    return Kind(description, {attr: case for case, attr in attrs.items()}.get, encode)
+
+
+ANY_ATTR = instance_of(Attribute, "any attribute")
+DICTIONARY = instance_of(DictAttr, "dictionary of named attribute values")
+AFFINE_MAP = instance_of(AffineMap, "AffineMap attribute")
+INT32, INT64 = integer(I32), integer(I64)
+INT32_ARRAY, INT64_ARRAY = dense_array(I32), dense_array(I64)
+INT64_LIST = array_of(INT64, "64-bit integer array attribute")
+PRESENT: Kind[bool] = Kind("unit attribute", lambda attr: attr is UNIT or None, lambda _: UNIT)
+BOOL: Kind[bool] = Kind(
+    "bool attribute",
+    lambda attr: attr is TRUE if attr in (TRUE, FALSE) else None,
+    lambda value: TRUE if value else FALSE,
+)
+FLOAT64: Kind[float] = Kind(
+    "64-bit float attribute",
+    lambda attr: attr.value if isinstance(attr, FloatAttr) and attr.type is F64 else None,
+    lambda value: number_attr(value, F64),
+)
+STRING: Kind[str] = Kind(
+    "string attribute",
+    lambda attr: attr.value if isinstance(attr, StringAttr) else None,
+    StringAttr,
+)
+SYMBOL: Kind[str] = Kind(
+    "flat symbol reference attribute",
+    lambda attr: attr.path[0] if isinstance(attr, SymbolRefAttr) and len(attr.path) == 1 else None,
+    lambda name: SymbolRefAttr((name,)),
+)
+
+SEGMENTS = Key("operandSegmentSizes", INT32_ARRAY)
+"""How the operands divide, for an op that declares several groups of varying length."""

@@ -1,0 +1,111 @@
+"""Gives every value and block a name that reads back, changing as few as it can.
+
+Names are stored in the IR, so a value keeps its name from pass to pass and diffs stay small.
+"""
+
+from __future__ import annotations
+
+from pyir_opt.ir.operation import Operation, Region, Value
+from pyir_opt.ir.verifier import may_use_before_definition
+
+
+def mend_names(root: Operation) -> None:
+    """Name the nameless, and rename each value that would clash with a visible one."""
+    namer = _Namer(root)
+    for region in root.regions:
+        namer.name_region(region)
+    namer.name_results(root, [])
+
+
+class _Namer:
+    def __init__(self, root: Operation) -> None:
+        self.root = root
+        self.visible: set[str] = set()
+        self.anywhere: set[str] | None = None
+        """Every name that was in use, which a new one avoids so as to displace no other."""
+        self.suffixes: dict[str, int] = {}
+
+    def name_region(self, region: Region) -> None:
+        claimed: list[str] = []
+        visible, blocks = self.visible, region.blocks
+        # Where a use may come first, an inner name must also differ from the outer ones after it.
+        in_order = len(blocks) == 1 and not may_use_before_definition(region)
+        postponed: list[Region] = []
+        for block in blocks:
+            for arg in block.args:
+                arg.name = self._claim(arg.name or "%arg", claimed)
+            op = block.first
+            while op:
+                for inner in op.regions:
+                    if in_order:
+                        self.name_region(inner)
+                    else:
+                        postponed.append(inner)
+                if op.results:
+                    self.name_results(op, claimed)
+                op = op.next
+        for inner in postponed:
+            self.name_region(inner)
+        visible.difference_update(claimed)
+        if len(blocks) != 1 or not blocks[0].name:
+            _name_blocks(region)
+
+    def name_results(self, op: Operation, claimed: list[str]) -> None:
+        results = op.results
+        if len(results) > 1 and (stem := _group_stem(results)) is not None:
+            stem = self._claim(stem, claimed)
+            for result in results:
+                result.name = f"{stem}#{result.index}"
+        else:
+            for result in results:
+                result.name = self._claim(result.name, claimed)
+
+    def _claim(self, name: str, claimed: list[str]) -> str:
+        if "#" in name:
+            name = name.partition("#")[0]
+        if not name or name in self.visible:
+            name = self._fresh(name)
+        self.visible.add(name)
+        claimed.append(name)
+        return name
+
+    def _fresh(self, hint: str) -> str:
+        if self.anywhere is None:
+            self.anywhere = _names_under(self.root)
+        numbered = not hint or hint[1].isdigit()
+        stem = "%" if numbered else "%arg" if hint == "%arg" else f"{_without_suffix(hint)}_"
+        suffix = self.suffixes.get(stem, 0)
+        while (name := f"{stem}{suffix}") in self.anywhere:
+            suffix += 1
+        self.suffixes[stem] = suffix + 1
+        return name
+
+
+def _without_suffix(name: str) -> str:
+    stem, _, suffix = name.rpartition("_")
+    return stem if suffix.isdigit() and len(stem) > 1 else name
+
+
+def _group_stem(results: tuple[Value, ...]) -> str | None:
+    """The `%x` of results named `%x#0`, `%x#1` and so on; empty if none has a name."""
+    stem = results[0].name.partition("#")[0]
+    grouped = all(result.name == (stem and f"{stem}#{result.index}") for result in results)
+    return stem if grouped else None
+
+
+def _names_under(root: Operation) -> set[str]:
+    ops = root.walk()
+    names = {result.name.partition("#")[0] for op in ops for result in op.results}
+    blocks = (block for op in ops for region in op.regions for block in region.blocks)
+    return names.union(arg.name for block in blocks for arg in block.args)
+
+
+def _name_blocks(region: Region) -> None:
+    given, seen, number = {block.name for block in region.blocks}, set(), 0
+    for block in region.blocks:
+        if not block.name or block.name in seen:
+            while f"^bb{number}" in given:
+                number += 1
+            block.name = f"^bb{number}"
+            number += 1
+        seen.add(block.name)

@@ -1,0 +1,171 @@
+"""Op definitions: everything that is the same for all operations of one name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar, Unpack
+
+from pyir_opt.ir.attributes import DictAttr
+from pyir_opt.ir.constraints import ANY, Constraint
+from pyir_opt.ir.keys import SEGMENTS, Key
+from pyir_opt.ir.memo import Memo
+from pyir_opt.ir.traits import UNKNOWN
+
+if TYPE_CHECKING:
+    from pyir_opt.ir.operation import Operation
+    from pyir_opt.ir.symbols import SymbolTables
+    from pyir_opt.ir.types import Type
+    from pyir_opt.syntax.form import Form
+
+Meaning = Callable[..., Any]
+"""`meaning(op, *operands)` computes the results on NumPy arrays; see `dialects.numeric`."""
+Check = Callable[["Operation"], None]
+"""Raises `Invalid` if the op breaks a rule."""
+SymbolCheck = Callable[["Operation", "SymbolTables"], None]
+Inference = Callable[["Operation"], Sequence["Type"]]
+"""The result types that follow from an op's operands and attributes."""
+
+F = TypeVar("F")
+
+PROPERTIES = ""
+"""The name under which an unknown op keeps its `<{...}>`. No real attribute can have it."""
+
+
+class Declaration(TypedDict, total=False):
+    """What `Dialect.op` takes besides a name and traits."""
+
+    operands: Sequence[Constraint]
+    results: Sequence[Constraint]
+    attrs: Sequence[Key[Any]]
+    regions: int | None
+    """None for any number."""
+    successors: int | None
+    parents: Sequence[str]
+    """The ops that it may be directly inside; empty for any."""
+    form: Form
+    """Its custom syntax; without one it is written in the generic form."""
+    check_types: Sequence[Check]
+    infer: Inference
+    result_hint: str
+    """What mlir-opt names its result, if not a number."""
+
+
+class OpDef:
+    """Declared with `Dialect.op`; the methods below are decorators that add to it."""
+
+    def __init__(self, name: str, traits: int = 0, **declared: Unpack[Declaration]) -> None:
+        self.name = name
+        self.traits = traits
+        self.summary = ""
+        self.meaning: Meaning | None = None
+        self.operands = declared.get("operands", ())
+        self.results = declared.get("results", ())
+        self.regions = declared.get("regions", 0)
+        self.successors = declared.get("successors", 0)
+        self.parents = declared.get("parents", ())
+        self.form = declared.get("form")
+        self.infer = declared.get("infer")
+        self.result_hint = declared.get("result_hint")
+        self.segmented = sum(group.arity != "one" for group in self.operands) > 1
+        self.keys = {key.name: key for key in declared.get("attrs", ())}
+        if self.segmented:
+            self.keys[SEGMENTS.name] = SEGMENTS
+        self.type_checks = list(declared.get("check_types", ()))
+        self.structure_checks: list[Check] = []
+        self.symbol_checks: list[SymbolCheck] = []
+        self.imply: Callable[[Operation], None] | None = None
+        self.plain = self
+        """For an in-place twin, the op that computes the same into a new buffer."""
+        self.with_defaults = Memo(self._with_defaults)
+
+    def checks_types(self, check: Check) -> Check:
+        """A rule that reads only attributes and the types of operands and results.
+
+        It runs once for each combination of those, however many ops share it.
+        """
+        self.type_checks.append(check)
+        return check
+
+    def checks_structure(self, check: Check) -> Check:
+        """A rule about regions, successors, the parent or the operands' definitions."""
+        self.structure_checks.append(check)
+        return check
+
+    def checks_symbols(self, check: SymbolCheck) -> SymbolCheck:
+        """A rule about the symbols that the op refers to."""
+        self.symbol_checks.append(check)
+        return check
+
+    def infers(self, infer: Inference) -> Inference:
+        """Lets `Rewriter.build` work out the result types."""
+        self.infer = infer
+        return infer
+
+    def implies(self, imply: Callable[[Operation], None]) -> Callable[[Operation], None]:
+        """Adds to a new op's regions what its custom form leaves out: a terminator, or a body."""
+        self.imply = imply
+        return imply
+
+    def _with_defaults(self, attrs: DictAttr) -> DictAttr:
+        defaults = [key(key.default) for key in self.keys.values() if key.filled]
+        return DictAttr.of((*defaults, *attrs.entries))
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+@cache
+def unknown_op(name: str) -> OpDef:
+    """The definition of an op that we know nothing about."""
+    return OpDef(
+        name, UNKNOWN, operands=[ANY.many], results=[ANY.many], regions=None, successors=None
+    )
+
+
+class Dialect:
+    """A family of ops. If it is `partial`, its other ops pass through as unknown ones."""
+
+    def __init__(self, name: str, *, partial: bool = False) -> None:
+        self.name = name
+        self.partial = partial
+        self.ops: dict[str, OpDef] = {}
+
+    def declare(
+        self, mnemonic: str, summary: str, traits: int = 0, **declared: Unpack[Declaration]
+    ) -> OpDef:
+        """Add an op that computes nothing by itself, such as a terminator."""
+        defn = self.ops[mnemonic] = OpDef(f"{self.name}.{mnemonic}", traits, **declared)
+        defn.summary = summary
+        return defn
+
+    def op(
+        self, mnemonic: str, traits: int = 0, **declared: Unpack[Declaration]
+    ) -> Callable[[Meaning], OpDef]:
+        """Add an op. The decorated function is its meaning, and the docstring its summary."""
+
+        def define(meaning: Meaning) -> OpDef:
+            defn = self.declare(mnemonic, meaning.__doc__ or "", traits, **declared)
+            defn.meaning = meaning
+            return defn
+
+        return define
+
+
+class Interface(Generic[F]):
+    """A question that some ops can answer, each with its own function of type `F`."""
+
+    def __init__(self) -> None:
+        self._answers: dict[OpDef, F] = {}
+
+    def on(self, *defns: OpDef) -> Callable[[F], F]:
+        """A decorator that gives the answer for these ops, and for their in-place twins."""
+
+        def implement(answer: F) -> F:
+            self._answers.update(dict.fromkeys(defns, answer))
+            return answer
+
+        return implement
+
+    def of(self, op: Operation) -> F | None:
+        return self._answers.get(op.defn.plain)

@@ -1,0 +1,403 @@
+"""The IR itself: operations hold regions, regions hold blocks, and blocks hold operations.
+
+The methods that edit keep use lists and order right, and tell no one. Passes call them only on
+ops that they are still putting together, and edit the module through the `Rewriter`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from pyir_opt.ir.attributes import NO_ATTRS, DictAttr
+from pyir_opt.ir.constraints import group_sizes
+from pyir_opt.ir.keys import SEGMENTS, Key
+from pyir_opt.ir.locations import Location
+from pyir_opt.ir.opdef import OpDef
+from pyir_opt.ir.source import NOWHERE, Origin
+from pyir_opt.ir.types import Type
+
+T = TypeVar("T")
+
+_ORDER_GAP = 1 << 24
+
+
+class Value:
+    """A result of `op`, or an argument of the block `argument_of`."""
+
+    __slots__ = ("argument_of", "index", "location", "name", "op", "type", "users")
+
+    def __init__(
+        self, type: Type, op: Operation | None, index: int, argument_of: Block | None = None
+    ) -> None:
+        self.type = type
+        self.op = op
+        self.index = index
+        self.argument_of = argument_of
+        self.name = ""
+        """`%x`, or `%x#1` in a group. Empty or repeated names are mended before printing."""
+        self.location: Location | None = None
+        """The `loc(...)` written on a block argument."""
+        self.users: dict[Operation, int] = {}
+        """How many times each op has it as an operand."""
+
+    @property
+    def block(self) -> Block | None:
+        return self.op.block if self.op else self.argument_of
+
+    def made_by(self, *defns: OpDef) -> Operation | None:
+        """Its defining op, if that is one of these or the in-place twin of one."""
+        op = self.op
+        return op if op and op.defn.plain in defns else None
+
+    def replace_uses(self, new: Value) -> None:
+        for user in list(self.users):
+            user.replace_operand(self, new)
+
+    def __repr__(self) -> str:
+        return self.name or "%<unnamed>"
+
+
+class Operation:
+    """One class for all ops; what differs by name is in `defn`."""
+
+    __slots__ = (
+        "attrs", "block", "defn", "next", "operands", "order",
+        "origin", "previous", "regions", "results", "successors",
+    )  # fmt: skip
+
+    def __init__(
+        self,
+        defn: OpDef,
+        operands: Iterable[Value] = (),
+        types: Sequence[Type] = (),
+        attrs: DictAttr = NO_ATTRS,
+        regions: Sequence[Region] = (),
+        successors: Sequence[Block] = (),
+        origin: Origin = NOWHERE,
+    ) -> None:
+        self.defn = defn
+        self.operands = list(operands)
+        for value in self.operands:
+            users = value.users
+            users[self] = users.get(self, 0) + 1
+        if len(types) == 1:  # by far the commonest case
+            self.results: tuple[Value, ...] = (Value(types[0], self, 0),)
+        else:
+            self.results = tuple([Value(type, self, i) for i, type in enumerate(types)])
+        self.attrs = defn.with_defaults[attrs]
+        self.regions = tuple(regions)
+        for region in regions:
+            region.op = self
+        self.successors = tuple(successors)
+        self.origin = origin
+        self.block: Block | None = None
+        """None before the op is inserted, and after it is erased."""
+        self.previous: Operation | None = None
+        self.next: Operation | None = None
+        self.order = 0
+        """Grows along the block, so that comparing two positions is O(1)."""
+
+    def __getitem__(self, key: Key[T]) -> T:
+        return key.values[self.attrs]
+
+    def __repr__(self) -> str:
+        return f"<{self.name} {', '.join(map(repr, self.results))}>"
+
+    @property
+    def name(self) -> str:
+        return self.defn.name
+
+    @property
+    def result(self) -> Value:
+        (only,) = self.results
+        return only
+
+    @property
+    def body(self) -> Block:
+        """The entry block of the first region."""
+        return self.regions[0].blocks[0]
+
+    @property
+    def parent(self) -> Operation | None:
+        block = self.block
+        return block.region.op if block and block.region else None
+
+    @property
+    def operand_types(self) -> tuple[Type, ...]:
+        return tuple([value.type for value in self.operands])
+
+    @property
+    def result_types(self) -> tuple[Type, ...]:
+        return tuple([value.type for value in self.results])
+
+    @property
+    def is_used(self) -> bool:
+        return any(result.users for result in self.results)
+
+    def operand_groups(self) -> list[list[Value]]:
+        """The operands, in one list for each group that the definition declares."""
+        defn, operands = self.defn, self.operands
+        sizes = self[SEGMENTS] if defn.segmented else group_sizes(defn.operands, len(operands), "")
+        groups, start = [], 0
+        for size in sizes:
+            groups.append(operands[start : start + size])
+            start += size
+        return groups
+
+    def ancestor_in(self, block: Block) -> Operation | None:
+        """The op of that block which is this one or holds it."""
+        op: Operation | None = self
+        while op and op.block is not block:
+            op = op.parent
+        return op
+
+    def walk(self) -> list[Operation]:
+        """This op and all inside it, in the order of the text, as they are now."""
+        found = [self]
+        _collect(self, found)
+        return found
+
+    def captures(self) -> list[Value]:
+        """The values from outside that its regions use."""
+        ops = self.walk()
+        inside = {block for op in ops for region in op.regions for block in region.blocks}
+        used = dict.fromkeys(value for op in ops[1:] for value in op.operands)
+        return [value for value in used if value.block not in inside]
+
+    def set_operand(self, index: int, value: Value) -> None:
+        self._release(self.operands[index])
+        self.operands[index] = value
+        value.users[self] = value.users.get(self, 0) + 1
+
+    def set_operands(self, values: Iterable[Value]) -> None:
+        old, self.operands = self.operands, list(values)
+        for value in self.operands:
+            value.users[self] = value.users.get(self, 0) + 1
+        for value in old:
+            self._release(value)
+
+    def replace_operand(self, old: Value, new: Value) -> None:
+        index = -1
+        for _ in range(old.users.get(self, 0)):
+            index = self.operands.index(old, index + 1)
+            self.set_operand(index, new)
+
+    def _release(self, value: Value) -> None:
+        users = value.users
+        if users[self] == 1:
+            del users[self]
+        else:
+            users[self] -= 1
+
+    def detach(self) -> None:
+        """Take it out of its block. It keeps its operands, and may be inserted elsewhere."""
+        block, previous, following = self.block, self.previous, self.next
+        if block is None:
+            return
+        if previous:
+            previous.next = following
+        else:
+            block.first = following
+        if following:
+            following.previous = previous
+        else:
+            block.last = previous
+        self.block = self.previous = self.next = None
+
+    def erase(self) -> None:
+        """Detach it, and everything in it, for good."""
+        for op in self.walk() if self.regions else (self,):
+            for value in op.operands:
+                value.users.pop(op, None)
+            op.operands = []
+            op.detach()
+
+    def clone(self, mapping: dict[Value, Value] | None = None) -> Operation:
+        """A detached copy that reads operands through `mapping`, and adds its results to it."""
+        mapping = {} if mapping is None else mapping
+        copy = Operation(
+            self.defn,
+            [mapping.get(value, value) for value in self.operands],
+            self.result_types,
+            self.attrs,
+            [region.clone(mapping) for region in self.regions],
+            self.successors,
+            self.origin,
+        )
+        for old, new in zip(self.results, copy.results, strict=True):
+            new.name = old.name
+            mapping[old] = new
+        return copy
+
+
+def _collect(parent: Operation, found: list[Operation]) -> None:
+    for region in parent.regions:
+        for block in region.blocks:
+            op = block.first
+            while op:
+                found.append(op)
+                if op.regions:
+                    _collect(op, found)
+                op = op.next
+
+
+class Block:
+    """Arguments, and a doubly linked list of operations."""
+
+    __slots__ = ("args", "first", "last", "name", "region")
+
+    def __init__(self, types: Iterable[Type] = ()) -> None:
+        self.args = [Value(type, None, i, self) for i, type in enumerate(types)]
+        self.first: Operation | None = None
+        self.last: Operation | None = None
+        self.region: Region | None = None
+        self.name = ""
+
+    @property
+    def ops(self) -> list[Operation]:
+        found, op = [], self.first
+        while op:
+            found.append(op)
+            op = op.next
+        return found
+
+    def __iter__(self) -> Iterator[Operation]:
+        """The ops that were here at the start, less those that leave before their turn."""
+        return (op for op in self.ops if op.block is self)
+
+    @property
+    def parent(self) -> Operation | None:
+        return self.region.op if self.region else None
+
+    @property
+    def terminator(self) -> Operation:
+        assert self.last, "an empty block has no terminator"
+        return self.last
+
+    @property
+    def successors(self) -> tuple[Block, ...]:
+        return self.last.successors if self.last else ()
+
+    @property
+    def arg_types(self) -> tuple[Type, ...]:
+        return tuple([arg.type for arg in self.args])
+
+    def add_argument(self, type: Type) -> Value:
+        self.args.append(Value(type, None, len(self.args), self))
+        return self.args[-1]
+
+    def set_arguments(self, args: Iterable[Value]) -> None:
+        """Drop or reorder arguments, or adopt those of another block."""
+        self.args = list(args)
+        for index, arg in enumerate(self.args):
+            arg.index, arg.argument_of = index, self
+
+    def append(self, op: Operation) -> Operation:
+        """Add a detached op at the end."""
+        last = op.previous = self.last
+        if last:
+            last.next = op
+            op.order = last.order + _ORDER_GAP
+        else:
+            self.first = op
+        self.last = op
+        op.block = self
+        return op
+
+    def insert(self, op: Operation, before: Operation | None) -> Operation:
+        """Add a detached op before another, or at the end."""
+        if before is None:
+            return self.append(op)
+        previous = before.previous
+        op.block, op.previous, op.next, before.previous = self, previous, before, op
+        if previous:
+            previous.next = op
+            _spread_orders(previous)
+        else:
+            self.first = op
+            op.order = before.order - _ORDER_GAP
+        return op
+
+
+def _spread_orders(start: Operation) -> None:
+    """Number the new op after `start`, renumbering as few others as leaves room for more.
+
+    Stopping at the first gap wider than the square of the count is Dietz and Sleator's rule,
+    and costs O(log n) an insertion.
+    """
+    assert start.next
+    crowded, end = [start.next], start.next.next
+    while end and end.order - start.order <= len(crowded) ** 2:
+        crowded.append(end)
+        end = end.next
+    step = (end.order - start.order) // (len(crowded) + 1) if end else _ORDER_GAP
+    for count, op in enumerate(crowded, 1):
+        op.order = start.order + count * step
+
+
+class Region:
+    """A list of blocks, of which the first is the entry."""
+
+    __slots__ = ("blocks", "op")
+
+    def __init__(self, *blocks: Block) -> None:
+        self.blocks = list(blocks)
+        for block in blocks:
+            block.region = self
+        self.op: Operation | None = None
+
+    def append(self, block: Block) -> Block:
+        self.blocks.append(block)
+        block.region = self
+        return block
+
+    def clone(self, mapping: dict[Value, Value]) -> Region:
+        copies = {block: Block(block.arg_types) for block in self.blocks}
+        for block, copy in copies.items():
+            copy.name = block.name
+            for old, new in zip(block.args, copy.args, strict=True):
+                new.name, new.location = old.name, old.location
+                mapping[old] = new
+        for block, copy in copies.items():
+            for op in block.ops:
+                twin = copy.append(op.clone(mapping))
+                twin.successors = tuple([copies[target] for target in op.successors])
+        region = Region(*copies.values())
+        # A use that comes before its definition was copied while it still read the original.
+        for block in self.blocks:
+            for value in (result for op in block.ops for result in op.results):
+                for user in [user for user in value.users if region.holds(user)]:
+                    user.replace_operand(value, mapping[value])
+        return region
+
+    def holds(self, op: Operation) -> bool:
+        """Whether the op is inside, at any depth."""
+        inner: Operation | None = op
+        while inner and inner.block:
+            if inner.block.region is self:
+                return True
+            inner = inner.parent
+        return False
+
+
+Metadata = dict[str, dict[str, dict[str, str]]]
+"""A file's `{-# section: { group: { key: literal } } #-}`, with each literal as written."""
+
+
+class Module(Operation):
+    """The `builtin.module` at the top of a file, with what follows it there."""
+
+    __slots__ = ("metadata",)
+
+    metadata: Metadata
+
+    def clone(self, mapping: dict[Value, Value] | None = None) -> Module:
+        return Module.of(super().clone(mapping), self.metadata)
+
+    @staticmethod
+    def of(op: Operation, metadata: Metadata) -> Module:
+        """Takes over the regions of a `builtin.module`."""
+        module = Module(op.defn, op.operands, op.result_types, op.attrs, op.regions, (), op.origin)
+        module.metadata = metadata
+        return module

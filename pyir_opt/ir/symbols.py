@@ -1,0 +1,57 @@
+"""Ops that are referred to by name, as in `@main`."""
+
+from __future__ import annotations
+
+from pyir_opt.ir.attributes import StringAttr
+from pyir_opt.ir.diagnostics import Diagnostic, IRError
+from pyir_opt.ir.errors import require
+from pyir_opt.ir.keys import STRING, Key, optional_key
+from pyir_opt.ir.memo import Memo
+from pyir_opt.ir.operation import Operation
+from pyir_opt.ir.traits import SYMBOL_TABLE, UNKNOWN
+
+SYM_NAME = Key("sym_name", STRING)
+SYM_VISIBILITY = optional_key("sym_visibility", STRING)
+
+
+def symbol_name(op: Operation) -> str | None:
+    name = op.attrs.by_name.get(SYM_NAME.name)
+    return name.value if isinstance(name, StringAttr) else None
+
+
+def symbols_in(table: Operation) -> dict[str, Operation]:
+    """The named ops directly inside `table`."""
+    symbols: dict[str, Operation] = {}
+    for op in (op for region in table.regions for block in region.blocks for op in block.ops):
+        if (name := symbol_name(op)) is None:
+            continue
+        first = symbols.setdefault(name, op)
+        if first is not op and table.defn.traits & SYMBOL_TABLE:
+            note = Diagnostic("note", "see existing symbol definition here", first.origin)
+            raise IRError(f"redefinition of symbol named '{name}'", op.origin, note)
+    return symbols
+
+
+class SymbolTables:
+    """Looks symbols up, reading each table once. Make a new one after symbols change."""
+
+    def __init__(self) -> None:
+        self.tables = Memo(symbols_in)
+
+    def lookup(self, name: str, user: Operation) -> Operation | None:
+        """Search the nearest table around `user`, and each unknown op that may be a nearer one."""
+        scope = user.parent
+        while scope:
+            traits = scope.defn.traits
+            if traits & (SYMBOL_TABLE | UNKNOWN):
+                found = self.tables[scope].get(name)
+                if found or traits & SYMBOL_TABLE:
+                    return found
+            scope = scope.parent
+        return None
+
+
+def check_visibility(op: Operation) -> None:
+    visibility, allowed = op[SYM_VISIBILITY], '["public", "private", "nested"]'
+    known = visibility in (None, "public", "private", "nested")
+    require(known, f'visibility expected to be one of {allowed}, but got "{visibility}"')

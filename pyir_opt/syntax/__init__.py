@@ -1,0 +1,21 @@
+"""Text to IR and back. The language itself is defined by the `.lark` files in `grammar/`."""
+
+from pyir_opt.syntax.drafts import Argument, Draft, Name, RegionDraft, TypedValues
+from pyir_opt.syntax.form import Cast, Form, ReturnLike
+from pyir_opt.syntax.parser import parse_module
+from pyir_opt.syntax.printer import Printer, PrintOptions, print_ir
+
+__all__ = [
+    "Argument",
+    "Cast",
+    "Draft",
+    "Form",
+    "Name",
+    "PrintOptions",
+    "Printer",
+    "RegionDraft",
+    "ReturnLike",
+    "TypedValues",
+    "parse_module",
+    "print_ir",
+]

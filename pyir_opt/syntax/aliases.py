@@ -1,0 +1,77 @@
+"""The text of attributes, and the alias definitions and resources that this text needs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from pyir_opt.ir import (
+    AffineMap,
+    AffineSet,
+    Attribute,
+    DialectAttr,
+    DialectType,
+    Location,
+    Memo,
+    Resource,
+    ResourceAttr,
+)
+
+_PREFIXES: dict[type[Attribute], str] = {AffineMap: "#map", AffineSet: "#set"}
+
+
+class Aliases:
+    """Spells each attribute once. With `inline`, it makes up no alias of its own."""
+
+    def __init__(self, inline: bool, reserved: Collection[str] = ()) -> None:
+        self.inline = inline
+        self.reserved = reserved
+        self.show = Memo(self._spell).__getitem__
+        self.show_location = Memo(self._spell_location).__getitem__
+        self.made: dict[str, str] = {}
+        self.kept: dict[str, str] = {}
+        """The user's aliases that other dialects' text mentions by name."""
+        self.locations: dict[str, str] = {}
+        self.resources: dict[str, Resource] = {}
+        self._counts: dict[str, int] = {}
+
+    def _spell(self, attr: Attribute) -> str:
+        if isinstance(attr, DialectAttr | DialectType):
+            for name, value in attr.aliases:
+                if name not in self.kept:
+                    self.kept[name] = self._unaliased(value)
+        elif isinstance(attr, ResourceAttr):
+            self.resources[attr.resource.key] = attr.resource
+        text = attr.spell(self.show)
+        prefix = None if self.inline else _PREFIXES.get(type(attr))
+        return self._define(self.made, prefix, text) if prefix else text
+
+    def _unaliased(self, attr: Attribute) -> str:
+        return attr.spell(self.show) if type(attr) in _PREFIXES else self.show(attr)
+
+    def _spell_location(self, attr: Attribute) -> str:
+        if self.inline or not isinstance(attr, Location):
+            return self.show(attr)
+        return self._define(self.locations, "#loc", attr.spell(self.show_location))
+
+    def _define(self, table: dict[str, str], prefix: str, text: str) -> str:
+        count = self._counts.get(prefix, 0)
+        while (name := f"{prefix}{count or ''}") in self.reserved:
+            count += 1
+        self._counts[prefix] = count + 1
+        table[name] = text
+        return name
+
+    def clash(self) -> bool:
+        """Whether a name was made up that the user's text turned out to need for another value."""
+        ours = self.made | self.locations
+        return any(ours.get(name, text) != text for name, text in self.kept.items())
+
+    def before(self) -> list[str]:
+        """The definitions that go above the module."""
+        maps_first = sorted(self.made.items(), key=lambda item: item[0].startswith("#set"))
+        return [f"{name} = {text}" for name, text in (dict(maps_first) | self.kept).items()]
+
+    def after(self) -> list[str]:
+        return [
+            f"{name} = {text}" for name, text in self.locations.items() if name not in self.kept
+        ]

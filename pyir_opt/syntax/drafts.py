@@ -1,0 +1,93 @@
+"""Ops as the grammar reads them: complete, but with names not yet tied to values and blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pyir_opt.ir import NO_ATTRS, DictAttr, Invalid, Location, NamedAttr, OpDef, Type, require
+
+
+class Name(NamedTuple):
+    """A `%value` or a `^block`, as a span of the source."""
+
+    start: int
+    end: int
+
+
+class DeferredLocation(NamedTuple):
+    """`loc(#alias)`, where the alias may be defined further down."""
+
+    alias: str
+    offset: int
+
+
+class Argument(NamedTuple):
+    name: Name
+    type: Type
+    location: Location | DeferredLocation | None = None
+
+
+class BlockDraft(NamedTuple):
+    label: Name | None
+    args: Sequence[Argument]
+    ops: list[tuple[Draft, int]]
+    """Each with the distance from the text that its spans describe to its own."""
+
+
+RegionDraft = list[BlockDraft]
+TypedValues = tuple[list[Name], list[Type]]
+"""What the `typed_values` rule reads: `%a, %b : i32, f32`."""
+
+
+class Draft:
+    """What a `Form` fills in."""
+
+    def __init__(self, defn: OpDef, offset: int) -> None:
+        self.defn = defn
+        self.offset = offset
+        self.operands: list[tuple[Name, Type]] = []
+        self.group_sizes: list[int] = []
+        self.types: Sequence[Type] = ()
+        """Of the results."""
+        self.attrs = NO_ATTRS
+        self.regions: list[RegionDraft] = []
+        self.successors: list[Name] = []
+        self.result_names: list[tuple[Name, int]] = []
+        self.location: Location | DeferredLocation | None = None
+        self.custom = True
+
+    @property
+    def terminal(self) -> str:
+        assert self.defn.form
+        return self.defn.form.terminal
+
+    def use(self, names: Sequence[Name] | None, types: Type | Sequence[Type] | None) -> None:
+        """Add the next of the groups of operands that the op declares. One type serves for all."""
+        names = names or ()
+        types = [types] * len(names) if isinstance(types, Type) else types or ()
+        if len(names) != len(types):
+            counts = f"got {len(names)} operands and {len(types)} types"
+            raise Invalid(f"number of operands and types do not match: {counts}")
+        self.operands += zip(names, types, strict=True)
+        self.group_sizes.append(len(names))
+
+    def use_typed(self, values: TypedValues | None) -> None:
+        """`use`, for an optional `typed_values`."""
+        self.use(*values or (None, None))
+
+    def set(self, *entries: NamedAttr) -> None:
+        self.attrs = self.attrs.updated(*entries)
+
+    def add_attrs(self, attrs: DictAttr | None) -> None:
+        """Add an optional `dict`."""
+        if attrs is not None:
+            self.attrs = attrs if self.attrs is NO_ATTRS else self.attrs.updated(*attrs.entries)
+
+    def add_region(self, region: RegionDraft | None, args: Sequence[Argument] = ()) -> None:
+        """Add a region, whose entry block's arguments the op's own syntax may have named."""
+        if region is not None and args:
+            entry = region[0] if region else BlockDraft(None, (), [])
+            require(entry.label is None, "invalid block name in region with named arguments")
+            region = [entry._replace(args=args), *region[1:]]
+        self.regions.append(region or [])

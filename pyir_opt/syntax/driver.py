@@ -1,0 +1,98 @@
+"""Runs the LALR tables over a text: the loop that Lark has, with plain strings for tokens."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from pyir_opt.ir import Invalid, Memo
+from pyir_opt.syntax.expectations import syntax_error
+from pyir_opt.syntax.reader import Reader
+from pyir_opt.syntax.shortcuts import Attempt, shortcuts_for
+from pyir_opt.syntax.tables import END, LITERAL, load_tables
+
+_compiled: Memo[int, Any] = Memo(lambda number: re.compile(load_tables()[4][number]).match)
+
+
+def run_tables(reader: Reader) -> Any:
+    """The value of the `start` rule. Raises `IRError` at the first fault."""
+    try:
+        return _run(reader, reader.source.text)
+    except Invalid as fault:
+        raise reader.error(str(fault), reader.start) from None
+
+
+def _run(reader: Reader, text: str) -> Any:
+    state, accepting, states, rules, _ = load_tables()
+    actions: Memo[str, Any] = Memo(lambda name: getattr(reader, name, None))
+    shortcuts = shortcuts_for(reader)
+    attempts: list[Attempt] = []
+    # Three stacks of one height: the state before each symbol, its value, and where it starts.
+    below: list[int] = []
+    values: list[Any] = []
+    starts: list[int] = []
+    token: str | None = None  # the lookahead; `kind` and `start` describe it
+    kind, start, consumed = END, 0, 0
+    value: Any
+    while True:
+        scanner, by_text, by_kind, action, gotos = states[state]
+        if scanner is not None:
+            if token is None:
+                match = _compiled[scanner](text, consumed)
+                kind = match.lastgroup
+                token, start = match[kind], match.start(kind)
+            if token in by_text:
+                action, kind = by_text[token], LITERAL
+            else:
+                action = by_kind.get(kind, action)
+        if action is None:
+            if state == accepting and kind == END:
+                return values[0]
+            raise syntax_error(reader, states[state], token or "", start, consumed)
+
+        if action >= 0:  # shift the token, or the whole of a phrase that was read before
+            assert token is not None
+            reader.start = start
+            shortcut = shortcuts.get(token if kind == LITERAL else kind)
+            known = None
+            if shortcut and shortcut.rule in gotos:
+                known = shortcut.recall(start, len(values), attempts)
+            if shortcut and known:
+                value, consumed = known
+                action = gotos[shortcut.rule]
+            else:
+                convert = actions[kind]
+                value, consumed = convert(token) if convert else token, start + len(token)
+                if kind == "OP_NAME":
+                    action = by_kind[value.terminal]
+            below.append(state)
+            values.append(value)
+            starts.append(start)
+            state, token = action, None
+            continue
+
+        name, length, picks, spliced, action_name = rules[~action]
+        if not length:
+            below.append(state)
+            values.append(None)
+            starts.append(consumed)
+        base = len(values) - (length or 1)
+        if action_name is None:
+            value = values[base + picks[0]]
+        else:
+            value = [None if index < 0 else values[base + index] for index in picks]
+            for index in spliced:
+                if index:
+                    value[index : index + 1] = value[index]
+                else:  # a list that grows by left recursion is extended, never copied
+                    value[0] += value[1:]
+                    value = value[0]
+            if build := actions[action_name]:
+                reader.start, reader.end = starts[base], consumed
+                value = build(*value)
+        if length > 1:
+            del below[base + 1 :], values[base + 1 :], starts[base + 1 :]
+        values[base] = value
+        state = states[below[base]][4][name]
+        if attempts and attempts[-1].rule == name and attempts[-1].height == base:
+            attempts.pop().remember(value, consumed)

@@ -1,0 +1,66 @@
+"""Syntax errors, in a user's words."""
+
+from __future__ import annotations
+
+import re
+
+from pyir_opt.ir import IRError
+from pyir_opt.syntax.reader import Reader
+from pyir_opt.syntax.tables import State
+
+# Where a whole phrase may start, it is named instead of its many first tokens. Widest first.
+_PHRASES = {
+    "operation": "operation name in quotes, or a known op",
+    "attribute": "attribute value",
+    "literal": "attribute value",
+    "plain_type": "non-function type",
+    "plain_location": "location instance",
+    "element": "element literal of primitive type",
+    "factor": "affine expression",
+    "entry": "attribute name",
+    "balanced": "a closing bracket",
+}
+_TOKENS = {
+    "VALUE": "SSA operand",
+    "BLOCK": "block name",
+    "SYMBOL": "valid '@'-identifier for symbol name",
+    "IDENTIFIER": "bare identifier",
+    "STRING": "string",
+    "INT": "integer value",
+    "NUMBER": "number",
+    "EXTENT": "dimension",
+    "HASH_NAME": "attribute alias",
+    "BANG_NAME": "type alias",
+}
+_CLOSERS = (")", "]", "}", ">")
+_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+
+
+def syntax_error(reader: Reader, state: State, token: str, start: int, previous: int) -> IRError:
+    """For an unexpected `token` at `start`. The token before it ended at `previous`."""
+    text = reader.source.text
+    if _NOT_TEXT.match(token):
+        return reader.error("the input is not UTF-8 text", start)
+    if token == '"':
+        return reader.error("expected '\"' to end this string literal", start)
+    found = f"'{token[:40]}'" if token else "the end of the input"
+    # What is missing from the end of a line is reported there, not at the next line's start.
+    line_ended = "\n" in text[previous:start] and "operation" not in state[4]
+    return reader.error(
+        f"expected {_expected(state)}, found {found}", previous if line_ended else start
+    )
+
+
+def _expected(state: State) -> str:
+    _, by_text, by_kind, _, gotos = state
+    closers = [f"'{mark}'" for mark in _CLOSERS if mark in by_text]
+    if phrase := next((words for rule, words in _PHRASES.items() if rule in gotos), None):
+        options = [phrase, *closers]
+    else:
+        others = [f"'{mark}'" for mark in sorted(by_text) if mark not in _CLOSERS]
+        options = [
+            *(words for kind, words in _TOKENS.items() if kind in by_kind),
+            *closers,
+            *others,
+        ]
+    return " or ".join(options or [_PHRASES["operation"]])

@@ -1,0 +1,88 @@
+"""From the `.lark` files to plain LALR tables, with Lark. Slow, so `tables` caches the result."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from typing import Any
+
+from lark import Lark
+from lark.grammar import Rule as LarkRule
+from lark.lexer import PatternStr
+from lark.parsers.lalr_analysis import Shift
+
+from pyir_opt.syntax.tables import END, LITERAL, Rule, State, Tables
+
+
+def load_lark(grammar: str, **options: Any) -> Lark:
+    """Stock Lark's parser for the grammar."""
+    return Lark(grammar, parser="lalr", maybe_placeholders=True, **options)
+
+
+def build_tables(grammar: str) -> Tables:
+    lark = load_lark(grammar)
+    table = lark.parser.parser.parser.parse_table
+    literals = {
+        t.name: t.pattern.value for t in lark.terminals if isinstance(t.pattern, PatternStr)
+    }
+    rule_numbers = {rule: number for number, rule in enumerate(lark.rules)}
+    rule_names = {str(rule.origin.name) for rule in lark.rules}
+    scanners: dict[str, int] = {}
+
+    def convert(row: dict[str, tuple[Any, Any]]) -> State:
+        gotos = {str(name): target for name, (_, target) in row.items() if name in rule_names}
+        actions = {
+            str(name): target if kind is Shift else ~rule_numbers[target]
+            for name, (kind, target) in sorted(row.items())
+            if name not in rule_names
+        }
+        # As in yacc, the commonest reduction needs no entries: it is what any other token does.
+        reductions = Counter(action for action in actions.values() if action < 0)
+        default = reductions.most_common(1)[0][0] if reductions else None
+        chosen = {name: action for name, action in actions.items() if action != default}
+        scanner = None
+        if chosen or default is None:
+            scanner = scanners.setdefault(_scanner(lark, set(actions), literals), len(scanners))
+        by_text = {literals[name]: action for name, action in chosen.items() if name in literals}
+        by_kind = {name: action for name, action in chosen.items() if name not in literals}
+        return scanner, by_text, by_kind, default, gotos
+
+    states = [convert(table.states[number]) for number in range(len(table.states))]
+    rules = [_convert_rule(rule) for rule in lark.rules]
+    return table.start_states["start"], table.end_states["start"], states, rules, list(scanners)
+
+
+def _scanner(lark: Lark, acceptable: set[str], literals: dict[str, str]) -> str:
+    """A regex for the next token: one of the state's patterns, else a word or punctuation.
+
+    Keywords are found by their text afterwards, so most states share a scanner.
+    """
+    terminals = sorted(lark.terminals, key=lambda terminal: (-terminal.priority, terminal.name))
+    regex = {terminal.name: terminal.pattern.to_regexp() for terminal in terminals}
+    skipped = "|".join(regex[name] for name in lark.ignore_tokens)
+    patterns = [name for name in regex if name in acceptable and name not in literals]
+    marks = sorted(text for text in literals.values() if len(text) > 1 and not text.isidentifier())
+    groups = {name: regex[name] for name in patterns}
+    groups[LITERAL] = "|".join([regex["IDENTIFIER"], *map(re.escape, marks), "."])
+    groups[END] = ""
+    return f"(?:{skipped})*+(?:{'|'.join(f'(?P<{name}>{body})' for name, body in groups.items())})"
+
+
+def _convert_rule(rule: LarkRule) -> Rule:
+    """Which of a rule's parts become its children, by the same laws as in Lark's own trees."""
+    options, symbols = rule.options, iter(enumerate(rule.expansion))
+    picks: list[int] = []
+    spliced: list[int] = []
+    for absent in options.empty_indices or [False] * len(rule.expansion):
+        if absent:
+            picks.append(-1)
+            continue
+        index, symbol = next(symbols)
+        if not symbol.is_term and symbol.name.startswith("_"):
+            spliced.insert(0, len(picks))
+        if options.keep_all_tokens or not getattr(symbol, "filter_out", False):
+            picks.append(index)
+    name = str(rule.origin.name)
+    action = str(rule.alias or options.template_source or name)
+    transparent = bool(options.expand1 and not rule.alias and len(picks) == 1 and not spliced)
+    return name, len(rule.expansion), tuple(picks), tuple(spliced), None if transparent else action

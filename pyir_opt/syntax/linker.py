@@ -1,0 +1,175 @@
+"""Turns drafts into IR, tying each name to its value or block."""
+
+from __future__ import annotations
+
+from pyir_opt.ir import (
+    Block,
+    Invalid,
+    Location,
+    Operation,
+    Origin,
+    Region,
+    Type,
+    Value,
+    op_error,
+    traits,
+)
+from pyir_opt.ir.limits import MAX_NESTING
+from pyir_opt.syntax.drafts import BlockDraft, DeferredLocation, Draft, Name, RegionDraft
+from pyir_opt.syntax.reader import Reader
+
+
+class Linker:
+    """Every method takes a `shift`: how far its draft's spans are from the text being linked."""
+
+    def __init__(self, reader: Reader) -> None:
+        self.reader = reader
+        self.source = reader.source
+        self.text = reader.source.text
+        self.values: dict[str, Value] = {}
+        """Those in scope. The newest are last, so leaving a region pops them."""
+        self.early_uses: dict[str, tuple[Value, int]] = {}
+        """A stand-in for each name used before its definition, and where that was."""
+        self.depth = 0
+
+    def link_file(self, ops: list[tuple[Draft, int]]) -> Region:
+        region = self._region([BlockDraft(None, (), ops)], 0)
+        self._refuse_early_uses(0)
+        return region
+
+    def _region(self, draft: RegionDraft, shift: int) -> Region:
+        values, outer = self.values, len(self.values)
+        labels: dict[str, Block] = {}
+        region = Region(*[self._block(block, shift, labels) for block in draft])
+        for block, (_, args, ops) in zip(region.blocks, draft, strict=True):
+            for name, type, location in args:
+                arg = block.add_argument(type)
+                self._define(
+                    arg, self.text[name.start + shift : name.end + shift], name.start + shift
+                )
+                if location:
+                    arg.location = self._location(location, shift)
+            for op, moved in ops:
+                block.append(self._operation(op, shift + moved, labels))
+        for _ in range(len(values) - outer):
+            values.popitem()
+        return region
+
+    def _block(self, draft: BlockDraft, shift: int, labels: dict[str, Block]) -> Block:
+        block = Block()
+        if draft.label:
+            block.name = self._spelling(draft.label, shift)
+            if labels.setdefault(block.name, block) is not block:
+                message = f"redefinition of block '{block.name}'"
+                raise self.reader.error(message, draft.label.start + shift)
+        return block
+
+    def _operation(self, draft: Draft, shift: int, labels: dict[str, Block]) -> Operation:
+        text, values, defn = self.text, self.values, draft.defn
+        operands = []
+        for (start, end), type in draft.operands:
+            name = text[start + shift : end + shift]
+            value = values.get(name)
+            if value is None or value.type is not type:
+                value = self._unusual_use(name, type, start + shift)
+            operands.append(value)
+        origin = Origin(self.source, draft.offset + shift)
+        if draft.location:
+            origin.written = self._location(draft.location, shift)
+        regions = self._regions(draft, shift) if draft.regions else ()
+        op = Operation(defn, operands, draft.types, draft.attrs, regions, (), origin)
+        if draft.successors:
+            op.successors = tuple(self._target(label, shift, labels) for label in draft.successors)
+        if defn.imply and draft.custom:
+            try:
+                defn.imply(op)
+            except Invalid as fault:
+                raise op_error(op, fault) from None
+        index = 0
+        for (start, end), count in draft.result_names:
+            name = text[start + shift : end + shift]
+            self._define(op.results[index], name, start + shift)
+            if count > 1:
+                self._define_group(op.results[index : index + count], name, start + shift)
+            index += count
+        return op
+
+    def _regions(self, draft: Draft, shift: int) -> list[Region]:
+        self.depth += 1
+        if self.depth > MAX_NESTING:
+            message = f"regions are nested more than {MAX_NESTING} levels deep"
+            raise self.reader.error(message, draft.offset + shift)
+        regions = [self._region(region, shift) for region in draft.regions]
+        if self.early_uses and draft.defn.traits & traits.ISOLATED:
+            self._refuse_early_uses(draft.offset + shift)
+        self.depth -= 1
+        return regions
+
+    def _define(self, value: Value, name: str, offset: int) -> None:
+        if name in self.values:
+            raise self.reader.error(f"redefinition of SSA value '{name}'", offset)
+        if "#" in name:
+            raise self.reader.error("result number not allowed in a definition", offset)
+        self.values[name] = value
+        value.name = name
+        if self.early_uses:
+            self._meet_early_uses(value, name, offset)
+
+    def _define_group(self, results: tuple[Value, ...], stem: str, offset: int) -> None:
+        for number, result in enumerate(results):
+            result.name = f"{stem}#{number}"
+            self.values[result.name] = result
+            self._meet_early_uses(result, result.name, offset)
+
+    def _meet_early_uses(self, value: Value, name: str, offset: int) -> None:
+        if early := self.early_uses.pop(name, None):
+            stand_in = early[0]
+            if stand_in.type is not value.type:
+                raise self.reader.error(
+                    f"definition of SSA value '{name}' has type '{value.type}', "
+                    f"but was used with type '{stand_in.type}'",
+                    offset,
+                )
+            stand_in.replace_uses(value)
+
+    def _unusual_use(self, name: str, type: Type, offset: int) -> Value:
+        """`%x#0` for `%x`, a use before the definition, or a fault."""
+        name = name.removesuffix("#0")
+        value = self.values.get(name)
+        if value is None:
+            if name.partition("#")[0] in self.values:
+                raise self.reader.error("reference to invalid result number", offset)
+            value = self.early_uses.setdefault(name, (Value(type, None, 0), offset))[0]
+        if value.type is not type:
+            raise self.reader.error(
+                f"use of value '{name}' expects different type than prior uses: "
+                f"'{type}' vs '{value.type}'",
+                offset,
+            )
+        return value
+
+    def _refuse_early_uses(self, since: int) -> None:
+        for name, (_, offset) in self.early_uses.items():
+            if offset >= since:
+                raise self.reader.error(f"use of undeclared SSA value name '{name}'", offset)
+
+    def _target(self, label: Name, shift: int, labels: dict[str, Block]) -> Block:
+        name = self._spelling(label, shift)
+        if name not in labels:
+            raise self.reader.error(
+                f"reference to an undefined block '{name}'", label.start + shift
+            )
+        return labels[name]
+
+    def _spelling(self, name: Name, shift: int) -> str:
+        return self.text[name.start + shift : name.end + shift]
+
+    def _location(self, location: Location | DeferredLocation, shift: int) -> Location:
+        if isinstance(location, Location):
+            return location
+        value = self.reader.aliases.get(location.alias)
+        if not isinstance(value, Location):
+            undefined = "operation location alias was never defined"
+            message = f"expected location, but found '{value}'" if value else undefined
+            raise self.reader.error(message, location.offset + shift)
+        return value

@@ -1,0 +1,88 @@
+"""What all the actions share: the text, the dialects and the aliases."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from pyir_opt.ir import (
+    Attribute,
+    Dialect,
+    Invalid,
+    IRError,
+    Memo,
+    Metadata,
+    Origin,
+    Resource,
+    Source,
+    require,
+)
+from pyir_opt.ir.limits import MAX_ALIAS_GROWTH
+from pyir_opt.syntax.literals import read_int64, read_string
+
+FindDialect = Callable[[str], Dialect | None]
+
+_FOREIGN_NAME = re.compile(r"[#!]([^.<]*)")
+_STRING_OR_ALIAS = re.compile(r'"(?:[^"\\]|\\.)*"|[#!][\w$.-]+')
+
+
+class BaseReader:
+    def __init__(self, source: Source, find_dialect: FindDialect, allow_unregistered: bool) -> None:
+        self.source = source
+        self.find_dialect = find_dialect
+        self.allow_unregistered = allow_unregistered
+        self.start = self.end = 0
+        """The span of the phrase whose action is running."""
+        self.names_read = 0
+        self.aliases: dict[str, Attribute] = {}
+        self.blobs = Memo(Resource)
+        self.file_metadata: Metadata = {}
+        self.distinct: dict[int, Attribute] = {}
+
+    def error(self, message: str, offset: int) -> IRError:
+        return IRError(message, Origin(self.source, offset))
+
+    def INT(self, token: str) -> int:
+        return read_int64(token)
+
+    def SYMBOL(self, token: str) -> str:
+        return read_string(token[1:]) if token[1] == '"' else token[1:]
+
+    def quoted_key(self, token: str) -> str:
+        require(token != '""', "expected valid attribute name")
+        return read_string(token)
+
+    def alias_definition(self, name: str, value: Attribute) -> None:
+        kind = "attribute" if name[0] == "#" else "type"
+        require("." not in name, f"{kind} names with a '.' are reserved for dialect-defined names")
+        require(name not in self.aliases, f"redefinition of {kind} alias id '{name[1:]}'")
+        modest = value.weight <= len(self.source.text) + MAX_ALIAS_GROWTH
+        require(modest, f"this alias expands to more than {MAX_ALIAS_GROWTH} characters")
+        self.aliases[name] = value
+
+    def foreign_attr(self, *parts: object) -> str:
+        return self.source.text[self.start : self.end]
+
+    foreign_type = foreign_attr
+
+    def resolve_alias(self, text: str) -> Attribute | None:
+        """The value of `#name` or `!name`; None if the text names a dialect instead."""
+        if "." in text or "<" in text:
+            return None
+        require(text in self.aliases, f"undefined symbol alias id '{text[1:]}'")
+        return self.aliases[text]
+
+    def aliases_in(self, text: str) -> tuple[tuple[str, Attribute], ...]:
+        """Accepts another dialect's type or attribute, and finds the aliases that it needs."""
+        self.dialect_of(_FOREIGN_NAME.findall(text)[0])
+        names = dict.fromkeys(_STRING_OR_ALIAS.findall(text, 1))
+        return tuple((name, self.aliases[name]) for name in names if name in self.aliases)
+
+    def dialect_of(self, name: str) -> Dialect | None:
+        dialect = self.find_dialect(name)
+        if dialect is None and not self.allow_unregistered:
+            raise Invalid(
+                f"unregistered dialect '{name}'; if this is intended, "
+                "use --allow-unregistered-dialect"
+            )
+        return dialect

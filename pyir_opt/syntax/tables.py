@@ -1,0 +1,79 @@
+"""The grammar's LALR tables, cached on disk because importing Lark would double start-up."""
+
+from __future__ import annotations
+
+import marshal
+import os
+import sys
+import zlib
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
+
+Action = int
+"""A state to shift to, or `~n` to reduce by rule `n`."""
+
+State = tuple[int | None, dict[str, Action], dict[str, Action], Action | None, dict[str, int]]
+"""Its scanner (None if it reduces whatever comes next), its actions by a token's text and by its
+kind, its action for any other token, and the state to go to after each rule."""
+
+Rule = tuple[str, int, tuple[int, ...], tuple[int, ...], str | None]
+"""Its name, its length, the parts that it keeps (-1 for an absent one), which of those are lists
+to splice in, and the action that gives its value (None to pass its only part on)."""
+
+Tables = tuple[int, int, list[State], list[Rule], list[str]]
+"""The first state, the accepting state, the states, the rules and the scanners' regexes."""
+
+LITERAL, END = "LITERAL", "END"
+"""The kinds of token that every scanner has: a keyword or punctuation, and the end of the text."""
+
+_LAYOUT = 1
+"""Part of the cache's key. Raise it when the tables of an unchanged grammar would differ."""
+
+
+def _grammar_folder() -> str:
+    return import_module("pyir_opt_grammar").__path__[0]
+
+
+def grammar_text() -> str:
+    """All the `.lark` files as one grammar, with `core.lark` first."""
+    folder, parts = _grammar_folder(), []
+    for name in sorted(os.listdir(folder), key=lambda name: (name != "core.lark", name)):
+        if name.endswith(".lark"):
+            with open(os.path.join(folder, name), encoding="utf-8") as file:
+                parts.append(file.read())
+    return "\n".join(parts)
+
+
+@cache
+def load_tables() -> Tables:
+    """From beside the grammar, else from the user's cache, else built and saved if possible."""
+    grammar = grammar_text()
+    name = f"tables-{_LAYOUT}-{zlib.crc32(grammar.encode()):08x}.{sys.implementation.cache_tag}"
+    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    paths = [
+        os.path.join(_grammar_folder(), "__pycache__", name),
+        os.path.join(user_cache, "pyir-opt", name),
+    ]
+    for path in paths:
+        with suppress(OSError, EOFError, ValueError, TypeError), open(path, "rb") as file:
+            tables: Tables = marshal.loads(file.read())
+            return tables
+
+    from pyir_opt.syntax.grammar import build_tables
+
+    tables = build_tables(grammar)
+    for path in paths:
+        with suppress(OSError):
+            _save(marshal.dumps(tables), path)
+            break
+    return tables
+
+
+def _save(data: bytes, path: str) -> None:
+    """Another run may be reading or writing the same path, so the file appears all at once."""
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    partial = f"{path}.{os.getpid()}"
+    with open(partial, "wb") as file:
+        file.write(data)
+    os.replace(partial, path)
