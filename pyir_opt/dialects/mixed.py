@@ -1,0 +1,103 @@
+"""Lists such as `[0, %i, 4]`, which mix numbers with values.
+
+An op keeps the numbers in an attribute, with None in the place of each value, and the values in
+a group of its operands. A type's shape and its dynamic extents are a list of the same kind.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+from pyir_opt.dialects.numeric import Array
+from pyir_opt.ir import (
+    INDEX,
+    SEGMENTS,
+    Attribute,
+    Key,
+    Kind,
+    NamedAttr,
+    Operation,
+    Shape,
+    Value,
+    require,
+)
+from pyir_opt.ir.keys import INT64_ARRAY
+from pyir_opt.syntax import Draft, Name
+
+T = TypeVar("T")
+
+Mixed = list[int | Value]
+MixedNames = list[int | Name]
+"""What the `mixed_indices` rule reads."""
+
+_DYNAMIC = -(1 << 63)
+
+
+def _decode(attr: Attribute) -> Shape | None:
+    numbers = INT64_ARRAY.decode(attr)
+    return None if numbers is None else tuple(None if n == _DYNAMIC else n for n in numbers)
+
+
+def _encode(static: Shape) -> Attribute:
+    return INT64_ARRAY.encode(tuple(_DYNAMIC if n is None else n for n in static))
+
+
+STATIC_PART: Kind[Shape] = Kind(INT64_ARRAY.description, _decode, _encode)
+
+
+def merge(static: Shape, dynamic: Iterable[T]) -> list[int | T]:
+    """Takes from `dynamic` only as much as it needs, so one iterator can serve several lists."""
+    rest = iter(dynamic)
+    return [next(rest) if n is None else n for n in static]
+
+
+def split(mixed: Sequence[int | T]) -> tuple[Shape, list[T]]:
+    """The inverse of `merge`."""
+    static = tuple(item if isinstance(item, int) else None for item in mixed)
+    return static, [item for item in mixed if not isinstance(item, int)]
+
+
+def mixed_lists(op: Operation, keys: Sequence[Key[Shape]], dynamic: Iterable[Value]) -> list[Mixed]:
+    """The lists of these keys, whose values follow one another in `dynamic`."""
+    rest = iter(dynamic)
+    return [merge(op[key], rest) for key in keys]
+
+
+def computed_lists(
+    op: Operation, keys: Sequence[Key[Shape]], dynamic: Iterable[Array]
+) -> list[list[int]]:
+    """`mixed_lists`, at run time."""
+    rest = map(int, dynamic)
+    return [merge(op[key], rest) for key in keys]
+
+
+def with_lists(
+    leading: Sequence[Value], keys: Sequence[Key[Shape]], lists: Sequence[Sequence[int | Value]]
+) -> tuple[list[Value], list[NamedAttr]]:
+    """The operands and attributes of a new op that has single operands, then several lists."""
+    operands, sizes, attrs = list(leading), [1] * len(leading), []
+    for key, mixed in zip(keys, lists, strict=True):
+        static, dynamic = split(mixed)
+        attrs.append(key(static))
+        operands += dynamic
+        sizes.append(len(dynamic))
+    return operands, [*attrs, SEGMENTS(tuple(sizes))]
+
+
+def read_mixed(op: Draft, key: Key[Shape], items: MixedNames) -> None:
+    """Set the attribute, and add the next group of operands."""
+    static, names = split(items)
+    op.set(key(static))
+    op.use(names, INDEX)
+
+
+def spell_mixed(items: Mixed) -> str:
+    """`0, %i, 4`"""
+    return ", ".join([str(item) if isinstance(item, int) else item.name for item in items])
+
+
+def check_mixed(what: str, static: Shape, dynamic: Sequence[Value], length: int) -> None:
+    require(len(static) == length, f"expected {length} {what} values, got {len(static)}")
+    wanted = static.count(None)
+    require(len(dynamic) == wanted, f"expected {wanted} dynamic {what} values")

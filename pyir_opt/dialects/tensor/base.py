@@ -1,0 +1,39 @@
+"""What the `tensor` ops share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pyir_opt.dialects.mixed import merge
+from pyir_opt.dialects.numeric import Array, Undefined
+from pyir_opt.ir import Dialect, Operation, Type, require
+
+dialect = Dialect("tensor")
+
+
+def check_dynamic_sizes(op: Operation) -> None:
+    """For an op whose last operands are the `?` extents of its result."""
+    found, wanted = len(op.operand_groups()[-1]), op.result.type.shape.count(None)
+    require(found == wanted, f"incorrect number of dynamic sizes, has {found}, expected {wanted}")
+
+
+def new_shape(type: Type, dynamic: Sequence[Array]) -> list[int]:
+    """The extents at run time of a tensor that an op makes."""
+    return conforming(merge(type.shape, map(int, dynamic)), type)
+
+
+def conforming(shape: Sequence[int], type: Type) -> list[int]:
+    """The shape, if a value of the type can have it."""
+    pairs = zip(shape, type.shape, strict=False)
+    fits = len(shape) == type.rank and all(static in (None, n) for n, static in pairs)
+    if min(shape, default=0) < 0 or (type.ranked and not fits):
+        raise Undefined(f"a '{type}' cannot have the shape {list(shape)}")
+    return list(shape)
+
+
+def check_in_bounds(indices: Sequence[Array], shape: Sequence[int]) -> None:
+    """Each index may have many lanes."""
+    for index, extent in zip(indices, shape, strict=True):
+        outside = (index < 0) | (index >= extent)
+        if outside.any():
+            raise Undefined(f"index {index[outside][0]} is out of bounds for the extent {extent}")

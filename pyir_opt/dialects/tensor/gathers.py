@@ -1,0 +1,154 @@
+"""`tensor.gather` and `tensor.scatter`: reading and writing at coordinates held in a tensor."""
+
+from __future__ import annotations
+
+from pyir_opt.dialects.numeric import Array, Undefined, np
+from pyir_opt.dialects.tensor.base import check_in_bounds, dialect
+from pyir_opt.ir import (
+    Constraint,
+    DictAttr,
+    FunctionType,
+    Key,
+    Operation,
+    TensorType,
+    Type,
+    require,
+)
+from pyir_opt.ir.constraints import A_RANKED_TENSOR, AN_INTEGER_OR_INDEX
+from pyir_opt.ir.keys import INT64_ARRAY, PRESENT
+from pyir_opt.ir.traits import PARTIAL, PURE
+from pyir_opt.syntax import Draft, Form, Name, Printer
+
+Axes = tuple[int, ...]
+
+GATHER_DIMS = Key("gather_dims", INT64_ARRAY)
+SCATTER_DIMS = Key("scatter_dims", INT64_ARRAY)
+UNIQUE = Key("unique", PRESENT, False)
+
+COORDINATES = Constraint(
+    "ranked tensor of signless integer or index values",
+    lambda type: isinstance(type, TensorType) and AN_INTEGER_OR_INDEX.accepts(type.element),
+)
+
+
+class _CoordinatesForm(Form):
+    key: Key[Axes]
+
+    def read(
+        self,
+        op: Draft,
+        operands: list[Name],
+        axes: list[int],
+        unique: object,
+        attrs: DictAttr | None,
+        type: FunctionType,
+    ) -> None:
+        op.use(operands, type.inputs)
+        op.add_attrs(attrs)
+        op.set(self.key(tuple(axes)))
+        if unique:
+            op.set(UNIQUE(True))
+        op.types = type.outputs
+
+    def write(self, op: Operation, p: Printer) -> str:
+        *tensors, coordinates = [value.name for value in op.operands]
+        axes = f"{self.key.name}({list(op[self.key])}){' unique' * op[UNIQUE]}"
+        attrs = p.attrs(op, self.key, UNIQUE)
+        return f" {' into '.join(tensors)}[{coordinates}] {axes}{attrs} : {p.signature(op)}"
+
+
+class GatherForm(_CoordinatesForm):
+    terminal = "TENSOR_GATHER"
+    key = GATHER_DIMS
+
+
+class ScatterForm(_CoordinatesForm):
+    terminal = "TENSOR_SCATTER"
+    key = SCATTER_DIMS
+
+
+def _addressed(x: Array, coordinates: Array, axes: Axes) -> tuple[Array, tuple[Array, ...]]:
+    """A view of `x` with these axes first, and the index into it that the coordinates give."""
+    view = np.moveaxis(x, axes, range(len(axes)))
+    index = tuple(np.moveaxis(coordinates.astype(np.int64), -1, 0))
+    check_in_bounds(index, view.shape[: len(axes)])
+    return view, index
+
+
+@dialect.op(
+    "gather",
+    PURE | PARTIAL,
+    operands=[A_RANKED_TENSOR, COORDINATES],
+    results=[A_RANKED_TENSOR],
+    attrs=[GATHER_DIMS, UNIQUE],
+    form=GatherForm(),
+    result_hint="gather",
+)
+def gather(op: Operation, x: Array, coordinates: Array) -> Array:
+    """For each row of coordinates, the slice that has them on the axes `gather_dims`."""
+    view, index = _addressed(x, coordinates, op[GATHER_DIMS])
+    slices, leading = np.asarray(view[index]), coordinates.ndim - 1
+    if slices.ndim == op.result.type.rank:
+        return slices
+    return np.expand_dims(slices, [leading + axis for axis in op[GATHER_DIMS]])
+
+
+@dialect.op(
+    "scatter",
+    PURE | PARTIAL,
+    operands=[A_RANKED_TENSOR, A_RANKED_TENSOR, COORDINATES],
+    results=[A_RANKED_TENSOR],
+    attrs=[SCATTER_DIMS, UNIQUE],
+    form=ScatterForm(),
+    infer=lambda op: [op.operands[1].type],
+    result_hint="scatter",
+)
+def scatter(op: Operation, slices: Array, dest: Array, coordinates: Array) -> Array:
+    """The tensor with the slices that a `gather` would read replaced."""
+    updated = dest.copy()
+    view, index = _addressed(updated, coordinates, op[SCATTER_DIMS])
+    if view[index].size != slices.size:
+        raise Undefined("the source does not have one slice for each row of coordinates")
+    view[index] = slices.reshape(view[index].shape)
+    return updated
+
+
+def _check_axes(key: Key[Axes], axes: Axes, whole: Type, role: str, coordinates: Type) -> None:
+    name = key.name
+    require(axes, f"{name} must be non-empty")
+    require(len(axes) <= whole.rank, f"{name} overflow {role} rank")
+    one_each = coordinates.shape[-1:] == (len(axes),)
+    require(one_each, f"{name} length must match the size of last dimension of indices")
+    require(min(axes) >= 0, f"{name} value must be non-negative")
+    require(max(axes) < whole.rank, f"{name} value must be smaller than {role} rank")
+    require(list(axes) == sorted(set(axes)), f"{name} values must be strictly increasing")
+
+
+def _check_slices(axes: Axes, whole: Type, coordinates: Type, slices: Type, role: str) -> None:
+    assert isinstance(whole, TensorType)
+    ones = [1 if axis in axes else n for axis, n in enumerate(whole.shape)]
+    dropped = [n for axis, n in enumerate(whole.shape) if axis not in axes]
+    full, reduced = (
+        TensorType((*coordinates.shape[:-1], *rest), whole.element, whole.encoding)
+        for rest in (ones, dropped)
+    )
+    require(
+        slices in (full, reduced),
+        f"{role} type mismatch: expected '{full}' or its rank-reduced variant '{reduced}' "
+        f"(got: '{slices}')",
+    )
+
+
+@gather.checks_types
+def _check_gather(op: Operation) -> None:
+    source, coordinates = op.operand_types
+    _check_axes(GATHER_DIMS, op[GATHER_DIMS], source, "source", coordinates)
+    _check_slices(op[GATHER_DIMS], source, coordinates, op.result.type, "result")
+
+
+@scatter.checks_types
+def _check_scatter(op: Operation) -> None:
+    source, dest, coordinates = op.operand_types
+    _check_axes(SCATTER_DIMS, op[SCATTER_DIMS], dest, "dest", coordinates)
+    require(op[UNIQUE], "requires 'unique' attribute to be set")
+    _check_slices(op[SCATTER_DIMS], dest, coordinates, source, "source")

@@ -1,0 +1,183 @@
+"""Ops whose region gives an element for each position: `tensor.generate` and `tensor.pad`."""
+
+from __future__ import annotations
+
+from pyir_opt.dialects.mixed import (
+    STATIC_PART,
+    Mixed,
+    MixedNames,
+    check_mixed,
+    computed_lists,
+    mixed_lists,
+    read_mixed,
+    spell_mixed,
+)
+from pyir_opt.dialects.numeric import Array, Runner, Undefined, dtype_of, np
+from pyir_opt.dialects.regions import check_one_block, terminator_of
+from pyir_opt.dialects.tensor.base import check_dynamic_sizes, conforming, dialect, new_shape
+from pyir_opt.dialects.tensor.elements import OneValueForm
+from pyir_opt.ir import INDEX, DictAttr, Key, Operation, TensorType, Type, require
+from pyir_opt.ir.constraints import A_RANKED_TENSOR, AN_INDEX, ANY
+from pyir_opt.ir.keys import PRESENT
+from pyir_opt.ir.traits import PARTIAL, PURE, REPEATS, SINGLE_BLOCK, TERMINATOR
+from pyir_opt.syntax import Draft, Form, Name, Printer, RegionDraft
+
+LOW = Key("static_low", STATIC_PART)
+HIGH = Key("static_high", STATIC_PART)
+NOFOLD = Key("nofold", PRESENT, False)
+
+yield_ = dialect.declare(
+    "yield",
+    "Gives the element at the region's position.",
+    TERMINATOR,
+    operands=[ANY],
+    parents=["tensor.generate", "tensor.pad"],
+    form=OneValueForm(),
+)
+
+
+def _compute_elements(op: Operation, run: Runner, result: Array, wanted: Array) -> Array:
+    """Fill the wanted positions by running the region once, with one lane for each."""
+    if wanted.any():
+        (result[wanted],) = run.region(op.regions[0], list(np.argwhere(wanted).T))
+    return result
+
+
+def _yields_element(op: Operation) -> bool:
+    return terminator_of(op.regions[0], yield_).operand_types == (op.result.type.element,)
+
+
+class GenerateForm(Form):
+    terminal = "TENSOR_GENERATE"
+
+    def read(
+        self,
+        op: Draft,
+        sizes: list[Name] | None,
+        body: RegionDraft,
+        attrs: DictAttr | None,
+        type: Type,
+    ) -> None:
+        op.use(sizes, INDEX)
+        op.add_region(body)
+        op.add_attrs(attrs)
+        op.types = [type]
+
+    def write(self, op: Operation, p: Printer) -> str:
+        body = p.region(op.regions[0])
+        return f" {p.values(op.operands)} {body}{p.attrs(op)} : {p.show(op.result.type)}"
+
+
+@dialect.op(
+    "generate",
+    PURE | PARTIAL | SINGLE_BLOCK | REPEATS,
+    operands=[AN_INDEX.many],
+    results=[A_RANKED_TENSOR],
+    regions=1,
+    form=GenerateForm(),
+    check_types=[check_dynamic_sizes],
+    result_hint="generated",
+)
+def generate(op: Operation, run: Runner, *sizes: Array) -> Array:
+    """A tensor whose region computes each element from its position."""
+    result = np.zeros(new_shape(op.result.type, sizes), dtype_of(op.result.type))
+    return _compute_elements(op, run, result, np.ones(result.shape, bool))
+
+
+@generate.checks_structure
+def _check_generator(op: Operation) -> None:
+    check_one_block(op)
+    args = op.body.arg_types
+    require(all(type is INDEX for type in args), "all body arguments must be index")
+    require(len(args) == op.result.type.rank, "must have one body argument per input dimension")
+    wrong_yield = "body must be terminated with a `yield` operation of the tensor element type"
+    require(_yields_element(op), wrong_yield)
+
+
+def padding(op: Operation) -> list[Mixed]:
+    """How much a `pad` adds before each axis, and how much after."""
+    return mixed_lists(op, (LOW, HIGH), op.operands[1:])
+
+
+class PadForm(Form):
+    terminal = "TENSOR_PAD"
+
+    def read(
+        self,
+        op: Draft,
+        source: Name,
+        nofold: object,
+        low: MixedNames,
+        high: MixedNames,
+        body: RegionDraft,
+        attrs: DictAttr | None,
+        source_type: Type,
+        type: Type,
+    ) -> None:
+        op.use([source], source_type)
+        op.add_attrs(attrs)
+        read_mixed(op, LOW, low)
+        read_mixed(op, HIGH, high)
+        if nofold:
+            op.set(NOFOLD(True))
+        op.add_region(body)
+        op.types = [type]
+
+    def write(self, op: Operation, p: Printer) -> str:
+        source, (low, high) = op.operands[0], map(spell_mixed, padding(op))
+        head = f" {source.name}{' nofold' * op[NOFOLD]} low[{low}] high[{high}]"
+        types = f"{p.show(source.type)} to {p.show(op.result.type)}"
+        return f"{head} {p.region(op.regions[0])}{p.attrs(op, LOW, HIGH, NOFOLD)} : {types}"
+
+
+@dialect.op(
+    "pad",
+    PURE | PARTIAL | SINGLE_BLOCK | REPEATS,
+    operands=[A_RANKED_TENSOR, AN_INDEX.many, AN_INDEX.many],
+    results=[A_RANKED_TENSOR],
+    attrs=[LOW, HIGH, NOFOLD],
+    regions=1,
+    form=PadForm(),
+    result_hint="padded",
+)
+def pad(op: Operation, run: Runner, x: Array, *amounts: Array) -> Array:
+    """The tensor inside a border, whose elements the region computes from their positions."""
+    low, high = computed_lists(op, (LOW, HIGH), amounts)
+    if min([0, *low, *high]) < 0:
+        raise Undefined("the padding is negative")
+    shape = conforming(list(map(sum, zip(low, x.shape, high, strict=True))), op.result.type)
+    inside = tuple(slice(start, start + n) for start, n in zip(low, x.shape, strict=True))
+    result, border = np.zeros(shape, x.dtype), np.ones(shape, bool)
+    result[inside], border[inside] = x, False
+    return _compute_elements(op, run, result, border)
+
+
+@pad.infers
+def _padded_type(op: Operation) -> list[Type]:
+    source = op.operands[0].type
+    axes = zip(op[LOW], source.shape, op[HIGH], strict=True)
+    shape = tuple(None if None in parts else sum(n or 0 for n in parts) for parts in axes)
+    return [TensorType(shape, source.element)]
+
+
+@pad.checks_types
+def _check_pad(op: Operation) -> None:
+    (source,), low, high = op.operand_groups()
+    check_mixed("low padding", op[LOW], low, source.type.rank)
+    check_mixed("high padding", op[HIGH], high, source.type.rank)
+    result, (inferred,) = op.result.type, _padded_type(op)
+    pairs = zip(inferred.shape, result.shape, strict=False)
+    require(
+        result.rank == inferred.rank and all(wanted in (None, n) for wanted, n in pairs),
+        f"specified type '{result}' does not match the inferred type '{inferred}'",
+    )
+
+
+@pad.checks_structure
+def _check_border(op: Operation) -> None:
+    check_one_block(op)
+    args, rank = op.body.arg_types, op.result.type.rank
+    require(len(args) == rank, f"expected the block to have {rank} arguments")
+    for number, type in enumerate(args, 1):
+        require(type is INDEX, f"expected block argument {number} to be an index")
+    require(_yields_element(op), "expected yield type to match shape element type")
