@@ -55,3 +55,5 @@ UNKNOWN = 1 << 20
 """It comes from a dialect that we do not model: no rule above may be assumed, nor denied."""
 CALLS = 1 << 21
 """It runs a function, and so may do anything."""
+READS_LOOP = 1 << 22
+"""Its result is the position of the loop around it, so it means something else anywhere else."""

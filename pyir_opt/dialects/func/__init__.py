@@ -2,6 +2,7 @@
 
 from pyir_opt.dialects.func.calls import call, call_indirect, constant
 from pyir_opt.dialects.func.functions import (
+    ARG_ATTRS,
     FUNCTION_TYPE,
     argument_attrs,
     dialect,
@@ -10,6 +11,7 @@ from pyir_opt.dialects.func.functions import (
 )
 
 __all__ = [
+    "ARG_ATTRS",
     "FUNCTION_TYPE",
     "argument_attrs",
     "call",

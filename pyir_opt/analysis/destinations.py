@@ -1,0 +1,80 @@
+"""Where a tensor's buffer comes from, when ops write their results into their operands."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+
+from pyir_opt.dialects import func
+from pyir_opt.ir import DESTINATIONS, TRUE, Operation, Value, ignored_operands, traits
+
+
+def destination_of(value: Value) -> Value | None:
+    """The operand into whose buffer this result is written."""
+    op = value.op
+    if op and (destinations := DESTINATIONS.of(op)) and (positions := destinations(op)):
+        return op.operands[positions[value.index]]
+    return None
+
+
+def _shares_buffer_with(value: Value) -> Value | None:
+    if value.op and value.op.defn.traits & traits.VIEW:
+        return value.op.operands[0]
+    return destination_of(value)
+
+
+class _Roots:
+    """The far end of the chain that `step` follows from a value, in amortized constant time."""
+
+    def __init__(self, step: Callable[[Value], Value | None]) -> None:
+        self.step = step
+        self.known: dict[Value, Value] = {}
+
+    def __call__(self, value: Value) -> Value:
+        path: dict[Value, None] = {}  # a graph region may hold a cycle
+        while value not in self.known and value not in path and (earlier := self.step(value)):
+            path[value] = None
+            value = earlier
+        root = self.known.get(value, value)
+        self.known.update(dict.fromkeys(path, root))
+        return root
+
+
+class Destinations:
+    """Remembers its answers, so it is for one walk over a function."""
+
+    def __init__(self) -> None:
+        self.buffer_root = _Roots(_shares_buffer_with)
+        """The first value that held the buffer, through views and writes."""
+        self._shape_root = _Roots(destination_of)
+
+    def extents(self, value: Value) -> Hashable:
+        """Equal for two values only if they have the same type and extents."""
+        if value.type.static:
+            return value.type
+        root = self._shape_root(value)
+        if root.op and root.op.defn.traits & traits.UNSET:
+            return root.type, *root.op.operands
+        return root
+
+    def is_pinned(self, value: Value) -> bool:
+        """Whether a write into the value must stay there, though its elements are not read.
+
+        A loop's carried value is, or the loop would not bufferize. So is a writable argument.
+        """
+        root = self.buffer_root(value)
+        owner = root.argument_of.parent if root.argument_of else None
+        return bool(owner and owner.defn.traits & traits.REPEATS) or is_writable_argument(root)
+
+    def free_operands(self, op: Operation) -> list[int]:
+        """The positions at which any tensor of the same extents would do."""
+        return [i for i in ignored_operands(op) if not self.is_pinned(op.operands[i])]
+
+
+def is_writable_argument(value: Value) -> bool:
+    """Whether the caller lets its function overwrite this argument."""
+    block = value.argument_of
+    function = block.parent if block else None
+    if function is None or function.defn is not func.func or block is not function.body:
+        return False
+    each = function[func.ARG_ATTRS]
+    return each is not None and each[value.index].by_name.get("bufferization.writable") is TRUE

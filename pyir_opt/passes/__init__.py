@@ -1,0 +1,18 @@
+"""The built-in passes, one module or package each, and the pipelines that have names."""
+
+from pyir_opt.rewrite import NamedPipeline, PassRegistry
+
+_BUILT_IN = [
+    "cse",
+    "dce",
+]
+
+_OPTIMIZE = [
+    "cse",  # equal values become one, so that fusion sees who really shares what
+]
+
+registry = PassRegistry(
+    __name__,
+    _BUILT_IN,
+    {"optimize": NamedPipeline("Every optimization, in a good order.", ",".join(_OPTIMIZE))},
+)

@@ -1,0 +1,14 @@
+"""Dead code elimination."""
+
+from pyir_opt.ir import Operation, is_dead
+from pyir_opt.rewrite import Rewriter, define_pass
+
+
+@define_pass()
+def dce(root: Operation, rw: Rewriter) -> None:
+    """Erase the ops that have no used result and no effect."""
+    # A commit also erases the ops that only the erased one used, so one walk is enough.
+    for op in root.walk()[1:]:
+        if op.block and is_dead(op):
+            rw.erase(op)
+            rw.commit("erase-dead-op", op, f"erased an unused {op.name}")

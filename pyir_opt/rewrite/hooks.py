@@ -1,0 +1,30 @@
+"""How tools watch a pipeline: diffs, timing, remarks, bisection and the like are all hooks."""
+
+from __future__ import annotations
+
+from pyir_opt.ir import Diagnostic, Module, Origin
+from pyir_opt.rewrite.passes import Step
+
+
+class StopRewriting(Exception):
+    """Raised by a hook to end the pipeline early. The module is left valid."""
+
+
+class Instrumentation:
+    """Override what you need. The `after_` hooks of several instruments run in reverse order."""
+
+    def before_pass(self, step: Step, module: Module) -> None: ...
+
+    def after_pass(self, step: Step, module: Module, changed: bool) -> None:
+        """The module has been verified."""
+
+    def after_failure(self, step: Step, module: Module) -> None:
+        """The module may be invalid."""
+
+    def after_rewrite(self, step: Step, name: str, origin: Origin) -> None:
+        """One rule has fired, or an algorithm has taken one whole step."""
+
+    def wants_remarks(self, step: Step) -> bool:
+        return False
+
+    def on_remark(self, step: Step, remark: Diagnostic) -> None: ...

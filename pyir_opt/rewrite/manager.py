@@ -1,0 +1,66 @@
+"""Runs a pipeline's steps on a module, and keeps the module valid between them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pyir_opt.ir import IRError, Module, mend_names, verify
+from pyir_opt.rewrite.hooks import Instrumentation, StopRewriting
+from pyir_opt.rewrite.passes import Step
+from pyir_opt.rewrite.rewriter import Rewriter
+
+
+class PassCrash(Exception):
+    """A bug in a pass, never a fault in the input. `__cause__` is what went wrong."""
+
+    def __init__(self, step: Step, what: str) -> None:
+        super().__init__(f"the pass '{step.name}' {what}")
+        self.step = step
+
+
+def run_steps(module: Module, steps: Sequence[Step], hooks: Sequence[Instrumentation] = ()) -> None:
+    """Raises `IRError` if a pass refuses the module, and `PassCrash` if one is at fault."""
+    for step in steps:
+        try:
+            for hook in hooks:
+                hook.before_pass(step, module)
+        except StopRewriting:
+            return
+        rw = Rewriter(step, hooks)
+        try:
+            finished = _run_step(step, module, rw)
+        except (IRError, PassCrash):
+            for hook in reversed(hooks):
+                hook.after_failure(step, module)
+            raise
+        for hook in reversed(hooks):
+            hook.after_pass(step, module, rw.changed)
+        if not finished:
+            return
+
+
+def _run_step(step: Step, module: Module, rw: Rewriter) -> bool:
+    """False if a hook stopped the pass."""
+    options = {name.replace("-", "_"): value for name, value in step.options.items()}
+    finished = True
+    try:
+        for target in step.targets(module):
+            step.definition(target, rw, **options)
+        rw.erase_unused()
+    except StopRewriting:
+        finished = False
+    except (IRError, MemoryError):
+        raise
+    except Exception as cause:
+        raise PassCrash(step, f"raised {type(cause).__name__}: {cause}") from cause
+    if rw.changed:
+        _tidy(step, module)
+    return finished
+
+
+def _tidy(step: Step, module: Module) -> None:
+    mend_names(module)
+    try:
+        verify(module)
+    except IRError as cause:
+        raise PassCrash(step, f"left invalid IR:\n{cause}") from cause

@@ -1,0 +1,135 @@
+"""Pass definitions. A pass is a function, and its keyword arguments are its options."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    Literal,
+    NamedTuple,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
+
+from pyir_opt.ir import Invalid, Operation
+
+if TYPE_CHECKING:
+    from pyir_opt.rewrite.rewriter import Rewriter
+
+_TRUTH = {"true": True, "1": True, "": True, "false": False, "0": False}
+
+
+class Option(NamedTuple):
+    name: str
+    """As written in a pipeline, with dashes."""
+    type: Any
+    """`bool`, `int`, `float`, `str`, or a `Literal` of strings."""
+    default: Any
+    help: str
+
+    @property
+    def accepted(self) -> str:
+        if get_origin(self.type) is Literal:
+            return f"one of {', '.join(get_args(self.type))}"
+        return {bool: "true or false", int: "an integer", float: "a number"}.get(self.type, "text")
+
+    def parse(self, text: str) -> Any:
+        try:
+            if get_origin(self.type) is Literal:
+                return {choice: choice for choice in get_args(self.type)}[text]
+            return _TRUTH[text.lower()] if self.type is bool else self.type(text)
+        except (KeyError, ValueError):
+            raise Invalid(f"option '{self.name}' takes {self.accepted}, not '{text}'") from None
+
+
+class Pass:
+    """Made by `define_pass`."""
+
+    def __init__(
+        self, function: Callable[..., None], on: str | None, changes_rounding: bool | str
+    ) -> None:
+        self.function = function
+        self.name = function.__name__.replace("_", "-")
+        self.summary = (function.__doc__ or "").strip().partition("\n")[0]
+        self.on = on
+        self.changes_rounding = changes_rounding
+
+    @cached_property
+    def options(self) -> dict[str, Option]:
+        hints, options = get_type_hints(self.function, include_extras=True), {}
+        for keyword, default in (self.function.__kwdefaults__ or {}).items():
+            hint = hints.get(keyword, type(default))
+            kind, help = get_args(hint)[:2] if get_origin(hint) is Annotated else (hint, "")
+            name = keyword.replace("_", "-")
+            options[name] = Option(name, kind, default, help)
+        return options
+
+    def __call__(self, op: Operation, rw: Rewriter, **options: Any) -> None:
+        self.function(op, rw, **options)
+
+
+def define_pass(
+    *, on: str | None = None, changes_rounding: bool | str = False
+) -> Callable[[Callable[..., None]], Pass]:
+    """Make a pass of `function(op, rewriter, *, option: Annotated[bool, "Help."] = True)`.
+
+    It runs on each op named `on`, or else on whatever op the pipeline nests it under.
+    `changes_rounding` may name the option that makes it so.
+    """
+    return lambda function: Pass(function, on, changes_rounding)
+
+
+class Step(NamedTuple):
+    """One use of a pass in a pipeline."""
+
+    definition: Pass
+    options: Mapping[str, Any]
+    """Those that the pipeline sets."""
+    anchors: tuple[str, ...] = ()
+    """The names of the ops that it is nested under, inside the module."""
+
+    @property
+    def name(self) -> str:
+        return self.definition.name
+
+    @property
+    def changes_rounding(self) -> bool:
+        cause = self.definition.changes_rounding
+        if isinstance(cause, bool):
+            return cause
+        return bool(self.options.get(cause, self.definition.options[cause].default))
+
+    def targets(self, module: Operation) -> list[Operation]:
+        """The ops that the pass runs on."""
+        ops = [module]
+        for anchor in self.anchors:
+            inside = (child for op in ops for child in _children(op) if child.regions)
+            ops = [child for child in inside if anchor in ("any", child.name)]
+        on = self.definition.on
+        return [found for op in ops for found in _outermost(op, on)] if on else ops
+
+    def __str__(self) -> str:
+        """As it is written in a pipeline."""
+        settings = " ".join(f"{name}={_spell(value)}" for name, value in self.options.items())
+        text = f"{self.name}{{{settings}}}" if settings else self.name
+        return "".join(f"{anchor}(" for anchor in self.anchors) + text + ")" * len(self.anchors)
+
+
+def _spell(value: object) -> str:
+    if isinstance(value, str):
+        return value if value.replace("-", "").isalnum() else f"{{{value}}}"
+    return str(value).lower()
+
+
+def _children(op: Operation) -> list[Operation]:
+    return [child for region in op.regions for block in region.blocks for child in block.ops]
+
+
+def _outermost(op: Operation, name: str) -> list[Operation]:
+    if op.name == name:
+        return [op]
+    return [found for child in _children(op) for found in _outermost(child, name)]

@@ -1,0 +1,156 @@
+"""The one way in which passes edit a module.
+
+A pass makes the edits of one rewrite, and then calls `commit`. That erases whatever the rewrite
+left unused, and is where counting, remarks and bisection come from. The IR must be valid at each
+commit, since a hook may stop the pass there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+
+from pyir_opt.ir import Block, Diagnostic, DictAttr, OpDef, Operation, Value, is_dead
+from pyir_opt.ir.builder import Builder
+from pyir_opt.rewrite.hooks import Instrumentation
+from pyir_opt.rewrite.passes import Step
+from pyir_opt.rewrite.rules import Rule
+from pyir_opt.rewrite.worklist import Worklist
+
+
+class Rewriter(Builder):
+    def __init__(self, step: Step, hooks: Sequence[Instrumentation] = ()) -> None:
+        super().__init__()
+        self.step = step
+        self.hooks = hooks
+        self.listeners = [hook for hook in hooks if hook.wants_remarks(step)]
+        """Empty if no one reads remarks, so that a pass can skip wording them."""
+        self.changed = False
+        self._touched: dict[Operation, None] = {}
+        self._maybe_unused: dict[Operation, None] = {}
+
+    def apply(self, root: Operation, rules: Sequence[Rule]) -> None:
+        """Apply the rules inside `root` until none fires. Each firing is committed."""
+        self._touched.clear()
+        Worklist(rules, self).run(root)
+
+    def commit(self, name: str, op: Operation, remark: str | None = None) -> None:
+        """End the rewrite called `name`, which happened at `op`."""
+        self.erase_unused()
+        if remark and self.listeners:
+            self.remark(op, remark)
+        for hook in self.hooks:
+            hook.after_rewrite(self.step, name, op.origin)
+
+    def remark(self, op: Operation, message: str) -> None:
+        """Say what was done at `op`, or why it was not."""
+        for hook in self.listeners:
+            hook.on_remark(self.step, Diagnostic("remark", message, op.origin))
+
+    def touch(self, op: Operation) -> None:
+        """Report an edit that was made directly, such as one inside the op's regions."""
+        self.changed = True
+        self._touched[op] = None
+
+    def take_touched(self) -> list[Operation]:
+        """The ops on which a rule may newly fire, since the last call."""
+        touched, self._touched = self._touched, {}
+        return list(touched)
+
+    def insert(self, op: Operation) -> Operation:
+        super().insert(op)
+        self.changed = True
+        self._touched.update(dict.fromkeys(op.walk()))
+        self._maybe_unused[op] = None
+        return op
+
+    def move(self, op: Operation) -> None:
+        """Move an op to the insertion point."""
+        assert self.block, "no insertion point has been set"
+        self._detach(op)
+        self.block.insert(op, self.following)
+        self.touch(op)
+        for result in op.results:
+            self._touched.update(dict.fromkeys(result.users))
+
+    def inline(self, block: Block, args: Sequence[Value]) -> None:
+        """Move all of a block's ops to the insertion point, with `args` for its arguments."""
+        for arg, value in zip(block.args, args, strict=True):
+            self.replace_uses(arg, value)
+        for op in block.ops:
+            self.move(op)
+
+    def set_operand(self, op: Operation, index: int, value: Value) -> None:
+        old = op.operands[index]
+        op.set_operand(index, value)
+        self._release([old])
+        self.touch(op)
+
+    def set_operands(self, op: Operation, values: Iterable[Value]) -> None:
+        old = op.operands
+        op.set_operands(values)
+        self._release(old)
+        self.touch(op)
+
+    def set_attrs(self, op: Operation, attrs: DictAttr, defn: OpDef | None = None) -> None:
+        """With `defn`, the op also becomes another with the same operands and results."""
+        op.defn = defn or op.defn
+        op.attrs = op.defn.with_defaults[attrs]
+        self.touch(op)
+        for result in op.results:
+            self._touched.update(dict.fromkeys(result.users))
+
+    def replace_uses(
+        self, old: Value, new: Value, where: Callable[[Operation], bool] | None = None
+    ) -> None:
+        for user in list(old.users):
+            if where is None or where(user):
+                user.replace_operand(old, new)
+                self.touch(user)
+        self._release([old])
+
+    def replace(self, op: Operation, new: Operation | Sequence[Value]) -> None:
+        """Erase the op. Its users get the new values, and nameless ones get its names."""
+        values = new.results if isinstance(new, Operation) else new
+        for old, value in zip(op.results, values, strict=True):
+            value.name = value.name or old.name
+            self.replace_uses(old, value)
+        self.erase(op)
+
+    def erase(self, op: Operation) -> None:
+        """Erase an op whose results have no users, or none that will stay."""
+        used = [value for inner in op.walk() for value in inner.operands]
+        self._detach(op)
+        op.erase()
+        self._release(used)
+        self.changed = True
+
+    def erase_block(self, block: Block) -> None:
+        """Erase a block that nothing branches to, or nothing that will stay."""
+        assert block.region
+        for op in reversed(block.ops):
+            self.erase(op)
+        block.region.blocks.remove(block)
+        self.changed = True
+
+    def erase_unused(self) -> None:
+        """Erase the ops that the edits so far have left unused. `commit` does this."""
+        while self._maybe_unused:
+            op, _ = self._maybe_unused.popitem()
+            if op.block and is_dead(op):
+                self.erase(op)
+
+    def _detach(self, op: Operation) -> None:
+        if self.following is op:
+            self.following = op.next
+        op.detach()
+
+    def _release(self, values: Iterable[Value]) -> None:
+        """After these lose a use, their op may be dead, or a rule may want their last user."""
+        for value in values:
+            if value.op:
+                self._touched[value.op] = None
+                if not value.users:
+                    self._maybe_unused[value.op] = None
+            if len(value.users) == 1:
+                # The last key, since finding the first steps over every entry deleted before it.
+                self._touched[next(reversed(value.users))] = None

@@ -1,0 +1,66 @@
+"""Applies rules until none fires, looking again only at the ops near each change."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from pyir_opt.ir import Memo, OpDef, Operation, Value
+from pyir_opt.rewrite.rules import Miss, Rule
+
+if TYPE_CHECKING:
+    from pyir_opt.rewrite.rewriter import Rewriter
+
+_REWRITES_PER_OP = 100
+"""Far more than rules that make progress ever need."""
+
+
+class Worklist:
+    def __init__(self, rules: Sequence[Rule], rw: Rewriter) -> None:
+        self.rw = rw
+        self.rules_for: Memo[OpDef, list[Rule]] = Memo(
+            lambda defn: [rule for rule in rules if rule.starts_from(defn)]
+        )
+        self.pending: dict[Operation, None] = {}
+        """A stack without repeats."""
+        self.misses: dict[Operation, list[Miss]] = {}
+        """From each op's last visit: an earlier miss may no longer hold."""
+
+    def run(self, root: Operation) -> None:
+        ops = root.walk()[1:]
+        self._push(ops)
+        budget = _REWRITES_PER_OP * len(ops)
+        while self.pending:
+            op, _ = self.pending.popitem()
+            if op.block and (fired := self._visit(op)):
+                self._push(self.rw.take_touched())
+                if (budget := budget - 1) < 0:
+                    raise RuntimeError(f"the rules never settle; the last was '{fired.name}'")
+        for op, misses in self.misses.items():
+            for miss in misses if op.block else ():
+                self.rw.remark(op, miss.reason)
+
+    def _push(self, ops: Iterable[Operation]) -> None:
+        """The first op will be visited first."""
+        rules_for = self.rules_for
+        self.pending.update(dict.fromkeys([op for op in ops if rules_for[op.defn]][::-1]))
+
+    def _visit(self, op: Operation) -> Rule | None:
+        """The first rule that fires."""
+        rw = self.rw
+        self.misses.pop(op, None)
+        rw.before(op)
+        for rule in self.rules_for[op.defn]:
+            outcome = rule.function(op, rw)
+            if outcome is None:
+                continue
+            if isinstance(outcome, Miss):
+                self.misses.setdefault(op, []).append(outcome)
+                continue
+            if outcome is op:
+                rw.touch(op)
+            else:
+                rw.replace(op, [outcome] if isinstance(outcome, Value) else outcome)
+            rw.commit(rule.name, op, rule.summary)
+            return rule
+        return None
