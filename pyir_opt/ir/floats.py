@@ -25,6 +25,14 @@ class FloatFormat(NamedTuple):
     def width(self) -> int:
         return self.signed + self.exponent_bits + self.explicit_one + self.fraction_bits
 
+    @property
+    def maximum(self) -> float:
+        return self.decode(self._largest)
+
+    @property
+    def least_normal(self) -> float:
+        return 2.0 ** (bool(self.fraction_bits) - self.bias)
+
     def decode(self, bits: int) -> float:
         """The value of a bit pattern; the nearest double for the formats wider than that."""
         stored = self.fraction_bits + self.explicit_one

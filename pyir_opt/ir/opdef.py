@@ -47,8 +47,8 @@ class Declaration(TypedDict, total=False):
     """Its custom syntax; without one it is written in the generic form."""
     check_types: Sequence[Check]
     infer: Inference
-    result_hint: str
-    """What mlir-opt names its result, if not a number."""
+    result_hint: str | Callable[[Operation], Sequence[str]]
+    """What mlir-opt names its result, if not a number; or a function that names each result."""
 
 
 class OpDef:

@@ -1,0 +1,107 @@
+"""The ops of the `affine` dialect that compute an index. Its loops and accesses pass through."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+
+from pyir_opt.dialects.numeric import Array, Undefined, np
+from pyir_opt.ir import (
+    INDEX,
+    AffineMap,
+    Attribute,
+    Dialect,
+    DictAttr,
+    Invalid,
+    Key,
+    Operation,
+    Type,
+    require,
+)
+from pyir_opt.ir.constraints import AN_INDEX
+from pyir_opt.ir.keys import AFFINE_MAP
+from pyir_opt.ir.opdef import Declaration
+from pyir_opt.ir.traits import PURE
+from pyir_opt.syntax import Draft, Form, Name, Printer
+
+dialect = Dialect("affine", partial=True)
+
+MAP = Key("map", AFFINE_MAP)
+
+_COUNT = "operand count and affine map dimension and symbol count must match"
+
+
+class MapForm(Form):
+    terminal = "AFFINE_MAP_OP"
+
+    def read(
+        self,
+        op: Draft,
+        map: Attribute,
+        dims: list[Name],
+        symbols: list[Name] | None,
+        attrs: DictAttr | None,
+    ) -> None:
+        if not isinstance(map, AffineMap):
+            raise Invalid("invalid kind of attribute specified")
+        # MLIR holds only `affine.apply` to the split between dimensions and symbols.
+        require(op.defn is not apply or len(dims) == map.dims, "dimension or symbol index mismatch")
+        op.use(dims + (symbols or []), INDEX)
+        op.add_attrs(attrs)
+        op.set(MAP(map))
+        op.types = [INDEX]
+
+    def write(self, op: Operation, p: Printer) -> str:
+        map = op[MAP]
+        symbols = f"[{p.values(op.operands[map.dims :])}]" if map.symbols else ""
+        return f" {p.show(map)}({p.values(op.operands[: map.dims])}){symbols}{p.attrs(op, MAP)}"
+
+
+def _check_map(op: Operation) -> None:
+    map = op[MAP]
+    require(len(op.operands) == map.dims + map.symbols, _COUNT)
+    if op.defn is apply:
+        require(len(map.results) == 1, "mapping must produce one value")
+    require(map.results, "affine map expect at least one result")
+
+
+def _an_index(op: Operation) -> Sequence[Type]:
+    return [INDEX]
+
+
+def _results(op: Operation, operands: Sequence[Array]) -> list[Array]:
+    map = op[MAP]
+    try:
+        with np.errstate(divide="raise", over="ignore"):
+            results = map.evaluate(operands[: map.dims], operands[map.dims :])
+            return [np.asarray(result, np.int64) for result in results]
+    except ArithmeticError:
+        raise Undefined("division by zero, or overflow") from None
+
+
+_ON_A_MAP: Declaration = {
+    "operands": [AN_INDEX.many],
+    "results": [AN_INDEX],
+    "attrs": [MAP],
+    "form": MapForm(),
+    "check_types": [_check_map],
+    "infer": _an_index,
+}
+
+
+@dialect.op("apply", PURE, **_ON_A_MAP)
+def apply(op: Operation, *operands: Array) -> Array:
+    """The one result of an affine map."""
+    return _results(op, operands)[0]
+
+
+@dialect.op("min", PURE, **_ON_A_MAP)
+def min_(op: Operation, *operands: Array) -> Array:
+    """The least result of an affine map."""
+    return np.asarray(reduce(np.minimum, _results(op, operands)))
+
+
+@dialect.op("max", PURE, **_ON_A_MAP)
+def max_(op: Operation, *operands: Array) -> Array:
+    """The greatest result of an affine map."""
+    return np.asarray(reduce(np.maximum, _results(op, operands)))

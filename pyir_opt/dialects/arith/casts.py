@@ -1,0 +1,244 @@
+"""Conversions between types of number. `Rewriter.build` must be told their result type."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pyir_opt.dialects.arith.family import FLOATS, INTEGERS, View, elementwise
+from pyir_opt.dialects.arith.flags import CAST_FASTMATH, OVERFLOW
+from pyir_opt.dialects.arith.forms import Flagged, WrittenFlags
+from pyir_opt.dialects.arith.numbers import (
+    NEAREST_EVEN,
+    ROUNDING_MODES,
+    rounded,
+    signed,
+    unsigned,
+    widened,
+    width_of,
+    wrapped,
+)
+from pyir_opt.dialects.numeric import Array, dtype_of, np
+from pyir_opt.ir import (
+    F64,
+    I32,
+    INDEX,
+    AnyTensorType,
+    Constraint,
+    DictAttr,
+    FloatType,
+    Key,
+    MemRefType,
+    OpDef,
+    Operation,
+    Type,
+    compatible_shapes,
+    require,
+)
+from pyir_opt.ir.constraints import AN_INTEGER, is_signless
+from pyir_opt.ir.keys import numbered_enum
+from pyir_opt.ir.opdef import Meaning
+from pyir_opt.syntax import Draft, Name, Printer
+
+ROUNDING = Key("roundingmode", numbered_enum(I32, ROUNDING_MODES), NEAREST_EVEN)
+
+
+def _or_memref(values: Constraint, description: str) -> Constraint:
+    def accepts(type: Type) -> bool:
+        return values.accepts(type.element if isinstance(type, MemRefType) else type)
+
+    return Constraint(description, accepts)
+
+
+_FIXED_WIDTH = AN_INTEGER.like("signless-fixed-width-integer-like")
+_INDEX_CASTABLE = _or_memref(INTEGERS, "signless-integer-like or memref of signless-integer")
+_BITCASTABLE = _or_memref(
+    Constraint("", lambda type: is_signless(type) or isinstance(type, FloatType)).like(""),
+    "signless-integer-or-float-like or memref of signless-integer or float",
+)
+
+
+class ConversionForm(Flagged):
+    terminal = "CONVERSION"
+
+    def read(
+        self,
+        op: Draft,
+        values: list[Name],
+        rounding: str | None,
+        flags: WrittenFlags | None,
+        attrs: DictAttr | None,
+        sources: list[Type],
+        to: Type,
+    ) -> None:
+        op.use(values, sources)
+        self.read_attrs(op, flags, attrs)
+        if rounding:
+            require(ROUNDING.name in op.defn.keys, "takes no rounding mode; expected ':'")
+            op.set(ROUNDING(rounding))
+        op.types = [to]
+
+    def write(self, op: Operation, p: Printer) -> str:
+        if ROUNDING.name in op.defn.keys and ROUNDING.name in op.attrs.by_name:
+            attrs = f" {op[ROUNDING]}{self.write_attrs(op, p, ROUNDING)}"
+        else:
+            attrs = self.write_attrs(op, p)
+        return f" {p.values(op.operands)}{attrs} : {p.types(op.operands)} to {p.types(op.results)}"
+
+
+def _widens(source: Type, to: Type) -> bool:
+    return width_of(to) > width_of(source)
+
+
+def _narrows(source: Type, to: Type) -> bool:
+    return width_of(to) < width_of(source)
+
+
+def _keeps_width(source: Type, to: Type) -> bool:
+    return width_of(to) == width_of(source)
+
+
+def _has_one_index(source: Type, to: Type) -> bool:
+    return (source.element is INDEX) != (to.element is INDEX)
+
+
+def _cast(
+    mnemonic: str,
+    operands: Sequence[Constraint],
+    result: Constraint,
+    legal: Callable[[Type, Type], bool] | None = None,
+    *attrs: Key[Any],
+) -> Callable[[Meaning], OpDef]:
+    """The first of the attributes, if any, is its kind of promise."""
+
+    def check(op: Operation) -> None:
+        source, to = op.operands[0].type, op.result.type
+        same_shape = compatible_shapes(source, to)
+        require(same_shape, "requires the same shape for all operands and results")
+        require(
+            source.shape == to.shape or not isinstance(source, AnyTensorType),
+            "failed to verify that input and output have the same tensor dimensions",
+        )
+        require(
+            isinstance(source, MemRefType) == isinstance(to, MemRefType)
+            and (legal is None or legal(source, to)),
+            f"operand type '{source}' and result type '{to}' are cast incompatible",
+        )
+
+    form = ConversionForm(*attrs[:1])
+    return elementwise(
+        mnemonic, operands=operands, results=[result], attrs=attrs, form=form, check_types=[check]
+    )
+
+
+def _resized(op: Operation, x: Array, view: View) -> Array:
+    return wrapped(view(x, op.operands[0].type), op.result.type)
+
+
+@_cast("extsi", [_FIXED_WIDTH], _FIXED_WIDTH, _widens)
+def extsi(op: Operation, x: Array) -> Array:
+    """Widens an integer, copying the sign."""
+    return _resized(op, x, signed)
+
+
+@_cast("extui", [_FIXED_WIDTH], _FIXED_WIDTH, _widens)
+def extui(op: Operation, x: Array) -> Array:
+    """Widens an integer with zeros."""
+    return _resized(op, x, unsigned)
+
+
+@_cast("trunci", [_FIXED_WIDTH], _FIXED_WIDTH, _narrows, OVERFLOW)
+def trunci(op: Operation, x: Array) -> Array:
+    """Keeps the low bits of an integer."""
+    return _resized(op, x, signed)
+
+
+@_cast("index_cast", [_INDEX_CASTABLE], _INDEX_CASTABLE, _has_one_index)
+def index_cast(op: Operation, x: Array) -> Array:
+    """Converts between an index and a signed integer."""
+    return _resized(op, x, signed)
+
+
+@_cast("index_castui", [_INDEX_CASTABLE], _INDEX_CASTABLE, _has_one_index)
+def index_castui(op: Operation, x: Array) -> Array:
+    """Converts between an index and an unsigned integer."""
+    return _resized(op, x, unsigned)
+
+
+@_cast("extf", [FLOATS], FLOATS, _widens, CAST_FASTMATH)
+def extf(op: Operation, x: Array) -> Array:
+    """Widens a float."""
+    return rounded(widened(x), op.result.type)
+
+
+@_cast("truncf", [FLOATS], FLOATS, _narrows, CAST_FASTMATH, ROUNDING)
+def truncf(op: Operation, x: Array) -> Array:
+    """Rounds a float to a narrower type."""
+    return rounded(widened(x), op.result.type, op[ROUNDING])
+
+
+def _power_of_two(scale: Array) -> Array:
+    return widened(rounded(np.abs(widened(scale)), FloatType("f8E8M0FNU"), "toward_zero"))
+
+
+@_cast("scaling_extf", [FLOATS, FLOATS], FLOATS, _widens, CAST_FASTMATH)
+def scaling_extf(op: Operation, x: Array, scale: Array) -> Array:
+    """Widens a float, and multiplies it by the power of two in a scale."""
+    return rounded(widened(x) * _power_of_two(scale), op.result.type)
+
+
+@_cast("scaling_truncf", [FLOATS, FLOATS], FLOATS, _narrows, CAST_FASTMATH, ROUNDING)
+def scaling_truncf(op: Operation, x: Array, scale: Array) -> Array:
+    """Divides a float by the power of two in a scale, and rounds it to a narrower type."""
+    return rounded(widened(x) / _power_of_two(scale), op.result.type, op[ROUNDING])
+
+
+def _nearest_float(n: Array, type: Type) -> Array:
+    if type.element is not F64:
+        # The low bits that a double would round off become one sticky bit, so we round only once.
+        sticky = (n | (n & 0x7FF) + 0x7FF) >> 11 << 11
+        n = np.where(np.abs(widened(n)) < 2.0**53, n, sticky)
+    return rounded(widened(n), type)
+
+
+@_cast("sitofp", [_FIXED_WIDTH], FLOATS)
+def sitofp(op: Operation, x: Array) -> Array:
+    """The float nearest to a signed integer."""
+    return _nearest_float(signed(x, op.operands[0].type), op.result.type)
+
+
+@_cast("uitofp", [_FIXED_WIDTH], FLOATS)
+def uitofp(op: Operation, x: Array) -> Array:
+    """The float nearest to an unsigned integer."""
+    return _nearest_float(unsigned(x, op.operands[0].type), op.result.type)
+
+
+def _whole_part(x: Array, type: Type, view: View) -> Array:
+    """Out of range the result is poison, for which we give zero."""
+    whole = np.trunc(widened(x))
+    lowest, dtype = (-(2.0**63), np.int64) if view is signed else (0.0, np.uint64)
+    fits = (whole >= lowest) & (whole < lowest + 2.0**64)
+    result = wrapped(np.where(fits, whole, 0).astype(dtype), type)
+    return np.where(view(result, type) == whole, result, np.zeros_like(result))
+
+
+@_cast("fptosi", [FLOATS], _FIXED_WIDTH)
+def fptosi(op: Operation, x: Array) -> Array:
+    """A float's whole part, as a signed integer."""
+    return _whole_part(x, op.result.type, signed)
+
+
+@_cast("fptoui", [FLOATS], _FIXED_WIDTH)
+def fptoui(op: Operation, x: Array) -> Array:
+    """A float's whole part, as an unsigned integer."""
+    return _whole_part(x, op.result.type, unsigned)
+
+
+@_cast("bitcast", [_BITCASTABLE], _BITCASTABLE, _keeps_width)
+def bitcast(op: Operation, x: Array) -> Array:
+    """The same bits, as another type."""
+    to, raw = op.result.type, f"uint{8 * x.itemsize}"
+    bits = unsigned(x.view(raw), to)
+    if isinstance(to.element, FloatType):
+        return bits.astype(raw).view(dtype_of(to))
+    return wrapped(bits, to)

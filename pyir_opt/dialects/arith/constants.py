@@ -1,0 +1,96 @@
+"""`arith.constant`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pyir_opt.dialects.arith.family import dialect
+from pyir_opt.dialects.numeric import Array, to_array
+from pyir_opt.ir import (
+    I1,
+    INDEX,
+    Attribute,
+    DenseAttr,
+    DialectAttr,
+    DictAttr,
+    ElementsAttr,
+    FloatAttr,
+    IntAttr,
+    IntegerType,
+    Invalid,
+    Key,
+    Operation,
+    StringAttr,
+    Type,
+    VectorType,
+    require,
+)
+from pyir_opt.ir.constraints import ANY
+from pyir_opt.ir.keys import ANY_ATTR
+from pyir_opt.ir.traits import CONSTANT, PURE
+from pyir_opt.syntax import Draft, Form, Printer
+
+VALUE = Key("value", ANY_ATTR)
+
+
+def _type_of(value: Attribute) -> Type:
+    if isinstance(value, IntAttr | FloatAttr | ElementsAttr):
+        return value.type
+    # Another dialect's attribute may well be a tensor's elements.
+    if isinstance(value, DialectAttr) and value.type:
+        return value.type
+    require(isinstance(value, StringAttr), "attribute 'value' must have a type")
+    raise Invalid("value must be an integer, float, or elements attribute")
+
+
+class ConstantForm(Form):
+    terminal = "CONSTANT"
+
+    def read(self, op: Draft, attrs: DictAttr | None, value: Attribute) -> None:
+        op.add_attrs(attrs)
+        op.set(VALUE(value))
+        op.types = [_type_of(value)]
+
+    def write(self, op: Operation, p: Printer) -> str:
+        return f"{p.attrs(op, VALUE)} {p.show(op[VALUE])}"
+
+
+def _name_for_value(op: Operation) -> Sequence[str]:
+    value = op[VALUE]
+    if not isinstance(value, IntAttr):
+        return ["cst"]
+    if value.type is I1:
+        return [value.literal]
+    return [f"c{value.literal}" if value.type is INDEX else f"c{value.literal}_{value.type}"]
+
+
+@dialect.op(
+    "constant",
+    PURE | CONSTANT,
+    results=[ANY],
+    attrs=[VALUE],
+    form=ConstantForm(),
+    result_hint=_name_for_value,
+)
+def constant(op: Operation) -> Array:
+    """A number, or a tensor or vector of numbers."""
+    return to_array(op[VALUE])
+
+
+@constant.infers
+def _type_of_value(op: Operation) -> Sequence[Type]:
+    return [_type_of(op[VALUE])]
+
+
+@constant.checks_types
+def _check_constant(op: Operation) -> None:
+    value, type = op[VALUE], op.result.type
+    require(_type_of(value) is type, "failed to verify that all of {value, result} have same type")
+    has_sign = isinstance(type, IntegerType) and type.signedness
+    require(not has_sign, "integer return type must be signless")
+    if isinstance(type, VectorType) and type.scalable:
+        require(
+            isinstance(value, DenseAttr) and value.is_splat,
+            "initializing scalable vectors with elements attribute is not supported unless it's "
+            "a vector splat",
+        )

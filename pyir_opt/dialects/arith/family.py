@@ -1,0 +1,140 @@
+"""What all the elementwise ops of `arith` and `math` have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Unpack
+
+from pyir_opt.dialects.arith.flags import FASTMATH
+from pyir_opt.dialects.arith.forms import Arithmetic
+from pyir_opt.dialects.arith.numbers import signed, wrapped
+from pyir_opt.dialects.numeric import Array, np
+from pyir_opt.ir import (
+    I1,
+    AnyTensorType,
+    Dialect,
+    Key,
+    OpDef,
+    Operation,
+    Type,
+    VectorType,
+    compatible_shapes,
+    require,
+)
+from pyir_opt.ir.constraints import A_BOOL, A_FLOAT, AN_INTEGER_OR_INDEX
+from pyir_opt.ir.opdef import Declaration, Meaning
+from pyir_opt.ir.traits import ELEMENTWISE, PURE
+
+dialect = Dialect("arith")
+
+BOOLS = A_BOOL.like("bool-like")
+FLOATS = A_FLOAT.like("floating-point-like")
+INTEGERS = AN_INTEGER_OR_INDEX.like("signless-integer-like")
+
+Compute = str | Callable[..., Any]
+"""A function of arrays, or the name of one of NumPy's, which is not loaded yet."""
+View = Callable[[Array, Type], Array]
+"""`signed` or `unsigned`."""
+
+
+def apply(compute: Compute, *operands: Array) -> Any:
+    return (getattr(np, compute) if isinstance(compute, str) else compute)(*operands)
+
+
+def elementwise(
+    mnemonic: str, traits: int = 0, owner: Dialect = dialect, **declared: Unpack[Declaration]
+) -> Callable[[Meaning], OpDef]:
+    """`Dialect.op`, for a pure op on each element. Overflows and NaNs are results, not warnings."""
+
+    def define(meaning: Meaning) -> OpDef:
+        def quietly(op: Operation, *operands: Array) -> Any:
+            with np.errstate(all="ignore"):
+                results = meaning(op, *operands)
+            return np.asarray(results) if len(op.results) == 1 else list(map(np.asarray, results))
+
+        quietly.__doc__ = meaning.__doc__
+        defn = owner.op(mnemonic, PURE | ELEMENTWISE | traits, **declared)(quietly)
+        defn.checks_types(_check_containers)
+        return defn
+
+    return define
+
+
+def integer_op(
+    mnemonic: str,
+    summary: str,
+    compute: Compute,
+    traits: int = 0,
+    *,
+    view: View = signed,
+    flags: Key[Any] | None = None,
+    arity: int = 2,
+    owner: Dialect = dialect,
+) -> OpDef:
+    """An op on integers of one type: computed in 64 bits, then wrapped."""
+
+    def meaning(op: Operation, *operands: Array) -> Array:
+        type = op.result.type
+        return wrapped(apply(compute, *[view(x, type) for x in operands]), type)
+
+    meaning.__doc__ = summary
+    return elementwise(mnemonic, traits, owner, **on_integers(arity, flags))(meaning)
+
+
+def on_integers(arity: int, flags: Key[Any] | None = None) -> Declaration:
+    return {
+        "operands": [INTEGERS] * arity,
+        "results": [INTEGERS],
+        "attrs": [flags] if flags else [],
+        "form": Arithmetic(flags),
+        "check_types": [check_same_type],
+        "infer": like_first_operand,
+    }
+
+
+def on_floats(arity: int) -> Declaration:
+    return on_integers(arity, FASTMATH) | {"operands": [FLOATS] * arity, "results": [FLOATS]}
+
+
+def like_first_operand(op: Operation) -> Sequence[Type]:
+    return [op.operands[0].type] * len(op.defn.results)
+
+
+def truth_values(op: Operation) -> Sequence[Type]:
+    return [op.operands[0].type.with_element(I1)]
+
+
+def check_same_type(op: Operation) -> None:
+    types = {*op.operand_types, *op.result_types}
+    require(len(types) == 1, "requires the same type for all operands and results")
+
+
+def check_truth_values(op: Operation) -> None:
+    require(len(set(op.operand_types)) == 1, "requires all operands to have the same type")
+    require(
+        op.results[-1].type is truth_values(op)[0],
+        "failed to verify that result type has i1 element type and same shape as operands",
+    )
+
+
+def _check_containers(op: Operation) -> None:
+    inputs, outputs = (
+        [type for type in types if isinstance(type, AnyTensorType | VectorType)]
+        for types in (op.operand_types, op.result_types)
+    )
+    if not (inputs or outputs):
+        return
+    require(inputs, "if a result is non-scalar, then at least one operand must be non-scalar")
+    require(
+        outputs, "if an operand is non-scalar, then there must be at least one non-scalar result"
+    )
+    require(
+        all(_same_container(type, outputs[0]) for type in inputs + outputs),
+        "all non-scalar operands/results must have the same shape and base type",
+    )
+
+
+def _same_container(a: Type, b: Type) -> bool:
+    if isinstance(a, VectorType):
+        return a.with_element(I1) is b.with_element(I1)
+    return type(a) is type(b) and compatible_shapes(a, b)

@@ -1,0 +1,49 @@
+"""Arithmetic on floats. NumPy rounds these correctly at every width."""
+
+from __future__ import annotations
+
+from pyir_opt.dialects.arith.family import Compute, apply, elementwise, on_floats
+from pyir_opt.dialects.numeric import Array, np
+from pyir_opt.ir import OpDef, Operation
+from pyir_opt.ir.traits import COMMUTATIVE, COSTLY
+
+
+def _float_op(
+    mnemonic: str, summary: str, compute: Compute, traits: int = 0, arity: int = 2
+) -> OpDef:
+    def meaning(op: Operation, *operands: Array) -> Array:
+        return np.asarray(apply(compute, *operands))
+
+    meaning.__doc__ = summary
+    return elementwise(mnemonic, traits, **on_floats(arity))(meaning)
+
+
+def maximum(x: Array, y: Array) -> Array:
+    """NaN if either is, and +0.0 is above -0.0."""
+    return np.where((x > y) | (x != x) | ((x == y) & np.signbit(y)), x, y)
+
+
+def minimum(x: Array, y: Array) -> Array:
+    """NaN if either is, and -0.0 is below +0.0."""
+    return np.where((x < y) | (x != x) | ((x == y) & np.signbit(x)), x, y)
+
+
+def _maximum_number(x: Array, y: Array) -> Array:
+    return np.where(x != x, y, np.where(y != y, x, maximum(x, y)))
+
+
+def _minimum_number(x: Array, y: Array) -> Array:
+    return np.where(x != x, y, np.where(y != y, x, minimum(x, y)))
+
+
+negf = _float_op("negf", "Flips the sign of a float.", "negative", arity=1)
+addf = _float_op("addf", "Adds floats.", "add", COMMUTATIVE)
+subf = _float_op("subf", "Subtracts floats.", "subtract")
+mulf = _float_op("mulf", "Multiplies floats.", "multiply", COMMUTATIVE)
+divf = _float_op("divf", "Divides floats.", "divide", COSTLY)
+remf = _float_op("remf", "The remainder, with the dividend's sign.", "fmod", COSTLY)
+maximumf = _float_op("maximumf", "The maximum, or NaN if either is.", maximum, COMMUTATIVE)
+minimumf = _float_op("minimumf", "The minimum, or NaN if either is.", minimum, COMMUTATIVE)
+# Of two zeros these may give either, so on some machines the order of their operands shows.
+maxnumf = _float_op("maxnumf", "The maximum, ignoring a NaN.", _maximum_number)
+minnumf = _float_op("minnumf", "The minimum, ignoring a NaN.", _minimum_number)

@@ -1,0 +1,136 @@
+"""Arithmetic on integers.
+
+Where MLIR's result is poison, as after a shift by the whole width, ours is some fixed number: the
+program is still right if a `select` drops it. Only what may trap raises `Undefined`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from pyir_opt.dialects.arith.family import (
+    BOOLS,
+    INTEGERS,
+    Compute,
+    View,
+    apply,
+    check_truth_values,
+    elementwise,
+    integer_op,
+    on_integers,
+    truth_values,
+)
+from pyir_opt.dialects.arith.flags import EXACT, OVERFLOW
+from pyir_opt.dialects.arith.numbers import signed, unsigned, width_of, wrapped
+from pyir_opt.dialects.numeric import Array, Undefined, np
+from pyir_opt.ir import DictAttr, Key, OpDef, Operation, Type, require
+from pyir_opt.ir.traits import COMMUTATIVE, COSTLY, PARTIAL
+from pyir_opt.syntax import Draft, Form, Name, Printer
+
+addi = integer_op("addi", "Adds integers.", "add", COMMUTATIVE, flags=OVERFLOW)
+subi = integer_op("subi", "Subtracts integers.", "subtract", flags=OVERFLOW)
+muli = integer_op("muli", "Multiplies integers.", "multiply", COMMUTATIVE, flags=OVERFLOW)
+andi = integer_op("andi", "Bitwise and.", "bitwise_and", COMMUTATIVE)
+ori = integer_op("ori", "Bitwise or.", "bitwise_or", COMMUTATIVE)
+xori = integer_op("xori", "Bitwise exclusive or.", "bitwise_xor", COMMUTATIVE)
+shli = integer_op("shli", "Shifts left.", "left_shift", view=unsigned, flags=OVERFLOW)
+shrsi = integer_op("shrsi", "Shifts right, copying the sign.", "right_shift", flags=EXACT)
+shrui = integer_op("shrui", "Shifts right, with zeros.", "right_shift", view=unsigned, flags=EXACT)
+maxsi = integer_op("maxsi", "The signed maximum.", "maximum", COMMUTATIVE)
+minsi = integer_op("minsi", "The signed minimum.", "minimum", COMMUTATIVE)
+maxui = integer_op("maxui", "The unsigned maximum.", "maximum", COMMUTATIVE, view=unsigned)
+minui = integer_op("minui", "The unsigned minimum.", "minimum", COMMUTATIVE, view=unsigned)
+
+
+def _division(
+    mnemonic: str, summary: str, compute: Compute, view: View, flags: Key[Any] | None = None
+) -> OpDef:
+    may_overflow = view is signed and compute != "fmod"
+
+    def meaning(op: Operation, x: Array, y: Array) -> Array:
+        type = op.result.type
+        x, y = view(x, type), view(y, type)
+        if not np.all(y):
+            raise Undefined("division by zero")
+        if may_overflow and np.any((y == -1) & (x == -1 << width_of(type) - 1)):
+            raise Undefined("signed division overflows")
+        return wrapped(apply(compute, x, y), type)
+
+    meaning.__doc__ = summary
+    return elementwise(mnemonic, PARTIAL | COSTLY, **on_integers(2, flags))(meaning)
+
+
+def _divide_toward_zero(x: Array, y: Array) -> Any:
+    return (x - np.fmod(x, y)) // y
+
+
+def _divide_upward(x: Array, y: Array) -> Any:
+    return x // y + (x % y != 0)
+
+
+divsi = _division("divsi", "Signed division, toward zero.", _divide_toward_zero, signed, EXACT)
+divui = _division("divui", "Unsigned division.", "floor_divide", unsigned, EXACT)
+ceildivsi = _division("ceildivsi", "Signed division, upward.", _divide_upward, signed)
+ceildivui = _division("ceildivui", "Unsigned division, upward.", _divide_upward, unsigned)
+floordivsi = _division("floordivsi", "Signed division, downward.", "floor_divide", signed)
+remsi = _division("remsi", "The signed remainder, with the dividend's sign.", "fmod", signed)
+remui = _division("remui", "The unsigned remainder.", "fmod", unsigned)
+
+
+class CarryForm(Form):
+    terminal = "ADD_WITH_CARRY"
+
+    def read(
+        self, op: Draft, values: list[Name], attrs: DictAttr | None, sum: Type, carry: Type
+    ) -> None:
+        op.use(values, sum)
+        op.add_attrs(attrs)
+        op.types = [sum, carry]
+
+    def write(self, op: Operation, p: Printer) -> str:
+        return f" {p.values(op.operands)}{p.attrs(op)} : {p.types(op.results)}"
+
+
+@elementwise(
+    "addui_extended",
+    COMMUTATIVE,
+    operands=[INTEGERS, INTEGERS],
+    results=[INTEGERS, BOOLS],
+    form=CarryForm(),
+    check_types=[check_truth_values],
+    result_hint=lambda _: ("sum", "overflow"),
+)
+def addui_extended(op: Operation, x: Array, y: Array) -> tuple[Array, Array]:
+    """The sum of unsigned integers, and its carry."""
+    type = op.results[0].type
+    total = wrapped(unsigned(x, type) + unsigned(y, type), type)
+    return total, unsigned(total, type) < unsigned(x, type)
+
+
+@addui_extended.infers
+def _sum_and_carry(op: Operation) -> Sequence[Type]:
+    return [op.operands[0].type, *truth_values(op)]
+
+
+@addui_extended.checks_types
+def _check_sum(op: Operation) -> None:
+    same = op.results[0].type is op.operands[0].type
+    require(same, "failed to verify that all of {lhs, rhs, sum} have same type")
+
+
+def _full_product(mnemonic: str, summary: str, view: View) -> OpDef:
+    def meaning(op: Operation, x: Array, y: Array) -> list[Array]:
+        type = op.results[0].type
+        product = view(x, type).astype(object) * view(y, type).astype(object)
+        halves = (product, product >> width_of(type))
+        return [wrapped(np.asarray(half % (1 << 64), np.uint64), type) for half in halves]
+
+    meaning.__doc__ = summary
+    declared = on_integers(2)
+    declared.update({"results": [INTEGERS] * 2, "result_hint": lambda _: ("low", "high")})
+    return elementwise(mnemonic, COMMUTATIVE, **declared)(meaning)
+
+
+mulsi_extended = _full_product("mulsi_extended", "Both halves of a signed product.", signed)
+mului_extended = _full_product("mului_extended", "Both halves of an unsigned product.", unsigned)
