@@ -1,0 +1,188 @@
+"""`linalg.map` and `linalg.reduce`: fixed loops, and a body that one op's name may stand for."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pyir_opt.dialects import find_dialect
+from pyir_opt.dialects.linalg.bodies import find_op, new_body
+from pyir_opt.dialects.linalg.definition import declare_structured
+from pyir_opt.dialects.linalg.forms import write_operands
+from pyir_opt.dialects.linalg.generics import yield_
+from pyir_opt.dialects.linalg.layouts import (
+    A_TENSOR_OR_MEMREF,
+    DIMENSIONS,
+    result_types,
+    write_axes,
+)
+from pyir_opt.dialects.linalg.view import PARALLEL, REDUCTION, Indexing
+from pyir_opt.ir import (
+    NO_ATTRS,
+    AffineMap,
+    DictAttr,
+    Operation,
+    Shape,
+    StringAttr,
+    Value,
+    optional_key,
+    require,
+)
+from pyir_opt.ir.keys import DICTIONARY, STRING
+from pyir_opt.ir.traits import UNKNOWN
+from pyir_opt.ir.types import spell_extent
+from pyir_opt.syntax import Draft, Form, Printer, TypedValues
+
+# A draft cannot hold an op that names no values, so the short form leaves these for `_imply`.
+_PAYLOAD = optional_key("linalg.payload", STRING)
+_PAYLOAD_ATTRS = optional_key("linalg.payload_attrs", DICTIONARY)
+
+
+class MapForm(Form):
+    terminal = "LINALG_MAP"
+
+    def read(
+        self,
+        op: Draft,
+        payload: tuple[str, DictAttr | None] | None,
+        inputs: TypedValues | None,
+        inits: TypedValues | None,
+        attrs: DictAttr | None,
+        combiner: list[Any] | None,
+    ) -> None:
+        op.use_typed(inputs)
+        op.use_typed(inits)
+        op.add_attrs(attrs)
+        op.types = result_types(inits)
+        require(bool(payload) != bool(combiner), "expected either a body or the name of an op")
+        args, body = combiner or ((), None)
+        op.add_region(body, args)
+        if payload:
+            name, payload_attrs = payload
+            dialect = find_dialect(name.partition(".")[0])
+            known = not find_op(name).traits & UNKNOWN or (dialect and dialect.partial)
+            require(known, f"has the unknown op '{name}' for its body")
+            op.set((_PAYLOAD.name, StringAttr(name)), _PAYLOAD_ATTRS(payload_attrs or NO_ATTRS))
+
+    def write(self, op: Operation, p: Printer) -> str:
+        middle = write_operands(op, p) + self.write_attrs(op, p)
+        if payload := _only_op(op):
+            return f" {{ {payload.name}{p.attrs(payload)} }}{middle}"
+        outer, p.indent = p.indent, p.indent + "  "
+        args = ", ".join([p.argument(arg) for arg in op.body.args])
+        text = f"{middle}\n{p.indent}({args}) {p.region(op.regions[0], arguments=False)}"
+        p.indent = outer
+        return text
+
+    def write_attrs(self, op: Operation, p: Printer) -> str:
+        return p.attrs(op)
+
+
+class ReduceForm(MapForm):
+    terminal = "LINALG_REDUCE"
+
+    def read(self, op: Draft, *parts: Any, **unused: Any) -> None:
+        payload, inputs, inits, dimensions, attrs, combiner = parts
+        super().read(op, payload, inputs, inits, attrs, combiner)
+        paired = op.group_sizes[0] == op.group_sizes[1]
+        require(paired, "expected equal number of inputs and outputs")
+        op.set(DIMENSIONS(tuple(dimensions)))
+
+    def write_attrs(self, op: Operation, p: Printer) -> str:
+        return write_axes(op, p, DIMENSIONS)
+
+
+def _payload_operands(op: Operation) -> list[Value]:
+    """In the short form a reduction's op takes the init first, and a map's does not take it."""
+    *inputs, init = op.body.args
+    return [init, *inputs] if op.defn is reduce else inputs
+
+
+def _only_op(op: Operation) -> Operation | None:
+    """The op whose name can stand for the body."""
+    inner, end = op.body.first, op.body.terminator
+    if not inner or inner.next is not end or inner.regions or inner.defn.traits & UNKNOWN:
+        return None
+    fits = inner.operands and inner.operands == _payload_operands(op) and len(inner.results) == 1
+    return inner if fits and end.operands == [inner.result] and not end.attrs.entries else None
+
+
+def _imply(op: Operation) -> None:
+    name, attrs = op[_PAYLOAD], op[_PAYLOAD_ATTRS]
+    if name and attrs and op.operands and not op.regions[0].blocks:
+        op.attrs = op.attrs.without(_PAYLOAD.name, _PAYLOAD_ATTRS.name)
+        block = new_body(op)
+        types = [block.args[-1].type]
+        inner = Operation(find_op(name), _payload_operands(op), types, attrs, origin=op.origin)
+        block.append(Operation(yield_, block.append(inner).results, origin=op.origin))
+
+
+def _spell(shape: Shape) -> str:
+    return ", ".join(map(spell_extent, shape))
+
+
+def _map_indexing(op: Operation) -> Indexing:
+    *inputs, init = op.operand_types
+    for input in inputs:
+        require(
+            input.shape == init.shape,
+            f"expected shape of input ({_spell(input.shape)}) to match shape of output "
+            f"({_spell(init.shape)})",
+        )
+    return Indexing((AffineMap.identity(init.rank),) * len(op.operands), (PARALLEL,) * init.rank)
+
+
+def _reduce_indexing(op: Operation) -> Indexing:
+    types, dimensions = op.operand_types, op[DIMENSIONS]
+    count = len(types) // 2
+    require(count and len(types) == 2 * count, "expected equal number of inputs and outputs")
+    for role, group in (("input", types[:count]), ("output", types[count:])):
+        for number, type in enumerate(group):
+            require(
+                type.shape == group[0].shape,
+                f"expects all {role}s to have the same shapes. Shape at {role}-index {number} is "
+                f"not equal to the shape at {role}-index 0.",
+            )
+    shape, init_shape = types[0].shape, types[-1].shape
+    rank = len(shape)
+    require(
+        list(dimensions) == sorted(set(dimensions)),
+        "attribute 'dimensions' failed to satisfy constraint: i64 dense array attribute should be "
+        "in increasing order",
+    )
+    in_range = all(0 <= axis < rank for axis in dimensions)
+    require(in_range, f"dimensions for reduction should be in the range [0, {rank - 1}].")
+    kept = [axis for axis in range(rank) if axis not in dimensions]
+    reduced = tuple(shape[axis] for axis in kept)
+    require(
+        len(reduced) == len(init_shape),
+        f"number of dimensions after reduction {len(reduced)} doesn't match the init rank "
+        f"{len(init_shape)}",
+    )
+    require(
+        reduced == init_shape,
+        f"init dimensions [{_spell(init_shape)}] doesn't match input dimensions after reduction "
+        f"[{_spell(reduced)}]",
+    )
+    maps = (AffineMap.identity(rank),) * count + (AffineMap.select(rank, kept),) * count
+    return Indexing(maps, tuple(PARALLEL if axis in kept else REDUCTION for axis in range(rank)))
+
+
+map_ = declare_structured(
+    "map",
+    "Runs its body on the elements at each index of the operands.",
+    _map_indexing,
+    operands=[A_TENSOR_OR_MEMREF.many, A_TENSOR_OR_MEMREF],
+    form=MapForm(),
+    result_hint="mapped",
+)
+reduce = declare_structured(
+    "reduce",
+    "Combines the inputs' elements along `dimensions` into the inits.",
+    _reduce_indexing,
+    operands=[A_TENSOR_OR_MEMREF.many],
+    attrs=[DIMENSIONS],
+    form=ReduceForm(),
+    result_hint="reduced",
+)
+map_.implies(_imply)
+reduce.implies(_imply)

@@ -1,0 +1,66 @@
+"""The dialect, and what all its structured ops have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Unpack
+
+from pyir_opt.dialects.linalg.checks import check_body, check_destinations, check_loops
+from pyir_opt.dialects.linalg.view import INDEXING, Indexing, count_inputs, structured
+from pyir_opt.ir import (
+    DESTINATIONS,
+    IGNORED_OPERANDS,
+    AnyTensorType,
+    Constraint,
+    Dialect,
+    OpDef,
+    Operation,
+    ShapedType,
+    Type,
+)
+from pyir_opt.ir.constraints import A_RANKED_TENSOR, ANY
+from pyir_opt.ir.keys import AFFINE_MAP, array_of
+from pyir_opt.ir.opdef import Declaration
+from pyir_opt.ir.traits import PURE_ON_TENSORS, REPEATS
+
+dialect = Dialect("linalg")
+
+A_SHAPED = Constraint("shaped of any type values", lambda type: isinstance(type, ShapedType))
+MAP_LIST = array_of(AFFINE_MAP, "AffineMap array attribute")
+
+
+def declare_structured(
+    mnemonic: str,
+    summary: str,
+    indexing: Callable[[Operation], Indexing],
+    **declared: Unpack[Declaration],
+) -> OpDef:
+    """Add an op whose meaning is its loops and its body. Its own `check_types` run first."""
+    declared.setdefault("operands", (_INPUTS, _INITS))
+    declared.setdefault("results", _RESULTS)
+    declared["regions"], declared["infer"] = 1, _tensor_init_types
+    defn = dialect.declare(mnemonic, summary, PURE_ON_TENSORS | REPEATS, **declared)
+    defn.type_checks += (check_destinations, check_loops)
+    defn.checks_structure(check_body)
+    INDEXING.on(defn)(indexing)
+    DESTINATIONS.on(defn)(_destinations)
+    IGNORED_OPERANDS.on(defn)(_ignored_inits)
+    return defn
+
+
+_INPUTS, _INITS, _RESULTS = ANY.many, A_SHAPED.many, (A_RANKED_TENSOR.many,)
+
+
+def _tensor_init_types(op: Operation) -> Sequence[Type]:
+    inits = op.operand_types[count_inputs(op) :]
+    return [type for type in inits if isinstance(type, AnyTensorType)]
+
+
+def _destinations(op: Operation) -> Sequence[int]:
+    return range(len(op.operands) - len(op.results), len(op.operands))
+
+
+def _ignored_inits(op: Operation) -> Sequence[int]:
+    view = structured(op)
+    assert view
+    return view.ignored

@@ -1,0 +1,190 @@
+"""`linalg.generic`, and the two ops that belong in the body of any structured op."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from pyir_opt.dialects.linalg.definition import MAP_LIST, declare_structured, dialect
+from pyir_opt.dialects.linalg.forms import write_operands
+from pyir_opt.dialects.linalg.view import (
+    INDEXING,
+    PARALLEL,
+    REDUCTION,
+    Indexing,
+    count_inputs,
+    scalar_types,
+)
+from pyir_opt.ir import (
+    INDEX,
+    SEGMENTS,
+    AffineMap,
+    ArrayAttr,
+    Attribute,
+    DictAttr,
+    Invalid,
+    Key,
+    Memo,
+    NamedAttr,
+    Operation,
+    StringAttr,
+    Type,
+    optional_key,
+    require,
+)
+from pyir_opt.ir.constraints import AN_INDEX, ANY
+from pyir_opt.ir.keys import INT64, STRING, array_of, dialect_enum
+from pyir_opt.ir.traits import PURE, TERMINATOR
+from pyir_opt.syntax import Draft, Form, Printer, RegionDraft, ReturnLike, TypedValues
+
+_ITERATOR = dialect_enum("linalg.iterator_type", [PARALLEL, REDUCTION])
+
+INDEXING_MAPS = Key("indexing_maps", MAP_LIST)
+ITERATOR_TYPES = Key("iterator_types", array_of(_ITERATOR, "Iterator type should be an enum."))
+DOC = optional_key("doc", STRING)
+LIBRARY_CALL = optional_key("library_call", STRING)
+DIM = Key("dim", INT64)
+
+_LEADING = (INDEXING_MAPS, ITERATOR_TYPES, DOC, LIBRARY_CALL)
+
+
+def generic_attrs(
+    maps: Iterable[AffineMap], iterators: Iterable[str], inputs: int
+) -> list[NamedAttr]:
+    """For a new `linalg.generic` with a map for each operand, of which so many are inputs."""
+    maps = tuple(maps)
+    segments = SEGMENTS((inputs, len(maps) - inputs))
+    return [INDEXING_MAPS(maps), ITERATOR_TYPES(tuple(iterators)), segments]
+
+
+def _with_iterator_enums(attrs: Attribute) -> DictAttr:
+    """The custom form writes each iterator as a string."""
+    if not isinstance(attrs, DictAttr):
+        raise Invalid("invalid kind of attribute specified")
+    written = attrs.by_name.get(ITERATOR_TYPES.name)
+    if not isinstance(written, ArrayAttr):
+        raise Invalid("expected 'iterator_types' array attribute")
+    kinds = []
+    for item in written.items:
+        kind = item.value if isinstance(item, StringAttr) else _ITERATOR.decode(item)
+        if kind not in (PARALLEL, REDUCTION):
+            raise Invalid(f"unexpected iterator_type ({kind or item})")
+        kinds.append(kind)
+    return attrs.updated(ITERATOR_TYPES(tuple(kinds)))
+
+
+def _with_iterator_strings(attrs: DictAttr) -> DictAttr:
+    names = [key.name for key in _LEADING]
+    strings = ArrayAttr(tuple(map(StringAttr, ITERATOR_TYPES.values[attrs])))
+    leading = DictAttr.of(entry for entry in attrs.entries if entry[0] in names)
+    return leading.updated((ITERATOR_TYPES.name, strings))
+
+
+class GenericForm(Form):
+    terminal = "LINALG_GENERIC"
+    _as_stored = Memo(_with_iterator_enums)
+    _as_written = Memo(_with_iterator_strings)
+
+    def read(
+        self,
+        op: Draft,
+        leading: Attribute,
+        inputs: TypedValues | None,
+        inits: TypedValues | None,
+        attrs: DictAttr | None,
+        body: RegionDraft,
+        types: list[Type] | None,
+    ) -> None:
+        op.add_attrs(self._as_stored[leading])
+        op.add_attrs(attrs)
+        op.use_typed(inputs)
+        op.use_typed(inits)
+        op.add_region(body)
+        op.types = types or ()
+
+    def write(self, op: Operation, p: Printer) -> str:
+        leading = p.show(self._as_written[op.attrs])
+        attrs = p.attrs(op, *_LEADING, keyword="attrs = ")
+        body, types = p.region(op.regions[0]), p.result_types(op.result_types)
+        return f" {leading}{write_operands(op, p)}{attrs} {body}{types}"
+
+
+def _written_indexing(op: Operation) -> Indexing:
+    return Indexing(op[INDEXING_MAPS], op[ITERATOR_TYPES])
+
+
+generic = declare_structured(
+    "generic",
+    "Runs its body at each point of a loop nest, on the elements that the maps pick.",
+    _written_indexing,
+    attrs=_LEADING,
+    form=GenericForm(),
+)
+
+yield_ = dialect.declare(
+    "yield",
+    "Ends a body, with a new element for each init.",
+    PURE | TERMINATOR,
+    operands=[ANY.many],
+    form=ReturnLike(),
+)
+
+
+def _structured_parent(op: Operation) -> Operation:
+    parent = op.parent
+    if parent is None or not INDEXING.of(parent):
+        raise Invalid("expected parent op with LinalgOp interface")
+    return parent
+
+
+@yield_.checks_structure
+def _check_yield(op: Operation) -> None:
+    parent = _structured_parent(op)
+    inits = parent.operands[count_inputs(parent) :]
+    if len(op.operands) != len(inits):
+        raise Invalid(
+            f"expected number of yield values ({len(op.operands)}) to match the number of "
+            f"inits / outs operands of the enclosing LinalgOp ({len(inits)})"
+        )
+    for number, value in enumerate(op.operands):
+        if value.type is not (wanted := scalar_types[inits[number].type]):
+            raise Invalid(
+                f"type of yield operand {number + 1} ('{value.type}') doesn't match the element "
+                f"type of the enclosing linalg.generic op ('{wanted}')"
+            )
+
+
+class IndexForm(Form):
+    terminal = "LINALG_INDEX"
+
+    def read(self, op: Draft, dim: int, attrs: DictAttr | None, type: Type) -> None:
+        op.add_attrs(attrs)
+        op.set(DIM(dim))
+        op.types = [type]
+
+    def write(self, op: Operation, p: Printer) -> str:
+        return f" {op[DIM]}{p.attrs(op, DIM)} : index"
+
+
+index = dialect.declare(
+    "index",
+    "The position along one loop of the structured op that it is directly in.",
+    PURE,
+    results=[AN_INDEX],
+    attrs=[DIM],
+    form=IndexForm(),
+    infer=lambda _: [INDEX],
+)
+
+
+@index.checks_structure
+def _check_index(op: Operation) -> None:
+    parent = _structured_parent(op)
+    indexing = INDEXING.of(parent)
+    assert indexing
+    dim, loops = op[DIM], len(indexing(parent).iterators)
+    require(dim >= 0, "attribute 'dim' failed to satisfy constraint: its minimum value is 0")
+    require(
+        dim < loops,
+        f"expected dim ({dim}) to be lower than the number of loops ({loops}) of the "
+        "enclosing LinalgOp",
+    )

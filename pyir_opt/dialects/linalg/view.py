@@ -1,0 +1,204 @@
+"""The one view of a structured op: any of them, seen as the `linalg.generic` that it stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+from pyir_opt.ir import (
+    SEGMENTS,
+    AffineMap,
+    AnyMemRefType,
+    AnyTensorType,
+    Block,
+    Interface,
+    Memo,
+    Operation,
+    Shape,
+    TensorType,
+    Type,
+    Value,
+)
+from pyir_opt.ir.affine import Constant
+
+PARALLEL, REDUCTION = "parallel", "reduction"
+
+Family = Literal["contraction", "convolution", ""]
+
+
+class Indexing(NamedTuple):
+    """What an op's name and attributes say about its loops."""
+
+    maps: tuple[AffineMap, ...]
+    iterators: tuple[str, ...]
+    family: Family = ""
+
+
+INDEXING: Interface[Callable[[Operation], Indexing]] = Interface()
+"""An op is structured if it can answer this, from its attributes and types alone."""
+
+
+def _element_or_self(type: Type) -> Type:
+    return type.element if isinstance(type, AnyTensorType | AnyMemRefType) else type
+
+
+scalar_types = Memo(_element_or_self)
+"""The type under which a body sees an operand. A vector counts as a scalar."""
+
+
+def indexed_shape(type: Type) -> Shape:
+    return () if scalar_types[type] is type else type.shape
+
+
+def count_inputs(op: Operation) -> int:
+    """The operands after these are inits."""
+    if op.defn.segmented:
+        return op[SEGMENTS][0]
+    return len(op.operands) // 2 if op.defn.name == "linalg.reduce" else len(op.operands) - 1
+
+
+class Loops:
+    """All that follows from an op's attributes and types, shared by the ops that have them."""
+
+    def __init__(self, op: Operation, indexing: Indexing) -> None:
+        self.maps, self.iterators, self.family = indexing
+        self.input_count = count_inputs(op)
+        self.reductions = tuple(i for i, kind in enumerate(self.iterators) if kind == REDUCTION)
+        types = op.operand_types
+        self.on_tensors = not any(isinstance(type, AnyMemRefType) for type in types)
+        bounds: dict[int, tuple[int, int]] = {}
+        extents: list[int | None] = [None] * len(self.iterators)
+        for operand, (map, type) in enumerate(zip(self.maps, types, strict=True)):
+            for axis, loop in enumerate(map.positions):
+                if loop is not None:
+                    bounds.setdefault(loop, (operand, axis))
+                    if extents[loop] is None:
+                        extents[loop] = type.shape[axis]
+        self.extents: Shape = tuple(extents)
+        self.bounds = tuple(bounds[loop] for loop in range(len(extents)))
+        inits = range(self.input_count, len(types))
+        self.overwritten = tuple(i for i in inits if self._overwrites(self.maps[i], types[i]))
+
+    def visits_all(self, map: AffineMap, shape: Shape) -> bool:
+        """Whether the loops provably reach every element of that shape through the map."""
+        unused = dict(enumerate(self.extents))
+        for index, loop, extent in zip(map.results, map.positions, shape, strict=True):
+            if loop in unused:
+                trips = unused.pop(loop)
+                if trips != extent and None not in (trips, extent):
+                    return False
+            elif index is not Constant(0) or extent != 1:
+                return False
+        return all(unused.values())  # any other loop might run no times, and so stop them all
+
+    def _overwrites(self, map: AffineMap, type: Type) -> bool:
+        dense = isinstance(type, TensorType) and type.encoding is None
+        return dense and self.visits_all(map, type.shape)
+
+
+class Structured:
+    """A snapshot of an op, made by `structured`. Operands are numbered inputs first."""
+
+    __slots__ = ("body", "extents", "inits", "inputs", "iterators", "loops", "maps", "op")
+
+    def __init__(self, op: Operation, loops: Loops) -> None:
+        self.op = op
+        self.loops = loops
+        self.inputs: list[Value] = op.operands[: loops.input_count]
+        self.inits: list[Value] = op.operands[loops.input_count :]
+        self.maps = loops.maps
+        """One for each operand."""
+        self.iterators = loops.iterators
+        self.extents = loops.extents
+        """Of each loop, where some operand's type gives it."""
+        self.body: Block = op.regions[0].blocks[0]
+        """It has an argument for each operand, and yields a value for each init."""
+
+    @property
+    def input_maps(self) -> tuple[AffineMap, ...]:
+        return self.maps[: len(self.inputs)]
+
+    @property
+    def init_maps(self) -> tuple[AffineMap, ...]:
+        return self.maps[len(self.inputs) :]
+
+    @property
+    def bounds(self) -> tuple[tuple[int, int], ...]:
+        """For each loop, the operand and the axis whose extent is its number of trips."""
+        return self.loops.bounds
+
+    @property
+    def reductions(self) -> tuple[int, ...]:
+        """The loops that are not parallel."""
+        return self.loops.reductions
+
+    @property
+    def is_parallel(self) -> bool:
+        return not self.loops.reductions
+
+    @property
+    def on_tensors(self) -> bool:
+        return self.loops.on_tensors
+
+    @property
+    def ignored(self) -> Sequence[int]:
+        """The positions of the inits that it overwrites in full and never reads."""
+        args = self.body.args
+        return [position for position in self.loops.overwritten if not args[position].users]
+
+    @property
+    def is_contraction(self) -> bool:
+        """A named product, or a sum of products that reads an operand's elements repeatedly."""
+        if self.loops.family or self.is_parallel or len(self.inputs) != 2:
+            return self.loops.family == "contraction"
+        plain = all(map.is_projected_permutation for map in self.maps)
+        rereads = not all(map.is_permutation for map in self.input_maps)
+        return plain and rereads and self.factors is not None
+
+    @property
+    def is_convolution(self) -> bool:
+        """It slides a window over an input. A pooling does too."""
+        if self.loops.family or self.is_parallel:
+            return self.loops.family == "convolution"
+        windows = (index.dims for map in self.input_maps for index in map.results)
+        return any(len(dims) > 1 and set(dims) & set(self.reductions) for dims in windows)
+
+    @property
+    def factors(self) -> tuple[Value, Value] | None:
+        """The `a` and `b` of a body that is just `out + a * b`: its two inputs, perhaps cast."""
+        ops = self.body.ops
+        if len(self.inputs) != 2 or len(self.inits) != 1 or len(ops) < 3:
+            return None
+        *casts, product, total, end = ops
+        if (product.name, total.name) not in _SEMIRINGS or end.operands[0].op is not total:
+            return None
+        lhs, rhs, out = self.body.args
+        sources = {cast.result: cast.operands[0] for cast in casts if cast.name in _CASTS}
+        factors = {sources.get(factor, factor): factor for factor in product.operands}
+        adds = set(total.operands) == {out, product.result}
+        if adds and len(sources) == len(casts) and factors.keys() == {lhs, rhs}:
+            return factors[lhs], factors[rhs]
+        return None
+
+
+_SEMIRINGS = {
+    ("arith.mulf", "arith.addf"),
+    ("arith.muli", "arith.addi"),
+    ("arith.andi", "arith.ori"),
+}
+_CAST_NAMES = "extf extsi extui truncf trunci sitofp uitofp fptosi fptoui"
+_CASTS = {f"arith.{name}" for name in _CAST_NAMES.split()}
+
+_known_loops: dict[tuple[object, ...], Loops] = {}
+
+
+def structured(op: Operation) -> Structured | None:
+    """The view of a valid op, or None if it is not a structured one."""
+    indexing = INDEXING.of(op)
+    if indexing is None:
+        return None
+    key = (op.defn, op.attrs, *[value.type for value in op.operands])
+    loops = _known_loops.get(key)
+    if loops is None:
+        loops = _known_loops[key] = Loops(op, indexing(op))
+    return Structured(op, loops)
