@@ -29,6 +29,7 @@ from pyir_opt.ir import (
     ShapedType,
     SparseAttr,
     Type,
+    Value,
     scalar_attr,
     wrap,
 )
@@ -63,6 +64,9 @@ class Runner(Protocol):
 
     def region(self, region: Region, args: Sequence[Array]) -> list[Array]:
         """Run a region of the op, and give the operands of the terminator that leaves it."""
+
+    def value(self, value: Value) -> Array:
+        """A value that is used inside the terminator of the region that has just run."""
 
     def call(self, caller: Operation, symbol: str, args: Sequence[Array]) -> list[Array]: ...
 

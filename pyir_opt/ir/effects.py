@@ -11,7 +11,8 @@ MAY_FAIL = 1
 """It may fail an assert: it must run, but it may move, and a duplicate of it may go."""
 ANY_EFFECT = 2
 
-_HARMLESS = traits.PURE | traits.TERMINATOR
+_HANDS_ON = traits.TERMINATOR | traits.YIELDS
+_HARMLESS = traits.PURE | _HANDS_ON
 
 
 def effect_of(op: Operation) -> int:
@@ -46,4 +47,4 @@ def is_dead(op: Operation) -> bool:
     for result in op.results:
         if result.users:
             return False
-    return not op.defn.traits & traits.TERMINATOR and effect_of(op) == NO_EFFECT
+    return not op.defn.traits & _HANDS_ON and effect_of(op) == NO_EFFECT

@@ -57,3 +57,5 @@ CALLS = 1 << 21
 """It runs a function, and so may do anything."""
 READS_LOOP = 1 << 22
 """Its result is the position of the loop around it, so it means something else anywhere else."""
+YIELDS = 1 << 23
+"""Like a terminator, it only hands values to an op around it: it has no effect, yet must stay."""

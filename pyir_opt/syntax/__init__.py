@@ -1,7 +1,7 @@
 """Text to IR and back. The language itself is defined by the `.lark` files in `grammar/`."""
 
 from pyir_opt.syntax.drafts import Argument, Draft, Name, RegionDraft, TypedValues
-from pyir_opt.syntax.form import Cast, Form, ReturnLike
+from pyir_opt.syntax.form import Cast, Form, OneValue, ReturnLike
 from pyir_opt.syntax.parser import parse_module
 from pyir_opt.syntax.printer import Printer, PrintOptions, print_ir
 
@@ -11,6 +11,7 @@ __all__ = [
     "Draft",
     "Form",
     "Name",
+    "OneValue",
     "PrintOptions",
     "Printer",
     "RegionDraft",

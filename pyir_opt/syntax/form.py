@@ -47,3 +47,21 @@ class Cast(Form):
     def write(self, op: Operation, p: Printer) -> str:
         value = op.operands[0]
         return f" {value.name}{p.attrs(op)} : {p.show(value.type)} to {p.show(op.result.type)}"
+
+
+class OneValue(Form):
+    """`%t : tensor<4xf32>`, for an op whose result types are always the same."""
+
+    terminal = "ONE_VALUE"
+
+    def __init__(self, *results: Type) -> None:
+        self.results = results
+
+    def read(self, op: Draft, value: Name, attrs: DictAttr | None, type: Type) -> None:
+        op.use([value], type)
+        op.add_attrs(attrs)
+        op.types = self.results
+
+    def write(self, op: Operation, p: Printer) -> str:
+        value = op.operands[0]
+        return f" {value.name}{p.attrs(op)} : {p.show(value.type)}"

@@ -95,7 +95,7 @@ def _check_splat(op: Operation) -> None:
 
 
 class FromElementsForm(Form):
-    terminal = "TENSOR_VALUES"
+    terminal = "FROM_ELEMENTS"
 
     def read(
         self, op: Draft, elements: list[Name] | None, attrs: DictAttr | None, type: Type

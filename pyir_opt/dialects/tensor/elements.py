@@ -7,7 +7,7 @@ from pyir_opt.dialects.tensor.base import check_in_bounds, dialect
 from pyir_opt.ir import DESTINATIONS, INDEX, Constraint, DictAttr, Operation, Type, require
 from pyir_opt.ir.constraints import A_RANKED_TENSOR, A_TENSOR, AN_INDEX, ANY
 from pyir_opt.ir.traits import PARTIAL, PURE, SHAPE_ONLY
-from pyir_opt.syntax import Draft, Form, Name, Printer
+from pyir_opt.syntax import Draft, Form, Name, OneValue, Printer
 
 A_TENSOR_WITH_AXES = Constraint(
     "non-0-ranked or unranked tensor",
@@ -15,32 +15,12 @@ A_TENSOR_WITH_AXES = Constraint(
 )
 
 
-class OneValueForm(Form):
-    """`%t : tensor<4xf32>`, for an op whose result types are always the same."""
-
-    terminal = "TENSOR_VALUES"
-
-    def __init__(self, *results: Type) -> None:
-        self.results = results
-
-    def read(
-        self, op: Draft, values: list[Name] | None, attrs: DictAttr | None, type: Type
-    ) -> None:
-        op.use(values, [type])
-        op.add_attrs(attrs)
-        op.types = self.results
-
-    def write(self, op: Operation, p: Printer) -> str:
-        value = op.operands[0]
-        return f" {value.name}{p.attrs(op)} : {p.show(value.type)}"
-
-
 @dialect.op(
     "rank",
     PURE | SHAPE_ONLY,
     operands=[A_TENSOR],
     results=[AN_INDEX],
-    form=OneValueForm(INDEX),
+    form=OneValue(INDEX),
     infer=lambda _: [INDEX],
     result_hint="rank",
 )

@@ -15,12 +15,11 @@ from pyir_opt.dialects.mixed import (
 from pyir_opt.dialects.numeric import Array, Runner, Undefined, dtype_of, np
 from pyir_opt.dialects.regions import check_one_block, terminator_of
 from pyir_opt.dialects.tensor.base import check_dynamic_sizes, conforming, dialect, new_shape
-from pyir_opt.dialects.tensor.elements import OneValueForm
 from pyir_opt.ir import INDEX, DictAttr, Key, Operation, TensorType, Type, require
 from pyir_opt.ir.constraints import A_RANKED_TENSOR, AN_INDEX, ANY
 from pyir_opt.ir.keys import PRESENT
 from pyir_opt.ir.traits import PARTIAL, PURE, REPEATS, SINGLE_BLOCK, TERMINATOR
-from pyir_opt.syntax import Draft, Form, Name, Printer, RegionDraft
+from pyir_opt.syntax import Draft, Form, Name, OneValue, Printer, RegionDraft
 
 LOW = Key("static_low", STATIC_PART)
 HIGH = Key("static_high", STATIC_PART)
@@ -32,7 +31,7 @@ yield_ = dialect.declare(
     TERMINATOR,
     operands=[ANY],
     parents=["tensor.generate", "tensor.pad"],
-    form=OneValueForm(),
+    form=OneValue(),
 )
 
 

@@ -18,7 +18,7 @@ from pyir_opt.dialects.numeric import Array, Undefined
 from pyir_opt.dialects.tensor.base import dialect
 from pyir_opt.ir import DESTINATIONS, DictAttr, Key, Operation, Shape, TensorType, Type, require
 from pyir_opt.ir.constraints import A_RANKED_TENSOR, AN_INDEX
-from pyir_opt.ir.traits import PARTIAL, PURE, VIEW
+from pyir_opt.ir.traits import PARTIAL, PURE, VIEW, YIELDS
 from pyir_opt.syntax import Draft, Form, Name, Printer
 
 OFFSETS = Key("static_offsets", STATIC_PART)
@@ -160,10 +160,10 @@ def insert_slice(op: Operation, part: Array, dest: Array, *dynamic: Array) -> Ar
 
 DESTINATIONS.on(insert_slice)(lambda _: [1])
 
-# Not pure: it has no result, and must stay all the same.
 parallel_insert_slice = dialect.declare(
     "parallel_insert_slice",
     "Writes one iteration's slice of a result of `scf.forall`.",
+    YIELDS,
     operands=[A_RANKED_TENSOR, A_RANKED_TENSOR, *_BOUNDS],
     attrs=SLICE_KEYS,
     form=InsertSliceForm(),

@@ -1,0 +1,86 @@
+"""What the `scf` ops share: `scf.yield`, and the values that flow in and out of regions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+from pyir_opt.dialects.numeric import Array, Undefined, np
+from pyir_opt.dialects.regions import unterminated_block
+from pyir_opt.ir import Dialect, Invalid, Operation, Region, Type, Value, require
+from pyir_opt.ir.constraints import ANY
+from pyir_opt.ir.traits import TERMINATOR
+from pyir_opt.syntax import Argument, Draft, Name, Printer, ReturnLike
+
+dialect = Dialect("scf")
+
+Assignments = list[tuple[Name, Name]]
+"""`(%acc = %zero)`: each argument of a region, with its first value."""
+
+yield_ = dialect.declare(
+    "yield",
+    "Leaves a region with the values for the next iteration, or with the op's results.",
+    TERMINATOR,
+    operands=[ANY.many],
+    parents=["scf.execute_region", "scf.for", "scf.if", "scf.index_switch", "scf.while"],
+    form=ReturnLike(),
+)
+
+
+def imply_yield(op: Operation, region: Region) -> None:
+    if block := unterminated_block(region):
+        block.append(Operation(yield_, origin=op.origin))
+
+
+def write_body(region: Region, p: Printer) -> str:
+    """Without its arguments, and without a terminator that says nothing."""
+    last = region.blocks[0].terminator
+    telling = (
+        last.operands or last.attrs.entries or any(one.blocks[0].first for one in last.regions)
+    )
+    return p.region(region, arguments=False, terminator=bool(telling))
+
+
+def write_results(op: Operation, p: Printer) -> str:
+    return f" -> ({p.types(op.results)})" if op.results else ""
+
+
+def read_assignments(op: Draft, assignments: Assignments, types: Sequence[Type]) -> list[Argument]:
+    """Add the first values as a group of operands, and give the arguments that take them."""
+    op.use([first for _, first in assignments], types)
+    return [Argument(name, type) for (name, _), type in zip(assignments, types, strict=True)]
+
+
+def write_assignments(args: Sequence[Value], firsts: Sequence[Value]) -> str:
+    pairs = zip(args, firsts, strict=True)
+    return f"({', '.join([f'{arg.name} = {first.name}' for arg, first in pairs])})"
+
+
+def check_edge(source: str, given: Sequence[Value], target: str, taken: Sequence[Value]) -> None:
+    """The values that control brings from one place must fit those that receive them."""
+    edge = f"along control flow edge from Operation {source} to {target}"
+    counts = f"source has {len(given)} operands, but target successor needs {len(taken)}"
+    require(len(given) == len(taken), f"region {edge.removeprefix('along ')}: {counts}")
+    for index, (value, receiver) in enumerate(zip(given, taken, strict=True)):
+        if value.type is not receiver.type:
+            raise Invalid(
+                f"{edge}: source type #{index} '{value.type}' should match "
+                f"input type #{index} '{receiver.type}'"
+            )
+
+
+def steps(lower: int, upper: int, step: int) -> range:
+    if step <= 0:
+        raise Undefined(f"the loop's step is {step}")
+    return range(lower, upper, step)
+
+
+def points(lower: list[int], upper: list[int], step: list[int]) -> Iterator[list[Array]]:
+    """The counters of each iteration of a loop nest. No range is ever held in memory."""
+    ranges = list(map(steps, lower, upper, step))
+    for number in range(math.prod(map(len, ranges))):
+        counters = []
+        for axis in reversed(ranges):
+            number, position = divmod(number, len(axis))
+            counters.append(np.array(axis[position], np.int64))
+        yield counters[::-1]

@@ -1,0 +1,190 @@
+"""Ops that run one of their regions once."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from pyir_opt.dialects.numeric import Array, Runner
+from pyir_opt.dialects.regions import check_one_block, terminator_of
+from pyir_opt.dialects.scf.base import (
+    check_edge,
+    dialect,
+    imply_yield,
+    write_body,
+    write_results,
+    yield_,
+)
+from pyir_opt.ir import I1, INDEX, DictAttr, Key, Operation, Region, Type, require
+from pyir_opt.ir.constraints import A_BOOL, AN_INDEX, ANY
+from pyir_opt.ir.keys import INT64_ARRAY, PRESENT
+from pyir_opt.ir.traits import PURE, SINGLE_BLOCK
+from pyir_opt.syntax import Draft, Form, Name, Printer, RegionDraft
+from pyir_opt.syntax.drafts import BlockDraft
+
+CASES = Key("cases", INT64_ARRAY)
+NO_INLINE = Key("no_inline", PRESENT, False)
+
+
+class IfForm(Form):
+    terminal = "SCF_IF"
+
+    def read(
+        self,
+        op: Draft,
+        condition: Name,
+        types: Sequence[Type] | None,
+        then: RegionDraft,
+        otherwise: RegionDraft | None,
+        attrs: DictAttr | None,
+    ) -> None:
+        op.use([condition], I1)
+        op.add_region(then)
+        op.add_region([BlockDraft(None, (), [])] if otherwise == [] else otherwise)
+        op.add_attrs(attrs)
+        op.types = types or ()
+
+    def write(self, op: Operation, p: Printer) -> str:
+        bodies = " else ".join([write_body(region, p) for region in op.regions if region.blocks])
+        return f" {op.operands[0].name}{write_results(op, p)} {bodies}{p.attrs(op)}"
+
+
+@dialect.op(
+    "if", PURE | SINGLE_BLOCK, operands=[A_BOOL], results=[ANY.many], regions=2, form=IfForm()
+)
+def if_(op: Operation, run: Runner, condition: Array) -> list[Array]:
+    """Runs the first region if the condition holds, and else the second, which may be empty."""
+    region = op.regions[0 if condition else 1]
+    return run.region(region, []) if region.blocks else []
+
+
+@if_.implies
+def _imply_yields(op: Operation) -> None:
+    then, otherwise = op.regions
+    imply_yield(op, then)
+    if otherwise.blocks:
+        imply_yield(op, otherwise)
+
+
+@if_.checks_structure
+def _check_if(op: Operation) -> None:
+    then, otherwise = op.regions
+    require(
+        then.blocks, "region #0 ('thenRegion') failed to verify constraint: region with 1 blocks"
+    )
+    require(otherwise.blocks or not op.results, "must have an else block if defining values")
+    for index, region in enumerate(op.regions):
+        if region.blocks:
+            require(not region.blocks[0].args, f"region #{index} should have no arguments")
+            check_edge(yield_.name, terminator_of(region, yield_).operands, "parent", op.results)
+
+
+class SwitchForm(Form):
+    terminal = "SCF_SWITCH"
+
+    def read(
+        self,
+        op: Draft,
+        selector: Name,
+        attrs: DictAttr | None,
+        types: list[Type] | None,
+        cases: list[tuple[int, RegionDraft]],
+        default: RegionDraft,
+    ) -> None:
+        op.use([selector], INDEX)
+        op.add_attrs(attrs)
+        op.set(CASES(tuple(number for number, _ in cases)))
+        for region in (default, *(region for _, region in cases)):
+            op.add_region(region)
+        op.types = types or ()
+
+    def write(self, op: Operation, p: Printer) -> str:
+        default, *regions = op.regions
+        results = f" -> {p.types(op.results)}" if op.results else ""
+        lines = [f" {op.operands[0].name}{p.attrs(op, CASES)}{results} "]
+        for number, region in zip(op[CASES], regions, strict=True):
+            lines.append(f"case {number} {p.region(region)}")
+        return f"\n{p.indent}".join([*lines, f"default {write_body(default, p)}"])
+
+
+@dialect.op(
+    "index_switch",
+    PURE | SINGLE_BLOCK,
+    operands=[AN_INDEX],
+    results=[ANY.many],
+    attrs=[CASES],
+    regions=None,
+    form=SwitchForm(),
+)
+def index_switch(op: Operation, run: Runner, selector: Array) -> list[Array]:
+    """Runs the region of the case that equals the operand. The first region is the default."""
+    by_case = dict(zip(op[CASES], op.regions[1:], strict=True))
+    return run.region(by_case.get(int(selector), op.regions[0]), [])
+
+
+@index_switch.implies
+def _imply_default_yield(op: Operation) -> None:
+    imply_yield(op, op.regions[0])
+
+
+@index_switch.checks_structure
+def _check_switch(op: Operation) -> None:
+    require(op.regions, "expected 1 or more regions")
+    check_one_block(op)
+    default, *regions = op.regions
+    counts = f"has {len(regions)} case regions but {len(op[CASES])} case values"
+    require(len(regions) == len(op[CASES]), counts)
+    for number, count in Counter(op[CASES]).items():
+        require(count == 1, f"has duplicate case value: {number}")
+    _check_case(op, default, "default region")
+    for index, region in enumerate(regions):
+        _check_case(op, region, f"case region #{index}")
+
+
+def _check_case(op: Operation, region: Region, name: str) -> None:
+    require(not region.blocks[0].args, f"{name} should have no arguments")
+    yielded = terminator_of(region, yield_).operand_types
+    counts = f"return {len(op.results)} values, but {name} returns {len(yielded)}"
+    require(len(yielded) == len(op.results), f"expected each region to {counts}")
+    for result, type in zip(op.results, yielded, strict=True):
+        wanted = f"expected result #{result.index} of each region to be '{result.type}'"
+        require(type is result.type, wanted)
+
+
+class ExecuteForm(Form):
+    terminal = "SCF_EXECUTE"
+
+    def read(
+        self,
+        op: Draft,
+        types: Sequence[Type] | None,
+        no_inline: object,
+        body: RegionDraft,
+        attrs: DictAttr | None,
+    ) -> None:
+        op.add_attrs(attrs)
+        if no_inline:
+            op.set(NO_INLINE(True))
+        op.add_region(body)
+        op.types = types or ()
+
+    def write(self, op: Operation, p: Printer) -> str:
+        head = p.result_types(op.result_types) + " no_inline" * op[NO_INLINE]
+        return f"{head} {p.region(op.regions[0])}{p.attrs(op, NO_INLINE)}"
+
+
+@dialect.op(
+    "execute_region", PURE, results=[ANY.many], attrs=[NO_INLINE], regions=1, form=ExecuteForm()
+)
+def execute_region(op: Operation, run: Runner) -> list[Array]:
+    """Runs its region, which may have several blocks."""
+    return run.region(op.regions[0], [])
+
+
+@execute_region.checks_structure
+def _check_execute(op: Operation) -> None:
+    require(op.regions[0].blocks, "region needs to have at least one block")
+    require(not op.body.args, "region cannot have any arguments")
+    for block in op.regions[0].blocks:
+        if block.terminator.defn is yield_:
+            check_edge(yield_.name, block.terminator.operands, "parent", op.results)

@@ -1,0 +1,192 @@
+"""Loops that carry values from one iteration to the next: `scf.for` and `scf.while`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pyir_opt.dialects.numeric import Array, Runner, dtype_of, np
+from pyir_opt.dialects.regions import check_one_block, terminator_of
+from pyir_opt.dialects.scf.base import (
+    Assignments,
+    check_edge,
+    dialect,
+    imply_yield,
+    read_assignments,
+    steps,
+    write_assignments,
+    write_body,
+    write_results,
+    yield_,
+)
+from pyir_opt.ir import I1, INDEX, DictAttr, FunctionType, Key, Operation, Type, require, wrap
+from pyir_opt.ir.constraints import A_BOOL, AN_INTEGER_OR_INDEX, ANY
+from pyir_opt.ir.keys import PRESENT
+from pyir_opt.ir.traits import PARTIAL, PURE, REPEATS, SINGLE_BLOCK, TERMINATOR
+from pyir_opt.syntax import Argument, Draft, Form, Name, Printer, RegionDraft, TypedValues
+
+UNSIGNED = Key("unsignedCmp", PRESENT, False)
+
+_CARRIED_COUNT = "mismatch in number of loop-carried values and defined values"
+
+
+class ForForm(Form):
+    terminal = "SCF_FOR"
+
+    def read(
+        self,
+        op: Draft,
+        unsigned: object,
+        range: list[Name],
+        carried: tuple[Assignments, Sequence[Type]] | None,
+        type: Type | None,
+        body: RegionDraft,
+        attrs: DictAttr | None,
+    ) -> None:
+        counter, *bounds = range
+        assignments, op.types = carried or ([], ())
+        require(len(assignments) == len(op.types), _CARRIED_COUNT)
+        op.use(bounds, type or INDEX)
+        args = read_assignments(op, assignments, op.types)
+        op.add_region(body, [Argument(counter, type or INDEX), *args])
+        op.add_attrs(attrs)
+        if unsigned:
+            op.set(UNSIGNED(True))
+
+    def write(self, op: Operation, p: Printer) -> str:
+        (lower, upper, step, *firsts), (counter, *args) = op.operands, op.body.args
+        head = " unsigned" * op[UNSIGNED]
+        head += f" {counter.name} = {lower.name} to {upper.name} step {step.name}"
+        if args:
+            head += f" iter_args{write_assignments(args, firsts)}{write_results(op, p)}"
+        if counter.type is not INDEX:
+            head += f"  : {p.show(counter.type)}"
+        return f"{head} {write_body(op.regions[0], p)}{p.attrs(op, UNSIGNED)}"
+
+
+@dialect.op(
+    "for",
+    PURE | PARTIAL | SINGLE_BLOCK | REPEATS,
+    operands=[AN_INTEGER_OR_INDEX, AN_INTEGER_OR_INDEX, AN_INTEGER_OR_INDEX, ANY.many],
+    results=[ANY.many],
+    attrs=[UNSIGNED],
+    regions=1,
+    form=ForForm(),
+    infer=lambda op: op.operand_types[3:],
+)
+def for_(op: Operation, run: Runner, *operands: Array) -> list[Array]:
+    """Runs its body for each step from the lower bound up to, but not at, the upper."""
+    type, carried = op.operands[0].type, list(operands[3:])
+    bounds = [int(bound) for bound in operands[:3]]
+    if op[UNSIGNED]:
+        bounds = [bound % (1 << (type.bitwidth or 0)) for bound in bounds]
+    dtype = dtype_of(type)
+    for counter in steps(*bounds):
+        carried = run.region(op.regions[0], [np.array(wrap(counter, type), dtype), *carried])
+    return carried
+
+
+@for_.implies
+def _imply_yield(op: Operation) -> None:
+    imply_yield(op, op.regions[0])
+
+
+@for_.checks_structure
+def _check_for(op: Operation) -> None:
+    check_one_block(op)
+    (lower, upper, step, *firsts), args = op.operands, op.body.args
+    same = lower.type is upper.type is step.type
+    require(same, "failed to verify that all of {lowerBound, upperBound, step} have same type")
+    require(len(firsts) == len(op.results), _CARRIED_COUNT)
+    counts = args and args[0].type is lower.type
+    require(counts, "expected induction variable to be same type as bounds and step")
+    one_each = len(args) - 1 == len(op.results)
+    require(one_each, "mismatch in number of basic block args and defined values")
+    for result, first, arg in zip(op.results, firsts, args[1:], strict=True):
+        for value, role in ((first, "operand"), (arg, "region arg")):
+            mismatch = f"types mismatch between {result.index}th iter {role} and defined value"
+            require(value.type is result.type, mismatch)
+    check_edge(yield_.name, terminator_of(op.regions[0], yield_).operands, "Region #0", args[1:])
+
+
+class ConditionForm(Form):
+    terminal = "SCF_CONDITION"
+
+    def read(
+        self, op: Draft, flag: Name, attrs: DictAttr | None, values: TypedValues | None
+    ) -> None:
+        op.use([flag], I1)
+        op.use_typed(values)
+        op.add_attrs(attrs)
+
+    def write(self, op: Operation, p: Printer) -> str:
+        flag, *values = op.operands
+        return f"({flag.name}){p.attrs(op)}" + (f" {p.typed_values(values)}" if values else "")
+
+
+condition = dialect.declare(
+    "condition",
+    "Hands values to the body of `scf.while` if the flag holds, and else makes them its results.",
+    TERMINATOR,
+    operands=[A_BOOL, ANY.many],
+    parents=["scf.while"],
+    form=ConditionForm(),
+)
+
+
+class WhileForm(Form):
+    terminal = "SCF_WHILE"
+
+    def read(
+        self,
+        op: Draft,
+        assignments: Assignments | None,
+        type: FunctionType,
+        before: RegionDraft,
+        after: RegionDraft,
+        attrs: DictAttr | None,
+    ) -> None:
+        assignments = assignments or []
+        counts = f"(expected {len(assignments)} got {len(type.inputs)})"
+        matched = len(assignments) == len(type.inputs)
+        require(matched, f"expected as many input types as operands {counts}")
+        op.add_region(before, read_assignments(op, assignments, type.inputs))
+        op.add_region(after)
+        op.add_attrs(attrs)
+        op.types = type.outputs
+
+    def write(self, op: Operation, p: Printer) -> str:
+        before, after = op.regions
+        head = f" {write_assignments(op.body.args, op.operands)}" if op.operands else ""
+        regions = f"{p.region(before, arguments=False)} do {p.region(after)}"
+        return f"{head} : {p.signature(op)} {regions}{p.attrs(op, keyword='attributes')}"
+
+
+@dialect.op(
+    "while",
+    PURE | PARTIAL | SINGLE_BLOCK | REPEATS,
+    operands=[ANY.many],
+    results=[ANY.many],
+    regions=2,
+    form=WhileForm(),
+)
+def while_(op: Operation, run: Runner, *firsts: Array) -> list[Array]:
+    """Runs its two regions in turn, until the first ends in a false condition."""
+    before, after = op.regions
+    goes_on, *values = run.region(before, firsts)
+    while goes_on:
+        goes_on, *values = run.region(before, run.region(after, values))
+    return values
+
+
+@while_.checks_structure
+def _check_while(op: Operation) -> None:
+    check_one_block(op)
+    before, after = (region.blocks[0] for region in op.regions)
+    for block, name, last in ((before, "before", condition), (after, "after", yield_)):
+        wanted = f"expects the '{name}' region to terminate with '{last.name}'"
+        require(block.terminator.defn is last, wanted)
+    handed_on = before.terminator.operands[1:]
+    check_edge(op.name, op.operands, "Region #0", before.args)
+    check_edge(condition.name, handed_on, "Region #1", after.args)
+    check_edge(condition.name, handed_on, "parent", op.results)
+    check_edge(yield_.name, after.terminator.operands, "Region #0", before.args)

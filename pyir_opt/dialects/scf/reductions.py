@@ -1,0 +1,171 @@
+"""`scf.parallel`: a loop nest whose iterations may run in any order, and are combined."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pyir_opt.dialects.numeric import Array, Runner
+from pyir_opt.dialects.regions import check_one_block, unterminated_block
+from pyir_opt.dialects.scf.base import dialect, points, write_results
+from pyir_opt.ir import INDEX, SEGMENTS, DictAttr, Operation, Type, integer_of, require
+from pyir_opt.ir.constraints import AN_INDEX, ANY
+from pyir_opt.ir.traits import PARTIAL, PURE, REPEATS, SINGLE_BLOCK, TERMINATOR
+from pyir_opt.syntax import Argument, Draft, Form, Name, OneValue, Printer, RegionDraft, TypedValues
+
+
+class ParallelForm(Form):
+    terminal = "SCF_PARALLEL"
+
+    def read(
+        self,
+        op: Draft,
+        counters: list[Name],
+        ranges: list[list[Name]],
+        firsts: list[Name] | None,
+        types: Sequence[Type] | None,
+        body: RegionDraft,
+        attrs: DictAttr | None,
+    ) -> None:
+        for bounds in ranges:
+            require(len(bounds) == len(counters), f"expected {len(counters)} operands")
+            op.use(bounds, INDEX)
+        op.use(firsts, types)
+        op.add_region(body, [Argument(name, INDEX) for name in counters])
+        op.add_attrs(attrs)
+        op.types = types or ()
+
+    def write(self, op: Operation, p: Printer) -> str:
+        lower, upper, step, firsts = map(p.values, op.operand_groups())
+        head = f" ({p.values(op.body.args)}) = ({lower}) to ({upper}) step ({step})"
+        if firsts:
+            head += f" init ({firsts}){write_results(op, p)}"
+        return f"{head} {p.region(op.regions[0], arguments=False)}{p.attrs(op)}"
+
+
+@dialect.op(
+    "parallel",
+    PURE | PARTIAL | SINGLE_BLOCK | REPEATS,
+    operands=[AN_INDEX.many, AN_INDEX.many, AN_INDEX.many, ANY.many],
+    results=[ANY.many],
+    regions=1,
+    form=ParallelForm(),
+)
+def parallel(op: Operation, run: Runner, *operands: Array) -> list[Array]:
+    """Runs its body at each point of a grid, and reduces the values that it gives."""
+    rank = op[SEGMENTS][0]
+    ranges = [list(map(int, operands[i * rank : (i + 1) * rank])) for i in range(3)]
+    totals, combiners = list(operands[3 * rank :]), op.body.terminator.regions
+    for point in points(*ranges):
+        for index, value in enumerate(run.region(op.regions[0], point)):
+            (totals[index],) = run.region(combiners[index], [totals[index], value])
+    return totals
+
+
+@parallel.implies
+def _imply_reduce(op: Operation) -> None:
+    if block := unterminated_block(op.regions[0]):
+        block.append(Operation(reduce, origin=op.origin))
+
+
+@parallel.checks_structure
+def _check_grid(op: Operation) -> None:
+    check_one_block(op)
+    (lower, upper, steps, _), counters = op.operand_groups(), op.body.arg_types
+    require(steps, "needs at least one tuple element for lowerBound, upperBound and step")
+    require(len(lower) == len(upper) == len(steps), "expects as many bounds as steps")
+    known = [step for step in map(integer_of, steps) if step is not None]
+    require(min(known, default=1) > 0, "constant step operand must be positive")
+    require(
+        len(counters) == len(steps),
+        f"expects the same number of induction variables: {len(counters)} as bound and step "
+        f"values: {len(steps)}",
+    )
+    indices = all(type is INDEX for type in counters)
+    require(indices, "expects arguments for the induction variable to be of index type")
+
+
+@parallel.checks_structure
+def _check_results(op: Operation) -> None:
+    firsts, last = op.operand_groups()[-1], op.body.terminator
+    require(last.defn is reduce, "expects body to terminate with 'scf.reduce'")
+    for values, what in ((last.operands, "reductions"), (firsts, "initial values")):
+        require(
+            len(values) == len(op.results),
+            f"expects number of results: {len(op.results)} to be the same as number of "
+            f"{what}: {len(values)}",
+        )
+        for result, value in zip(op.results, values, strict=True):
+            require(
+                value.type is result.type,
+                f"expects type of {result.index}-th reduction operand: '{value.type}' to be the "
+                f"same as the {result.index}-th result type: '{result.type}'",
+            )
+
+
+class ReduceForm(Form):
+    terminal = "SCF_REDUCE"
+
+    def read(
+        self,
+        op: Draft,
+        values: TypedValues | None,
+        combiners: list[RegionDraft] | None,
+        attrs: DictAttr | None,
+    ) -> None:
+        op.use_typed(values)
+        for region in combiners or ():
+            op.add_region(region)
+        op.add_attrs(attrs)
+
+    def write(self, op: Operation, p: Printer) -> str | None:
+        if not op.operands:  # a dictionary here would be read as a region
+            return None if op.attrs.entries else " "
+        combiners = ", ".join([p.region(region) for region in op.regions])
+        return f"({p.typed_values(op.operands)}) {combiners}{p.attrs(op)}"
+
+
+reduce = dialect.declare(
+    "reduce",
+    "Ends an iteration of `scf.parallel`. Each region combines two values for one result.",
+    TERMINATOR | SINGLE_BLOCK | REPEATS,
+    operands=[ANY.many],
+    regions=None,
+    parents=["scf.parallel"],
+    form=ReduceForm(),
+)
+
+
+@reduce.checks_structure
+def _check_combiners(op: Operation) -> None:
+    check_one_block(op)
+    require(
+        len(op.regions) == len(op.operands),
+        f"expects number of reduction regions: {len(op.regions)} to be the same as number of "
+        f"reduction operands: {len(op.operands)}",
+    )
+    for index, (region, type) in enumerate(zip(op.regions, op.operand_types, strict=True)):
+        (block,) = region.blocks
+        require(
+            block.arg_types == (type, type),
+            f"expected two block arguments with type '{type}' in the {index}-th reduction region",
+        )
+        returns = block.terminator.defn is reduce_return
+        require(returns, "reduction bodies must be terminated with an 'scf.reduce.return' op")
+
+
+reduce_return = dialect.declare(
+    "reduce.return",
+    "Gives the combination of two values.",
+    TERMINATOR,
+    operands=[ANY],
+    parents=["scf.reduce"],
+    form=OneValue(),
+)
+
+
+@reduce_return.checks_structure
+def _check_combination(op: Operation) -> None:
+    assert op.block
+    type = op.block.args[0].type
+    wanted = f"must have type '{type}' (the type of the reduction inputs)"
+    require(op.operands[0].type is type, wanted)

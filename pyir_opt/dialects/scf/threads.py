@@ -1,0 +1,198 @@
+"""`scf.forall`: independent iterations, each of which writes its own slices of the results."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pyir_opt.dialects import tensor
+from pyir_opt.dialects.mixed import (
+    STATIC_PART,
+    Mixed,
+    MixedNames,
+    check_mixed,
+    computed_lists,
+    mixed_lists,
+    read_mixed,
+    spell_mixed,
+)
+from pyir_opt.dialects.numeric import Array, Runner
+from pyir_opt.dialects.regions import check_one_block, terminator_of, unterminated_block
+from pyir_opt.dialects.scf.base import (
+    Assignments,
+    dialect,
+    points,
+    read_assignments,
+    write_assignments,
+    write_body,
+    write_results,
+)
+from pyir_opt.ir import (
+    DESTINATIONS,
+    INDEX,
+    Block,
+    DialectAttr,
+    DictAttr,
+    Key,
+    Operation,
+    Region,
+    Type,
+    optional_key,
+    require,
+)
+from pyir_opt.ir.constraints import A_RANKED_TENSOR, AN_INDEX, ANY
+from pyir_opt.ir.keys import array_of, instance_of
+from pyir_opt.ir.traits import NO_TERMINATOR, PARTIAL, PURE, REPEATS, SINGLE_BLOCK, TERMINATOR
+from pyir_opt.syntax import Argument, Draft, Form, Name, Printer, RegionDraft
+
+LOWER_BOUNDS = Key("staticLowerBound", STATIC_PART)
+UPPER_BOUNDS = Key("staticUpperBound", STATIC_PART)
+STEPS = Key("staticStep", STATIC_PART)
+RANGE_KEYS = (LOWER_BOUNDS, UPPER_BOUNDS, STEPS)
+MAPPING = optional_key(
+    "mapping", array_of(instance_of(DialectAttr, "a device"), "Device Mapping array attribute")
+)
+
+
+def forall_ranges(op: Operation) -> list[Mixed]:
+    """The lower bounds, the upper bounds and the steps."""
+    return mixed_lists(op, RANGE_KEYS, op.operands)
+
+
+class ForallForm(Form):
+    terminal = "SCF_FORALL"
+
+    def read(
+        self,
+        op: Draft,
+        counters: list[Name],
+        ranges: list[MixedNames],
+        shared: tuple[Assignments, Sequence[Type]] | None,
+        body: RegionDraft,
+        attrs: DictAttr | None,
+    ) -> None:
+        op.add_attrs(attrs)
+        if len(ranges) == 1:
+            ranges = [[0] * len(counters), *ranges, [1] * len(counters)]
+        for key, items in zip(RANGE_KEYS, ranges, strict=True):
+            read_mixed(op, key, items)
+        assignments, op.types = shared or ([], ())
+        require(len(assignments) == len(op.types), "mismatch between out operands and types")
+        outputs = read_assignments(op, assignments, op.types)
+        op.add_region(body, [*(Argument(name, INDEX) for name in counters), *outputs])
+
+    def write(self, op: Operation, p: Printer) -> str:
+        args, rank = op.body.args, len(op[STEPS])
+        lower, upper, step = map(spell_mixed, forall_ranges(op))
+        plain = set(op[LOWER_BOUNDS]) <= {0} and set(op[STEPS]) <= {1}
+        head = f" ({p.values(args[:rank])}) "
+        head += f"in ({upper})" if plain else f"= ({lower}) to ({upper}) step ({step})"
+        if op.results:
+            shared = write_assignments(args[rank:], op.operand_groups()[-1])
+            head += f" shared_outs{shared}{write_results(op, p)}"
+        return f"{head} {write_body(op.regions[0], p)}{p.attrs(op, *RANGE_KEYS)}"
+
+
+@dialect.op(
+    "forall",
+    PURE | PARTIAL | SINGLE_BLOCK | REPEATS,
+    operands=[AN_INDEX.many, AN_INDEX.many, AN_INDEX.many, A_RANKED_TENSOR.many],
+    results=[ANY.many],
+    attrs=[*RANGE_KEYS, MAPPING],
+    regions=1,
+    form=ForallForm(),
+    infer=lambda op: [value.type for value in op.operand_groups()[-1]],
+)
+def forall(op: Operation, run: Runner, *operands: Array) -> list[Array]:
+    """Runs its body at each point of a grid. The results start as the shared tensors."""
+    shared = operands[len(operands) - len(op.results) :]
+    results = [whole.copy() for whole in shared]
+    for point in points(*computed_lists(op, RANGE_KEYS, operands)):
+        run.region(op.regions[0], [*point, *shared])
+        for write in op.body.terminator.body.ops:
+            part, _, *dynamic = map(run.value, write.operands)
+            tensor.write_slice(write, part, results[write.operands[1].index - len(point)], dynamic)
+    return results
+
+
+@DESTINATIONS.on(forall)
+def _shared_outputs(op: Operation) -> range:
+    return range(len(op.operands) - len(op.results), len(op.operands))
+
+
+@forall.implies
+def _imply_in_parallel(op: Operation) -> None:
+    if block := unterminated_block(op.regions[0]):
+        block.append(Operation(in_parallel, regions=[Region(Block())], origin=op.origin))
+
+
+@forall.checks_types
+def _check_forall(op: Operation) -> None:
+    (*dynamic, outputs), rank = op.operand_groups(), len(op[LOWER_BOUNDS])
+    names = ("lower bound", "upper bound", "step")
+    for what, key, values in zip(names, RANGE_KEYS, dynamic, strict=True):
+        check_mixed(what, op[key], values, rank)
+    counts = f"produces {len(op.results)} results, but has only {len(outputs)} outputs"
+    require(len(op.results) == len(outputs), counts)
+    for position, result in zip(_shared_outputs(op), op.results, strict=True):
+        type = op.operands[position].type
+        require(
+            type is result.type,
+            f"expected type of operand #{position} ('{type}') to match type of corresponding "
+            f"result ('{result.type}')",
+        )
+    if mapping := op[MAPPING]:
+        masks = sum(attr.text.startswith("#gpu.mask") for attr in mapping)
+        require(len(mapping) - masks == rank, "mapping attribute size must match op rank")
+        require(masks <= 1, "supports at most one device masking attribute")
+
+
+@forall.checks_structure
+def _check_body(op: Operation) -> None:
+    check_one_block(op)
+    terminator_of(op.regions[0], in_parallel)
+    args, rank = op.body.arg_types, len(op[STEPS])
+    require(len(args) == rank + len(op.results), f"region expects {rank} arguments")
+    for index, type in enumerate(args[:rank]):
+        require(type is INDEX, f"expects {index}-th block argument to be an index")
+    for result, type in zip(op.results, args[rank:], strict=True):
+        mismatch = f"between {result.index}-th output and corresponding block argument"
+        require(type is result.type, f"type mismatch {mismatch}")
+
+
+class InParallelForm(Form):
+    terminal = "SCF_IN_PARALLEL"
+
+    def read(self, op: Draft, body: RegionDraft, attrs: DictAttr | None) -> None:
+        op.add_region(body)
+        op.add_attrs(attrs)
+
+    def write(self, op: Operation, p: Printer) -> str:
+        return f" {p.region(op.regions[0], arguments=False)}{p.attrs(op)}"
+
+
+in_parallel = dialect.declare(
+    "forall.in_parallel",
+    "Ends an iteration of `scf.forall`, and holds the writes to its results.",
+    TERMINATOR | SINGLE_BLOCK | NO_TERMINATOR,
+    regions=1,
+    parents=["scf.forall"],
+    form=InParallelForm(),
+)
+
+
+@in_parallel.implies
+def _add_empty_body(op: Operation) -> None:
+    if not op.regions[0].blocks:
+        op.regions[0].append(Block())
+
+
+@in_parallel.checks_structure
+def _check_writes(op: Operation) -> None:
+    check_one_block(op)
+    assert op.parent
+    outputs = op.parent.body.args[len(op.parent[STEPS]) :]
+    for write in op.body.ops:
+        inserts = write.defn is tensor.parallel_insert_slice
+        require(inserts, "expected only ParallelCombiningOpInterface")
+        shared = all(dest in outputs for dest in write.operands[1:2])
+        require(shared, "may only insert into an output block argument")
