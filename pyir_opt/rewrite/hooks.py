@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from pyir_opt.ir import Diagnostic, Module, Origin
 from pyir_opt.rewrite.passes import Step
 
@@ -12,6 +14,11 @@ class StopRewriting(Exception):
 
 class Instrumentation:
     """Override what you need. The `after_` hooks of several instruments run in reverse order."""
+
+    def before_pipeline(self, steps: Sequence[Step], module: Module) -> None: ...
+
+    def after_pipeline(self, steps: Sequence[Step], module: Module) -> None:
+        """Every pass has run, or a hook has stopped them. Not called after a failure."""
 
     def before_pass(self, step: Step, module: Module) -> None: ...
 

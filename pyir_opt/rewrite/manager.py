@@ -20,6 +20,16 @@ class PassCrash(Exception):
 
 def run_steps(module: Module, steps: Sequence[Step], hooks: Sequence[Instrumentation] = ()) -> None:
     """Raises `IRError` if a pass refuses the module, and `PassCrash` if one is at fault."""
+    for hook in hooks:
+        hook.before_pipeline(steps, module)
+    _run_until_stopped(module, steps, hooks)
+    for hook in reversed(hooks):
+        hook.after_pipeline(steps, module)
+
+
+def _run_until_stopped(
+    module: Module, steps: Sequence[Step], hooks: Sequence[Instrumentation]
+) -> None:
     for step in steps:
         try:
             for hook in hooks:

@@ -1,0 +1,104 @@
+"""What all commands share: mlir-opt's way of spelling arguments, and how a failure is shown."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import click
+
+from pyir_opt.ir import IRError, did_you_mean
+from pyir_opt.ir.limits import PYTHON_RECURSION
+
+_TRUTH = {"true": True, "1": True, "false": False, "0": False}
+
+_ALLOCATIONS_PER_COLLECTION = 2_000_000
+"""Nearly all that a run makes stays alive, so Python's usual 700 would waste a third of it."""
+
+
+class ValueFlag(click.Option):
+    """`--name[=VALUE]`. Alone it has the value `bare`, and never takes the next argument."""
+
+    def __init__(self, *args: Any, bare: str, **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        self.bare = bare
+
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
+        record = super().get_help_record(ctx)
+        return record and (f"{self.opts[0]}[={self.metavar}]", record[1])
+
+
+class Command(click.Command):
+    """Use as `@click.command(cls=Command)`. The function may return true to say that it failed."""
+
+    def __call__(self) -> NoReturn:
+        """The whole life of the process. Every failure is a short message and status 1."""
+        sys.setrecursionlimit(PYTHON_RECURSION)
+        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+        failed = True
+        try:
+            failed = bool(self.main(standalone_mode=False))
+        except click.Abort:  # Ctrl-C
+            pass
+        except click.ClickException as error:
+            say(IRError(error.format_message()))
+        except IRError as error:
+            say(error)
+        except MemoryError:
+            say("error: out of memory")
+        except OSError as error:
+            say(IRError(os.strerror(error.errno) if error.errno else str(error)))
+        except Exception as fault:
+            from pyir_opt.debug.crashes import describe_crash
+
+            say(describe_crash(fault))
+        gc.freeze()  # or Python would take the module apart, object by object, on its way out
+        sys.exit(int(failed))
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing:
+            args = list(self._normalized(ctx, iter(args)))
+        return super().parse_args(ctx, args)
+
+    def _normalized(self, ctx: click.Context, args: Iterator[str]) -> Iterator[str]:
+        """One dash or two, and a value after `=` or a space, all respelt as click wants them."""
+        options = self._options(ctx)
+        for arg in args:
+            name, equals, value = arg.lstrip("-").partition("=")
+            if arg == "--":
+                yield from (arg, *args)
+            elif arg == "-" or not arg.startswith("-"):
+                yield arg
+            elif option := options.get(name):
+                yield from _respelt(option, value if equals else None, args)
+            else:
+                yield from self.other_flag(name, value, list(options))
+
+    def _options(self, ctx: click.Context) -> dict[str, click.Option]:
+        options = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]
+        return {name.lstrip("-"): option for option in options for name in option.opts}
+
+    def other_flag(self, name: str, value: str, known: list[str]) -> list[str]:
+        """The arguments that stand for a flag which is not one of the command's options."""
+        hint = did_you_mean(f"--{name}", [f"--{option}" for option in known])
+        raise IRError(f"Unknown command line argument '--{name}'{hint}")
+
+
+def _respelt(option: click.Option, value: str | None, rest: Iterator[str]) -> list[str]:
+    flag = max(option.opts, key=len)
+    if option.is_flag:
+        wanted = True if value is None else _TRUTH.get(value.lower())
+        if wanted is None:
+            raise IRError(f"'{flag}' takes true or false, not '{value}'")
+        return [flag] if wanted else []
+    if value is None:
+        value = option.bare if isinstance(option, ValueFlag) else next(rest, None)
+    return [flag] if value is None else [flag, value]
+
+
+def say(message: object) -> None:
+    """Write a line to stderr."""
+    print(message, file=sys.stderr)

@@ -1,0 +1,80 @@
+"""Reading input and writing output, for all commands. `-` is stdin or stdout."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import IO
+
+from pyir_opt.dialects import find_dialect
+from pyir_opt.ir import IRError, Module, Source, verify
+from pyir_opt.syntax import parse_module
+
+_BYTECODE_MAGIC = b"ML\xefR"
+_STDIN, _STDOUT = 0, 1
+
+
+def read_source(path: str) -> Source:
+    name = "<stdin>" if path == "-" else path
+    with (
+        _explained(f"cannot open input file '{name}'"),
+        _open(_STDIN if path == "-" else path, "rb") as file,
+    ):
+        data = file.read()
+    if data.startswith(_BYTECODE_MAGIC):
+        raise IRError(f"'{name}' is MLIR bytecode; pipe it through mlir-opt to get text")
+    return Source(data.decode("utf-8-sig", "surrogateescape"), name)
+
+
+def load_module(source: Source, allow_unregistered: bool = False) -> Module:
+    """The verified module that a command's input holds."""
+    module = parse_module(source, find_dialect, allow_unregistered)
+    verify(module)
+    return module
+
+
+def write_output(path: str, content: str | bytes) -> None:
+    """A regular file is replaced whole or not at all. Anything else is opened and written."""
+    data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
+    with _explained(f"cannot write '{'<stdout>' if path == '-' else path}'"):
+        if path == "-":
+            sys.stdout.flush()
+            _write(_STDOUT, data)
+        elif os.path.isfile(path) or not os.path.exists(path):
+            _replace(os.path.realpath(path), data)
+        else:
+            _write(path, data)
+
+
+def _open(target: str | int, mode: str) -> IO[bytes]:
+    return open(target, mode, closefd=isinstance(target, str))
+
+
+def _write(target: str | int, data: bytes) -> None:
+    with _open(target, "wb") as file:
+        file.write(data)
+
+
+def _replace(path: str, data: bytes) -> None:
+    draft = os.path.join(os.path.dirname(path), f".pyir-{os.urandom(8).hex()}")
+    try:
+        with open(draft, "xb") as file:
+            with suppress(FileNotFoundError):
+                os.chmod(draft, os.stat(path).st_mode)
+            file.write(data)
+        os.replace(draft, path)
+    finally:
+        with suppress(FileNotFoundError):
+            os.remove(draft)
+
+
+@contextmanager
+def _explained(failure: str) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # the reader has had enough, and click ends the run in silence
+    except OSError as error:
+        raise IRError(f"{failure}: {error.strerror}") from None

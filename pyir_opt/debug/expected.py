@@ -1,0 +1,99 @@
+"""`--verify-diagnostics`: holds diagnostics against the `expected-error {{...}}` in comments."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pyir_opt.ir import Diagnostic, Invalid, Origin, Source, require
+
+_DIRECTIVE = re.compile(
+    r"expected-(?P<severity>error|warning|remark|note)(?P<regex>-re)? *"
+    r"(?:@(?P<where>[+-]\d{1,9}|above|below|unknown) *)?\{\{(?P<text>.*)\}\}[ \t\r]*$",
+    re.MULTILINE,
+)
+
+
+class _Expected(NamedTuple):
+    severity: str
+    text: str
+    pattern: re.Pattern[str]
+    origin: Origin
+
+
+class Expectations:
+    """With `only_expected`, a diagnostic that no comment mentions is no mismatch."""
+
+    def __init__(self, source: Source, only_expected: bool = False) -> None:
+        self.source = source
+        self.only_expected = only_expected
+        self.by_line: dict[int | None, list[_Expected]] = defaultdict(list)
+        self.unmet: dict[_Expected, None] = {}
+        self.faults: list[Diagnostic] = []
+        directives = {
+            self._line(match.start()): match for match in _DIRECTIVE.finditer(source.text)
+        }
+        every_line = range(source.first_line, self._line(len(source.text)) + 1)
+        other_lines = [line for line in every_line if line not in directives]
+        for line, match in directives.items():
+            origin = Origin(source, match.start())
+            try:
+                expected = _Expected(match["severity"], match["text"], _pattern(match), origin)
+            except (Invalid, re.error) as fault:
+                self.faults.append(Diagnostic("error", f"invalid regex: {fault}", origin))
+            else:
+                self.by_line[_target(line, match["where"], other_lines)].append(expected)
+                self.unmet[expected] = None
+
+    def _line(self, offset: int) -> int:
+        return self.source.line_and_column(offset)[0]
+
+    def check(self, diagnostic: Diagnostic) -> None:
+        severity, message, origin, notes = diagnostic
+        line = self._line(origin.offset) if origin.source is self.source else None
+        met = [
+            expected
+            for expected in self.by_line.get(line, ())
+            if expected.severity == severity and expected.pattern.search(message)
+        ]
+        if met:
+            # Two equal comments want two diagnostics, but one comment allows any number.
+            self.unmet.pop(next((one for one in met if one in self.unmet), met[0]), None)
+        elif not self.only_expected:
+            self.faults.append(Diagnostic("error", f"unexpected {severity}: {message}", origin))
+        for note in notes:
+            self.check(note)
+
+    def mismatches(self) -> list[Diagnostic]:
+        return self.faults + [
+            Diagnostic("error", f'expected {severity} "{text}" was not produced', origin)
+            for severity, text, _, origin in self.unmet
+        ]
+
+
+def _target(line: int, where: str | None, other_lines: list[int]) -> int | None:
+    """The line that a directive speaks of. `@above` and `@below` skip other directives."""
+    if where == "above":
+        index = bisect_left(other_lines, line)
+        return other_lines[index - 1] if index else line
+    if where == "below":
+        index = bisect_right(other_lines, line)
+        return other_lines[index] if index < len(other_lines) else line
+    return None if where == "unknown" else line + int(where or 0)
+
+
+def _pattern(directive: re.Match[str]) -> re.Pattern[str]:
+    text = directive["text"]
+    return re.compile("".join(_regex_parts(text)) if directive["regex"] else re.escape(text))
+
+
+def _regex_parts(text: str) -> Iterator[str]:
+    """Only what is inside an inner `{{ }}` is a regex."""
+    while text:
+        plain, opened, text = text.partition("{{")
+        regex, closed, text = text.partition("}}")
+        require(closed or not opened, "found start of regex with no end '}}'")
+        yield f"{re.escape(plain)}(?:{regex})"
