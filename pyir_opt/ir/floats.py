@@ -76,7 +76,7 @@ class FloatFormat(NamedTuple):
         value = self.decode(bits)
         if math.isfinite(value):
             digits = 2 + (self.fraction_bits + 1) * 59 // 196
-            for text in (f"{value:.5e}".replace("e", "0e"), _natural(value, min(digits, 17))):
+            for text in (_six_digits(value), _natural(value, min(digits, 17))):
                 if "." in text and self.encode(float(text)) == bits:
                     return text
         return f"0x{bits:0{-(-self.width // 4)}X}"
@@ -101,14 +101,38 @@ def _ones(count: int) -> int:
     return (1 << count) - 1
 
 
+def _significant(value: float, precision: int) -> tuple[str, int]:
+    """The leading digits of a value, and the power of ten of the first.
+
+    LLVM cuts the exact digits down by a bit count before it rounds, so that 1e-5 in `f32` comes
+    out as 9.99999974E-6. CHECK lines written against mlir-opt depend on that.
+    """
+    numerator, denominator = abs(value).as_integer_ratio()
+    places = denominator.bit_length() - 1
+    exact = numerator * 5**places
+    spare_bits = exact.bit_length() - (precision * 196 + 58) // 59
+    cut = max(spare_bits * 59 // 196, 0)
+    kept = exact // 10**cut
+    if (excess := len(str(kept)) - precision) > 0:
+        kept += 5 * 10 ** (excess - 1)
+    return str(kept)[:precision].rstrip("0") or "0", len(str(kept)) - 1 + cut - places
+
+
+def _six_digits(value: float) -> str:
+    digits, exponent = _significant(value, 6)
+    return f"{math.copysign(int(digits[0]), value):.0f}.{digits[1:]:0<6}e{exponent:+03}"
+
+
 def _natural(value: float, precision: int) -> str:
     """Plain notation, unless that would take more than three zeros of padding."""
-    mantissa, power = f"{abs(value):.{precision - 1}e}".split("e")
-    digits, exponent = mantissa.replace(".", "").rstrip("0"), int(power)
+    digits, exponent = _significant(value, precision)
     sign = "-" if value < 0 else ""
     if exponent < -3 or exponent >= min(precision, len(digits) + 3):
         return f"{sign}{digits[0]}.{digits[1:] or 0}E{exponent:+}"
-    return f"{value:.{max(len(digits) - 1 - exponent, 0)}f}"
+    whole, fraction = digits[: exponent + 1].ljust(exponent + 1, "0"), digits[exponent + 1 :]
+    if exponent < 0:
+        whole, fraction = "0", "0" * (-1 - exponent) + digits
+    return f"{sign}{whole}.{fraction}".removesuffix(".")
 
 
 FLOAT_FORMATS = {

@@ -33,6 +33,8 @@ _TOKENS = {
     "BANG_NAME": "type alias",
 }
 _CLOSERS = (")", "]", "}", ">")
+# A scanner sees only the first character of a token that its state does not expect.
+_WHOLE_TOKEN = re.compile(r'"[^"\n]*"|[%^#!@]?[\w$.]+')
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
 
@@ -41,6 +43,8 @@ def syntax_error(reader: Reader, state: State, token: str, start: int, previous:
     text = reader.source.text
     if _NOT_TEXT.match(token):
         return reader.error("the input is not UTF-8 text", start)
+    if whole := _WHOLE_TOKEN.match(text, start):
+        token = whole[0]
     if token == '"':
         return reader.error("expected '\"' to end this string literal", start)
     found = f"'{token[:40]}'" if token else "the end of the input"
@@ -51,13 +55,18 @@ def syntax_error(reader: Reader, state: State, token: str, start: int, previous:
     )
 
 
+def _rank(mark: str) -> tuple[bool, str]:
+    """An opening bracket mostly starts something optional, so it is named last."""
+    return mark in "([{<", mark
+
+
 def _expected(state: State) -> str:
     _, by_text, by_kind, _, gotos = state
     closers = [f"'{mark}'" for mark in _CLOSERS if mark in by_text]
     if phrase := next((words for rule, words in _PHRASES.items() if rule in gotos), None):
         options = [phrase, *closers]
     else:
-        others = [f"'{mark}'" for mark in sorted(by_text) if mark not in _CLOSERS]
+        others = [f"'{mark}'" for mark in sorted(by_text, key=_rank) if mark not in _CLOSERS]
         options = [
             *(words for kind, words in _TOKENS.items() if kind in by_kind),
             *closers,

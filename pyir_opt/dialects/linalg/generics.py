@@ -33,7 +33,7 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.constraints import AN_INDEX, ANY
 from pyir_opt.ir.keys import INT64, STRING, array_of, dialect_enum
-from pyir_opt.ir.traits import PURE, TERMINATOR
+from pyir_opt.ir.traits import PURE, READS_LOOP, TERMINATOR
 from pyir_opt.syntax import Draft, Form, Printer, RegionDraft, ReturnLike, TypedValues
 
 _ITERATOR = dialect_enum("linalg.iterator_type", [PARALLEL, REDUCTION])
@@ -168,7 +168,7 @@ class IndexForm(Form):
 index = dialect.declare(
     "index",
     "The position along one loop of the structured op that it is directly in.",
-    PURE,
+    PURE | READS_LOOP,
     results=[AN_INDEX],
     attrs=[DIM],
     form=IndexForm(),
