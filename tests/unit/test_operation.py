@@ -1,0 +1,73 @@
+"""Use lists, op order, cloning and dominance."""
+
+import random
+
+import pytest
+
+import pyir_opt
+from pyir_opt import ir
+from pyir_opt.ir.dominance import immediate_dominators
+
+OP = ir.unknown_op("foo.op")
+
+
+@pytest.mark.parametrize("crowded", [True, False])
+def test_order_follows_the_block_after_any_insertions(crowded):
+    rng, block = random.Random(0), ir.Block()
+    ops = [block.append(ir.Operation(OP)) for _ in range(3)]
+    for _ in range(2000):
+        at = len(ops) // 2 if crowded else rng.randrange(len(ops))
+        ops.insert(at, block.insert(ir.Operation(OP), before=ops[at]))
+    assert block.ops == ops
+    assert [op.order for op in ops] == sorted({op.order for op in ops})
+
+
+def test_use_lists_count_repeated_operands():
+    a, b = ir.Block([ir.I32, ir.I32]).args
+    op = ir.Operation(OP, [a, b, a])
+    op.set_operand(0, b)
+    assert (a.users, b.users) == ({op: 1}, {op: 2})
+    b.replace_uses(a)
+    assert (op.operands, a.users, b.users) == ([a, a, a], {op: 3}, {})
+    op.erase()
+    assert not a.users
+
+
+def test_a_block_may_be_edited_while_it_is_walked():
+    block = ir.Block()
+    first, second, third = (block.append(ir.Operation(OP)) for _ in range(3))
+    visited = []
+    for op in block:
+        visited.append(op)
+        second.erase()
+        block.append(ir.Operation(OP))
+    assert visited == [first, third]
+
+
+def test_a_clone_shares_nothing_even_where_a_use_comes_first():
+    text = '"foo.use"(%x) : (i32) -> ()\n%x = "foo.def"() : () -> i32'
+    module = pyir_opt.parse(text, allow_unregistered=True)
+    use, definition = module.clone().body.ops
+    assert use.operands == [definition.result]
+    assert list(module.body.last.result.users) == [module.body.first]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_dominators_match_their_definition(seed):
+    rng, blocks = random.Random(seed), [ir.Block() for _ in range(8)]
+    for block in blocks:
+        block.append(ir.Operation(OP, successors=rng.sample(blocks[1:], rng.randint(1, 2))))
+
+    def reachable(avoiding):
+        found = [blocks[0]]
+        for block in found:
+            found += [one for one in block.successors if one not in (*found, avoiding)]
+        return set(found)
+
+    dominator = immediate_dominators(ir.Region(*blocks))
+    assert set(dominator) == reachable(None)
+    for block in set(dominator) - {blocks[0]}:
+        chain = [block]
+        while dominator[chain[-1]] is not blocks[0]:
+            chain.append(dominator[chain[-1]])
+        assert set(chain) == {one for one in blocks[1:] if block not in reachable(one)}

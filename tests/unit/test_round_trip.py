@@ -1,0 +1,66 @@
+"""What is printed reads back as the same IR."""
+
+import pytest
+from attribute_strategies import attributes, locations, types
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pyir_opt
+from pyir_opt import ir
+
+
+def reread(module, **options):
+    return pyir_opt.parse(pyir_opt.to_text(module, **options), allow_unregistered=True)
+
+
+@given(attributes)
+def test_attribute(attr):
+    module = pyir_opt.parse("")
+    module.attrs = ir.DictAttr.of({"a.b": attr})
+    assert reread(module).attrs.by_name["a.b"] is attr
+
+
+@st.composite
+def regions(draw, visible, depth):
+    """Blocks of unknown ops, whose values have clashing names or none."""
+    value_names = st.sampled_from(["", "%0", "%1", "%x", "%x_1", "%x#1", "%arg"])
+    blocks = [ir.Block(draw(st.lists(types, max_size=2))) for _ in range(draw(st.integers(1, 2)))]
+    for block in blocks:
+        usable = [*visible, *block.args]
+        for _ in range(draw(st.integers(1, 3))):
+            op = ir.Operation(
+                ir.unknown_op("foo.op"),
+                draw(st.lists(st.sampled_from(usable), max_size=3)) if usable else [],
+                draw(st.lists(st.sampled_from([ir.I32, ir.F32]), max_size=3)),
+                regions=draw(st.lists(regions(usable, depth - 1), max_size=1)) if depth else [],
+                origin=ir.Origin(written=draw(locations)),
+            )
+            usable = [*usable, *block.append(op).results]
+        block.last.successors = tuple(blocks[1:])
+        for value in usable[len(visible) :]:
+            value.name = draw(value_names)
+    return ir.Region(*blocks)
+
+
+def structure(root):
+    """Everything about the ops but their values' names."""
+    ops = root.walk()[1:]
+    blocks = [block for op in ops for region in op.regions for block in region.blocks]
+    values = [value for op in ops for value in op.results]
+    values += [arg for block in blocks for arg in block.args]
+    return [value.type for value in values], [
+        (
+            [values.index(value) for value in op.operands],
+            [blocks.index(block) for block in op.successors],
+            op.origin.location(),
+        )
+        for op in ops
+    ]
+
+
+@pytest.mark.parametrize("generic", [False, True])
+@given(regions([], depth=2))
+def test_module(generic, region):
+    module = pyir_opt.parse("")
+    module.body.append(ir.Operation(ir.unknown_op("foo.holder"), regions=[region]))
+    assert structure(reread(module, generic=generic, locations=True)) == structure(module)
