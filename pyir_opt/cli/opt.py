@@ -34,6 +34,8 @@ class PipelineCommand(Command):
 @click.option("--output", "-o", type=click.Path(readable=False), default="-", help="Write here.")
 @click.option("--pass-pipeline", "-p", multiple=True, help="The passes to run.")
 @click.option("--list-passes", is_flag=True, help="Describe the passes and their options.")
+@click.option("--inputs", metavar="F.npz", help="Arguments of --entry, in place of seeded ones.")
+@click.option("--entry", metavar="NAME", default="main", help="The function that --inputs is for.")
 @click.option("--allow-unregistered-dialect", is_flag=True)
 @click.option("--split-input-file", cls=ValueFlag, bare=_MARKER, metavar="MARKER")
 @click.option("--verify-diagnostics", cls=ValueFlag, bare="all", metavar="only-expected")

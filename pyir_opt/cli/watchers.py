@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from pyir_opt.cli.command import ValueFlag
+from pyir_opt.cli.command import ValueFlag, say
 from pyir_opt.cli.job import ALL_PASSES, Job
 from pyir_opt.rewrite import Instrumentation
 
@@ -49,3 +49,23 @@ def _diffs(passes: str, job: Job) -> Instrumentation:
     from pyir_opt.debug.diff import DiffPrinter
 
     return DiffPrinter(job.chosen_passes(passes), job.print_options)
+
+
+@watcher("--verify-semantics", is_flag=True)
+def _semantics(_: bool, job: Job) -> Instrumentation:
+    """Run each function before and after each pass, and fail if its results change."""
+    from pyir_opt.debug.semantics import SemanticsChecker, tally
+    from pyir_opt.runtime import DataFile
+
+    command = click.get_current_context()
+    checkers: list[SemanticsChecker] = command.meta.setdefault("semantics", [])
+
+    def conclude() -> None:
+        if any(checker.reference and not checker.failed for checker in checkers) or not job.steps:
+            say(tally(checkers))
+
+    if not checkers:  # one count for all the chunks of a file
+        command.call_on_close(conclude)
+    data = DataFile.load(job.flags["inputs"]) if job.flags["inputs"] else None
+    checkers.append(SemanticsChecker(data, job.flags["entry"]))
+    return checkers[-1]

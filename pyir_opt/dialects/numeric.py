@@ -5,12 +5,12 @@ any other number of results. Scalars and tensors alike are arrays, which it must
 A linalg body runs once for all points of its parallel loops, so a scalar may arrive as an array
 with one lane a point: the meaning of an op on scalars broadcasts.
 
-An op that declares regions, or calls a function, gets a `Runner` after `op`.
+An op that declares regions, calls a function or is random gets a `Runner` after `op`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -59,6 +59,15 @@ class Unsupported(Exception):
     """We cannot compute this, though the program may be right."""
 
 
+class Buffer(Protocol):
+    """A copy of a tensor that is written piece by piece, and knows which elements are unset."""
+
+    def write(self, part: Array, place: Callable[[Array, Array], None]) -> None:
+        """`place(part, whole)` must only move the elements of one array into the other."""
+
+    def result(self) -> Array: ...
+
+
 class Runner(Protocol):
     """How a meaning runs other code."""
 
@@ -69,6 +78,11 @@ class Runner(Protocol):
         """A value that is used inside the terminator of the region that has just run."""
 
     def call(self, caller: Operation, symbol: str, args: Sequence[Array]) -> list[Array]: ...
+
+    def buffer(self, initial: Array) -> Buffer: ...
+
+    def random(self) -> np.random.Generator:
+        """Seeded by how many were asked for before, so that two runs of a program agree."""
 
 
 _NATIVE_FLOATS = {"f16": "float16", "f32": "float32", "f64": "float64"}

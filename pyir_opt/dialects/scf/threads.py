@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from pyir_opt.dialects import tensor
 from pyir_opt.dialects.mixed import (
@@ -105,13 +106,14 @@ class ForallForm(Form):
 def forall(op: Operation, run: Runner, *operands: Array) -> list[Array]:
     """Runs its body at each point of a grid. The results start as the shared tensors."""
     shared = operands[len(operands) - len(op.results) :]
-    results = [whole.copy() for whole in shared]
+    results = [run.buffer(whole) for whole in shared]
     for point in points(*computed_lists(op, RANGE_KEYS, operands)):
         run.region(op.regions[0], [*point, *shared])
         for write in op.body.terminator.body.ops:
             part, _, *dynamic = map(run.value, write.operands)
-            tensor.write_slice(write, part, results[write.operands[1].index - len(point)], dynamic)
-    return results
+            place = partial(tensor.write_slice, write, dynamic=dynamic)
+            results[write.operands[1].index - len(point)].write(part, place)
+    return [buffer.result() for buffer in results]
 
 
 @DESTINATIONS.on(forall)

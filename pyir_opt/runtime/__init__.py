@@ -1,0 +1,25 @@
+"""The NumPy interpreter, and comparing two programs by running them. Importing it loads NumPy."""
+
+from pyir_opt.runtime.compare import Tolerance, first_difference
+from pyir_opt.runtime.datafile import DataFile
+from pyir_opt.runtime.equivalence import Difference, Reference, difference
+from pyir_opt.runtime.functions import find_entry, functions_in
+from pyir_opt.runtime.interpreter import Interpreter
+from pyir_opt.runtime.outcome import CannotRun, FailedAssert, Outcome, Stop, UndefinedBehaviour
+
+__all__ = [
+    "CannotRun",
+    "DataFile",
+    "Difference",
+    "FailedAssert",
+    "Interpreter",
+    "Outcome",
+    "Reference",
+    "Stop",
+    "Tolerance",
+    "UndefinedBehaviour",
+    "difference",
+    "find_entry",
+    "first_difference",
+    "functions_in",
+]

@@ -1,0 +1,118 @@
+"""Memory that really is overwritten: by in-place ops, and through memrefs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pyir_opt.analysis.destinations import is_writable_argument
+from pyir_opt.dialects.numeric import Array, Undefined, Unsupported, dtype_of
+from pyir_opt.dialects.tensor.base import check_in_bounds, new_shape
+from pyir_opt.ir import DESTINATIONS, INDEX, AnyMemRefType, MemRefType, Operation
+from pyir_opt.runtime.budget import check_size
+from pyir_opt.runtime.unset import Partial, marked, mask_of, plain, source_of
+
+if TYPE_CHECKING:
+    from pyir_opt.runtime.interpreter import Frame
+
+
+class Arguments:
+    """The caller's arrays, kept safe: read-only views of them, or copies if they are writable."""
+
+    def __init__(self, function: Operation, given: Sequence[Array]) -> None:
+        self.arrays: list[Array] = []
+        self._writable: dict[int, Array] = {}
+        for value, array in zip(function.body.args, given, strict=True):
+            if isinstance(value.type, AnyMemRefType):
+                array = self._writable[value.index] = new_memory(array, function, is_set=True)
+            elif is_writable_argument(value):
+                array = self._writable[value.index] = np.array(array, order="C")
+            else:
+                array = np.asarray(array, order="C").view()
+                array.flags.writeable = False
+            self.arrays.append(array)
+
+    def lend(self, destination: Array) -> None:
+        """Whether a write to an `outs` tensor reaches its buffer is for a bufferizer to say."""
+        for index, array in list(self._writable.items()):
+            if np.may_share_memory(plain(array), plain(destination)):
+                del self._writable[index]
+
+    def contents(self) -> dict[int, Array]:
+        return self._writable
+
+
+def own_buffer(result: Array) -> Array:
+    """A meaning may give a NumPy view of an operand or a constant where the op makes a tensor."""
+    copy = np.array(result, order="C")
+    return marked(copy, result.mask, result.source) if type(result) is Partial else copy
+
+
+def overwrite(op: Operation, args: Sequence[Array], results: Sequence[Array]) -> list[Array]:
+    """Put the results of an in-place op into the buffers of its destinations."""
+    destinations = DESTINATIONS.of(op)
+    assert destinations, "an in-place op says what it overwrites"
+    written = []
+    for position, result in zip(destinations(op), results, strict=True):
+        buffer = plain(args[position])
+        if not buffer.flags.writeable:
+            raise Undefined("it overwrites a tensor that belongs to the caller")
+        if buffer.size != result.size or buffer.dtype != result.dtype:
+            raise Undefined("the result does not fit the buffer that it overwrites")
+        buffer[...] = plain(result).reshape(buffer.shape)
+        buffer = buffer.reshape(result.shape)
+        written.append(marked(buffer, mask_of(result), source_of([result]) or op))
+    return written
+
+
+def new_memory(contents: Array, source: Operation, *, is_set: bool) -> Array:
+    """A memref is always `Partial`, with a mask of its own that stores update."""
+    memory = np.array(contents, order="C").view(Partial)
+    memory.mask, memory.source = np.full(contents.shape, not is_set), source
+    return memory
+
+
+def _allocate(frame: Frame, op: Operation, sizes: Sequence[Array]) -> list[Array]:
+    (type,) = op.result_types if len(op.results) == 1 else (None,)
+    if not isinstance(type, MemRefType) or type.layout or len(sizes) != type.shape.count(None):
+        raise Unsupported(f"this form of '{op.name}'")
+    shape = new_shape(type, sizes)
+    check_size(shape)
+    return [new_memory(np.zeros(shape, dtype_of(type)), op, is_set=False)]
+
+
+def _address(
+    op: Operation, position: int, args: Sequence[Array]
+) -> tuple[Partial, tuple[int, ...]]:
+    """These ops are unknown to the verifier, so nothing has checked their operands."""
+    types = op.operand_types[position:]
+    element = op.result_types + op.operand_types[:position]
+    if not (types and isinstance(types[0], MemRefType) and element == (types[0].element,)):
+        raise Unsupported(f"this form of '{op.name}'")
+    memory, *indices = args[position:]
+    if types[1:] != (INDEX,) * memory.ndim or type(memory) is not Partial:
+        raise Unsupported(f"this form of '{op.name}'")
+    check_in_bounds(indices, memory.shape)
+    return memory, tuple(map(int, indices))
+
+
+def _load(frame: Frame, op: Operation, args: Sequence[Array]) -> list[Array]:
+    memory, at = _address(op, 0, args)
+    return [marked(np.array(plain(memory)[at]), np.array(memory.mask[at]), memory.source)]
+
+
+def _store(frame: Frame, op: Operation, args: Sequence[Array]) -> list[Array]:
+    memory, at = _address(op, 1, args)
+    plain(memory)[at], memory.mask[at] = plain(args[0]), mask_of(args[0])
+    return []
+
+
+MEMREF_OPS = {
+    "memref.alloc": _allocate,
+    "memref.alloca": _allocate,
+    "memref.load": _load,
+    "memref.store": _store,
+}
+"""By name, since to everything but the interpreter they are unknown ops."""

@@ -1,0 +1,173 @@
+"""The search for inputs on which a function really runs, and shows what it computes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from pyir_opt.dialects.numeric import Array, Unsupported
+from pyir_opt.ir import FloatType, Operation, Type
+from pyir_opt.runtime import inputs
+from pyir_opt.runtime.budget import SEARCH_STEPS
+from pyir_opt.runtime.compare import is_float, widened
+from pyir_opt.runtime.inputs import Recipe
+from pyir_opt.runtime.interpreter import Interpreter
+from pyir_opt.runtime.outcome import CannotRun, FailedAssert, Outcome
+from pyir_opt.runtime.unset import mask_of, plain
+
+_EXTRA_STEPS = 20_000
+"""What the optional cases may cost in all: a small function gets dozens, and a model none."""
+_EDGE_ROUNDS = 14
+_LEAST_STEPS = 100
+"""A run counts as at least this many, for the work of making its inputs."""
+
+
+class Case(NamedTuple):
+    args: Sequence[Array]
+    outcome: Outcome
+    ordinary: bool = True
+    """Whether the floats are finite and of modest size, so that a tolerance makes sense."""
+
+
+class Search:
+    """Runs one function on seeded inputs. `tried` has every run, in order."""
+
+    def __init__(self, interpreter: Interpreter, function: Operation, seed: int = 0) -> None:
+        self.tried: dict[Recipe, Case] = {}
+        self._interpreter = interpreter
+        self._function = function
+        self._types = function.body.arg_types
+        self._seed = seed
+        self._steps = SEARCH_STEPS
+        """For the next run. Each run that uses them up halves them."""
+
+    def arguments(self) -> Sequence[Array]:
+        """The best that can be found. Raises `CannotRun` if the types allow none."""
+        if not self._types:
+            return ()
+        case = self.tried[self.best()]
+        if not case.args and case.outcome.stop:
+            raise case.outcome.stop
+        return case.args
+
+    def best(self) -> Recipe:
+        """The first recipe with telling results, or else the one that came closest."""
+        for extents in inputs.extent_choices(self._types):
+            for floats in inputs.FLOAT_STYLES if _has_floats(self._types) else [inputs.SIGNED]:
+                for integers in self._integer_ranges():
+                    recipe = Recipe(self._seed, extents, floats, integers)
+                    case = self._run(recipe)
+                    if is_telling([case]) or (_is_finite(case) and _is_tiny(case)):
+                        return recipe
+                    if not case.outcome.stop and not _is_finite(case):
+                        break  # the floats are to blame
+        return min(self.tried, key=lambda recipe: _distance(self.tried[recipe]))
+
+    def widen(self, best: Recipe) -> None:
+        """Try other extents and edge values, and for a cheap function many more."""
+        if not self._types:
+            return
+        outcome = self.tried[best].outcome
+        if not outcome.stop:
+            self._steps = min(self._steps, room_after(outcome))
+        for extents in inputs.extent_choices(self._types)[-3:]:
+            self._run(best._replace(extents=extents))
+        self._run(best._replace(edges=inputs.ZEROS))
+        self._run(best._replace(edges=inputs.ALL_EDGES))
+        allowance = _EXTRA_STEPS - outcome.steps
+        for recipe in self._extras(best):
+            if allowance <= 0:
+                return
+            allowance -= max(self._run(recipe).outcome.steps, _LEAST_STEPS)
+
+    def _extras(self, best: Recipe) -> Iterator[Recipe]:
+        ranges, extents = self._integer_ranges(), inputs.extent_choices(self._types)
+        for seed in range(_EDGE_ROUNDS):
+            if _has_floats(self._types):
+                yield best._replace(seed=seed, edges=inputs.FLOAT_EDGES)
+            if len(ranges) > 1:
+                yield best._replace(seed=seed, edges=inputs.ALL_EDGES)
+            if seed < len(ranges) or seed < 4:
+                yield best._replace(seed=seed + 1, integers=ranges[seed % len(ranges)])
+        for choice, seed in product(extents, (1, 2)):
+            yield best._replace(seed=seed, extents=choice)
+        yield best._replace(extents=inputs.all_of(0))
+
+    def _integer_ranges(self) -> Sequence[tuple[int, int]]:
+        has_integers = not all(isinstance(type.element, FloatType) for type in self._types)
+        return inputs.INTEGER_RANGES if has_integers else inputs.INTEGER_RANGES[:1]
+
+    def _run(self, recipe: Recipe) -> Case:
+        if recipe not in self.tried:
+            self.tried[recipe] = self._new_case(recipe)
+        return self.tried[recipe]
+
+    def _new_case(self, recipe: Recipe) -> Case:
+        try:
+            args = recipe.make(self._types)
+        except Unsupported as limit:
+            return Case((), Outcome(0, CannotRun(f"cannot run {limit}", self._function.origin)))
+        outcome = self._interpreter.run(self._function, args, self._steps)
+        if outcome.stop:
+            self._steps = max(self._steps - outcome.steps // 2, self._steps // 2)
+        return Case(args, outcome, recipe.edges == inputs.NO_EDGES)
+
+
+def room_after(outcome: Outcome) -> int:
+    """The steps to allow a run that should be like this one."""
+    return 50 * outcome.steps + 50_000
+
+
+def _has_floats(types: Sequence[Type]) -> bool:
+    return any(isinstance(type.element, FloatType) for type in types)
+
+
+def _distance(case: Case) -> int:
+    stop = case.outcome.stop
+    if stop is None:
+        return 0 if _is_finite(case) else 1
+    return 2 if isinstance(stop, CannotRun) else 3 if isinstance(stop, FailedAssert) else 4
+
+
+def _observed(case: Case) -> list[Array]:
+    """The elements that a caller could look at, for each result and each writable argument."""
+    arrays = (*case.outcome.results, *case.outcome.writable.values())
+    return [plain(array)[~mask_of(array)] for array in arrays]
+
+
+def _is_finite(case: Case) -> bool:
+    """Whether the run ended, with more than half of its results finite."""
+    observed = _observed(case)
+    not_finite = sum(int((~np.isfinite(widened(a))).sum()) for a in observed if is_float(a))
+    return 2 * not_finite < sum(array.size for array in observed)
+
+
+def _is_tiny(case: Case) -> bool:
+    """One run cannot show whether single numbers vary."""
+    return all(array.size < 2 for array in _observed(case))
+
+
+def is_telling(cases: Sequence[Case], given: bool = False) -> bool:
+    """Whether a wrong pass could show: the results are mostly finite, and not all alike."""
+    if any(not case.args and not case.outcome.stop and _observed(case) for case in cases):
+        return True  # there is no other input
+    if given and all(_is_finite(case) and _is_tiny(case) for case in cases):
+        return True
+    finite = [_observed(case) for case in cases if _is_finite(case)]
+    for same_result in zip(*finite, strict=False):
+        elements = np.concatenate(same_result)
+        if (elements != elements[:1]).any():
+            return True
+    return False
+
+
+def why_not_telling(cases: Sequence[Case]) -> str:
+    closest = min(cases, key=_distance)
+    if stop := closest.outcome.stop:
+        return stop.summary if isinstance(stop, CannotRun) else f"no input ran: {stop.summary}"
+    if not any(array.size for case in cases for array in _observed(case)):
+        return "it has no results to compare"
+    return "its results never vary" if _is_finite(closest) else "its results are not finite"

@@ -1,0 +1,29 @@
+"""The functions of a module that can be run, by name."""
+
+from pyir_opt.dialects import func
+from pyir_opt.ir import IRError, Operation, bare_or_quoted, did_you_mean
+from pyir_opt.ir.symbols import symbol_name
+
+
+def functions_in(parent: Operation, prefix: str = "") -> dict[str, Operation]:
+    """The functions with a body, by names such as `@main` and `@inner::@f`."""
+    found: dict[str, Operation] = {}
+    children = (op for region in parent.regions for block in region.blocks for op in block.ops)
+    for index, op in enumerate(children):
+        name = f"{prefix}@{bare_or_quoted(symbol_name(op) or str(index))}"
+        if op.defn is not func.func:
+            found |= functions_in(op, f"{name}::")
+        elif op.regions[0].blocks:
+            found[name] = op
+    return found
+
+
+def find_entry(module: Operation, entry: str) -> tuple[str, Operation]:
+    """The function that a user names, with or without its `@`, and its full name."""
+    functions = functions_in(module)
+    for name in (entry, f"@{bare_or_quoted(entry)}"):
+        if name in functions:
+            return name, functions[name]
+    names = list(functions)
+    hint = did_you_mean(f"@{entry}", names) or (names and f"; try --entry={names[0]}")
+    raise IRError(f"there is no function '{entry}' with a body{hint or ''}")

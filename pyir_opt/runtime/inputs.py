@@ -1,0 +1,132 @@
+"""Seeded arguments for a function that we know only by its signature."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from pyir_opt.dialects.numeric import Array, Unsupported, dtype_of
+from pyir_opt.ir import I1, INDEX, ComplexType, FloatType, Type, VectorType, wrap
+from pyir_opt.runtime.budget import check_size
+
+Random = np.random.Generator
+Extents = Callable[[Random, int], int]
+"""Chooses a `?` extent, given its axis."""
+
+SIGNED, POSITIVE_VECTORS, POSITIVE = FLOAT_STYLES = range(3)
+"""From the most telling to the most likely to run. A variance is a vector, and must be positive."""
+INTEGER_RANGES = ((-9, 9), (0, 7), (1, 4), (0, 1), (0, 0), (1, 1))
+"""Likewise: an index must be in bounds, and a divisor or a step must not be zero."""
+
+NO_EDGES, ZEROS, FLOAT_EDGES, ALL_EDGES = range(4)
+
+_UNRANKED_RANK = 2
+
+
+def by_axis(random: Random, axis: int) -> int:
+    """Tells a batch from a sequence, and gives all arguments the same of each."""
+    return (2, 5, 3, 4)[axis % 4]
+
+
+@cache
+def all_of(extent: int) -> Extents:
+    return lambda random, axis: extent
+
+
+def at_random(random: Random, axis: int) -> int:
+    return int(random.integers(1, 5))
+
+
+def extent_choices(types: Sequence[Type]) -> list[Extents]:
+    """The ways to fill in `?`. One may have to equal a static extent, so those are tried too."""
+    if all(type.static for type in types):
+        return [by_axis]
+    static = dict.fromkeys(n for type in types for n in type.shape if n and n <= 64)
+    extents = dict.fromkeys([4, *list(static)[:4], 8])
+    return [by_axis, *map(all_of, extents), all_of(3), all_of(1), at_random]
+
+
+class Recipe(NamedTuple):
+    """Everything that decides one set of arguments."""
+
+    seed: int = 0
+    extents: Extents = by_axis
+    floats: int = SIGNED
+    integers: tuple[int, int] = INTEGER_RANGES[0]
+    edges: int = NO_EDGES
+
+    def make(self, types: Sequence[Type]) -> list[Array]:
+        random = np.random.default_rng(self.seed)
+        with np.errstate(all="ignore"):
+            return [self._argument(type, random) for type in types]
+
+    def _argument(self, type: Type, random: Random) -> Array:
+        dtype, element = dtype_of(type), type.element
+        if isinstance(type, VectorType) and type.scalable:
+            raise Unsupported(f"values of type '{type}'")
+        declared = type.shape if type.ranked else (None,) * _UNRANKED_RANK
+        shape = [self.extents(random, axis) if n is None else n for axis, n in enumerate(declared)]
+        check_size(shape)
+        if isinstance(element, ComplexType):
+            return np.array(self._floats(shape, random) + 1j * self._floats(shape, random), dtype)
+        if isinstance(element, FloatType):
+            array = np.array(self._floats(shape, random), dtype)
+        else:
+            array = np.array(self._integers(shape, element, random), dtype)
+        if edges := self._edge_values(element):
+            self._scatter(np.array(edges).astype(dtype), array.reshape(-1), random)
+        return array
+
+    def _floats(self, shape: Sequence[int], random: Random) -> Array:
+        """A matrix is scaled like a layer's weights, so that depth keeps a signal near 1."""
+        fan_in = max(1, math.prod(shape[1:]))
+        if self.floats == POSITIVE or (self.floats == POSITIVE_VECTORS and len(shape) < 2):
+            return random.uniform(0.25, 1.25, shape) / fan_in
+        return random.standard_normal(shape) * (1.0 if fan_in < 8 else fan_in**-0.5)
+
+    def _integers(self, shape: Sequence[int], element: Type, random: Random) -> Array:
+        least, most = _range_of(element)
+        low, high = (min(max(bound, least), most) for bound in self.integers)
+        return random.integers(low, high, shape, endpoint=True)
+
+    def _edge_values(self, element: Type) -> Sequence[float]:
+        if isinstance(element, FloatType):
+            edges = _float_edges(element)
+            return () if self.edges == NO_EDGES else edges[:2] if self.edges == ZEROS else edges
+        return _integer_edges(element) if self.edges == ALL_EDGES else ()
+
+    def _scatter(self, edges: Array, flat: Array, random: Random) -> None:
+        """Half of the elements become edge values. The first takes each in turn, seed by seed."""
+        chosen = random.random(flat.size) < 0.5
+        flat[chosen] = edges[random.integers(len(edges), size=int(chosen.sum()))]
+        if self.seed < len(edges):
+            flat[:1] = edges[self.seed]
+
+
+def _range_of(element: Type) -> tuple[int, int]:
+    width = element.bitwidth or 0
+    if element is I1 or wrap(-1, element) > 0:
+        return 0, (1 << width) - 1
+    return -(1 << width - 1), (1 << width - 1) - 1
+
+
+@cache
+def _integer_edges(element: Type) -> list[int]:
+    if element is INDEX:  # it is a size or a bound, and a huge one only runs out of steps
+        return [0, 1, -1, 2, 16]
+    least, most = _range_of(element)
+    width = element.bitwidth or 0
+    edges = [least, -1, most, 0, 1, 2, width - 1, width, 128, 255, 1 << 15, (1 << 24) + 1, 1 << 31]
+    return [wrap(edge, element) for edge in edges]
+
+
+@cache
+def _float_edges(element: FloatType) -> list[float]:
+    format = element.format
+    special = [-0.0, 0.0, math.nan, math.inf, -math.inf]
+    extreme = [format.maximum, -format.maximum, format.decode(1), 1 + 2.0**-format.fraction_bits]
+    return [*special, *extreme, 1.0, -1.0, 0.5, -2.5, 300.0]

@@ -1,0 +1,146 @@
+"""Runs functions, op by op, on NumPy arrays.
+
+It is exact: every op is computed by the meaning declared with it, at its own width and in the
+program's order, so two programs that should agree bit for bit do.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pyir_opt.dialects import cf
+from pyir_opt.dialects.numeric import Array, Undefined, Unsupported
+from pyir_opt.ir import Block, Memo, Operation, Region, ShapedType, SymbolTables, Value, traits
+from pyir_opt.runtime.budget import DEFAULT_STEPS, MOST_NESTED_CALLS, Budget, OverBudget
+from pyir_opt.runtime.buffers import Arguments
+from pyir_opt.runtime.lanes import runs_in_lanes
+from pyir_opt.runtime.outcome import CannotRun, FailedAssert, Outcome, Stop, UndefinedBehaviour
+from pyir_opt.runtime.plan import Planner
+from pyir_opt.runtime.unset import TrackedBuffer
+from pyir_opt.runtime.windows import Loops, Step
+
+_FAULTS = (Undefined, Unsupported, MemoryError, RecursionError)
+
+
+class Interpreter:
+    """Runs the functions of one module, which must not change in the meantime."""
+
+    def __init__(self, module: Operation) -> None:
+        self.plans = Memo(Planner(module).plan)
+        self.runs_in_lanes = Memo(runs_in_lanes)
+        self.symbols = SymbolTables()
+
+    def run(
+        self, function: Operation, args: Sequence[Array], steps: int = DEFAULT_STEPS, seed: int = 0
+    ) -> Outcome:
+        """The arrays are never written to. `seed` decides what random ops draw."""
+        run = Run(self, Arguments(function, args), Budget(steps), seed)
+        try:
+            with np.errstate(all="ignore"):
+                results = Frame(run).region(function.regions[0], run.arguments.arrays)
+        except Stop as stop:
+            return Outcome(run.budget.spent, stop.with_traceback(None))
+        return Outcome(run.budget.spent, None, results, run.arguments.contents())
+
+
+class Run:
+    """What all the calls of one run share."""
+
+    def __init__(
+        self, interpreter: Interpreter, arguments: Arguments, budget: Budget, seed: int
+    ) -> None:
+        self.interpreter = interpreter
+        self.arguments = arguments
+        self.budget = budget
+        self.seed = seed
+        self.draws = 0
+
+
+class Frame:
+    """One call of a function. It is the `Runner` that meanings are given."""
+
+    def __init__(self, run: Run, depth: int = 0) -> None:
+        self.run = run
+        self.depth = depth
+        self.values: dict[Value, Array] = {}
+        self.position: tuple[Loops, Step] | None = None
+        """Of the innermost structured op that is running."""
+
+    def region(self, region: Region, args: Sequence[Array]) -> list[Array]:
+        block = region.blocks[0]
+        if _has_lanes(block, args) and not self.run.interpreter.runs_in_lanes[block]:
+            return self._lane_by_lane(region, args)
+        while True:
+            given = self.block(block, args)
+            if not block.successors:
+                return given
+            block, args = self._branch(block.terminator)
+
+    def block(self, block: Block, args: Sequence[Array]) -> list[Array]:
+        """Run up to the terminator, and give its operands."""
+        values = self.values
+        values.update(zip(block.args, args, strict=True))
+        plan = self.run.interpreter.plans[block]
+        op = block.last or block.parent
+        assert op
+        try:
+            self.run.budget.spend(len(plan.steps) + 1)
+            for op, execute, dying in plan.steps:
+                results = execute(self, op, [values[value] for value in op.operands])
+                values.update(zip(op.results, results, strict=True))
+                for value in dying:
+                    del values[value]
+        except _FAULTS as fault:
+            raise _located(fault, op) from None
+        return [values[value] for value in plan.leaving]
+
+    def call(self, caller: Operation, symbol: str, args: Sequence[Array]) -> list[Array]:
+        callee = self.run.interpreter.symbols.lookup(symbol, caller)
+        if callee is None or not callee.regions[0].blocks:
+            raise Unsupported(f"a call of '@{symbol}', which has no body")
+        if self.depth == MOST_NESTED_CALLS:
+            raise OverBudget(f"more than {MOST_NESTED_CALLS} nested calls")
+        return Frame(self.run, self.depth + 1).region(callee.regions[0], args)
+
+    def value(self, value: Value) -> Array:
+        return self.values[value]
+
+    def buffer(self, initial: Array) -> TrackedBuffer:
+        self.run.budget.spend(1, initial.size)
+        return TrackedBuffer(initial)
+
+    def random(self) -> np.random.Generator:
+        self.run.draws += 1
+        return np.random.default_rng([self.run.seed, self.run.draws])
+
+    def _branch(self, branch: Operation) -> tuple[Block, list[Array]]:
+        try:
+            target, passed = cf.follow(branch, self.value)
+        except Undefined as fault:
+            raise _located(fault, branch) from None
+        return target, [self.values[value] for value in passed]
+
+    def _lane_by_lane(self, region: Region, args: Sequence[Array]) -> list[Array]:
+        lanes = np.broadcast(*args)
+        each = [self.region(region, list(map(np.asarray, lane))) for lane in lanes]
+        return [np.array(result).reshape(lanes.shape) for result in zip(*each, strict=True)]
+
+
+def _has_lanes(block: Block, args: Sequence[Array]) -> bool:
+    owner = block.parent
+    if not (args and owner and owner.defn.traits & traits.REPEATS):
+        return False
+    return bool(args[0].ndim) and not isinstance(block.args[0].type, ShapedType)
+
+
+def _located(fault: Exception, op: Operation) -> Stop:
+    if isinstance(fault, cf.AssertionFailed):
+        return FailedAssert(str(fault), op.origin)
+    if isinstance(fault, Undefined):
+        return UndefinedBehaviour(f"undefined behaviour in '{op.name}': {fault}", op.origin)
+    if isinstance(fault, Unsupported):
+        return CannotRun(f"cannot run {fault}", op.origin)
+    lacking = "memory" if isinstance(fault, MemoryError) else "stack"
+    return CannotRun(f"cannot run '{op.name}' for lack of {lacking}", op.origin)

@@ -1,0 +1,150 @@
+"""How each op of a block is to be run, decided once however often the block runs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import attrgetter
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from pyir_opt.dialects import arith, linalg, tensor
+from pyir_opt.dialects.numeric import Array, Undefined, Unsupported
+from pyir_opt.ir import INDEX, Block, Operation, ShapedType, Type, Value, ignored_operands, traits
+from pyir_opt.runtime import unset
+from pyir_opt.runtime.budget import check_size
+from pyir_opt.runtime.buffers import MEMREF_OPS, overwrite, own_buffer
+from pyir_opt.runtime.structured import loop_index, run_structured
+
+if TYPE_CHECKING:
+    from pyir_opt.runtime.interpreter import Frame
+
+Execute = Callable[["Frame", Operation, Sequence[Array]], Sequence[Array]]
+
+_TAKES_RUNNER = traits.CALLS | traits.RANDOM
+
+
+class Plan(NamedTuple):
+    steps: list[tuple[Operation, Execute, list[Value]]]
+    """Each op, what runs it, and the tensors that nothing needs after it."""
+    leaving: Sequence[Value]
+    """The operands of the terminator."""
+
+
+class Planner:
+    def __init__(self, module: Operation) -> None:
+        self._overwrites = any(op.defn.traits & traits.IN_PLACE for op in module.walk())
+        """Where nothing is ever overwritten, tensors may share memory freely."""
+
+    def plan(self, block: Block) -> Plan:
+        ops = block.ops
+        end = ops.pop() if ops and ops[-1].defn.traits & traits.TERMINATOR else None
+        dying = _deaths(block)
+        steps = [(op, self._executor(op), dying.get(op, [])) for op in ops]
+        return Plan(steps, end.operands if end else ())
+
+    def _executor(self, op: Operation) -> Execute:
+        defn = op.defn
+        if defn is linalg.index:
+            return loop_index
+        if defn.plain.meaning is None:
+            return run_structured if linalg.structured(op) else MEMREF_OPS.get(defn.name, _refuse)
+        if not any(isinstance(result.type, ShapedType) for result in op.results):
+            return _compute
+        if defn.traits & traits.IN_PLACE:
+            return _compute_in_place
+        shares = defn.traits & traits.VIEW or _hands_on(op)
+        return _compute_new_buffers if self._overwrites and not shares else _compute_tensors
+
+
+def _deaths(block: Block) -> dict[Operation, list[Value]]:
+    deaths: dict[Operation, list[Value]] = {}
+    for op in block.ops:
+        for result in op.results:
+            if isinstance(result.type, ShapedType):
+                users = [user.ancestor_in(block) for user in result.users]
+                if None not in users:
+                    last = max(filter(None, users), key=attrgetter("order"), default=op)
+                    deaths.setdefault(last, []).append(result)
+    return deaths
+
+
+def _refuse(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Array]:
+    raise Unsupported(f"'{op.name}', which has no meaning here")
+
+
+def _compute_in_place(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Array]:
+    return overwrite(op, args, _compute_new_buffers(frame, op, args))
+
+
+def _compute_new_buffers(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Array]:
+    return [own_buffer(result) for result in _compute_tensors(frame, op, args)]
+
+
+def _compute_tensors(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Array]:
+    if not _hands_on(op):
+        _check_sizes(op, args)
+    results = _compute(frame, op, args)
+    for value, result in zip(op.results, results, strict=True):
+        check_size(result.shape)
+        frame.run.budget.spend(1, result.size)
+        if not has_shape(result, value.type):
+            raise Undefined(f"a '{value.type}' cannot have the shape {list(result.shape)}")
+    if op.defn.traits & traits.UNSET:
+        return [unset.all_unset(result, op) for result in results]
+    return results
+
+
+def _check_sizes(op: Operation, args: Sequence[Array]) -> None:
+    """Refuse an enormous result before it is made, as far as its size can be foreseen."""
+    for type in op.result_types:
+        static = [extent or 1 for extent in type.shape]
+        if type.static or op.defn.traits & traits.VIEW:
+            check_size(static)
+        else:
+            pairs = zip(op.operand_types, args, strict=True)
+            sizes = [int(unset.plain(arg)) for type, arg in pairs if type is INDEX]
+            makes = len(sizes) == len(args) or op.defn is tensor.splat
+            check_size([*static, math.prod(sizes) if makes else max(sizes, default=1)])
+
+
+def has_shape(array: Array, type: Type) -> bool:
+    if array.shape == type.shape or not type.ranked:
+        return True
+    pairs = zip(array.shape, type.shape, strict=False)
+    return array.ndim == type.rank and all(static in (None, n) for n, static in pairs)
+
+
+def _hands_on(op: Operation) -> bool:
+    """Whether it passes tensors between regions without looking at their elements."""
+    return bool(op.regions or op.defn.traits & traits.CALLS) and op.defn is not tensor.pad
+
+
+def _compute(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Array]:
+    source = unset.source_of(args)
+    if source is None or _hands_on(op):
+        return _apply_meaning(frame, op, args)
+    if op.defn.traits & traits.ASSERTS:
+        raise Undefined("it depends on a value that was never set")
+    unread = [0] if op.defn.traits & traits.SHAPE_ONLY else ignored_operands(op)
+    args = [unset.plain(arg) if i in unread else arg for i, arg in enumerate(args)]
+    compute = partial(_apply_meaning, frame, op)
+    if not unset.source_of(args):
+        return compute(args)
+    if op.defn is arith.select:
+        return unset.through_select(compute, args, source)
+    if op.defn.traits & traits.ELEMENTWISE:
+        return unset.through_elementwise(compute, args, source)
+    return unset.through_any(compute, args, source)
+
+
+def _apply_meaning(frame: Frame, op: Operation, args: Sequence[Array]) -> list[Array]:
+    defn = op.defn.plain
+    assert defn.meaning
+    takes_runner = op.regions or defn.traits & _TAKES_RUNNER
+    given = defn.meaning(op, frame, *args) if takes_runner else defn.meaning(op, *args)
+    if len(defn.results) == 1 and defn.results[0].arity == "one":
+        return [np.asanyarray(given)]
+    return [np.asanyarray(result) for result in given]

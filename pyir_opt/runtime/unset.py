@@ -1,0 +1,126 @@
+"""Elements that `tensor.empty` left unset, and how that spreads to what is computed from them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any, NoReturn
+
+import numpy as np
+
+from pyir_opt.dialects.numeric import Array, Undefined
+from pyir_opt.ir import Operation
+
+Compute = Callable[[Sequence[Array]], list[Array]]
+"""An op's results, from operands that are all set."""
+
+
+class Partial(np.ndarray[Any, Any]):
+    """An array with some unset elements.
+
+    It is an array so that the meaning of a loop or a branch can hand it on without knowing.
+    If that meaning makes a decision on it instead, the behaviour is undefined.
+    """
+
+    mask: Array
+    """True where an element is unset."""
+    source: Operation
+    """The op that left them so."""
+
+    def __array_finalize__(self, parent: Any) -> None:
+        if isinstance(parent, Partial):
+            raise Undefined("uses a value that was never set")
+
+    def _decide(self, *_: object) -> NoReturn:
+        raise Undefined("depends on a value that was never set")
+
+    __bool__ = __int__ = __index__ = item = _decide
+
+
+def marked(data: Array, mask: Array, source: Operation) -> Array:
+    """The data, of which the elements in the mask are unset."""
+    if not mask.any():
+        return data
+    partial = data.view(Partial)
+    partial.mask, partial.source = mask, source
+    if mask.shape != data.shape:
+        partial.mask = np.broadcast_to(mask, data.shape)
+    return partial
+
+
+def all_unset(data: Array, source: Operation) -> Array:
+    return marked(data, np.array(data.size > 0), source)
+
+
+def plain(array: Array) -> Array:
+    """The data alone. Unset elements hold anything."""
+    return np.asarray(array)
+
+
+def mask_of(array: Array) -> Array:
+    return array.mask if type(array) is Partial else np.broadcast_to(False, array.shape)
+
+
+def source_of(arrays: Sequence[Array]) -> Operation | None:
+    """The op that left the first of them partly unset."""
+    for array in arrays:
+        if type(array) is Partial:
+            return array.source
+    return None
+
+
+class TrackedBuffer:
+    """A `Buffer`: whatever moves the elements moves their mask too."""
+
+    def __init__(self, initial: Array) -> None:
+        self._data, self._mask = np.array(initial), np.array(mask_of(initial))
+        self._source = source_of([initial])
+
+    def write(self, part: Array, place: Callable[[Array, Array], None]) -> None:
+        place(plain(part), self._data)
+        self._source = source_of([part]) or self._source
+        if self._source:
+            place(mask_of(part), self._mask)
+
+    def result(self) -> Array:
+        return marked(self._data, self._mask, self._source) if self._source else self._data
+
+
+def filled(array: Array, filler: float) -> Array:
+    if type(array) is not Partial:
+        return array
+    data = np.array(array)
+    data[array.mask] = filler
+    return data
+
+
+def through_elementwise(compute: Compute, args: Sequence[Array], source: Operation) -> list[Array]:
+    """An element is unset if it is in any operand. Ones stand in, since they divide and shift."""
+    mask = reduce(np.logical_or, map(mask_of, args))
+    return [marked(result, mask, source) for result in compute([filled(arg, 1) for arg in args])]
+
+
+def through_select(compute: Compute, args: Sequence[Array], source: Operation) -> list[Array]:
+    """The side that is not chosen does not count."""
+    condition, chosen, other = args
+    mask = mask_of(condition) | np.where(plain(condition), mask_of(chosen), mask_of(other))
+    return [marked(result, mask, source) for result in compute([plain(arg) for arg in args])]
+
+
+def through_any(compute: Compute, args: Sequence[Array], source: Operation) -> list[Array]:
+    """Run the op twice, with different values in the unset elements, and see what changes.
+
+    That is exact for an op that only moves elements, and needs to know nothing about the op.
+    """
+    first = compute([filled(arg, 0) for arg in args])
+    second = compute([filled(arg, 1 if arg.dtype.kind in "biu" else np.nan) for arg in args])
+    if any(a.shape != b.shape for a, b in zip(first, second, strict=True)):
+        raise Undefined("takes an extent from a value that was never set")
+    return [
+        marked(plain(a), _changed(plain(a), plain(b)) | mask_of(a), source)
+        for a, b in zip(first, second, strict=True)
+    ]
+
+
+def _changed(a: Array, b: Array) -> Array:
+    return np.asarray((a != b) & ((a == a) | (b == b)))
