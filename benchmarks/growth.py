@@ -1,0 +1,56 @@
+"""How much longer each job takes on ten times the input. About 10 is linear, and 100 quadratic.
+
+The time of the same job on a tiny input is taken off both, so that start-up hides nothing.
+"""
+
+import tempfile
+from pathlib import Path
+
+import click
+from measure import Command, best_of, generate
+
+SIZES = {
+    "transformer": 20,
+    "chain": 1500,
+    "fan_out": 1500,
+    "ladder": 1500,
+    "functions": 1500,
+    "blocks": 1500,
+}
+_PASSES = "canonicalize cse dce fold-matmul fuse fuse-groups,lower inplace optimize"
+JOBS = {
+    "round trip": ["pyir-opt"],
+    **{name: ["pyir-opt", f"--pass-pipeline={name}"] for name in _PASSES.split()},
+    "diff": ["pyir-opt", "--pass-pipeline=cse,inplace,fuse", "--print-ir-diff"],
+    "interpreter": ["pyir-run"],
+}
+
+
+def growth(job: Command, files: list[Path], rounds: int) -> str:
+    tiny, small, large = best_of([[*job, file] for file in files], rounds)
+    if not (tiny and small and large):
+        return "fails"
+    ratio = (large.seconds - tiny.seconds) / max(small.seconds - tiny.seconds, 0.01)
+    return f"{ratio:.0f}x ({large.seconds:.1f} s)"
+
+
+@click.command(help=__doc__)
+@click.option(
+    "--shape", "shapes", type=click.Choice(list(SIZES)), multiple=True, default=list(SIZES)
+)
+@click.option("--job", "jobs", type=click.Choice(list(JOBS)), multiple=True, default=list(JOBS))
+@click.option("--rounds", default=2, help="The best of this many runs counts.")
+def main(shapes: tuple[str, ...], jobs: tuple[str, ...], rounds: int) -> None:
+    print(f"| job | {' | '.join(shapes)} |\n{'|---' * (len(shapes) + 1)}|")
+    with tempfile.TemporaryDirectory() as folder:
+        inputs = [
+            [generate(folder, shape, size) for size in (1, SIZES[shape], 10 * SIZES[shape])]
+            for shape in shapes
+        ]
+        for job in jobs:
+            cells = [growth(JOBS[job], files, rounds) for files in inputs]
+            print(f"| {job} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
