@@ -5,6 +5,7 @@ Nearly every op is *structured*: it has inputs, inits, a map for each, iterators
 """
 
 from pyir_opt.dialects.linalg.combinators import map_, reduce
+from pyir_opt.dialects.linalg.composites import DIMENSION, softmax
 from pyir_opt.dialects.linalg.definition import dialect
 from pyir_opt.dialects.linalg.elementwise import copy, fill
 from pyir_opt.dialects.linalg.generics import (
@@ -18,13 +19,14 @@ from pyir_opt.dialects.linalg.generics import (
 )
 from pyir_opt.dialects.linalg.layouts import DIMENSIONS, PERMUTATION, broadcast, transpose
 from pyir_opt.dialects.linalg.named import DILATIONS, STRIDES
+from pyir_opt.dialects.linalg.packing import pack, unpack
 from pyir_opt.dialects.linalg.products import batch_matmul, contract, matmul, matmul_fault
 from pyir_opt.dialects.linalg.scalars import CAST
 from pyir_opt.dialects.linalg.view import PARALLEL, REDUCTION, Structured, structured
 
 __all__ = [
-    "CAST", "DILATIONS", "DIM", "DIMENSIONS", "INDEXING_MAPS", "ITERATOR_TYPES", "PARALLEL",
-    "PERMUTATION", "REDUCTION", "STRIDES", "Structured", "batch_matmul", "broadcast", "contract",
-    "copy", "dialect", "fill", "generic", "generic_attrs", "index", "map_", "matmul",
-    "matmul_fault", "reduce", "structured", "transpose", "yield_",
+    "CAST", "DILATIONS", "DIM", "DIMENSION", "DIMENSIONS", "INDEXING_MAPS", "ITERATOR_TYPES",
+    "PARALLEL", "PERMUTATION", "REDUCTION", "STRIDES", "Structured", "batch_matmul", "broadcast",
+    "contract", "copy", "dialect", "fill", "generic", "generic_attrs", "index", "map_", "matmul",
+    "matmul_fault", "pack", "reduce", "softmax", "structured", "transpose", "unpack", "yield_",
 ]  # fmt: skip

@@ -60,6 +60,11 @@ def _destinations(op: Operation) -> Sequence[int]:
     return range(len(op.operands) - len(op.results), len(op.operands))
 
 
+def second_operand(op: Operation) -> Sequence[int]:
+    """The destination of each op that is not structured."""
+    return (1,)
+
+
 def _ignored_inits(op: Operation) -> Sequence[int]:
     view = structured(op)
     assert view

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from pyir_opt.dialects.linalg.bodies import has_implied_body
+from pyir_opt.dialects.linalg.definition import MAP_LIST
 from pyir_opt.dialects.linalg.view import count_inputs
 from pyir_opt.ir import Key, Operation, optional_key
-from pyir_opt.ir.keys import ANY_ATTR
 from pyir_opt.syntax import Draft, Form, Printer
 
-_CACHED_MAPS = optional_key("linalg.memoized_indexing_maps", ANY_ATTR)
+CACHED_MAPS = optional_key("linalg.memoized_indexing_maps", MAP_LIST)
 """mlir-opt leaves this cache on convolutions, and shows it only in the generic form."""
 
 
@@ -41,7 +41,7 @@ class NamedForm(Form):
         if not has_implied_body(op):
             return None
         prefix, written = self.write_prefix(op, p)
-        attrs = p.attrs(op, _CACHED_MAPS, *written)
+        attrs = p.attrs(op, CACHED_MAPS, *written)
         return f"{prefix}{attrs}{write_operands(op, p)}{p.result_types(op.result_types)}"
 
     def write_prefix(self, op: Operation, p: Printer) -> tuple[str, Sequence[Key[Any]]]:

@@ -182,7 +182,8 @@ def _check_index(op: Operation) -> None:
     indexing = INDEXING.of(parent)
     assert indexing
     dim, loops = op[DIM], len(indexing(parent).iterators)
-    require(dim >= 0, "attribute 'dim' failed to satisfy constraint: its minimum value is 0")
+    wanted = "64-bit signless integer attribute whose minimum value is 0"
+    require(dim >= 0, f"attribute 'dim' failed to satisfy constraint: {wanted}")
     require(
         dim < loops,
         f"expected dim ({dim}) to be lower than the number of loops ({loops}) of the "

@@ -11,7 +11,7 @@ from functools import cache, partial
 
 from pyir_opt.dialects.linalg.bodies import Formula, check_arity, imply_body
 from pyir_opt.dialects.linalg.definition import declare_structured
-from pyir_opt.dialects.linalg.forms import NamedForm
+from pyir_opt.dialects.linalg.forms import CACHED_MAPS, NamedForm
 from pyir_opt.dialects.linalg.scalars import apply, cast, multiply_add
 from pyir_opt.dialects.linalg.view import PARALLEL, REDUCTION, Indexing
 from pyir_opt.ir import (
@@ -23,11 +23,12 @@ from pyir_opt.ir import (
     Operation,
     Value,
     optional_key,
+    require,
 )
 from pyir_opt.ir.affine import Dim
 from pyir_opt.ir.keys import ANY_ATTR
 
-_ROWS = {
+ROWS = {
     "dot": "k: k,k->",
     "matvec": "mk: mk,k->m",
     "vecmat": "nk: k,kn->n",
@@ -69,7 +70,7 @@ _ROWS = {
     "depthwise_conv_3d_ndhwc_dhwcm": "ndhwmDHWc: ndhwc,DHWcm->ndhwcm",
 }
 
-_POOLINGS = {
+POOLINGS = {
     "ncw": ("ncwW: ncw,W->ncw", "sum max"),
     "nwc": ("nwcW: nwc,W->nwc", "sum max min max_unsigned min_unsigned"),
     "nchw": ("nchwHW: nchw,HW->nchw", "sum max"),
@@ -118,6 +119,18 @@ def _steps(op: Operation, name: str, windows: int) -> Steps:
     )
 
 
+def _check_cached_maps(op: Operation) -> None:
+    """We go by the row, but mlir-opt goes by its cache, which must then suit a convolution."""
+    if cached := op[CACHED_MAPS]:
+        loops = [loop for index in cached[0].results for loop in index.dims]
+        sums = all(isinstance(index, Dim) or len(index.dims) == 2 for index in cached[0].results)
+        require(
+            sums and len(set(loops)) == len(loops), "unexpected input index map for convolutions"
+        )
+        plain = all(map.is_projected_permutation for map in cached[1:])
+        require(plain, "expected output/filter indexing maps to be projected permutations")
+
+
 def _product(op: Operation, a: Value, b: Value, total: Value) -> Value:
     return multiply_add(total, a, b)
 
@@ -139,13 +152,14 @@ def _declare(name: str, what: str, row: str, formula: Formula) -> None:
     steps = (STRIDES, DILATIONS) if ": n" in row else ()
     summary = f"{what} `{row.partition(': ')[2]}`."
     defn = declare_structured(name, summary, partial(_indexing, row), attrs=steps, form=NamedForm())
+    defn.checks_types(_check_cached_maps)
     imply_body(defn, formula, row.count(",") + 2)
 
 
-for _name, _row in _ROWS.items():
+for _name, _row in ROWS.items():
     _what = "The convolution" if "conv" in _name else "The product"
     _declare(_name, _what, _row, _quantized if ",," in _row else _product)
 
-for _layout, (_row, _combines) in _POOLINGS.items():
+for _layout, (_row, _combines) in POOLINGS.items():
     for _combine in _combines.split():
         _declare(f"pooling_{_layout}_{_combine}", "The pooling", _row, partial(_pool, _combine))

@@ -71,6 +71,8 @@ batch_reduce_matmul = _declare_matmul(
 def matmul_fault(defn: OpDef, maps: Sequence[AffineMap]) -> str | None:
     """Why one of the three matmuls cannot take these maps, if it cannot."""
     usual: Sequence[AffineMap] = defn.keys[INDEXING_MAPS.name].default
+    if not all(map.is_projected_permutation for map in maps):
+        return "expected indexing maps to be projected permutations"
     for side in range(2):
         if fault := _input_fault(maps[side], usual[side], side):
             return fault
@@ -78,8 +80,7 @@ def matmul_fault(defn: OpDef, maps: Sequence[AffineMap]) -> str | None:
         return None
     if len(maps[2].results) != len(usual[2].results):
         return f"expects {len(usual[2].results)} dims, but got ({len(maps[2].results)})."
-    in_order = [index.dims for index in maps[2].results] == [r.dims for r in usual[2].results]
-    return None if in_order else "Invalid output map result dimension."
+    return None if maps[2].results == usual[2].results else "Invalid output map result dimension."
 
 
 def _input_fault(map: AffineMap, usual: AffineMap, side: int) -> str | None:
@@ -87,8 +88,6 @@ def _input_fault(map: AffineMap, usual: AffineMap, side: int) -> str | None:
     loops, expected = map.positions, usual.positions
     if not set(map.results) <= set(usual.results):
         return "Unexpected result dim expression (outside the set of default result dims)."
-    if len(loops) > len(expected):
-        return "no. of result dim expressions exceeds 3." if len(expected) == 3 else None
     if len(loops) == len(expected):
         return "Invalid batch dimension expression." if len(loops) == 3 and loops[0] else None
     k = usual.dims - 1
@@ -109,11 +108,8 @@ def _contract_indexing(op: Operation) -> Indexing:
     for loop in range(maps[0].dims):
         subject = f"iteration space dim at index {loop}"
         require(loop in lhs | rhs | out, f"{subject} not used to access any operand")
-        summed = loop in lhs & rhs and loop not in out
-        kept = loop in lhs | rhs and loop in out
-        require(
-            summed or kept, f"{subject} is neither a contracting dim nor of parallel iteration type"
-        )
+        fault = f"{subject} is neither a contracting dim nor of parallel iteration type"
+        require(loop in out or loop in lhs & rhs, fault)
     require(lhs - out, "'indexing_maps' do not specify a contracting dimension")
     iterators = tuple(PARALLEL if loop in out else REDUCTION for loop in range(maps[0].dims))
     return Indexing(maps, iterators, "contraction")
