@@ -42,6 +42,7 @@ class PipelineCommand(Command):
 @click.option("--mlir-print-op-generic", is_flag=True)
 @click.option("--mlir-print-debuginfo", is_flag=True)
 @click.option("--mlir-print-local-scope", is_flag=True)
+@click.option("--print-shapes", is_flag=True, help="Show dynamic extents in comments.")
 def main(**flags: Any) -> bool:
     """Read MLIR text, run passes on it, and print the result."""
     if flags["list_passes"]:
@@ -87,4 +88,8 @@ def _optimize(job: Job) -> str | None:
     except IRError as error:
         job.report(error.diagnostic)
         return None
+    if job.flags["print_shapes"]:
+        from pyir_opt.debug.shape_comments import shape_comments
+
+        return print_ir(module, job.print_options._replace(comments=shape_comments(module)))
     return print_ir(module, job.print_options)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pyir_opt.ir import (
@@ -35,6 +35,8 @@ class PrintOptions(NamedTuple):
     locations: bool = False
     local_scope: bool = False
     """Write maps and locations where they are used, without aliases."""
+    comments: Mapping[Operation, str] | None = None
+    """Each is written after its op."""
 
 
 def print_ir(op: Operation, options: PrintOptions = PrintOptions()) -> str:  # noqa: B008
@@ -132,6 +134,8 @@ class Printer:
         text = self._generic(op) if custom is None else _custom_name(op) + custom
         if self.options.locations:
             text += self._location(op.origin.location())
+        if self.options.comments and op in self.options.comments:
+            text += f"  // {self.options.comments[op]}"
         if not results:
             return text
         if len(results) == 1:
