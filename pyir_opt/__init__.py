@@ -1,15 +1,26 @@
-"""An optimizer for MLIR text. `__all__` is the public API; each name loads on first use."""
+"""An optimizer for MLIR text.
+
+`__all__` is the public API, which later versions keep. Each name loads on first use.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pyir_opt.api import IRError, parse, run_pipeline, to_text
+    from pyir_opt.api import *  # noqa: F403
 
-__all__ = ["IRError", "parse", "run_pipeline", "to_text"]
+__all__ = [  # noqa: F405
+    "IRError", "Miss", "Module", "Operation", "Rewriter", "Value", "build_number", "define_op",
+    "define_pass", "find_op", "interpret", "number_of", "parse", "parse_attribute", "require",
+    "rule", "run_pipeline", "to_text",
+]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'pyir_opt' has no attribute '{name}'")
     return getattr(import_module("pyir_opt.api"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import gc
-import os
 import sys
 from collections.abc import Iterator
-from typing import Any, NoReturn
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
+from pyir_opt import plugins
 from pyir_opt.ir import IRError, did_you_mean
 from pyir_opt.ir.limits import PYTHON_RECURSION
+from pyir_opt.passes import registry
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
-
-_ALLOCATIONS_PER_COLLECTION = 2_000_000
-"""Nearly all that a run makes stays alive, so Python's usual 700 would waste a third of it."""
 
 
 class ValueFlag(click.Option):
@@ -37,29 +39,21 @@ class Command(click.Command):
     def __call__(self) -> NoReturn:
         """The whole life of the process. Every failure is a short message and status 1."""
         sys.setrecursionlimit(PYTHON_RECURSION)
-        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
         failed = True
         try:
             failed = bool(self.main(standalone_mode=False))
-        except click.Abort:  # Ctrl-C
-            pass
-        except click.ClickException as error:
-            say(IRError(error.format_message()))
-        except IRError as error:
-            say(error)
-        except MemoryError:
-            say("error: out of memory")
-        except OSError as error:
-            say(IRError(os.strerror(error.errno) if error.errno else str(error)))
-        except Exception as fault:
-            from pyir_opt.debug.crashes import describe_crash
-
-            say(describe_crash(fault))
+        except click.Abort:
+            raise KeyboardInterrupt from None  # so that a shell loop around the command ends too
+        except Exception as failure:
+            say(_describe(failure))
+            say_notes(failure)
         gc.freeze()  # or Python would take the module apart, object by object, on its way out
         sys.exit(int(failed))
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if not ctx.resilient_parsing:
+            if "load" in self._options(ctx):
+                _load_plugins(args)
             args = list(self._normalized(ctx, iter(args)))
         return super().parse_args(ctx, args)
 
@@ -87,6 +81,42 @@ class Command(click.Command):
         raise IRError(f"Unknown command line argument '--{name}'{hint}")
 
 
+class PipelineCommand(Command):
+    """A command with `--pass-pipeline`, for which `--cse --fuse='a=1'` is another spelling."""
+
+    def other_flag(self, name: str, value: str, known: list[str]) -> list[str]:
+        if name not in registry.names:
+            plugins.load_installed()
+        if name not in registry.names:
+            return super().other_flag(name, value, known + registry.names)
+        return ["--pass-pipeline", f"{name}{{{value}}}"]
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        formatter.write(f"\n{pass_list()}")
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        from click.shell_completion import CompletionItem
+
+        flags = [f"--{name}" for name in registry.names if incomplete]
+        passes = [CompletionItem(flag) for flag in flags if flag.startswith(incomplete)]
+        return super().shell_complete(ctx, incomplete) + passes
+
+
+def pass_list() -> str:
+    from pyir_opt.debug.catalogue import describe_passes
+
+    plugins.load_installed()
+    return describe_passes(registry)
+
+
+def _load_plugins(args: list[str]) -> None:
+    """Comes first, since a plugin's passes are flags too."""
+    for arg, following in pairwise([*args, ""]):
+        flag, _, path = arg.partition("=")
+        if flag in ("-load", "--load") and (path or following):
+            plugins.load_file(path or following)
+
+
 def _respelt(option: click.Option, value: str | None, rest: Iterator[str]) -> list[str]:
     flag = max(option.opts, key=len)
     if option.is_flag:
@@ -102,3 +132,20 @@ def _respelt(option: click.Option, value: str | None, rest: Iterator[str]) -> li
 def say(message: object) -> None:
     """Write a line to stderr."""
     print(message, file=sys.stderr)
+
+
+def say_notes(failure: Exception) -> None:
+    for note in getattr(failure, "__notes__", ()):
+        say(note)
+
+
+def _describe(failure: Exception) -> object:
+    if isinstance(failure, IRError):
+        return failure
+    if isinstance(failure, click.ClickException):
+        return IRError(failure.format_message())
+    if isinstance(failure, MemoryError):
+        return IRError("out of memory")
+    from pyir_opt.debug.crashes import describe_crash
+
+    return describe_crash(failure)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
-from pyir_opt.dialects import find_dialect
 from pyir_opt.ir import IRError, Module, Source, verify
+from pyir_opt.plugins import find_dialect
 from pyir_opt.syntax import parse_module
 
 _BYTECODE_MAGIC = b"ML\xefR"
@@ -40,12 +39,19 @@ def write_output(path: str, content: str | bytes) -> None:
     data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
     with _explained(f"cannot write '{'<stdout>' if path == '-' else path}'"):
         if path == "-":
-            sys.stdout.flush()
+            print(end="", flush=True)  # what a plugin has printed comes first
             _write(_STDOUT, data)
-        elif os.path.isfile(path) or not os.path.exists(path):
+        elif _is_replaceable(path):
             _replace(os.path.realpath(path), data)
         else:
             _write(path, data)
+
+
+def _is_replaceable(path: str) -> bool:
+    """`/dev/stdout` may lead to a regular file, which the shell has open."""
+    if os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/")):
+        return False
+    return not os.path.exists(path) or (os.path.isfile(path) and os.access(path, os.W_OK))
 
 
 def _open(target: str | int, mode: str) -> IO[bytes]:
@@ -53,7 +59,7 @@ def _open(target: str | int, mode: str) -> IO[bytes]:
 
 
 def _write(target: str | int, data: bytes) -> None:
-    with _open(target, "wb") as file:
+    with _open(target, "ab") as file:
         file.write(data)
 
 

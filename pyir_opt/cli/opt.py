@@ -2,94 +2,85 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
 from typing import Any
 
 import click
+from click import Option
 
-from pyir_opt.cli.command import Command, ValueFlag, say
-from pyir_opt.cli.files import load_module, read_source, write_output
-from pyir_opt.cli.job import Flags, Job
-from pyir_opt.cli.watchers import WATCHERS, hooks_for
-from pyir_opt.ir import IRError, Source
-from pyir_opt.passes import registry
-from pyir_opt.rewrite import Step, parse_pipeline, run_steps
-from pyir_opt.syntax import print_ir
+from pyir_opt import dialects, plugins
+from pyir_opt.cli.chunks import run_chunks
+from pyir_opt.cli.command import PipelineCommand, ValueFlag, pass_list
+from pyir_opt.cli.files import read_source, write_output
+from pyir_opt.cli.options import OUTPUT, PATH, PIPELINE, PRINTING, READING, WITHOUT_EFFECT, flag
+from pyir_opt.cli.watchers import WATCHERS
 
 _MARKER = "// -----"
 
+_OPTIONS = [
+    OUTPUT,
+    PIPELINE,
+    flag("--list-passes", "Describe the passes and their options."),
+    flag("--show-dialects", "List the dialects whose ops are understood."),
+    flag("--dump-pass-pipeline", "Show the passes that will run."),
+    *READING,
+    ValueFlag(
+        ["--split-input-file"],
+        bare=_MARKER,
+        metavar="MARKER",
+        help=f"Treat the chunks between '{_MARKER}' lines as separate inputs.",
+    ),
+    Option(
+        ["--output-split-marker"],
+        default=_MARKER,
+        metavar="MARKER",
+        help="The line between the chunks' outputs.",
+    ),
+    ValueFlag(
+        ["--verify-diagnostics"],
+        bare="all",
+        type=click.Choice(["all", "only-expected"]),
+        metavar="only-expected",
+        help="Hold diagnostics against the input's expected-error comments.",
+    ),
+    *PRINTING,
+    flag("--print-shapes", "Show dynamic extents in comments."),
+    flag("--print-dot", "Print the result as a Graphviz graph instead."),
+    *WATCHERS,
+    Option(
+        ["--inputs"],
+        type=PATH,
+        metavar="F.npz",
+        help="Arguments of --entry, in place of seeded ones.",
+    ),
+    Option(["--entry"], metavar="NAME", default="main", help="The function that --inputs is for."),
+    Option(
+        ["--mlir-pass-pipeline-crash-reproducer"],
+        type=PATH,
+        help="If a pass fails, write a reproducer here.",
+    ),
+    Option(["--mlir-generate-reproducer"], type=PATH, help="Write a reproducer here in any case."),
+    flag("--run-reproducer", "Run the pipeline that the input names."),
+    *WITHOUT_EFFECT,
+]
 
-class PipelineCommand(Command):
-    """A command with `--pass-pipeline`, for which `--cse --fuse='a=1'` is another spelling."""
 
-    def other_flag(self, name: str, value: str, known: list[str]) -> list[str]:
-        if name not in registry.names:
-            return super().other_flag(name, value, known + registry.names)
-        return ["--pass-pipeline", f"{name}{{{value}}}"]
-
-
-@click.command("pyir-opt", cls=PipelineCommand, params=list(WATCHERS))
-@click.argument("file", type=click.Path(allow_dash=True, readable=False), default="-")
-@click.option("--output", "-o", type=click.Path(readable=False), default="-", help="Write here.")
-@click.option("--pass-pipeline", "-p", multiple=True, help="The passes to run.")
-@click.option("--list-passes", is_flag=True, help="Describe the passes and their options.")
-@click.option("--inputs", metavar="F.npz", help="Arguments of --entry, in place of seeded ones.")
-@click.option("--entry", metavar="NAME", default="main", help="The function that --inputs is for.")
-@click.option("--allow-unregistered-dialect", is_flag=True)
-@click.option("--split-input-file", cls=ValueFlag, bare=_MARKER, metavar="MARKER")
-@click.option("--verify-diagnostics", cls=ValueFlag, bare="all", metavar="only-expected")
-@click.option("--mlir-print-op-generic", is_flag=True)
-@click.option("--mlir-print-debuginfo", is_flag=True)
-@click.option("--mlir-print-local-scope", is_flag=True)
-@click.option("--print-shapes", is_flag=True, help="Show dynamic extents in comments.")
+@click.command("pyir-opt", cls=PipelineCommand, params=_OPTIONS)
+@click.argument("file", type=PATH, default="-")
+@click.version_option(package_name="pyir-opt", message="%(package)s %(version)s")
 def main(**flags: Any) -> bool:
-    """Read MLIR text, run passes on it, and print the result."""
-    if flags["list_passes"]:
-        from pyir_opt.debug.catalogue import describe_passes
-
-        write_output("-", describe_passes(registry))
+    """Read MLIR text from FILE or stdin, run passes on it, and print the result."""
+    if flags["list_passes"] or flags["show_dialects"]:
+        write_output("-", pass_list() if flags["list_passes"] else _dialect_list())
         return False
-    steps = [step for text in flags["pass_pipeline"] for step in parse_pipeline(text, registry)]
-    chunks = _split(read_source(flags["file"]), flags["split_input_file"])
-    outputs = [_run_chunk(flags, chunk, steps) for chunk in chunks]
+    steps = plugins.read_pipeline(*flags["pass_pipeline"])
+    outputs = run_chunks(flags, read_source(flags["file"]), steps)
     failed = None in outputs
     if not failed or flags["output"] == "-":
-        write_output(flags["output"], f"{_MARKER}\n".join(text or "" for text in outputs))
+        separator = f"{flags['output_split_marker']}\n"
+        write_output(flags["output"], separator.join(text or "" for text in outputs))
     return failed
 
 
-def _split(whole: Source, marker: str | None) -> Iterator[Source]:
-    """A longer run of dashes is not the marker."""
-    line = 1
-    for text in re.split(f"{re.escape(marker)}(?!-)", whole.text) if marker else [whole.text]:
-        yield Source(text, whole.name, line)
-        line += text.count("\n")
-
-
-def _run_chunk(flags: Flags, source: Source, steps: list[Step]) -> str | None:
-    """The output, or None after a failure."""
-    if mode := flags["verify_diagnostics"]:
-        from pyir_opt.debug.expected import Expectations
-
-        expected = Expectations(source, only_expected=mode == "only-expected")
-        output = _optimize(Job(flags, source, steps, expected.check))
-        for mismatch in (mismatches := expected.mismatches()):
-            say(mismatch)
-        return None if mismatches else output or ""
-    return _optimize(Job(flags, source, steps, say))
-
-
-def _optimize(job: Job) -> str | None:
-    hooks = hooks_for(job)
-    try:
-        module = load_module(job.source, job.flags["allow_unregistered_dialect"])
-        run_steps(module, job.steps, hooks)
-    except IRError as error:
-        job.report(error.diagnostic)
-        return None
-    if job.flags["print_shapes"]:
-        from pyir_opt.debug.shape_comments import shape_comments
-
-        return print_ir(module, job.print_options._replace(comments=shape_comments(module)))
-    return print_ir(module, job.print_options)
+def _dialect_list() -> str:
+    plugins.load_installed()
+    return f"Available Dialects: {','.join(dialects.understood())}\n"

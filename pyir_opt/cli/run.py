@@ -9,6 +9,7 @@ import click
 
 from pyir_opt.cli.command import Command, say
 from pyir_opt.cli.files import load_module, read_source, write_output
+from pyir_opt.cli.options import READING
 from pyir_opt.dialects import func
 from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import IRError, Operation
@@ -22,7 +23,7 @@ _USUAL = Tolerance()
 _NOT_NEGATIVE = click.FloatRange(min=0)
 
 
-@click.command("pyir-run", cls=Command, context_settings={"show_default": True})
+@click.command("pyir-run", cls=Command, params=[*READING], context_settings={"show_default": True})
 @click.argument("file", type=click.Path(allow_dash=True, readable=False), default="-")
 @click.option("--entry", metavar="NAME", default="main", help="The function to run.")
 @click.option("--inputs", metavar="F.npz", help="Its arguments, as arg0, arg1 and so on.")
@@ -32,7 +33,6 @@ _NOT_NEGATIVE = click.FloatRange(min=0)
 @click.option("--rtol", type=_NOT_NEGATIVE, default=_USUAL.rtol, help="For --check, on floats.")
 @click.option("--atol", type=_NOT_NEGATIVE, default=_USUAL.atol, help="For --check, on floats.")
 @click.option("--max-steps", type=click.IntRange(min=1), default=DEFAULT_STEPS, help="Then stop.")
-@click.option("--allow-unregistered-dialect", is_flag=True, help="Read ops of any dialect.")
 def main(**flags: Any) -> bool:
     """Run a function of an MLIR file with NumPy, and print a summary of its results."""
     if flags["check"] and not flags["inputs"]:

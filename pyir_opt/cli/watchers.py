@@ -11,7 +11,9 @@ from typing import Any
 import click
 
 from pyir_opt.cli.command import ValueFlag, say
+from pyir_opt.cli.files import write_output
 from pyir_opt.cli.job import ALL_PASSES, Job
+from pyir_opt.cli.options import COUNT, PATH
 from pyir_opt.rewrite import Instrumentation
 
 MakeHook = Callable[[Any, Job], Instrumentation]
@@ -20,19 +22,28 @@ WATCHERS: dict[click.Option, MakeHook] = {}
 
 
 def watcher(flag: str, **settings: Any) -> Callable[[MakeHook], MakeHook]:
-    """Add a flag, with click's settings. The function gets its value; the docstring is its help."""
+    """Add a flag, with click's settings. The function gets its value; the docstring is its help.
+
+    A function under several flags is called once if any is given, and finds them in `job.flags`.
+    """
 
     def add(make_hook: MakeHook) -> MakeHook:
         kind = ValueFlag if "bare" in settings else click.Option
-        WATCHERS[kind([flag], help=make_hook.__doc__, **settings)] = make_hook
+        settings.setdefault("help", make_hook.__doc__)
+        WATCHERS[kind([flag], **settings)] = make_hook
         return make_hook
 
     return add
 
 
 def hooks_for(job: Job) -> list[Instrumentation]:
-    given = [(job.flags[option.name or ""], make_hook) for option, make_hook in WATCHERS.items()]
-    return [make(value, job) for value, make in given if value is not None and value is not False]
+    values = [(make_hook, job.flags[option.name or ""]) for option, make_hook in WATCHERS.items()]
+    given = {make_hook: value for make_hook, value in values if _is_given(value)}
+    return [make_hook(value, job) for make_hook, value in given.items()]
+
+
+def _is_given(value: object) -> bool:
+    return value is not None and value is not False and value != ()
 
 
 @watcher("--remarks", bare=ALL_PASSES, metavar="PASSES")
@@ -46,7 +57,7 @@ def _remarks(passes: str, job: Job) -> Instrumentation:
 @watcher("--print-ir-diff", bare=ALL_PASSES, metavar="PASSES")
 def _diffs(passes: str, job: Job) -> Instrumentation:
     """Show what each pass changed, as a unified diff."""
-    from pyir_opt.debug.diff import DiffPrinter
+    from pyir_opt.debug.diff_printer import DiffPrinter
 
     return DiffPrinter(job.chosen_passes(passes), job.print_options)
 
@@ -69,3 +80,59 @@ def _semantics(_: bool, job: Job) -> Instrumentation:
     data = DataFile.load(job.flags["inputs"]) if job.flags["inputs"] else None
     checkers.append(SemanticsChecker(data, job.flags["entry"]))
     return checkers[-1]
+
+
+@watcher("--mlir-print-ir-tree-dir", type=PATH, help="Put the dumps in files under this folder.")
+@watcher("--mlir-print-ir-module-scope", is_flag=True, help="Always dump the whole module.")
+@watcher("--mlir-print-ir-after-failure", is_flag=True, help="Dump only after a pass that failed.")
+@watcher("--mlir-print-ir-after-change", is_flag=True, help="Dump only what a pass has changed.")
+@watcher("--mlir-print-ir-after-all", is_flag=True, help="Dump the IR after each pass.")
+@watcher("--mlir-print-ir-after", multiple=True, metavar="PASSES", help="Dump it after these.")
+@watcher("--mlir-print-ir-before-all", is_flag=True, help="Dump the IR before each pass.")
+@watcher("--mlir-print-ir-before", multiple=True, metavar="PASSES", help="Dump it before these.")
+def _dumps(_: object, job: Job) -> Instrumentation:
+    from pyir_opt.debug.dumps import Dumps, FileTree, Selection, to_stderr
+
+    flags = {name.removeprefix("mlir_print_ir_"): value for name, value in job.flags.items()}
+    changes, failures = flags["after_change"], flags["after_failure"]
+    after_all = flags["after_all"] or (not flags["after"] and (changes or failures))
+    before = job.chosen_passes(*[ALL_PASSES] if flags["before_all"] else flags["before"])
+    after = job.chosen_passes(*[ALL_PASSES] if after_all else flags["after"])
+    wanted = Selection(before, after, changes, failures, flags["module_scope"])
+    emit = FileTree(flags["tree_dir"], write_output) if flags["tree_dir"] else to_stderr
+    return Dumps(wanted, job.print_options, emit)
+
+
+@watcher("--verify-roundtrip", is_flag=True)
+def _round_trip(_: bool, job: Job) -> Instrumentation:
+    """Check that the input prints and reads back as the same IR."""
+    from pyir_opt.debug.round_trip import RoundTrip
+
+    return RoundTrip()
+
+
+@watcher("--mlir-pass-statistics", is_flag=True)
+def _statistics(_: bool, job: Job) -> Instrumentation:
+    """Count the rewrites of each pass."""
+    from pyir_opt.debug.measures import Statistics
+
+    return Statistics()
+
+
+# These two stay last: the others must see the last rewrite, and must not count as a pass's time.
+
+
+@watcher("--rewrite-limit", type=COUNT, metavar="N")
+def _rewrite_limit(limit: int, job: Job) -> Instrumentation:
+    """Stop after N rewrites, with valid IR."""
+    from pyir_opt.debug.limit import RewriteLimit
+
+    return RewriteLimit(limit)
+
+
+@watcher("--mlir-timing", is_flag=True)
+def _timing(_: bool, job: Job) -> Instrumentation:
+    """Time the parser, each pass and the printer."""
+    from pyir_opt.debug.measures import Timing
+
+    return Timing(job.started)

@@ -1,13 +1,30 @@
-"""What a user is told when the fault is in a program rather than in the input."""
+"""What a user is told when the fault is in a program, ours or a plugin, and not in the input."""
 
 from __future__ import annotations
 
 import traceback
 
+from pyir_opt import plugins
 from pyir_opt.rewrite import PassCrash
+
+_FRAMES_SHOWN = 4
+"""Of a fault of ours. The reproducer gives the rest."""
 
 
 def describe_crash(fault: Exception) -> str:
+    cause = fault.__cause__ if isinstance(fault, PassCrash) and fault.__cause__ else fault
+    modules = [
+        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(cause.__traceback__)
+    ]
+    frames = traceback.extract_tb(cause.__traceback__)
     what = str(fault) if isinstance(fault, PassCrash) else f"{type(fault).__name__}: {fault}"
-    frames = traceback.extract_tb((fault.__cause__ or fault).__traceback__)
-    return f"internal error: {what}\n{''.join(traceback.format_list(frames[-4:])).rstrip()}"
+    theirs = [index for index, module in enumerate(modules) if plugins.owns(module)]
+    if theirs:
+        trace = "".join(traceback.format_list(frames[theirs[0] :]))
+        return f"Traceback (most recent call last):\n{trace}error: in a plugin, {what}"
+    if isinstance(fault, PassCrash) and plugins.owns(fault.step.definition.function.__module__):
+        return f"error: in a plugin, {what}"
+    if isinstance(fault, OSError):  # the machine's doing, such as a full disk
+        return f"error: {fault}"
+    trace = "".join(traceback.format_list(frames[-_FRAMES_SHOWN:]))
+    return f"internal error: {what}\n{trace}".rstrip()

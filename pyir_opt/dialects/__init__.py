@@ -13,6 +13,8 @@ _UPSTREAM = """
     sparse_tensor spirv test tosa transform ub vector wasmssa x86vector xegpu xevm
 """
 
+BUILT_IN = {*MODELLED, *_UPSTREAM.split()}
+
 _loaded = {name: Dialect(name, partial=True) for name in _UPSTREAM.split()}
 
 
@@ -20,3 +22,14 @@ def find_dialect(name: str) -> Dialect | None:
     if name not in _loaded and name in MODELLED:
         _loaded[name] = import_module(f"{__name__}.{name}").dialect
     return _loaded.get(name)
+
+
+def add_dialect(dialect: Dialect) -> Dialect:
+    """For plugins."""
+    _loaded[dialect.name] = dialect
+    return dialect
+
+
+def understood() -> list[str]:
+    """The names of the dialects whose ops we know."""
+    return sorted({*MODELLED, *(name for name in _loaded if name not in BUILT_IN)})

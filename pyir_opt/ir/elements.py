@@ -67,11 +67,12 @@ class DenseAttr(ElementsAttr):
         size, data = storage_size(_part(self.type.element)), self.data
         return [int.from_bytes(data[i : i + size], "little") for i in range(0, len(data), size)]
 
-    def literal(self, allow_hex: bool = True) -> str:
+    def literal(self, most_decimals: int = _MOST_DECIMAL_ELEMENTS) -> str:
+        """With more elements than that it is in hex, unless that is negative."""
         element = self.type.element
-        long = len(self.data) > _MOST_DECIMAL_ELEMENTS * storage_size(element)
+        long = most_decimals >= 0 and len(self.data) > max(most_decimals, 1) * storage_size(element)
         # MLIR packs the bits of a hex `i1` constant in some versions and not in others.
-        if long and allow_hex and element is not I1:
+        if long and element is not I1:
             return f'"0x{self.data.hex().upper()}"'
         items = [_spell_number(bits, _part(element)) for bits in self._stored()]
         if isinstance(element, ComplexType):
@@ -122,7 +123,7 @@ class SparseAttr(ElementsAttr):
     def spell(self, show: Show) -> str:
         if not self.indices.type.shape[0]:
             return f"sparse<> : {show(self.type)}"
-        indices = self.indices.literal(allow_hex=False)
+        indices = self.indices.literal(most_decimals=-1)
         if self.indices.is_splat and self.indices.type.shape[0] != 1:
             indices = _nest([indices] * (self.indices.type.count or 0), self.indices.type)
         return f"sparse<{indices}, {self.values.literal()}> : {show(self.type)}"

@@ -49,6 +49,8 @@ class Declaration(TypedDict, total=False):
     infer: Inference
     result_hint: str | Callable[[Operation], Sequence[str]]
     """What mlir-opt names its result, if not a number; or a function that names each result."""
+    argument_hint: Callable[[Operation], Sequence[str]]
+    """What mlir-opt names the arguments of its body, if not `%arg0` and so on."""
 
 
 class OpDef:
@@ -67,6 +69,7 @@ class OpDef:
         self.form = declared.get("form")
         self.infer = declared.get("infer")
         self.result_hint = declared.get("result_hint")
+        self.argument_hint = declared.get("argument_hint")
         self.segmented = sum(group.arity != "one" for group in self.operands) > 1
         self.keys = {key.name: key for key in declared.get("attrs", ())}
         if self.segmented:

@@ -35,3 +35,6 @@ class Instrumentation:
         return False
 
     def on_remark(self, step: Step, remark: Diagnostic) -> None: ...
+
+    def close(self) -> None:
+        """A command has printed its result, or has failed: the time for a closing report."""

@@ -59,7 +59,7 @@ def _run_step(step: Step, module: Module, rw: Rewriter) -> bool:
         rw.erase_unused()
     except StopRewriting:
         finished = False
-    except (IRError, MemoryError):
+    except (IRError, MemoryError, BrokenPipeError):
         raise
     except Exception as cause:
         raise PassCrash(step, f"raised {type(cause).__name__}: {cause}") from cause

@@ -23,6 +23,7 @@ class PassRegistry:
         self.pipelines = pipelines
         self._package = package
         self._passes: dict[str, Pass | None] = dict.fromkeys(built_in)
+        self._built_in = {*self._passes, *pipelines}
 
     @property
     def pass_names(self) -> list[str]:
@@ -31,6 +32,9 @@ class PassRegistry:
     @property
     def names(self) -> list[str]:
         return sorted([*self._passes, *self.pipelines])
+
+    def is_built_in(self, name: str) -> bool:
+        return name in self._built_in
 
     def add(self, definition: Pass) -> Pass:
         self._passes[definition.name] = definition

@@ -2,8 +2,9 @@
 
 from pyir_opt.syntax.drafts import Argument, Draft, Name, RegionDraft, TypedValues
 from pyir_opt.syntax.form import Cast, Form, OneValue, ReturnLike
+from pyir_opt.syntax.options import PrintOptions
 from pyir_opt.syntax.parser import parse_module
-from pyir_opt.syntax.printer import Printer, PrintOptions, print_ir
+from pyir_opt.syntax.printer import Printer, print_ir
 
 __all__ = [
     "Argument",

@@ -8,22 +8,26 @@ from pyir_opt.ir import (
     AffineMap,
     AffineSet,
     Attribute,
+    DenseAttr,
     DialectAttr,
     DialectType,
+    ElementsAttr,
     Location,
     Memo,
     Resource,
     ResourceAttr,
 )
+from pyir_opt.syntax.options import PrintOptions
 
 _PREFIXES: dict[type[Attribute], str] = {AffineMap: "#map", AffineSet: "#set"}
 
 
 class Aliases:
-    """Spells each attribute once. With `inline`, it makes up no alias of its own."""
+    """Spells each attribute once. In a local scope, it makes up no alias of its own."""
 
-    def __init__(self, inline: bool, reserved: Collection[str] = ()) -> None:
-        self.inline = inline
+    def __init__(self, options: PrintOptions, reserved: Collection[str] = ()) -> None:
+        self.options = options
+        self.inline = options.local_scope
         self.reserved = reserved
         self.show = Memo(self._spell).__getitem__
         self.show_location = Memo(self._spell_location).__getitem__
@@ -41,9 +45,20 @@ class Aliases:
                     self.kept[name] = self._unaliased(value)
         elif isinstance(attr, ResourceAttr):
             self.resources[attr.resource.key] = attr.resource
+        elif isinstance(attr, ElementsAttr):
+            return self.spell_elements(attr)
         text = attr.spell(self.show)
         prefix = None if self.inline else _PREFIXES.get(type(attr))
         return self._define(self.made, prefix, text) if prefix else text
+
+    def spell_elements(self, attr: ElementsAttr) -> str:
+        most, most_decimals = self.options.most_elements, self.options.most_decimals
+        is_splat = isinstance(attr, DenseAttr) and attr.is_splat
+        if most is not None and (attr.type.count or 0) > most and not is_splat:
+            return f"dense_resource<__elided__> : {self.show(attr.type)}"
+        if most_decimals is not None and isinstance(attr, DenseAttr):
+            return f"dense<{attr.literal(most_decimals)}> : {self.show(attr.type)}"
+        return attr.spell(self.show)
 
     def _unaliased(self, attr: Attribute) -> str:
         return attr.spell(self.show) if type(attr) in _PREFIXES else self.show(attr)
@@ -75,3 +90,12 @@ class Aliases:
         return [
             f"{name} = {text}" for name, text in self.locations.items() if name not in self.kept
         ]
+
+    def blobs(self) -> dict[str, str]:
+        """The literals of the resources that go at the end of the file."""
+        longest = self.options.longest_resource
+        return {
+            key: blob.literal
+            for key, blob in self.resources.items()
+            if blob.literal and (longest is None or len(blob.literal) <= longest)
+        }

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from pyir_opt.ir import (
     PROPERTIES,
@@ -26,27 +26,24 @@ from pyir_opt.ir import (
     spell_results,
 )
 from pyir_opt.syntax.aliases import Aliases
+from pyir_opt.syntax.options import PrintOptions
 
 _DEFAULT_DIALECT = {"builtin.module": "builtin", "func.func": "func"}
-
-
-class PrintOptions(NamedTuple):
-    generic: bool = False
-    locations: bool = False
-    local_scope: bool = False
-    """Write maps and locations where they are used, without aliases."""
-    comments: Mapping[Operation, str] | None = None
-    """Each is written after its op."""
 
 
 def print_ir(op: Operation, options: PrintOptions = PrintOptions()) -> str:  # noqa: B008
     """The op as a whole file: aliases, the op, and resources. Only the generic form is safe for
     IR that may be invalid."""
-    mend_names(op)
-    aliases = Aliases(options.local_scope)
+    if options.renumber:
+        from pyir_opt.syntax.numbering import renumber
+
+        renumber(op, options.generic)
+    else:
+        mend_names(op)
+    aliases = Aliases(options)
     text = Printer(options, aliases).operation(op)
     if aliases.clash():
-        aliases = Aliases(options.local_scope, reserved=aliases.kept)
+        aliases = Aliases(options, reserved=aliases.kept)
         text = Printer(options, aliases).operation(op)
     metadata = _metadata(op.metadata if isinstance(op, Module) else {}, aliases)
     return "\n".join([*aliases.before(), text, *aliases.after(), *metadata, ""])
@@ -173,7 +170,7 @@ def _custom_name(op: Operation) -> str:
 
 
 def _metadata(kept: Metadata, aliases: Aliases) -> list[str]:
-    blobs = {key: blob.literal for key, blob in aliases.resources.items() if blob.literal}
+    blobs = aliases.blobs()
     dialects = ({"builtin": blobs} if blobs else {}) | kept.get("dialect_resources", {})
     sections = {"dialect_resources": dialects, "external_resources": kept.get("external_resources")}
     filled = {name: groups for name, groups in sections.items() if groups}

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from pyir_opt.dialects import find_dialect
 from pyir_opt.dialects.linalg.bodies import find_op, new_body
-from pyir_opt.dialects.linalg.definition import declare_structured
+from pyir_opt.dialects.linalg.definition import declare_structured, name_arguments
 from pyir_opt.dialects.linalg.forms import write_operands
 from pyir_opt.dialects.linalg.generics import yield_
 from pyir_opt.dialects.linalg.layouts import (
@@ -174,6 +175,7 @@ map_ = declare_structured(
     operands=[A_TENSOR_OR_MEMREF.many, A_TENSOR_OR_MEMREF],
     form=MapForm(),
     result_hint="mapped",
+    argument_hint=partial(name_arguments, init="init"),
 )
 reduce = declare_structured(
     "reduce",
@@ -183,6 +185,7 @@ reduce = declare_structured(
     attrs=[DIMENSIONS],
     form=ReduceForm(),
     result_hint="reduced",
+    argument_hint=partial(name_arguments, init="init"),
 )
 map_.implies(_imply)
 reduce.implies(_imply)

@@ -38,6 +38,7 @@ def declare_structured(
     """Add an op whose meaning is its loops and its body. Its own `check_types` run first."""
     declared.setdefault("operands", (_INPUTS, _INITS))
     declared.setdefault("results", _RESULTS)
+    declared.setdefault("argument_hint", name_arguments)
     declared["regions"], declared["infer"] = 1, _tensor_init_types
     defn = dialect.declare(mnemonic, summary, PURE_ON_TENSORS | REPEATS, **declared)
     defn.type_checks += (check_destinations, check_loops)
@@ -54,6 +55,11 @@ _INPUTS, _INITS, _RESULTS = ANY.many, A_SHAPED.many, (A_RANKED_TENSOR.many,)
 def _tensor_init_types(op: Operation) -> Sequence[Type]:
     inits = op.operand_types[count_inputs(op) :]
     return [type for type in inits if isinstance(type, AnyTensorType)]
+
+
+def name_arguments(op: Operation, init: str = "out") -> Sequence[str]:
+    inputs = count_inputs(op)
+    return ["in"] * inputs + [init] * (len(op.operands) - inputs)
 
 
 def _destinations(op: Operation) -> Sequence[int]:

@@ -1,0 +1,110 @@
+"""Options that several commands take, and those that only say how `pyir-opt` prints."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import click
+from click import Option
+
+from pyir_opt.syntax import PrintOptions
+
+Flags = Mapping[str, Any]
+"""The value of each of a command's options, by click's name for it."""
+
+PATH = click.Path(readable=False, allow_dash=True)
+"""Completes as a file name. What is wrong with the file is said when it is opened."""
+COUNT = click.IntRange(min=0)
+
+
+def flag(name: str, help: str) -> Option:
+    return Option([name], is_flag=True, help=help)
+
+
+def _pass_names(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+    """For the shell: finishes the last name in a pipeline."""
+    from pyir_opt.passes import registry
+
+    done, comma, start = typed.rpartition(",")
+    return [done + comma + name for name in registry.names if name.startswith(start)]
+
+
+PIPELINE = Option(
+    ["--pass-pipeline", "-p"],
+    multiple=True,
+    metavar="PIPELINE",
+    shell_complete=_pass_names,
+    help="The passes to run: cse,fuse or builtin.module(func.func(cse)).",
+)
+
+OUTPUT = Option(["--output", "-o"], type=PATH, default="-", help="Write here, and only on success.")
+
+LOAD = Option(
+    ["--load"],
+    type=PATH,
+    multiple=True,
+    expose_value=False,  # `Command` acts on it, before it reads the other arguments
+    help="Add the passes and ops of a Python file.",
+)
+
+READING = [
+    LOAD,
+    flag("--allow-unregistered-dialect", "Read generic-form ops of any dialect."),
+]
+
+PRINTING = [
+    flag("--renumber", "Name values and blocks as mlir-opt does, not as the input does."),
+    flag("--mlir-print-op-generic", "Print every op in the generic form."),
+    flag("--mlir-print-debuginfo", "Print locations."),
+    flag("--mlir-print-local-scope", "Print maps and locations in place, without aliases."),
+    Option(
+        ["--mlir-elide-elementsattrs-if-larger"],
+        type=COUNT,
+        metavar="N",
+        help="Leave out constants of more than N elements.",
+    ),
+    Option(
+        ["--mlir-elide-resource-strings-if-larger"],
+        type=COUNT,
+        metavar="N",
+        help="Leave out resources of more than N characters.",
+    ),
+    Option(
+        ["--mlir-print-elementsattrs-with-hex-if-larger"],
+        type=int,
+        metavar="N",
+        help="Print constants of more than N elements in hex; -1 for never.",
+    ),
+]
+
+
+def print_options(flags: Flags) -> PrintOptions:
+    return PrintOptions(
+        generic=flags["mlir_print_op_generic"],
+        locations=flags["mlir_print_debuginfo"],
+        local_scope=flags["mlir_print_local_scope"],
+        renumber=flags["renumber"],
+        most_elements=flags["mlir_elide_elementsattrs_if_larger"],
+        most_decimals=flags["mlir_print_elementsattrs_with_hex_if_larger"],
+        longest_resource=flags["mlir_elide_resource_strings_if_larger"],
+    )
+
+
+# RUN lines written for mlir-opt often have these. There is one thread, IR is always verified, a
+# diagnostic shows its source line, and reports are flat.
+WITHOUT_EFFECT = [
+    *(
+        Option([f"--{name}"], is_flag=True, hidden=True, expose_value=False)
+        for name in (
+            "mlir-disable-threading",
+            "mlir-pass-pipeline-local-reproducer",
+            "mlir-print-assume-verified",
+            "mlir-print-op-on-diagnostic",
+            "mlir-print-stacktrace-on-diagnostic",
+            "verify-each",
+        )
+    ),
+    Option(["--mlir-timing-display"], hidden=True, expose_value=False),
+    Option(["--mlir-pass-statistics-display"], hidden=True, expose_value=False),
+]

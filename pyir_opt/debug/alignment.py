@@ -1,0 +1,95 @@
+"""Lines up two listings in O(n log n), where difflib takes quadratic time on repetitive IR.
+
+This is patience diff: lines whose key occurs once on each side are anchors, and the gaps between
+anchors are lined up in the same way. A line's key is the name that it defines, if it has one, so
+an op that was edited still meets its old self.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+_MOST_ROUNDS = 16
+"""Functions are anchored, then their ops, then those ops' bodies. This bounds the worst case."""
+
+
+class Row(NamedTuple):
+    """A line before and after. One that was added has no `old`, and one removed no `new`."""
+
+    old: str | None
+    new: str | None
+
+    @property
+    def changed(self) -> bool:
+        return self.old != self.new
+
+
+def align(old: Sequence[str], new: Sequence[str]) -> list[Row]:
+    return list(_align(old, new, _MOST_ROUNDS))
+
+
+def _align(old: Sequence[str], new: Sequence[str], rounds: int) -> Iterator[Row]:
+    anchors = _anchors(old, new) if rounds and old and new and old != new else []
+    if not anchors:
+        yield from _align_ends(old, new)
+        return
+    old_start = new_start = 0
+    for old_index, new_index in anchors:
+        if old_start < old_index or new_start < new_index:
+            yield from _align(old[old_start:old_index], new[new_start:new_index], rounds - 1)
+        yield Row(old[old_index], new[new_index])
+        old_start, new_start = old_index + 1, new_index + 1
+    yield from _align(old[old_start:], new[new_start:], rounds - 1)
+
+
+def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
+    """Positions on the two sides."""
+    in_new = _unique_keys(new)
+    shared = [(index, in_new[key]) for key, index in _unique_keys(old).items() if key in in_new]
+    return _longest_ascent(shared)
+
+
+def _unique_keys(lines: Sequence[str]) -> dict[str, int]:
+    keys = [line.partition(" = ")[0] if line.lstrip()[:1] == "%" else line for line in lines]
+    counts = Counter(keys)
+    return {key: index for index, key in enumerate(keys) if counts[key] == 1}
+
+
+def _longest_ascent(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The most pairs whose second parts ascend, as their first parts already do."""
+    tops: list[int] = []
+    heights = []
+    for _, position in pairs:
+        height = bisect_left(tops, position)
+        tops[height : height + 1] = [position]
+        heights.append(height)
+    chosen: list[tuple[int, int]] = []
+    for pair, height in zip(reversed(pairs), reversed(heights), strict=True):
+        if height == len(tops) - 1 - len(chosen):
+            chosen.append(pair)
+    return chosen[::-1]
+
+
+def _align_ends(old: Sequence[str], new: Sequence[str]) -> Iterator[Row]:
+    """What lies between the equal ends has been replaced, line for line if it is as long."""
+    head, tail = equal_ends(old, new)
+    if len(old) == len(new):
+        yield from map(Row, old, new)
+        return
+    yield from (Row(line, line) for line in old[:head])
+    yield from (Row(line, None) for line in old[head : len(old) - tail])
+    yield from (Row(None, line) for line in new[head : len(new) - tail])
+    yield from (Row(line, line) for line in old[len(old) - tail :])
+
+
+def equal_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
+    """How many items are the same at the start, and how many of the rest at the end."""
+    shortest, head, tail = min(len(old), len(new)), 0, 0
+    while head < shortest and old[head] == new[head]:
+        head += 1
+    while head + tail < shortest and old[-1 - tail] == new[-1 - tail]:
+        tail += 1
+    return head, tail

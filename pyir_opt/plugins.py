@@ -1,0 +1,83 @@
+"""Other people's passes and ops. Importing a plugin is what adds them.
+
+A plugin is a file, or a module that an installed package names in the entry-point group `GROUP`.
+Scanning entry points is slow, so that waits until a pass or a dialect is not found.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from functools import cache
+from importlib import import_module
+from types import ModuleType
+
+from pyir_opt import dialects
+from pyir_opt.ir import Dialect, IRError
+from pyir_opt.passes import registry
+from pyir_opt.rewrite import Step, parse_pipeline
+
+GROUP = "pyir_opt.plugins"
+
+files: list[str] = []
+"""The paths that `load_file` was given."""
+_packages: set[str] = set()
+
+
+def load_file(path: str) -> None:
+    """Run a Python file, once. It may import its neighbours, as a script may."""
+    if os.path.realpath(path) in map(os.path.realpath, files):
+        return
+    try:
+        with open(path, "rb") as file:
+            text = file.read()
+    except OSError as error:
+        raise IRError(f"cannot open the plugin '{path}': {error.strerror}") from None
+    files.append(path)
+    # A name of our own choosing, so that a plugin called `math.py` hides no other module.
+    module = ModuleType(f"pyir_plugin_{len(files)}")
+    module.__file__ = path
+    sys.modules[module.__name__] = module
+    sys.path.append(os.path.dirname(os.path.abspath(path)))
+    _packages.add(module.__name__)
+    try:
+        code = compile(text, path, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError) as fault:
+        raise IRError(f"the plugin '{path}' is not valid Python: {fault}") from None
+    exec(code, vars(module))
+
+
+@cache
+def load_installed() -> None:
+    from importlib.metadata import entry_points
+
+    for name in sorted(entry.module for entry in entry_points(group=GROUP)):
+        _packages.add(name.partition(".")[0])
+        try:
+            import_module(name)
+        except (ImportError, SyntaxError) as fault:
+            raise IRError(f"the installed plugin '{name}' cannot be imported: {fault}") from None
+
+
+def owns(module_name: str) -> bool:
+    """Whether a Python module is part of a plugin."""
+    return module_name.partition(".")[0] in _packages
+
+
+def find_dialect(name: str) -> Dialect | None:
+    if dialects.find_dialect(name) is None:
+        load_installed()
+    return dialects.find_dialect(name)
+
+
+def read_pipeline(*texts: str) -> list[Step]:
+    """The steps of one or more pipelines, in order. Raises `IRError`."""
+    try:
+        return _steps(texts)
+    except IRError:
+        load_installed()
+        return _steps(texts)
+
+
+def _steps(texts: tuple[str, ...]) -> list[Step]:
+    return [step for text in texts for step in parse_pipeline(text, registry)]
