@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 
-from pyir_opt.dialects import func
-from pyir_opt.ir import DESTINATIONS, TRUE, Operation, Value, ignored_operands, traits
+from pyir_opt.dialects.func import is_writable_argument
+from pyir_opt.ir import DESTINATIONS, Operation, Value, ignored_operands, traits
 
 
 def destination_of(value: Value) -> Value | None:
@@ -68,13 +68,3 @@ class Destinations:
     def free_operands(self, op: Operation) -> list[int]:
         """The positions at which any tensor of the same extents would do."""
         return [i for i in ignored_operands(op) if not self.is_pinned(op.operands[i])]
-
-
-def is_writable_argument(value: Value) -> bool:
-    """Whether the caller lets its function overwrite this argument."""
-    block = value.argument_of
-    function = block.parent if block else None
-    if function is None or function.defn is not func.func or block is not function.body:
-        return False
-    each = function[func.ARG_ATTRS]
-    return each is not None and each[value.index].by_name.get("bufferization.writable") is TRUE

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from pyir_opt.ir.attributes import IntAttr
-from pyir_opt.ir.opdef import Interface
+from pyir_opt.ir.attributes import DictAttr, IntAttr
+from pyir_opt.ir.opdef import Interface, OpDef
 from pyir_opt.ir.operation import Operation, Value
 from pyir_opt.ir.spelling import Attribute
 from pyir_opt.ir.traits import CONSTANT
@@ -17,6 +17,12 @@ IGNORED_OPERANDS: Interface[Callable[[Operation], Sequence[int]]] = Interface()
 """The positions of the destinations that the op provably overwrites in full without reading.
 
 Any other tensor of the same extents could stand there and the results would be the same.
+"""
+
+Variant = tuple[OpDef, DictAttr]
+VARIANTS: Interface[Callable[[Operation, int | None], Variant | None]] = Interface()
+"""For an op with an in-place twin, or the twin: the definition and attributes with which it would
+overwrite the operand at a position, or None if that does not fit. Position None is the plain op.
 """
 
 

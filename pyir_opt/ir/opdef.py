@@ -77,6 +77,8 @@ class OpDef:
         self.type_checks = list(declared.get("check_types", ()))
         self.structure_checks: list[Check] = []
         self.symbol_checks: list[SymbolCheck] = []
+        self.module_check: Callable[[Operation], None] | None = None
+        """Run once on the root if such an op is anywhere in it. Raises `IRError`."""
         self.imply: Callable[[Operation], None] | None = None
         self.plain = self
         """For an in-place twin, the op that computes the same into a new buffer."""
@@ -171,4 +173,4 @@ class Interface(Generic[F]):
         return implement
 
     def of(self, op: Operation) -> F | None:
-        return self._answers.get(op.defn.plain)
+        return self._answers.get(op.defn.plain) or self._answers.get(op.defn)

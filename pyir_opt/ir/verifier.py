@@ -17,6 +17,7 @@ from pyir_opt.ir.diagnostics import Diagnostic, IRError
 from pyir_opt.ir.dominance import walk_dominator_tree
 from pyir_opt.ir.errors import Invalid, require
 from pyir_opt.ir.keys import SEGMENTS
+from pyir_opt.ir.opdef import Check
 from pyir_opt.ir.operation import Block, Operation, Region, Value
 from pyir_opt.ir.symbols import SymbolTables
 
@@ -32,6 +33,8 @@ def verify(root: Operation) -> None:
     verifier.visible.update(root.operands)
     verifier.check_op(root)
     verifier.check_symbols()
+    for check in verifier.module_checks:
+        check(root)
 
 
 def op_error(op: Operation, message: object, *notes: Diagnostic) -> IRError:
@@ -49,6 +52,7 @@ class _Verifier:
         self.visible: set[Value] = set()
         self.symbol_users: list[Operation] = []
         self.symbols = SymbolTables()
+        self.module_checks: dict[Check, None] = {}
 
     def check_op(self, op: Operation) -> None:
         defn = op.defn
@@ -75,6 +79,8 @@ class _Verifier:
             raise op_error(op, fault) from None
         if defn.symbol_checks:
             self.symbol_users.append(op)
+        if defn.module_check:
+            self.module_checks[defn.module_check] = None
         if op.regions:
             self._check_regions(op)
 

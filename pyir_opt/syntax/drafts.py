@@ -46,7 +46,8 @@ class Draft:
     def __init__(self, defn: OpDef, offset: int) -> None:
         self.defn = defn
         self.offset = offset
-        self.operands: list[tuple[Name, Type]] = []
+        self.operands: list[tuple[Name, Type | None]] = []
+        """A type is None where the syntax leaves it to the value's definition."""
         self.group_sizes: list[int] = []
         self.types: Sequence[Type] = ()
         """Of the results."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pyir_opt.ir import (
     Block,
+    DialectType,
     Invalid,
     Location,
     Operation,
@@ -17,6 +18,9 @@ from pyir_opt.ir import (
 from pyir_opt.ir.limits import MAX_NESTING
 from pyir_opt.syntax.drafts import BlockDraft, DeferredLocation, Draft, Name, RegionDraft
 from pyir_opt.syntax.reader import Reader
+
+_UNSTATED = DialectType("!unstated")
+"""The type of a value that is used before its definition, until some use gives one."""
 
 
 class Linker:
@@ -70,7 +74,7 @@ class Linker:
         for (start, end), type in draft.operands:
             name = text[start + shift : end + shift]
             value = values.get(name)
-            if value is None or value.type is not type:
+            if value is None or (value.type is not type and type):
                 value = self._unusual_use(name, type, start + shift)
             operands.append(value)
         origin = Origin(self.source, draft.offset + shift)
@@ -124,7 +128,7 @@ class Linker:
     def _meet_early_uses(self, value: Value, name: str, offset: int) -> None:
         if early := self.early_uses.pop(name, None):
             stand_in = early[0]
-            if stand_in.type is not value.type:
+            if stand_in.type not in (value.type, _UNSTATED):
                 raise self.reader.error(
                     f"definition of SSA value '{name}' has type '{value.type}', "
                     f"but was used with type '{stand_in.type}'",
@@ -132,15 +136,17 @@ class Linker:
                 )
             stand_in.replace_uses(value)
 
-    def _unusual_use(self, name: str, type: Type, offset: int) -> Value:
+    def _unusual_use(self, name: str, type: Type | None, offset: int) -> Value:
         """`%x#0` for `%x`, a use before the definition, or a fault."""
         name = name.removesuffix("#0")
         value = self.values.get(name)
         if value is None:
             if name.partition("#")[0] in self.values:
                 raise self.reader.error("reference to invalid result number", offset)
-            value = self.early_uses.setdefault(name, (Value(type, None, 0), offset))[0]
-        if value.type is not type:
+            value = self.early_uses.setdefault(name, (Value(_UNSTATED, None, 0), offset))[0]
+            if type and value.type is _UNSTATED:
+                value.type = type
+        if type and value.type is not type:
             raise self.reader.error(
                 f"use of value '{name}' expects different type than prior uses: "
                 f"'{type}' vs '{value.type}'",

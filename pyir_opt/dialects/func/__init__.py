@@ -7,6 +7,7 @@ from pyir_opt.dialects.func.functions import (
     argument_attrs,
     dialect,
     func,
+    is_writable_argument,
     return_,
 )
 
@@ -19,5 +20,6 @@ __all__ = [
     "constant",
     "dialect",
     "func",
+    "is_writable_argument",
     "return_",
 ]

@@ -7,6 +7,7 @@ from typing import Any
 
 from pyir_opt.ir import (
     NO_ATTRS,
+    TRUE,
     Dialect,
     DictAttr,
     FunctionType,
@@ -14,6 +15,7 @@ from pyir_opt.ir import (
     Key,
     Operation,
     Type,
+    Value,
     bare_or_quoted,
     optional_key,
     require,
@@ -36,6 +38,16 @@ NO_INLINE = Key("no_inline", PRESENT, False)
 def argument_attrs(function: Operation) -> Sequence[DictAttr]:
     """One dictionary for each argument."""
     return function[ARG_ATTRS] or [NO_ATTRS] * len(function[FUNCTION_TYPE].inputs)
+
+
+def is_writable_argument(value: Value) -> bool:
+    """Whether the caller lets its function overwrite this argument."""
+    block = value.argument_of
+    function = block.parent if block else None
+    if function is None or function.defn is not func or block is not function.body:
+        return False
+    each = function[ARG_ATTRS]
+    return each is not None and each[value.index].by_name.get("bufferization.writable") is TRUE
 
 
 class FuncForm(Form):

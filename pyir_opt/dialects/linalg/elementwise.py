@@ -143,7 +143,7 @@ class ElementwiseForm(MappedForm):
         super().read(op, *rest)
         op.set((KIND.name, kind))
         if INDEXING_MAPS.name not in op.attrs.by_name:
-            op.set(_identity_maps([type for _, type in op.operands]))
+            op.set(_identity_maps([type for _, type in op.operands if type]))
 
     def write_prefix(self, op: Operation, p: Printer) -> tuple[str, Sequence[Key[Any]]]:
         maps, written = super().write_prefix(op, p)
