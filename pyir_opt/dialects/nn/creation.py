@@ -1,0 +1,63 @@
+"""Ops that make elements out of nothing: constants, shapes and random numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+
+from pyir_opt.dialects.nn.extents import ActualExtents, Extents, Sizes, like_input, sizes_of
+from pyir_opt.dialects.nn.family import FLOATS, NUMBERS, TENSOR, nn_op
+from pyir_opt.dialects.nn.scalars import Lanes, array_of, convert
+from pyir_opt.dialects.nn.settings import HIGH, KEEP, LOW, PROBABILITY, SHAPE, VALUE
+from pyir_opt.dialects.numeric import Array, Runner, np, to_array
+from pyir_opt.ir import I64, Operation, number_attr, require
+from pyir_opt.ir.traits import PURE, RANDOM, SHAPE_ONLY
+
+
+def _given_shape(op: Operation, e: Extents) -> Sequence[Sizes]:
+    require(KEEP not in op[SHAPE], "has no operand whose extent it could keep")
+    shape = sizes_of(op, SHAPE, e)
+    for size in shape:
+        e.at_least(size, 0, "an extent")
+    return [shape]
+
+
+@nn_op("full", PURE, [], _given_shape, VALUE, SHAPE, element=None)
+def full(op: Operation, e: ActualExtents) -> Array:
+    """A new tensor with one value everywhere."""
+    return np.broadcast_to(to_array(number_attr(op[VALUE], op.result.type.element)), e.results[0])
+
+
+@nn_op("arange", PURE, [], _given_shape, SHAPE, result=NUMBERS, element=None)
+def arange(op: Operation, e: ActualExtents) -> Array:
+    """0, 1, 2 and so on, in row-major order."""
+    counting = Lanes(np.arange(prod(e.results[0]), dtype=np.int64), I64)
+    return np.reshape(array_of(convert(counting, op.result.type.element)), e.results[0])
+
+
+def _one_for_each_axis(op: Operation, e: Extents) -> Sequence[Sizes]:
+    return [[op.operands[0].type.rank]]
+
+
+@nn_op("shape", PURE | SHAPE_ONLY, [TENSOR], _one_for_each_axis, element=lambda op: I64)
+def shape(op: Operation, e: Extents, x: Array) -> Array:
+    """The extents of a tensor."""
+    return np.array(x.shape)
+
+
+@nn_op("uniform", RANDOM, [], _given_shape, LOW, HIGH, SHAPE, result=FLOATS, element=None)
+def uniform(op: Operation, e: ActualExtents, run: Runner) -> Array:
+    """Random numbers, spread evenly from `min` to `max`."""
+    return op[LOW] + (op[HIGH] - op[LOW]) * run.random().random(e.results[0])
+
+
+@nn_op("dropout", RANDOM, [FLOATS], like_input, PROBABILITY)
+def dropout(op: Operation, e: Extents, run: Runner, x: Array) -> Array:
+    """As in training: zeroes each element with probability `p`, and divides the rest by `1 - p`."""
+    p = op[PROBABILITY]
+    return np.where(run.random().random(x.shape) < p, 0, x.astype(np.float64) / (1 - p))
+
+
+@dropout.checks_types
+def _check_probability(op: Operation) -> None:
+    require(0 <= op[PROBABILITY] <= 1, "needs a probability between 0 and 1")

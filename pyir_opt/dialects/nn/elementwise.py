@@ -1,0 +1,281 @@
+"""Ops on each element. Their operands broadcast, and each has an in-place twin."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from math import pi
+from typing import Any
+
+from pyir_opt.dialects import arith, math
+from pyir_opt.dialects.nn import scalars
+from pyir_opt.dialects.nn.extents import Extents, Sizes, broadcast
+from pyir_opt.dialects.nn.family import (
+    BITS,
+    BOOLS,
+    FLOATS,
+    NUMBERS,
+    TENSOR,
+    common_element,
+    nn_op,
+)
+from pyir_opt.dialects.nn.scalars import Formula, Lanes, Scalar, array_of
+from pyir_opt.dialects.nn.settings import (
+    ALPHA,
+    APPROXIMATE,
+    BIAS,
+    MAX,
+    MIN,
+    OFFSET,
+    SCALE,
+    SLOPE,
+    Setting,
+)
+from pyir_opt.dialects.numeric import Array, np
+from pyir_opt.ir import I1, Constraint, Interface, OpDef, Operation, Type, require
+from pyir_opt.ir.traits import COMMUTATIVE, COSTLY, ELEMENTWISE, PARTIAL, PURE
+
+FORMULA: Interface[Formula] = Interface()
+"""`formula(op, *elements)` is an element of the result, from one of each operand that is there."""
+
+
+def _broadcast_shape(op: Operation, e: Extents) -> Sequence[Sizes]:
+    return [broadcast(op.operands, e)]
+
+
+def _elementwise(
+    mnemonic: str, traits: int, operands: Sequence[Constraint], *settings: Setting[Any], **rest: Any
+) -> Callable[[Formula], OpDef]:
+    def define(formula: Formula) -> OpDef:
+        def meaning(op: Operation, e: Extents, *arrays: Array | None) -> Array:
+            present = [array for array in arrays if array is not None]
+            result = formula(op, *map(Lanes, present, op.operand_types))
+            return np.asarray(array_of(result))
+
+        meaning.__doc__ = formula.__doc__
+        all_traits = PURE | ELEMENTWISE | traits
+        declare = nn_op(
+            mnemonic, all_traits, operands, _broadcast_shape, *settings, in_place=True, **rest
+        )
+        defn = declare(meaning)
+        FORMULA.on(defn)(formula)
+        return defn
+
+    return define
+
+
+def _simple(
+    mnemonic: str,
+    summary: str,
+    operands: Sequence[Constraint],
+    compute: Formula,
+    traits: int = 0,
+    **rest: Any,
+) -> OpDef:
+    """An op with no settings."""
+
+    def formula(op: Operation, *elements: Scalar) -> Scalar:
+        return compute(*elements)
+
+    formula.__doc__ = summary
+    return _elementwise(mnemonic, traits, operands, **rest)(formula)
+
+
+def _function(mnemonic: str, function: OpDef) -> OpDef:
+    """A function of one float that `math` has too."""
+    traits = function.traits & COSTLY
+    return _simple(mnemonic, function.summary, [FLOATS], lambda x: x.apply(function), traits)
+
+
+def _truth_values(op: Operation) -> Type:
+    common_element(op.operand_types)
+    return I1
+
+
+def _comparison(mnemonic: str, sign: str, relation: str, traits: int = 0) -> OpDef:
+    def compare(x: Scalar, y: Scalar) -> Scalar:
+        return x.compare(relation, y)
+
+    summary = f"Whether `x {sign} y`."
+    return _simple(mnemonic, summary, [TENSOR] * 2, compare, traits, element=_truth_values)
+
+
+exp, expm1 = _function("exp", math.exp), _function("expm1", math.expm1)
+log, log1p = _function("log", math.log), _function("log1p", math.log1p)
+log2, log10 = _function("log2", math.log2), _function("log10", math.log10)
+sqrt, rsqrt = _function("sqrt", math.sqrt), _function("rsqrt", math.rsqrt)
+sin, cos, tan = _function("sin", math.sin), _function("cos", math.cos), _function("tan", math.tan)
+tanh, erf = _function("tanh", math.tanh), _function("erf", math.erf)
+floor, ceil = _function("floor", math.floor), _function("ceil", math.ceil)
+round_ = _function("round", math.roundeven)
+
+_TWO = [NUMBERS, NUMBERS]
+add = _simple("add", "`x + y`.", _TWO, Scalar.__add__, COMMUTATIVE)
+sub = _simple("sub", "`x - y`.", _TWO, Scalar.__sub__)
+mul = _simple("mul", "`x * y`.", _TWO, Scalar.__mul__, COMMUTATIVE)
+div = _simple(
+    "div", "`x / y`; integers round toward 0.", _TWO, Scalar.__truediv__, COSTLY | PARTIAL
+)
+maximum = _simple("maximum", "The greater, or NaN.", [TENSOR] * 2, scalars.maximum, COMMUTATIVE)
+minimum = _simple("minimum", "The lesser, or NaN.", [TENSOR] * 2, scalars.minimum, COMMUTATIVE)
+neg = _simple("neg", "`-x`.", [NUMBERS], Scalar.__neg__)
+square = _simple("square", "`x * x`.", [NUMBERS], lambda x: x * x)
+reciprocal = _simple("reciprocal", "`1 / x`.", [FLOATS], lambda x: 1 / x, COSTLY)
+
+equal = _comparison("equal", "==", "eq", COMMUTATIVE)
+not_equal = _comparison("not_equal", "!=", "ne", COMMUTATIVE)
+less, less_equal = _comparison("less", "<", "lt"), _comparison("less_equal", "<=", "le")
+greater, greater_equal = _comparison("greater", ">", "gt"), _comparison("greater_equal", ">=", "ge")
+
+and_ = _simple("and", "Bitwise and.", [BITS, BITS], Scalar.__and__, COMMUTATIVE)
+or_ = _simple("or", "Bitwise or.", [BITS, BITS], Scalar.__or__, COMMUTATIVE)
+xor = _simple("xor", "Bitwise exclusive or.", [BITS, BITS], Scalar.__xor__, COMMUTATIVE)
+not_ = _simple("not", "Flips every bit.", [BITS], lambda x: x ^ -1)
+
+
+@_elementwise("abs", 0, [NUMBERS])
+def abs_(op: Operation, x: Scalar) -> Scalar:
+    """The magnitude."""
+    return x.apply(math.absf if x.is_float else math.absi)
+
+
+@_elementwise("pow", COSTLY | PARTIAL, _TWO)
+def pow_(op: Operation, x: Scalar, y: Scalar) -> Scalar:
+    """`x` to the power `y`."""
+    return x.apply(math.powf if x.is_float else math.ipowi, y)
+
+
+@_elementwise("floor_div", COSTLY | PARTIAL, _TWO)
+def floor_div(op: Operation, x: Scalar, y: Scalar) -> Scalar:
+    """`x / y`, rounded down."""
+    return (x / y).apply(math.floor) if x.is_float else x.apply(arith.floordivsi, y)
+
+
+@_elementwise("mod", COSTLY | PARTIAL, _TWO)
+def mod(op: Operation, x: Scalar, y: Scalar) -> Scalar:
+    """The remainder, with the sign of `y`."""
+    rest = x.apply(arith.remf if x.is_float else arith.remsi, y)
+    return scalars.where(rest.compare("ne", 0) & ((rest < 0) ^ (y < 0)), rest + y, rest)
+
+
+@_elementwise("scale", 0, [NUMBERS], SCALE, BIAS)
+def scale(op: Operation, x: Scalar) -> Scalar:
+    """`x * scale + bias`. A bias of zero is not added, so -0.0 keeps its sign."""
+    scaled = x if op[SCALE] == 1 else x * op[SCALE]
+    return scaled + op[BIAS] if op[BIAS] else scaled
+
+
+@_elementwise("cast", PARTIAL, [TENSOR], element=None)
+def cast(op: Operation, x: Scalar) -> Scalar:
+    """Converts to the result's element type. Floats lose their fraction; all but 0 is true."""
+    return scalars.convert(x, op.result.type.element)
+
+
+@_elementwise("clip", 0, [NUMBERS], MIN, MAX, optional={"min": NUMBERS, "max": NUMBERS})
+def clip(op: Operation, x: Scalar, *bounds: Scalar) -> Scalar:
+    """`minimum(maximum(x, min), max)`. Each bound is a number, a tensor or absent."""
+    _, has_min, has_max = op.operand_groups()
+    low, high = bounds[0] if has_min else op[MIN], bounds[-1] if has_max else op[MAX]
+    x = x if low is None else scalars.maximum(x, low)
+    return x if high is None else scalars.minimum(x, high)
+
+
+@clip.checks_types
+def _check_bounds(op: Operation) -> None:
+    for setting, group in zip((MIN, MAX), op.operand_groups()[1:], strict=True):
+        require(op[setting] is None or not group, f"has '{setting.name}' twice")
+
+
+def _element_of_choices(op: Operation) -> Type:
+    return common_element(op.operand_types[1:])
+
+
+where = _simple(
+    "where",
+    "`x` where the condition holds, and elsewhere `y`.",
+    [BOOLS, TENSOR, TENSOR],
+    scalars.where,
+    element=_element_of_choices,
+)
+
+# ---- Activations
+
+_ROOT_OF_HALF: float = 0.5**0.5
+_ROOT_OF_2_OVER_PI: float = (2 / pi) ** 0.5
+
+
+def _clamp(x: Scalar, high: float) -> Scalar:
+    return scalars.minimum(scalars.maximum(x, 0), high)
+
+
+def _softplus(x: Scalar) -> Scalar:
+    return scalars.where(x > 20, x, scalars.exp(x).apply(math.log1p))
+
+
+@_elementwise("relu", 0, [NUMBERS])
+def relu(op: Operation, x: Scalar) -> Scalar:
+    """`maximum(x, 0)`."""
+    return scalars.maximum(x, 0)
+
+
+@_elementwise("relu6", 0, [FLOATS])
+def relu6(op: Operation, x: Scalar) -> Scalar:
+    """`x`, clipped to between 0 and 6."""
+    return _clamp(x, 6)
+
+
+@_elementwise("leaky_relu", 0, [FLOATS], SLOPE)
+def leaky_relu(op: Operation, x: Scalar) -> Scalar:
+    """`x * slope` below zero, and elsewhere `x`."""
+    return scalars.where(x < 0, x * op[SLOPE], x)
+
+
+@_elementwise("elu", COSTLY, [FLOATS], ALPHA)
+def elu(op: Operation, x: Scalar) -> Scalar:
+    """`(exp(x) - 1) * alpha` below zero, and elsewhere `x`."""
+    return scalars.where(x < 0, x.apply(math.expm1) * op[ALPHA], x)
+
+
+@_elementwise("sigmoid", COSTLY, [FLOATS])
+def sigmoid(op: Operation, x: Scalar) -> Scalar:
+    """`1 / (1 + exp(-x))`."""
+    return 1 / (scalars.exp(-x) + 1)
+
+
+@_elementwise("hardsigmoid", 0, [FLOATS], SLOPE, OFFSET)
+def hardsigmoid(op: Operation, x: Scalar) -> Scalar:
+    """`x * slope + offset`, clipped to between 0 and 1."""
+    return _clamp(x * op[SLOPE] + op[OFFSET], 1)
+
+
+@_elementwise("hardswish", COSTLY, [FLOATS])
+def hardswish(op: Operation, x: Scalar) -> Scalar:
+    """`relu6(x + 3) * x / 6`."""
+    return _clamp(x + 3, 6) * x / 6
+
+
+@_elementwise("silu", COSTLY, [FLOATS])
+def silu(op: Operation, x: Scalar) -> Scalar:
+    """`x / (1 + exp(-x))`."""
+    return x / (scalars.exp(-x) + 1)
+
+
+@_elementwise("gelu", COSTLY, [FLOATS], APPROXIMATE)
+def gelu(op: Operation, x: Scalar) -> Scalar:
+    """`x` times the normal distribution function of `x`, or its approximation by tanh."""
+    if op[APPROXIMATE]:
+        curve = ((x + x * x * x * 0.044715) * _ROOT_OF_2_OVER_PI).apply(math.tanh)
+    else:
+        curve = (x * _ROOT_OF_HALF).apply(math.erf)
+    return x * 0.5 * (curve + 1)
+
+
+@_elementwise("softplus", COSTLY, [FLOATS])
+def softplus(op: Operation, x: Scalar) -> Scalar:
+    """`log(1 + exp(x))`, and above 20 just `x`."""
+    return _softplus(x)
+
+
+@_elementwise("mish", COSTLY, [FLOATS])
+def mish(op: Operation, x: Scalar) -> Scalar:
+    """`x * tanh(softplus(x))`."""
+    return x * _softplus(x).apply(math.tanh)

@@ -1,0 +1,188 @@
+"""How an `nn` op is declared. Its verifier, its inference and its twin all follow from that."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from math import isfinite
+from typing import Any
+
+from pyir_opt.dialects.nn.extents import (
+    SHAPE_RULE,
+    ActualExtents,
+    ShapeRule,
+    StaticExtents,
+    result_shapes,
+    static_shape,
+)
+from pyir_opt.dialects.nn.form import CallLike, settings_of
+from pyir_opt.dialects.nn.settings import DYNAMIC, NUMBER, SIZES, Setting
+from pyir_opt.dialects.nn.twins import declare_twin
+from pyir_opt.dialects.numeric import Array, Undefined, dtype_of, np
+from pyir_opt.ir import (
+    I1,
+    I64,
+    Constraint,
+    Dialect,
+    FloatType,
+    Invalid,
+    OpDef,
+    Operation,
+    TensorType,
+    Type,
+    require,
+    wrap,
+)
+from pyir_opt.ir.constraints import is_signless
+from pyir_opt.ir.opdef import Meaning
+
+dialect = Dialect("nn")
+
+
+def _tensor_of(elements: str, accepts: Callable[[Type], bool]) -> Constraint:
+    def fits(type: Type) -> bool:
+        return isinstance(type, TensorType) and type.encoding is None and accepts(type.element)
+
+    return Constraint(f"ranked tensor of {elements}", fits)
+
+
+def is_float(type: Type) -> bool:
+    return isinstance(type, FloatType)
+
+
+FLOATS = _tensor_of("floats", is_float)
+BITS = _tensor_of("signless integers", is_signless)
+BOOLS = _tensor_of("i1", lambda type: type is I1)
+INDICES = _tensor_of("integers wider than i1", lambda type: is_signless(type) and type is not I1)
+TENSOR = _tensor_of("floats or signless integers", lambda type: is_float(type) or is_signless(type))
+NUMBERS = _tensor_of(
+    "floats or integers wider than i1",
+    lambda type: is_float(type) or (is_signless(type) and type is not I1),
+)
+SIZE_OPERANDS = Constraint("tensor<i64>", lambda type: type is TensorType((), I64)).many
+
+ElementRule = Callable[[Operation], Type]
+"""The element type of the results. Raises `Invalid` if those of the operands do not fit."""
+
+
+def common_element(types: Sequence[Type]) -> Type:
+    require(types, "needs at least one operand")
+    for type in types:
+        if type.element is not types[0].element:
+            raise Invalid(f"mixes element types '{types[0].element}' and '{type.element}'")
+    return types[0].element
+
+
+def shared_element(op: Operation) -> Type:
+    return common_element(op.operand_types)
+
+
+def first_element(op: Operation) -> Type:
+    return op.operands[0].type.element
+
+
+def nn_op(
+    mnemonic: str,
+    traits: int,
+    operands: Sequence[Constraint],
+    shape: ShapeRule,
+    *settings: Setting[Any],
+    optional: Mapping[str, Constraint] = {},
+    result: Constraint = TENSOR,
+    element: ElementRule | None = shared_element,
+    in_place: bool = False,
+) -> Callable[[Meaning], OpDef]:
+    """Declares an op from `meaning(op, extents, *operands)`, where `extents` are the actual ones.
+
+    An absent operand is None, and size operands are not passed. Without an `element` rule, the
+    result's type chooses.
+    """
+
+    def define(meaning: Meaning) -> OpDef:
+        groups = [*operands, *(constraint.optional for constraint in optional.values())]
+        if any(setting.notation is SIZES for setting in settings):
+            groups.append(SIZE_OPERANDS)
+        defn = dialect.declare(
+            mnemonic,
+            meaning.__doc__ or "",
+            traits,
+            operands=groups,
+            results=[result],
+            attrs=settings,
+            form=CallLike(list(optional)),
+            check_types=[_check_settings, _check_shapes],
+        )
+        defn.meaning = _checked(meaning)
+        SHAPE_RULE.on(defn)(shape)
+        if element:
+            _infer_with(defn, element)
+        if in_place:
+            declare_twin(dialect, defn)
+        return defn
+
+    return define
+
+
+def inferred_types(op: Operation, element: Type) -> list[Type]:
+    rule = SHAPE_RULE.of(op)
+    assert rule
+    return [TensorType(static_shape(shape), element) for shape in rule(op, StaticExtents())]
+
+
+def _infer_with(defn: OpDef, element: ElementRule) -> None:
+    @defn.infers
+    def infer(op: Operation) -> Sequence[Type]:
+        return inferred_types(op, element(op))
+
+    @defn.checks_types
+    def check_elements(op: Operation) -> None:
+        wanted = element(op)
+        for type in op.result_types:
+            require(
+                type.element is wanted, f"gives '{wanted}' elements, but its result is '{type}'"
+            )
+
+
+def _check_shapes(op: Operation) -> None:
+    result_shapes(op, StaticExtents())
+
+
+def _check_settings(op: Operation) -> None:
+    require(op.results, "must have a result")
+    settings, element = settings_of(op.defn), op.results[0].type.element
+    if op.defn.operands[-1] is SIZE_OPERANDS:
+        wanted = sum(op[one].count(DYNAMIC) for one in settings if one.notation is SIZES)
+        require(wanted == len(op.operand_groups()[-1]), f"must have {wanted} size operands")
+    for setting in settings:
+        if setting.notation is NUMBER and not is_float(element) and op[setting] is not None:
+            number = op[setting]
+            fits = isfinite(number) and wrap(int(number), element) == number
+            require(fits, f"has {setting.name} = {number}, which is no value of '{element}'")
+
+
+def _checked(meaning: Meaning) -> Meaning:
+    """Runs the shape rule on the actual extents first."""
+
+    def run(op: Operation, *given: Any) -> Array | list[Array]:
+        runner = given[: len(given) - len(op.operands)]  # only a random op has one
+        try:
+            extents = ActualExtents(op, given[len(runner) :])
+        except Invalid as fault:
+            raise Undefined(str(fault)) from None
+        with np.errstate(all="ignore"):
+            results = meaning(op, extents, *runner, *_by_role(op, extents))
+            dtype = dtype_of(op.results[0].type)
+            if op.defn.results[0].arity == "many":
+                return [np.asarray(result, dtype) for result in results]
+            return np.asarray(results, dtype)
+
+    return run
+
+
+def _by_role(op: Operation, extents: ActualExtents) -> list[Array | None]:
+    arrays: list[Array | None] = []
+    for constraint, group in zip(op.defn.operands, op.operand_groups(), strict=True):
+        if constraint.arity == "optional" and not group:
+            arrays.append(None)
+        elif constraint is not SIZE_OPERANDS:
+            arrays += [extents.arrays[value] for value in group]
+    return arrays

@@ -1,0 +1,213 @@
+"""Ops that copy elements to other places, and compute nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from itertools import accumulate
+
+from pyir_opt.dialects.nn.extents import (
+    ActualExtents,
+    Extents,
+    Sizes,
+    axes_of,
+    axis_of,
+    equal_shapes,
+    sizes_of,
+)
+from pyir_opt.dialects.nn.family import INDICES, TENSOR, first_element, nn_op
+from pyir_opt.dialects.nn.settings import (
+    AFTER,
+    AXES,
+    AXIS,
+    BEFORE,
+    DIAGONAL,
+    INFERRED,
+    KEEP,
+    PAD_VALUE,
+    PADDING_IDX,
+    PERM,
+    SECTIONS,
+    SHAPE,
+)
+from pyir_opt.dialects.numeric import Array, Undefined, np, to_array
+from pyir_opt.ir import Operation, Type, number_attr, require
+from pyir_opt.ir.traits import PARTIAL, PURE
+
+
+def _transposed(op: Operation, e: Extents) -> Sequence[Sizes]:
+    shape = e.shape(op.operands[0])
+    require(
+        sorted(op[PERM]) == list(range(len(shape))), "needs a permutation of its operand's axes"
+    )
+    return [[shape[axis] for axis in op[PERM]]]
+
+
+@nn_op("transpose", PURE, [TENSOR], _transposed, PERM)
+def transpose(op: Operation, e: Extents, x: Array) -> Array:
+    """Result axis i is input axis `perm[i]`."""
+    return np.transpose(x, op[PERM])
+
+
+def _flipped(op: Operation, e: Extents) -> Sequence[Sizes]:
+    axes_of(op[AXES], op.operands[0].type.rank)
+    return [e.shape(op.operands[0])]
+
+
+@nn_op("flip", PURE, [TENSOR], _flipped, AXES)
+def flip(op: Operation, e: Extents, x: Array) -> Array:
+    """Reverses the order along these axes."""
+    return np.flip(x, op[AXES])
+
+
+def _stretched(op: Operation, e: Extents) -> Sequence[Sizes]:
+    x, written, shape = op.operands[0], op[SHAPE], sizes_of(op, SHAPE, e)
+    old, added = e.shape(x), len(shape) - x.type.rank
+    require(added >= 0, "cannot lower the rank")
+    require(KEEP not in written[:added], "keeps an axis that its operand does not have")
+    for axis, size in enumerate(shape):
+        if written[axis] == KEEP:
+            shape[axis] = old[axis - added]
+        elif axis >= added and x.type.shape[axis - added] != 1:
+            shape[axis] = e.equal(old[axis - added], size)
+        else:
+            e.at_least(size, 0, "an extent")
+    return [shape]
+
+
+@nn_op("broadcast_to", PURE, [TENSOR], _stretched, SHAPE, element=first_element)
+def broadcast_to(op: Operation, e: ActualExtents, x: Array) -> Array:
+    """Repeats along new leading axes, and along those of extent 1. `keep` copies an extent."""
+    return np.broadcast_to(x, e.results[0])
+
+
+def _concatenated(op: Operation, e: Extents) -> Sequence[Sizes]:
+    require(op.operands, "needs at least one operand")
+    axis = axis_of(op[AXIS], op.operands[0].type.rank)
+    shapes = [e.shape(value) for value in op.operands]
+    rest = _common_shape(
+        [[*shape[:axis], 0, *shape[axis + 1 :]][: len(shape)] for shape in shapes], e
+    )
+    return [[*rest[:axis], sum(shape[axis] for shape in shapes), *rest[axis + 1 :]]]
+
+
+def _common_shape(shapes: Sequence[Sizes], e: Extents) -> Sizes:
+    return reduce(lambda a, b: equal_shapes(a, b, e), shapes)
+
+
+@nn_op("concat", PURE, [TENSOR.many], _concatenated, AXIS)
+def concat(op: Operation, e: Extents, *parts: Array) -> Array:
+    """Joins tensors along an axis."""
+    return np.concatenate(parts, op[AXIS])
+
+
+def _stacked(op: Operation, e: Extents) -> Sequence[Sizes]:
+    require(op.operands, "needs at least one operand")
+    shape = _common_shape([e.shape(value) for value in op.operands], e)
+    axis = axis_of(op[AXIS], len(shape) + 1)
+    return [[*shape[:axis], len(op.operands), *shape[axis:]]]
+
+
+@nn_op("stack", PURE, [TENSOR.many], _stacked, AXIS)
+def stack(op: Operation, e: Extents, *parts: Array) -> Array:
+    """Joins tensors of one shape along a new axis."""
+    return np.stack(parts, op[AXIS])
+
+
+def _parts(op: Operation, e: Extents) -> Sequence[Sizes]:
+    shape = e.shape(op.operands[0])
+    axis, sections = axis_of(op[AXIS], len(shape)), op[SECTIONS]
+    require(sections or op.results, "needs sections, or the types of its results")
+    require(sections.count(INFERRED) <= 1, "can infer only one section")
+    rest = shape[axis] - sum(size for size in sections if size != INFERRED)
+    sizes = [rest if size == INFERRED else size for size in sections]
+    sizes = sizes or [shape[axis] // len(op.results)] * len(op.results)
+    for size in sizes:
+        e.at_least(size, 0, "a section")
+    e.equal(sum(sizes), shape[axis])
+    return [[*shape[:axis], size, *shape[axis + 1 :]] for size in sizes]
+
+
+@nn_op("split", PURE, [TENSOR], _parts, AXIS, SECTIONS, result=TENSOR.many)
+def split(op: Operation, e: ActualExtents, x: Array) -> list[Array]:
+    """Cuts an axis into `sections`, of which one may be -1, or else into equal parts."""
+    ends = list(accumulate(shape[op[AXIS]] for shape in e.results))
+    return np.split(x, ends[:-1], op[AXIS])
+
+
+def _padded(op: Operation, e: Extents) -> Sequence[Sizes]:
+    shape, before, after = e.shape(op.operands[0]), op[BEFORE], op[AFTER]
+    require(len(before) == len(after) == len(shape), "needs two amounts for each axis")
+    e.at_least(min(before + after, default=0), 0, "the padding")
+    return [[size + low + high for size, low, high in zip(shape, before, after, strict=True)]]
+
+
+def padded(x: Array, before: Sizes, after: Sizes, value: float, type: Type) -> Array:
+    shape = [low + size + high for low, size, high in zip(before, x.shape, after, strict=True)]
+    result = np.full(shape, to_array(number_attr(value, type.element)))
+    result[tuple(slice(low, low + size) for low, size in zip(before, x.shape, strict=True))] = x
+    return result
+
+
+@nn_op("pad", PURE, [TENSOR], _padded, BEFORE, AFTER, PAD_VALUE)
+def pad(op: Operation, e: Extents, x: Array) -> Array:
+    """Adds copies of a value before and after each axis."""
+    return padded(x, op[BEFORE], op[AFTER], op[PAD_VALUE], op.result.type)
+
+
+def _gathered(op: Operation, e: Extents) -> Sequence[Sizes]:
+    shape, indices = map(e.shape, op.operands)
+    axis = axis_of(op[AXIS], len(shape))
+    return [[*shape[:axis], *indices, *shape[axis + 1 :]]]
+
+
+def _take(x: Array, indices: Array, axis: int, least: int) -> Array:
+    if np.any(indices < least) or np.any(indices >= x.shape[axis]):
+        raise Undefined("an index is out of range")
+    return np.take(x, indices, axis)
+
+
+@nn_op("gather", PURE | PARTIAL, [TENSOR, INDICES], _gathered, AXIS, element=first_element)
+def gather(op: Operation, e: Extents, x: Array, indices: Array) -> Array:
+    """Picks along an axis. A negative index counts from the end."""
+    return _take(x, indices, op[AXIS], -x.shape[op[AXIS]])
+
+
+def _embedded(op: Operation, e: Extents) -> Sequence[Sizes]:
+    ids, table = map(e.shape, op.operands)
+    require(len(table) == 2, "needs a table of rank 2")
+    return [[*ids, table[1]]]
+
+
+def _table_element(op: Operation) -> Type:
+    return op.operands[1].type.element
+
+
+@nn_op(
+    "embedding", PURE | PARTIAL, [INDICES, TENSOR], _embedded, PADDING_IDX, element=_table_element
+)
+def embedding(op: Operation, e: Extents, ids: Array, table: Array) -> Array:
+    """The row of a table for each id; zeros for `padding_idx`."""
+    rows = _take(table, ids, 0, 0)
+    return np.where(np.expand_dims(ids == op[PADDING_IDX], -1), np.zeros_like(rows), rows)
+
+
+def _matrices(op: Operation, e: Extents) -> Sequence[Sizes]:
+    e.at_least(op.operands[0].type.rank, 2, "the rank")
+    return [e.shape(op.operands[0])]
+
+
+def _diagonals(x: Array) -> Array:
+    return np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None]
+
+
+@nn_op("triu", PURE, [TENSOR], _matrices, DIAGONAL, in_place=True)
+def triu(op: Operation, e: Extents, x: Array) -> Array:
+    """Zeroes each matrix below a diagonal."""
+    return np.where(_diagonals(x) >= op[DIAGONAL], x, np.zeros_like(x))
+
+
+@nn_op("tril", PURE, [TENSOR], _matrices, DIAGONAL, in_place=True)
+def tril(op: Operation, e: Extents, x: Array) -> Array:
+    """Zeroes each matrix above a diagonal."""
+    return np.where(_diagonals(x) <= op[DIAGONAL], x, np.zeros_like(x))

@@ -1,0 +1,166 @@
+"""Checks that each in-place op overwrites a buffer that is its own to overwrite.
+
+- Afterwards nothing uses the consumed value, or any other that may share its buffer: a view, or
+  what a branch or a loop passed on. The two sides of a branch do not see each other's writes.
+- A loop's next turn comes afterwards too, so its body consumes nothing that it captures.
+- The buffer is not a constant's or a caller's, nor one from another block of the region.
+
+It is one walk in the order of the text, in which each value is marked dead once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from pyir_opt.dialects import func
+from pyir_opt.ir import (
+    DESTINATIONS,
+    AnyTensorType,
+    Block,
+    Diagnostic,
+    IRError,
+    Operation,
+    Region,
+    Value,
+    op_error,
+)
+from pyir_opt.ir.dominance import reverse_postorder
+from pyir_opt.ir.traits import CONSTANT, IN_PLACE, ISOLATED, REPEATS, VIEW
+
+
+def check_ownership(root: Operation) -> None:
+    _Walk().visit(root)
+
+
+def _passed(values: Sequence[Value], to: Sequence[Value]) -> Iterator[tuple[Value, Value]]:
+    """Control flow passes tensors on in order, after any bounds or conditions."""
+    pairs = zip(reversed(values), reversed(to), strict=False)
+    return (pair for pair in pairs if isinstance(pair[0].type, AnyTensorType))
+
+
+def _leaving(region: Region) -> Sequence[Value]:
+    last = region.blocks[-1].last if region.blocks else None
+    return last.operands if last else ()
+
+
+class _Walk:
+    def __init__(self) -> None:
+        self.sources: dict[Value, list[Value]] = {}
+        """Those whose buffer a value may have."""
+        self.views: dict[Value, list[Value]] = {}
+        """The other direction."""
+        self.borrowed: set[Value] = set()
+        self.dead: dict[Value, Operation] = {}
+        """With the op that overwrote each. The newest are last, so a branch can be undone."""
+
+    def visit(self, op: Operation) -> None:
+        for value in op.operands:
+            if value in self.dead:
+                raise self._stale_use(op, value)
+        own = op.defn.traits
+        if op.regions:
+            self._visit_regions(op)
+        if own & IN_PLACE:
+            destinations = DESTINATIONS.of(op)
+            for position in destinations(op) if destinations else ():
+                self._consume(op.operands[position], op)
+        elif own & VIEW:
+            self._share(op.operands[0], op.results[0])
+        elif own & CONSTANT:
+            self.borrowed.update(op.results)
+
+    def _share(self, source: Value, view: Value) -> None:
+        self.sources.setdefault(view, []).append(source)
+        self.views.setdefault(source, []).append(view)
+        if source in self.borrowed:
+            self.borrowed.add(view)
+
+    def _consume(self, value: Value, writer: Operation) -> list[Value]:
+        """Marks all that may share the value's buffer, and gives those that were still live."""
+        if value in self.borrowed:
+            owners = "a constant, to the caller or to another block"
+            raise op_error(writer, f"overwrites a buffer that belongs to {owners}")
+        reached = [value]
+        for edges in (self.sources, self.views):
+            for one in reached:  # it grows
+                self.dead.setdefault(one, writer)
+                fresh = [other for other in edges.get(one, ()) if other not in self.dead]
+                self.dead.update(dict.fromkeys(fresh, writer))
+                reached += fresh
+        return reached
+
+    def _visit_regions(self, op: Operation) -> None:
+        if op.defn.traits & REPEATS:
+            self._visit_loop(op)
+            return
+        overwritten: dict[Value, Operation] = {}
+        for region in filter(lambda region: region.blocks, op.regions):
+            before, args = len(self.dead), region.blocks[0].args
+            if op.defn.traits & ISOLATED:
+                self.borrowed.update(arg for arg in args if not func.is_writable_argument(arg))
+            for operand, arg in _passed(op.operands, args):
+                self._share(operand, arg)
+            self._visit_blocks(region)
+            overwritten.update(self.dead.popitem() for _ in range(len(self.dead) - before))
+        self.dead.update(overwritten)
+        for region in op.regions:
+            for value, result in _passed(_leaving(region), op.results):
+                self._share(value, result)
+
+    def _visit_blocks(self, region: Region) -> None:
+        if len(region.blocks) == 1:
+            self._visit_block(region.blocks[0])
+            return
+        for block in reverse_postorder(region):
+            if block is not region.blocks[0]:
+                self.borrowed.update(block.args)
+            self._visit_block(block)
+            self.borrowed.update(block.args, *(op.results for op in block.ops))
+
+    def _visit_block(self, block: Block) -> None:
+        for op in block.ops:
+            self.visit(op)
+
+    def _visit_loop(self, loop: Operation) -> None:
+        """A write to a carried value is also one to each value that may come to be carried."""
+        regions = [region for region in loop.regions if region.blocks]
+        incoming: dict[Value, list[Value]] = {}
+        for region, following in zip(regions, regions[1:] + regions[:1], strict=True):
+            self._visit_blocks(region)
+            for value, arg in _passed(_leaving(region), following.blocks[0].args):
+                incoming.setdefault(arg, []).append(value)
+        starts = list(_passed(loop.operands, regions[0].blocks[0].args)) if regions else []
+        written = [arg for arg in incoming if arg in self.dead]
+        for arg in written:  # it grows
+            for value in incoming.pop(arg, ()):
+                written += [one for one in self._consume(value, self.dead[arg]) if one in incoming]
+        self._consume_starts(loop, starts)
+        for value in loop.captures():
+            if value in self.dead:
+                raise op_error(
+                    self.dead[value], "overwrites a buffer that its loop will read again"
+                )
+        for arg, values in incoming.items():
+            for value in values:
+                self._share(value, arg)
+        for start, arg in starts:
+            if arg not in self.dead:
+                self._share(start, arg)
+        for value, result in _passed(_leaving(regions[0]) if regions else (), loop.results):
+            self._share(value, result)
+        if len(regions) == 1:  # it may not run at all
+            for start, result in _passed(loop.operands, loop.results):
+                self._share(start, result)
+
+    def _consume_starts(self, loop: Operation, starts: list[tuple[Value, Value]]) -> None:
+        """Those that are overwritten go first, and none may be overwritten under another name."""
+        for start, arg in sorted(starts, key=lambda pair: pair[1] not in self.dead):
+            if start in self.dead and arg.users:
+                raise self._stale_use(loop, start)
+            if arg in self.dead:
+                self._consume(start, self.dead[arg])
+
+    def _stale_use(self, op: Operation, value: Value) -> IRError:
+        writer = self.dead[value]
+        note = Diagnostic("note", "overwritten here", writer.origin)
+        return op_error(op, f"uses {value!r} after '{writer.name}' overwrote its buffer", note)

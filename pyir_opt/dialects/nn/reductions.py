@@ -1,0 +1,205 @@
+"""Reductions, and the composite ops that are built around them.
+
+A sum takes its terms one by one in row-major order, as the loops from `lower` do. NumPy's own
+adds in pairs, in a pattern that depends on how the array lies in memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import NamedTuple
+
+from pyir_opt.dialects import math
+from pyir_opt.dialects.nn.extents import (
+    ActualExtents,
+    Extents,
+    Sizes,
+    axes_of,
+    axis_of,
+    equal_shapes,
+)
+from pyir_opt.dialects.nn.family import FLOATS, INDICES, NUMBERS, TENSOR, nn_op
+from pyir_opt.dialects.nn.scalars import Lanes, Scalar, array_of, exp, limits, maximum, minimum
+from pyir_opt.dialects.nn.settings import AXES, AXIS, CHANNEL_AXIS, EPSILON, KEEPDIM, LAST_AXIS
+from pyir_opt.dialects.numeric import Array, np
+from pyir_opt.ir import Constraint, Interface, OpDef, Operation, Type
+from pyir_opt.ir.traits import COSTLY, PURE
+
+
+class Reducer(NamedTuple):
+    combine: Callable[[Scalar, Scalar], Scalar]
+    start: Callable[[Type], float]
+    ufunc: str = ""
+    """NumPy's name for `combine`, if the order of the elements matters."""
+
+    def __call__(self, x: Scalar, axes: Sequence[int]) -> Scalar:
+        """Reduces an array, and keeps the axes with extent 1."""
+        array = array_of(x)
+        shape = [1 if axis in axes else size for axis, size in enumerate(array.shape)]
+        count = prod(array.shape[axis] for axis in axes)
+        rows = np.moveaxis(array, sorted(axes), range(len(axes))).reshape(count, prod(shape))
+        start = np.full((1, prod(shape)), array_of(x.like(self.start(x.type))))
+        rows = np.concatenate([start, rows])
+        if self.ufunc:
+            rows = getattr(np, self.ufunc).accumulate(rows, dtype=rows.dtype)[-1:]
+        while len(rows) > 1:  # the halves may overlap, which changes no maximum
+            half = (len(rows) + 1) // 2
+            rows = array_of(self.combine(Lanes(rows[:half], x.type), Lanes(rows[-half:], x.type)))
+        return Lanes(rows.reshape(shape), x.type)
+
+
+SUM = Reducer(Scalar.__add__, lambda _: 0, "add")
+PRODUCT = Reducer(Scalar.__mul__, lambda _: 1, "multiply")
+MAXIMUM = Reducer(maximum, lambda type: limits(type)[0])
+MINIMUM = Reducer(minimum, lambda type: limits(type)[1])
+
+REDUCER: Interface[Reducer] = Interface()
+"""How a `reduce_` op combines elements. `reduce_mean` then divides."""
+
+
+def reduced_axes(op: Operation) -> list[int]:
+    """Those that a reduction or a composite op reduces over, counted from 0 and in order."""
+    rank, plain = op.operands[0].type.rank, op.defn.plain
+    if AXES.name in plain.keys:
+        return sorted(axes_of(op[AXES], rank)) or list(range(rank))
+    axis = axis_of(op[plain.keys["axis"]], rank)
+    return list(range(axis, rank)) if plain is layer_norm else [axis]
+
+
+def _reduced(op: Operation, e: Extents) -> Sequence[Sizes]:
+    axes, shape = reduced_axes(op), e.shape(op.operands[0])
+    kept = [(axis, size) for axis, size in enumerate(shape) if op[KEEPDIM] or axis not in axes]
+    return [[1 if axis in axes else size for axis, size in kept]]
+
+
+def _reduction(mnemonic: str, what: str, operand: Constraint, reducer: Reducer) -> OpDef:
+    def meaning(op: Operation, e: ActualExtents, x: Array) -> Array:
+        reduced = reducer(Lanes(x, op.result.type), reduced_axes(op))
+        return np.reshape(array_of(reduced), e.results[0])
+
+    meaning.__doc__ = f"The {what} over `axes`, or over all if there are none."
+    defn = nn_op(mnemonic, PURE, [operand], _reduced, AXES, KEEPDIM)(meaning)
+    REDUCER.on(defn)(reducer)
+    return defn
+
+
+reduce_sum = _reduction("reduce_sum", "sum", NUMBERS, SUM)
+reduce_prod = _reduction("reduce_prod", "product", NUMBERS, PRODUCT)
+reduce_max = _reduction("reduce_max", "maximum", TENSOR, MAXIMUM)
+reduce_min = _reduction("reduce_min", "minimum", TENSOR, MINIMUM)
+
+
+def mean(x: Scalar, axes: Sequence[int]) -> Scalar:
+    return SUM(x, axes) / prod(array_of(x).shape[axis] for axis in axes)
+
+
+@nn_op("reduce_mean", PURE | COSTLY, [FLOATS], _reduced, AXES, KEEPDIM)
+def reduce_mean(op: Operation, e: ActualExtents, x: Array) -> Array:
+    """The mean over `axes`, or over all if there are none."""
+    return np.reshape(array_of(mean(Lanes(x, op.result.type), reduced_axes(op))), e.results[0])
+
+
+REDUCER.on(reduce_mean)(SUM)
+
+
+def _searched(op: Operation, e: Extents) -> Sequence[Sizes]:
+    e.at_least(e.shape(op.operands[0])[reduced_axes(op)[0]], 1, "the extent of its axis")
+    return _reduced(op, e)
+
+
+@nn_op("argmax", PURE, [NUMBERS], _searched, AXIS, KEEPDIM, result=INDICES, element=None)
+def argmax(op: Operation, e: Extents, x: Array) -> Array:
+    """Where along an axis the first NaN is, or else the first maximum."""
+    return np.asarray(np.argmax(x, op[AXIS], keepdims=op[KEEPDIM]))
+
+
+def _along_axis(op: Operation, e: Extents) -> Sequence[Sizes]:
+    reduced_axes(op)
+    return [e.shape(op.operands[0])]
+
+
+def _shifted(op: Operation, array: Array) -> Scalar:
+    """Less the maximum, so that no `exp` overflows."""
+    x = Lanes(array, op.result.type)
+    return x - MAXIMUM(x, reduced_axes(op))
+
+
+@nn_op("softmax", PURE | COSTLY, [FLOATS], _along_axis, LAST_AXIS, in_place=True)
+def softmax(op: Operation, e: Extents, x: Array) -> Array:
+    """`exp(x)`, divided by its sum along an axis."""
+    powers = exp(_shifted(op, x))
+    return np.asarray(array_of(powers / SUM(powers, reduced_axes(op))))
+
+
+@nn_op("log_softmax", PURE | COSTLY, [FLOATS], _along_axis, LAST_AXIS, in_place=True)
+def log_softmax(op: Operation, e: Extents, x: Array) -> Array:
+    """The logarithm of `softmax`."""
+    shifted = _shifted(op, x)
+    return np.asarray(array_of(shifted - SUM(exp(shifted), reduced_axes(op)).apply(math.log)))
+
+
+_AFFINE = {"weight": FLOATS, "bias": FLOATS}
+
+
+def inverse_deviation(op: Operation, variance: Scalar) -> Scalar:
+    return (variance + op[EPSILON]).apply(math.rsqrt)
+
+
+def normalized(op: Operation, x: Scalar, mean: Scalar, factor: Scalar, *affine: Scalar) -> Scalar:
+    """An element of a norm's result. `affine` is whichever of weight and bias it has."""
+    *_, has_weight, has_bias = op.operand_groups()
+    y = (x - mean) * factor
+    y = y * affine[0] if has_weight else y
+    return y + affine[-1] if has_bias else y
+
+
+def _with_trailing_parameters(op: Operation, e: Extents) -> Sequence[Sizes]:
+    shape, axis = list(e.shape(op.operands[0])), reduced_axes(op)[0]
+    for parameter in op.operands[1:]:
+        shape[axis:] = equal_shapes(shape[axis:], e.shape(parameter), e)
+    return [shape]
+
+
+@nn_op(
+    "layer_norm",
+    PURE | COSTLY,
+    [FLOATS],
+    _with_trailing_parameters,
+    *(LAST_AXIS, EPSILON),
+    optional=_AFFINE,
+    in_place=True,
+)
+def layer_norm(op: Operation, e: Extents, *arrays: Array | None) -> Array:
+    """Brings the axes from `axis` on to mean 0 and variance 1, then applies weight and bias."""
+    x, *affine = (Lanes(array, op.result.type) for array in arrays if array is not None)
+    centre = mean(x, reduced_axes(op))
+    deviation = x - centre
+    factor = inverse_deviation(op, mean(deviation * deviation, reduced_axes(op)))
+    return np.asarray(array_of(normalized(op, x, centre, factor, *affine)))
+
+
+def _with_channel_parameters(op: Operation, e: Extents) -> Sequence[Sizes]:
+    shape = list(e.shape(op.operands[0]))
+    axis = axis_of(op[CHANNEL_AXIS], len(shape))
+    for parameter in op.operands[1:]:
+        shape[axis : axis + 1] = equal_shapes([shape[axis]], e.shape(parameter), e)
+    return [shape]
+
+
+@nn_op(
+    "batch_norm",
+    PURE | COSTLY,
+    [FLOATS] * 3,
+    _with_channel_parameters,
+    *(CHANNEL_AXIS, EPSILON),
+    optional=_AFFINE,
+    in_place=True,
+)
+def batch_norm(op: Operation, e: Extents, x: Array, *parameters: Array | None) -> Array:
+    """Normalizes `x` by a given mean and variance for each channel, as in inference."""
+    type, trailing = op.result.type, [1] * (x.ndim - 1 - op[CHANNEL_AXIS] % x.ndim)
+    present = [array.reshape(len(array), *trailing) for array in parameters if array is not None]
+    centre, variance, *affine = (Lanes(array, type) for array in present)
+    factor = inverse_deviation(op, variance)
+    return np.asarray(array_of(normalized(op, Lanes(x, type), centre, factor, *affine)))

@@ -1,0 +1,63 @@
+"""In-place twins: `nn.relu_` is `nn.relu`, but writes its result over an operand."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pyir_opt.dialects.nn.ownership import check_ownership
+from pyir_opt.dialects.nn.settings import INTO
+from pyir_opt.ir import (
+    DESTINATIONS,
+    Dialect,
+    DictAttr,
+    OpDef,
+    Operation,
+    compatible_shapes,
+    require,
+)
+from pyir_opt.ir.interfaces import VARIANTS, Variant
+from pyir_opt.ir.traits import COMMUTATIVE, ELEMENTWISE, IN_PLACE
+
+
+def declare_twin(dialect: Dialect, plain: OpDef) -> None:
+    assert plain.form
+    twin = dialect.declare(
+        f"{plain.name.partition('.')[2]}_",
+        f"`{plain.name}`, written over an operand.",
+        plain.traits & ~COMMUTATIVE | IN_PLACE,  # a swap would change the destination
+        operands=plain.operands,
+        results=plain.results,
+        attrs=[*plain.keys.values(), INTO],
+        form=plain.form,
+        check_types=[_check_twin],
+    )
+    twin.plain, twin.meaning, twin.infer = plain, plain.meaning, plain.infer
+    twin.module_check = check_ownership
+    DESTINATIONS.on(twin)(_destination)
+
+    @VARIANTS.on(plain)
+    def variant(op: Operation, destination: int | None) -> Variant | None:
+        attrs: DictAttr = op.attrs.without(INTO.name)
+        if destination is None:
+            return plain, attrs
+        return (twin, attrs.updated(INTO(destination))) if _fits(op, destination) else None
+
+
+def _destination(op: Operation) -> Sequence[int]:
+    return [op[INTO]]
+
+
+def _fits(op: Operation, position: int) -> bool:
+    """Extents that meet are equal, so an operand that is not stretched has the result's size."""
+    candidates = op.operand_types if op.defn.traits & ELEMENTWISE else op.operand_types[:1]
+    if not 0 <= position < len(candidates):
+        return False
+    type, result = candidates[position], op.result.type
+    stretched = any(m == 1 and n != 1 for m, n in zip(type.shape, result.shape, strict=False))
+    return type.element is result.element and compatible_shapes(type, result) and not stretched
+
+
+def _check_twin(op: Operation) -> None:
+    for check in op.defn.plain.type_checks:
+        check(op)
+    require(_fits(op, op[INTO]), f"cannot write its result into operand #{op[INTO]}")
