@@ -21,7 +21,7 @@ from pyir_opt.ir import (
 from pyir_opt.ir.constraints import AN_INDEX
 from pyir_opt.ir.keys import AFFINE_MAP
 from pyir_opt.ir.opdef import Declaration
-from pyir_opt.ir.traits import PURE
+from pyir_opt.ir.traits import PARTIAL, PURE
 from pyir_opt.syntax import Draft, Form, Name, Printer
 
 dialect = Dialect("affine", partial=True)
@@ -89,19 +89,19 @@ _ON_A_MAP: Declaration = {
 }
 
 
-@dialect.op("apply", PURE, **_ON_A_MAP)
+@dialect.op("apply", PURE | PARTIAL, **_ON_A_MAP)
 def apply(op: Operation, *operands: Array) -> Array:
     """The one result of an affine map."""
     return _results(op, operands)[0]
 
 
-@dialect.op("min", PURE, **_ON_A_MAP)
+@dialect.op("min", PURE | PARTIAL, **_ON_A_MAP)
 def min_(op: Operation, *operands: Array) -> Array:
     """The least result of an affine map."""
     return np.asarray(reduce(np.minimum, _results(op, operands)))
 
 
-@dialect.op("max", PURE, **_ON_A_MAP)
+@dialect.op("max", PURE | PARTIAL, **_ON_A_MAP)
 def max_(op: Operation, *operands: Array) -> Array:
     """The greatest result of an affine map."""
     return np.asarray(reduce(np.maximum, _results(op, operands)))

@@ -9,6 +9,7 @@ from typing import Any
 from pyir_opt.dialects.numeric import Array, Undefined, np
 from pyir_opt.ir import (
     I1,
+    SEGMENTS,
     Attribute,
     Block,
     Constraint,
@@ -87,18 +88,18 @@ Target = tuple[Name, TypedValues | None]
 def _write_targets(op: Operation, p: Printer) -> list[str]:
     return [
         f"{block.name}({p.typed_values(values)})" if values else block.name
-        for block, values in zip(op.successors, _operands_by_successor(op), strict=True)
+        for block, values in zip(op.successors, successor_operands(op), strict=True)
     ]
 
 
-def _operands_by_successor(op: Operation) -> Sequence[Sequence[Value]]:
+def successor_operands(op: Operation) -> Sequence[Sequence[Value]]:
     operands = SUCCESSOR_OPERANDS.of(op)
     assert operands
     return operands(op)
 
 
 def _check_targets(op: Operation) -> None:
-    for index, values in enumerate(_operands_by_successor(op)):
+    for index, values in enumerate(successor_operands(op)):
         args = op.successors[index].args
         if len(values) != len(args):
             raise Invalid(
@@ -284,6 +285,19 @@ def _operands_by_case(op: Operation) -> Sequence[Sequence[Value]]:
 def _matching_case(op: Operation, flag: int) -> int:
     cases = _case_values(op)
     return cases.index(flag) + 1 if flag in cases else 0
+
+
+def with_successor_operands(
+    branch: Operation, each: Sequence[Sequence[Value]]
+) -> tuple[list[Value], DictAttr]:
+    """The operands and attributes with which a branch would hand its successors these values."""
+    values = [value for group in each for value in group]
+    if branch.defn is br:
+        return values, branch.attrs
+    attrs = branch.attrs.updated(SEGMENTS((1, len(each[0]), len(values) - len(each[0]))))
+    if branch.defn is switch:
+        attrs = attrs.updated(CASE_SEGMENTS(tuple(map(len, each[1:]))))
+    return [branch.operands[0], *values], attrs
 
 
 for _branch in (br, cond_br, switch):

@@ -113,6 +113,13 @@ class Binary(AffineExpr):
             return combine(self.kind, _lift(lhs), _lift(rhs))
         return _OPERATORS[self.kind](lhs, rhs)
 
+    def substitute(
+        self, dims: Sequence[AffineExpr], symbols: Sequence[AffineExpr] = ()
+    ) -> AffineExpr:
+        # Unlike `evaluate`, this leaves `1 mod 0` as it is.
+        lhs, rhs = self.lhs.substitute(dims, symbols), self.rhs.substitute(dims, symbols)
+        return combine(self.kind, lhs, rhs)
+
     def __repr__(self) -> str:
         lhs, rhs = self.lhs, self.rhs
         if self.kind == "*" and rhs is Constant(-1):

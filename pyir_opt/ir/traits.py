@@ -59,3 +59,5 @@ READS_LOOP = 1 << 22
 """Its result is the position of the loop around it, so it means something else anywhere else."""
 YIELDS = 1 << 23
 """Like a terminator, it only hands values to an op around it: it has no effect, yet must stay."""
+FIXED_BODY = 1 << 24
+"""Its name says what its region computes, so no rule rewrites the ops in there."""

@@ -3,11 +3,13 @@
 from pyir_opt.rewrite import NamedPipeline, PassRegistry
 
 _BUILT_IN = [
+    "canonicalize",
     "cse",
     "dce",
 ]
 
 _OPTIMIZE = [
+    "canonicalize",  # constants, extents and reshapes take the one form that the others look for
     "cse",  # equal values become one, so that fusion sees who really shares what
 ]
 

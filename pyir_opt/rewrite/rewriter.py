@@ -7,9 +7,9 @@ commit, since a hook may stop the pass there.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 
-from pyir_opt.ir import Block, Diagnostic, DictAttr, OpDef, Operation, Value, is_dead
+from pyir_opt.ir import Block, Diagnostic, DictAttr, OpDef, Operation, Region, Value, is_dead
 from pyir_opt.ir.builder import Builder
 from pyir_opt.rewrite.hooks import Instrumentation
 from pyir_opt.rewrite.passes import Step
@@ -31,7 +31,7 @@ class Rewriter(Builder):
     def apply(self, root: Operation, rules: Sequence[Rule]) -> None:
         """Apply the rules inside `root` until none fires. Each firing is committed."""
         self._touched.clear()
-        Worklist(rules, self).run(root)
+        Worklist(rules, self).run(root.walk()[1:])
 
     def commit(self, name: str, op: Operation, remark: str | None = None) -> None:
         """End the rewrite called `name`, which happened at `op`."""
@@ -124,13 +124,22 @@ class Rewriter(Builder):
         self._release(used)
         self.changed = True
 
-    def erase_block(self, block: Block) -> None:
-        """Erase a block that nothing branches to, or nothing that will stay."""
-        assert block.region
-        for op in reversed(block.ops):
-            self.erase(op)
-        block.region.blocks.remove(block)
+    def erase_blocks(self, region: Region, blocks: Container[Block]) -> None:
+        """Erase blocks that nothing branches to, or nothing that will stay."""
+        for block in region.blocks:
+            for op in reversed(block.ops) if block in blocks else ():
+                self.erase(op)
+        region.blocks = [block for block in region.blocks if block not in blocks]
         self.changed = True
+
+    def erase_values(self, op: Operation, values: Container[Value]) -> None:
+        """Erase unused values from among the op's results and the arguments of its blocks."""
+        op.results = tuple([result for result in op.results if result not in values])
+        for index, result in enumerate(op.results):
+            result.index = index
+        for block in (block for region in op.regions for block in region.blocks):
+            block.set_arguments(arg for arg in block.args if arg not in values)
+        self.touch(op)
 
     def erase_unused(self) -> None:
         """Erase the ops that the edits so far have left unused. `commit` does this."""

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from pyir_opt.ir import Memo, OpDef, Operation, Value
+from pyir_opt.ir import Block, Memo, OpDef, Operation, Value
 from pyir_opt.rewrite.rules import Miss, Rule
 
 if TYPE_CHECKING:
@@ -16,8 +16,11 @@ _REWRITES_PER_OP = 100
 
 
 class Worklist:
-    def __init__(self, rules: Sequence[Rule], rw: Rewriter) -> None:
+    def __init__(self, rules: Sequence[Rule], rw: Rewriter, spared: Container[Block] = ()) -> None:
         self.rw = rw
+        self.spared = spared
+        """No rule starts from an op of these blocks."""
+        self.budget = 0
         self.rules_for: Memo[OpDef, list[Rule]] = Memo(
             lambda defn: [rule for rule in rules if rule.starts_from(defn)]
         )
@@ -26,19 +29,24 @@ class Worklist:
         self.misses: dict[Operation, list[Miss]] = {}
         """From each op's last visit: an earlier miss may no longer hold."""
 
-    def run(self, root: Operation) -> None:
-        ops = root.walk()[1:]
-        self._push(ops)
-        budget = _REWRITES_PER_OP * len(ops)
-        while self.pending:
-            op, _ = self.pending.popitem()
-            if op.block and (fired := self._visit(op)):
-                self._push(self.rw.take_touched())
-                if (budget := budget - 1) < 0:
-                    raise RuntimeError(f"the rules never settle; the last was '{fired.name}'")
+    def run(self, ops: Sequence[Operation]) -> None:
+        """Start from these ops, in order, and follow the changes wherever they lead."""
+        self.budget += _REWRITES_PER_OP * len(ops)
+        self.settle(ops)
         for op, misses in self.misses.items():
             for miss in misses if op.block else ():
                 self.rw.remark(op, miss.reason)
+
+    def settle(self, ops: Iterable[Operation]) -> None:
+        """After `run`, look again at some ops."""
+        self._push(ops)
+        while self.pending:
+            op, _ = self.pending.popitem()
+            if op.block and op.block not in self.spared and (fired := self._visit(op)):
+                self._push(self.rw.take_touched())
+                self.budget -= 1
+                if self.budget < 0:
+                    raise RuntimeError(f"the rules never settle; the last was '{fired.name}'")
 
     def _push(self, ops: Iterable[Operation]) -> None:
         """The first op will be visited first."""

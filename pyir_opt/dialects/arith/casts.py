@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pyir_opt.dialects.arith.family import FLOATS, INTEGERS, View, elementwise
+from pyir_opt.dialects.arith.family import FLOATS, GIVES_POISON, INTEGERS, View, elementwise
 from pyir_opt.dialects.arith.flags import CAST_FASTMATH, OVERFLOW
 from pyir_opt.dialects.arith.forms import Flagged, WrittenFlags
 from pyir_opt.dialects.arith.numbers import (
@@ -113,11 +113,13 @@ def _cast(
 
     def check(op: Operation) -> None:
         source, to = op.operands[0].type, op.result.type
-        same_shape = compatible_shapes(source, to)
-        require(same_shape, "requires the same shape for all operands and results")
         require(
             source.shape == to.shape or not isinstance(source, AnyTensorType),
             "failed to verify that input and output have the same tensor dimensions",
+        )
+        require(
+            compatible_shapes(source, to) and (source is source.element) == (to is to.element),
+            "requires the same shape for all operands and results",
         )
         require(
             isinstance(source, MemRefType) == isinstance(to, MemRefType)
@@ -213,25 +215,27 @@ def uitofp(op: Operation, x: Array) -> Array:
     return _nearest_float(unsigned(x, op.operands[0].type), op.result.type)
 
 
-def _whole_part(x: Array, type: Type, view: View) -> Array:
-    """Out of range the result is poison, for which we give zero."""
-    whole = np.trunc(widened(x))
-    lowest, dtype = (-(2.0**63), np.int64) if view is signed else (0.0, np.uint64)
-    fits = (whole >= lowest) & (whole < lowest + 2.0**64)
-    result = wrapped(np.where(fits, whole, 0).astype(dtype), type)
-    return np.where(view(result, type) == whole, result, np.zeros_like(result))
+def _whole_part(op: Operation, x: Array, dtype: str) -> Array:
+    return wrapped(np.where(_is_out_of_range(op, x), 0, widened(x)).astype(dtype), op.result.type)
 
 
 @_cast("fptosi", [FLOATS], _FIXED_WIDTH)
 def fptosi(op: Operation, x: Array) -> Array:
     """A float's whole part, as a signed integer."""
-    return _whole_part(x, op.result.type, signed)
+    return _whole_part(op, x, "int64")
 
 
 @_cast("fptoui", [FLOATS], _FIXED_WIDTH)
 def fptoui(op: Operation, x: Array) -> Array:
     """A float's whole part, as an unsigned integer."""
-    return _whole_part(x, op.result.type, unsigned)
+    return _whole_part(op, x, "uint64")
+
+
+@GIVES_POISON.on(fptosi, fptoui)
+def _is_out_of_range(op: Operation, x: Array) -> Any:
+    whole, count = np.trunc(widened(x)), 2.0 ** min(width_of(op.result.type), 64)
+    lowest = -count / 2 if op.defn is fptosi else 0
+    return ~((whole >= lowest) & (whole < lowest + count))
 
 
 @_cast("bitcast", [_BITCASTABLE], _BITCASTABLE, _keeps_width)

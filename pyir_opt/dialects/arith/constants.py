@@ -55,13 +55,13 @@ class ConstantForm(Form):
         return f"{p.attrs(op, VALUE)} {p.show(op[VALUE])}"
 
 
-def _name_for_value(op: Operation) -> Sequence[str]:
-    value = op[VALUE]
+def name_for(value: Attribute) -> str:
+    """What mlir-opt calls a constant."""
     if not isinstance(value, IntAttr):
-        return ["cst"]
+        return "cst"
     if value.type is I1:
-        return [value.literal]
-    return [f"c{value.literal}" if value.type is INDEX else f"c{value.literal}_{value.type}"]
+        return value.literal
+    return f"c{value.literal}" if value.type is INDEX else f"c{value.literal}_{value.type}"
 
 
 @dialect.op(
@@ -70,7 +70,7 @@ def _name_for_value(op: Operation) -> Sequence[str]:
     results=[ANY],
     attrs=[VALUE],
     form=ConstantForm(),
-    result_hint=_name_for_value,
+    result_hint=lambda op: [name_for(op[VALUE])],
 )
 def constant(op: Operation) -> Array:
     """A number, or a tensor or vector of numbers."""

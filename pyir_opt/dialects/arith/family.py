@@ -13,6 +13,7 @@ from pyir_opt.ir import (
     I1,
     AnyTensorType,
     Dialect,
+    Interface,
     Key,
     OpDef,
     Operation,
@@ -30,6 +31,9 @@ dialect = Dialect("arith")
 BOOLS = A_BOOL.like("bool-like")
 FLOATS = A_FLOAT.like("floating-point-like")
 INTEGERS = AN_INTEGER_OR_INDEX.like("signless-integer-like")
+
+GIVES_POISON: Interface[Callable[..., Any]] = Interface()
+"""`test(op, *operands)` is true where the result is poison, and the meaning made a number up."""
 
 Compute = str | Callable[..., Any]
 """A function of arrays, or the name of one of NumPy's, which is not loaded yet."""

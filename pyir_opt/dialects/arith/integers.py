@@ -11,6 +11,7 @@ from typing import Any
 
 from pyir_opt.dialects.arith.family import (
     BOOLS,
+    GIVES_POISON,
     INTEGERS,
     Compute,
     View,
@@ -34,13 +35,21 @@ muli = integer_op("muli", "Multiplies integers.", "multiply", COMMUTATIVE, flags
 andi = integer_op("andi", "Bitwise and.", "bitwise_and", COMMUTATIVE)
 ori = integer_op("ori", "Bitwise or.", "bitwise_or", COMMUTATIVE)
 xori = integer_op("xori", "Bitwise exclusive or.", "bitwise_xor", COMMUTATIVE)
-shli = integer_op("shli", "Shifts left.", "left_shift", view=unsigned, flags=OVERFLOW)
-shrsi = integer_op("shrsi", "Shifts right, copying the sign.", "right_shift", flags=EXACT)
-shrui = integer_op("shrui", "Shifts right, with zeros.", "right_shift", view=unsigned, flags=EXACT)
 maxsi = integer_op("maxsi", "The signed maximum.", "maximum", COMMUTATIVE)
 minsi = integer_op("minsi", "The signed minimum.", "minimum", COMMUTATIVE)
 maxui = integer_op("maxui", "The unsigned maximum.", "maximum", COMMUTATIVE, view=unsigned)
 minui = integer_op("minui", "The unsigned minimum.", "minimum", COMMUTATIVE, view=unsigned)
+
+shli = integer_op("shli", "Shifts left.", "left_shift", PARTIAL, view=unsigned, flags=OVERFLOW)
+shrsi = integer_op("shrsi", "Shifts right, copying the sign.", "right_shift", PARTIAL, flags=EXACT)
+shrui = integer_op(
+    "shrui", "Shifts zeros in from the left.", "right_shift", PARTIAL, view=unsigned, flags=EXACT
+)
+
+
+@GIVES_POISON.on(shli, shrsi, shrui)
+def _shifts_too_far(op: Operation, x: Array, amount: Array) -> Array:
+    return unsigned(amount, op.result.type) >= width_of(op.result.type)
 
 
 def _division(

@@ -28,7 +28,7 @@ from pyir_opt.ir import (
     require,
     unknown_op,
 )
-from pyir_opt.ir.traits import CONSTANT
+from pyir_opt.ir.traits import CONSTANT, FIXED_BODY
 
 Formula = Callable[..., Value]
 """`formula(op, *arguments)` appends ops to the arguments' block, and gives the value to yield."""
@@ -47,6 +47,7 @@ def imply_body(defn: OpDef, formula: Formula, arity: int | None) -> None:
     """Give an op of `arity` operands the body that the formula makes."""
     _FORMULAS.on(defn)((formula, arity))
     defn.implies(_stamp_body)
+    defn.traits |= FIXED_BODY
 
 
 class _Step(NamedTuple):

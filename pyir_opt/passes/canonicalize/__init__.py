@@ -1,0 +1,105 @@
+"""Brings a program to its simplest form that gives the same bits.
+
+Each dialect's rules are the `RULES` of the module here that has its name. A module is loaded only
+if the program has an op of that dialect.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated, Literal
+
+from pyir_opt.ir import Block, IRError, Operation, Region, traits
+from pyir_opt.ir.verifier import may_use_before_definition
+from pyir_opt.passes.canonicalize import blocks
+from pyir_opt.passes.dce import dce
+from pyir_opt.rewrite import Rewriter, Rule, define_pass
+from pyir_opt.rewrite.worklist import Worklist
+
+_DIALECTS = ("arith", "math", "affine", "cf", "scf", "tensor", "linalg")
+
+
+@define_pass()
+def canonicalize(
+    root: Operation,
+    rw: Rewriter,
+    *,
+    max_iterations: Annotated[int, "The most rounds of rules and clean-up; -1 for any."] = 10,
+    top_down: Annotated[bool, "Start from the first op, not the last."] = True,
+    region_simplify: Annotated[
+        Literal["disabled", "normal", "aggressive"],
+        "Unless disabled, merge blocks and drop their unused arguments.",
+    ] = "normal",
+    disable_patterns: Annotated[str, "Rules to leave out, with commas between."] = "",
+    enable_patterns: Annotated[str, "The only rules to use, with commas between."] = "",
+    test_convergence: Annotated[bool, "Fail if the rounds run out."] = False,
+    max_num_rewrites: Annotated[int, "Accepted for mlir-opt's sake, and ignored."] = -1,
+) -> None:
+    """Fold constants, apply exact identities, and erase what is dead or unreachable."""
+    ops = root.walk()
+    rules = _chosen(_rules_for(ops), enable_patterns, disable_patterns)
+    worklist = Worklist(rules, rw, _spared_blocks(ops))
+    _clean_up(root, rw, merge=False)
+    rounds = 0
+    while rounds != max_iterations:
+        rounds += 1
+        ops = root.walk()
+        worklist.run(ops[1:] if top_down else ops[:0:-1])
+        for region in _branching_regions(ops):
+            blocks.forward_arguments(region, rw, worklist)
+        if not _clean_up(root, rw, merge=region_simplify != "disabled"):
+            return
+    if test_convergence:
+        raise IRError(f"canonicalize did not converge in {rounds} iterations", root.origin)
+
+
+def _rules_for(ops: Sequence[Operation]) -> list[Rule]:
+    present = {defn.name.partition(".")[0] for defn in {op.defn for op in ops}}
+    # Every dialect's rules make constants, which those of `arith` then share.
+    names = [name for name in _DIALECTS if name in present or name == "arith"]
+    return [rule for name in names for rule in import_module(f"{__name__}.{name}").RULES]
+
+
+def _chosen(rules: list[Rule], enabled: str, disabled: str) -> list[Rule]:
+    wanted = [rule for rule in rules if not enabled or rule.name in enabled.split(",")]
+    return [rule for rule in wanted if rule.name not in disabled.split(",")]
+
+
+def _spared_blocks(ops: Sequence[Operation]) -> set[Block]:
+    """The bodies that an op's name fixes, and the graphs in which rules could chase a cycle."""
+    spared: set[Block] = set()
+    for op in ops:
+        for region in op.regions:
+            fixed = op.defn.traits & traits.FIXED_BODY or op.block in spared
+            if fixed or (may_use_before_definition(region) and _is_unordered(region.blocks[0])):
+                spared.update(region.blocks)
+    return spared
+
+
+def _is_unordered(block: Block) -> bool:
+    return any(
+        (holder := user.ancestor_in(block)) and holder.order <= op.order
+        for op in block.ops
+        for result in op.results
+        for user in result.users
+    )
+
+
+def _branching_regions(ops: Sequence[Operation]) -> list[Region]:
+    return [region for op in ops for region in op.regions if len(region.blocks) > 1]
+
+
+def _clean_up(root: Operation, rw: Rewriter, merge: bool) -> bool:
+    """The edits that no rule on one op can make. Returns whether there were any."""
+    changed_before, rw.changed = rw.changed, False
+    try:
+        for region in _branching_regions(root.walk()):
+            blocks.erase_unreachable(region, rw)
+            if merge:
+                blocks.merge_chains(region, rw)
+                blocks.erase_unused_arguments(region, rw)
+        dce(root, rw)
+        return rw.changed
+    finally:
+        rw.changed |= changed_before

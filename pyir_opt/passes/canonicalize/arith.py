@@ -1,0 +1,200 @@
+"""Identities of `arith` that hold for every bit. The rules for its casts are in `casts`."""
+
+from __future__ import annotations
+
+import math
+
+from pyir_opt.dialects import arith
+from pyir_opt.dialects.arith.numbers import width_of
+from pyir_opt.ir import OpDef, Operation, Value, constant_of, traits
+from pyir_opt.passes.canonicalize import casts
+from pyir_opt.passes.canonicalize.constants import (
+    build_uniform,
+    folding,
+    is_number,
+    share_constant,
+    uniform,
+)
+from pyir_opt.passes.canonicalize.ranges import signed_limits, signed_range
+from pyir_opt.rewrite import Outcome, Rewriter, rule
+
+# Adding +0.0 is not here, since it turns -0.0 into +0.0.
+_NEUTRAL: dict[OpDef, float] = {
+    **dict.fromkeys([arith.addi, arith.subi, arith.ori, arith.xori, arith.maxui], 0),
+    **dict.fromkeys([arith.shli, arith.shrsi, arith.shrui], 0),
+    **dict.fromkeys([arith.muli, arith.divsi, arith.divui, arith.floordivsi], 1),
+    **dict.fromkeys([arith.ceildivsi, arith.ceildivui], 1),
+    **dict.fromkeys([arith.andi, arith.minui], -1),
+    **dict.fromkeys([arith.mulf, arith.divf], 1.0),
+    **dict.fromkeys([arith.maxnumf, arith.minnumf], math.nan),
+    arith.addf: -0.0,
+    arith.subf: 0.0,
+    arith.maximumf: -math.inf,
+    arith.minimumf: math.inf,
+}
+# No float is here: an infinity or a NaN times 0.0 is NaN.
+_ABSORBING = {arith.muli: 0, arith.andi: 0, arith.minui: 0, arith.ori: -1, arith.maxui: -1}
+_IDEMPOTENT = (
+    arith.andi, arith.ori, arith.maxsi, arith.minsi, arith.maxui, arith.minui,
+    arith.maximumf, arith.minimumf, arith.maxnumf, arith.minnumf,
+)  # fmt: skip
+_HOLDS_FOR = {"eq": "=", "ne": "<>", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+_MIRRORED = str.maketrans("lg", "gl")
+
+
+@rule(lambda defn: defn.traits & traits.COMMUTATIVE and defn.name.startswith("arith."), arith.cmpi)
+def put_constant_last(op: Operation, rw: Rewriter) -> Outcome:
+    """c + x -> x + c, and c < x -> x > c"""
+    if not constant_of(op.operands[0]) or constant_of(op.operands[1]):
+        return None
+    rw.set_operands(op, op.operands[::-1])
+    if op.defn is arith.cmpi:
+        mirrored = op[arith.CMPI_PREDICATE].translate(_MIRRORED)
+        rw.set_attrs(op, op.attrs.updated(arith.CMPI_PREDICATE(mirrored)))
+    return op
+
+
+@rule(*_NEUTRAL)
+def drop_neutral(op: Operation, rw: Rewriter) -> Outcome:
+    """x * 1 -> x, and likewise for each op's neutral element"""
+    x, y = op.operands
+    return x if is_number(y, _NEUTRAL[op.defn]) else None
+
+
+@rule(*_ABSORBING)
+def keep_absorbing(op: Operation, rw: Rewriter) -> Outcome:
+    """x * 0 -> 0, and likewise for each integer op's absorbing element"""
+    y = op.operands[1]
+    return y if is_number(y, _ABSORBING[op.defn]) else None
+
+
+@rule(arith.remsi, arith.remui)
+def remainder_by_one(op: Operation, rw: Rewriter) -> Outcome:
+    """x % 1 -> 0"""
+    return build_uniform(rw, 0, op.result.type) if is_number(op.operands[1], 1) else None
+
+
+@rule(*_IDEMPOTENT, arith.subi, arith.xori)
+def combine_with_itself(op: Operation, rw: Rewriter) -> Outcome:
+    """max(x, x) -> x, and for integers x - x -> 0"""
+    x, y = op.operands
+    if x is not y:
+        return None
+    return x if op.defn in _IDEMPOTENT else build_uniform(rw, 0, x.type)
+
+
+@rule(arith.addi, arith.muli, arith.andi, arith.ori, arith.xori)
+def gather_constants(op: Operation, rw: Rewriter) -> Outcome:
+    """(x + a) + b -> x + (a + b), without the promises, which were about other sums"""
+    inner, b = op.operands[0].made_by(op.defn), op.operands[1]
+    if not (inner and uniform(b) and uniform(inner.operands[1]) and width_of(b.type) <= 64):
+        return None
+    x, a = inner.operands
+    return None if constant_of(x) else rw.build(op.defn, x, rw.build(op.defn, a, b).result)
+
+
+def _other_operand(op: Operation | None, known: Value) -> Value | None:
+    return op.operands[op.operands[0] is known] if op and known in op.operands else None
+
+
+@rule(arith.subi)
+def cancel_addition(op: Operation, rw: Rewriter) -> Outcome:
+    """(x + y) - y -> x"""
+    total, y = op.operands
+    return _other_operand(total.made_by(arith.addi), y)
+
+
+@rule(arith.addi)
+def cancel_subtraction(op: Operation, rw: Rewriter) -> Outcome:
+    """(x - y) + y -> x"""
+    for difference, y in (op.operands, op.operands[::-1]):
+        if (inner := difference.made_by(arith.subi)) and inner.operands[1] is y:
+            return inner.operands[0]
+    return None
+
+
+@rule(arith.xori)
+def cancel_xor(op: Operation, rw: Rewriter) -> Outcome:
+    """(x ^ y) ^ y -> x"""
+    a, b = op.operands
+    return _other_operand(a.made_by(arith.xori), b) or _other_operand(b.made_by(arith.xori), a)
+
+
+@rule(arith.negf)
+def cancel_negation(op: Operation, rw: Rewriter) -> Outcome:
+    """-(-x) -> x"""
+    inner = op.operands[0].made_by(arith.negf)
+    return inner.operands[0] if inner else None
+
+
+@rule(arith.maxsi, arith.minsi)
+def decide_extremum(op: Operation, rw: Rewriter) -> Outcome:
+    """max(x, y) -> x, if x cannot be below y"""
+    for low, high in (op.operands, op.operands[::-1]):
+        if signed_range(low)[1] <= signed_range(high)[0]:
+            return high if op.defn is arith.maxsi else low
+    return None
+
+
+@rule(arith.cmpi)
+def decide_comparison(op: Operation, rw: Rewriter) -> Outcome:
+    """x < y -> true or false, if they are one value or their ranges settle it"""
+    (x, y), predicate = op.operands, op[arith.CMPI_PREDICATE]
+    orders = "=" if x is y else _possible_orders(x, y, is_signed=predicate[0] != "u")
+    outcomes = {order in _HOLDS_FOR[predicate[-2:]] for order in orders}
+    return build_uniform(rw, outcomes.pop(), op.result.type) if len(outcomes) == 1 else None
+
+
+def _possible_orders(x: Value, y: Value, is_signed: bool) -> str:
+    view = signed_range if is_signed else _unsigned_range
+    (x_low, x_high), (y_low, y_high) = view(x), view(y)
+    overlap = x_low <= y_high and y_low <= x_high
+    return "<" * (x_low < y_high) + "=" * overlap + ">" * (x_high > y_low)
+
+
+def _unsigned_range(value: Value) -> tuple[int, int]:
+    (low, high), count = signed_range(value), -2 * signed_limits(value.type)[0] or 1
+    return (0, count - 1) if low < 0 <= high else (low % count, high % count)
+
+
+@rule(arith.select)
+def decide_select(op: Operation, rw: Rewriter) -> Outcome:
+    """select(true, x, y) -> x, select(c, x, x) -> x, and select(c, true, false) -> c"""
+    condition, x, y = op.operands
+    if known := uniform(condition):
+        return x if known.value else y
+    if condition.type is x.type and is_number(x, 1) and is_number(y, 0):
+        return condition
+    return x if x is y else None
+
+
+@rule(arith.select)
+def swap_select(op: Operation, rw: Rewriter) -> Outcome:
+    """select(not c, x, y) -> select(c, y, x)"""
+    condition, x, y = op.operands
+    negation = condition.made_by(arith.xori)
+    if not (negation and is_number(negation.operands[1], 1)):
+        return None
+    rw.set_operands(op, [negation.operands[0], y, x])
+    return op
+
+
+RULES = [
+    share_constant,
+    folding(arith.dialect),
+    put_constant_last,
+    drop_neutral,
+    keep_absorbing,
+    remainder_by_one,
+    combine_with_itself,
+    gather_constants,
+    cancel_addition,
+    cancel_subtraction,
+    cancel_xor,
+    cancel_negation,
+    decide_extremum,
+    decide_comparison,
+    decide_select,
+    swap_select,
+    *casts.RULES,
+]

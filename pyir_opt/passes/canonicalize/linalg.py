@@ -1,0 +1,107 @@
+"""Structured ops that do less than they seem to, and work that need not be in their bodies."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from pyir_opt.dialects import linalg, tensor
+from pyir_opt.dialects.linalg.bodies import has_implied_body
+from pyir_opt.ir import INDEX, OpDef, Operation, Value, traits
+from pyir_opt.passes.canonicalize.constants import build_uniform, hoist
+from pyir_opt.passes.canonicalize.ranges import RANGE, Range, signed_limits
+from pyir_opt.passes.canonicalize.tensor import skip_copy
+from pyir_opt.rewrite import Outcome, Rewriter, rule
+
+_STAYS_PUT = traits.PARTIAL | traits.CONSTANT | traits.READS_LOOP | traits.TERMINATOR
+
+
+def _may_run_anywhere(defn: OpDef) -> bool:
+    return defn.traits & (traits.PURE | _STAYS_PUT) == traits.PURE and defn.regions == 0
+
+
+@rule(_may_run_anywhere)
+def hoist_invariant(op: Operation, rw: Rewriter) -> Outcome:
+    """generic {f(a)} -> f(a); generic {}, if a is from outside and f cannot fail"""
+    body = op.block
+    for value in op.operands:
+        if value.block is body:
+            return None
+    if not ((loop := op.parent) and linalg.structured(loop)):
+        return None
+    hoist(op, rw.before(loop))
+    return op
+
+
+def _trips(index: Operation) -> int | None:
+    view = linalg.structured(index.parent) if index.parent else None
+    return view.extents[index[linalg.DIM]] if view else None
+
+
+@rule(linalg.index)
+def index_of_one_trip(op: Operation, rw: Rewriter) -> Outcome:
+    """The position in a loop of one trip -> 0"""
+    return build_uniform(rw, 0, INDEX) if _trips(op) == 1 else None
+
+
+@RANGE.on(linalg.index)
+def _within_loop(op: Operation, range_of: Callable[[Value], Range]) -> Range:
+    trips = _trips(op)
+    return 0, trips - 1 if trips else signed_limits(INDEX)[1]
+
+
+@rule(linalg.transpose)
+def merge_transposes(op: Operation, rw: Rewriter) -> Outcome:
+    """transpose(transpose(x, p), q) -> transpose(x, p[q])"""
+    inner = op.operands[0].made_by(linalg.transpose)
+    if not (inner and has_implied_body(inner) and has_implied_body(op)):
+        return None
+    if inner.operands[0].type.element is not inner.result.type.element:
+        return None
+    permutation = tuple(inner[linalg.PERMUTATION][axis] for axis in op[linalg.PERMUTATION])
+    rw.set_operand(op, 0, inner.operands[0])
+    rw.set_attrs(op, op.attrs.updated(linalg.PERMUTATION(permutation)))
+    return op
+
+
+@rule(linalg.generic, linalg.transpose, linalg.broadcast)
+def drop_identity(op: Operation, rw: Rewriter) -> Outcome:
+    """An op that puts each element of an input at the same place -> that input"""
+    end = op.body.terminator
+    if end.previous or len(op.results) != 1 or end.operands[0].argument_of is not op.body:
+        return None
+    view, position = linalg.structured(op), end.operands[0].index
+    assert view
+    same_place = view.maps[position] is view.maps[-1] and view.maps[-1].is_permutation
+    if not (view.on_tensors and same_place):
+        return None
+    return skip_copy(op.operands[position], op.operands[-1], rw)
+
+
+@rule(linalg.yield_)
+def drop_emptied_generic(op: Operation, rw: Rewriter) -> Outcome:
+    """A generic whose body has simplified to an identity -> its input"""
+    loop = op.parent
+    if op.previous or loop is None or loop.defn is not linalg.generic:
+        return None
+    if not isinstance(source := drop_identity.function(loop, rw), Value):
+        return None
+    rw.replace(loop, [source])
+    return op
+
+
+@rule(tensor.extract)
+def extract_from_fill(op: Operation, rw: Rewriter) -> Outcome:
+    """fill(x)[i] -> x"""
+    fill = op.operands[0].made_by(linalg.fill)
+    plain = fill and fill.operands[0].type is op.result.type and has_implied_body(fill)
+    return fill.operands[0] if fill and plain else None
+
+
+RULES = [
+    hoist_invariant,
+    index_of_one_trip,
+    merge_transposes,
+    drop_identity,
+    drop_emptied_generic,
+    extract_from_fill,
+]

@@ -1,0 +1,51 @@
+"""What a short look at an integer's definition says about its value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from pyir_opt.dialects import arith
+from pyir_opt.dialects.arith.numbers import width_of
+from pyir_opt.ir import I1, IntAttr, Interface, Operation, Type, Value
+from pyir_opt.passes.canonicalize.constants import uniform
+
+Range = tuple[int, int]
+"""The least and the greatest signed value."""
+
+RANGE: Interface[Callable[[Operation, Callable[[Value], Range]], Range]] = Interface()
+"""The range of an op's result, given a way to ask for those of its operands."""
+
+_DEPTH = 4
+
+
+def signed_limits(type: Type) -> Range:
+    half = 1 << width_of(type) >> 1
+    return -half, max(half - 1, 0)
+
+
+def signed_range(value: Value, depth: int = _DEPTH) -> Range:
+    if isinstance(known := uniform(value), IntAttr):
+        number = -known.value if known.type is I1 else known.value
+        return number, number
+    least, most = signed_limits(value.type)
+    if depth and value.op and (answer := RANGE.of(value.op)):
+        low, high = answer(value.op, lambda operand: signed_range(operand, depth - 1))
+        if least <= low and high <= most:  # else it may have wrapped
+            return low, high
+    return least, most
+
+
+@RANGE.on(arith.index_cast, arith.extsi, arith.trunci)
+def _same_number(op: Operation, range_of: Callable[[Value], Range]) -> Range:
+    return range_of(op.operands[0])
+
+
+@RANGE.on(arith.extui)
+def _unsigned_number(op: Operation, range_of: Callable[[Value], Range]) -> Range:
+    return 0, (1 << width_of(op.operands[0].type)) - 1
+
+
+@RANGE.on(arith.maxsi, arith.minsi)
+def _extremum(op: Operation, range_of: Callable[[Value], Range]) -> Range:
+    low, high = map(max if op.defn is arith.maxsi else min, *map(range_of, op.operands))
+    return low, high
