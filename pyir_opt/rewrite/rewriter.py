@@ -91,6 +91,13 @@ class Rewriter(Builder):
         self._release(old)
         self.touch(op)
 
+    def set_results(self, op: Operation, values: Iterable[Value]) -> None:
+        """Drop unused results, or adopt those of an op that is about to be erased."""
+        op.results = tuple(values)
+        for index, value in enumerate(op.results):
+            value.op, value.index = op, index
+        self.touch(op)
+
     def set_attrs(self, op: Operation, attrs: DictAttr, defn: OpDef | None = None) -> None:
         """With `defn`, the op also becomes another with the same operands and results."""
         op.defn = defn or op.defn
