@@ -6,6 +6,8 @@ _BUILT_IN = [
     "canonicalize",
     "cse",
     "dce",
+    "fuse",
+    "fuse-elementwise",
 ]
 
 _OPTIMIZE = [

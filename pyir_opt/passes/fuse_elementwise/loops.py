@@ -1,0 +1,193 @@
+"""Changing the loops of two nests until both see a tensor in the same shape.
+
+A reshape between two ops then has nothing left to do. Splitting loops is tried first, since it
+never makes a back end copy a strided operand; merging them is for extents that are unknown.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from itertools import accumulate, pairwise
+from operator import mul
+
+from pyir_opt.dialects import tensor
+from pyir_opt.ir import AffineExpr, AffineMap, Shape
+from pyir_opt.ir.affine import Constant, Dim
+from pyir_opt.passes.fuse_elementwise.nest import Access, Nest
+from pyir_opt.passes.fuse_elementwise.reshapes import RESHAPES, is_ambiguous, without_units
+
+Factors = tuple[Shape, ...]
+"""For each axis or loop, the extents into which it is cut."""
+
+
+def align(guest: Nest, made: Access, host: Nest, read: Access) -> tuple[Nest, Nest] | None:
+    """Nests in which these two accesses to the same elements differ only in axes of extent 1."""
+    if without_units(made.shape) == without_units(read.shape):
+        return guest, host
+    if None not in made.shape + read.shape:
+        if not (factors := _common_factors(made.shape, read.shape)):
+            return None
+        pair = _split_axes(guest, made, factors[0]), _split_axes(host, read, factors[1])
+    elif len(made.shape) < len(read.shape):
+        pair = _across_reshape(guest, made, host, read, _groups(read))
+    else:
+        pair = _across_reshape(host, read, guest, made, _groups(read))[::-1]
+    return (pair[0], pair[1]) if pair[0] and pair[1] else None
+
+
+def _groups(read: Access) -> tensor.Groups:
+    reshape = read.value.made_by(*RESHAPES)
+    assert reshape
+    return reshape[tensor.REASSOCIATION]
+
+
+def _across_reshape(
+    coarse: Nest, whole: Access, fine: Nest, cut: Access, groups: tensor.Groups
+) -> tuple[Nest | None, Nest | None]:
+    if 0 in cut.shape:
+        return None, None
+    if is_ambiguous(cut.shape, groups):
+        return coarse, _merge_axes(fine, cut, groups)
+    factors = tuple(without_units(cut.shape[group[0] : group[-1] + 1]) for group in groups)
+    return _split_axes(coarse, whole, factors), fine
+
+
+@cache
+def _common_factors(one: Shape, other: Shape) -> tuple[Factors, Factors] | None:
+    """The coarsest shape that both expand into: `[6, 4]` and `[2, 12]` meet in `[2, 3, 4]`."""
+    ends = [list(accumulate((n or 0 for n in shape), mul, initial=1)) for shape in (one, other)]
+    cuts = sorted({*ends[0], *ends[1]})
+    if cuts[0] == 0 or any(after % before for before, after in pairwise(cuts)):
+        return None
+
+    def between(start: int, end: int) -> Shape:
+        return tuple(after // before for before, after in pairwise(cuts) if start < after <= end)
+
+    first, second = (tuple(between(*axis) for axis in pairwise(each)) for each in ends)
+    return first, second
+
+
+def _split_axes(nest: Nest, access: Access, factors: Factors) -> Nest | None:
+    """Cut the loops that run along the access's axes."""
+    cuts: list[Shape] = [(extent,) for extent in nest.extents]
+    for loop, parts in zip(access.map.positions, factors, strict=True):
+        if len(parts) > 1:
+            if loop is None:
+                return None
+            cuts[loop] = parts
+    return _split(nest, tuple(cuts)) if sum(map(len, cuts)) > len(cuts) else nest
+
+
+def _split(nest: Nest, cuts: Factors) -> Nest | None:
+    runs = _runs(cuts)
+    if nest.body.has_indices and any(None in parts[1:] for parts in cuts):
+        return None
+    accesses = []
+    for access in nest.inputs + nest.outputs:
+        if not (seen := _split_operand(access.map, access.shape, cuts)):
+            return None
+        accesses.append(_seen_as(access, *seen))
+    extents = tuple(extent for parts in cuts for extent in parts)
+    reductions = tuple(new for old in nest.reductions for new in runs[old])
+    count = len(nest.inputs)
+    inputs, outputs = accesses[:count], accesses[count:]
+    return Nest(nest.op, extents, reductions, inputs, outputs, nest.body, _old_loops(cuts))
+
+
+def _runs(parts: Sequence[Sequence[object]]) -> tensor.Groups:
+    """Consecutive numbers, so many for each."""
+    ends = accumulate(map(len, parts), initial=0)
+    return tuple(tuple(range(start, end)) for start, end in pairwise(ends))
+
+
+@cache
+def _old_loops(cuts: Factors) -> AffineMap:
+    """Meaningless for a loop with an unknown inner part, whose position is not affine."""
+    positions = []
+    for parts, run in zip(cuts, _runs(cuts), strict=True):
+        position: AffineExpr = Constant(0)
+        for i, loop in enumerate(run):
+            position += Dim(loop) * math.prod(extent or 1 for extent in parts[i + 1 :])
+        positions.append(position)
+    return AffineMap(sum(map(len, cuts)), tuple(positions))
+
+
+@cache
+def _split_operand(
+    map: AffineMap, shape: Shape, cuts: Factors
+) -> tuple[AffineMap, Shape, tensor.Groups] | None:
+    runs, old_loops = _runs(cuts), _old_loops(cuts)
+    indices: list[AffineExpr] = []
+    axes: list[Shape] = []
+    for index, loop, extent in zip(map.results, map.positions, shape, strict=True):
+        if loop is not None and len(cuts[loop]) > 1:
+            indices += [Dim(new) for new in runs[loop]]
+            axes.append(cuts[loop])
+        elif any(None in cuts[old][1:] for old in index.dims):
+            return None
+        else:
+            indices.append(index.substitute(old_loops.results))
+            axes.append((extent,))
+    fine, groups = tuple(extent for parts in axes for extent in parts), _runs(axes)
+    if tensor.collapsed_shape(fine, groups) != shape:
+        return None  # one type knows an extent that the other does not
+    return AffineMap(old_loops.dims, tuple(indices)), fine, groups
+
+
+def _seen_as(access: Access, map: AffineMap, shape: Shape, groups: tensor.Groups) -> Access:
+    needed = groups if len(shape) != len(access.shape) else None
+    return Access(access.value, map, shape, access.arg, access.result, needed)
+
+
+def _merge_axes(nest: Nest, access: Access, groups: tensor.Groups) -> Nest | None:
+    """Make one loop of those that run along each group of the access's axes."""
+    if not access.map.is_projected_permutation or nest.body.has_indices:
+        return None
+    along = [index.dims[0] for index in access.map.results]
+    runs = {along[group[0]]: tuple(along[axis] for axis in group) for group in groups}
+    runs |= {loop: (loop,) for loop in range(len(nest.extents)) if loop not in along}
+    loops = tuple(runs[first] for first in sorted(runs))
+    if not all(_keeps_order(run, nest.reductions) for run in loops):
+        return None
+    accesses = []
+    for operand in nest.inputs + nest.outputs:
+        if not (seen := _merge_operand(operand.map, operand.shape, loops)):
+            return None
+        accesses.append(_seen_as(operand, *seen))
+    extents = tensor.collapsed_shape(nest.extents, loops)
+    reductions = tuple(new for new, run in enumerate(loops) if run[0] in nest.reductions)
+    count = len(nest.inputs)
+    return Nest(nest.op, extents, reductions, accesses[:count], accesses[count:], nest.body)
+
+
+def _keeps_order(run: tuple[int, ...], reductions: tuple[int, ...]) -> bool:
+    """All parallel, or reductions that follow each other: a sum must add in the same order."""
+    if not any(loop in reductions for loop in run):
+        return True
+    return run[0] in reductions and reductions[reductions.index(run[0]) :][: len(run)] == run
+
+
+def _merge_operand(
+    map: AffineMap, shape: Shape, loops: tensor.Groups
+) -> tuple[AffineMap, Shape, tensor.Groups] | None:
+    """None unless the map has each run of loops whole and in order, or not at all."""
+    starting_with = {run[0]: new for new, run in enumerate(loops)}
+    indices: list[AffineExpr] = []
+    groups: list[tuple[int, ...]] = []
+    axis = 0
+    while axis < len(shape):
+        index, loop, width = map.results[axis], map.positions[axis], 1
+        if loop in starting_with:
+            index, run = Dim(starting_with[loop]), loops[starting_with[loop]]
+            width = len(run)
+            if map.positions[axis : axis + width] != run:
+                return None
+        elif index.dims:
+            return None
+        indices.append(index)
+        groups.append(tuple(range(axis, axis + width)))
+        axis += width
+    coarse = tensor.collapsed_shape(shape, tuple(groups))
+    return AffineMap(len(loops), tuple(indices)), coarse, tuple(groups)

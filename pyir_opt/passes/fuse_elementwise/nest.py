@@ -1,0 +1,139 @@
+"""A linalg op as a description that can be changed without touching the IR.
+
+A rewrite is planned on descriptions. Only once it is known to be legal is one written back.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cache
+from typing import NamedTuple
+
+from pyir_opt.dialects import linalg, tensor
+from pyir_opt.ir import AffineExpr, AffineMap, Operation, Shape, TensorType, Value
+from pyir_opt.ir.affine import Dim
+from pyir_opt.passes.fuse_elementwise.bodies import Body
+
+
+class Access(NamedTuple):
+    """One operand, and how the loops go through it."""
+
+    value: Value
+    map: AffineMap
+    shape: Shape
+    """As the loops see it, which is not the value's own if they were split or merged."""
+    arg: Value
+    """Its element, in the body."""
+    result: Value | None = None
+    """What an output becomes."""
+    groups: tensor.Groups | None = None
+    """The reshape that the value still needs, to have `shape`."""
+
+    def through(self, map: AffineMap) -> Access:
+        return Access(self.value, map, *self[2:])
+
+    @property
+    def path(self) -> tuple[AffineExpr, ...]:
+        """The indices that matter: on an axis of extent 1 every index is 0."""
+        return _path(self.map, self.shape)
+
+
+@cache
+def _path(map: AffineMap, shape: Shape) -> tuple[AffineExpr, ...]:
+    return tuple(index for index, extent in zip(map.results, shape, strict=True) if extent != 1)
+
+
+@cache
+def idle_loops(map: AffineMap, shape: Shape, extents: Shape) -> tuple[int, ...] | None:
+    """The loops along which the same element comes again. None if some element may never come."""
+    path = _path(map, shape)
+    followed = {index.position for index in path if isinstance(index, Dim)}
+    if len(followed) < len(path):
+        return None
+    return tuple(i for i, extent in enumerate(extents) if extent != 1 and i not in followed)
+
+
+class Nest(NamedTuple):
+    op: Operation
+    extents: Shape
+    reductions: tuple[int, ...]
+    inputs: list[Access]
+    outputs: list[Access]
+    body: Body
+    old_loops: AffineMap | None = None
+    """If the loops were changed, the op's own in terms of these: `linalg.index` means those."""
+
+    def visits_once(self, access: Access) -> bool:
+        """Whether the points of the loops and the operand's elements pair off."""
+        return idle_loops(access.map, access.shape, self.extents) == ()
+
+    @property
+    def reads(self) -> list[Access]:
+        """The inputs, and the outputs whose old elements are read just as an input's are."""
+        updated = [out for out in self.outputs if out.arg.users and self.visits_once(out)]
+        return self.inputs + updated
+
+    def unbounded(self, accesses: Iterable[Access]) -> set[int]:
+        """The loops whose extent these do not give. One that runs once can do without, and go."""
+        maps = [access.map for access in accesses]
+        missing = set(range(len(self.extents))).difference(*[map.positions for map in maps])
+        if not missing:
+            return missing
+        mentioned = {loop for map in maps for index in map.results for loop in index.dims}
+        return {loop for loop in missing if self.extents[loop] != 1 or loop in mentioned}
+
+
+class Nests:
+    """The nest of each op that may take part in fusion, kept for as long as it is true."""
+
+    def __init__(self) -> None:
+        self.bodies: dict[Operation, Body] = {}
+        self._known: dict[Operation, tuple[list[Value], Nest]] = {}
+        self._takes_part: dict[Operation, bool] = {}
+        """Decided at first sight: a sum may look like a contraction halfway through its fusion."""
+
+    def of(self, op: Operation) -> Nest | None:
+        if not op.regions or self._takes_part.get(op) is False:
+            return None
+        if (known := self._known.get(op)) and known[0] == op.operands:
+            return known[1]
+        view = linalg.structured(op)
+        if op not in self._takes_part:
+            self._takes_part[op] = view is not None and _takes_part(view)
+        if view is None or not self._takes_part[op]:
+            return None
+        nest = _describe(view, self.bodies.get(op) or Body.of(view.body))
+        self.bodies[op], self._known[op] = nest.body, (list(op.operands), nest)
+        return nest
+
+    def changed(self, op: Operation, body: Body | None) -> None:
+        """Given the new body, it need not be read again: that keeps a long chain linear."""
+        self._known.pop(op, None)
+        self.bodies.pop(op, None)
+        if body:
+            self.bodies[op] = body
+
+    def forget_bodies(self) -> None:
+        """What is known of a body is an upper bound, once dead ops have gone from it."""
+        self.bodies.clear()
+        self._known.clear()
+
+
+def _takes_part(view: linalg.Structured) -> bool:
+    op = view.op
+    for value in op.operands:
+        if isinstance(value.type, TensorType) and value.type.encoding is not None:
+            return False
+    return bool(op.results) and not (view.is_contraction or view.is_convolution)
+
+
+def _describe(view: linalg.Structured, body: Body) -> Nest:
+    op, count = view.op, len(view.inputs)
+    results = (None,) * count + op.results
+    accesses = [
+        Access(value, map, value.type.shape if map.results else (), arg, result)
+        for value, map, arg, result in zip(
+            op.operands, view.maps, view.body.args, results, strict=True
+        )
+    ]
+    return Nest(op, view.extents, view.reductions, accesses[:count], accesses[count:], body)

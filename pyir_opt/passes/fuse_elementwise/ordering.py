@@ -1,0 +1,123 @@
+"""Making room for a fused op. It takes the host's place, so the guest's other users move down."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from pyir_opt.analysis.destinations import Destinations
+from pyir_opt.ir import ANY_EFFECT, Block, Operation, TensorType, Value, effect_of
+from pyir_opt.passes.fuse_elementwise.plan import Plan, compose
+from pyir_opt.passes.fuse_elementwise.readers import overwritten_by, reads_elements
+from pyir_opt.rewrite import Miss
+
+_FURTHEST = 256
+"""How many ops one search may look at, so that all of them together take linear time."""
+
+_TOO_FAR = Miss("too many ops lie between them")
+
+
+class Moves(NamedTuple):
+    sunk: list[Operation]
+    """The ops that must follow the fused op, in their order."""
+    released: list[tuple[Operation, Value]]
+    """Ops that stay above it, and wanted only the shape or the buffer of a value that will not."""
+
+
+def find_moves(plan: Plan) -> Moves | Miss:
+    guest, host = plan.guest.op, plan.host.op
+    block = host.block
+    assert block
+    answered = {access.value for access, _ in plan.forwarded}
+    inits = [out.value for out in plan.host.outputs]
+    sunk: dict[Operation, None] = {}
+    released = []
+    values = [guest.results[number] for number in plan.kept]
+    for value in values:
+        for user in value.users:
+            op = user.ancestor_in(block)
+            if op is None or op.order > host.order or op in sunk:
+                continue
+            is_answered = user is host and value in answered
+            if is_answered and value not in inits:
+                continue
+            if (is_answered or not reads_elements(user, value)) and _has_stand_in(value, guest):
+                released.append((user, value))
+            elif op is host:
+                return Miss(f"its consumer also needs {value!r}, which needs all of it first")
+            elif not op.results or effect_of(op) == ANY_EFFECT:
+                return Miss(f"{op.name} uses it first, and cannot move")
+            elif len(sunk) == _FURTHEST:
+                return _TOO_FAR
+            else:
+                sunk[op] = None
+                values += op.results
+    return Moves(sorted(sunk, key=position), released)
+
+
+def position(op: Operation) -> int:
+    return op.order
+
+
+def _has_stand_in(value: Value, guest: Operation) -> bool:
+    return value.op is guest or value.type.static
+
+
+class PinnedBuffers:
+    """A loop's carried value, or a writable argument, must still be updated where it lies."""
+
+    def __init__(self, block: Block, destinations: Destinations) -> None:
+        self.destinations = destinations
+        self.in_scope = False
+        scope: Block | None = block
+        while scope and scope.parent and scope.region:
+            args = scope.region.blocks[0].args
+            self.in_scope |= any(map(self._is_pinned, args))
+            scope = scope.parent.block
+
+    def _is_pinned(self, value: Value) -> bool:
+        return isinstance(value.type, TensorType) and self.destinations.is_pinned(value)
+
+    def _roots(self, values: list[Value]) -> set[Value]:
+        return {self.destinations.buffer_root(value) for value in values if self._is_pinned(value)}
+
+    def fault(self, plan: Plan, moves: Moves) -> Miss | None:
+        if not self.in_scope:
+            return None
+        guest, host = plan.guest, plan.host
+        moved = [guest.outputs[number].value for number in plan.kept]
+        moved += [value for op in moves.sunk for value in overwritten_by(op)]
+        moved += [out.value for out in host.outputs if out.groups is not None]
+        if self._roots(moved):
+            return Miss("a write to a buffer that is updated in place would move")
+        return self._passes_write(plan, moves) or self._reads_overwritten(plan, moves)
+
+    def _passes_write(self, plan: Plan, moves: Moves) -> Miss | None:
+        guest, host = plan.guest.op, plan.host.op
+        read = [access.value for access in plan.guest.reads] + guest.captures()
+        read += [value for op in moves.sunk for value in op.operands + op.captures()]
+        roots, op = self._roots(read), guest.next
+        for _ in range(_FURTHEST):
+            if not roots or op is host or op is None:
+                return None
+            if any(roots & self._roots(overwritten_by(inner)) for inner in op.walk()):
+                return Miss(f"it would move past {op.name}, which overwrites what it reads")
+            op = op.next
+        return _TOO_FAR
+
+    def _reads_overwritten(self, plan: Plan, moves: Moves) -> Miss | None:
+        """The host may overwrite an element only at the very point at which it is read."""
+        guest, host = plan.guest, plan.host
+        for out in host.outputs:
+            if not (root := self._roots([out.value])):
+                continue
+            elsewhere = guest.op.captures() + [
+                access.value
+                for access in guest.reads
+                if host.reductions
+                or access.value not in (out.value, *[own.value for own in guest.outputs])
+                or compose(access.map, plan.loops) is not out.map
+            ]
+            elsewhere += [value for op in moves.sunk for value in op.operands + op.captures()]
+            if root & self._roots(elsewhere):
+                return Miss("its consumer overwrites what it reads")
+        return None

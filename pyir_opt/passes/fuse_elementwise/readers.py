@@ -1,0 +1,55 @@
+"""Who really reads an op's results. A reshape is seen through, and an ignored `outs` is no use."""
+
+from __future__ import annotations
+
+from pyir_opt.ir import DESTINATIONS, Operation, Value, ignored_operands, traits
+from pyir_opt.passes.fuse_elementwise.reshapes import RESHAPES
+
+
+def reads_elements(user: Operation, value: Value) -> bool:
+    if user.defn.traits & traits.SHAPE_ONLY:
+        return False
+    if not user.regions or value not in user.operands[-len(user.results) :]:
+        return True
+    ignored = [user.operands[position] for position in ignored_operands(user)]
+    return ignored.count(value) < value.users[user]
+
+
+def overwritten_by(op: Operation) -> list[Value]:
+    """The operands whose buffers the op may write to."""
+    if destinations := DESTINATIONS.of(op):
+        return [op.operands[position] for position in destinations(op)]
+    return op.operands if op.defn.traits & (traits.IN_PLACE | traits.REPEATS) else []
+
+
+class Readers:
+    def __init__(self, op: Operation) -> None:
+        self.aliases: dict[Value, int] = {}
+        """Each result, and each reshape of one, with the result's number."""
+        self.of_result = [self._follow(result) for result in op.results]
+
+    def _follow(self, result: Value) -> dict[Operation, None]:
+        readers: dict[Operation, None] = {}
+        aliases = [result]
+        for alias in aliases:
+            self.aliases[alias] = result.index
+            for user in alias.users:
+                if user.defn in RESHAPES and user.block is result.block:
+                    aliases.append(user.result)
+                elif reads_elements(user, alias):
+                    readers[user] = None
+        return readers
+
+    @property
+    def ops(self) -> list[Operation]:
+        return list({op: None for readers in self.of_result for op in readers})
+
+    def is_only_read(self, number: int) -> bool:
+        """Whether nothing can write into that result, so that it may share another's buffer."""
+        return not any(
+            alias in overwritten_by(user) or user.defn.traits & traits.VIEW
+            for alias, result in self.aliases.items()
+            if result == number
+            for user in alias.users
+            if user.defn not in RESHAPES or user.result not in self.aliases
+        )
