@@ -13,6 +13,8 @@ _BUILT_IN = [
 _OPTIMIZE = [
     "canonicalize",  # constants, extents and reshapes take the one form that the others look for
     "cse",  # equal values become one, so that fusion sees who really shares what
+    "fuse",  # fewer kernels, and fewer tensors between them
+    "cse",  # bodies that were merged repeat each other's work
 ]
 
 registry = PassRegistry(

@@ -46,8 +46,6 @@ def _groups(read: Access) -> tensor.Groups:
 def _across_reshape(
     coarse: Nest, whole: Access, fine: Nest, cut: Access, groups: tensor.Groups
 ) -> tuple[Nest | None, Nest | None]:
-    if 0 in cut.shape:
-        return None, None
     if is_ambiguous(cut.shape, groups):
         return coarse, _merge_axes(fine, cut, groups)
     factors = tuple(without_units(cut.shape[group[0] : group[-1] + 1]) for group in groups)

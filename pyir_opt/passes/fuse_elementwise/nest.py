@@ -124,7 +124,8 @@ def _takes_part(view: linalg.Structured) -> bool:
     for value in op.operands:
         if isinstance(value.type, TensorType) and value.type.encoding is not None:
             return False
-    return bool(op.results) and not (view.is_contraction or view.is_convolution)
+    never_runs = 0 in view.extents
+    return bool(op.results) and not (never_runs or view.is_contraction or view.is_convolution)
 
 
 def _describe(view: linalg.Structured, body: Body) -> Nest:

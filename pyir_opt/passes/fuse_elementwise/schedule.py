@@ -174,7 +174,7 @@ class Schedule:
             return Miss("its consumer is in another block, which may run more or less often")
         if view.is_contraction or view.is_convolution:
             return Miss("nothing fuses into a contraction or a convolution")
-        return Miss("its consumer has an operand with an encoding")
+        return Miss("its consumer never runs, or has an operand with an encoding")
 
     def _attempt(self, plan: Plan, name: str, remark: str, *, copy: bool = False) -> Miss | None:
         """Make the fusion, or say why not."""
