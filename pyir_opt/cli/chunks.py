@@ -95,6 +95,9 @@ def _output(job: Job, module: Module) -> str:
         return to_dot(module)
     if job.flags["print_shapes"]:
         from pyir_opt.debug.shape_comments import shape_comments
+        from pyir_opt.syntax.numbering import renumber
 
+        if job.print_options.renumber:  # the comments mention values by name
+            renumber(module, job.print_options.generic)
         return print_ir(module, job.print_options._replace(comments=shape_comments(module)))
     return print_ir(module, job.print_options)

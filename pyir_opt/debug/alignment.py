@@ -74,15 +74,20 @@ def _longest_ascent(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
 
 
 def _align_ends(old: Sequence[str], new: Sequence[str]) -> Iterator[Row]:
-    """What lies between the equal ends has been replaced, line for line if it is as long."""
-    head, tail = equal_ends(old, new)
+    """Lines at the two ends meet while their first words agree. The rest has been replaced."""
     if len(old) == len(new):
         yield from map(Row, old, new)
         return
-    yield from (Row(line, line) for line in old[:head])
-    yield from (Row(line, None) for line in old[head : len(old) - tail])
-    yield from (Row(None, line) for line in new[head : len(new) - tail])
-    yield from (Row(line, line) for line in old[len(old) - tail :])
+    head, tail = equal_ends(_first_words(old), _first_words(new))
+    old_end, new_end = len(old) - tail, len(new) - tail
+    yield from map(Row, old[:head], new[:head])
+    yield from (Row(line, None) for line in old[head:old_end])
+    yield from (Row(None, line) for line in new[head:new_end])
+    yield from map(Row, old[old_end:], new[new_end:])
+
+
+def _first_words(lines: Sequence[str]) -> list[str]:
+    return [line.lstrip().partition(" ")[0] for line in lines]
 
 
 def equal_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:

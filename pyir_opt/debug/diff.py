@@ -91,6 +91,9 @@ def changed_words(line: str, other: str) -> list[Piece]:
         for index in range(head, len(words) - tail):
             marks[index] = unclaimed[words[index]] <= 0
             unclaimed[words[index]] -= 1
+    for index in range(1, len(words) - 1):
+        if words[index].isspace():
+            marks[index] = marks[index - 1] and marks[index + 1]
     runs = groupby(range(len(words)), marks.__getitem__)
     return [("".join([words[index] for index in run]), mark) for mark, run in runs]
 

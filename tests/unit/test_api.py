@@ -1,0 +1,65 @@
+import runpy
+from pathlib import Path
+
+import pytest
+
+import pyir_opt
+from pyir_opt import api
+
+TOY = Path(__file__).parents[1] / "lit/cli/Inputs/toy.py"
+SQUARE = """
+func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
+  %y = arith.mulf %x, %x : tensor<2xf32>
+  return %y : tensor<2xf32>
+}"""
+
+
+@pytest.fixture
+def toy(monkeypatch):
+    """The plugin, for one test only."""
+    monkeypatch.setattr(api.registry, "_passes", dict(api.registry._passes))
+    monkeypatch.setattr(api.dialects, "_loaded", dict(api.dialects._loaded))
+    runpy.run_path(TOY)
+
+
+def test_the_package_exports_the_api():
+    assert pyir_opt.__all__ == api.__all__
+    assert all(getattr(pyir_opt, name) is getattr(api, name) for name in api.__all__)
+
+
+def test_a_script_can_define_run_and_print(toy):
+    module = pyir_opt.parse(SQUARE)
+    pyir_opt.run_pipeline(module, "play,cse")
+    assert "toy.square %x" in pyir_opt.to_text(module)
+    assert pyir_opt.interpret(module, [2, -3])[0].tolist() == [4, 9]
+
+
+def test_a_plugin_op_is_verified(toy):
+    text = 'func.func @f(%a: i1, %b: i8) { "toy.swap"(%a, %b) : (i1, i8) -> (i1, i8) return }'
+    with pytest.raises(pyir_opt.IRError, match="must swap"):
+        pyir_opt.parse(text)
+
+
+def test_interpret_refuses_an_argument_of_the_wrong_shape():
+    with pytest.raises(pyir_opt.IRError, match="does not fit 'tensor<2xf32>'"):
+        pyir_opt.interpret(pyir_opt.parse(SQUARE), [1, 2, 3])
+
+
+def test_a_parsed_type_is_the_one_in_the_module():
+    returned = pyir_opt.parse(SQUARE).walk()[-1].operands[0]
+    assert returned.type is pyir_opt.parse_attribute("tensor<2xf32>")
+
+
+def test_mistakes_in_a_plugin_are_named():
+    def cse(op, rw): ...
+
+    with pytest.raises(LookupError, match=r"did you mean 'arith\.mulf'"):
+        pyir_opt.rule("arith.mullf")
+    with pytest.raises(TypeError, match="needs the ops"):
+        pyir_opt.rule(cse)
+    with pytest.raises(ValueError, match="built-in pass"):
+        pyir_opt.define_pass()(cse)
+    with pytest.raises(ValueError, match="dialect of your own"):
+        pyir_opt.define_op("arith.mine")
+    with pytest.raises(ValueError, match="has regions"):
+        pyir_opt.define_op("mine.loop", like="scf.for")
