@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -20,9 +20,11 @@ from pyir_opt.runtime.unset import mask_of, plain
 
 _EXTRA_STEPS = 20_000
 """What the optional cases may cost in all: a small function gets dozens, and a model none."""
-_EDGE_ROUNDS = 14
 _LEAST_STEPS = 100
 """A run counts as at least this many, for the work of making its inputs."""
+_MOST_DULL_RUNS = 8
+"""After so many that neither failed nor told anything, other inputs are unlikely to do better."""
+_EDGE_ROUNDS = 14
 
 
 class Case(NamedTuple):
@@ -41,8 +43,8 @@ class Search:
         self._function = function
         self._types = function.body.arg_types
         self._seed = seed
-        self._steps = SEARCH_STEPS
-        """For the next run. Each run that uses them up halves them."""
+        self._steps_left = 2 * SEARCH_STEPS
+        self._steps_a_run = SEARCH_STEPS
 
     def arguments(self) -> Sequence[Array]:
         """The best that can be found. Raises `CannotRun` if the types allow none."""
@@ -55,33 +57,43 @@ class Search:
 
     def best(self) -> Recipe:
         """The first recipe with telling results, or else the one that came closest."""
-        for extents in inputs.extent_choices(self._types):
-            for floats in inputs.FLOAT_STYLES if _has_floats(self._types) else [inputs.SIGNED]:
-                for integers in self._integer_ranges():
-                    recipe = Recipe(self._seed, extents, floats, integers)
-                    case = self._run(recipe)
-                    if is_telling([case]) or (_is_finite(case) and _is_tiny(case)):
-                        return recipe
-                    if not case.outcome.stop and not _is_finite(case):
-                        break  # the floats are to blame
+        dull = 0
+        for recipe in self._candidates():
+            case = self._run(recipe)
+            if is_telling([case], alone=True):
+                return recipe
+            dull += _is_finite(case) or isinstance(case.outcome.stop, CannotRun)
+            if dull == _MOST_DULL_RUNS or self._steps_left < _LEAST_STEPS:
+                break
         return min(self.tried, key=lambda recipe: _distance(self.tried[recipe]))
+
+    def _candidates(self) -> Iterator[Recipe]:
+        styles = inputs.FLOAT_STYLES if _has_floats(self._types) else [inputs.SIGNED]
+        for extents, floats in product(inputs.extent_choices(self._types), styles):
+            for integers in self._integer_ranges():
+                yield (recipe := Recipe(self._seed, extents, floats, integers))
+                case = self.tried[recipe]
+                if not case.outcome.stop and not _is_finite(case):
+                    break  # the floats are to blame
 
     def widen(self, best: Recipe) -> None:
         """Try other extents and edge values, and for a cheap function many more."""
-        if not self._types:
+        case = self.tried[best]
+        if not case.args:
             return
-        outcome = self.tried[best].outcome
-        if not outcome.stop:
-            self._steps = min(self._steps, room_after(outcome))
-        for extents in inputs.extent_choices(self._types)[-3:]:
-            self._run(best._replace(extents=extents))
-        self._run(best._replace(edges=inputs.ZEROS))
-        self._run(best._replace(edges=inputs.ALL_EDGES))
-        allowance = _EXTRA_STEPS - outcome.steps
-        for recipe in self._extras(best):
-            if allowance <= 0:
+        if not case.outcome.stop:
+            self._steps_a_run = min(self._steps_a_run, room_after(case.outcome))
+        others = [best._replace(extents=one) for one in inputs.extent_choices(self._types)[-3:]]
+        others += [best._replace(edges=edges) for edges in (inputs.ZEROS, inputs.ALL_EDGES)]
+        self._run_while_affordable(others, _cost(case))
+        self._steps_left = min(self._steps_left, _EXTRA_STEPS)
+        self._run_while_affordable(self._extras(best), _cost(case))
+
+    def _run_while_affordable(self, recipes: Iterable[Recipe], usual_cost: int) -> None:
+        for recipe in recipes:
+            if self._steps_left < usual_cost:
                 return
-            allowance -= max(self._run(recipe).outcome.steps, _LEAST_STEPS)
+            self._run(recipe)
 
     def _extras(self, best: Recipe) -> Iterator[Recipe]:
         ranges, extents = self._integer_ranges(), inputs.extent_choices(self._types)
@@ -90,7 +102,7 @@ class Search:
                 yield best._replace(seed=seed, edges=inputs.FLOAT_EDGES)
             if len(ranges) > 1:
                 yield best._replace(seed=seed, edges=inputs.ALL_EDGES)
-            if seed < len(ranges) or seed < 4:
+            if seed < len(inputs.INTEGER_RANGES):
                 yield best._replace(seed=seed + 1, integers=ranges[seed % len(ranges)])
         for choice, seed in product(extents, (1, 2)):
             yield best._replace(seed=seed, extents=choice)
@@ -103,6 +115,7 @@ class Search:
     def _run(self, recipe: Recipe) -> Case:
         if recipe not in self.tried:
             self.tried[recipe] = self._new_case(recipe)
+            self._steps_left -= _cost(self.tried[recipe])
         return self.tried[recipe]
 
     def _new_case(self, recipe: Recipe) -> Case:
@@ -110,10 +123,16 @@ class Search:
             args = recipe.make(self._types)
         except Unsupported as limit:
             return Case((), Outcome(0, CannotRun(f"cannot run {limit}", self._function.origin)))
-        outcome = self._interpreter.run(self._function, args, self._steps)
-        if outcome.stop:
-            self._steps = max(self._steps - outcome.steps // 2, self._steps // 2)
+        # An endless run leaves half of the steps for other inputs.
+        steps = min(self._steps_a_run, max(self._steps_left // 2, _EXTRA_STEPS))
+        outcome = self._interpreter.run(self._function, args, steps)
         return Case(args, outcome, recipe.edges == inputs.NO_EDGES)
+
+
+def _cost(case: Case) -> int:
+    """In steps. Drawing or comparing an element takes far longer than adding it."""
+    elements = sum(array.size for array in (*case.args, *case.outcome.results))
+    return max(case.outcome.steps + elements // 64, _LEAST_STEPS)
 
 
 def room_after(outcome: Outcome) -> int:
@@ -146,15 +165,17 @@ def _is_finite(case: Case) -> bool:
 
 
 def _is_tiny(case: Case) -> bool:
-    """One run cannot show whether single numbers vary."""
     return all(array.size < 2 for array in _observed(case))
 
 
-def is_telling(cases: Sequence[Case], given: bool = False) -> bool:
-    """Whether a wrong pass could show: the results are mostly finite, and not all alike."""
+def is_telling(cases: Sequence[Case], *, alone: bool = False) -> bool:
+    """Whether a wrong pass could show: the results are mostly finite, and not all alike.
+
+    `alone` says that there is one case only, so single numbers need not vary.
+    """
     if any(not case.args and not case.outcome.stop and _observed(case) for case in cases):
         return True  # there is no other input
-    if given and all(_is_finite(case) and _is_tiny(case) for case in cases):
+    if alone and all(_is_finite(case) and _is_tiny(case) for case in cases):
         return True
     finite = [_observed(case) for case in cases if _is_finite(case)]
     for same_result in zip(*finite, strict=False):

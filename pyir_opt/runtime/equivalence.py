@@ -90,7 +90,7 @@ class _Expected:
             finite = all(np.isfinite(widened(arg)).all() for arg in args if is_float(arg))
             tried = [Case(args, interpreter.run(function, args), finite)]
         self.cases = [case for case in tried if _binds(case.outcome)]
-        self.excuse = None if is_telling(tried, given=args is not None) else why_not_telling(tried)
+        self.excuse = None if is_telling(tried, alone=args is not None) else why_not_telling(tried)
 
     def differences(
         self, function: Operation, interpreter: Interpreter, exact: bool, adopt: bool

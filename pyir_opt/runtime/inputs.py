@@ -11,7 +11,7 @@ import numpy as np
 
 from pyir_opt.dialects.numeric import Array, Unsupported, dtype_of
 from pyir_opt.ir import I1, INDEX, ComplexType, FloatType, Type, VectorType, wrap
-from pyir_opt.runtime.budget import check_size
+from pyir_opt.runtime.budget import MOST_SEEDED_ELEMENTS, OverBudget
 
 Random = np.random.Generator
 Extents = Callable[[Random, int], int]
@@ -61,16 +61,20 @@ class Recipe(NamedTuple):
 
     def make(self, types: Sequence[Type]) -> list[Array]:
         random = np.random.default_rng(self.seed)
+        shapes = [self._shape(type, random) for type in types]
+        if sum(math.prod(n or 1 for n in shape) for shape in shapes) > MOST_SEEDED_ELEMENTS:
+            raise OverBudget(f"on more than {MOST_SEEDED_ELEMENTS:,} seeded elements")
         with np.errstate(all="ignore"):
-            return [self._argument(type, random) for type in types]
+            return [self._argument(*pair, random) for pair in zip(types, shapes, strict=True)]
 
-    def _argument(self, type: Type, random: Random) -> Array:
-        dtype, element = dtype_of(type), type.element
+    def _shape(self, type: Type, random: Random) -> list[int]:
         if isinstance(type, VectorType) and type.scalable:
             raise Unsupported(f"values of type '{type}'")
         declared = type.shape if type.ranked else (None,) * _UNRANKED_RANK
-        shape = [self.extents(random, axis) if n is None else n for axis, n in enumerate(declared)]
-        check_size(shape)
+        return [self.extents(random, axis) if n is None else n for axis, n in enumerate(declared)]
+
+    def _argument(self, type: Type, shape: Sequence[int], random: Random) -> Array:
+        dtype, element = dtype_of(type), type.element
         if isinstance(element, ComplexType):
             return np.array(self._floats(shape, random) + 1j * self._floats(shape, random), dtype)
         if isinstance(element, FloatType):
