@@ -33,6 +33,13 @@ def at_most(a: Size, b: Size) -> bool:
     return is_exact(a) and is_exact(b) and _bounds(b - a)[0] >= 0
 
 
+def is_less(a: Size, b: Size) -> bool | None:
+    """Whether `a < b`, or None if that depends on the unknowns."""
+    if at_most(b, a):
+        return False
+    return True if is_exact(a) and at_most(a + 1, b) else None
+
+
 def _arguments_of(function: str, size: Size) -> list[Size]:
     match terms_of(size):
         case [((atom,), 1)] if atom.name == function:

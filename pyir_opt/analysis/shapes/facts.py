@@ -68,17 +68,21 @@ class Facts:
         arguments = [self.simplify(argument, moment) for argument in atom.arguments]
         return FUNCTIONS[atom.name](*arguments) if arguments else just(atom)
 
-    def equate(self, a: Size, b: Size) -> None:
-        """From now on, until `forget`. An equality that we cannot solve is dropped."""
+    def equate(self, a: Size, b: Size) -> bool:
+        """From now on, until `forget`. False if we cannot solve the equality, which is dropped."""
         difference = self.simplify(a, self.now) - self.simplify(b, self.now)
         terms = terms_of(difference)
         for monomial, factor in sorted(terms, key=_readiness_to_go, reverse=True):
             rest = sum_of(term for term in terms if term[0] != monomial)
             solution = -factor * rest if abs(factor) == 1 else _cancel(rest, monomial, factor)
             if monomial and solution is not None and self._may_stand_for(monomial, solution):
-                self._in_force.append(monomial)
-                self._change(monomial, solution)
-                return
+                self.substitute(monomial, solution)
+                return True
+        return not terms
+
+    def substitute(self, monomial: Monomial, solution: Size) -> None:
+        self._in_force.append(monomial)
+        self._change(monomial, solution)
 
     def _may_stand_for(self, monomial: Monomial, solution: Size) -> bool:
         atoms = atoms_in(terms_of(solution))

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 
+from pyir_opt.analysis.shapes.arithmetic import at_most
 from pyir_opt.analysis.shapes.facts import Facts
-from pyir_opt.analysis.shapes.polynomials import Atom, Size, Sizes, is_modest, just
+from pyir_opt.analysis.shapes.polynomials import Atom, Size, Sizes, is_modest, just, terms_of
 from pyir_opt.ir import (
     DESTINATIONS,
     I1,
@@ -33,7 +34,7 @@ SHAPE_RULE: Interface[Rule] = Interface()
 The rule of an op with regions also walks those that are worth it.
 """
 
-_RULED_DIALECTS = ("affine", "arith", "cf", "linalg", "scf", "tensor")
+_RULED_DIALECTS = ("affine", "arith", "cf", "linalg", "nn", "scf", "tensor")
 _MOST_NUMBERS = 16
 
 
@@ -121,8 +122,15 @@ class Inference:
         return just(Atom(self.age, name, from_extents))
 
     def equate(self, a: Size, b: Size) -> None:
-        if a != b and self._revisiting is None:
-            self.facts.equate(a, b)
+        if a == b or not self.walking or self.facts.equate(a, b):
+            return
+        # `s = 4*floordiv(s, 4)` has no solution until the quotient is an unknown of its own.
+        for monomial, _ in terms_of(self.simplify(a - b)):
+            for atom in monomial:
+                if atom.name == "floordiv" and at_most(0, just(atom)):
+                    self.facts.substitute((atom,), self.unknown(str(atom).removeprefix("floor")))
+                    self.facts.equate(a, b)
+                    return
 
     def meet(self, sizes: Iterable[Size]) -> Size | None:
         """The size that all of these must be."""

@@ -67,6 +67,12 @@ class Polynomial:
     def __rsub__(self, other: Size) -> Size:
         return -self + other
 
+    def __floordiv__(self, other: Size) -> Size:
+        return _floor_div(self, other)
+
+    def __rfloordiv__(self, other: Size) -> Size:
+        return _floor_div(other, self)
+
     def __repr__(self) -> str:
         oldest_first = sorted(self.terms, key=lambda term: (-len(term[0]), term[0]))
         return " + ".join(map(_spell_term, oldest_first)).replace("+ -", "- ")
@@ -74,6 +80,12 @@ class Polynomial:
 
 Size = int | Polynomial
 Sizes = tuple[Size, ...]
+
+
+def _floor_div(a: Size, b: Size) -> Size:
+    from pyir_opt.analysis.shapes.arithmetic import floor_div  # it builds on this module
+
+    return floor_div(a, b)
 
 
 def _spell_term(term: Term) -> str:

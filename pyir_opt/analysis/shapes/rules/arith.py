@@ -11,11 +11,12 @@ from pyir_opt.analysis.shapes.arithmetic import (
     ceil_div,
     exact_div,
     floor_div,
+    is_less,
     maximum,
     minimum,
 )
 from pyir_opt.analysis.shapes.inference import SHAPE_RULE, Inference, by_traits, holds_numbers
-from pyir_opt.analysis.shapes.polynomials import Size, is_exact
+from pyir_opt.analysis.shapes.polynomials import Size
 from pyir_opt.dialects import arith
 from pyir_opt.ir import I1, DenseAttr, IntAttr, OpDef, Operation, Value
 
@@ -80,20 +81,14 @@ _ON_FLAGS: dict[OpDef, Formula] = {
 }
 
 
-def _less(a: Size, b: Size) -> bool | None:
-    if at_most(b, a):
-        return False
-    return True if is_exact(a) and at_most(a + 1, b) else None
-
-
 def _compare(predicate: str, a: Size, b: Size) -> Size | None:
     if predicate[0] == "u" and not (at_most(0, a) and at_most(0, b)):
         return None
     relation = predicate[-2:]
     if relation in ("eq", "ne"):
-        holds = False if a == b else _less(a, b) or _less(b, a) or None
+        holds = False if a == b else is_less(a, b) or is_less(b, a) or None
     else:
-        holds = _less(a, b) if relation in ("lt", "ge") else _less(b, a)
+        holds = is_less(a, b) if relation in ("lt", "ge") else is_less(b, a)
     return None if holds is None else int(holds == (relation in ("ne", "lt", "gt")))
 
 
