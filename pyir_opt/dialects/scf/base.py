@@ -59,13 +59,13 @@ def write_assignments(args: Sequence[Value], firsts: Sequence[Value]) -> str:
 def check_edge(source: str, given: Sequence[Value], target: str, taken: Sequence[Value]) -> None:
     """The values that control brings from one place must fit those that receive them."""
     edge = f"along control flow edge from Operation {source} to {target}"
-    counts = f"source has {len(given)} operands, but target successor needs {len(taken)}"
-    require(len(given) == len(taken), f"region {edge.removeprefix('along ')}: {counts}")
+    counts = f"has {len(given)} operands, but region successor needs {len(taken)} inputs"
+    require(len(given) == len(taken), f"{edge}: region branch point {counts}")
     for index, (value, receiver) in enumerate(zip(given, taken, strict=True)):
         if value.type is not receiver.type:
             raise Invalid(
-                f"{edge}: source type #{index} '{value.type}' should match "
-                f"input type #{index} '{receiver.type}'"
+                f"{edge}: successor operand type #{index} '{value.type}' should match "
+                f"successor input type #{index} '{receiver.type}'"
             )
 
 

@@ -99,12 +99,16 @@ def _check_for(op: Operation) -> None:
     require(len(firsts) == len(op.results), _CARRIED_COUNT)
     counts = args and args[0].type is lower.type
     require(counts, "expected induction variable to be same type as bounds and step")
-    one_each = len(args) - 1 == len(op.results)
-    require(one_each, "mismatch in number of basic block args and defined values")
-    for result, first, arg in zip(op.results, firsts, args[1:], strict=True):
-        for value, role in ((first, "operand"), (arg, "region arg")):
-            mismatch = f"types mismatch between {result.index}th iter {role} and defined value"
-            require(value.type is result.type, mismatch)
+    inits = f"different number of inits and region iter_args: {len(firsts)} != {len(args) - 1}"
+    require(len(firsts) == len(args) - 1, inits)
+    for index, (first, arg, result) in enumerate(zip(firsts, args[1:], op.results, strict=True)):
+        require(
+            first.type is arg.type,
+            f"{index}-th init and {index}-th region iter_arg have different type: "
+            f"'{first.type}' != '{arg.type}'",
+        )
+        mismatch = f"types mismatch between {index}th iter operand and defined value"
+        require(first.type is result.type, mismatch)
     check_edge(yield_.name, terminator_of(op.regions[0], yield_).operands, "Region #0", args[1:])
 
 

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pyir_opt.dialects.numeric import Array, Runner
+from pyir_opt.dialects.numeric import Array, Runner, Undefined
 from pyir_opt.dialects.regions import check_one_block, unterminated_block
 from pyir_opt.dialects.scf.base import dialect, points, write_results
 from pyir_opt.ir import INDEX, SEGMENTS, DictAttr, Operation, Type, integer_of, require
 from pyir_opt.ir.constraints import AN_INDEX, ANY
 from pyir_opt.ir.traits import PARTIAL, PURE, REPEATS, SINGLE_BLOCK, TERMINATOR
 from pyir_opt.syntax import Argument, Draft, Form, Name, OneValue, Printer, RegionDraft, TypedValues
+
+
+def _is_whole(op: Operation) -> bool:
+    """Whether it has two bounds for each step, which mlir-opt does not insist on."""
+    return len(set(op[SEGMENTS][:3])) == 1
 
 
 class ParallelForm(Form):
@@ -34,7 +39,9 @@ class ParallelForm(Form):
         op.add_attrs(attrs)
         op.types = types or ()
 
-    def write(self, op: Operation, p: Printer) -> str:
+    def write(self, op: Operation, p: Printer) -> str | None:
+        if not _is_whole(op):
+            return None
         lower, upper, step, firsts = map(p.values, op.operand_groups())
         head = f" ({p.values(op.body.args)}) = ({lower}) to ({upper}) step ({step})"
         if firsts:
@@ -52,6 +59,8 @@ class ParallelForm(Form):
 )
 def parallel(op: Operation, run: Runner, *operands: Array) -> list[Array]:
     """Runs its body at each point of a grid, and reduces the values that it gives."""
+    if not _is_whole(op):
+        raise Undefined("the loop lacks a bound or a step")
     rank = op[SEGMENTS][0]
     ranges = [list(map(int, operands[i * rank : (i + 1) * rank])) for i in range(3)]
     totals, combiners = list(operands[3 * rank :]), op.body.terminator.regions
@@ -70,9 +79,8 @@ def _imply_reduce(op: Operation) -> None:
 @parallel.checks_structure
 def _check_grid(op: Operation) -> None:
     check_one_block(op)
-    (lower, upper, steps, _), counters = op.operand_groups(), op.body.arg_types
+    steps, counters = op.operand_groups()[2], op.body.arg_types
     require(steps, "needs at least one tuple element for lowerBound, upperBound and step")
-    require(len(lower) == len(upper) == len(steps), "expects as many bounds as steps")
     known = [step for step in map(integer_of, steps) if step is not None]
     require(min(known, default=1) > 0, "constant step operand must be positive")
     require(

@@ -37,6 +37,7 @@ from pyir_opt.ir import (
     Operation,
     Region,
     Type,
+    op_error,
     optional_key,
     require,
 )
@@ -77,7 +78,6 @@ class ForallForm(Form):
         for key, items in zip(RANGE_KEYS, ranges, strict=True):
             read_mixed(op, key, items)
         assignments, op.types = shared or ([], ())
-        require(len(assignments) == len(op.types), "mismatch between out operands and types")
         outputs = read_assignments(op, assignments, op.types)
         op.add_region(body, [*(Argument(name, INDEX) for name in counters), *outputs])
 
@@ -195,6 +195,6 @@ def _check_writes(op: Operation) -> None:
     outputs = op.parent.body.args[len(op.parent[STEPS]) :]
     for write in op.body.ops:
         inserts = write.defn is tensor.parallel_insert_slice
-        require(inserts, "expected only ParallelCombiningOpInterface")
-        shared = all(dest in outputs for dest in write.operands[1:2])
-        require(shared, "may only insert into an output block argument")
+        require(inserts, "expected only ParallelCombiningOpInterface ops")
+        if any(dest not in outputs for dest in write.operands[1:2]):
+            raise op_error(write, "may only insert into an output block argument")
