@@ -60,6 +60,7 @@ from pyir_opt.dialects.nn.elementwise import (
 )
 from pyir_opt.dialects.nn.extents import SHAPE_RULE, Extents, axes_of, axis_of, result_shapes
 from pyir_opt.dialects.nn.family import dialect, inferred_types
+from pyir_opt.dialects.nn.groups import group, members, ungrouped, yield_
 from pyir_opt.dialects.nn.movement import (
     broadcast_to,
     concat,
@@ -160,13 +161,13 @@ __all__ = [
     "VALUE", "Extents", "abs_", "adaptive_pool2d", "add", "and_", "arange", "argmax", "axes_of",
     "axis_of", "batch_norm", "broadcast_to", "cast", "ceil", "clip", "concat", "conv2d", "cos",
     "dialect", "div", "dropout", "elu", "embedding", "equal", "erf", "exp", "expm1", "flatten",
-    "flip", "floor", "floor_div", "full", "gather", "gelu", "greater", "greater_equal",
+    "flip", "floor", "floor_div", "full", "gather", "gelu", "greater", "greater_equal", "group",
     "hardsigmoid", "hardswish", "identity", "inferred_types", "layer_norm", "leaky_relu", "less",
-    "less_equal", "log", "log1p", "log2", "log10", "log_softmax", "matmul", "maximum", "minimum",
-    "mish", "mod", "mul", "neg", "not_", "not_equal", "or_", "pad", "pool2d", "pow_", "reciprocal",
-    "reduce_max", "reduce_mean", "reduce_min", "reduce_prod", "reduce_sum", "reduced_axes", "relu",
-    "relu6", "reshape", "result_shapes", "round_", "rsqrt", "scale", "shape", "sigmoid", "silu",
-    "sin", "slice_", "slice_spans", "softmax", "softplus", "split", "sqrt", "square", "squeeze",
-    "stack", "sub", "tan", "tanh", "transpose", "tril", "triu", "uniform", "unsqueeze", "where",
-    "xor",
+    "less_equal", "log", "log1p", "log2", "log10", "log_softmax", "matmul", "maximum", "members",
+    "minimum", "mish", "mod", "mul", "neg", "not_", "not_equal", "or_", "pad", "pool2d", "pow_",
+    "reciprocal", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod", "reduce_sum",
+    "reduced_axes", "relu", "relu6", "reshape", "result_shapes", "round_", "rsqrt", "scale",
+    "shape", "sigmoid", "silu", "sin", "slice_", "slice_spans", "softmax", "softplus", "split",
+    "sqrt", "square", "squeeze", "stack", "sub", "tan", "tanh", "transpose", "tril", "triu",
+    "ungrouped", "uniform", "unsqueeze", "where", "xor", "yield_",
 ]  # fmt: skip

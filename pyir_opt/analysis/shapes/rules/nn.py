@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from pyir_opt.analysis.shapes import arithmetic
-from pyir_opt.analysis.shapes.inference import SHAPE_RULE, Inference, by_traits, holds_numbers
+from pyir_opt.analysis.shapes.inference import SHAPE_RULE, Inference, holds_numbers
 from pyir_opt.analysis.shapes.polynomials import Size, Sizes
 from pyir_opt.dialects import nn
 from pyir_opt.ir import I64, Interface, Invalid, OpDef, Operation, Value
@@ -48,7 +48,6 @@ _ELEMENTS: Interface[Callable[..., Sequence[Size] | None]] = Interface()
 @SHAPE_RULE.on(*nn.dialect.ops.values())
 def _nn_op(op: Operation, sizes: Inference) -> None:
     if nn.SHAPE_RULE.of(op) is None:
-        by_traits(op, sizes)
         return
     symbols = _Symbols(op, sizes)
     with suppress(Invalid):  # the op fails whenever it runs, so there is nothing to know
@@ -61,6 +60,15 @@ def _nn_op(op: Operation, sizes: Inference) -> None:
             elements = rule(op, symbols, *map(sizes.numbers, op.operands))
             if elements and len(elements) == op.result.type.count:
                 sizes.define_numbers(op.result, elements)
+
+
+@SHAPE_RULE.on(nn.group)
+def _group(op: Operation, sizes: Inference) -> None:
+    """Its members always run, so what they imply holds after it too."""
+    sizes.walk_block(op.body)
+    for result, value in zip(op.results, op.body.terminator.operands, strict=True):
+        sizes.define(result, sizes.extents(value))
+        sizes.define_numbers(result, sizes.numbers(value) or ())
 
 
 def _is_shape(value: Value) -> bool:

@@ -1,0 +1,65 @@
+"""`nn.group`: ops of either level that are to run as one loop nest."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pyir_opt.dialects.nn.family import dialect
+from pyir_opt.dialects.numeric import Array, Runner
+from pyir_opt.dialects.regions import check_one_block, terminator_of
+from pyir_opt.ir import DictAttr, Operation, Type, Value, require
+from pyir_opt.ir.constraints import A_RANKED_TENSOR
+from pyir_opt.ir.traits import PURE, SINGLE_BLOCK, TERMINATOR
+from pyir_opt.syntax import Draft, Form, Printer, RegionDraft, ReturnLike
+
+
+class GroupForm(Form):
+    terminal = "NN_GROUP"
+
+    def read(
+        self, op: Draft, types: Sequence[Type] | None, body: RegionDraft, attrs: DictAttr | None
+    ) -> None:
+        op.add_attrs(attrs)
+        op.add_region(body)
+        op.types = types or ()
+
+    def write(self, op: Operation, p: Printer) -> str:
+        return f"{p.result_types(op.result_types)} {p.region(op.regions[0])}{p.attrs(op)}"
+
+
+@dialect.op(
+    "group", PURE | SINGLE_BLOCK, results=[A_RANKED_TENSOR.many], regions=1, form=GroupForm()
+)
+def group(op: Operation, run: Runner) -> list[Array]:
+    """Runs its members once, in order. `lower` makes one loop nest of them."""
+    return run.region(op.regions[0], [])
+
+
+yield_ = dialect.declare(
+    "yield",
+    "Ends a group, and gives its results.",
+    TERMINATOR,
+    operands=[A_RANKED_TENSOR.many],
+    parents=["nn.group"],
+    form=ReturnLike(),
+)
+
+
+@group.checks_structure
+def _check_group(op: Operation) -> None:
+    check_one_block(op)
+    require(not op.body.args, "region cannot have any arguments")
+    given = terminator_of(op.regions[0], yield_).operand_types
+    require(given == op.result_types, "must yield one value of the right type for each result")
+
+
+def members(op: Operation) -> list[Operation]:
+    """The ops in a group. Any other op is its own only member."""
+    return op.body.ops[:-1] if op.defn is group else [op]
+
+
+def ungrouped(value: Value) -> Value:
+    """For a group's result, the value that it yields there."""
+    while value.op and value.op.defn is group:
+        value = value.op.body.terminator.operands[value.index]
+    return value
