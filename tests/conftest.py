@@ -4,3 +4,8 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--programs", type=int, default=40, help="Random programs for each test.")
+    parser.addoption("--programs-seed", type=int, default=0, help="Another seed gives others.")

@@ -1,0 +1,96 @@
+"""What must hold of every pipeline on every program."""
+
+import difflib
+
+import numpy as np
+
+import pyir_opt
+from pyir_opt.passes import registry
+from pyir_opt.rewrite import Instrumentation, Step
+from pyir_opt.runtime import FailedAssert, Interpreter, Reference, Tolerance, first_difference
+from random_programs import upstream
+
+
+def random_pipeline(random):
+    """Any registered passes, in any order, with some of their switches turned."""
+    steps = []
+    for _ in range(random.randint(1, 5)):
+        definition = registry.find(random.choice(_built_in_passes()))
+        switches = [option for option in definition.options.values() if option.type is bool]
+        turned = {one.name: not one.default for one in switches if random.randrange(4) == 3}
+        steps.append(str(Step(definition, turned)))
+    return ",".join(steps)
+
+
+def _built_in_passes():
+    return [name for name in registry.pass_names if registry.is_built_in(name)]
+
+
+class _Checker(Instrumentation):
+    """After each pass, the text reads back as itself and computes what the program did."""
+
+    def __init__(self, program):
+        module = pyir_opt.parse(program.text)
+        self._references = [Reference(module, {"@main": args}) for args in program.runs]
+
+    def after_pass(self, step, module, changed):
+        if not changed:
+            return
+        text = pyir_opt.to_text(module)
+        read_back = pyir_opt.parse(text)
+        assert pyir_opt.to_text(read_back) == text, f"after {step}, the text reads back otherwise"
+        for reference in self._references:
+            found = reference.follow(read_back, exact=not step.changes_rounding)
+            assert not found, f"after {step}, {found.what}:\n{text}"
+
+
+def check_pipeline(program, pipeline):
+    """Gives the text that the pipeline makes."""
+    module = pyir_opt.parse(program.text)
+    pyir_opt.run_pipeline(module, pipeline, hooks=[_Checker(program)])
+    return pyir_opt.to_text(module)
+
+
+def check_defined(program):
+    """It runs, and its in-place ops change no result. Else the other checks would say nothing."""
+    plain, module = pyir_opt.parse(program.without_twins), pyir_opt.parse(program.text)
+    interpreter = Interpreter(plain)
+    for args in program.runs:
+        stop = interpreter.run(plain.body.ops[0], args).stop
+        assert stop is None or isinstance(stop, FailedAssert), stop
+        found = Reference(plain, {"@main": args}).difference(module)
+        assert not found, found.what
+
+
+def check_settles(program):
+    """A second `optimize` changes nothing."""
+    once = check_pipeline(program, "optimize")
+    module = pyir_opt.parse(once)
+    pyir_opt.run_pipeline(module, "optimize")
+    twice = pyir_opt.to_text(module)
+    diff = difflib.unified_diff(once.splitlines(), twice.splitlines(), lineterm="")
+    assert twice == once, "\n".join(["a second optimize changes it:", *diff])
+
+
+def check_still_bufferizes(program, pipeline):
+    if not upstream.why_not_bufferized(check_pipeline(program, _lowering())):
+        text = check_pipeline(program, f"{pipeline},{_lowering()}")
+        error = upstream.why_not_bufferized(text)
+        assert not error, f"{error}\n{text}"
+
+
+def _lowering():
+    return "lower" if "lower" in registry.pass_names else "dce"
+
+
+def check_against_upstream(program):
+    """Bit for bit, except that libm's exp and its like may differ from ours in the last place."""
+    text, args = check_pipeline(program, _lowering()), program.runs[0]
+    module = pyir_opt.parse(text)
+    outcome = Interpreter(module).run(module.body.ops[0], args)
+    if outcome.stop or (compiled := upstream.run(text, args)) is None:
+        return
+    interpreted = np.concatenate([result.astype(float).ravel() for result in outcome.results])
+    tolerance = Tolerance(*[1e-2 if "f16" in text else 1e-4] * 2) if "math." in text else None
+    found = first_difference("the results", compiled, interpreted, tolerance)
+    assert not found, f"{found}\n{text}"

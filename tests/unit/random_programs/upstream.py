@@ -1,0 +1,89 @@
+"""Compiles a program with upstream MLIR and runs it, as a second opinion on the interpreter."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+import pyir_opt
+from pyir_opt.api import parse_attribute
+from pyir_opt.dialects.numeric import to_attr
+from random_programs.kernels import affine_map
+from random_programs.writer import commas, tensor_type
+
+MLIR_OPT, MLIR_RUNNER = shutil.which("mlir-opt-22"), shutil.which("mlir-runner-22")
+
+_BUFFERIZE = [
+    "--convert-elementwise-to-linalg",
+    "--one-shot-bufferize=bufferize-function-boundaries allow-return-allocs-from-loops",
+]
+_TO_LLVM = [
+    *("--convert-bufferization-to-memref", "--convert-linalg-to-loops", "--scf-forall-to-for"),
+    *("--expand-strided-metadata", "--lower-affine", "--convert-scf-to-cf", "--arith-expand"),
+    *("--convert-math-to-llvm", "--convert-math-to-libm", "--convert-to-llvm"),
+    "--reconcile-unrealized-casts",
+]
+
+
+def _call(command, text):
+    return subprocess.run(command, input=text, capture_output=True, text=True, timeout=120)
+
+
+def why_not_bufferized(text):
+    """Upstream's error, or None."""
+    done = _call([MLIR_OPT, *_BUFFERIZE], text)
+    return done.stderr if done.returncode else None
+
+
+def run(text, args):
+    """The elements of all the results of @main, as doubles. None if upstream cannot compile it."""
+    lowered = _call([MLIR_OPT, *_BUFFERIZE, *_TO_LLVM], text + _driver(text, args))
+    if lowered.returncode:
+        return None
+    library = next(Path(MLIR_RUNNER).resolve().parents[1].glob("lib/libmlir_c_runner_utils.so*"))
+    flags = ["-e", "driver", "--entry-point-result=void", f"--shared-libs={library}"]
+    done = _call([MLIR_RUNNER, *flags], lowered.stdout)
+    assert done.returncode == 0, done.stderr
+    return np.array(done.stdout.split(), np.int64).view(np.float64)
+
+
+def _driver(text, args):
+    """A function that calls @main on constants, and prints the bits of each element it gives."""
+    main = pyir_opt.parse(text).body.ops[0]
+    inputs, outputs = main.body.arg_types, main.body.terminator.operand_types
+    lines = [_argument(f"%a{i}", *pair) for i, pair in enumerate(zip(args, inputs, strict=True))]
+    names = commas(f"%a{i}" for i in range(len(args)))
+    signature = f"({commas(inputs)}) -> ({commas(outputs)})"
+    lines.append(f"%r:{len(outputs)} = func.call @main({names}) : {signature}")
+    lines += [_print(f"%r#{i}", type) for i, type in enumerate(outputs)]
+    body = "\n".join(lines)
+    return f"""
+        func.func private @printI64(i64)
+        func.func private @printNewline()
+        func.func @driver() {{ {body} \n return }}"""
+
+
+def _argument(name, array, type):
+    if type.element is type:
+        return f"{name} = arith.constant {to_attr(array, type)}"
+    static = parse_attribute(tensor_type(array.shape, type.element))
+    return f"""
+        {name}_static = arith.constant {to_attr(array, static)}
+        {name} = tensor.cast {name}_static : {static} to {type}"""
+
+
+def _print(name, type):
+    widen = {"i32": "arith.sitofp %x : i32 to f64", "f64": "arith.bitcast %x : f64 to f64"}
+    return f"""
+        linalg.generic {{
+          indexing_maps = [{affine_map(type.rank, range(type.rank))}],
+          iterator_types = [{commas(['"reduction"'] * type.rank)}]
+        }} ins({name} : {type}) {{
+        ^bb0(%x: {type.element}):
+          %wide = {widen.get(str(type.element), f"arith.extf %x : {type.element} to f64")}
+          %bits = arith.bitcast %wide : f64 to i64
+          func.call @printI64(%bits) : (i64) -> ()
+          func.call @printNewline() : () -> ()
+          linalg.yield
+        }}"""
