@@ -8,6 +8,7 @@ _BUILT_IN = [
     "dce",
     "fuse",
     "fuse-elementwise",
+    "lower",
 ]
 
 _OPTIMIZE = [

@@ -176,18 +176,18 @@ class Inference:
 
     # After the walk, a pass may ask about ops that it has made since.
 
-    def moment_after(self, op: Operation) -> int:
+    def moment_after(self, op: Operation | None) -> int:
         """An op that the walk did not see has the moment of what runs before it."""
         unseen: list[Operation] = []
-        earlier: Operation | None = op
+        earlier = op
         while earlier and earlier not in self._moments:
             unseen.append(earlier)
-            earlier = self._op_before(earlier)
+            earlier = self.op_before(earlier)
         moment = self._moments[earlier] if earlier else 0
         self._moments.update(dict.fromkeys(unseen, moment))
         return moment
 
-    def _op_before(self, op: Operation) -> Operation | None:
+    def op_before(self, op: Operation) -> Operation | None:
         inner: Operation | None = op
         while inner and inner is not self._function:
             if inner.previous:

@@ -16,6 +16,7 @@ class Shapes:
 
     Each answer holds where the op `at` runs: it draws on what that op and those before it imply,
     never on a later op or on code that may have been skipped. Compare only answers for one `at`.
+    With `before`, what `at` itself implies is left out.
 
     The function is walked once, at the first question that types do not answer. A pass may go on
     asking while it adds, replaces and erases ops, but not about an op that it has moved earlier.
@@ -28,22 +29,22 @@ class Shapes:
     def _inference(self) -> Inference:
         return Inference(self.function)
 
-    def extents(self, value: Value, at: Operation) -> Sizes:
+    def extents(self, value: Value, at: Operation, *, before: bool = False) -> Sizes:
         """One for each axis: none for a scalar, or for an unranked tensor."""
         if None not in value.type.shape:
             return cast(Sizes, value.type.shape)
         self._inference.catch_up(value)
-        return tuple([self._simplify(size, at) for size in self._inference.extents(value)])
+        return tuple([self._simplify(size, at, before) for size in self._inference.extents(value)])
 
     def count(self, value: Value, at: Operation) -> Size:
         """The number of elements of a ranked value."""
         return self._simplify(product(self.extents(value, at)), at)
 
-    def numbers(self, value: Value, at: Operation) -> Sizes | None:
+    def numbers(self, value: Value, at: Operation, *, before: bool = False) -> Sizes | None:
         """The elements of an index, of a 64-bit integer, or of a small tensor of either."""
         self._inference.catch_up(value)
         numbers = self._inference.numbers(value)
-        return numbers and tuple([self._simplify(size, at) for size in numbers])
+        return numbers and tuple([self._simplify(size, at, before) for size in numbers])
 
     def same_extents(self, a: Value, b: Value, at: Operation) -> bool:
         ranked = a.type.ranked and b.type.ranked
@@ -53,7 +54,12 @@ class Shapes:
         ranked = a.type.ranked and b.type.ranked
         return a is b or (ranked and self.count(a, at) == self.count(b, at))
 
-    def _simplify(self, size: Size, at: Operation) -> Size:
+    def unknown(self) -> Size:
+        """An integer that is provably equal to no other."""
+        return self._inference.unknown("?", from_extents=False)
+
+    def _simplify(self, size: Size, at: Operation, before: bool = False) -> Size:
         if isinstance(size, int):
             return size
-        return self._inference.facts.simplify(size, self._inference.moment_after(at))
+        last = self._inference.op_before(at) if before else at
+        return self._inference.facts.simplify(size, self._inference.moment_after(last))

@@ -1,0 +1,48 @@
+"""From the graph level to the loop level. Each module here lowers one family of `nn` ops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pyir_opt.analysis.shapes import Shapes
+from pyir_opt.ir import Operation, Value
+from pyir_opt.passes.lower import (
+    creation,
+    elementwise,
+    movement,
+    products,
+    randomness,
+    reductions,
+    views,
+    windows,
+)
+from pyir_opt.passes.lower.scalars import Reused
+from pyir_opt.passes.lower.site import LOWERING, Site
+from pyir_opt.passes.lower.sizes import RuntimeExtents, symbols_of
+from pyir_opt.rewrite import Rewriter, define_pass
+
+FAMILIES = (creation, elementwise, movement, products, randomness, reductions, views, windows)
+"""Importing one fills in `LOWERING` for its ops."""
+
+
+@define_pass()
+def lower(root: Operation, rw: Rewriter) -> None:
+    """Turn `nn` ops into linalg, tensor, arith and math ops."""
+    shapes, reused = Shapes(root), Reused(rw)
+    # Asked before any edit, since the graph says more about sizes than its loops will.
+    known = {op: symbols_of(op, shapes) for op in _inside_first(root) if LOWERING.of(op)}
+    for op, symbols in known.items():
+        if op.block and (lowering := LOWERING.of(op)):
+            rw.before(op)
+            site = Site(op, RuntimeExtents(op, symbols, shapes, reused))
+            built = lowering(op, site)
+            values = [built] if isinstance(built, Value) else built
+            rw.replace(op, list(map(site.cast, values, op.result_types)))
+            rw.commit("lower-op", op, f"lowered {op.name}")
+
+
+def _inside_first(parent: Operation) -> Iterator[Operation]:
+    """So the lowering of an op with regions finds them lowered already."""
+    for op in (op for region in parent.regions for block in region.blocks for op in block.ops):
+        yield from _inside_first(op)
+        yield op

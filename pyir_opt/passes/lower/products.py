@@ -1,0 +1,37 @@
+"""Matrix products, as the most specific of linalg's contractions that can take their maps."""
+
+from __future__ import annotations
+
+from pyir_opt.dialects import linalg, nn
+from pyir_opt.ir import AffineMap, OpDef, Operation, Value
+from pyir_opt.passes.lower.reshaping import collapse, groups_without
+from pyir_opt.passes.lower.site import LOWERING, Access, Site, aligned, indexing_map, whole
+
+
+@LOWERING.on(nn.matmul)
+def _matmul(op: Operation, site: Site) -> Value:
+    shape, (a, b) = site.shapes[0], op.operands
+    trans_a, trans_b = op[nn.TRANS_A], op[nn.TRANS_B]
+    if op[nn.TRANS_OUT]:  # (AB)' is B'A'
+        a, b, trans_a, trans_b = b, a, not trans_b, not trans_a
+    m, n, k = range(len(shape) - 2, len(shape) + 1)
+    lhs = _factor(site, a, (k, m) if trans_a else (m, k))
+    rhs = _factor(site, b, (n, k) if trans_b else (k, n))
+    zeros = site.filled(shape, 0, op.result.type.element)
+    maps = tuple(indexing_map(k + 1, access.loops) for access in (lhs, rhs, whole(zeros)))
+    inputs = [lhs.value, rhs.value]
+    product = site.named(_contraction(maps), inputs, zeros, linalg.INDEXING_MAPS(maps))
+    return product if op[nn.ALPHA] == 1 else site.update(lambda x: x * op[nn.ALPHA], product)
+
+
+def _factor(site: Site, x: Value, matrix: tuple[int, int]) -> Access:
+    """Without its stretched batch axes, since a contraction's maps hold no constant."""
+    loops = [*aligned(x, site.shapes[0]).loops[:-2], *matrix]
+    stretched = [axis for axis, loop in enumerate(loops) if loop is None]
+    x = collapse(site, x, groups_without(stretched, len(loops)))
+    return Access(x, [loop for loop in loops if loop is not None])
+
+
+def _contraction(maps: tuple[AffineMap, ...]) -> OpDef:
+    named = {3: linalg.matmul, 4: linalg.batch_matmul}.get(maps[0].dims)
+    return named if named and not linalg.matmul_fault(named, maps) else linalg.contract

@@ -1,0 +1,56 @@
+"""Giving a tensor another shape, by `collapse_shape` and `expand_shape` wherever those can."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Sequence
+
+from pyir_opt.analysis.shapes import Run
+from pyir_opt.dialects import tensor
+from pyir_opt.dialects.mixed import split
+from pyir_opt.dialects.nn.extents import Sizes, static_shape
+from pyir_opt.dialects.nn.scalars import Scalar
+from pyir_opt.ir import TensorType, Value
+from pyir_opt.passes.lower.site import Site
+
+
+def collapse(site: Site, x: Value, groups: tensor.Groups) -> Value:
+    if len(groups) == x.type.rank:
+        return x
+    return site.rw.build(tensor.collapse_shape, x, attrs=[tensor.REASSOCIATION(groups)]).result
+
+
+def expand(site: Site, x: Value, groups: tensor.Groups, shape: Sizes) -> Value:
+    collapsed = tensor.collapsed_shape(static_shape(shape), groups)
+    if len(groups) == len(shape):
+        return x
+    x = site.cast(x, TensorType(collapsed, x.type.element))
+    static, dynamic = split(list(map(site.extents.mixed, shape)))
+    attrs = [tensor.REASSOCIATION(groups), tensor.OUTPUT_SHAPE(static)]
+    return site.rw.build(tensor.expand_shape, x, dynamic, attrs=attrs).result
+
+
+def groups_without(units: Container[int], rank: int) -> tensor.Groups:
+    """Those that drop or add axes of extent 1. Each joins the group before it, if there is one."""
+    return _groups_from([axis for axis in range(rank) if axis not in units], rank)
+
+
+def _groups_from(starts: Sequence[int], rank: int) -> tensor.Groups:
+    bounds = [0, *starts[1:], rank]
+    return tuple(tuple(range(bounds[i], bounds[i + 1])) for i in range(len(starts)))
+
+
+def regroup(site: Site, x: Value, runs: Sequence[Run], shape: Sizes) -> Value:
+    """Collapses each run into one axis, and expands that."""
+    shared = [run for run in runs if run.source and run.result]
+    merged = _groups_from([run.source.start for run in shared], x.type.rank)
+    parts = _groups_from([run.result.start for run in shared], len(shape))
+    x, static = collapse(site, x, merged), static_shape(shape)
+    if all(sum(static[axis] is None for axis in group) <= 1 for group in parts):
+        return expand(site, x, parts, shape)
+
+    # Upstream compiles neither an `expand_shape` that makes two dynamic axes of one, nor such a
+    # `tensor.reshape`.
+    def copied() -> Scalar:
+        return site.read(x, [site.offset(group, shape) for group in parts])
+
+    return site.map(copied, [], site.empty(shape, x.type.element))

@@ -1,0 +1,175 @@
+"""Sizes at run time: an op's own shape rule, run on `index` values, builds them and its checks.
+
+Each value goes with its symbolic form. So a size is computed once in a block however it was
+reached, and a check that is provable is left out.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import NamedTuple
+
+from pyir_opt.analysis import shapes as symbolic
+from pyir_opt.analysis.shapes import Shapes, arithmetic
+from pyir_opt.dialects import arith, cf, nn, tensor
+from pyir_opt.ir import I64, INDEX, OpDef, Operation, TensorType, Value
+from pyir_opt.passes.lower.scalars import Reused
+
+_FORMULAS: dict[OpDef, Callable[[symbolic.Size, symbolic.Size], symbolic.Size]] = {
+    arith.addi: operator.add,
+    arith.subi: operator.sub,
+    arith.muli: operator.mul,
+    arith.floordivsi: arithmetic.floor_div,
+    arith.minsi: arithmetic.minimum,
+    arith.maxsi: arithmetic.maximum,
+}
+
+
+class Symbols(NamedTuple):
+    """What the shape analysis knows at one op, by the position of an operand or a result."""
+
+    extents: list[symbolic.Sizes]
+    """Of the operands, before the op has checked them."""
+    numbers: dict[int, symbolic.Sizes | None]
+    """What its size operands hold."""
+    checked: list[symbolic.Sizes]
+    """Of the operands and then the results, once its checks have passed."""
+
+
+def symbols_of(op: Operation, shapes: Shapes) -> Symbols:
+    sizes = (i for i, type in enumerate(op.operand_types) if type is TensorType((), I64))
+    return Symbols(
+        [shapes.extents(value, op, before=True) for value in op.operands],
+        {i: shapes.numbers(op.operands[i], op, before=True) for i in sizes},
+        [shapes.extents(value, op) for value in (*op.operands, *op.results)],
+    )
+
+
+def _operator(defn: OpDef) -> tuple[Callable[[Index, Size], Index], Callable[[Index, Size], Index]]:
+    return lambda a, b: a.extents.combine(defn, a, b), lambda b, a: b.extents.combine(defn, a, b)
+
+
+class Index:
+    """A size that no type states. `build` runs if the block has no value for it yet."""
+
+    def __init__(
+        self, symbol: symbolic.Size, build: Callable[[], Operation], extents: RuntimeExtents
+    ) -> None:
+        self.symbol = symbol
+        self.build = build
+        self.extents = extents
+
+    __add__, __radd__ = _operator(arith.addi)
+    __sub__, __rsub__ = _operator(arith.subi)
+    __mul__, __rmul__ = _operator(arith.muli)
+    __floordiv__, __rfloordiv__ = _operator(arith.floordivsi)
+
+
+Size = int | Index
+
+
+def symbol_of(size: Size) -> symbolic.Size:
+    return size if isinstance(size, int) else size.symbol
+
+
+class RuntimeExtents(nn.Extents):
+    def __init__(self, op: Operation, symbols: Symbols, shapes: Shapes, reused: Reused) -> None:
+        self.op = op
+        self.symbols = symbols
+        self.shapes = shapes
+        self.reused = reused
+        self.rw = reused.rw
+        self._positions = {value: i for i, value in enumerate(op.operands)}
+
+    def value(self, size: Size) -> Value:
+        if isinstance(size, int):
+            return self.reused.constant(size)
+        if isinstance(size.symbol, int):
+            return self.reused.constant(size.symbol)
+        return self.reused.once(size.symbol, size.build).result
+
+    def mixed(self, size: Size) -> int | Value:
+        return size if isinstance(size, int) else self.value(size)
+
+    def combine(self, defn: OpDef, a: Size, b: Size) -> Index:
+        symbol = _FORMULAS[defn](symbol_of(a), symbol_of(b))
+        for same in (a, b):
+            if isinstance(same, Index) and same.symbol == symbol:
+                return same
+        operands = self.value(a), self.value(b)
+        return Index(symbol, lambda: self.rw.build(defn, *operands, types=[INDEX]), self)
+
+    # What shape rules ask and state.
+
+    def shape(self, value: Value) -> list[Size]:
+        def extent(axis: int, symbol: symbolic.Size) -> Index:
+            def build() -> Operation:
+                return self.rw.build(tensor.dim, value, self.value(axis), types=[INDEX])
+
+            return Index(symbol, build, self)
+
+        axes = enumerate(
+            zip(value.type.shape, self.symbols.extents[self._positions[value]], strict=True)
+        )
+        return [
+            extent(axis, symbol) if static is None else static for axis, (static, symbol) in axes
+        ]
+
+    def number(self, value: Value) -> Index:
+        def build() -> Operation:
+            element = self.rw.build(tensor.extract, value, [], types=[I64]).result
+            return self.rw.build(arith.index_cast, element, types=[INDEX])
+
+        (symbol,) = self.symbols.numbers[self._positions[value]] or ()
+        return Index(symbol, build, self)
+
+    def minimum(self, a: Size, b: Size) -> Size:
+        return (
+            min(a, b)
+            if isinstance(a, int) and isinstance(b, int)
+            else self.combine(arith.minsi, a, b)
+        )
+
+    def maximum(self, a: Size, b: Size) -> Size:
+        return (
+            max(a, b)
+            if isinstance(a, int) and isinstance(b, int)
+            else self.combine(arith.maxsi, a, b)
+        )
+
+    def choose(self, a: Size, b: Size, then: Size, otherwise: Size) -> Index:
+        def build() -> Operation:
+            operands = self._compare("slt", a, b), self.value(then), self.value(otherwise)
+            return self.rw.build(arith.select, *operands, types=[INDEX])
+
+        less = arithmetic.is_less(symbol_of(a), symbol_of(b))
+        if less is None:
+            return Index(self.shapes.unknown(), build, self)
+        chosen = then if less else otherwise
+        return chosen if isinstance(chosen, Index) else Index(chosen, build, self)
+
+    def unify(self, a: Size, b: Size) -> Size:
+        if symbol_of(a) != symbol_of(b):
+            self._check("eq", a, b, "two extents to be equal")
+        return b if isinstance(b, int) else a
+
+    def bound(self, a: Size, b: Size, what: str) -> None:
+        if not arithmetic.at_most(symbol_of(b), symbol_of(a)):
+            self._check(
+                "sge",
+                a,
+                b,
+                f"{what} to be " + (f"at least {b}" if isinstance(b, int) else "larger"),
+            )
+
+    def _compare(self, predicate: str, a: Size, b: Size) -> Value:
+        attrs = [arith.CMPI_PREDICATE(predicate)]
+        return self.rw.build(arith.cmpi, self.value(a), self.value(b), attrs=attrs).result
+
+    def _check(self, predicate: str, a: Size, b: Size, need: str) -> None:
+        def build() -> Operation:
+            message = cf.MESSAGE(f"{self.op.defn.plain.name} needs {need}")
+            return self.rw.build(cf.assert_, self._compare(predicate, a, b), attrs=[message])
+
+        self.reused.once((predicate, symbol_of(a), symbol_of(b)), build)

@@ -1,0 +1,63 @@
+"""Reshapes and slices, which become `tensor` ops that share their operand's buffer too."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pyir_opt.analysis.shapes import reshape_runs
+from pyir_opt.dialects import nn, tensor
+from pyir_opt.dialects.mixed import with_lists
+from pyir_opt.dialects.nn.extents import Sizes, static_shape
+from pyir_opt.dialects.nn.views import Span
+from pyir_opt.ir import DictAttr, Operation, TensorType, Value
+from pyir_opt.passes.lower.reshaping import regroup
+from pyir_opt.passes.lower.site import LOWERING, Site
+
+
+@LOWERING.on(nn.identity)
+def _identity(op: Operation, site: Site) -> Value:
+    return op.operands[0]
+
+
+@LOWERING.on(nn.reshape, nn.flatten, nn.squeeze, nn.unsqueeze)
+def _reshape(op: Operation, site: Site) -> Value:
+    x, (old, *_, new) = op.operands[0], site.extents.symbols.checked
+    if 0 in old or 0 in new:
+        return site.destination()
+    # A `?` that is provably a number must be one in the types too, if it is to be dropped.
+    x = site.cast(x, TensorType(static_shape(old), x.type.element))
+    pairs = zip(new, site.shapes[0], strict=True)
+    shape = [symbol if isinstance(symbol, int) else size for symbol, size in pairs]
+    return regroup(site, x, reshape_runs(old, new), shape)
+
+
+@LOWERING.on(nn.slice_)
+def _slice(op: Operation, site: Site) -> Value:
+    spans = nn.slice_spans(op, site.extents)
+    dropped = nn.axes_of(op[nn.DECREASE_AXIS], len(spans))
+    sizes = iter(site.shapes[0])
+    spans = [s._replace(size=1 if i in dropped else next(sizes)) for i, s in enumerate(spans)]
+    return _extract(site, op.operands[0], spans, site.shapes[0])
+
+
+@LOWERING.on(nn.split)
+def _split(op: Operation, site: Site) -> list[Value]:
+    x, start, parts = op.operands[0], 0, []
+    axis = nn.axis_of(op[nn.AXIS], x.type.rank)
+    for shape in site.shapes:
+        spans = [Span(start if i == axis else 0, size) for i, size in enumerate(shape)]
+        parts.append(_extract(site, x, spans, shape))
+        start += shape[axis]
+    return parts
+
+
+def _extract(site: Site, x: Value, spans: Sequence[Span], shape: Sizes) -> Value:
+    if 0 in shape or 0 in x.type.shape:  # no offset would be in bounds
+        return site.empty(shape, x.type.element)
+    lists = [[site.extents.mixed(span[part]) for span in spans] for part in range(3)]
+    (_, *dynamic), attrs = with_lists([x], tensor.SLICE_KEYS, lists)
+    type = TensorType(static_shape(shape), x.type.element)
+    op = Operation(
+        tensor.extract_slice, [x, *dynamic], [type], DictAttr.of(attrs), origin=site.op.origin
+    )
+    return site.rw.insert(op).result

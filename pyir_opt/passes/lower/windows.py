@@ -1,0 +1,137 @@
+"""Convolution and pooling, as linalg's named ops wherever the windows are evenly spaced."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+
+from pyir_opt.dialects import linalg, nn
+from pyir_opt.dialects.nn.reductions import SUM
+from pyir_opt.dialects.nn.scalars import Scalar, convert, minimum, where
+from pyir_opt.dialects.nn.windows import (
+    adaptive_window,
+    pooling_reducer,
+    window_length,
+    window_padding,
+)
+from pyir_opt.ir import I64, DenseAttr, Operation, TensorType, Value
+from pyir_opt.passes.lower.movement import padded
+from pyir_opt.passes.lower.reductions import Rows
+from pyir_opt.passes.lower.reshaping import collapse, expand, groups_without
+from pyir_opt.passes.lower.scalars import index_cast
+from pyir_opt.passes.lower.site import LOWERING, Access, Site, whole
+
+_SPLIT_FIRST = ((0, 1), (2,), (3,), (4,))
+_SPLIT_SECOND = ((0,), (1, 2), (3,), (4,))
+
+
+def _slide(
+    site: Site,
+    name: str,
+    inputs: Sequence[Value],
+    init: Value,
+    strides: Sequence[int],
+    dilations: Sequence[int] = (1, 1),
+) -> Value:
+    pair = TensorType((2,), I64)
+    attrs = (
+        linalg.STRIDES(DenseAttr.from_bits(pair, strides)),
+        linalg.DILATIONS(DenseAttr.from_bits(pair, dilations)),
+    )
+    return site.named(linalg.dialect.ops[name], inputs, init, *attrs)
+
+
+@LOWERING.on(nn.conv2d)
+def _conv2d(op: Operation, site: Site) -> Value:
+    (x, weight), groups, element = op.operands, op[nn.GROUPS], op.result.type.element
+    (batch, filters, *places), (_, depth, *kernel) = site.shapes[0], site.extents.shape(weight)
+    steps = op[nn.STRIDES], op[nn.DILATIONS]
+    if groups == 1 or weight.type.shape[:2] == (groups, 1):
+        name = "conv_2d_nchw_fchw" if groups == 1 else "depthwise_conv_2d_nchw_chw"
+        weight = weight if groups == 1 else collapse(site, weight, groups_without([1], 4))
+        x = padded(site, x, *window_padding(op), 0)
+        return _slide(site, name, [x, weight], site.filled(site.shapes[0], 0, element), *steps)
+
+    x = expand(site, x, _SPLIT_SECOND, [batch, groups, depth, *site.extents.shape(x)[2:]])
+    before, after = window_padding(op)
+    x = padded(site, x, (0, *before), (0, *after), 0)
+    weight = expand(site, weight, _SPLIT_FIRST, [groups, filters // groups, depth, *kernel])
+    zeros = site.filled([batch, groups, filters // groups, *places], 0, element)
+    grouped = _slide(site, "conv_2d_ngchw_gfchw", [x, weight], zeros, *steps)
+    return collapse(site, grouped, _SPLIT_SECOND)
+
+
+@LOWERING.on(nn.pool2d)
+def _pool2d(op: Operation, site: Site) -> Value:
+    x, element, reducer = op.operands[0], op.result.type.element, pooling_reducer(op)
+    image = padded(site, x, *window_padding(op), reducer.start(element))
+    total = _pool(op, site, image, op[nn.KERNEL], op[nn.STRIDES])
+    if reducer is not SUM:
+        return total
+    if image is x:
+        return site.update(lambda sum: sum / prod(op[nn.KERNEL]), total)
+
+    def average(sum: Scalar) -> Scalar:
+        rows, columns = (
+            window_length(op, axis, site.position(2 + axis), site.size(extent))
+            for axis, extent in enumerate(site.extents.shape(x)[2:])
+        )
+        return _divided(sum, rows * columns)
+
+    return site.update(average, total)
+
+
+def _pool(
+    op: Operation, site: Site, x: Value, kernel: Sequence[int], strides: Sequence[int]
+) -> Value:
+    reducer, element = pooling_reducer(op), x.type.element
+    start = site.filled(site.shapes[0], reducer.start(element), element)
+    name = "pooling_nchw_sum" if reducer is SUM else "pooling_nchw_max"
+    return _slide(site, name, [x, site.empty(kernel, element)], start, strides)
+
+
+def _divided(sum: Scalar, count: Scalar) -> Scalar:
+    return sum / convert(index_cast(count, I64), sum.type)
+
+
+@LOWERING.on(nn.adaptive_pool2d)
+def _adaptive_pool2d(op: Operation, site: Site) -> Value:
+    x, reducer = op.operands[0], pooling_reducer(op)
+    if op[nn.OUTPUT_SIZE] == (1, 1):
+        rows = Rows(site, [2, 3], keepdim=True)
+        whole_image = rows.reduce(reducer, x)
+        return (rows.average(whole_image) if reducer is SUM else whole_image).value
+    axes = list(zip(x.type.shape[2:], op[nn.OUTPUT_SIZE], strict=True))
+    kernel = [extent // count for extent, count in axes if extent and extent % count == 0]
+    if len(kernel) < len(axes):
+        return _pool_unevenly(op, site)
+    total = _pool(op, site, x, kernel, kernel)
+    return site.update(lambda sum: sum / prod(kernel), total) if reducer is SUM else total
+
+
+def _pool_unevenly(op: Operation, site: Site) -> Value:
+    """The loops run over the largest window, and skip what lies outside the current one."""
+    x, element, reducer = op.operands[0], op.result.type.element, pooling_reducer(op)
+    axes = list(zip(op[nn.OUTPUT_SIZE], site.extents.shape(x)[2:], strict=True))
+
+    def windows() -> list[tuple[Scalar, Scalar]]:
+        return [
+            adaptive_window(site.position(loop), count, site.size(extent))
+            for loop, (count, extent) in enumerate(axes, 2)
+        ]
+
+    def step(_: Scalar, total: Scalar) -> list[Scalar]:
+        (top, bottom), (left, right) = windows()
+        row, column = top + site.position(4), left + site.position(5)
+        nearest = minimum(row, bottom - 1), minimum(column, right - 1)
+        pixel = site.read(x, [site.position(0), site.position(1), *nearest])
+        return [where((row < bottom) & (column < right), reducer.combine(total, pixel), total)]
+
+    def average(sum: Scalar) -> Scalar:
+        (top, bottom), (left, right) = windows()
+        return _divided(sum, (bottom - top) * (right - left))
+
+    largest = [site.extents.minimum(extent // count + 2, extent) for count, extent in axes]
+    start = site.filled(site.shapes[0], reducer.start(element), element)
+    (total,) = site.generic(step, [Access(site.empty(largest, element), [4, 5])], [whole(start)])
+    return site.update(average, total) if reducer is SUM else total
