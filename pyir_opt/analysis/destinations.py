@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 
 from pyir_opt.dialects.func import is_writable_argument
-from pyir_opt.ir import DESTINATIONS, Operation, Value, ignored_operands, traits
+from pyir_opt.ir import DESTINATIONS, Operation, ShapedType, Value, ignored_operands, traits
 
 
 def destination_of(value: Value) -> Value | None:
@@ -16,10 +16,37 @@ def destination_of(value: Value) -> Value | None:
     return None
 
 
+def writer_of(result: Value) -> tuple[Operation, int]:
+    """For a result that has a destination: its op, and the position of that operand."""
+    op = result.op
+    destinations = DESTINATIONS.of(op) if op else None
+    assert op and destinations
+    return op, destinations(op)[result.index]
+
+
+def accumulators(op: Operation) -> list[int]:
+    """The positions of the destinations whose elements matter."""
+    if not (destinations := DESTINATIONS.of(op)) or op.defn.traits & traits.IN_PLACE:
+        return []
+    ignored = ignored_operands(op)
+    return [position for position in destinations(op) if position not in ignored]
+
+
+def is_fill(op: Operation) -> bool:
+    """Whether the op makes one tensor out of nothing but a few scalars."""
+    if len(op.results) != 1 or any(isinstance(one.type, ShapedType) for one in op.operands[:-1]):
+        return False
+    return bool(op.regions and ignored_operands(op)) and op.body.first is op.body.last
+
+
 def _shares_buffer_with(value: Value) -> Value | None:
     if value.op and value.op.defn.traits & traits.VIEW:
         return value.op.operands[0]
     return destination_of(value)
+
+
+def _shares_all_with(value: Value) -> Value | None:
+    return None if value.op and value.op.defn.traits & traits.SLICE else _shares_buffer_with(value)
 
 
 class _Roots:
@@ -45,13 +72,15 @@ class Destinations:
     def __init__(self) -> None:
         self.buffer_root = _Roots(_shares_buffer_with)
         """The first value that held the buffer, through views and writes."""
-        self._shape_root = _Roots(destination_of)
+        self.shape_root = _Roots(destination_of)
+        """The first value that held the buffer under this very type."""
+        self._whole_root = _Roots(_shares_all_with)
 
     def extents(self, value: Value) -> Hashable:
         """Equal for two values only if they have the same type and extents."""
         if value.type.static:
             return value.type
-        root = self._shape_root(value)
+        root = self.shape_root(value)
         if root.op and root.op.defn.traits & traits.UNSET:
             return root.type, *root.op.operands
         return root
@@ -64,6 +93,11 @@ class Destinations:
         root = self.buffer_root(value)
         owner = root.argument_of.parent if root.argument_of else None
         return bool(owner and owner.defn.traits & traits.REPEATS) or is_writable_argument(root)
+
+    def is_slice(self, value: Value) -> bool:
+        """Whether the value lies in a part of some larger buffer."""
+        first = self._whole_root(value).op
+        return bool(first and first.defn.traits & traits.SLICE)
 
     def free_operands(self, op: Operation) -> list[int]:
         """The positions at which any tensor of the same extents would do."""

@@ -15,7 +15,7 @@ from pyir_opt.ir import (
 from pyir_opt.ir.constraints import ANY
 from pyir_opt.ir.keys import STRING
 from pyir_opt.ir.symbols import SYM_VISIBILITY, check_visibility
-from pyir_opt.ir.traits import GRAPH, ISOLATED, NO_TERMINATOR, PURE, SYMBOL_TABLE
+from pyir_opt.ir.traits import GRAPH, ISOLATED, MAY_ALIAS, NO_TERMINATOR, PURE, SYMBOL_TABLE
 from pyir_opt.syntax import Draft, Form, Printer, RegionDraft, TypedValues
 
 dialect = Dialect("builtin")
@@ -83,7 +83,7 @@ class UnrealizedCastForm(Form):
 unrealized_conversion_cast = dialect.declare(
     "unrealized_conversion_cast",
     "Stands for a conversion between types that has no meaning yet.",
-    PURE,
+    PURE | MAY_ALIAS,
     operands=[ANY.many],
     results=[ANY.many],
     form=UnrealizedCastForm(),

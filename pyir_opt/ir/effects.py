@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from pyir_opt.ir import traits
+from pyir_opt.ir.aliases import sources_of
+from pyir_opt.ir.interfaces import DESTINATIONS, WRITABLE_ARGUMENTS
 from pyir_opt.ir.operation import Operation
 from pyir_opt.ir.types import AnyMemRefType
 
@@ -13,11 +15,14 @@ ANY_EFFECT = 2
 
 _HANDS_ON = traits.TERMINATOR | traits.YIELDS
 _HARMLESS = traits.PURE | _HANDS_ON
+_PLAIN = traits.PURE | traits.IN_PLACE
 
 
 def effect_of(op: Operation) -> int:
     """The strongest effect of the op and of those inside it."""
     own = op.defn.traits
+    if own & traits.IN_PLACE and writes_argument(op):
+        return ANY_EFFECT
     if own & _HARMLESS:
         effect = NO_EFFECT
     elif own & traits.ASSERTS:
@@ -30,7 +35,7 @@ def effect_of(op: Operation) -> int:
         for block in region.blocks:
             inner = block.first
             while inner:
-                if inner.regions or not inner.defn.traits & _HARMLESS:
+                if inner.regions or inner.defn.traits & _PLAIN != traits.PURE:
                     effect = max(effect, effect_of(inner))
                     if effect == ANY_EFFECT:
                         return effect
@@ -42,9 +47,31 @@ def _touches_memory(op: Operation) -> bool:
     return any(isinstance(value.type, AnyMemRefType) for value in op.operands)
 
 
+def writes_argument(op: Operation) -> bool:
+    """Whether the op may write into a writable argument, where the caller will see it."""
+    if not (written := DESTINATIONS.of(op)):
+        return False
+    function = op.parent
+    while function and not function.defn.traits & traits.ISOLATED:
+        function = function.parent
+    if not (function and (ask := WRITABLE_ARGUMENTS.of(function)) and (writable := ask(function))):
+        return False
+    pending = [op.operands[position] for position in written(op)]
+    seen = set(pending)
+    for value in pending:  # it grows
+        if value.argument_of is function.body and value.index in writable:
+            return True
+        unseen = [source for source in sources_of(value) if source not in seen]
+        seen.update(unseen)
+        pending += unseen
+    return False
+
+
 def is_dead(op: Operation) -> bool:
     """Whether erasing the op would change nothing."""
     for result in op.results:
         if result.users:
             return False
-    return not op.defn.traits & _HANDS_ON and effect_of(op) == NO_EFFECT
+    if op.defn.traits & _HANDS_ON or effect_of(op) != NO_EFFECT:
+        return False
+    return not (writes_argument(op) or (op.regions and any(map(writes_argument, op.walk()[1:]))))

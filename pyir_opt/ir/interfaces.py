@@ -19,6 +19,14 @@ IGNORED_OPERANDS: Interface[Callable[[Operation], Sequence[int]]] = Interface()
 Any other tensor of the same extents could stand there and the results would be the same.
 """
 
+IN_STEP: Interface[Callable[[Operation, int, int], bool]] = Interface()
+"""Whether the result with the second number fits over the operand at the first, and the op is done
+with each element of that operand by the time it writes the same element of the result.
+"""
+
+WRITABLE_ARGUMENTS: Interface[Callable[[Operation], Sequence[int]]] = Interface()
+"""The positions of a function's arguments that its caller lets it overwrite."""
+
 Variant = tuple[OpDef, DictAttr]
 VARIANTS: Interface[Callable[[Operation, int | None], Variant | None]] = Interface()
 """For an op with an in-place twin, or the twin: the definition and attributes with which it would

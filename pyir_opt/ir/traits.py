@@ -37,6 +37,10 @@ UNSET = 1 << 11
 """Its result is a new tensor whose elements have no value yet."""
 IN_PLACE = 1 << 12
 """It overwrites an operand, which nothing may read afterwards."""
+SLICE = 1 << 30
+"""It is a view of only some of the elements."""
+MAY_ALIAS = 1 << 31
+"""A result may be the very buffer of any operand."""
 
 # Structure.
 

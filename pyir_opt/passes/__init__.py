@@ -8,6 +8,7 @@ _BUILT_IN = [
     "dce",
     "fuse",
     "fuse-elementwise",
+    "inplace",
     "lower",
 ]
 
@@ -16,6 +17,7 @@ _OPTIMIZE = [
     "cse",  # equal values become one, so that fusion sees who really shares what
     "fuse",  # fewer kernels, and fewer tensors between them
     "cse",  # bodies that were merged repeat each other's work
+    "inplace",  # last, when it is known which tensors there are and how long each lives
 ]
 
 registry = PassRegistry(

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from pyir_opt.analysis.destinations import Destinations
+from pyir_opt.analysis.destinations import Destinations, accumulators, is_fill
 from pyir_opt.ir import (
     ANY_EFFECT,
-    DESTINATIONS,
     Block,
     DictAttr,
     Memo,
     Operation,
     Region,
-    ShapedType,
     Value,
     effect_of,
-    ignored_operands,
     traits,
 )
 from pyir_opt.ir.dominance import walk_dominator_tree
@@ -131,13 +128,7 @@ def _region_key(region: Region, numbers: dict[Value | Block, int]) -> Hashable:
 def _is_mergeable(op: Operation) -> bool:
     if effect_of(op) == ANY_EFFECT:
         return False
-    return not (_is_fill(op) and any(map(_starts_accumulator, op.results)))
-
-
-def _is_fill(op: Operation) -> bool:
-    ignored = ignored_operands(op)
-    read = (value for index, value in enumerate(op.operands) if index not in ignored)
-    return bool(ignored) and not any(isinstance(value.type, ShapedType) for value in read)
+    return not (is_fill(op) and any(map(_starts_accumulator, op.results)))
 
 
 def _starts_accumulator(value: Value) -> bool:
@@ -147,8 +138,6 @@ def _starts_accumulator(value: Value) -> bool:
         for user in view.users:
             if user.defn.traits & traits.VIEW:
                 views += [result for result in user.results if result not in views]
-            elif destinations := DESTINATIONS.of(user):
-                accumulators = set(destinations(user)).difference(ignored_operands(user))
-                if any(user.operands[index] is view for index in accumulators):
-                    return True
+            elif any(user.operands[position] is view for position in accumulators(user)):
+                return True
     return False

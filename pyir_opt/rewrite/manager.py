@@ -8,6 +8,7 @@ from pyir_opt.ir import IRError, Module, mend_names, verify
 from pyir_opt.rewrite.hooks import Instrumentation, StopRewriting
 from pyir_opt.rewrite.passes import Step
 from pyir_opt.rewrite.rewriter import Rewriter
+from pyir_opt.rewrite.settle import Settler
 
 
 class PassCrash(Exception):
@@ -30,6 +31,9 @@ def run_steps(module: Module, steps: Sequence[Step], hooks: Sequence[Instrumenta
 def _run_until_stopped(
     module: Module, steps: Sequence[Step], hooks: Sequence[Instrumentation]
 ) -> None:
+    if not steps:
+        return
+    settler = Settler(module)
     for step in steps:
         try:
             for hook in hooks:
@@ -38,7 +42,7 @@ def _run_until_stopped(
             return
         rw = Rewriter(step, hooks)
         try:
-            finished = _run_step(step, module, rw)
+            finished = _run_step(step, module, rw, settler)
         except (IRError, PassCrash):
             for hook in reversed(hooks):
                 hook.after_failure(step, module)
@@ -49,7 +53,7 @@ def _run_until_stopped(
             return
 
 
-def _run_step(step: Step, module: Module, rw: Rewriter) -> bool:
+def _run_step(step: Step, module: Module, rw: Rewriter, settler: Settler) -> bool:
     """False if a hook stopped the pass."""
     options = {name.replace("-", "_"): value for name, value in step.options.items()}
     finished = True
@@ -64,6 +68,7 @@ def _run_step(step: Step, module: Module, rw: Rewriter) -> bool:
     except Exception as cause:
         raise PassCrash(step, f"raised {type(cause).__name__}: {cause}") from cause
     if rw.changed:
+        settler.settle(Rewriter(step))  # unseen by the hooks: the pass is not valid without it
         _tidy(step, module)
     return finished
 

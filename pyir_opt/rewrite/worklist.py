@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from pyir_opt.ir import Block, Memo, OpDef, Operation, Value
+from pyir_opt.ir import Block, Memo, OpDef, Operation, Value, traits
+from pyir_opt.ir.effects import writes_argument
 from pyir_opt.rewrite.rules import Miss, Rule
 
 if TYPE_CHECKING:
@@ -57,6 +58,8 @@ class Worklist:
         """The first rule that fires."""
         rw = self.rw
         self.misses.pop(op, None)
+        if op.defn.traits & traits.IN_PLACE and writes_argument(op):
+            return None  # whatever replaced it would not write there
         rw.before(op)
         for rule in self.rules_for[op.defn]:
             outcome = rule.function(op, rw)

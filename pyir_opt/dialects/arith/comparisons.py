@@ -21,6 +21,7 @@ from pyir_opt.dialects.numeric import Array, np
 from pyir_opt.ir import I1, I64, DictAttr, Key, Operation, Type, require
 from pyir_opt.ir.constraints import ANY
 from pyir_opt.ir.keys import numbered_enum
+from pyir_opt.ir.traits import MAY_ALIAS
 from pyir_opt.syntax import Draft, Form, Name, Printer
 
 _INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
@@ -137,6 +138,7 @@ def _check_select(op: Operation) -> None:
 
 @elementwise(
     "select",
+    MAY_ALIAS,
     operands=[BOOLS, ANY, ANY],
     results=[ANY],
     form=SelectForm(),

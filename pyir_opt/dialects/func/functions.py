@@ -13,6 +13,7 @@ from pyir_opt.ir import (
     FunctionType,
     Invalid,
     Key,
+    Memo,
     Operation,
     Type,
     Value,
@@ -21,6 +22,7 @@ from pyir_opt.ir import (
     require,
 )
 from pyir_opt.ir.constraints import ANY
+from pyir_opt.ir.interfaces import WRITABLE_ARGUMENTS
 from pyir_opt.ir.keys import DICTIONARY, PRESENT, array_of, instance_of
 from pyir_opt.ir.symbols import SYM_NAME, SYM_VISIBILITY, check_visibility
 from pyir_opt.ir.traits import ISOLATED, SYMBOL_TABLE, TERMINATOR, UNKNOWN
@@ -46,8 +48,15 @@ def is_writable_argument(value: Value) -> bool:
     function = block.parent if block else None
     if function is None or function.defn is not func or block is not function.body:
         return False
-    each = function[ARG_ATTRS]
-    return each is not None and each[value.index].by_name.get("bufferization.writable") is TRUE
+    return value.index in _WRITABLE[function.attrs]
+
+
+def _writable_positions(attrs: DictAttr) -> Sequence[int]:
+    each = enumerate(ARG_ATTRS.values[attrs] or ())
+    return [index for index, one in each if one.by_name.get("bufferization.writable") is TRUE]
+
+
+_WRITABLE = Memo(_writable_positions)
 
 
 class FuncForm(Form):
@@ -182,3 +191,6 @@ def _check_return(op: Operation) -> None:
                 f"type of return operand {index} ('{found}') doesn't match function result type "
                 f"('{wanted}') in function @{name}"
             )
+
+
+WRITABLE_ARGUMENTS.on(func)(lambda function: _WRITABLE[function.attrs])

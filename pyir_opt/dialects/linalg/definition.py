@@ -19,6 +19,7 @@ from pyir_opt.ir import (
     Type,
 )
 from pyir_opt.ir.constraints import A_RANKED_TENSOR, ANY
+from pyir_opt.ir.interfaces import IN_STEP
 from pyir_opt.ir.keys import AFFINE_MAP, array_of
 from pyir_opt.ir.opdef import Declaration
 from pyir_opt.ir.traits import PURE_ON_TENSORS, REPEATS
@@ -46,6 +47,7 @@ def declare_structured(
     INDEXING.on(defn)(indexing)
     DESTINATIONS.on(defn)(_destinations)
     IGNORED_OPERANDS.on(defn)(_ignored_inits)
+    IN_STEP.on(defn)(_in_step)
     return defn
 
 
@@ -75,3 +77,11 @@ def _ignored_inits(op: Operation) -> Sequence[int]:
     view = structured(op)
     assert view
     return view.ignored
+
+
+def _in_step(op: Operation, position: int, result: int) -> bool:
+    view = structured(op)
+    assert view
+    init = len(view.inputs) + result
+    same_type = op.operands[position].type is op.operands[init].type
+    return same_type and view.is_parallel and view.maps[position] is view.maps[init]

@@ -10,12 +10,11 @@ It is one walk in the order of the text, in which each value is marked dead once
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from pyir_opt.dialects import func
 from pyir_opt.ir import (
     DESTINATIONS,
-    AnyTensorType,
     Block,
     Diagnostic,
     IRError,
@@ -24,18 +23,13 @@ from pyir_opt.ir import (
     Value,
     op_error,
 )
+from pyir_opt.ir.aliases import passed
 from pyir_opt.ir.dominance import reverse_postorder
 from pyir_opt.ir.traits import CONSTANT, IN_PLACE, ISOLATED, REPEATS, VIEW
 
 
 def check_ownership(root: Operation) -> None:
     _Walk().visit(root)
-
-
-def _passed(values: Sequence[Value], to: Sequence[Value]) -> Iterator[tuple[Value, Value]]:
-    """Control flow passes tensors on in order, after any bounds or conditions."""
-    pairs = zip(reversed(values), reversed(to), strict=False)
-    return (pair for pair in pairs if isinstance(pair[0].type, AnyTensorType))
 
 
 def _leaving(region: Region) -> Sequence[Value]:
@@ -98,13 +92,13 @@ class _Walk:
             before, args = len(self.dead), region.blocks[0].args
             if op.defn.traits & ISOLATED:
                 self.borrowed.update(arg for arg in args if not func.is_writable_argument(arg))
-            for operand, arg in _passed(op.operands, args):
+            for operand, arg in passed(op.operands, args):
                 self._share(operand, arg)
             self._visit_blocks(region)
             overwritten.update(self.dead.popitem() for _ in range(len(self.dead) - before))
         self.dead.update(overwritten)
         for region in op.regions:
-            for value, result in _passed(_leaving(region), op.results):
+            for value, result in passed(_leaving(region), op.results):
                 self._share(value, result)
 
     def _visit_blocks(self, region: Region) -> None:
@@ -127,9 +121,9 @@ class _Walk:
         incoming: dict[Value, list[Value]] = {}
         for region, following in zip(regions, regions[1:] + regions[:1], strict=True):
             self._visit_blocks(region)
-            for value, arg in _passed(_leaving(region), following.blocks[0].args):
+            for value, arg in passed(_leaving(region), following.blocks[0].args):
                 incoming.setdefault(arg, []).append(value)
-        starts = list(_passed(loop.operands, regions[0].blocks[0].args)) if regions else []
+        starts = list(passed(loop.operands, regions[0].blocks[0].args)) if regions else []
         written = [arg for arg in incoming if arg in self.dead]
         for arg in written:  # it grows
             for value in incoming.pop(arg, ()):
@@ -146,10 +140,10 @@ class _Walk:
         for start, arg in starts:
             if arg not in self.dead:
                 self._share(start, arg)
-        for value, result in _passed(_leaving(regions[0]) if regions else (), loop.results):
+        for value, result in passed(_leaving(regions[0]) if regions else (), loop.results):
             self._share(value, result)
         if len(regions) == 1:  # it may not run at all
-            for start, result in _passed(loop.operands, loop.results):
+            for start, result in passed(loop.operands, loop.results):
                 self._share(start, result)
 
     def _consume_starts(self, loop: Operation, starts: list[tuple[Value, Value]]) -> None:

@@ -15,7 +15,7 @@ from pyir_opt.ir import (
     compatible_shapes,
     require,
 )
-from pyir_opt.ir.interfaces import VARIANTS, Variant
+from pyir_opt.ir.interfaces import IN_STEP, VARIANTS, Variant
 from pyir_opt.ir.traits import COMMUTATIVE, ELEMENTWISE, IN_PLACE
 
 
@@ -34,6 +34,7 @@ def declare_twin(dialect: Dialect, plain: OpDef) -> None:
     twin.plain, twin.meaning, twin.infer = plain, plain.meaning, plain.infer
     twin.module_check = check_ownership
     DESTINATIONS.on(twin)(_destination)
+    IN_STEP.on(plain)(lambda op, position, _: _fits(op, position))
 
     @VARIANTS.on(plain)
     def variant(op: Operation, destination: int | None) -> Variant | None:

@@ -34,7 +34,7 @@ from pyir_opt.dialects.nn.settings import (
 )
 from pyir_opt.dialects.numeric import Array, np
 from pyir_opt.ir import OpDef, Operation, require
-from pyir_opt.ir.traits import PURE, VIEW
+from pyir_opt.ir.traits import PURE, SLICE, VIEW
 
 
 def _reshaping(mnemonic: str, summary: str, shape: ShapeRule, *settings: Setting[Any]) -> OpDef:
@@ -148,7 +148,7 @@ def _sliced(op: Operation, e: Extents) -> Sequence[Sizes]:
 
 @nn_op(
     "slice",
-    PURE | VIEW,
+    PURE | VIEW | SLICE,
     [TENSOR],
     _sliced,
     *(AXES, STARTS, ENDS, STEPS, DECREASE_AXIS),

@@ -18,7 +18,7 @@ from pyir_opt.dialects.numeric import Array, Undefined
 from pyir_opt.dialects.tensor.base import dialect
 from pyir_opt.ir import DESTINATIONS, DictAttr, Key, Operation, Shape, TensorType, Type, require
 from pyir_opt.ir.constraints import A_RANKED_TENSOR, AN_INDEX
-from pyir_opt.ir.traits import PARTIAL, PURE, VIEW, YIELDS
+from pyir_opt.ir.traits import PARTIAL, PURE, SLICE, VIEW, YIELDS
 from pyir_opt.syntax import Draft, Form, Name, Printer
 
 OFFSETS = Key("static_offsets", STATIC_PART)
@@ -128,7 +128,7 @@ def write_slice(op: Operation, part: Array, whole: Array, dynamic: Sequence[Arra
 
 @dialect.op(
     "extract_slice",
-    PURE | PARTIAL | VIEW,
+    PURE | PARTIAL | VIEW | SLICE,
     operands=[A_RANKED_TENSOR, *_BOUNDS],
     results=[A_RANKED_TENSOR],
     attrs=SLICE_KEYS,

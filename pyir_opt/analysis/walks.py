@@ -1,0 +1,172 @@
+"""Takes liveness through a whole function: into regions, and out of them again.
+
+A region that runs at most once is handed the buffers that die at its op. A loop's body is handed
+only what the loop carries, and only in a place whose buffer no other value can ever have.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pyir_opt.analysis.buffers import Buffer, Owner
+from pyir_opt.analysis.destinations import Destinations
+from pyir_opt.analysis.liveness import OPAQUE, Liveness
+from pyir_opt.analysis.uses import BEYOND, is_tensor
+from pyir_opt.dialects.func import is_writable_argument
+from pyir_opt.ir import DESTINATIONS, Block, Operation, Region, Value, traits
+from pyir_opt.ir.aliases import leaving, passed
+from pyir_opt.ir.dominance import reverse_postorder
+
+Walk = Iterator[tuple[Operation, Liveness]]
+"""Each op just before it runs. Whoever walks may edit it, and add ops before it."""
+
+
+def walk_buffers(function: Operation, destinations: Destinations) -> Walk:
+    for region in function.regions:
+        yield from _walk_apart(region, destinations)
+
+
+def _walk_apart(region: Region, destinations: Destinations) -> Walk:
+    """Each block by itself, with no right to any buffer from elsewhere."""
+    for block in reverse_postorder(region) if region.blocks else ():
+        live = Liveness(block, destinations)
+        if block is region.blocks[0] and region.op and region.op.defn.traits & traits.ISOLATED:
+            for arg in block.args:
+                live.add(arg, Buffer(Owner.LENT if is_writable_argument(arg) else Owner.CALLER))
+        yield from _walk_block(live)
+
+
+def _walk_block(live: Liveness) -> Walk:
+    for live.now, op in enumerate(live.uses.ops):  # noqa: B020
+        yield op, live
+        if op.regions and op.block and _has_tensors_inside(op, live):
+            yield from _walk_regions(op, live)
+        live.run(op)
+
+
+def _has_tensors_inside(op: Operation, live: Liveness) -> bool:
+    if op.defn.traits & (traits.UNKNOWN | traits.GRAPH):
+        return False
+    return op in live.uses.captures or not op.defn.traits & traits.PURE_ON_TENSORS
+
+
+def _walk_regions(op: Operation, outer: Liveness) -> Walk:
+    regions = [region for region in op.regions if region.blocks]
+    if op.defn.traits & (traits.ISOLATED | OPAQUE) or any(len(r.blocks) > 1 for r in regions):
+        for region in regions:
+            yield from _walk_apart(region, outer.destinations)
+        outer.lose_track(op)
+        return
+    blocks = [region.blocks[0] for region in regions]
+    if DESTINATIONS.of(op):  # it gives only what it writes into its destinations
+        for block in blocks:
+            yield from _walk_block(Liveness(block, outer.destinations))
+    elif op.defn.traits & traits.REPEATS:
+        yield from _walk_loop(op, blocks, outer)
+    else:
+        yield from _walk_branches(op, blocks, outer)
+
+
+def _walk_branches(op: Operation, blocks: list[Block], outer: Liveness) -> Walk:
+    captured = [one for one in outer.uses.captures.get(op, ()) if _is_outside(one, op)]
+    insides = []
+    for block in blocks:
+        inner = Liveness(block, outer.destinations)
+        copies: dict[Buffer, Buffer] = {}
+        arguments = passed(op.operands, block.args)
+        for source, value in [(one, one) for one in captured] + arguments:
+            buffer = outer.buffer_of(source)
+            if buffer not in copies:
+                copies[buffer] = Buffer(buffer.owner)
+                if not outer.is_last_use(buffer):
+                    copies[buffer].last_read = copies[buffer].last_use = BEYOND
+            inner.add(value, copies[buffer])
+        yield from _walk_block(inner)
+        insides.append((block, inner, {arg: source for source, arg in arguments}))
+    for value in captured:
+        outer.buffer_of(value).spare = False  # a region may have taken it
+    _start_results(op, outer)
+    for block, inner, sources in insides:
+        first_results: dict[Buffer, Value] = {}
+        for value, result in passed(leaving(block), op.results):
+            buffer = inner.buffer_of(value)
+            outer.merge(result, first_results.setdefault(buffer, result))
+            outer.buffer_of(result).yield_to(buffer.owner)
+            outer.buffer_of(result).spare &= buffer.spare and not inner.destinations.is_slice(value)
+            for source in (sources.get(one, one) for one in buffer.values):
+                if _is_outside(source, op):
+                    outer.merge(result, source)
+
+
+def _is_outside(value: Value, op: Operation) -> bool:
+    holder = value.block.parent if value.block else None
+    while holder and holder is not op:
+        holder = holder.parent
+    return holder is None
+
+
+def _start_results(op: Operation, outer: Liveness) -> None:
+    for result in filter(is_tensor, op.results):
+        outer.allocate(result)
+
+
+def _walk_loop(loop: Operation, blocks: list[Block], outer: Liveness) -> Walk:
+    """A carried value's *place* is its index from the end of each list that has it."""
+    lists = [loop.operands, loop.results, *(b.args for b in blocks), *map(leaving, blocks)]
+    places = range(-min(map(len, lists)), 0)
+    private = [p for p in places if all(_is_private(block, p) for block in blocks)]
+    captured = [one for one in outer.uses.captures.get(loop, ()) if _is_outside(one, loop)]
+    touched = [outer.buffer_of(one) for one in loop.operands + captured]
+    # The body could move an argument's update to another place, where we would take it for ours.
+    updates = any(
+        buffer.owner in (Owner.LENT, Owner.UPDATE) for buffer in touched[: len(loop.operands)]
+    )
+    owners = {}
+    for place in private:
+        start = outer.buffer_of(loop.operands[place])
+        alone = touched.count(start) == 1 and outer.is_last_use(start)
+        owners[place] = (
+            Owner.US if alone and not updates and start.owner is Owner.US else Owner.LOOP
+        )
+    left_with: list[tuple[int, Owner]] = []
+    for block in blocks:
+        inner = Liveness(block, outer.destinations)
+        for place, arg in enumerate(block.args, -len(block.args)):
+            inner.add(arg, Buffer(owners.get(place, Owner.LOOP)))
+        yield from _walk_block(inner)
+        left_with += [(place, inner.buffer_of(leaving(block)[place]).owner) for place in private]
+    _start_results(loop, outer)
+    for place in private:
+        outer.merge(loop.results[place], loop.operands[place])  # it may not run at all
+    for place, owner in left_with:
+        outer.buffer_of(loop.results[place]).yield_to(owner)
+    # What goes through any other place may come from anywhere, and end up anywhere.
+    if any(is_tensor(v) and p not in private for p, v in _by_place(loop, blocks)):
+        outer.lose_track(loop)
+
+
+def _by_place(loop: Operation, blocks: list[Block]) -> Iterator[tuple[int, Value]]:
+    for values in map(leaving, blocks):
+        yield from enumerate(values, -len(values))
+
+
+def _is_private(block: Block, place: int) -> bool:
+    """Whether the block passes on at that place a buffer that goes nowhere else.
+
+    That is the one that it got there, or a new one.
+    """
+    value, end = leaving(block)[place], block.terminator
+    if not is_tensor(value) or value.block is not block or value.users[end] > 1:
+        return False
+    if any(user is not end and _may_pass_on(user, block) for user in value.users):
+        return False
+    maker = value.op
+    if maker is None:
+        return value is block.args[place]
+    return not (_may_pass_on(maker, block) or maker.defn.traits & traits.CONSTANT)
+
+
+def _may_pass_on(op: Operation, block: Block) -> bool:
+    if op.block is not block or op.defn.traits & (traits.VIEW | OPAQUE):
+        return True
+    return bool(op.regions) and not DESTINATIONS.of(op)

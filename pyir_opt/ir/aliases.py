@@ -1,0 +1,51 @@
+"""How views, writes and control flow hand a tensor's buffer from one value to another."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pyir_opt.ir import traits
+from pyir_opt.ir.interfaces import DESTINATIONS
+from pyir_opt.ir.operation import Block, Operation, Value
+from pyir_opt.ir.types import AnyTensorType
+
+Pairs = list[tuple[Value, Value]]
+
+
+def passed(values: Sequence[Value], to: Sequence[Value]) -> Pairs:
+    """Control flow passes tensors on in order, after any bounds or conditions."""
+    pairs = zip(reversed(values), reversed(to), strict=False)
+    return [pair for pair in pairs if isinstance(pair[0].type, AnyTensorType)]
+
+
+def leaving(block: Block) -> list[Value]:
+    return block.last.operands if block.last else []
+
+
+def _handovers(op: Operation) -> Pairs:
+    """Each value whose buffer the op may give to another without writing it, and that other."""
+    own = op.defn.traits
+    if own & traits.VIEW:
+        return [(op.operands[0], op.results[0])]
+    if own & (traits.ISOLATED | traits.UNKNOWN) or DESTINATIONS.of(op):
+        return []
+    blocks = [block for region in op.regions for block in region.blocks]
+    given = [op.operands, *map(leaving, blocks)] if blocks else []
+    takers = [op.results, *(block.args for block in blocks)]
+    return [pair for values in given for to in takers for pair in passed(values, to)]
+
+
+def sources_of(value: Value) -> list[Value]:
+    """The values from which it may directly have its buffer."""
+    maker = value.op or (value.argument_of.parent if value.argument_of else None)
+    if maker is None:
+        return []
+    if value.op and (written := DESTINATIONS.of(maker)) and (positions := written(maker)):
+        return [maker.operands[positions[value.index]]]
+    return [source for source, taker in _handovers(maker) if taker is value]
+
+
+def passed_to(user: Operation, value: Value) -> list[Value]:
+    """The values that get the buffer, elements and all, through one user."""
+    op = user.parent if user.defn.traits & traits.TERMINATOR else user
+    return [taker for source, taker in _handovers(op) if source is value] if op else []

@@ -1,0 +1,78 @@
+"""Buffer reuse: each result that needs a new buffer gets one that is no longer needed.
+
+It is one walk with `analysis.liveness`, for both levels. To read it in order:
+
+    fills      first, each accumulator gets a fill of its own, just before it
+    operands   a result takes over an operand that dies at its op
+    spares     or else, if its op names a destination, a buffer that died earlier
+    assembly   a pad or a concat is rewritten so that it names one
+"""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from pyir_opt.analysis.buffers import Owner
+from pyir_opt.analysis.destinations import Destinations, destination_of
+from pyir_opt.analysis.liveness import Liveness
+from pyir_opt.analysis.shapes import Shapes
+from pyir_opt.analysis.uses import is_unset
+from pyir_opt.analysis.walks import walk_buffers
+from pyir_opt.ir import DESTINATIONS, Memo, Operation, Value, traits
+from pyir_opt.ir.interfaces import VARIANTS
+from pyir_opt.passes.inplace.fills import give_out_fills
+from pyir_opt.passes.inplace.operands import take_operand
+from pyir_opt.passes.inplace.spares import Spares
+from pyir_opt.rewrite import Rewriter, define_pass
+from pyir_opt.rewrite.settle import release
+
+
+@define_pass(on="func.func")
+def inplace(
+    function: Operation,
+    rw: Rewriter,
+    *,
+    recycle: Annotated[bool, "Also reuse buffers that died before the op."] = True,
+    fills: Annotated[bool, "Give each accumulator its own copy of a shared fill."] = True,
+) -> None:
+    """Write results into buffers that are no longer needed."""
+    if fills:
+        give_out_fills(rw, function)
+    shapes, destinations = Shapes(function), Destinations()
+    spares: Memo[Liveness, Spares] = Memo(lambda live: Spares(rw, live, shapes))
+    for op, live in walk_buffers(function, destinations):
+        if op in live.uses.open:
+            homeless = [
+                one for one in _movable_results(op, live) if not take_operand(rw, live, one)
+            ]
+            for result in homeless:
+                if not (recycle and spares[live].give_to(result)):
+                    _keep_apart(rw, live, result)
+        elif VARIANTS.of(op) and not op.defn.traits & traits.IN_PLACE:
+            take_operand(rw, live, op.result)
+
+
+def _movable_results(op: Operation, live: Liveness) -> list[Value]:
+    """Those with an open destination, unless it is an argument: that was the author's wish."""
+    written = DESTINATIONS.of(op)
+    assert written
+    return [
+        result
+        for result, position in zip(op.results, written(op), strict=True)
+        if position in live.uses.open[op]
+        and live.buffer_of(op.operands[position]).owner is not Owner.CALLER
+    ]
+
+
+def _keep_apart(rw: Rewriter, live: Liveness, result: Value) -> None:
+    """The result found no buffer. It keeps an earlier choice only if that still holds."""
+    op, over = result.op, destination_of(result)
+    assert op and over
+    if is_unset(over):
+        return
+    if reason := live.obstacle(op, over, result):
+        release(rw, result, live.destinations)
+        rw.commit("release-destination", op, f"no longer writes over {over!r}, which {reason}")
+        live.allocate(result)
+    else:
+        live.overwrite(over, result)

@@ -1,0 +1,72 @@
+"""Each accumulator gets a fill of its own, just before it.
+
+A bufferizer would copy a shared fill. And the later a fill runs, the more buffers have died.
+"""
+
+from __future__ import annotations
+
+from pyir_opt.analysis.destinations import Destinations, accumulators, is_fill
+from pyir_opt.analysis.uses import is_unset, open_destinations
+from pyir_opt.ir import Operation, Value, traits
+from pyir_opt.rewrite import Rewriter
+from pyir_opt.rewrite.settle import new_like
+
+_MOST_VIEWS = 4
+"""Between a fill and its accumulator."""
+
+
+def give_out_fills(rw: Rewriter, function: Operation) -> None:
+    destinations = Destinations()
+    for op in function.walk():
+        for position in accumulators(op) if op.block else ():
+            steps = _steps_from_fill(op.operands[position], op)
+            if steps and open_destinations(steps[0], destinations) and not _is_own(steps, op):
+                _give(rw, steps, op, position, destinations)
+
+
+def _steps_from_fill(value: Value, user: Operation) -> list[Operation]:
+    """The fill and then the reshapes that give the value, if the user could as well run them."""
+    steps: list[Operation] = []
+    while value.op and len(steps) <= _MOST_VIEWS and _may_move(value.op, user):
+        steps.insert(0, value.op)
+        if is_fill(value.op):
+            return steps
+        if value.op.defn.traits & (traits.VIEW | traits.SLICE) != traits.VIEW:
+            break
+        value = value.op.operands[0]
+    return []
+
+
+def _may_move(op: Operation, user: Operation) -> bool:
+    """Into a loop too, where it takes the place of a copy, but not into an unknown op."""
+    holder: Operation | None = user
+    while holder and holder.block is not op.block:
+        holder = holder.parent
+        if holder and holder.defn.traits & traits.UNKNOWN:
+            return False
+    return holder is not None and op.order < holder.order
+
+
+def _is_own(steps: list[Operation], user: Operation) -> bool:
+    """Whether the fill serves only this user, and only the like of it runs in between."""
+    if any(sum(step.result.users.values()) > 1 for step in steps):
+        return False
+    op = steps[0].next
+    while op and op is not user and (op.defn.traits & _NO_WORK or is_fill(op)):
+        op = op.next
+    return op is user
+
+
+_NO_WORK = traits.VIEW | traits.UNSET | traits.CONSTANT | traits.SHAPE_ONLY
+
+
+def _give(
+    rw: Rewriter, steps: list[Operation], user: Operation, position: int, destinations: Destinations
+) -> None:
+    rw.before(user)
+    start = steps[0].operands[-1]
+    copies = {start: start if is_unset(start) else new_like(rw, start, destinations)}
+    for step in steps:
+        rw.insert(step.clone(copies))
+    rw.set_operand(user, position, copies[steps[-1].result])
+    rw.commit("give-fill", user, f"starts from a fill of its own, not from {steps[0].result!r}")

@@ -1,0 +1,95 @@
+"""The step after each pass that lets its rules ignore in-place choices.
+
+A pass may leave a choice stale: the buffer is now read later, or is the caller's, or is computed
+for nothing else. That choice is turned back, and its op gets a new buffer.
+"""
+
+from __future__ import annotations
+
+from pyir_opt.analysis.choices import Choices, find_choices, is_computed_in_vain, stale_choices
+from pyir_opt.analysis.destinations import Destinations, writer_of
+from pyir_opt.ir import INDEX, IntAttr, IRError, Operation, Value, traits
+from pyir_opt.ir.effects import writes_argument
+from pyir_opt.ir.interfaces import VARIANTS
+from pyir_opt.rewrite.rewriter import Rewriter
+from pyir_opt.rewrite.updates import copy_for_later_uses
+
+
+class Settler:
+    """For one run of a pipeline, made before its first pass."""
+
+    def __init__(self, module: Operation) -> None:
+        self.module = module
+        destinations = Destinations()
+        self._as_given = set(
+            stale_choices(find_choices(module, destinations), destinations).values()
+        )
+        """Destinations that were stale in the input are its author's affair."""
+
+    def settle(self, rw: Rewriter) -> None:
+        destinations = Destinations()
+        choices = find_choices(self.module, destinations)
+        if not choices:
+            return
+        if release_needless(rw, choices):
+            destinations = Destinations()
+            choices = find_choices(self.module, destinations)
+        twins = []
+        for result, over in stale_choices(choices, destinations).items():
+            assert result.op
+            if result.op.defn.traits & traits.IN_PLACE:
+                twins.append(result.op)
+            elif over not in self._as_given:
+                release(rw, result, destinations)
+        if twins and not self._verifies(twins[0]):
+            _turn_back(rw, twins)
+        rw.erase_unused()
+
+    def _verifies(self, twin: Operation) -> bool:
+        """Liveness errs on the safe side, and what the verifier accepts may stay."""
+        try:
+            if check := twin.defn.module_check:
+                check(self.module)
+        except IRError:
+            return False
+        return bool(check)
+
+
+def _turn_back(rw: Rewriter, twins: list[Operation]) -> None:
+    for twin in twins:
+        if writes_argument(twin):
+            copy_for_later_uses(rw, twin)
+        elif (variants := VARIANTS.of(twin)) and (plain := variants(twin, None)):
+            rw.set_attrs(twin, plain[1], plain[0])
+
+
+def release_needless(rw: Rewriter, choices: Choices) -> bool:
+    """Erase the ops that only give others a buffer. Returns whether there were any."""
+    destinations, found = Destinations(), False
+    for result, over in reversed(choices.items()):  # each may leave an earlier one needless
+        if result.block and is_computed_in_vain(over):
+            release(rw, result, destinations)
+            rw.erase_unused()
+            found = True
+    return found
+
+
+def release(rw: Rewriter, result: Value, destinations: Destinations) -> None:
+    """Have a result written into a new tensor instead of its open destination."""
+    op, position = writer_of(result)
+    rw.set_operand(op, position, new_like(rw.before(op), op.operands[position], destinations))
+
+
+def new_like(rw: Rewriter, value: Value, destinations: Destinations) -> Value:
+    """A tensor with the value's type and extents, and no elements yet."""
+    from pyir_opt.dialects import arith, tensor  # a module without destinations needs neither
+
+    first = destinations.shape_root(value)
+    if not (first.block and first.type is value.type):
+        first = value
+    if first.op and first.op.defn.traits & traits.UNSET:
+        return first
+    axes = [IntAttr(axis, INDEX) for axis, extent in enumerate(first.type.shape) if extent is None]
+    indices = [rw.build(arith.constant, attrs=[arith.VALUE(axis)]).result for axis in axes]
+    sizes = [rw.build(tensor.dim, first, index).result for index in indices]
+    return rw.build(tensor.empty, sizes, types=[value.type]).result
