@@ -3,41 +3,56 @@
 A producer or a sibling, the *guest*, moves into a later op, the *host*. To read it in order:
 
     nest       an op as loops, accesses and a body, which can be changed on paper
-    schedule   which pairs are tried, and when
+    schedule   what is tried, and when: `producers`, `siblings` and the simplifications of `tidy`
     plan       whether the guest can run in the host's loops; `loops` removes a reshape in the way
     profit     whether it should
     ordering   what has to move for the fused op to come before its users
     merge      the edit itself; `store` writes the result back
-    tidy       what one op can shed by itself
+
+`slices`, `gathers` and `bridges` deal with the tensor ops that stand between two linalg ops.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Annotated
 
 from pyir_opt.analysis.destinations import Destinations
+from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.dialects.linalg.view import INDEXING
 from pyir_opt.ir import Block, Operation, traits
 from pyir_opt.ir.dominance import reverse_postorder
-from pyir_opt.passes.fuse_elementwise.schedule import Schedule
+from pyir_opt.passes.fuse_elementwise.fuser import Fuser
+from pyir_opt.passes.fuse_elementwise.profit import Policy
+from pyir_opt.passes.fuse_elementwise.schedule import fuse_block
 from pyir_opt.rewrite import Rewriter, define_pass
 
 
 @define_pass()
-def fuse_elementwise(root: Operation, rw: Rewriter) -> None:
+def fuse_elementwise(
+    root: Operation,
+    rw: Rewriter,
+    *,
+    multi_use: Annotated[bool, "Fuse a producer that has other users, as one more result."] = True,
+    siblings: Annotated[bool, "Merge ops that read the same data in the same loops."] = True,
+    recompute: Annotated[int, "The most cheap ops that a body may have and run more often."] = 8,
+    max_operands: Annotated[int, "The most operands that a fused op may have."] = 64,
+) -> None:
     """Merge linalg ops that can share their loops, without adding costly work."""
-    destinations = Destinations()
-    for block in _blocks_with_loops(root):
-        Schedule(block, rw, destinations).run()
+    policy, destinations = Policy(multi_use, siblings, recompute, max_operands), Destinations()
+    for block, shapes in _blocks_with_loops(root, Shapes(root)):
+        fuse_block(Fuser(block, rw, policy, shapes, destinations))
 
 
-def _blocks_with_loops(op: Operation) -> Iterator[Block]:
+def _blocks_with_loops(op: Operation, shapes: Shapes) -> Iterator[tuple[Block, Shapes]]:
     """Users' blocks first. Left out are those in which a use may come before its definition."""
+    if op.defn.traits & traits.ISOLATED:
+        shapes = Shapes(op)
     for region in op.regions:
         for block in reversed(reverse_postorder(region)) if region.blocks else ():
             holders = [inner for inner in block.ops if inner.regions]
             others = [inner for inner in holders if not INDEXING.of(inner)]
             for inner in others:
-                yield from _blocks_with_loops(inner)
+                yield from _blocks_with_loops(inner, shapes)
             if len(others) < len(holders) and not op.defn.traits & (traits.GRAPH | traits.UNKNOWN):
-                yield block
+                yield block, shapes

@@ -37,6 +37,14 @@ def align(guest: Nest, made: Access, host: Nest, read: Access) -> tuple[Nest, Ne
     return (pair[0], pair[1]) if pair[0] and pair[1] else None
 
 
+def split_to(nest: Nest, access: Access, shape: Shape) -> Nest | None:
+    """The nest with loops that see the operand in that static shape, but for axes of extent 1."""
+    if None in access.shape + shape or not (factors := _common_factors(access.shape, shape)):
+        return None
+    is_coarser = any(len(parts) > 1 for parts in factors[1])
+    return None if is_coarser else _split_axes(nest, access, factors[0])
+
+
 def _groups(read: Access) -> tensor.Groups:
     reshape = read.value.made_by(*RESHAPES)
     assert reshape

@@ -16,7 +16,8 @@ from pyir_opt.rewrite import Rewriter
 def merge(rw: Rewriter, plan: Plan, moves: Moves) -> Body:
     """Returns what is known of the fused body. The cost does not depend on the host's."""
     guest, host = plan.guest.op, plan.host.op
-    plan = _make_room(rw, plan, moves)
+    if moves.sunk or moves.released:
+        plan = _make_room(rw, plan, moves)
     fused = plan.fused()
     _remap_both(rw, plan)
 
@@ -61,7 +62,7 @@ def _make_room(rw: Rewriter, plan: Plan, moves: Moves) -> Plan:
     rw.after(host.op)
     for op in moves.sunk:
         rw.move(op)
-    return plan._replace(host=host) if moves.released else plan
+    return plan._replace(host=host)
 
 
 def _stand_in(rw: Rewriter, value: Value, guest: Operation) -> Value:

@@ -5,12 +5,12 @@ A rewrite is planned on descriptions. Only once it is known to be legal is one w
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import cache
 from typing import NamedTuple
 
 from pyir_opt.dialects import linalg, tensor
-from pyir_opt.ir import AffineExpr, AffineMap, Operation, Shape, TensorType, Value
+from pyir_opt.ir import AffineExpr, AffineMap, Block, Operation, Shape, TensorType, Value
 from pyir_opt.ir.affine import Dim
 from pyir_opt.passes.fuse_elementwise.bodies import Body
 
@@ -36,6 +36,11 @@ class Access(NamedTuple):
     def path(self) -> tuple[AffineExpr, ...]:
         """The indices that matter: on an axis of extent 1 every index is 0."""
         return _path(self.map, self.shape)
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal for two inputs that give the same element at every point."""
+        return self.value, self.groups, self.shape, _path(self.map, self.shape)
 
 
 @cache
@@ -73,59 +78,65 @@ class Nest(NamedTuple):
         updated = [out for out in self.outputs if out.arg.users and self.visits_once(out)]
         return self.inputs + updated
 
-    def unbounded(self, accesses: Iterable[Access]) -> set[int]:
+    def unbounded(self, accesses: Iterable[Access]) -> frozenset[int]:
         """The loops whose extent these do not give. One that runs once can do without, and go."""
-        maps = [access.map for access in accesses]
-        missing = set(range(len(self.extents))).difference(*[map.positions for map in maps])
-        if not missing:
-            return missing
-        mentioned = {loop for map in maps for index in map.results for loop in index.dims}
-        return {loop for loop in missing if self.extents[loop] != 1 or loop in mentioned}
+        return _unbounded(self.extents, *[access.map for access in accesses])
+
+
+@cache
+def _unbounded(extents: Shape, *maps: AffineMap) -> frozenset[int]:
+    missing = set(range(len(extents))).difference(*[map.positions for map in maps])
+    mentioned = {loop for map in maps for index in map.results for loop in index.dims}
+    return frozenset(loop for loop in missing if extents[loop] != 1 or loop in mentioned)
 
 
 class Nests:
-    """The nest of each op that may take part in fusion, kept for as long as it is true."""
+    """The nest of each op of a block that may take part in fusion, kept while it is true."""
 
-    def __init__(self) -> None:
-        self.bodies: dict[Operation, Body] = {}
+    def __init__(self, block: Block) -> None:
+        self.block = block
         self._known: dict[Operation, tuple[list[Value], Nest]] = {}
+        self._bodies: dict[Operation, Body] = {}
         self._takes_part: dict[Operation, bool] = {}
         """Decided at first sight: a sum may look like a contraction halfway through its fusion."""
 
     def of(self, op: Operation) -> Nest | None:
-        if not op.regions or self._takes_part.get(op) is False:
+        if op.block is not self.block or not op.regions:
             return None
         if (known := self._known.get(op)) and known[0] == op.operands:
             return known[1]
+        if self._takes_part.get(op) is False:
+            return None
         view = linalg.structured(op)
         if op not in self._takes_part:
             self._takes_part[op] = view is not None and _takes_part(view)
         if view is None or not self._takes_part[op]:
             return None
-        nest = _describe(view, self.bodies.get(op) or Body.of(view.body))
-        self.bodies[op], self._known[op] = nest.body, (list(op.operands), nest)
+        nest = _describe(view, self._bodies.get(op) or Body.of(view.body))
+        self._bodies[op], self._known[op] = nest.body, (list(op.operands), nest)
+        return nest
+
+    def again(self, old: Nest) -> Nest:
+        """The same op as it is now."""
+        nest = self.of(old.op)
+        assert nest
         return nest
 
     def changed(self, op: Operation, body: Body | None) -> None:
         """Given the new body, it need not be read again: that keeps a long chain linear."""
         self._known.pop(op, None)
-        self.bodies.pop(op, None)
+        self._bodies.pop(op, None)
         if body:
-            self.bodies[op] = body
-
-    def forget_bodies(self) -> None:
-        """What is known of a body is an upper bound, once dead ops have gone from it."""
-        self.bodies.clear()
-        self._known.clear()
+            self._bodies[op] = body
 
 
 def _takes_part(view: linalg.Structured) -> bool:
-    op = view.op
-    for value in op.operands:
+    for value in view.op.operands:
         if isinstance(value.type, TensorType) and value.type.encoding is not None:
             return False
     never_runs = 0 in view.extents
-    return bool(op.results) and not (never_runs or view.is_contraction or view.is_convolution)
+    is_product = view.is_contraction or view.is_convolution
+    return view.on_tensors and bool(view.maps) and not (never_runs or is_product)
 
 
 def _describe(view: linalg.Structured, body: Body) -> Nest:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from pyir_opt.analysis.destinations import Destinations
-from pyir_opt.ir import ANY_EFFECT, Block, Operation, TensorType, Value, effect_of
+from pyir_opt.ir import ANY_EFFECT, Block, Operation, TensorType, Value, effect_of, traits
 from pyir_opt.passes.fuse_elementwise.plan import Plan, compose
 from pyir_opt.passes.fuse_elementwise.readers import overwritten_by, reads_elements
 from pyir_opt.rewrite import Miss
@@ -24,6 +24,8 @@ class Moves(NamedTuple):
 
 
 def find_moves(plan: Plan) -> Moves | Miss:
+    if not plan.kept:
+        return Moves([], [])
     guest, host = plan.guest.op, plan.host.op
     block = host.block
     assert block
@@ -34,7 +36,7 @@ def find_moves(plan: Plan) -> Moves | Miss:
     values = [guest.results[number] for number in plan.kept]
     for value in values:
         for user in value.users:
-            op = user.ancestor_in(block)
+            op = user if user.block is block else user.ancestor_in(block)
             if op is None or op.order > host.order or op in sunk:
                 continue
             is_answered = user is host and value in answered
@@ -44,13 +46,14 @@ def find_moves(plan: Plan) -> Moves | Miss:
                 released.append((user, value))
             elif op is host:
                 return Miss(f"its consumer also needs {value!r}, which needs all of it first")
-            elif not op.results or effect_of(op) == ANY_EFFECT:
-                return Miss(f"{op.name} uses it first, and cannot move")
             elif len(sunk) == _FURTHEST:
                 return _TOO_FAR
             else:
                 sunk[op] = None
                 values += op.results
+    for op in sunk:
+        if effect_of(op) == ANY_EFFECT or op.defn.traits & traits.YIELDS:
+            return Miss(f"{op.name} uses it first, and cannot move")
     return Moves(sorted(sunk, key=position), released)
 
 
@@ -77,7 +80,8 @@ class PinnedBuffers:
     def _is_pinned(self, value: Value) -> bool:
         return isinstance(value.type, TensorType) and self.destinations.is_pinned(value)
 
-    def _roots(self, values: list[Value]) -> set[Value]:
+    def roots(self, values: list[Value]) -> set[Value]:
+        """The pinned buffers that hold any of these."""
         return {self.destinations.buffer_root(value) for value in values if self._is_pinned(value)}
 
     def fault(self, plan: Plan, moves: Moves) -> Miss | None:
@@ -87,7 +91,7 @@ class PinnedBuffers:
         moved = [guest.outputs[number].value for number in plan.kept]
         moved += [value for op in moves.sunk for value in overwritten_by(op)]
         moved += [out.value for out in host.outputs if out.groups is not None]
-        if self._roots(moved):
+        if self.roots(moved):
             return Miss("a write to a buffer that is updated in place would move")
         return self._passes_write(plan, moves) or self._reads_overwritten(plan, moves)
 
@@ -95,11 +99,11 @@ class PinnedBuffers:
         guest, host = plan.guest.op, plan.host.op
         read = [access.value for access in plan.guest.reads] + guest.captures()
         read += [value for op in moves.sunk for value in op.operands + op.captures()]
-        roots, op = self._roots(read), guest.next
+        roots, op = self.roots(read), guest.next
         for _ in range(_FURTHEST):
             if not roots or op is host or op is None:
                 return None
-            if any(roots & self._roots(overwritten_by(inner)) for inner in op.walk()):
+            if any(roots & self.roots(overwritten_by(inner)) for inner in op.walk()):
                 return Miss(f"it would move past {op.name}, which overwrites what it reads")
             op = op.next
         return _TOO_FAR
@@ -108,7 +112,7 @@ class PinnedBuffers:
         """The host may overwrite an element only at the very point at which it is read."""
         guest, host = plan.guest, plan.host
         for out in host.outputs:
-            if not (root := self._roots([out.value])):
+            if not (root := self.roots([out.value])):
                 continue
             elsewhere = guest.op.captures() + [
                 access.value
@@ -118,6 +122,6 @@ class PinnedBuffers:
                 or compose(access.map, plan.loops) is not out.map
             ]
             elsewhere += [value for op in moves.sunk for value in op.operands + op.captures()]
-            if root & self._roots(elsewhere):
+            if root & self.roots(elsewhere):
                 return Miss("its consumer overwrites what it reads")
         return None

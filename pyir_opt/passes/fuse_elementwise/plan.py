@@ -48,11 +48,20 @@ class Plan(NamedTuple):
             if number in self.kept:
                 outputs.append(out.through(compose(out.map, loops)))
             elif out.arg.users:
-                inputs.append(out._replace(map=compose(out.map, loops), result=None))
+                inputs.append(self._as_input(out))
         inputs += [access for access in host.inputs if access.arg not in answered]
-        reductions = tuple(sorted({*host.reductions, *self.reductions}))
+        if host.unbounded(outputs) and host.unbounded(inputs + outputs):
+            # Only the guest's result said how long a loop is. Now its `outs` will.
+            unread = [out for i, out in enumerate(guest.outputs) if i not in self.kept]
+            inputs += [self._as_input(out) for out in unread if not out.arg.users]
+        reductions = host.reductions
+        if guest.reductions:
+            reductions = tuple(sorted({*reductions, *self.reductions}))
         body = host.body.joined(guest.body)
         return Nest(host.op, host.extents, reductions, inputs, outputs, body)
+
+    def _as_input(self, out: Access) -> Access:
+        return out._replace(map=compose(out.map, self.loops), result=None)
 
     @property
     def reductions(self) -> tuple[int, ...]:
@@ -106,22 +115,29 @@ def plan_producer(guest: Nest, host: Nest, readers: Readers, *, copy: bool = Fal
     return _checked(Plan(guest, host, loops, forwarded, kept))
 
 
-def plan_sibling(guest: Nest, mine: Access, host: Nest, theirs: Access) -> Plan | Miss:
-    """The two accesses are to the same data, or to results of the same op."""
-    loops = None
-    same_data = mine.value is theirs.value or (
+def plan_same_data(guest: Nest, mine: Access, host: Nest, theirs: Access) -> Plan | None:
+    """For siblings that each read every element once: of one tensor, or of two of one size."""
+    same_size = mine.value is theirs.value or (
         mine.value.type.static and mine.value.type.count == theirs.value.type.count
     )
-    if same_data and guest.visits_once(mine) and host.visits_once(theirs):
-        positions = guest.inputs.index(mine), host.inputs.index(theirs)
-        if aligned := align(guest, mine, host, theirs):
-            guest, host = aligned
-            loops = _link(guest.inputs[positions[0]], host.inputs[positions[1]])
-    elif guest.extents == host.extents and None not in host.extents:
-        loops = AffineMap.identity(len(host.extents))
-    if loops is None or host.body.effect == ANY_EFFECT:
-        return Miss("its sibling has other loops")
-    return _checked(Plan(guest, host, loops, [], list(range(len(guest.outputs)))))
+    if not (same_size and guest.visits_once(mine) and host.visits_once(theirs)):
+        return None
+    positions = guest.inputs.index(mine), host.inputs.index(theirs)
+    if not (aligned := align(guest, mine, host, theirs)):
+        return None
+    guest, host = aligned
+    loops = _link(guest.inputs[positions[0]], host.inputs[positions[1]])
+    return loops and _plan_siblings(guest, host, loops)
+
+
+def plan_same_loops(guest: Nest, host: Nest) -> Plan | None:
+    """For siblings whose loops are known to be equally long."""
+    return _plan_siblings(guest, host, AffineMap.identity(len(host.extents)))
+
+
+def _plan_siblings(guest: Nest, host: Nest, loops: AffineMap) -> Plan | None:
+    plan = _checked(Plan(guest, host, loops, [], list(range(len(guest.outputs)))))
+    return plan if isinstance(plan, Plan) and host.body.effect != ANY_EFFECT else None
 
 
 def _accumulates(nest: Nest, out: Access) -> bool:
@@ -213,7 +229,7 @@ def _indexing_fault(plan: Plan) -> Miss | None:
     for access in guest.inputs:
         if None in access.map.positions and _gains_a_bound(access.map, loops):
             return Miss("an operand that it reads in part would come to bound a loop")
-    if host.unbounded(host.outputs):
+    if host.unbounded(host.outputs).difference(loops.positions):
         fused = plan.fused()
         if fused.unbounded(fused.inputs + fused.outputs):
             return Miss("a loop would be left without a bound")

@@ -3,39 +3,63 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 from pyir_opt.ir import Shape, storage_size
 from pyir_opt.passes.fuse_elementwise.nest import Access, Nest
 from pyir_opt.passes.fuse_elementwise.plan import Plan
 from pyir_opt.rewrite import Miss
 
-MOST_OPERANDS = 64
-"""A loop over more streams than this gains nothing, and the limit keeps each rewrite O(1)."""
 MOST_COPIES = 4
 """Of a cheap producer. Along a chain each copy needs copies of all before it."""
-_CHEAP_WORK = 8
-"""So many additions take about as long as a store and a load that miss the cache."""
+_LARGEST_SLICED_BODY = 64
+"""Each slice gets a body of its own, and there may be any number of them."""
 _TYPICAL_EXTENT = 64
 """Stands for `?` when sizes are weighed, and never when legality is."""
 
 
+class Policy(NamedTuple):
+    """The options of the pass."""
+
+    multi_use: bool
+    siblings: bool
+    recompute: int
+    """By default, as many additions as take the time of a store and a load that miss the cache."""
+    max_operands: int
+    """A loop over more streams gains nothing, and the limit keeps each rewrite O(1)."""
+
+    def fault(self, plan: Plan) -> Miss | None:
+        guest, host = plan.guest, plan.host
+        at_most = len(guest.op.operands) + len(host.op.operands)
+        if at_most > self.max_operands and _count_operands(plan) > self.max_operands:
+            return Miss(f"the fused op would have more than {self.max_operands} operands")
+        if not repeats_work(plan):
+            return None
+        if self.is_cheap(guest) and not (guest.body.work and _rereads_everything(host)):
+            return None
+        growth = _growth(plan)
+        often = f"{growth:.4g} times as often" if growth else "more often"
+        return Miss(f"would run {guest.body.costly or 'its body'} {often}")
+
+    def is_cheap(self, nest: Nest) -> bool:
+        return not nest.body.costly and nest.body.work <= self.recompute
+
+    def allows_copies(self, guest: Nest, reads: int, shares: list[float]) -> bool:
+        """Whether so many reads of it, and slices of those shares, had better compute their own."""
+        if not reads and math.fsum(shares) <= 1 + 1e-9:
+            return len(shares) == 1 or guest.body.work <= _LARGEST_SLICED_BODY
+        if reads + len(shares) > MOST_COPIES or len(guest.outputs) != 1:
+            return False
+        return self.is_cheap(guest) and sum(map(_bytes, guest.reads)) <= _bytes(guest.outputs[0])
+
+
+def _count_operands(plan: Plan) -> int:
+    fused = plan.fused()
+    return len({access.identity for access in fused.inputs}) + len(fused.outputs)
+
+
 def repeats_work(plan: Plan) -> bool:
     return plan.idle != () and (_growth(plan) or math.inf) > 1
-
-
-def profit_fault(plan: Plan) -> Miss | None:
-    guest, host = plan.guest, plan.host
-    if len(guest.inputs) + len(plan.kept) + len(host.op.operands) - 1 > MOST_OPERANDS:
-        return Miss(f"the fused op would have more than {MOST_OPERANDS} operands")
-    if not repeats_work(plan):
-        return None
-    growth = _growth(plan)
-    often = f"{growth:.4g} times as often" if growth else "more often"
-    if guest.body.costly:
-        return Miss(f"would run {guest.body.costly} {often}")
-    if guest.body.work > _CHEAP_WORK or (guest.body.work and _rereads_everything(host)):
-        return Miss(f"would run its body {often}")
-    return None
 
 
 def _growth(plan: Plan) -> float | None:
@@ -54,13 +78,6 @@ def _points(extents: Shape) -> int | None:
 def _rereads_everything(nest: Nest) -> bool:
     """Like a contraction, it is bound by arithmetic and not by traffic."""
     return bool(nest.reductions) and not any(map(nest.visits_once, nest.inputs))
-
-
-def is_worth_copying(guest: Nest) -> bool:
-    """Whether each reader had better compute it again than read it."""
-    if guest.body.costly or guest.body.work > _CHEAP_WORK or len(guest.outputs) > 1:
-        return False
-    return sum(map(_bytes, guest.reads)) <= _bytes(guest.outputs[0])
 
 
 def _bytes(access: Access) -> int:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import chain
+
 from pyir_opt.ir import DESTINATIONS, Operation, Value, ignored_operands, traits
 from pyir_opt.passes.fuse_elementwise.reshapes import RESHAPES
 
@@ -9,7 +11,7 @@ from pyir_opt.passes.fuse_elementwise.reshapes import RESHAPES
 def reads_elements(user: Operation, value: Value) -> bool:
     if user.defn.traits & traits.SHAPE_ONLY:
         return False
-    if not user.regions or value not in user.operands[-len(user.results) :]:
+    if not (user.regions and user.results) or value not in user.operands[-len(user.results) :]:
         return True
     ignored = [user.operands[position] for position in ignored_operands(user)]
     return ignored.count(value) < value.users[user]
@@ -27,6 +29,7 @@ class Readers:
         self.aliases: dict[Value, int] = {}
         """Each result, and each reshape of one, with the result's number."""
         self.of_result = [self._follow(result) for result in op.results]
+        self.ops = list(dict.fromkeys(chain.from_iterable(self.of_result)))
 
     def _follow(self, result: Value) -> dict[Operation, None]:
         readers: dict[Operation, None] = {}
@@ -39,10 +42,6 @@ class Readers:
                 elif reads_elements(user, alias):
                     readers[user] = None
         return readers
-
-    @property
-    def ops(self) -> list[Operation]:
-        return list({op: None for readers in self.of_result for op in readers})
 
     def is_only_read(self, number: int) -> bool:
         """Whether nothing can write into that result, so that it may share another's buffer."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import cache
 
 from pyir_opt.dialects import arith, linalg, tensor
@@ -69,11 +70,13 @@ def reshaped(
     if type.rank < value.type.rank:
         return rw.build(tensor.collapse_shape, value, types=[type], attrs=attrs).result
     if like:
-        sizes = [_extent(rw, like, axis) for axis, extent in enumerate(shape) if extent is None]
+        sizes = [
+            build_extent(rw, like, axis) for axis, extent in enumerate(shape) if extent is None
+        ]
     else:
         parts = [shape[group[0] : group[-1] + 1] for group in groups]
         sizes = [
-            _extent(rw, value, i, _count(part)) for i, part in enumerate(parts) if None in part
+            build_extent(rw, value, i, _count(part)) for i, part in enumerate(parts) if None in part
         ]
     attrs.append(tensor.OUTPUT_SHAPE(shape))
     return rw.build(tensor.expand_shape, value, sizes, types=[type], attrs=attrs).result
@@ -105,15 +108,15 @@ def _is_undone_by(reshape: Operation, groups: tensor.Groups) -> bool:
     return expands or not is_ambiguous(reshape.operands[0].type.shape, groups)
 
 
-def _extent(rw: Rewriter, value: Value, axis: int, divisor: int = 1) -> Value:
+def build_extent(rw: Rewriter, value: Value, axis: int, divisor: int = 1) -> Value:
     extent = rw.build(tensor.dim, value, build_index(rw, axis).result).result
     if divisor == 1:
         return extent
     return rw.build(arith.divui, extent, build_index(rw, divisor).result).result
 
 
-def build_empty(rw: Rewriter, type: TensorType) -> Value:
-    return rw.build(tensor.empty, types=[type]).result
+def build_empty(rw: Rewriter, type: TensorType, sizes: Sequence[Value] = ()) -> Value:
+    return rw.build(tensor.empty, sizes, types=[type]).result
 
 
 def replace_through_reshapes(rw: Rewriter, old: Value, new: Value) -> None:

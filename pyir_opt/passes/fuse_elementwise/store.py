@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cache
 
 from pyir_opt.dialects import linalg
@@ -22,16 +22,14 @@ def store(rw: Rewriter, nest: Nest, yielded: Sequence[Value]) -> None:
     """The op's block must already hold the whole body, in terms of the nest's loops."""
     op, block = nest.op, nest.op.body
     rw.set_operands(block.terminator, yielded)
-    for access in nest.inputs:
-        if (first := first_read(nest, access)) is not access:
-            rw.replace_uses(access.arg, first.arg)
+    _share_repeated_reads(rw, nest)
     inputs = needed_inputs(nest)
     accesses = inputs + nest.outputs
     rw.before(op)
     rw.set_operands(op, [_operand(rw, access) for access in accesses])
     block.set_arguments([access.arg for access in accesses])
 
-    maps, reductions = _spelled_alike(accesses, nest.outputs[0]), nest.reductions
+    maps, reductions = _spelled_alike(accesses, (nest.outputs or inputs)[0]), nest.reductions
     if kept := _without_unused_loops(maps):
         maps = tuple(map.compose(kept) for map in maps)
         reductions = tuple(new for loop in reductions for new in kept.results[loop].dims)
@@ -41,13 +39,16 @@ def store(rw: Rewriter, nest: Nest, yielded: Sequence[Value]) -> None:
     _set_results(rw, nest)
 
 
-def first_read(nest: Nest, access: Access) -> Access:
-    """The first input that gives the same element at every point."""
-    for other in nest.inputs:
-        same_tensor = other.value is access.value and other.groups == access.groups
-        if same_tensor and other.shape == access.shape and other.path == access.path:
-            return other
-    return access
+def _share_repeated_reads(rw: Rewriter, nest: Nest) -> None:
+    """The argument with more users stays, or a chain would take quadratic time."""
+    elements: dict[Hashable, Value] = {}
+    for access in nest.inputs:
+        arg, identity = access.arg, access.identity
+        if (other := elements.setdefault(identity, arg)) is not arg:
+            if len(arg.users) > len(other.users):
+                arg, other = other, arg
+            rw.replace_uses(arg, other)
+            elements[identity] = other
 
 
 def needed_inputs(nest: Nest) -> list[Access]:
@@ -56,7 +57,7 @@ def needed_inputs(nest: Nest) -> list[Access]:
     for access in nest.inputs if len(needed) < len(nest.inputs) else ():
         if nest.unbounded(needed + nest.outputs).intersection(access.map.positions):
             needed.append(access)
-    return needed
+    return needed if needed or nest.outputs else nest.inputs[:1]
 
 
 def _operand(rw: Rewriter, access: Access) -> Value:
@@ -99,7 +100,7 @@ def _attrs(
 def _set_results(rw: Rewriter, nest: Nest) -> None:
     """Results keep their identity. One whose shape has changed is reshaped back for its users."""
     op = nest.op
-    inits = op.operands[-len(nest.outputs) :]
+    inits = op.operands[len(op.operands) - len(nest.outputs) :]
     results = [
         out.result if out.result and out.groups is None else Value(init.type, op, 0)
         for out, init in zip(nest.outputs, inits, strict=True)

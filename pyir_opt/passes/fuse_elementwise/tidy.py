@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.dialects import arith, linalg, tensor
 from pyir_opt.ir import (
     NO_EFFECT,
@@ -19,6 +18,8 @@ from pyir_opt.ir import (
     traits,
 )
 from pyir_opt.ir.affine import Constant
+from pyir_opt.passes.fuse_elementwise.fuser import Fuser
+from pyir_opt.passes.fuse_elementwise.gathers import raise_extracts
 from pyir_opt.passes.fuse_elementwise.nest import Access, Nest
 from pyir_opt.passes.fuse_elementwise.readers import Readers
 from pyir_opt.passes.fuse_elementwise.reshapes import (
@@ -28,18 +29,37 @@ from pyir_opt.passes.fuse_elementwise.reshapes import (
     reshaped,
     without_units,
 )
-from pyir_opt.passes.fuse_elementwise.store import first_read, needed_inputs, store
-from pyir_opt.rewrite import Rewriter
+from pyir_opt.passes.fuse_elementwise.store import needed_inputs, store
 
 
-def tidy(rw: Rewriter, nest: Nest, readers: Readers, destinations: Destinations) -> bool:
-    """Make one rewrite, if there is one to make."""
+class Tidier:
+    def __init__(self, fuser: Fuser) -> None:
+        self.fuser = fuser
+        self._done: dict[Operation, Nest] = {}
+
+    def tidy(self, nest: Nest, *, again: bool = False) -> Nest | None:
+        """Simplify it all the way, unless it is as it was left. Gives None if the op went."""
+        fuser, op = self.fuser, nest.op
+        if self._done.get(op) is nest and not again:
+            return nest
+        while _simplify_once(fuser, nest):
+            fuser.nests.changed(op, None)
+            if not op.block:
+                return None
+            nest = fuser.nests.again(nest)
+        self._done[op] = nest
+        return nest
+
+
+def _simplify_once(fuser: Fuser, nest: Nest) -> bool:
+    readers = Readers(nest.op)
     return (
-        _erase_dead_ops(rw, nest)
-        or _drop_unread_results(rw, nest, readers)
-        or _forward_results(rw, nest, readers, destinations)
-        or _fold_splats(rw, nest)
-        or _simplify_inputs(rw, nest)
+        _erase_dead_ops(fuser, nest)
+        or _drop_unread_results(fuser, nest, readers)
+        or _forward_results(fuser, nest, readers)
+        or _fold_splats(fuser, nest)
+        or raise_extracts(fuser, nest)
+        or _simplify_inputs(fuser, nest)
     )
 
 
@@ -47,34 +67,34 @@ def _yielded(nest: Nest) -> list[Value]:
     return nest.op.body.terminator.operands
 
 
-def _erase_dead_ops(rw: Rewriter, nest: Nest) -> bool:
+def _erase_dead_ops(fuser: Fuser, nest: Nest) -> bool:
     dead = [op for op in nest.op.body.ops if is_dead(op)]
     for op in dead:
-        rw.erase(op)
+        fuser.rw.erase(op)
     if dead:
-        rw.commit("erase-dead-body-ops", nest.op, "erased ops that its body does not use")
+        fuser.commit("erase-dead-body-ops", nest.op, "erased ops that its body does not use")
     return bool(dead)
 
 
-def _drop_unread_results(rw: Rewriter, nest: Nest, readers: Readers) -> bool:
+def _drop_unread_results(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
     """Users that want only the shape or the buffer of a result get the `outs` that it went into."""
     if all(readers.of_result):
         return False
     op, live = nest.op, _live_outputs(nest, readers)
     if not live and nest.body.effect == NO_EFFECT:
-        rw.replace(op, [out.value for out in nest.outputs])
-        rw.commit("erase-unread-op", op, "erased: nothing reads its elements")
+        fuser.rw.replace(op, [out.value for out in nest.outputs])
+        fuser.commit("erase-unread-op", op, "erased: nothing reads its elements")
         return True
     kept = [out for number, out in enumerate(nest.outputs) if number in live]
     if len(kept) in (0, len(nest.outputs)) or nest.unbounded(nest.inputs + kept):
         return False
     for number, result in enumerate(op.results):
         if number not in live:
-            rw.replace_uses(result, nest.outputs[number].value)
+            fuser.rw.replace_uses(result, nest.outputs[number].value)
     reductions = () if all(map(nest.visits_once, kept)) else nest.reductions
     yielded = [_yielded(nest)[number] for number in sorted(live)]
-    store(rw, nest._replace(outputs=kept, reductions=reductions), yielded)
-    rw.commit("drop-unread-results", op, "dropped a result that nothing reads")
+    store(fuser.rw, nest._replace(outputs=kept, reductions=reductions), yielded)
+    fuser.commit("drop-unread-results", op, "dropped a result that nothing reads")
     return True
 
 
@@ -102,12 +122,10 @@ def _used_by(op: Operation) -> list[Value]:
     return [value for inner in op.walk() for value in inner.operands]
 
 
-def _forward_results(
-    rw: Rewriter, nest: Nest, readers: Readers, destinations: Destinations
-) -> bool:
-    """A result that is a copy of an input, or of an earlier result, is replaced by that."""
+def _forward_results(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
+    """A result that is a copy of an operand, or of an earlier result, is replaced by that."""
     for number, (out, element) in enumerate(zip(nest.outputs, _yielded(nest), strict=True)):
-        originals = [(one, one.value) for one in nest.inputs if one.arg is element]
+        originals = [(one, one.value) for one in (*nest.inputs, out) if one.arg is element]
         earlier = zip(nest.outputs[:number], _yielded(nest), nest.op.results, strict=False)
         originals += [(one, result) for one, same, result in earlier if same is element]
         for access, original in originals:
@@ -116,16 +134,16 @@ def _forward_results(
                 continue
             groups = groups_between(access.shape, out.shape)
             fits = original.type is out.value.type or groups is not None
-            if fits and not destinations.is_pinned(out.value):
+            if fits and not fuser.destinations.is_pinned(out.value):
                 if groups is not None:
-                    original = reshaped(rw.after(nest.op), original, out.shape, groups)
-                rw.replace_uses(nest.op.results[number], original)
-                rw.commit("forward-copy", nest.op, f"replaced a copy of {original!r} by that")
+                    original = reshaped(fuser.rw.after(nest.op), original, out.shape, groups)
+                fuser.rw.replace_uses(nest.op.results[number], original)
+                fuser.commit("forward-copy", nest.op, f"replaced a copy of {original!r} by that")
                 return True
     return False
 
 
-def _fold_splats(rw: Rewriter, nest: Nest) -> bool:
+def _fold_splats(fuser: Fuser, nest: Nest) -> bool:
     """An operand with one value everywhere becomes a scalar in the body."""
     for access in nest.reads:
         if not (scalar := _splat_value(access.value, nest.op)):
@@ -134,10 +152,12 @@ def _fold_splats(rw: Rewriter, nest: Nest) -> bool:
         if not access.arg.users or (not access.result and nest.unbounded(others)):
             continue
         if isinstance(scalar, Attribute):
-            scalar = rw.before(nest.op).build(arith.constant, attrs=[arith.VALUE(scalar)]).result
-        rw.replace_uses(access.arg, scalar)
-        store(rw, nest, _yielded(nest))
-        rw.commit("fold-splat", nest.op, f"made a scalar of {access.value!r}")
+            scalar = (
+                fuser.rw.before(nest.op).build(arith.constant, attrs=[arith.VALUE(scalar)]).result
+            )
+        fuser.rw.replace_uses(access.arg, scalar)
+        store(fuser.rw, nest, _yielded(nest))
+        fuser.commit("fold-splat", nest.op, f"made a scalar of {access.value!r}")
         return True
     return False
 
@@ -164,20 +184,20 @@ def _is_in_sight(maker: Operation, user: Operation) -> bool:
     return True
 
 
-def _simplify_inputs(rw: Rewriter, nest: Nest) -> bool:
+def _simplify_inputs(fuser: Fuser, nest: Nest) -> bool:
     """A named op keeps its name, which says more to a back end than these would save."""
     if nest.op.defn is not linalg.generic:
         return False
     folded = nest._replace(inputs=[_fold_unit_axes(nest, access) for access in nest.inputs])
     if folded.inputs != nest.inputs and not folded.unbounded(folded.inputs + nest.outputs):
-        store(rw, folded, _yielded(nest))
-        rw.commit("fold-unit-dims", nest.op, "folded axes of extent 1 into its maps")
+        store(fuser.rw, folded, _yielded(nest))
+        fuser.commit("fold-unit-dims", nest.op, "folded axes of extent 1 into its maps")
         return True
-    repeats = any(one.arg.users and first_read(nest, one) is not one for one in nest.inputs)
-    if not repeats and len(needed_inputs(nest)) == len(nest.inputs):
+    read = [access.identity for access in nest.inputs if access.arg.users]
+    if len(set(read)) == len(read) and len(needed_inputs(nest)) == len(nest.inputs):
         return False
-    store(rw, nest, _yielded(nest))
-    rw.commit("drop-inputs", nest.op, "dropped unused or repeated inputs")
+    store(fuser.rw, nest, _yielded(nest))
+    fuser.commit("drop-inputs", nest.op, "dropped unused or repeated inputs")
     return True
 
 

@@ -1,0 +1,60 @@
+"""What every kind of fusion in one block shares: its nests, and the way to try a plan."""
+
+from __future__ import annotations
+
+from pyir_opt.analysis.destinations import Destinations
+from pyir_opt.analysis.shapes import Shapes, Sizes
+from pyir_opt.ir import Block, Operation
+from pyir_opt.passes.fuse_elementwise.merge import copy_of, merge
+from pyir_opt.passes.fuse_elementwise.nest import Nest, Nests
+from pyir_opt.passes.fuse_elementwise.ordering import Moves, PinnedBuffers, find_moves
+from pyir_opt.passes.fuse_elementwise.plan import Plan
+from pyir_opt.passes.fuse_elementwise.profit import Policy
+from pyir_opt.rewrite import Miss, Rewriter
+
+
+class Fuser:
+    def __init__(
+        self, block: Block, rw: Rewriter, policy: Policy, shapes: Shapes, destinations: Destinations
+    ) -> None:
+        self.block = block
+        self.rw = rw
+        self.policy = policy
+        self.shapes = shapes
+        self.destinations = destinations
+        self.pinned = PinnedBuffers(block, destinations)
+        self.nests = Nests(block)
+        self.rewrites = 0
+
+    def assess(self, plan: Plan | Miss) -> Moves | Miss:
+        """What must move for the fusion to be made, or why it will not be."""
+        if isinstance(plan, Miss):
+            return plan
+        moves = self.policy.fault(plan) or find_moves(plan)
+        return moves if isinstance(moves, Miss) else self.pinned.fault(plan, moves) or moves
+
+    def fuse(self, plan: Plan | Miss, name: str, remark: str, *, copy: bool = False) -> bool:
+        """Make the fusion if it may be made. With `copy` the guest also stays where it is."""
+        if isinstance(plan, Miss) or isinstance(moves := self.assess(plan), Miss):
+            return False
+        guest = plan.guest
+        if copy:
+            plan = plan._replace(guest=copy_of(guest))
+        self.nests.changed(plan.host.op, merge(self.rw, plan, moves))
+        self.commit(name, guest.op, remark)
+        return True
+
+    def commit(self, name: str, op: Operation, remark: str) -> None:
+        self.rewrites += 1
+        self.rw.commit(name, op, remark)
+
+    def trips(self, nest: Nest, at: Operation) -> Sizes:
+        """How often each loop runs, in terms that compare equal where extents provably are."""
+        trips = {
+            loop: extent
+            for access in nest.inputs + nest.outputs
+            for loop, extent in zip(
+                access.map.positions, self.shapes.extents(access.value, at), strict=False
+            )
+        }
+        return tuple(extent or trips[loop] for loop, extent in enumerate(nest.extents))

@@ -1,0 +1,121 @@
+"""A `tensor.extract` in a body: an input in disguise, or the reader of a cheap producer."""
+
+from __future__ import annotations
+
+from pyir_opt.analysis.shapes import Size, Sizes
+from pyir_opt.dialects import arith, linalg, tensor
+from pyir_opt.ir import NO_EFFECT, AffineExpr, AffineMap, Operation, TensorType, Value, integer_of
+from pyir_opt.ir.affine import Constant, Dim
+from pyir_opt.passes.fuse_elementwise.bodies import build_index
+from pyir_opt.passes.fuse_elementwise.fuser import Fuser
+from pyir_opt.passes.fuse_elementwise.nest import Access, Nest
+from pyir_opt.passes.fuse_elementwise.readers import Readers
+from pyir_opt.passes.fuse_elementwise.store import store
+
+
+def raise_extracts(fuser: Fuser, nest: Nest) -> bool:
+    """generic {x[i, j]} -> generic ins(x), if the loops i and j are as long as those axes"""
+    op, inputs = nest.op, []
+    if not nest.body.has_indices:
+        return False
+    for extract in [inner for inner in op.body.ops if inner.defn is tensor.extract]:
+        source = extract.operands[0]
+        if map := _as_map(fuser, nest, extract):
+            arg = op.body.add_argument(extract.result.type)
+            inputs.append(Access(source, map, source.type.shape, arg))
+            fuser.rw.replace(extract, [arg])
+    if inputs:
+        store(fuser.rw, nest._replace(inputs=nest.inputs + inputs), op.body.terminator.operands)
+        fuser.commit("raise-extract", op, "made an input of a tensor that its body read")
+    return bool(inputs)
+
+
+def _as_map(fuser: Fuser, nest: Nest, extract: Operation) -> AffineMap | None:
+    source, *indices = extract.operands
+    if source.block is extract.block or not isinstance(source.type, TensorType):
+        return None
+    if source.type.encoding is not None or 0 in source.type.shape:
+        return None
+    if not all(index.made_by(linalg.index, arith.select, arith.constant) for index in indices):
+        return None
+    trips, extents = fuser.trips(nest, nest.op), fuser.shapes.extents(source, nest.op)
+    results: list[AffineExpr] = []
+    for index, extent, static in zip(indices, extents, source.type.shape, strict=True):
+        loop = _loop_of(fuser, nest.op, index, trips)
+        if loop is not None and trips[loop] == extent:
+            results.append(Dim(loop))
+        elif static == 1 and integer_of(index) == 0:
+            results.append(Constant(0))
+        else:
+            return None
+    return AffineMap(len(trips), tuple(results))
+
+
+def _loop_of(fuser: Fuser, op: Operation, index: Value, trips: Sizes) -> int | None:
+    """Frontends write `n == 1 ? 0 : i` where an axis might broadcast. In a loop of n that is i."""
+    choice = index.made_by(arith.select)
+    position = (choice.operands[2] if choice else index).made_by(linalg.index)
+    if not position or position.block is not op.body:
+        return None
+    loop = position[linalg.DIM]
+    if not choice:
+        return loop
+    is_one = _compared_with_one(fuser, op, choice.operands[0]) == trips[loop]
+    return loop if is_one and integer_of(choice.operands[1]) == 0 else None
+
+
+def _compared_with_one(fuser: Fuser, op: Operation, condition: Value) -> Size | None:
+    test = condition.made_by(arith.cmpi)
+    if not test or test[arith.CMPI_PREDICATE] != "eq" or integer_of(test.operands[1]) != 1:
+        return None
+    number = test.operands[0]
+    numbers = None if number.block is op.body else fuser.shapes.numbers(number, op)
+    return numbers[0] if numbers else None
+
+
+def into_gather(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
+    """f(x)[i] -> f(x[i]), for a cheap f that only this one extract in a body reads"""
+    if len(readers.ops) != 1 or (extract := readers.ops[0]).defn is not tensor.extract:
+        return False
+    host = extract.parent and fuser.nests.of(extract.parent)
+    if not host or extract.operands[0].op is not nest.op or not _is_formula(fuser, nest):
+        return False
+
+    rw = fuser.rw.before(extract)
+    point = dict(zip(nest.outputs[0].map.positions, extract.operands[1:], strict=True))
+    values: dict[Value, Value] = {}
+    for access in nest.inputs:
+        indices = [
+            build_index(rw, index.value).result if isinstance(index, Constant) else point[loop]
+            for index, loop in zip(access.map.results, access.map.positions, strict=True)
+        ]
+        values[access.arg] = access.value
+        if access.value.type is not access.arg.type:
+            values[access.arg] = rw.build(tensor.extract, access.value, indices).result
+    *ops, end = nest.op.body.ops
+    for op in ops:
+        if op.defn is linalg.index:
+            values[op.result] = point[op[linalg.DIM]]
+        else:
+            rw.insert(op.clone(values))
+    rw.replace(extract, [values.get(value, value) for value in end.operands])
+    host.op.origin = host.op.origin.fused_with([nest.op.origin])
+    fuser.nests.changed(host.op, None)
+    fuser.commit("fuse-into-gather", nest.op, "fused into the tensor.extract that reads it")
+    return True
+
+
+def _is_formula(fuser: Fuser, nest: Nest) -> bool:
+    """Whether any one element can be had for a few cheap ops and at most one load."""
+    if len(nest.outputs) != 1 or nest.body.effect != NO_EFFECT or not fuser.policy.is_cheap(nest):
+        return False
+    (out,) = nest.outputs
+    loaded = [access for access in nest.inputs if access.shape]
+    indices = [index for access in loaded for index in access.map.results]
+    return (
+        out.map.is_permutation
+        and not out.arg.users
+        and len(loaded) <= 1
+        and all(isinstance(index, Dim | Constant) for index in indices)
+        and not fuser.pinned.roots(nest.op.operands + nest.op.captures())
+    )
