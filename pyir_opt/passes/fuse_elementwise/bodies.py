@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from pyir_opt.dialects import affine, arith, linalg
+from pyir_opt.dialects import affine, arith, linalg, tensor
 from pyir_opt.ir import (
     INDEX,
     NO_EFFECT,
@@ -31,19 +31,22 @@ class Body(NamedTuple):
     """The name of an op that must not run more often, if there is one."""
     effect: int
     has_indices: bool
+    gathers: bool
+    """Whether it loads from tensors that are not operands."""
 
     @staticmethod
     def of(block: Block) -> Body:
-        work, costly, effect, has_indices = 0, "", NO_EFFECT, False
+        work, costly, effect, has_indices, gathers = 0, "", NO_EFFECT, False, False
         for op in block.ops:
             if op.regions or not op.defn.traits & (traits.PURE | traits.TERMINATOR):
                 effect = max(effect, effect_of(op))
             has_indices |= op.defn is linalg.index
+            gathers |= op.defn is tensor.extract
             for inner in op.walk() if op.regions else (op,):
                 work += not inner.defn.traits & _FREE
                 if not costly and inner.defn.traits & _COSTLY:
                     costly = inner.name
-        return Body(work, costly, effect, has_indices)
+        return Body(work, costly, effect, has_indices, gathers)
 
     def joined(self, other: Body) -> Body:
         return Body(
@@ -51,6 +54,7 @@ class Body(NamedTuple):
             self.costly or other.costly,
             max(self.effect, other.effect),
             self.has_indices or other.has_indices,
+            self.gathers or other.gathers,
         )
 
 

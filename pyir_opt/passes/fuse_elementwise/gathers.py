@@ -16,7 +16,7 @@ from pyir_opt.passes.fuse_elementwise.store import store
 def raise_extracts(fuser: Fuser, nest: Nest) -> bool:
     """generic {x[i, j]} -> generic ins(x), if the loops i and j are as long as those axes"""
     op, inputs = nest.op, []
-    if not nest.body.has_indices:
+    if not (nest.body.gathers and nest.body.has_indices):
         return False
     for extract in [inner for inner in op.body.ops if inner.defn is tensor.extract]:
         source = extract.operands[0]

@@ -127,7 +127,7 @@ def plan_same_data(guest: Nest, mine: Access, host: Nest, theirs: Access) -> Pla
         return None
     guest, host = aligned
     loops = _link(guest.inputs[positions[0]], host.inputs[positions[1]])
-    return loops and _plan_siblings(guest, host, loops)
+    return _plan_siblings(guest, host, loops) if loops else None
 
 
 def plan_same_loops(guest: Nest, host: Nest) -> Plan | None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from heapq import nsmallest
-
 from pyir_opt.dialects import linalg, tensor
 from pyir_opt.ir import Operation
 from pyir_opt.passes.fuse_elementwise.fuser import Fuser
@@ -28,12 +26,21 @@ def into_only_reader(
     plan = plan_producer(nest, host, readers)
     if isinstance(plan, Miss) or plan.kept or (not may_repeat and repeats_work(plan)):
         return False
+    return _fuse(fuser, plan)
+
+
+def _fuse(fuser: Fuser, plan: Plan | Miss) -> bool:
+    if isinstance(plan, Plan) and plan.kept:
+        remark = "fused into a consumer, which now gives its result too"
+        return fuser.fuse(plan, "fuse-shared-producer", remark)
     return fuser.fuse(plan, "fuse-producer", "fused into its consumer")
 
 
 def by_copying(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
     """g(f(x)), h(f(x)[s]) -> (g . f)(x), (h . f)(x[s]). That pays only if the tensor goes."""
     slices = [op for op in readers.ops if op.defn is tensor.extract_slice]
+    if not (slices or fuser.policy.is_worth_copying(nest)):
+        return False
     whole = [op for op in readers.ops if op.defn is not tensor.extract_slice]
     if len(whole) > MOST_COPIES or not all(map(fuser.nests.of, whole)):
         return False
@@ -80,12 +87,11 @@ def _has_one_taker(fuser: Fuser, part: Part) -> bool:
     return len(readers.ops) == 1 and _takes_copy(fuser, part.nest, readers.ops[0], readers)
 
 
-def as_extra_result(fuser: Fuser, nest: Nest, readers: Readers) -> Nest:
+def into_nearest_readers(fuser: Fuser, nest: Nest, readers: Readers) -> Nest:
     """y = f(x); z = g(y) -> y, z = (f, g . f)(x). Gives the op that has the body in the end."""
-    remark = "fused into a consumer, which now gives its result too"
     while True:
         for host in _nearest_hosts(fuser, readers):
-            if fuser.fuse(plan_producer(nest, host, readers), "fuse-shared-producer", remark):
+            if _fuse(fuser, plan_producer(nest, host, readers)):
                 break
         else:
             return nest
@@ -94,18 +100,15 @@ def as_extra_result(fuser: Fuser, nest: Nest, readers: Readers) -> Nest:
 
 def _nearest_hosts(fuser: Fuser, readers: Readers) -> list[Nest]:
     hosts = [host for op in readers.ops if (host := fuser.nests.of(op))]
-    return nsmallest(_MOST_HOSTS, hosts, key=lambda host: host.op.order)
+    return sorted(hosts, key=lambda host: host.op.order)[:_MOST_HOSTS]
 
 
 def why_unfused(fuser: Fuser, nest: Nest) -> Miss | None:
     """What keeps it out of its nearest consumer, or None if it has no linalg op for one."""
     readers = Readers(nest.op)
     for host in _nearest_hosts(fuser, readers):
-        plan = plan_producer(nest, host, readers)
-        if isinstance(miss := fuser.assess(plan), Miss):
+        if isinstance(miss := fuser.assess(plan_producer(nest, host, readers)), Miss):
             return miss
-        if isinstance(plan, Plan) and plan.kept:
-            return Miss("it has other users, and multi-use is off")
     return next(filter(None, (_why_no_host(fuser, op, readers) for op in readers.ops)), None)
 
 

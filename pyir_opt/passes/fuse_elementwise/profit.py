@@ -30,6 +30,8 @@ class Policy(NamedTuple):
 
     def fault(self, plan: Plan) -> Miss | None:
         guest, host = plan.guest, plan.host
+        if plan.kept and plan.forwarded and not self.multi_use:
+            return Miss("it has other users, and multi-use is off")
         at_most = len(guest.op.operands) + len(host.op.operands)
         if at_most > self.max_operands and _count_operands(plan) > self.max_operands:
             return Miss(f"the fused op would have more than {self.max_operands} operands")
@@ -48,9 +50,13 @@ class Policy(NamedTuple):
         """Whether so many reads of it, and slices of those shares, had better compute their own."""
         if not reads and math.fsum(shares) <= 1 + 1e-9:
             return len(shares) == 1 or guest.body.work <= _LARGEST_SLICED_BODY
-        if reads + len(shares) > MOST_COPIES or len(guest.outputs) != 1:
+        return reads + len(shares) <= MOST_COPIES and self.is_worth_copying(guest)
+
+    def is_worth_copying(self, nest: Nest) -> bool:
+        """Whether computing it again loads no more than reading its result would."""
+        if not self.is_cheap(nest) or nest.reductions or nest.body.gathers:
             return False
-        return self.is_cheap(guest) and sum(map(_bytes, guest.reads)) <= _bytes(guest.outputs[0])
+        return len(nest.outputs) == 1 and sum(map(_bytes, nest.reads)) <= _bytes(nest.outputs[0])
 
 
 def _count_operands(plan: Plan) -> int:
@@ -77,7 +83,7 @@ def _points(extents: Shape) -> int | None:
 
 def _rereads_everything(nest: Nest) -> bool:
     """Like a contraction, it is bound by arithmetic and not by traffic."""
-    return bool(nest.reductions) and not any(map(nest.visits_once, nest.inputs))
+    return bool(nest.reductions) and not any(map(nest.visits_once, nest.inputs + nest.outputs))
 
 
 def _bytes(access: Access) -> int:

@@ -13,8 +13,8 @@ from pyir_opt.passes.fuse_elementwise.fuser import Fuser
 from pyir_opt.passes.fuse_elementwise.gathers import into_gather
 from pyir_opt.passes.fuse_elementwise.nest import Nest
 from pyir_opt.passes.fuse_elementwise.producers import (
-    as_extra_result,
     by_copying,
+    into_nearest_readers,
     into_only_reader,
     why_unfused,
 )
@@ -54,14 +54,9 @@ def _fuse_what_pays(fuser: Fuser, tidier: Tidier) -> None:
     """For each op, from the surest gain to the least."""
     siblings = Siblings(fuser)
     for nest, readers in _with_readers(fuser, tidier):
-        if (
-            into_only_reader(fuser, nest, readers)
-            or by_copying(fuser, nest, readers)
-            or into_gather(fuser, nest, readers)
-        ):
+        if by_copying(fuser, nest, readers) or into_gather(fuser, nest, readers):
             continue
-        if fuser.policy.multi_use:
-            nest = as_extra_result(fuser, nest, readers)
+        nest = into_nearest_readers(fuser, nest, readers)
         if fuser.policy.siblings:
             siblings.meet(nest)
 

@@ -42,6 +42,8 @@ class Tidier:
         fuser, op = self.fuser, nest.op
         if self._done.get(op) is nest and not again:
             return nest
+        fuser.nests.changed(op, None)  # what merges said of its body was only an upper bound
+        nest = fuser.nests.again(nest)
         while _simplify_once(fuser, nest):
             fuser.nests.changed(op, None)
             if not op.block:
@@ -133,7 +135,8 @@ def _forward_results(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
             if not (same_elements and readers.of_result[number] and readers.is_only_read(number)):
                 continue
             groups = groups_between(access.shape, out.shape)
-            fits = original.type is out.value.type or groups is not None
+            is_tensor = isinstance(original.type, TensorType)
+            fits = original.type is out.value.type or (is_tensor and groups is not None)
             if fits and not fuser.destinations.is_pinned(out.value):
                 if groups is not None:
                     original = reshaped(fuser.rw.after(nest.op), original, out.shape, groups)
