@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from pyir_opt import dialects, plugins, rewrite
 from pyir_opt.dialects.numeric import Array, np
+from pyir_opt.importers import read_module
 from pyir_opt.ir import (
     Attribute,
     DenseAttr,
@@ -25,13 +26,12 @@ from pyir_opt.ir import (
     number_attr,
     require,
     traits,
-    verify,
 )
 from pyir_opt.ir.constraints import ANY
 from pyir_opt.ir.opdef import Declaration, Meaning
 from pyir_opt.passes import registry
 from pyir_opt.rewrite import Instrumentation, Miss, Outcome, Pass, Rewriter, Rule, run_steps
-from pyir_opt.syntax import PrintOptions, parse_module, print_ir
+from pyir_opt.syntax import PrintOptions, print_ir
 
 __all__ = [
     "IRError", "Miss", "Module", "Operation", "Rewriter", "Value", "build_number", "define_op",
@@ -41,10 +41,8 @@ __all__ = [
 
 
 def parse(text: str, *, name: str = "<string>", allow_unregistered: bool = False) -> Module:
-    """Read and verify MLIR text. Raises `IRError`, in which the text is called `name`."""
-    module = parse_module(Source(text, name), plugins.find_dialect, allow_unregistered)
-    verify(module)
-    return module
+    """Read MLIR text or a Paddle program. Raises `IRError`, in which the text is called `name`."""
+    return read_module(Source(text, name), plugins.find_dialect, allow_unregistered)
 
 
 def parse_attribute(text: str) -> Attribute:

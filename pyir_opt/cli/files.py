@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
-from pyir_opt.ir import IRError, Module, Source, verify
+from pyir_opt.importers import read_module
+from pyir_opt.ir import IRError, Module, Source
 from pyir_opt.plugins import find_dialect
-from pyir_opt.syntax import parse_module
 
 _BYTECODE_MAGIC = b"ML\xefR"
 _STDIN, _STDOUT = 0, 1
@@ -29,9 +29,7 @@ def read_source(path: str) -> Source:
 
 def load_module(source: Source, allow_unregistered: bool = False) -> Module:
     """The verified module that a command's input holds."""
-    module = parse_module(source, find_dialect, allow_unregistered)
-    verify(module)
-    return module
+    return read_module(source, find_dialect, allow_unregistered)
 
 
 def write_output(path: str, content: str | bytes) -> None:

@@ -12,6 +12,7 @@ from pyir_opt.cli.files import load_module, read_source, write_output
 from pyir_opt.cli.options import READING
 from pyir_opt.dialects import func
 from pyir_opt.dialects.numeric import Array
+from pyir_opt.importers import is_paddle_program
 from pyir_opt.ir import IRError, Operation
 from pyir_opt.runtime import DataFile, Interpreter, Tolerance, find_entry, first_difference
 from pyir_opt.runtime.budget import DEFAULT_STEPS
@@ -37,14 +38,21 @@ def main(**flags: Any) -> bool:
     """Run a function of an MLIR file with NumPy, and print a summary of its results."""
     if flags["check"] and not flags["inputs"]:
         raise IRError("--check needs --inputs, with the expected results as out0, out1 and so on")
-    module = load_module(read_source(flags["file"]), flags["allow_unregistered_dialect"])
+    source = read_source(flags["file"])
+    module = load_module(source, flags["allow_unregistered_dialect"])
     _, function = find_entry(module, flags["entry"])
     interpreter = Interpreter(module)
     data = DataFile.load(flags["inputs"]) if flags["inputs"] else None
+    weights = {}
+    if is_paddle_program(source):
+        from pyir_opt.importers.paddle.weights import weights_beside, with_weights
+
+        weights = weights_beside(source.name, function)
+        data = data and with_weights(data, function, weights)
     if data:
         args = data.arguments(function.body.arg_types)
     else:
-        args = Search(interpreter, function, flags["seed"]).arguments()
+        args = Search(interpreter, function, flags["seed"], weights).arguments()
     outcome = interpreter.run(function, args, flags["max_steps"], flags["seed"])
     results = defined_results(function, outcome)
     if flags["save"]:

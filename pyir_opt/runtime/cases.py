@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -37,11 +37,19 @@ class Case(NamedTuple):
 class Search:
     """Runs one function on seeded inputs. `tried` has every run, in order."""
 
-    def __init__(self, interpreter: Interpreter, function: Operation, seed: int = 0) -> None:
+    def __init__(
+        self,
+        interpreter: Interpreter,
+        function: Operation,
+        seed: int = 0,
+        fixed: Mapping[int, Array] = {},
+    ) -> None:
         self.tried: dict[Recipe, Case] = {}
         self._interpreter = interpreter
         self._function = function
-        self._types = function.body.arg_types
+        self._fixed = fixed
+        """Arguments that are given, such as a model's weights, by position."""
+        self._types = [arg.type for arg in function.body.args if arg.index not in fixed]
         self._seed = seed
         self._steps_left = 2 * SEARCH_STEPS
         self._steps_a_run = SEARCH_STEPS
@@ -49,7 +57,7 @@ class Search:
     def arguments(self) -> Sequence[Array]:
         """The best that can be found. Raises `CannotRun` if the types allow none."""
         if not self._types:
-            return ()
+            return self._with_fixed([])
         case = self.tried[self.best()]
         if not case.args and case.outcome.stop:
             raise case.outcome.stop
@@ -118,9 +126,14 @@ class Search:
             self._steps_left -= _cost(self.tried[recipe])
         return self.tried[recipe]
 
+    def _with_fixed(self, args: list[Array]) -> list[Array]:
+        for index in sorted(self._fixed):
+            args.insert(index, self._fixed[index])
+        return args
+
     def _new_case(self, recipe: Recipe) -> Case:
         try:
-            args = recipe.make(self._types)
+            args = self._with_fixed(recipe.make(self._types))
         except Unsupported as limit:
             return Case((), Outcome(0, CannotRun(f"cannot run {limit}", self._function.origin)))
         # An endless run leaves half of the steps for other inputs.

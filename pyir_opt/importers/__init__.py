@@ -1,0 +1,28 @@
+"""Other tools' files, as IR. An importer is loaded only for a file of its kind."""
+
+from __future__ import annotations
+
+import re
+
+from pyir_opt.ir import IRError, Module, Source, verify
+from pyir_opt.syntax import parse_module
+from pyir_opt.syntax.reader import FindDialect
+
+
+def is_paddle_program(source: Source) -> bool:
+    """No MLIR text starts as a JSON object does."""
+    return source.name.endswith(".json") or bool(re.match(r'\s*\{\s*"', source.text))
+
+
+def read_module(source: Source, find_dialect: FindDialect, allow_unregistered: bool) -> Module:
+    """The verified module in MLIR text or in a Paddle program. Raises `IRError`."""
+    if source.name.endswith((".pdmodel", ".pdiparams")):
+        raise IRError(f"'{source.name}' is binary; give the .json that Paddle 3's jit.save writes")
+    if is_paddle_program(source):
+        from pyir_opt.importers.paddle import import_program
+
+        module = import_program(source)
+    else:
+        module = parse_module(source, find_dialect, allow_unregistered)
+    verify(module)
+    return module

@@ -1,0 +1,57 @@
+"""Paddle passes shapes, axes and factors as tensors. These find the numbers behind them."""
+
+from __future__ import annotations
+
+from pyir_opt.dialects import nn
+from pyir_opt.importers.paddle.tensors import Number, Size, Tensor
+from pyir_opt.ir import I64, DenseAttr, FloatType, Value, constant_of, number_attr, require
+
+LARGEST = -nn.KEEP - 1
+"""An integer beyond this is as good as infinite, and would be taken for one of `nn`'s marks."""
+_MOST_SIZES = 64
+
+
+def number_in(x: Tensor) -> Number:
+    """The one element of a tensor: a number if it is known, or else a tensor of rank 0."""
+    require(all(n in (1, None) for n in x.shape), f"needs one number, not '{x.value.type}'")
+    if op := x.value.made_by(nn.full):
+        return number_attr(op[nn.VALUE], x.element).value
+    known = _integers(x.value)
+    return known[0] if known else x.reshape([])
+
+
+def size_in(x: Tensor) -> Size:
+    number = number_in(x)
+    if isinstance(number, Tensor):
+        return number.cast(I64)
+    require(number % 1 == 0, f"needs an integer, not {number}")
+    return int(max(-LARGEST, min(number, LARGEST)))
+
+
+def sizes_in(given: Tensor | list[Tensor]) -> list[Size]:
+    """The elements of a vector, or of a list of single numbers."""
+    if isinstance(given, list):
+        return [size_in(one) for one in given]
+    if not given.rank:
+        return [size_in(given)]
+    count = given.of_rank(1).shape[0]
+    require(count is not None and count <= _MOST_SIZES, "needs a short list of a known length")
+    if (known := _integers(given.value)) is not None:
+        return [max(-LARGEST, min(number, LARGEST)) for number in known]
+    if op := given.value.made_by(nn.stack, nn.concat, nn.shape):
+        operands = [Tensor(given.builder, value) for value in op.operands]
+        if op.defn is nn.shape:
+            return operands[0].sizes()
+        if not any(one.value.made_by(nn.concat) for one in operands):  # no chain is followed
+            return [size for one in operands for size in sizes_in(one)]
+    return [given.at(0, index).cast(I64) for index in range(count or 0)]
+
+
+def _integers(value: Value) -> tuple[int, ...] | None:
+    count = value.type.count or 0
+    if op := value.made_by(nn.full):
+        return (int(op[nn.VALUE]),) * count if op[nn.VALUE] % 1 == 0 else None
+    constant = constant_of(value)
+    if isinstance(constant, DenseAttr) and not isinstance(value.type.element, FloatType):
+        return constant.integers()
+    return None

@@ -1,0 +1,168 @@
+"""A converter is a function that builds what one Paddle op computes, and returns its results.
+
+Its signature says how to read the op. Positional parameters are the operands, and keyword-only
+ones are the attributes of those names. Each annotation picks a reader from the tables below, so
+`axis: int` among the operands asks for a constant, and `shape: Sizes` takes what is known of one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from inspect import Parameter, signature
+from typing import Any, NamedTuple, NewType, TypeAlias, TypeVar
+
+from pyir_opt.importers.paddle.constants import LARGEST, number_in, size_in, sizes_in
+from pyir_opt.importers.paddle.document import ELEMENTS, Node
+from pyir_opt.importers.paddle.tensors import Number, Size, Tensor
+from pyir_opt.ir import Invalid, Type, require
+from pyir_opt.ir.builder import Builder
+
+Held: TypeAlias = Tensor | list[Tensor]
+"""What a Paddle value is."""
+Integers: TypeAlias = list[int]
+Sizes: TypeAlias = list[Size]
+Stated = NewType("Stated", Type)
+"""Asks for the type that Paddle gives the op's first result. `Builder` asks for the builder."""
+
+F = TypeVar("F", bound=Callable[..., Held | tuple[Held | None, ...]])
+
+
+class Converter(NamedTuple):
+    function: Callable[..., Held | tuple[Held | None, ...]]
+    overwrites: int | None
+    """The operand that the op overwrites if its name ends in `_`."""
+
+
+CONVERTERS: dict[str, Converter] = {}
+
+
+def converts(*names: str, overwrites: int | None = 0) -> Callable[[F], F]:
+    """A name also serves for the same name with `_` after it."""
+
+    def register(function: F) -> F:
+        CONVERTERS.update(dict.fromkeys(names, Converter(function, overwrites)))
+        return function
+
+    return register
+
+
+def converter_of(node: Node) -> Converter | None:
+    return CONVERTERS.get(node.name) or CONVERTERS.get(node.name.removesuffix("_"))
+
+
+def convert(
+    converter: Converter, node: Node, operands: Sequence[Held | None], builder: Builder
+) -> tuple[Held | None, ...]:
+    """Results that inference has no use for are None, or left off the end."""
+    args: list[object] = []
+    keywords: dict[str, object] = {}
+    rest = list(operands)
+    for parameter in _parameters(converter.function):
+        kind = parameter.annotation
+        if parameter.kind is Parameter.KEYWORD_ONLY:
+            keywords[parameter.name] = _attribute(node, parameter)
+        elif parameter.kind is Parameter.VAR_POSITIONAL:
+            args += [_operand(rest.pop(0), parameter) for _ in range(len(rest))]
+        elif kind is Builder:
+            args.append(builder)
+        elif kind is Stated:
+            require(node.results and node.results[0].type, "must give a tensor")
+            args.append(node.results[0].type)
+        else:
+            require(rest, f"lacks its operand '{parameter.name}'")
+            args.append(_operand(rest.pop(0), parameter))
+    require(not rest, "has too many operands")
+    results = converter.function(*args, **keywords)
+    return results if isinstance(results, tuple) else (results,)
+
+
+@cache
+def _parameters(function: Callable[..., object]) -> list[Parameter]:
+    return list(signature(function, eval_str=True).parameters.values())
+
+
+def _operand(held: Held | None, parameter: Parameter) -> object:
+    kind = parameter.annotation
+    try:
+        if held is None:
+            require(kind in _OPTIONAL, "is absent")
+            return None
+        return _OPERANDS[_OPTIONAL.get(kind, kind)](held)
+    except Invalid as fault:
+        raise Invalid(f"cannot use its operand '{parameter.name}': it {fault}") from None
+
+
+def tensor_in(held: Held | None) -> Tensor:
+    if not isinstance(held, Tensor):
+        raise Invalid("needs a tensor")
+    return held
+
+
+def _list(held: Held) -> list[Tensor]:
+    return [held] if isinstance(held, Tensor) else held
+
+
+def _constant(size: Size) -> int:
+    if isinstance(size, Tensor):
+        raise Invalid("must be a constant")
+    return size
+
+
+_OPERANDS: dict[object, Callable[[Held], object]] = {
+    Tensor: tensor_in,
+    list[Tensor]: _list,
+    Number: lambda held: number_in(tensor_in(held)),
+    Size: lambda held: size_in(tensor_in(held)),
+    Sizes: sizes_in,
+    int: lambda held: _constant(size_in(tensor_in(held))),
+    Integers: lambda held: [_constant(size) for size in sizes_in(held)],
+}
+_OPTIONAL = {Tensor | None: Tensor, Sizes | None: Sizes}
+
+
+def _attribute(node: Node, parameter: Parameter) -> object:
+    name = parameter.name.removesuffix("_")
+    if name not in node.attrs:
+        require(parameter.default is not Parameter.empty, f"lacks its attribute '{name}'")
+        return parameter.default
+    expected, read = _ATTRIBUTES[parameter.annotation]
+    value = read(node.attrs[name])
+    require(value is not None, f"needs {expected} for its attribute '{name}'")
+    return value
+
+
+def _integer(value: Any) -> int | None:
+    return max(-LARGEST, min(value, LARGEST)) if type(value) is int else None
+
+
+def _float(value: Any) -> float | None:
+    fits = isinstance(value, float) or (isinstance(value, int) and abs(value) <= 1 << 63)
+    return value if fits else None
+
+
+def _each(read: Callable[[Any], object]) -> Callable[[Any], object]:
+    def read_list(value: Any) -> object:
+        items = [read(item) for item in value] if isinstance(value, list) else [None]
+        return None if None in items else items
+
+    return read_list
+
+
+_ATTRIBUTES: dict[object, tuple[str, Callable[[Any], object]]] = {
+    bool: ("true or false", lambda value: value if isinstance(value, bool) else None),
+    str: ("a string", lambda value: value if isinstance(value, str) else None),
+    int: ("an integer", _integer),
+    float: ("a number", _float),
+    Integers: ("a list of integers", _each(_integer)),
+    list[float]: ("a list of numbers", _each(_float)),
+    Type: (
+        "an element type",
+        lambda value: next((e.type for e in ELEMENTS if e.name == value), None),
+    ),
+}
+
+
+def choice(value: str, what: str, *cases: str) -> str:
+    require(value in cases, f"has {what} '{value}', which is not supported")
+    return value

@@ -1,0 +1,163 @@
+"""The layout of Paddle's JSON: from records to nodes, with plain values for attributes."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from pyir_opt.importers.paddle.records import Record, read_json
+from pyir_opt.ir import (
+    BF16,
+    F16,
+    F32,
+    F64,
+    I1,
+    I8,
+    I16,
+    I32,
+    I64,
+    UNKNOWN_LOC,
+    IRError,
+    NameLoc,
+    Origin,
+    Source,
+    TensorType,
+    Type,
+)
+from pyir_opt.ir.limits import MAX_NESTING
+
+VERSION = 4
+ABSENT = 0
+"""The id of an optional operand that is not given."""
+
+
+class Element(NamedTuple):
+    """One of Paddle's element types, by the three names that its files have for it."""
+
+    name: str
+    tag: str
+    """In a tensor's type."""
+    code: int
+    """In a `.pdiparams`."""
+    type: Type
+
+
+UINT8 = Element("uint8", "0.t_ui8", 20, I16)
+"""Integers in `nn` are signed, so this one is held in the next wider type."""
+ELEMENTS = (
+    Element("bool", "0.t_bool", 0, I1),
+    Element("int8", "0.t_i8", 21, I8),
+    Element("int16", "0.t_i16", 1, I16),
+    Element("int32", "0.t_i32", 2, I32),
+    Element("int64", "0.t_i64", 3, I64),
+    Element("float16", "0.t_f16", 4, F16),
+    Element("bfloat16", "0.t_bf16", 22, BF16),
+    Element("float32", "0.t_f32", 5, F32),
+    Element("float64", "0.t_f64", 6, F64),
+    UINT8,
+)
+
+_BY_TAG = {element.tag: element for element in ELEMENTS}
+_TENSOR, _TENSOR_ARRAY = "0.t_dtensor", "1.t_dense_tensor_array"
+_SPECIAL_FLOATS = {"INF": float("inf"), "-INF": float("-inf"), "NaN": float("nan")}
+_MOST_AXES = 32
+
+
+class Slot(NamedTuple):
+    """A result or a block argument, as Paddle states it. A list has no type here."""
+
+    id: int
+    type: Type | None = None
+    element: Element | None = None
+
+
+class Body(NamedTuple):
+    args: list[Slot]
+    nodes: list[Node]
+
+
+class Node(NamedTuple):
+    """One Paddle op."""
+
+    name: str
+    operands: list[int]
+    results: list[Slot]
+    attrs: dict[str, object]
+    bodies: list[Body]
+    origin: Origin
+
+    def error(self, message: object) -> IRError:
+        return IRError(f"Paddle op '{self.name}' {message}", self.origin)
+
+
+def read_program(source: Source) -> Body:
+    top = read_json(source)
+    if not isinstance(top, Record) or "base_code" not in top.fields:
+        raise IRError("this JSON is not a Paddle program: it has no 'base_code'", Origin(source))
+    header = top.get("base_code", Record)
+    if (magic := header.get("magic", str)) != "pir":
+        raise IRError(f"not a Paddle program: its magic is '{magic}', not 'pir'", header.origin)
+    if (version := header.get("version", int)) != VERSION:
+        supported = f"only version {VERSION} is read, which Paddle 3.3 saves"
+        raise IRError(
+            f"this Paddle program has format version {version}; {supported}", header.origin
+        )
+    return _body(top.get("program", Record).item("regions", 0, Record), 0)
+
+
+def _body(region: Record, depth: int) -> Body:
+    blocks = region.records("blocks")
+    if len(blocks) > 1 or depth > MAX_NESTING // 2:
+        raise region.damaged("a region has several blocks, or is nested too deeply")
+    args = [_slot(arg, "#") for block in blocks for arg in block.records("args")]
+    return Body(args, [_node(op, depth) for block in blocks for op in block.records("ops")])
+
+
+def _node(op: Record, depth: int) -> Node:
+    tag = op.get("#", str)
+    if tag == "p":
+        result, name = _slot(op.get("O", Record), "%"), op.item("A", 3, str)
+        return Node("parameter", [], [result], {"name": name}, [], op.origin)
+    attrs = {attr.get("N", str): _attribute(attr.get("AT", Record)) for attr in op.records("A")}
+    origin = op.origin
+    if isinstance(layer := attrs.get("struct_name"), str):
+        origin.written = NameLoc(layer, UNKNOWN_LOC)
+    regions = op.records("regions") if "regions" in op.fields else []
+    return Node(
+        f"builtin.{tag[2:]}" if tag.startswith("0.") else tag.removeprefix("1.").removeprefix("2."),
+        [operand.get("%", int) for operand in op.records("I")],
+        [_slot(result, "%") for result in op.records("O")],
+        attrs,
+        [_body(region, depth + 1) for region in regions],
+        origin,
+    )
+
+
+def _attribute(attr: Record) -> object:
+    """A number, a flag or a string, or a list of them. The op that reads it checks which."""
+    value = _plain(attr)
+    if isinstance(value, list) and attr.get("#", str) == "0.a_array":
+        return [_plain(item) for item in attr.records("D")]
+    return value
+
+
+def _plain(attr: Record) -> object:
+    if "VD" in attr.fields:
+        return _SPECIAL_FLOATS.get(attr.get("VD", str))
+    return attr.fields.get("D")
+
+
+def _slot(value: Record, key: str) -> Slot:
+    id, stated = value.get(key, int), value.get("TT", Record)
+    kind = stated.get("#", str)
+    if kind not in (_TENSOR, _TENSOR_ARRAY):
+        return Slot(id)
+    tag, dims = stated.item("D", 0, Record).get("#", str), stated.item("D", 1, list)
+    if tag not in _BY_TAG:
+        raise IRError(
+            f"the element type '{tag.removeprefix('0.t_')}' is not supported", stated.origin
+        )
+    if len(dims) > _MOST_AXES or not all(type(n) is int and n < 1 << 62 for n in dims):
+        raise stated.damaged("expected a list of extents")
+    shape = tuple(n if n >= 0 else None for n in dims)
+    shape = (None, *shape) if kind == _TENSOR_ARRAY else shape  # held as a stack of its members
+    return Slot(id, TensorType(shape, _BY_TAG[tag].type), _BY_TAG[tag])

@@ -1,0 +1,73 @@
+"""The function `@main`: its arguments are the inputs and parameters, its results the fetches."""
+
+from __future__ import annotations
+
+import re
+
+from pyir_opt.dialects import func
+from pyir_opt.importers.paddle.document import Body, Node
+from pyir_opt.importers.paddle.tensors import Tensor
+from pyir_opt.importers.paddle.translator import Translator
+from pyir_opt.ir import (
+    Block,
+    DictAttr,
+    FunctionType,
+    Invalid,
+    Operation,
+    Origin,
+    Region,
+    StringAttr,
+    Value,
+    is_dead,
+    require,
+)
+from pyir_opt.ir.builder import Builder
+from pyir_opt.ir.symbols import SYM_NAME
+
+INPUT, PARAMETER = "paddle.input", "paddle.parameter"
+"""The argument attributes that hold Paddle's names."""
+
+_ROLES = {"data": INPUT, "parameter": PARAMETER}
+
+
+def build_main(program: Body, origin: Origin) -> Operation:
+    body = Block()
+    translator = Translator(body)
+    roles: list[DictAttr] = []
+    fetched: dict[int, Value] = {}
+    for node in program.nodes:
+        with translator.at(node):
+            if node.name in _ROLES:
+                roles.append(_add_argument(node, body, translator))
+            elif node.name == "fetch":
+                _fetch(node, fetched, translator)
+            else:
+                translator.translate(node)
+    results = [fetched[column] for column in sorted(fetched)]
+    Builder(body, origin).build(func.return_, results)
+    type = FunctionType(body.arg_types, tuple(result.type for result in results))
+    attrs = [SYM_NAME("main"), func.FUNCTION_TYPE(type)]
+    attrs += [func.ARG_ATTRS(tuple(roles))] if roles else []
+    main = Operation(func.func, attrs=DictAttr.of(attrs), regions=[Region(body)], origin=origin)
+    for op in reversed(main.walk()):  # mostly the constants that have become attributes
+        if op is not main and op.block and not op.regions and is_dead(op):
+            op.erase()
+    return main
+
+
+def _add_argument(node: Node, body: Block, translator: Translator) -> DictAttr:
+    name, type = node.attrs.get("name"), node.results[0].type if node.results else None
+    if not isinstance(name, str) or type is None:
+        raise Invalid("needs a name, and must give a tensor")
+    argument = body.add_argument(type)
+    argument.name = "%" + re.sub(r"[^\w.]|^(?![a-zA-Z_])", "_", name, flags=re.ASCII)
+    translator.write(node.results[0].id, Tensor(translator.builder, argument))
+    return DictAttr.of({_ROLES[node.name]: StringAttr(name.encode(errors="replace").decode())})
+
+
+def _fetch(node: Node, fetched: dict[int, Value], translator: Translator) -> None:
+    column = node.attrs.get("col")
+    if not isinstance(column, int) or column in fetched:
+        raise Invalid("needs a number of its own for 'col'")
+    require(len(node.operands) == 1, "needs one operand")
+    fetched[column] = translator.tensors(node.operands)[0].value

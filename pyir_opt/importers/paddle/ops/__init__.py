@@ -1,0 +1,20 @@
+"""The converters: one function for each Paddle op. See `converters.py` for how they are called."""
+
+from pyir_opt.importers.paddle.ops import (
+    activations,
+    arithmetic,
+    creation,
+    images,
+    indexing,
+    norms,
+    products,
+    reductions,
+    sequences,
+    shapes,
+    windows,
+)
+
+__all__ = [
+    "activations", "arithmetic", "creation", "images", "indexing", "norms", "products",
+    "reductions", "sequences", "shapes", "windows",
+]  # fmt: skip

@@ -1,0 +1,146 @@
+"""Activations, and dropout. Those that `nn` lacks are spelt out."""
+
+from __future__ import annotations
+
+from pyir_opt.dialects import nn
+from pyir_opt.importers.paddle.converters import choice, converts
+from pyir_opt.importers.paddle.ops.arithmetic import unary
+from pyir_opt.importers.paddle.tensors import (
+    Number,
+    Tensor,
+    build,
+    where,
+)
+from pyir_opt.ir import (
+    require,
+)
+
+for _name in "relu", "relu6", "sigmoid", "hardswish", "silu":
+    unary(_name, nn.dialect.ops[_name])
+unary("swish", nn.silu)
+
+_SOFTPLUS_THRESHOLD = 20
+"""That of `nn.softplus` and `nn.mish`."""
+
+
+@converts("gelu")
+def gelu(x: Tensor, *, approximate: bool) -> Tensor:
+    return x.apply(nn.gelu, approximate=approximate)
+
+
+@converts("leaky_relu")
+def leaky_relu(x: Tensor, *, negative_slope: float) -> Tensor:
+    return x.apply(nn.leaky_relu, slope=negative_slope)
+
+
+@converts("rrelu")
+def rrelu(x: Tensor, *, lower: float, upper: float, is_test: bool) -> Tensor:
+    require(is_test, "is in training mode; call eval() before saving")
+    return x.apply(nn.leaky_relu, slope=(lower + upper) / 2)
+
+
+@converts("prelu")
+def prelu(x: Tensor, slope: Tensor, *, data_format: str, mode: str) -> Tensor:
+    if choice(mode, "mode", "all", "channel", "element") == "channel":
+        slope = slope.along(1 if data_format.startswith("NC") else -1, x)
+    return where(x > 0, x, x * (slope.reshape([]) if mode == "all" else slope))
+
+
+@converts("elu")
+def elu(x: Tensor, *, alpha: float) -> Tensor:
+    return x.apply(nn.elu, alpha=alpha)
+
+
+@converts("selu")
+def selu(x: Tensor, *, scale: float, alpha: float) -> Tensor:
+    return x.apply(nn.elu, alpha=alpha) * scale
+
+
+@converts("celu")
+def celu(x: Tensor, *, alpha: float) -> Tensor:
+    return where(x < 0, (x / alpha).apply(nn.expm1) * alpha, x)
+
+
+@converts("hardsigmoid")
+def hardsigmoid(x: Tensor, *, slope: float, offset: float) -> Tensor:
+    return x.apply(nn.hardsigmoid, slope=slope, offset=offset)
+
+
+@converts("hardtanh")
+def hardtanh(x: Tensor, *, t_min: float, t_max: float) -> Tensor:
+    return x.apply(nn.clip, None, None, min=t_min, max=t_max)
+
+
+@converts("softplus")
+def softplus(x: Tensor, *, beta: float, threshold: float) -> Tensor:
+    if (beta, threshold) == (1, _SOFTPLUS_THRESHOLD):
+        return x.apply(nn.softplus)
+    scaled = x * beta
+    return where(scaled > threshold, x, scaled.apply(nn.exp).apply(nn.log1p) / beta)
+
+
+@converts("mish")
+def mish(x: Tensor, *, lambda_: float) -> Tensor:
+    require(lambda_ == _SOFTPLUS_THRESHOLD, f"has the threshold {lambda_}, which is not supported")
+    return x.apply(nn.mish)
+
+
+@converts("logsigmoid")
+def logsigmoid(x: Tensor) -> Tensor:
+    return -(-x).apply(nn.softplus)
+
+
+@converts("softsign")
+def softsign(x: Tensor) -> Tensor:
+    return x / (abs(x) + 1)
+
+
+@converts("stanh")
+def stanh(x: Tensor, *, scale_a: float, scale_b: float) -> Tensor:
+    return (x * scale_a).apply(nn.tanh) * scale_b
+
+
+@converts("tanh_shrink")
+def tanh_shrink(x: Tensor) -> Tensor:
+    return x - x.apply(nn.tanh)
+
+
+@converts("hardshrink")
+def hardshrink(x: Tensor, *, threshold: float) -> Tensor:
+    return x * (abs(x) > threshold).cast(x.element)
+
+
+@converts("softshrink")
+def softshrink(x: Tensor, *, threshold: float) -> Tensor:
+    return x - hardtanh(x, t_min=-threshold, t_max=threshold)
+
+
+@converts("thresholded_relu")
+def thresholded_relu(x: Tensor, *, threshold: float, value: float) -> Tensor:
+    return where(x > threshold, x, value)
+
+
+@converts("swiglu")
+def swiglu(gate: Tensor, x: Tensor | None) -> Tensor:
+    if x is None:
+        gate, x = build(gate.builder, nn.split, gate, element=gate.element, results=2, axis=-1)
+    return gate.apply(nn.silu) * x
+
+
+@converts("softmax")
+def softmax(x: Tensor, *, axis: int) -> Tensor:
+    return x.apply(nn.softmax, axis=axis) if x.rank else x.like(1)
+
+
+@converts("log_softmax")
+def log_softmax(x: Tensor, *, axis: int) -> Tensor:
+    return x.apply(nn.log_softmax, axis=axis) if x.rank else x.like(0)
+
+
+@converts("dropout")
+def dropout(x: Tensor, seed: Tensor | None, p: Number, *, is_test: bool, mode: str) -> Tensor:
+    upscales = choice(mode, "mode", "upscale_in_train", "downgrade_in_infer") == "upscale_in_train"
+    if is_test:
+        return x if upscales else x * (1 - p)
+    require(not isinstance(p, Tensor), "needs a constant probability in training")
+    return x.apply(nn.dropout, p=p) * (1 if upscales else 1 - p)

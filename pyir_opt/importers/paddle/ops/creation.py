@@ -1,0 +1,139 @@
+"""Constants, ranges, random numbers and copies."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import ceil, prod
+
+from pyir_opt.dialects import arith, nn
+from pyir_opt.importers.paddle.converters import Integers, Sizes, Stated, converts
+from pyir_opt.importers.paddle.tensors import (
+    Number,
+    Size,
+    Tensor,
+    arange,
+    as_tensor,
+    build,
+    full,
+    held_as,
+)
+from pyir_opt.ir import (
+    F32,
+    F64,
+    I64,
+    DenseAttr,
+    FloatAttr,
+    TensorType,
+    Type,
+    number_attr,
+    require,
+)
+from pyir_opt.ir.builder import Builder
+
+
+def constant(builder: Builder, values: Sequence[float], shape: Integers, element: Type) -> Tensor:
+    require(
+        min(shape, default=0) >= 0 and prod(shape) == len(values), "needs a value for each element"
+    )
+    if len(values) <= 1:
+        return full(builder, values[0] if values else 0, element, shape)
+    scalars = [number_attr(held_as(value, element), element) for value in values]
+    bits = [one.bits if isinstance(one, FloatAttr) else one.value for one in scalars]
+    type = TensorType(tuple(shape), element)
+    op = builder.build(
+        arith.constant, types=[type], attrs=[arith.VALUE(DenseAttr.from_bits(type, bits))]
+    )
+    return Tensor(builder, op.result)
+
+
+def _filled(builder: Builder, value: Number, element: Type, shape: Sequence[Size]) -> Tensor:
+    if isinstance(value, Tensor):
+        return value.cast(element).broadcast_to(shape)
+    return full(builder, value, element, shape)
+
+
+@converts("full")
+def filled(builder: Builder, *, shape: Integers, value: float, dtype: Type) -> Tensor:
+    return full(builder, value, dtype, shape)
+
+
+@converts("full_with_tensor")
+def full_with_tensor(builder: Builder, value: Number, shape: Sizes, *, dtype: Type) -> Tensor:
+    return _filled(builder, value, dtype, shape)
+
+
+@converts("full_like")
+def full_like(stated: Stated, x: Tensor, value: Number) -> Tensor:
+    return _filled(x.builder, value, stated.element, x.sizes())
+
+
+@converts("full_batch_size_like")
+def full_batch_size_like(
+    x: Tensor,
+    *,
+    shape: Integers,
+    dtype: Type,
+    value: float,
+    input_dim_idx: int,
+    output_dim_idx: int,
+) -> Tensor:
+    sizes: Sizes = [*shape]
+    sizes[nn.axis_of(output_dim_idx, len(sizes))] = x.size(input_dim_idx)
+    return full(x.builder, value, dtype, sizes)
+
+
+@converts("full_int_array")
+def full_int_array(builder: Builder, *, value: Integers, dtype: Type) -> Tensor:
+    return constant(builder, value, [len(value)], dtype)
+
+
+@converts("assign_value_")
+def assign_value(old: Tensor, *, shape: Integers, dtype: Type, values: list[float]) -> Tensor:
+    return constant(old.builder, values, shape, dtype)
+
+
+@converts("assign", "share_data", "memcpy")
+def assign(x: Tensor) -> Tensor:
+    return x
+
+
+@converts("assign_out_", overwrites=1)
+def assign_out(x: Tensor, old: Tensor) -> Tensor:
+    return x
+
+
+@converts("arange")
+def count(builder: Builder, start: Number, end: Number, step: Number, *, dtype: Type) -> Tensor:
+    if isinstance(start, Tensor) or isinstance(end, Tensor) or isinstance(step, Tensor):
+        start, step = (one.cast(dtype) if isinstance(one, Tensor) else one for one in (start, step))
+        reach = as_tensor(builder, end, dtype) - start
+        steps = reach if step == 1 and not reach.is_float else -(-reach // step)
+        length: Size = steps.cast(I64).apply(nn.maximum, 0)
+    else:
+        require(step and abs((end - start) / step) < 1 << 62, "never ends")
+        length = max(0, ceil((end - start) / step))
+    return arange(builder, length, dtype) * step + start
+
+
+@converts("linspace")
+def linspace(builder: Builder, start: Number, stop: Number, number: Size, *, dtype: Type) -> Tensor:
+    first, last, gaps = (as_tensor(builder, one, F64) for one in (start, stop, number - 1))
+    step = (last - first) / gaps.apply(nn.maximum, 1)
+    return (arange(builder, number, F64) * step + first).cast(dtype)
+
+
+@converts("eye")
+def eye(builder: Builder, rows: Size, columns: Size, *, dtype: Type) -> Tensor:
+    return arange(builder, rows).unsqueeze(1).apply(nn.equal, arange(builder, columns)).cast(dtype)
+
+
+@converts("one_hot")
+def one_hot(x: Tensor, classes: Size) -> Tensor:
+    return x.unsqueeze(-1).apply(nn.equal, arange(x.builder, classes, x.element)).cast(F32)
+
+
+@converts("uniform")
+def uniform(builder: Builder, shape: Sizes, low: Number, high: Number, *, dtype: Type) -> Tensor:
+    known = not isinstance(low, Tensor) and not isinstance(high, Tensor)
+    require(known, "needs constant bounds")
+    return build(builder, nn.uniform, element=dtype, shape=shape, min=low, max=high)[0]

@@ -1,0 +1,177 @@
+"""Reading and writing parts of a tensor: by bounds, and by indices."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from functools import reduce
+
+from pyir_opt.dialects import nn
+from pyir_opt.importers.paddle.constants import sizes_in
+from pyir_opt.importers.paddle.converters import Integers, Sizes, converts
+from pyir_opt.importers.paddle.ops.creation import constant
+from pyir_opt.importers.paddle.tensors import (
+    Size,
+    Tensor,
+    as_tensor,
+    full,
+    stack,
+    where,
+)
+from pyir_opt.ir import (
+    I1,
+    I64,
+    require,
+)
+
+
+@converts("slice")
+def sliced(
+    x: Tensor, starts: Sizes, ends: Sizes, *, axes: Integers, decrease_axis: Integers
+) -> Tensor:
+    known = [bound for bound in [*starts, *ends] if isinstance(bound, int)]
+    if x.value.made_by(nn.shape) and len(known) == 2 * len(axes) == 2:  # a static extent stays so
+        picked = [as_tensor(x.builder, size, I64) for size in sizes_in(x)[known[0] : known[1]]]
+        if picked:
+            return picked[0] if decrease_axis else stack(picked, 0)
+    ends = _with_last_elements(starts, ends, [axis in decrease_axis for axis in axes])
+    return x.apply(nn.slice_, axes=axes, starts=starts, ends=ends, decrease_axis=decrease_axis)
+
+
+def _with_last_elements(starts: Sizes, ends: Sizes, single: Sequence[bool]) -> Sizes:
+    """Paddle writes `x[i]` as `x[i : i + 1]`, even if `i` turns out to be -1."""
+    require(len(starts) == len(ends) == len(single), "needs a start and an end for each axis")
+    mended: Sizes = []
+    for end, is_single in zip(ends, single, strict=True):
+        if is_single and isinstance(end, Tensor):
+            end = where(end.apply(nn.not_equal, 0), end, nn.OPEN_END)
+        mended.append(nn.OPEN_END if is_single and end == 0 else end)
+    return mended
+
+
+@converts("strided_slice")
+def strided_slice(
+    x: Tensor, starts: Sizes, ends: Sizes, steps: Integers, *, axes: Integers
+) -> Tensor:
+    """A step backwards is a step forwards on the mirror image, where place i is -1 - i."""
+    require(len(starts) == len(ends) == len(steps) == len(axes), "needs bounds for each axis")
+    starts, ends = (
+        [-1 - bound if step < 0 else bound for bound, step in zip(bounds, steps, strict=True)]
+        for bounds in (starts, ends)
+    )
+    steps, x = [abs(step) for step in steps], _mirrored(x, axes, steps)
+    return x.apply(nn.slice_, axes=axes, starts=starts, ends=ends, steps=steps)
+
+
+def _mirrored(x: Tensor, axes: Integers, steps: Integers) -> Tensor:
+    backwards = [axis for axis, step in zip(axes, steps, strict=True) if step < 0]
+    return x.apply(nn.flip, axes=backwards) if backwards else x
+
+
+@converts("set_value_with_tensor")
+def set_slice(
+    x: Tensor,
+    new: Tensor,
+    starts: Sizes,
+    ends: Sizes,
+    steps: Integers,
+    *,
+    axes: Integers,
+    decrease_axes: Integers,
+    none_axes: Integers,
+) -> Tensor:
+    """Each element of `x` looks up whether it is in the slice, and where."""
+    require(not none_axes, "has None among its indices, which is not supported")
+    ends = _with_last_elements(starts, ends, [axis in decrease_axes for axis in axes])
+    old = strided_slice(x, starts, ends, steps, axes=axes)
+    if 0 in old.shape:
+        return x
+    new, rank = new.cast(x.element), x.rank - len(decrease_axes)
+    new = new.squeeze(*range(new.rank - rank))
+    new = new.unsqueeze(*range(rank - new.rank)).unsqueeze(*decrease_axes)
+    inside = []
+    for axis, start, end, step in zip(map(x.axis, axes), starts, ends, steps, strict=True):
+        places = x.positions(axis)
+        chosen = strided_slice(places, [start], [end], [step], axes=[0])
+        first = chosen.cut(0, 0, 1).apply(nn.reduce_sum)  # which an empty slice has too
+        offsets = places - first
+        index = offsets // step
+        hits = (index > -1) & (index < old.size(axis)) & (offsets % step).apply(nn.equal, 0)
+        inside.append(hits.along(axis, x))
+        if new.shape[axis] != 1:
+            spare = [int(one == axis) for one in range(x.rank)]  # so that there is an element 0
+            padded = new.apply(nn.pad, before=[0] * x.rank, after=spare)
+            new = (new if old.shape[axis] else padded).take(axis, where(hits, index, 0))
+    return where(reduce(operator.and_, inside) if inside else full(x.builder, True, I1), new, x)
+
+
+@converts("set_value")
+def fill_slice(
+    x: Tensor,
+    starts: Sizes,
+    ends: Sizes,
+    steps: Integers,
+    *,
+    axes: Integers,
+    decrease_axes: Integers,
+    none_axes: Integers,
+    shape: Integers,
+    values: list[float],
+) -> Tensor:
+    new = constant(x.builder, values, shape, x.element)
+    return set_slice(
+        x, new, starts, ends, steps, axes=axes, decrease_axes=decrease_axes, none_axes=none_axes
+    )
+
+
+@converts("roll")
+def roll(x: Tensor, shifts: Sizes, *, axis: Integers) -> Tensor:
+    if not axis:
+        return roll(x.flatten(), shifts, axis=[0]).reshape(x.sizes())
+    require(len(shifts) == len(axis), "needs a shift for each axis")
+    for one, shift in zip(axis, shifts, strict=True):
+        x = x.take(one, (x.positions(one) - shift) % x.size(one))
+    return x
+
+
+@converts("gather")
+def gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    return x.take(axis, indices.squeeze(1) if indices.rank == 2 else indices)
+
+
+@converts("index_select")
+def index_select(x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
+    return x.take(axis, indices.flatten() if indices.rank != 1 else indices)
+
+
+@converts("embedding")
+def embedding(ids: Tensor, table: Tensor, *, padding_idx: int) -> Tensor:
+    return ids.apply(nn.embedding, table, padding_idx=None if padding_idx == -1 else padding_idx)
+
+
+def _pointwise(x: Tensor, coordinates: Sequence[Tensor]) -> Tensor:
+    """`x[i, j, ...]`, for index tensors that broadcast against each other."""
+    require(0 < len(coordinates) <= x.rank, "needs at least one index, and at most one an axis")
+    flat: Size = 0
+    for axis, index in enumerate(one.cast(I64) for one in coordinates):
+        size = x.size(axis)
+        flat = where(index < 0, index + size, index) + flat * size
+    return x.flatten(0, len(coordinates) - 1).take(0, as_tensor(x.builder, flat, I64))
+
+
+@converts("gather_nd")
+def gather_nd(x: Tensor, indices: Tensor) -> Tensor:
+    depth = indices.shape[indices.axis(-1)] or 0
+    return _pointwise(x, [indices.at(-1, axis) for axis in range(min(depth, x.rank + 1))])
+
+
+@converts("take_along_axis")
+def take_along_axis(x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
+    places = [indices.of_rank(x.rank).positions(one).along(one, x) for one in range(x.rank)]
+    places[x.axis(axis)] = indices
+    return _pointwise(x, places)
+
+
+@converts("index_sample")
+def index_sample(x: Tensor, indices: Tensor) -> Tensor:
+    return take_along_axis(x, indices, axis=1)

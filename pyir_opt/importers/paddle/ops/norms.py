@@ -1,0 +1,99 @@
+"""Normalization layers, as in inference."""
+
+from __future__ import annotations
+
+from pyir_opt.dialects import nn
+from pyir_opt.importers.paddle.converters import Integers, converts
+from pyir_opt.importers.paddle.tensors import (
+    Tensor,
+)
+from pyir_opt.ir import (
+    F32,
+    F64,
+    require,
+)
+
+
+def _channel_axis(x: Tensor, data_format: str) -> int:
+    return x.axis(1 if data_format.startswith("NC") else -1)
+
+
+def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None, axis: int) -> Tensor:
+    x = x * weight.cast(x.element).along(axis, x) if weight else x
+    return x + bias.cast(x.element).along(axis, x) if bias else x
+
+
+@converts("batch_norm", "sync_batch_norm", overwrites=None)
+def batch_norm(
+    x: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    *,
+    is_test: bool,
+    epsilon: float,
+    data_format: str,
+    use_global_stats: bool,
+    trainable_statistics: bool,
+) -> Tensor:
+    """The `_` that its name may have concerns the running statistics, and never `x`."""
+    fixed = use_global_stats or (is_test and not trainable_statistics)
+    require(fixed, "is in training mode; call eval() before saving")
+    axis = _channel_axis(x, data_format)
+    wide = x.cast(mean.element)  # the statistics of an f16 tensor are f32
+    return wide.apply(nn.batch_norm, mean, variance, weight, bias, axis=axis, epsilon=epsilon).cast(
+        x.element
+    )
+
+
+@converts("layer_norm")
+def layer_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, *, epsilon: float, begin_norm_axis: int
+) -> Tensor:
+    axis = x.axis(begin_norm_axis)
+    affine = [one and _unflattened(one, x, axis) for one in (weight, bias)]
+    return x.apply(nn.layer_norm, *affine, axis=axis, epsilon=epsilon)
+
+
+def _unflattened(parameter: Tensor, x: Tensor, axis: int) -> Tensor:
+    """Paddle keeps it flat, however many axes it spans."""
+    parameter = parameter.cast(x.element)
+    return parameter if parameter.rank == x.rank - axis else parameter.reshape(x.sizes()[axis:])
+
+
+@converts("rms_norm")
+def rms_norm(
+    x: Tensor, weight: Tensor | None, *, normalized_shape: Integers, epsilon: float
+) -> Tensor:
+    axis = x.axis(-len(normalized_shape))
+    wide = x if x.element is F64 else x.cast(F32)
+    power = wide.apply(nn.square).apply(nn.reduce_mean, axes=range(axis, x.rank), keepdim=True)
+    wide = wide * (power + epsilon).apply(nn.rsqrt)
+    return (wide * _unflattened(weight, wide, axis) if weight else wide).cast(x.element)
+
+
+@converts("instance_norm")
+def instance_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, *, epsilon: float
+) -> Tensor:
+    return _affine(x.apply(nn.layer_norm, None, None, axis=2, epsilon=epsilon), weight, bias, 1)
+
+
+@converts("group_norm")
+def group_norm(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    *,
+    epsilon: float,
+    groups: int,
+    data_format: str,
+) -> Tensor:
+    require(groups > 0 and x.rank > 1, "needs channels, and at least one group")
+    channels_last = _channel_axis(x, data_format) != 1
+    x = x.transpose(0, x.rank - 1, *range(1, x.rank - 1)) if channels_last else x
+    grouped = x.unflatten(1, groups, x.size(1) // groups)
+    x = grouped.apply(nn.layer_norm, None, None, axis=2, epsilon=epsilon).flatten(1, 2)
+    x = _affine(x, weight, bias, 1)
+    return x.transpose(0, *range(2, x.rank), 1) if channels_last else x

@@ -1,0 +1,72 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+from pyir_opt.dialects import nn
+from pyir_opt.importers.paddle.converters import converts
+from pyir_opt.importers.paddle.tensors import (
+    Tensor,
+)
+from pyir_opt.ir import (
+    require,
+)
+
+
+@converts("matmul", "bmm", "mv")
+def matmul(x: Tensor, y: Tensor, *, transpose_x: bool = False, transpose_y: bool = False) -> Tensor:
+    """A vector is a matrix of one row on the left, and of one column on the right."""
+    a, b = x.unsqueeze(0) if x.rank == 1 else x, y.unsqueeze(1) if y.rank == 1 else y
+    product = a.apply(nn.matmul, b, trans_a=transpose_x and a is x, trans_b=transpose_y and b is y)
+    return product.squeeze(*[-2] * (a is not x), *[-1] * (b is not y))
+
+
+@converts("dot")
+def dot(x: Tensor, y: Tensor) -> Tensor:
+    return (x * y).apply(nn.reduce_sum, axes=[-1])
+
+
+@converts("addmm")
+def addmm(addend: Tensor, x: Tensor, y: Tensor, *, beta: float, alpha: float) -> Tensor:
+    return addend * beta + x.apply(nn.matmul, y, alpha=alpha)
+
+
+@converts("einsum")
+def einsum(operands: list[Tensor], *, equation: str) -> Tensor:
+    """Paddle has already brought it down to one or two operands."""
+    inputs, arrow, output = equation.partition("->")
+    terms = inputs.split(",")
+    simple = all(len(set(term)) == len(term) for term in [*terms, output]) and set(output) <= set(
+        inputs
+    )
+    fits = [len(term) for term in terms] == [x.rank for x in operands] and len(terms) <= 2
+    require(
+        arrow and simple and fits and "," not in output,
+        f"has the equation '{equation}', which is not supported",
+    )
+    if len(operands) == 1:
+        return _arranged(operands[0], terms[0], output)
+    (x, y), (left, right) = operands, terms
+    batch = "".join(label for label in output if label in left and label in right)
+    rows, columns = ("".join(c for c in output if c in term and c not in batch) for term in terms)
+    summed = "".join(label for label in left if label in right and label not in output)
+    a, b = _arranged(x, left, batch + rows + summed), _arranged(y, right, batch + summed + columns)
+    product = matmul(_matrices(a, len(batch), len(rows)), _matrices(b, len(batch), len(summed)))
+    sizes = [x.size(left.index(c)) for c in rows] + [y.size(right.index(c)) for c in columns]
+    product = product.reshape([*product.sizes()[:-2], *sizes])
+    return _arranged(product, batch + rows + columns, output)
+
+
+def _arranged(x: Tensor, labels: str, wanted: str) -> Tensor:
+    """Sums over the axes that are not wanted, and puts the rest in order."""
+    if dropped := [axis for axis, label in enumerate(labels) if label not in wanted]:
+        x = x.apply(nn.reduce_sum, axes=dropped)
+    kept = [label for label in labels if label in wanted]
+    return x.transpose(*map(kept.index, wanted))
+
+
+def _matrices(x: Tensor, batch: int, rows: int) -> Tensor:
+    """After so many batch axes, merges so many axes into rows, and the rest into columns."""
+    for first, count in (batch, rows), (batch + 1, x.rank - batch - rows):
+        if count != 1:
+            x = x.flatten(first, first + count - 1) if count else x.unsqueeze(first)
+    return x

@@ -1,0 +1,99 @@
+"""Reductions. No axes means all of them."""
+
+from __future__ import annotations
+
+from math import inf
+
+from pyir_opt.dialects import nn
+from pyir_opt.importers.paddle.converters import Integers, Stated, converts
+from pyir_opt.importers.paddle.tensors import (
+    Tensor,
+    where,
+)
+from pyir_opt.ir import (
+    I1,
+    OpDef,
+    Type,
+    require,
+)
+
+
+def _reduced(x: Tensor, defn: OpDef, axes: Integers, keepdim: bool) -> Tensor:
+    return x.apply(defn, axes=axes, keepdim=keepdim) if x.rank else x
+
+
+def _by_operand(name: str, defn: OpDef) -> None:
+    @converts(name)
+    def convert(
+        stated: Stated, x: Tensor, axes: Integers, *, keepdim: bool, reduce_all: bool = False
+    ) -> Tensor:
+        return _reduced(x.cast(stated.element), defn, [] if reduce_all else axes, keepdim)
+
+
+def _by_attribute(name: str, defn: OpDef) -> None:
+    @converts(name)
+    def convert(stated: Stated, x: Tensor, *, axis: Integers, keepdim: bool) -> Tensor:
+        return _reduced(x.cast(stated.element), defn, axis, keepdim)
+
+
+for _name in "sum", "mean", "prod", "max", "min":
+    _by_operand(_name, nn.dialect.ops[f"reduce_{_name}"])
+_by_attribute("amax", nn.reduce_max)
+_by_attribute("amin", nn.reduce_min)
+_by_attribute("any", nn.reduce_max)
+_by_attribute("all", nn.reduce_min)
+
+
+@converts("argmax")
+def argmax(x: Tensor, axis: int, *, keepdims: bool, flatten: bool, dtype: Type) -> Tensor:
+    if flatten or not x.rank:
+        place = x.flatten().apply(nn.argmax, axis=0, element=dtype)
+        return place.reshape([1] * x.rank) if keepdims else place
+    return x.apply(nn.argmax, axis=axis, keepdim=keepdims, element=dtype)
+
+
+@converts("argmin")
+def argmin(x: Tensor, axis: int, *, keepdims: bool, flatten: bool, dtype: Type) -> Tensor:
+    reversed_order = -x if x.is_float else x.apply(nn.not_)  # the least integer has no negation
+    return argmax(reversed_order, axis, keepdims=keepdims, flatten=flatten, dtype=dtype)
+
+
+@converts("logsumexp")
+def logsumexp(x: Tensor, *, axis: Integers, keepdim: bool, reduce_all: bool) -> Tensor:
+    axes = [] if reduce_all else axis
+    peak = _reduced(x, nn.reduce_max, axes, True)
+    peak = where(abs(peak) < inf, peak, 0)
+    result = _reduced((x - peak).apply(nn.exp), nn.reduce_sum, axes, True).apply(nn.log) + peak
+    return result if keepdim else result.squeeze(*axes or range(x.rank))
+
+
+@converts("p_norm")
+def p_norm(x: Tensor, *, porder: float, axis: int, keepdim: bool, asvector: bool) -> Tensor:
+    axes = [] if asvector else [axis]
+    if abs(porder) == inf:
+        return _reduced(abs(x), nn.reduce_max if porder > 0 else nn.reduce_min, axes, keepdim)
+    if porder == 2:
+        return _reduced(x.apply(nn.square), nn.reduce_sum, axes, keepdim).apply(nn.sqrt)
+    if porder in (0, 1):
+        return _reduced(
+            abs(x) if porder else x.cast(I1).cast(x.element), nn.reduce_sum, axes, keepdim
+        )
+    total = _reduced(abs(x).apply(nn.pow_, porder), nn.reduce_sum, axes, keepdim)
+    return total.apply(nn.pow_, 1 / porder)
+
+
+@converts("frobenius_norm")
+def frobenius_norm(x: Tensor, axes: Integers, *, keep_dim: bool, reduce_all: bool) -> Tensor:
+    return _reduced(x.apply(nn.square), nn.reduce_sum, [] if reduce_all else axes, keep_dim).apply(
+        nn.sqrt
+    )
+
+
+@converts("cumsum")
+def cumsum(x: Tensor, axis: int, *, flatten: bool, exclusive: bool, reverse: bool) -> Tensor:
+    """Each place sums those before it, which takes time in the square of the extent."""
+    require(not exclusive and not reverse, "is exclusive or reversed, which is not supported")
+    x, axis = (x.flatten(), 0) if flatten else (x, x.axis(axis))
+    places, terms = x.positions(axis), x.unsqueeze(axis)
+    counts = places.along(axis + 1, terms).apply(nn.less_equal, places.along(axis, terms))
+    return where(counts, terms, 0).apply(nn.reduce_sum, axes=[axis + 1])

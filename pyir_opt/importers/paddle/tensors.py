@@ -1,0 +1,233 @@
+"""A value with NumPy's manners: each operator or method builds an `nn` op."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import isfinite, isnan
+from typing import Any, TypeAlias
+
+from pyir_opt.dialects import nn
+from pyir_opt.dialects.nn.scalars import limits
+from pyir_opt.dialects.nn.settings import NUMBER, SIZES, Setting
+from pyir_opt.ir import (
+    I1,
+    I64,
+    FloatType,
+    OpDef,
+    Shape,
+    TensorType,
+    Type,
+    Value,
+    number_attr,
+    require,
+    verify,
+)
+from pyir_opt.ir.builder import Builder
+
+
+class Tensor:
+    def __init__(self, builder: Builder, value: Value) -> None:
+        self.builder = builder
+        self.value = value
+        self.shape: Shape = value.type.shape
+        self.rank = len(self.shape)
+        self.element = value.type.element
+        self.is_float = isinstance(self.element, FloatType)
+
+    def apply(self, defn: OpDef, *others: Number | None, **settings: Any) -> Tensor:
+        """An op whose first operand is this. A number among the others takes its element type."""
+        operands = [None if other is None else self.like(other) for other in others]
+        return build(self.builder, defn, self, *operands, **settings)[0]
+
+    def like(self, other: Number) -> Tensor:
+        return other if isinstance(other, Tensor) else full(self.builder, other, self.element)
+
+    def cast(self, element: Type) -> Tensor:
+        return self if element is self.element else self.apply(nn.cast, element=element)
+
+    def of_rank(self, rank: int) -> Tensor:
+        require(self.rank == rank, f"needs an operand of rank {rank}, not '{self.value.type}'")
+        return self
+
+    def axis(self, axis: int) -> int:
+        return nn.axis_of(axis, self.rank)
+
+    def size(self, axis: int) -> Size:
+        extent = self.shape[self.axis(axis)]
+        return self.apply(nn.shape).at(0, self.axis(axis)) if extent is None else extent
+
+    def sizes(self) -> list[Size]:
+        return [self.size(axis) for axis in range(self.rank)]
+
+    def positions(self, axis: int) -> Tensor:
+        """0, 1, 2 and so on, one for each place along an axis."""
+        return arange(self.builder, self.size(axis))
+
+    def reshape(self, shape: Sequence[Size]) -> Tensor:
+        if self.value.type.static and tuple(shape) == self.shape:
+            return self
+        kept = [nn.KEEP if self._has_size(axis, n) else n for axis, n in enumerate(shape)]
+        return self.apply(nn.reshape, shape=kept)
+
+    def _has_size(self, axis: int, size: Size) -> bool:
+        return isinstance(size, Tensor) and size.measured() == (self.value, axis)
+
+    def measured(self) -> tuple[Value, int] | None:
+        """The tensor and the axis of which this is the extent."""
+        picked = self.value.made_by(nn.slice_)
+        if picked and not self.rank and (shape := picked.operands[0].made_by(nn.shape)):
+            return shape.operands[0], picked[nn.STARTS][0]
+        return None
+
+    def flatten(self, start: int = 0, stop: int = -1) -> Tensor:
+        return self.apply(nn.flatten, start_axis=start, stop_axis=stop)
+
+    def unflatten(self, axis: int, *parts: Size) -> Tensor:
+        sizes, axis = self.sizes(), self.axis(axis)
+        return self.reshape([*sizes[:axis], *parts, *sizes[axis + 1 :]])
+
+    def unsqueeze(self, *axes: int) -> Tensor:
+        return self.apply(nn.unsqueeze, axes=axes) if axes else self
+
+    def squeeze(self, *axes: int) -> Tensor:
+        return self.apply(nn.squeeze, axes=axes) if axes else self
+
+    def along(self, axis: int, other: Tensor) -> Tensor:
+        """A vector, shaped so that it broadcasts along that axis of the other."""
+        return self.of_rank(1).unsqueeze(*range(1, other.rank - other.axis(axis)))
+
+    def transpose(self, *perm: int) -> Tensor:
+        return self if perm == tuple(range(self.rank)) else self.apply(nn.transpose, perm=perm)
+
+    def broadcast_to(self, shape: Sequence[Size]) -> Tensor:
+        return self.apply(nn.broadcast_to, shape=shape)
+
+    def cut(self, axis: int, start: Size, end: Size = nn.OPEN_END, step: int = 1) -> Tensor:
+        steps = [] if step == 1 else [step]
+        return self.apply(nn.slice_, axes=[axis], starts=[start], ends=[end], steps=steps)
+
+    def at(self, axis: int, index: Size) -> Tensor:
+        """Drops the axis. The index is not negative."""
+        bounds = {"starts": [index], "ends": [index + 1]}
+        return self.apply(nn.slice_, axes=[axis], decrease_axis=[axis], **bounds)
+
+    def take(self, axis: int, indices: Tensor) -> Tensor:
+        return self.apply(nn.gather, indices, axis=axis)
+
+    def __add__(self, other: Number) -> Tensor:
+        if isinstance(other, Tensor):
+            return self.apply(nn.add, other)
+        return self.apply(nn.scale, bias=other) if other else self
+
+    def __mul__(self, other: Number) -> Tensor:
+        if isinstance(other, Tensor):
+            return self.apply(nn.mul, other)
+        return self if other == 1 else self.apply(nn.scale, scale=other)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __sub__(self, other: Number) -> Tensor:
+        return self.apply(nn.sub, other) if isinstance(other, Tensor) else self + -other
+
+    def __rsub__(self, other: float) -> Tensor:
+        return self.apply(nn.scale, scale=-1, bias=other)
+
+    def __neg__(self) -> Tensor:
+        return self.apply(nn.neg)
+
+    def __abs__(self) -> Tensor:
+        return self.apply(nn.abs_)
+
+    def __truediv__(self, other: Number) -> Tensor:
+        return self.apply(nn.div, other)
+
+    def __floordiv__(self, other: Number) -> Tensor:
+        return self if other == 1 and not self.is_float else self.apply(nn.floor_div, other)
+
+    def __mod__(self, other: Number) -> Tensor:
+        return self.apply(nn.mod, other)
+
+    def __lt__(self, other: Number) -> Tensor:
+        return self.apply(nn.less, other)
+
+    def __gt__(self, other: Number) -> Tensor:
+        return self.apply(nn.greater, other)
+
+    def __and__(self, other: Number) -> Tensor:
+        return self.apply(nn.and_, other)
+
+
+Number: TypeAlias = float | Tensor
+Size: TypeAlias = int | Tensor
+"""The tensor is a `tensor<i64>`."""
+
+
+def build(
+    builder: Builder,
+    defn: OpDef,
+    *operands: Tensor | Sequence[Tensor] | None,
+    element: Type | None = None,
+    results: int = 1,
+    **settings: Any,
+) -> list[Tensor]:
+    """A verified `nn` op, with its settings by name. `element` is for ops that do not infer one."""
+    groups = [[one] if isinstance(one, Tensor) else list(one or ()) for one in operands]
+    attrs, sizes = [], []
+    for name, key in defn.keys.items():
+        if (given := settings.get(name)) is None or not isinstance(key, Setting):
+            continue
+        if key.notation is SIZES:
+            sizes += [size for size in given if isinstance(size, Tensor)]
+            given = [nn.DYNAMIC if isinstance(size, Tensor) else size for size in given]
+        elif key.notation is NUMBER:
+            given = held_as(given, element or groups[0][0].element)
+        attrs.append(key(given))
+    values = [[one.value for one in group] for group in [*groups, sizes] if group or defn.segmented]
+    values = values[: len(defn.operands)]
+    stand_ins = [TensorType((), element)] * results if element else None
+    op = builder.build(defn, *values, types=stand_ins, attrs=attrs)
+    if element:
+        for result, type in zip(op.results, nn.inferred_types(op, element), strict=True):
+            result.type = type
+    verify(op)
+    for result in op.results:
+        result.name = f"%{defn.name.removeprefix('nn.')}"
+    return [Tensor(builder, result) for result in op.results]
+
+
+def held_as(number: float, element: Type) -> float:
+    """The number as that type holds it, in few digits: 1e-05, and not 9.999999747378752e-06."""
+    if not isinstance(element, FloatType):
+        require(not isnan(number), "has NaN for an integer")
+        low, high = limits(element)
+        return bool(number) if element is I1 else int(min(max(number, low), high))
+    held = number_attr(number, element)
+    shorter = (float(f"{number:.{digits}g}") for digits in range(6, 18) if isfinite(number))
+    return next((one for one in shorter if number_attr(one, element) is held), number)
+
+
+def full(builder: Builder, value: float, element: Type, shape: Sequence[Size] = ()) -> Tensor:
+    return build(builder, nn.full, element=element, value=value, shape=shape)[0]
+
+
+def arange(builder: Builder, count: Size, element: Type = I64) -> Tensor:
+    return build(builder, nn.arange, element=element, shape=[count])[0]
+
+
+def where(condition: Tensor, x: Tensor, y: Number) -> Tensor:
+    return condition.apply(nn.where, x, x.like(y))
+
+
+def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
+    require(parts, "needs at least one tensor")
+    return build(parts[0].builder, nn.concat, parts, axis=axis)[0] if parts[1:] else parts[0]
+
+
+def stack(parts: Sequence[Tensor], axis: int) -> Tensor:
+    require(parts, "needs at least one tensor")
+    return build(parts[0].builder, nn.stack, parts, axis=axis)[0]
+
+
+def as_tensor(builder: Builder, number: Number, element: Type) -> Tensor:
+    return number.cast(element) if isinstance(number, Tensor) else full(builder, number, element)
