@@ -1,6 +1,7 @@
 """The `tensor` dialect: making tensors, reading and writing their parts, and reshaping them."""
 
 from pyir_opt.dialects.tensor.base import dialect
+from pyir_opt.dialects.tensor.casts import bitcast, cast
 from pyir_opt.dialects.tensor.creation import DIM, concat, empty, from_elements, splat
 from pyir_opt.dialects.tensor.elements import dim, extract, insert, rank
 from pyir_opt.dialects.tensor.gathers import GATHER_DIMS, SCATTER_DIMS, UNIQUE, gather, scatter
@@ -9,8 +10,6 @@ from pyir_opt.dialects.tensor.reshapes import (
     OUTPUT_SHAPE,
     REASSOCIATION,
     Groups,
-    bitcast,
-    cast,
     collapse_shape,
     collapsed_shape,
     expand_shape,

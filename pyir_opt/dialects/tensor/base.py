@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from pyir_opt.dialects.mixed import merge
@@ -29,6 +30,12 @@ def conforming(shape: Sequence[int], type: Type) -> list[int]:
     if min(shape, default=0) < 0 or (type.ranked and not fits):
         raise Undefined(f"a '{type}' cannot have the shape {list(shape)}")
     return list(shape)
+
+
+def reshaped(x: Array, shape: Sequence[int], type: Type) -> Array:
+    if math.prod(conforming(shape, type)) != x.size:
+        raise Undefined(f"{x.size} elements cannot have the shape {list(shape)}")
+    return x.reshape(shape)
 
 
 def check_in_bounds(indices: Sequence[Array], shape: Sequence[int]) -> None:

@@ -1,32 +1,28 @@
-"""Ops that give the same elements, in the same order, another type."""
+"""Ops that give the same elements, in the same order, other extents."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 from pyir_opt.dialects.mixed import STATIC_PART, Mixed, MixedNames, merge, read_mixed, spell_mixed
-from pyir_opt.dialects.numeric import Array, Undefined, Unsupported, dtype_of
-from pyir_opt.dialects.tensor.base import conforming, dialect
+from pyir_opt.dialects.numeric import Array, Undefined
+from pyir_opt.dialects.tensor.base import dialect, reshaped
 from pyir_opt.ir import (
     Attribute,
     Constraint,
     DictAttr,
-    FloatType,
     FunctionType,
-    IntegerType,
     Key,
     Operation,
     Shape,
     TensorType,
     Type,
-    compatible_shapes,
     require,
 )
 from pyir_opt.ir.constraints import A_RANKED_TENSOR, A_TENSOR, AN_INDEX, AN_INTEGER_OR_INDEX
 from pyir_opt.ir.keys import INT64_LIST, array_of
 from pyir_opt.ir.traits import PARTIAL, PURE, VIEW
-from pyir_opt.syntax import Cast, Draft, Form, Name, Printer
+from pyir_opt.syntax import Draft, Form, Name, Printer
 
 Groups = tuple[tuple[int, ...], ...]
 """For each axis of the collapsed tensor, the axes of the expanded one that it is made of."""
@@ -36,64 +32,12 @@ REASSOCIATION = Key(
 )
 OUTPUT_SHAPE = Key("static_output_shape", STATIC_PART)
 
-A_TENSOR_OF_NUMBERS = Constraint(
-    "tensor of signless integer or unsigned integer or signed integer or floating-point values",
-    lambda type: A_TENSOR.accepts(type) and isinstance(type.element, IntegerType | FloatType),
-)
 A_SHAPE = Constraint(
     "1D tensor of signless integer or index values",
     lambda type: (
         A_TENSOR.accepts(type) and type.rank == 1 and AN_INTEGER_OR_INDEX.accepts(type.element)
     ),
 )
-
-
-def _reshaped(x: Array, shape: Sequence[int], type: Type) -> Array:
-    if math.prod(conforming(shape, type)) != x.size:
-        raise Undefined(f"{x.size} elements cannot have the shape {list(shape)}")
-    return x.reshape(shape)
-
-
-@dialect.op(
-    "cast",
-    PURE | PARTIAL | VIEW,
-    operands=[A_TENSOR],
-    results=[A_TENSOR],
-    form=Cast(),
-    result_hint="cast",
-)
-def cast(op: Operation, x: Array) -> Array:
-    """The same tensor, under a type that says more or less about its shape."""
-    return _reshaped(x, x.shape, op.result.type)
-
-
-@dialect.op(
-    "bitcast",
-    PURE | PARTIAL | VIEW,
-    operands=[A_TENSOR_OF_NUMBERS],
-    results=[A_TENSOR_OF_NUMBERS],
-    form=Cast(),
-)
-def bitcast(op: Operation, x: Array) -> Array:
-    """The same bits, read as elements of another type."""
-    type = op.result.type
-    if type.element.bitwidth != 8 * x.itemsize:
-        raise Unsupported(f"a bitcast to '{type.element}', which does not fill whole bytes")
-    return _reshaped(x, x.shape, type).view(dtype_of(type))
-
-
-@cast.checks_types
-@bitcast.checks_types
-def _check_cast(op: Operation) -> None:
-    source, result = op.operands[0].type, op.result.type
-    if op.defn is cast:
-        same_elements = source.element is result.element
-    else:
-        same_elements = source.element.bitwidth == result.element.bitwidth
-    require(
-        same_elements and compatible_shapes(source, result),
-        f"operand type '{source}' and result type '{result}' are cast incompatible",
-    )
 
 
 class ReshapeForm(Form):
@@ -121,7 +65,7 @@ class ReshapeForm(Form):
 )
 def reshape(op: Operation, x: Array, shape: Array) -> Array:
     """The same elements, with the extents that another tensor holds."""
-    return _reshaped(x, list(map(int, shape)), op.result.type)
+    return reshaped(x, list(map(int, shape)), op.result.type)
 
 
 @reshape.checks_types
@@ -214,7 +158,7 @@ def collapsed_shape(shape: Shape, groups: Groups) -> Shape:
 def collapse_shape(op: Operation, x: Array) -> Array:
     """Merges each group of neighbouring axes into one."""
     shape = collapsed_shape(x.shape, op[REASSOCIATION])
-    return _reshaped(x, [n or 0 for n in shape], op.result.type)
+    return reshaped(x, [n or 0 for n in shape], op.result.type)
 
 
 @dialect.op(
@@ -232,7 +176,7 @@ def expand_shape(op: Operation, x: Array, *sizes: Array) -> Array:
     shape = merge(op[OUTPUT_SHAPE], map(int, sizes))
     if collapsed_shape(tuple(shape), op[REASSOCIATION]) != x.shape:
         raise Undefined(f"the shape {list(x.shape)} does not expand into {shape}")
-    return _reshaped(x, shape, op.result.type)
+    return reshaped(x, shape, op.result.type)
 
 
 @collapse_shape.infers

@@ -1,0 +1,64 @@
+"""Ops that give a tensor another type, and keep its extents."""
+
+from __future__ import annotations
+
+from pyir_opt.dialects.numeric import Array, Unsupported, dtype_of
+from pyir_opt.dialects.tensor.base import dialect, reshaped
+from pyir_opt.ir import (
+    Constraint,
+    FloatType,
+    IntegerType,
+    Operation,
+    compatible_shapes,
+    require,
+)
+from pyir_opt.ir.constraints import A_TENSOR
+from pyir_opt.ir.traits import PARTIAL, PURE, VIEW
+from pyir_opt.syntax import Cast
+
+A_TENSOR_OF_NUMBERS = Constraint(
+    "tensor of signless integer or unsigned integer or signed integer or floating-point values",
+    lambda type: A_TENSOR.accepts(type) and isinstance(type.element, IntegerType | FloatType),
+)
+
+
+@dialect.op(
+    "cast",
+    PURE | PARTIAL | VIEW,
+    operands=[A_TENSOR],
+    results=[A_TENSOR],
+    form=Cast(),
+    result_hint="cast",
+)
+def cast(op: Operation, x: Array) -> Array:
+    """The same tensor, under a type that says more or less about its shape."""
+    return reshaped(x, x.shape, op.result.type)
+
+
+@dialect.op(
+    "bitcast",
+    PURE | PARTIAL | VIEW,
+    operands=[A_TENSOR_OF_NUMBERS],
+    results=[A_TENSOR_OF_NUMBERS],
+    form=Cast(),
+)
+def bitcast(op: Operation, x: Array) -> Array:
+    """The same bits, read as elements of another type."""
+    type = op.result.type
+    if type.element.bitwidth != 8 * x.itemsize:
+        raise Unsupported(f"a bitcast to '{type.element}', which does not fill whole bytes")
+    return reshaped(x, x.shape, type).view(dtype_of(type))
+
+
+@cast.checks_types
+@bitcast.checks_types
+def _check_cast(op: Operation) -> None:
+    source, result = op.operands[0].type, op.result.type
+    if op.defn is cast:
+        same_elements = source.element is result.element
+    else:
+        same_elements = source.element.bitwidth == result.element.bitwidth
+    require(
+        same_elements and compatible_shapes(source, result),
+        f"operand type '{source}' and result type '{result}' are cast incompatible",
+    )
