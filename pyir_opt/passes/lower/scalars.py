@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 
 from pyir_opt.dialects import arith
+from pyir_opt.dialects.arith.constants import name_for
 from pyir_opt.dialects.nn.scalars import Operand, Scalar
 from pyir_opt.ir import INDEX, Block, NamedAttr, OpDef, Operation, Type, Value, number_attr
 from pyir_opt.ir.builder import Builder
@@ -26,9 +27,9 @@ class Reused:
 
     def constant(self, number: float, type: Type = INDEX) -> Value:
         attr = number_attr(number, type)
-        return self.once(
-            attr, lambda: self.rw.build(arith.constant, attrs=[arith.VALUE(attr)])
-        ).result
+        op = self.once(attr, lambda: self.rw.build(arith.constant, attrs=[arith.VALUE(attr)]))
+        op.result.name = f"%{name_for(attr)}"
+        return op.result
 
 
 class ScalarCode:
