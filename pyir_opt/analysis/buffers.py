@@ -31,10 +31,12 @@ class Owner(Enum):
 class Buffer:
     """What is known at one point of one block. A write ends a buffer and starts another."""
 
-    __slots__ = ("last_read", "last_use", "owner", "spare", "values")
+    __slots__ = ("last_read", "last_use", "memory", "owner", "spare", "values")
 
-    def __init__(self, owner: Owner, *, spare: bool = False) -> None:
+    def __init__(self, owner: Owner, memory: Value | None = None, *, spare: bool = False) -> None:
         self.owner = owner
+        self.memory = memory
+        """The result in this block for which the memory was allocated, if there is one."""
         self.values: list[Value] = []
         self.last_read = self.last_use = NEVER
         """Of any of the values, as in `Uses`."""
@@ -44,6 +46,7 @@ class Buffer:
     def absorb(self, other: Buffer) -> None:
         """The two may be the same memory."""
         self.values += other.values
+        self.memory = self.memory or other.memory
         self.last_read = max(self.last_read, other.last_read)
         self.last_use = max(self.last_use, other.last_use)
         self.yield_to(other.owner)

@@ -25,6 +25,8 @@ class Liveness:
         self.now = NEVER
         """The position of the op that is about to run."""
         self.buffers: dict[Value, Buffer] = {}
+        self.allocated: dict[Value, int] = {}
+        """The results that needed new memory, with their positions."""
         self.freed: dict[Buffer, None] = {}
         """The spare buffers that have died, oldest first, until someone takes them from here."""
 
@@ -74,13 +76,14 @@ class Liveness:
             self.buffers.update(dict.fromkeys(small.values, large))
 
     def allocate(self, result: Value) -> None:
-        self.add(result, Buffer(Owner.US, spare=True))
+        self.allocated[result] = self.now
+        self.add(result, Buffer(Owner.US, result, spare=True))
 
     def overwrite(self, value: Value, result: Value) -> Buffer:
         """The current op writes that result over the value."""
         old = self.buffer_of(value)
         spare = old.spare and old.owner is Owner.US and not self.destinations.is_slice(value)
-        new = self.add(result, Buffer(old.owner, spare=spare))
+        new = self.add(result, Buffer(old.owner, old.memory, spare=spare))
         old.owner, old.spare = Owner.SUCCESSOR, False
         return new
 

@@ -41,6 +41,14 @@ def open_destinations(op: Operation, destinations: Destinations) -> list[int]:
     ]
 
 
+def is_within(value: Value, op: Operation) -> bool:
+    """Whether the value is defined inside the op's regions."""
+    holder = value.block.parent if value.block else None
+    while holder and holder is not op:
+        holder = holder.parent
+    return holder is op
+
+
 class Uses:
     """A position is an index into `ops`. A use inside a region has that of the op around it."""
 
@@ -54,7 +62,7 @@ class Uses:
         self.queries: dict[Value, list[tuple[int, Operation]]] = {}
         """The ops that ask only for its shape, and could do so earlier."""
         self.captures: dict[Operation, list[Value]] = {}
-        """The tensors that an op's regions use, if there are any."""
+        """The tensors from outside that an op's regions use, if there are any."""
         self.open: dict[Operation, list[int]] = {}
         if block.region and len(block.region.blocks) > 1:
             self._note_other_blocks(block)
@@ -86,7 +94,7 @@ class Uses:
         may_leave = not op.defn.traits & (traits.UNKNOWN | traits.ISOLATED)
         for inner in op.walk()[1:]:
             for value in inner.operands:
-                if isinstance(value.type, AnyTensorType):
+                if isinstance(value.type, AnyTensorType) and not is_within(value, op):
                     asks = may_leave and inner.defn.traits & traits.SHAPE_ONLY
                     if not (asks and inner.parent is op and self._note_query(inner, position)):
                         captured[value] = None

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pyir_opt.analysis.buffers import Buffer, Owner
 from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.analysis.liveness import OPAQUE, Liveness
-from pyir_opt.analysis.uses import BEYOND, is_tensor
+from pyir_opt.analysis.uses import BEYOND, is_tensor, is_within
 from pyir_opt.dialects.func import is_writable_argument
 from pyir_opt.ir import DESTINATIONS, Block, Operation, Region, Value, traits
 from pyir_opt.ir.aliases import leaving, passed
@@ -68,7 +68,7 @@ def _walk_regions(op: Operation, outer: Liveness) -> Walk:
 
 
 def _walk_branches(op: Operation, blocks: list[Block], outer: Liveness) -> Walk:
-    captured = [one for one in outer.uses.captures.get(op, ()) if _is_outside(one, op)]
+    captured = outer.uses.captures.get(op, [])
     insides = []
     for block in blocks:
         inner = Liveness(block, outer.destinations)
@@ -94,15 +94,8 @@ def _walk_branches(op: Operation, blocks: list[Block], outer: Liveness) -> Walk:
             outer.buffer_of(result).yield_to(buffer.owner)
             outer.buffer_of(result).spare &= buffer.spare and not inner.destinations.is_slice(value)
             for source in (sources.get(one, one) for one in buffer.values):
-                if _is_outside(source, op):
+                if not is_within(source, op):
                     outer.merge(result, source)
-
-
-def _is_outside(value: Value, op: Operation) -> bool:
-    holder = value.block.parent if value.block else None
-    while holder and holder is not op:
-        holder = holder.parent
-    return holder is None
 
 
 def _start_results(op: Operation, outer: Liveness) -> None:
@@ -115,7 +108,7 @@ def _walk_loop(loop: Operation, blocks: list[Block], outer: Liveness) -> Walk:
     lists = [loop.operands, loop.results, *(b.args for b in blocks), *map(leaving, blocks)]
     places = range(-min(map(len, lists)), 0)
     private = [p for p in places if all(_is_private(block, p) for block in blocks)]
-    captured = [one for one in outer.uses.captures.get(loop, ()) if _is_outside(one, loop)]
+    captured = outer.uses.captures.get(loop, [])
     touched = [outer.buffer_of(one) for one in loop.operands + captured]
     # The body could move an argument's update to another place, where we would take it for ours.
     updates = any(

@@ -103,6 +103,15 @@ def _dumps(_: object, job: Job) -> Instrumentation:
     return Dumps(wanted, job.print_options, emit)
 
 
+@watcher("--cost-extent", type=COUNT, metavar="N", help="What an unknown extent counts as there.")
+@watcher("--print-cost", bare="table", type=click.Choice(["table", "json"]))
+def _costs(_: object, job: Job) -> Instrumentation:
+    """Show the kernels, bytes and costly evaluations after each pass."""
+    from pyir_opt.debug.costs import CostPrinter
+
+    return CostPrinter(job.flags["print_cost"] == "json", job.flags["cost_extent"])
+
+
 @watcher("--verify-roundtrip", is_flag=True)
 def _round_trip(_: bool, job: Job) -> Instrumentation:
     """Check that the input prints and reads back as the same IR."""

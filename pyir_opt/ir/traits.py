@@ -37,9 +37,9 @@ UNSET = 1 << 11
 """Its result is a new tensor whose elements have no value yet."""
 IN_PLACE = 1 << 12
 """It overwrites an operand, which nothing may read afterwards."""
-SLICE = 1 << 30
+SLICE = 1 << 25
 """It is a view of only some of the elements."""
-MAY_ALIAS = 1 << 31
+MAY_ALIAS = 1 << 26
 """A result may be the very buffer of any operand."""
 
 # Structure.
@@ -65,3 +65,5 @@ YIELDS = 1 << 23
 """Like a terminator, it only hands values to an op around it: it has no effect, yet must stay."""
 FIXED_BODY = 1 << 24
 """Its name says what its region computes, so no rule rewrites the ops in there."""
+ONE_KERNEL = 1 << 27
+"""The ops in its region run as one loop nest."""

@@ -9,7 +9,7 @@ from pyir_opt.dialects.numeric import Array, Runner
 from pyir_opt.dialects.regions import check_one_block, terminator_of
 from pyir_opt.ir import DictAttr, Operation, Type, Value, require
 from pyir_opt.ir.constraints import A_RANKED_TENSOR
-from pyir_opt.ir.traits import PURE, SINGLE_BLOCK, TERMINATOR
+from pyir_opt.ir.traits import ONE_KERNEL, PURE, SINGLE_BLOCK, TERMINATOR
 from pyir_opt.syntax import Draft, Form, Printer, RegionDraft, ReturnLike
 
 
@@ -28,7 +28,11 @@ class GroupForm(Form):
 
 
 @dialect.op(
-    "group", PURE | SINGLE_BLOCK, results=[A_RANKED_TENSOR.many], regions=1, form=GroupForm()
+    "group",
+    PURE | SINGLE_BLOCK | ONE_KERNEL,
+    results=[A_RANKED_TENSOR.many],
+    regions=1,
+    form=GroupForm(),
 )
 def group(op: Operation, run: Runner) -> list[Array]:
     """Runs its members once, in order. `lower` makes one loop nest of them."""
