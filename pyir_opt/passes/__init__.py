@@ -6,6 +6,7 @@ _BUILT_IN = [
     "canonicalize",
     "cse",
     "dce",
+    "fold-matmul",
     "fuse",
     "fuse-elementwise",
     "inplace",
@@ -15,6 +16,7 @@ _BUILT_IN = [
 _OPTIMIZE = [
     "canonicalize",  # constants, extents and reshapes take the one form that the others look for
     "cse",  # equal values become one, so that fusion sees who really shares what
+    "fold-matmul",  # before fusion hides the transposes and scales inside other ops
     "fuse",  # fewer kernels, and fewer tensors between them
     "cse",  # bodies that were merged repeat each other's work
     "inplace",  # last, when it is known which tensors there are and how long each lives

@@ -20,13 +20,20 @@ from pyir_opt.dialects.linalg.generics import (
 from pyir_opt.dialects.linalg.layouts import DIMENSIONS, PERMUTATION, broadcast, transpose
 from pyir_opt.dialects.linalg.named import DILATIONS, STRIDES
 from pyir_opt.dialects.linalg.packing import pack, unpack
-from pyir_opt.dialects.linalg.products import batch_matmul, contract, matmul, matmul_fault
+from pyir_opt.dialects.linalg.products import (
+    batch_matmul,
+    batch_reduce_matmul,
+    contract,
+    matmul,
+    matmul_fault,
+)
 from pyir_opt.dialects.linalg.scalars import CAST
 from pyir_opt.dialects.linalg.view import PARALLEL, REDUCTION, Structured, structured
 
 __all__ = [
     "CAST", "DILATIONS", "DIM", "DIMENSION", "DIMENSIONS", "INDEXING_MAPS", "ITERATOR_TYPES",
-    "PARALLEL", "PERMUTATION", "REDUCTION", "STRIDES", "Structured", "batch_matmul", "broadcast",
-    "contract", "copy", "dialect", "fill", "generic", "generic_attrs", "index", "map_", "matmul",
-    "matmul_fault", "pack", "reduce", "softmax", "structured", "transpose", "unpack", "yield_",
+    "PARALLEL", "PERMUTATION", "REDUCTION", "STRIDES", "Structured", "batch_matmul",
+    "batch_reduce_matmul", "broadcast", "contract", "copy", "dialect", "fill", "generic",
+    "generic_attrs", "index", "map_", "matmul", "matmul_fault", "pack", "reduce", "softmax",
+    "structured", "transpose", "unpack", "yield_",
 ]  # fmt: skip

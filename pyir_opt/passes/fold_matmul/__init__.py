@@ -1,0 +1,59 @@
+"""Absorbs transposes, broadcasts and scales into the matrix products next to them.
+
+On `nn` they become flags and `alpha`, which is all in `graph`. On linalg, in reading order:
+
+    members    what an op next to a product does: reshape, permute, broadcast, cast, scale
+    layouts    which of the product's loops run along each axis of a tensor
+    chains     the members on one side of a product, and how far they can be followed
+    plan       which members go, and what the product's loops become
+    rebuild    the edit itself
+
+Both levels ask `scales` whether a scale may move.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from pyir_opt.dialects.linalg.view import INDEXING
+from pyir_opt.ir import Operation, traits
+from pyir_opt.ir.dominance import reverse_postorder
+from pyir_opt.passes.fold_matmul.context import Context
+from pyir_opt.passes.fold_matmul.plan import plan_product
+from pyir_opt.passes.fold_matmul.rebuild import rebuild
+from pyir_opt.rewrite import Rewriter, define_pass
+
+
+@define_pass(on="func.func", changes_rounding="scale")
+def fold_matmul(
+    func: Operation,
+    rw: Rewriter,
+    *,
+    scale: Annotated[bool, "Move constant scales too, which changes rounding."] = True,
+) -> None:
+    """Absorb transposes, broadcasts and scales into matrix products."""
+    context = Context(func, scale)
+    for op in _ops_in_order(func):
+        if op.name == "nn.matmul":
+            from pyir_opt.passes.fold_matmul.graph import fold_product  # loads the dialect
+
+            fold_product(op, rw, context)
+        elif plan := plan_product(op, context):
+            for reason in plan.declined:
+                rw.remark(op, reason)
+            if plan.folded:
+                remark = plan.describe() if rw.listeners else None
+                rebuild(plan, rw)
+                rw.commit("fold-into-maps", op, remark)
+
+
+def _ops_in_order(parent: Operation) -> Iterator[Operation]:
+    """Those that can run, less any in a region where a use may come before its definition."""
+    for region in parent.regions:
+        for block in reverse_postorder(region) if region.blocks else ():
+            for op in block:
+                if not op.regions or INDEXING.of(op):
+                    yield op
+                elif not op.defn.traits & (traits.GRAPH | traits.UNKNOWN):
+                    yield from _ops_in_order(op)

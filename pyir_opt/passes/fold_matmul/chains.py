@@ -1,0 +1,104 @@
+"""The members on one side of a product, in order away from it, and the layout beyond each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from pyir_opt.analysis.destinations import destination_of
+from pyir_opt.analysis.shapes import reshape_runs
+from pyir_opt.dialects import tensor
+from pyir_opt.ir import Operation, Value
+from pyir_opt.passes.fold_matmul.context import Context, only_user
+from pyir_opt.passes.fold_matmul.layouts import Layout, Loop, cut, flat, leaves, size_of
+from pyir_opt.passes.fold_matmul.members import Member, read_member
+from pyir_opt.rewrite import Miss
+
+
+class Stop(NamedTuple):
+    """A place in a chain: a member, the value beyond it, and that value's layout."""
+
+    member: Member
+    value: Value
+    layout: Layout
+
+
+def members_before(value: Value, context: Context) -> Iterator[Member]:
+    """A cast or a scale that others read too would run twice, so it ends the chain."""
+    private = True
+    while value.op and (member := read_member(value.op)):
+        private = private and only_user(value) is not None
+        if (member.steps and not private) or context.is_volatile(member.source):
+            return
+        yield member
+        value = member.source
+
+
+def members_after(value: Value, context: Context) -> Iterator[Member]:
+    while (user := only_user(value)) and (member := read_member(user)):
+        destination = destination_of(user.result)
+        if member.source is not value or (destination and context.is_pinned(destination)):
+            return
+        yield member
+        value = user.result
+
+
+def step_back(
+    member: Member, layout: Layout, summed: Sequence[Loop], context: Context
+) -> Stop | Miss:
+    """From the layout of a member's result to that of its source."""
+    if member.axes is None:
+        return _reshape(member, layout, member.source, context)
+    source: Layout = []
+    for axis, extent in zip(member.axes, member.source.type.shape, strict=True):
+        loops = [] if axis is None else layout[axis]
+        if extent not in (None, size_of(loops)) and not cut(loops, (extent,)):
+            return Miss(f"the extents of {member.source} do not fit")
+        source.append(loops)
+    if not set(leaves(summed)) <= set(flat(source)):
+        return Miss(f"{member.op.result} is broadcast along an axis that is summed over")
+    return Stop(member, member.source, source)
+
+
+def step_forward(member: Member, layout: Layout, context: Context) -> Stop | Miss:
+    """From the layout of a member's source to that of its result."""
+    value = member.op.result
+    if member.axes is None:
+        return _reshape(member, layout, value, context)
+    moved = dict(zip(member.axes, layout, strict=True))
+    result = [moved.get(axis, []) for axis in range(value.type.rank)]
+    for loops, extent in zip(result, value.type.shape, strict=True):
+        fits = extent == size_of(loops) or (loops and cut(loops, (extent,)))
+        if not fits:
+            return Miss(f"{value} repeats the result")
+    if len(flat(result)) != len(flat(layout)):
+        return Miss(f"{value} drops an axis of the result")
+    return Stop(member, value, result)
+
+
+def _reshape(member: Member, layout: Layout, to: Value, context: Context) -> Stop | Miss:
+    runs = _runs(member.op, context)
+    new: Layout = []
+    for old_axes, new_axes in [run[::-1] for run in runs] if to is member.source else runs:
+        loops = [loop for axis in old_axes for loop in layout[axis]]
+        axes = cut(loops, tuple([to.type.shape[axis] for axis in new_axes]))
+        if axes is None:
+            return Miss(f"the product's loops cannot follow the reshape {member.op.result}")
+        new += axes
+    return Stop(member, to, new)
+
+
+def _runs(op: Operation, context: Context) -> list[tuple[Sequence[int], Sequence[int]]]:
+    """Axes of a reshape's source, and the axes of its result that hold the same elements."""
+    source, result = op.operands[0], op.result
+    if (source.type.static and result.type.static) or not (source.type.rank and result.type.rank):
+        return [(range(source.type.rank), range(result.type.rank))]
+    if op.defn is tensor.cast:
+        return [([axis], [axis]) for axis in range(source.type.rank)]
+    if op.defn is tensor.reshape:
+        shapes = context.shapes
+        return list(reshape_runs(shapes.extents(source, op), shapes.extents(result, op)))
+    groups = enumerate(op[tensor.REASSOCIATION])
+    if op.defn is tensor.expand_shape:
+        return [([axis], group) for axis, group in groups]
+    return [(group, [axis]) for axis, group in groups]

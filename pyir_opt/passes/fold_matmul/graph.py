@@ -1,0 +1,156 @@
+"""On `nn`: transposes become a product's flags, scales its `alpha`, and batch broadcasts go."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from pyir_opt.dialects import nn
+from pyir_opt.ir import Operation, Shape, TensorType, Value, number_attr
+from pyir_opt.ir.interfaces import VARIANTS
+from pyir_opt.passes.fold_matmul import scales
+from pyir_opt.passes.fold_matmul.context import Context, only_user
+from pyir_opt.rewrite import Rewriter
+
+_KEPT = (nn.cast, nn.identity)
+_MEMBERS = (nn.transpose, nn.scale, nn.broadcast_to, *_KEPT)
+_FLAGS = (nn.TRANS_A, nn.TRANS_B, nn.TRANS_OUT)
+_RESULT = 2
+"""The side after the two inputs."""
+
+
+def fold_product(product: Operation, rw: Rewriter, context: Context) -> None:
+    for side in range(3):
+        walk = _Walk(product, side, context)
+        if reason := walk.follow():
+            rw.remark(product, f"not folded: {reason}")
+        if walk.absorbed:
+            names = ", ".join(f"{op.result}" for op in walk.absorbed)
+            walk.apply(rw)
+            rw.commit("fold-into-flags", product, f"folded {names}")
+
+
+class _Walk:
+    """Away from a product, along one input or its result."""
+
+    def __init__(self, product: Operation, side: int, context: Context) -> None:
+        self.product, self.side, self.context = product, side, context
+        self.flag, self.alpha = product[_FLAGS[side]], product[nn.ALPHA]
+        self.absorbed: list[Operation] = []
+        self.kept: list[Operation] = []
+        """The casts and identities that lie between the product and what it absorbs."""
+
+    def follow(self) -> str | None:
+        """Absorb what can be absorbed, and say why the member after that cannot."""
+        passed: list[Operation] = []
+        blocker = None
+        for op in self._members():
+            source, result = op.operands[0].type, op.result.type
+            if op.defn.plain in _KEPT:
+                if source.shape != result.shape:
+                    break
+                if source.element is not result.element and (
+                    self.side == _RESULT or not scales.widens(source.element, result.element)
+                ):
+                    blocker = op
+                passed.append(op)
+                continue
+            if op.defn is nn.transpose:
+                reason = self._transpose(op)
+            elif op.defn is nn.broadcast_to:
+                reason = self._broadcast(op)
+            else:
+                reason = self._scale(op, blocker)
+            if reason:
+                return f"{op.result} {reason}"
+            self.absorbed.append(op)
+            self.kept += passed
+            passed.clear()
+        return None
+
+    def _members(self) -> Iterator[Operation]:
+        if self.side == _RESULT:
+            op = self.product
+            while (user := only_user(op.result)) and user.defn.plain in _MEMBERS:
+                if user.defn is nn.broadcast_to:
+                    return
+                yield (op := user)
+        else:
+            value = self.product.operands[self.side]
+            while (maker := value.made_by(*_MEMBERS)) and not self.context.is_volatile(
+                value := maker.operands[0]
+            ):
+                yield maker
+
+    def _transpose(self, op: Operation) -> str | None:
+        source = op.operands[0].type
+        if op[nn.PERM] != _swapped(range(source.rank)):
+            return "does not swap just the last two axes"
+        if op.result.type.shape != _swapped(source.shape):
+            return "checks an extent"
+        self.flag = not self.flag
+        return None
+
+    def _scale(self, op: Operation, blocker: Operation | None) -> str | None:
+        element = self.product.result.type.element
+        if op[nn.BIAS]:
+            return "has a bias"
+        if not self.context.moves_scales:
+            return "is a scale, and those are to stay"
+        if op.operands[0].type is not op.result.type:
+            return "checks an extent"
+        if blocker:
+            return f"is a scale, which cannot cross the cast {blocker.result}"
+        if self.side != _RESULT and scales.overflows_easily(element):
+            return f"may be what keeps the sums within {element}"
+        factor = number_attr(op[nn.SCALE], op.result.type.element).value
+        alpha = scales.gather([number_attr(self.alpha, element).value, factor], element)
+        if alpha is None:
+            return f"would take alpha out of the range of {element}"
+        self.alpha = float(alpha)
+        return None
+
+    def _broadcast(self, op: Operation) -> str | None:
+        """The product stretches the same axes by itself, if its other operand has them."""
+        old, new = op.operands[0].type.shape, op.result.type.shape
+        other = self.product.operands[1 - self.side].type.shape
+        if len(old) < 2 or not all(map(_is_unstretched, old[-2:], new[-2:])):
+            return "stretches more than batch axes"
+        for axis in range(-len(new), -2):
+            has_axis = -axis <= len(old)
+            if has_axis and _is_unstretched(old[axis], new[axis]):
+                continue
+            stretches = not has_axis or old[axis] == 1
+            supplied = -axis <= len(other) and (other[axis] != 1 or new[axis] == 1)
+            if not (stretches and supplied):
+                return "gives the result its shape"
+        return None
+
+    def apply(self, rw: Rewriter) -> None:
+        product, last = self.product, self.absorbed[-1]
+        attrs = product.attrs.updated(_FLAGS[self.side](self.flag), nn.ALPHA(self.alpha))
+        rw.before(product)
+        if self.side == _RESULT:
+            type = last.result.type.with_element(product.result.type.element)
+            new = rw.build(nn.matmul, *product.operands, types=[type], attrs=attrs)
+            rw.replace(last, [_repeat(rw.before(last), new.result, self.kept)])
+        else:
+            rw.set_operand(product, self.side, _repeat(rw, last.operands[0], self.kept[::-1]))
+            rw.set_attrs(product, attrs)
+
+
+def _repeat(rw: Rewriter, value: Value, ops: Sequence[Operation]) -> Value:
+    """New casts and identities like these, since others may still read the old ones."""
+    for op in ops:
+        variant = VARIANTS.of(op)
+        defn, attrs = (variant and variant(op, None)) or (op.defn, op.attrs)
+        type = TensorType(value.type.shape, op.result.type.element)
+        value = rw.build(defn, value, types=[type], attrs=attrs).result
+    return value
+
+
+def _is_unstretched(old: int | None, new: int | None) -> bool:
+    return old == new or (old is None and new != 1)
+
+
+def _swapped(items: Sequence[int | None]) -> Shape:
+    return (*items[:-2], items[-1], items[-2])

@@ -1,0 +1,236 @@
+"""Decides which members around a linalg product go, and what its loops become."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import takewhile
+
+from pyir_opt.dialects import linalg
+from pyir_opt.dialects.linalg.bodies import has_implied_body
+from pyir_opt.ir import AffineMap, Operation, Value
+from pyir_opt.passes.fold_matmul import chains, scales
+from pyir_opt.passes.fold_matmul.chains import Stop
+from pyir_opt.passes.fold_matmul.context import Context
+from pyir_opt.passes.fold_matmul.layouts import (
+    Layout,
+    Loop,
+    can_regroup,
+    flat,
+    join,
+    leaves,
+    same_layout,
+    size_of,
+)
+from pyir_opt.passes.fold_matmul.members import Member, Step, filling_of, is_plain, uniform_number
+from pyir_opt.rewrite import Miss
+
+
+class Side:
+    """An input of the product, or its result, with the chain that starts there."""
+
+    def __init__(self, value: Value, layout: Layout) -> None:
+        self.near, self.near_layout = value, layout
+        self.stops: list[Stop] = []
+        self.moved: list[Step] = []
+        """The scales that leave, to be gathered on the result."""
+
+    @property
+    def value(self) -> Value:
+        """What the product reads, or what it replaces."""
+        return self.stops[-1].value if self.stops else self.near
+
+    @property
+    def layout(self) -> Layout:
+        return self.stops[-1].layout if self.stops else self.near_layout
+
+    def kept(self, member: Member) -> list[Step]:
+        return [step for step in member.steps if step not in self.moved]
+
+    def gains(self, member: Member) -> bool:
+        """Whether passing the member saves work: it disappears, loses a scale, or gets smaller."""
+        if member.axes is None:
+            return False
+        if not member.steps or len(self.kept(member)) < len(member.steps):
+            return True
+        shape = member.op.result.type.shape
+        return any(extent != 1 and axis not in member.axes for axis, extent in enumerate(shape))
+
+
+def plan_product(op: Operation, context: Context) -> Plan | None:
+    """None if the op is no product, or nothing next to it could fold."""
+    view = linalg.structured(op) if len(op.operands) == 3 else None
+    if not (view and view.is_contraction and all(map(is_plain, op.operand_types))):
+        return None
+    members = [list(chains.members_before(value, context)) for value in view.inputs]
+    members.append(list(chains.members_after(op.result, context)))
+    if all(member.is_reshape for chain in members for member in chain):
+        return None
+    if op.defn is not linalg.generic and not has_implied_body(op):
+        return None
+    plan = Plan(view, members, context)
+    # Only a reshape can make a plan impossible. Give up those of the result first, then all.
+    for side in reversed(range(3)):
+        if not (fault := plan.fault()):
+            break
+        members[side] = list(takewhile(lambda member: not member.is_reshape, members[side]))
+        plan = Plan(view, members, context)
+        plan.declined.append(f"not folded: {fault}")
+    return plan
+
+
+class Plan:
+    def __init__(
+        self, view: linalg.Structured, members: Sequence[Sequence[Member]], context: Context
+    ) -> None:
+        self.view, self.op, self.context = view, view.op, context
+        self.old_loops = [Loop(extent) for extent in view.extents]
+        self.declined: list[str] = []
+        self.sides = [
+            Side(value, [[self.old_loops[loop]] for loop in map.positions if loop is not None])
+            for value, map in zip([*view.inputs, view.op.result], view.maps, strict=True)
+        ]
+        *self.inputs, self.result = self.sides
+        self.filling = filling_of(view.inits[0])
+        """The scalar at which every sum starts, if there is one."""
+        self.factor: float = 1
+        """The product of the scales that move."""
+
+        summed = [self.old_loops[loop] for loop in view.reductions]
+        for side, chain in zip(self.inputs, members, strict=False):
+            self._follow(side, chain, partial(chains.step_back, summed=summed, context=context))
+        self._follow(self.result, members[-1], self._step_forward)
+        if context.moves_scales:
+            self._gather_scales()
+        self._settle()
+
+    def _follow(
+        self, side: Side, members: Sequence[Member], step: Callable[[Member, Layout], Stop | Miss]
+    ) -> None:
+        for position, member in enumerate(members):
+            stop = step(member, side.layout)
+            if isinstance(stop, Miss):
+                if not all(other.is_reshape or other.steps for other in members[position:]):
+                    self.declined.append(f"not folded: {stop.reason}")
+                return
+            side.stops.append(stop)
+
+    def _step_forward(self, member: Member, layout: Layout) -> Stop | Miss:
+        stop, init = chains.step_forward(member, layout, self.context), self.view.inits[0]
+        if isinstance(stop, Miss) or flat(stop.layout) == flat(layout):
+            return stop
+        if self.context.is_pinned(init):
+            return Miss(f"the product must stay in the buffer of {init}")
+        if self.filling is None:
+            return Miss(f"the accumulator {init} would have to be transposed instead")
+        return stop
+
+    def _gather_scales(self) -> None:
+        """Move every scale that can reach the result to there, if that is less work."""
+        element = self.op.result.type.element
+        found = [self._movable_scales(side) for side in self.sides]
+        steps = [step for side in found for step, _ in side]
+        if len(steps) == len(found[-1]) < 2:
+            return
+        factor = scales.gather((step.factor for step in steps), element)
+        sizes = [loops for side in found for _, loops in side]
+        filling = self.filling
+        start = uniform_number(filling) if isinstance(filling, Value) else filling and filling.value
+        if start != 0:
+            fault = "the sums do not start at zero"
+        elif scales.overflows_easily(element):
+            fault = f"the sums could overflow {element}"
+        elif factor is None:
+            fault = f"the gathered scale is out of the range of {element}"
+        elif not (found[-1] or factor == 1 or _outnumber(sizes, flat(self.result.near_layout))):
+            fault = "scaling the result is not provably less work"
+        else:
+            self.factor = factor
+            for side, moved in zip(self.sides, found, strict=True):
+                side.moved = [step for step, _ in moved]
+            return
+        self.declined.append(f"scale not moved: {fault}")
+
+    def _movable_scales(self, side: Side) -> list[tuple[Step, list[Loop]]]:
+        """Those that no lossy cast parts from the sums, each with the loops that it runs in."""
+        found: list[tuple[Step, list[Loop]]] = []
+        if not scales.widens(side.near.type.element, self.op.result.type.element):
+            return found
+        for member, _, layout in side.stops:
+            for step in member.steps if side is self.result else reversed(member.steps):
+                source, result = step.op.operands[0].type.element, step.op.result.type.element
+                if step.constant is not None:
+                    found.append((step, flat(layout)))
+                elif side is self.result or not scales.widens(source, result):
+                    return found
+        return found
+
+    def _settle(self) -> None:
+        """End each chain at its last gain, and find the loops that this leaves."""
+        spare = []
+        self.folded: list[Member] = []
+        for side in self.sides:
+            gains = [i for i, stop in enumerate(side.stops) if side.gains(stop.member)]
+            self.folded += [side.stops[i].member for i in gains]
+            end = gains[-1] + 1 if gains else 0
+            side.stops, rest = side.stops[:end], side.stops[end:]
+            spare.append(takewhile(lambda stop: stop.member.is_reshape, rest))
+        self.loops = join(self.old_loops, [flat(side.layout) for side in self.sides])
+        # A side that needs a new reshape anyway takes in the reshapes next to it.
+        for side, reshapes in zip(self.sides, spare, strict=True):
+            for stop in reshapes:
+                if same_layout(side.layout, self.axes(side.layout)):
+                    break
+                side.stops.append(stop)
+
+    def positions(self, layout: Layout) -> list[int]:
+        """The new loops that run through a tensor, the slowest first."""
+        firsts = {loop[0]: position for position, loop in enumerate(self.loops)}
+        return [firsts[part] for part in flat(layout) if part in firsts]
+
+    def axes(self, layout: Layout) -> Layout:
+        """The same elements, with one axis for each new loop."""
+        return [self.loops[position] for position in self.positions(layout)]
+
+    def maps(self) -> tuple[AffineMap, ...]:
+        count = len(self.loops)
+        return tuple([AffineMap.select(count, self.positions(side.layout)) for side in self.sides])
+
+    @property
+    def keeps_init(self) -> bool:
+        return same_layout(self.result.near_layout, self.axes(self.result.layout))
+
+    def fault(self) -> str | None:
+        """Why the plan cannot be carried out."""
+        init, out = self.view.inits[0], self.axes(self.result.layout)
+        if not self.keeps_init and self.context.is_pinned(init):
+            return f"the product must stay in the buffer of {init}"
+        if None not in self.view.extents:
+            return None
+        regroupings = [(side.layout, self.axes(side.layout)) for side in self.inputs]
+        regroupings.append((out, self.result.layout))
+        if self.filling is None:
+            regroupings.append((self.result.near_layout, out))
+        bounded = {part for side in self.inputs for part in flat(side.layout)}
+        whole = [leaves([loop]) for loop in self.old_loops]
+        sized = all(axis in whole or axis[0] in bounded for axis in out if size_of(axis) is None)
+        if sized and all(can_regroup(*pair) for pair in regroupings):
+            return None
+        return "an axis would be split into extents that are not known"
+
+    def describe(self) -> str:
+        names = ", ".join(f"{member.op.result}" for member in self.folded)
+        scaled = any(side.moved for side in self.sides)
+        return f"folded {names}" + (f"; the result is scaled by {self.factor:g}" if scaled else "")
+
+
+def _outnumber(scaled: Sequence[Sequence[Loop]], result: Sequence[Loop]) -> bool:
+    """Whether these tensors together provably have more elements than the result."""
+    unknown = {loop for loop in result if loop.size is None}
+    alike = [one for one in scaled if {loop for loop in one if loop.size is None} == unknown]
+    return sum(map(_known_count, alike)) > _known_count(result)
+
+
+def _known_count(loops: Sequence[Loop]) -> int:
+    return math.prod(loop.size for loop in loops if loop.size is not None)

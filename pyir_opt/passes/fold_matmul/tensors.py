@@ -1,0 +1,56 @@
+"""Builds the reshapes between two layouts, and the sizes that they need."""
+
+from __future__ import annotations
+
+import math
+
+from pyir_opt.analysis.destinations import destination_of
+from pyir_opt.dialects import arith, linalg, tensor
+from pyir_opt.ir import INDEX, Attribute, TensorType, Type, Value, number_attr
+from pyir_opt.passes.fold_matmul.layouts import Layout, refine, same_layout, shape_of
+from pyir_opt.rewrite import Rewriter
+
+
+def build_constant(rw: Rewriter, attr: Attribute) -> Value:
+    return rw.build(arith.constant, attrs=[arith.VALUE(attr)]).result
+
+
+def cast_to(rw: Rewriter, value: Value, type: Type) -> Value:
+    return value if value.type is type else rw.build(tensor.cast, value, types=[type]).result
+
+
+def extent_of(rw: Rewriter, value: Value, axis: int) -> Value:
+    """Read from the `tensor.empty` behind it, if there is one, to keep no tensor alive."""
+    if value.made_by(linalg.fill):
+        value = destination_of(value) or value
+    if (empty := value.made_by(tensor.empty)) and value.type.shape[axis] is None:
+        return empty.operands[value.type.shape[:axis].count(None)]
+    return rw.build(tensor.dim, value, build_constant(rw, number_attr(axis, INDEX))).result
+
+
+def regroup(rw: Rewriter, value: Value, old: Layout, new: Layout) -> Value:
+    """Expand and then collapse, as far as is needed to have the same loops on other axes."""
+    if same_layout(old, new):
+        return value
+    pieces, expansion, collapse = refine(old, new)
+    shape = shape_of(pieces)
+    value = cast_to(rw, value, TensorType(shape_of(old), value.type.element))
+    if len(pieces) > len(old):
+        sizes = []
+        for axis, group in enumerate(expansion):
+            extents = [shape[piece] for piece in group]
+            if None in extents:
+                known = math.prod(extent for extent in extents if extent is not None)
+                sizes.append(_divide(rw, extent_of(rw, value, axis), known))
+        attrs = [tensor.REASSOCIATION(tuple(map(tuple, expansion))), tensor.OUTPUT_SHAPE(shape)]
+        value = rw.build(tensor.expand_shape, value, sizes, attrs=attrs).result
+    if len(pieces) > len(new):
+        attrs = [tensor.REASSOCIATION(tuple(map(tuple, collapse)))]
+        value = rw.build(tensor.collapse_shape, value, attrs=attrs).result
+    return value
+
+
+def _divide(rw: Rewriter, size: Value, by: int) -> Value:
+    if by == 1:
+        return size
+    return rw.build(arith.divsi, size, build_constant(rw, number_attr(by, INDEX))).result
