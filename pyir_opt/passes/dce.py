@@ -1,5 +1,7 @@
 """Dead code elimination."""
 
+from collections.abc import Iterable
+
 from pyir_opt.ir import Operation, is_dead
 from pyir_opt.rewrite import Rewriter, define_pass
 
@@ -7,8 +9,12 @@ from pyir_opt.rewrite import Rewriter, define_pass
 @define_pass()
 def dce(root: Operation, rw: Rewriter) -> None:
     """Erase the ops that have no used result and no effect."""
-    # A commit also erases the ops that only the erased one used, so one walk is enough.
-    for op in root.walk()[1:]:
+    erase_dead(root.walk()[1:], rw)
+
+
+def erase_dead(ops: Iterable[Operation], rw: Rewriter) -> None:
+    # A commit also erases the ops that only the erased one used, so one sweep is enough.
+    for op in ops:
         if op.block and is_dead(op):
             rw.erase(op)
             rw.commit("erase-dead-op", op, f"erased an unused {op.name}")

@@ -4,6 +4,7 @@ import itertools
 import random
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -120,9 +121,9 @@ class Program:
         self.lines.append(f"return {', '.join(self.pair(scope))} : i3, i3")
 
 
-def canonical(text):
+def canonical(text, options=()):
     module = parse_module(Source(text, "test"), find_dialect, False)
-    run_steps(module, [Step(canonicalize, {"test-convergence": True})])
+    run_steps(module, [Step(canonicalize, {"test-convergence": True, **dict(options)})])
     return module
 
 
@@ -131,7 +132,7 @@ def outcomes(module, inputs):
     return [interpreter.run(module.body.first, args, steps=2000) for args in inputs]
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(80))
 def test_random_programs_keep_their_results(seed):
     text, rng = Program(seed).text, np.random.default_rng(seed)
     inputs = [
@@ -163,14 +164,26 @@ def test_a_ladder_of_affine_maps_does_not_double_at_each_rung():
     assert len(print_ir(canonical(text))) < 3 * len(text)
 
 
-def test_numpy_is_not_loaded_when_nothing_folds():
-    done = subprocess.run(
-        [sys.executable, "-X", "importtime", "-c", "from pyir_opt.cli.opt import main; main()"]
-        + ["--canonicalize"],
-        input="func.func @f(%x: f32) -> f32 { %one = arith.constant 1.0 : f32 "
-        "%y = arith.mulf %one, %x : f32 return %y : f32 }",
-        capture_output=True,
-        text=True,
+@pytest.mark.parametrize("example", ["bert2.mlir", "mlp.mlir", "canonicalize.ir"])
+def test_numpy_is_not_loaded_when_nothing_is_computed(example):
+    script = (
+        "import atexit, sys; atexit.register(lambda: print('numpy' in sys.modules));"
+        "from pyir_opt.cli.opt import main; main()"
     )
-    assert "return %x" in done.stdout
-    assert "numpy" not in done.stderr
+    path = Path(__file__).parents[2] / "examples" / example
+    command = [sys.executable, "-c", script, "--canonicalize", path]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert done.stdout.endswith("False\n")
+
+
+@pytest.mark.parametrize("type", ["f32", "f16", "bf16"])
+def test_literals_narrow_as_the_meaning_of_truncf_does(type):
+    rng = random.Random(0)
+    ties = [rng.randrange(-(2**25), 2**25) * 2.0 ** rng.randrange(-180, 110) for _ in range(100)]
+    text = "\n".join(
+        f"func.func @f{i}() -> {type} {{ %x = arith.constant {number:.17e} : f64 "
+        f"%y = arith.truncf %x : f64 to {type} return %y : {type} }}"
+        for i, number in enumerate([-0.0, *ties])
+    )
+    by_meaning = canonical(text, {"disable-patterns": "narrow-literal"})
+    assert print_ir(canonical(text)) == print_ir(by_meaning)

@@ -13,11 +13,11 @@ from typing import Annotated, Literal
 from pyir_opt.ir import Block, IRError, Operation, Region, traits
 from pyir_opt.ir.verifier import may_use_before_definition
 from pyir_opt.passes.canonicalize import blocks
-from pyir_opt.passes.dce import dce
+from pyir_opt.passes.dce import erase_dead
 from pyir_opt.rewrite import Rewriter, Rule, define_pass
 from pyir_opt.rewrite.worklist import Worklist
 
-_DIALECTS = ("arith", "math", "affine", "cf", "scf", "tensor", "linalg")
+_DIALECTS = ("arith", "math", "affine", "cf", "scf", "tensor", "linalg", "nn")
 
 
 @define_pass()
@@ -37,19 +37,23 @@ def canonicalize(
     max_num_rewrites: Annotated[int, "Accepted for mlir-opt's sake, and ignored."] = -1,
 ) -> None:
     """Fold constants, apply exact identities, and erase what is dead or unreachable."""
-    ops = root.walk()
+    ops = root.walk()[1:]
+    holders = [root, *[op for op in ops if op.regions]]
+    branching = [region for op in holders for region in op.regions if len(region.blocks) > 1]
+    merge = region_simplify != "disabled"
     rules = _chosen(_rules_for(ops), enable_patterns, disable_patterns)
-    worklist = Worklist(rules, rw, _spared_blocks(ops))
-    _clean_up(root, rw, merge=False)
+    worklist = Worklist(rules, rw, _spared_blocks(holders))
+    _clean_up(branching, ops, rw, merge=False)
     rounds = 0
     while rounds != max_iterations:
         rounds += 1
-        ops = root.walk()
-        worklist.run(ops[1:] if top_down else ops[:0:-1])
-        for region in _branching_regions(ops):
+        worklist.run(ops if top_down else ops[::-1])
+        for region in branching:
             blocks.forward_arguments(region, rw, worklist)
-        if not _clean_up(root, rw, merge=region_simplify != "disabled"):
+        # Commits erase what loses its last use, but not what loses the effect in its body.
+        if not _clean_up(branching, holders[1:], rw, merge):
             return
+        ops = root.walk()[1:]
     if test_convergence:
         raise IRError(f"canonicalize did not converge in {rounds} iterations", root.origin)
 
@@ -86,20 +90,18 @@ def _is_unordered(block: Block) -> bool:
     )
 
 
-def _branching_regions(ops: Sequence[Operation]) -> list[Region]:
-    return [region for op in ops for region in op.regions if len(region.blocks) > 1]
-
-
-def _clean_up(root: Operation, rw: Rewriter, merge: bool) -> bool:
+def _clean_up(
+    branching: Sequence[Region], maybe_dead: Sequence[Operation], rw: Rewriter, merge: bool
+) -> bool:
     """The edits that no rule on one op can make. Returns whether there were any."""
     changed_before, rw.changed = rw.changed, False
     try:
-        for region in _branching_regions(root.walk()):
+        for region in branching:
             blocks.erase_unreachable(region, rw)
             if merge:
                 blocks.merge_chains(region, rw)
                 blocks.erase_unused_arguments(region, rw)
-        dce(root, rw)
+        erase_dead(maybe_dead, rw)
         return rw.changed
     finally:
         rw.changed |= changed_before

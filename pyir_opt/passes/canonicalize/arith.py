@@ -181,6 +181,7 @@ def swap_select(op: Operation, rw: Rewriter) -> Outcome:
 
 RULES = [
     share_constant,
+    casts.narrow_literal,
     folding(arith.dialect),
     put_constant_last,
     drop_neutral,

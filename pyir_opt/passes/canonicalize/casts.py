@@ -2,10 +2,24 @@
 
 from __future__ import annotations
 
+import math
+
 from pyir_opt.dialects import arith
-from pyir_opt.dialects.arith.numbers import width_of
-from pyir_opt.ir import F32, F64, Operation
+from pyir_opt.dialects.arith.numbers import NEAREST_EVEN, width_of
+from pyir_opt.ir import BF16, F16, F32, F64, FloatAttr, Operation, constant_of, number_attr
+from pyir_opt.passes.canonicalize.constants import build_constant
 from pyir_opt.rewrite import Miss, Outcome, Rewriter, rule
+
+
+@rule(arith.truncf)
+def narrow_literal(op: Operation, rw: Rewriter) -> Outcome:
+    """truncf(constant) -> constant"""
+    # Exporters write every epsilon so. Rounding it as the parser would spares loading NumPy.
+    literal, type = constant_of(op.operands[0]), op.result.type
+    if not (isinstance(literal, FloatAttr) and literal.type is F64 and type in (F32, F16, BF16)):
+        return None
+    plain = op[arith.ROUNDING] == NEAREST_EVEN and math.isfinite(literal.value)
+    return build_constant(rw, number_attr(literal.value, type)) if plain else None
 
 
 @rule(arith.extsi, arith.extui)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from pyir_opt.dialects import arith
@@ -41,7 +41,8 @@ Scalar = IntAttr | FloatAttr
 
 def uniform(value: Value) -> Scalar | None:
     """The one number that a constant has everywhere."""
-    attr = constant_of(value)
+    if (attr := constant_of(value)) is None:
+        return None
     if isinstance(attr, DenseAttr):
         return attr.splat
     return attr if isinstance(attr, IntAttr | FloatAttr) else None
@@ -49,9 +50,12 @@ def uniform(value: Value) -> Scalar | None:
 
 def is_number(value: Value, number: float) -> bool:
     """Whether it is a constant with exactly this number everywhere. Integers wrap."""
-    attr = uniform(value)
-    if not isinstance(attr, FloatAttr):
-        return attr is not None and attr.value == wrap(int(number), attr.type)
+    return (attr := uniform(value)) is not None and equals(attr, number)
+
+
+def equals(attr: Scalar, number: float) -> bool:
+    if isinstance(attr, IntAttr):
+        return attr.value == wrap(int(number), attr.type)
     if math.isnan(number):
         return math.isnan(attr.value)
     return attr.value == number and attr is number_attr(number, attr.type)
@@ -77,14 +81,19 @@ def build_uniform(rw: Rewriter, number: int | Scalar, type: Type) -> Value | Non
     return build_constant(rw, scalar if type is scalar.type else DenseAttr.filled(type, scalar))
 
 
-def folding(dialect: Dialect) -> Rule:
-    """The rule that folds the ops of a dialect."""
+def foldable_in(dialect: Dialect) -> Callable[[OpDef], bool]:
+    """Picks the ops of a dialect whose results follow from their operands alone."""
 
     def is_foldable(defn: OpDef) -> bool:
         computes = defn.traits & (traits.PURE | traits.CONSTANT | traits.UNSET) == traits.PURE
         return computes and defn.regions == 0 and defn in dialect.ops.values()
 
-    return rule(is_foldable)(fold_constants)
+    return is_foldable
+
+
+def folding(dialect: Dialect) -> Rule:
+    """The rule that folds the ops of a dialect."""
+    return rule(foldable_in(dialect))(fold_constants)
 
 
 _folded: dict[tuple[object, ...], Sequence[Attribute] | Miss] = {}
@@ -98,6 +107,21 @@ def fold_constants(op: Operation, rw: Rewriter) -> Outcome:
         if not isinstance(attr := constant_of(value), IntAttr | FloatAttr | DenseAttr):
             return None
         operands.append(attr)
+    splats = [attr.splat if isinstance(attr, DenseAttr) else attr for attr in operands]
+    if op.defn.traits & traits.ELEMENTWISE and None not in splats:
+        return fold(op, [splat for splat in splats if splat], rw)
+    repeated = [attr.type for attr, splat in zip(operands, splats, strict=True) if splat]
+    return too_large([*repeated, *op.result_types]) or fold(op, operands, rw)
+
+
+def too_large(types: Sequence[Type]) -> Miss | None:
+    if any((type.count or 0) > MOST_FOLDED_ELEMENTS for type in types):
+        return Miss(f"not folded: it has more than {MOST_FOLDED_ELEMENTS} elements")
+    return None
+
+
+def fold(op: Operation, operands: Sequence[Scalar | DenseAttr], rw: Rewriter) -> Outcome:
+    """The constants that the op gives on these operands."""
     if not all(map(can_be_constant, op.result_types)):
         return None
     key = (op.defn, op.attrs, *operands, *op.result_types)
@@ -108,13 +132,6 @@ def fold_constants(op: Operation, rw: Rewriter) -> Outcome:
 
 
 def _compute(op: Operation, operands: Sequence[Scalar | DenseAttr]) -> Sequence[Attribute] | Miss:
-    splats = [attr.splat if isinstance(attr, DenseAttr) else attr for attr in operands]
-    if op.defn.traits & traits.ELEMENTWISE and None not in splats:
-        operands = [splat for splat in splats if splat]
-    else:
-        repeated = [attr.type for attr, splat in zip(operands, splats, strict=True) if splat]
-        if any((type.count or 0) > MOST_FOLDED_ELEMENTS for type in (*repeated, *op.result_types)):
-            return Miss(f"not folded: it has more than {MOST_FOLDED_ELEMENTS} elements")
     assert op.defn.meaning
     try:
         arrays = list(map(to_array, operands))

@@ -1,0 +1,63 @@
+"""Ops whose elements are known: those of constants, and arithmetic on shapes."""
+
+from __future__ import annotations
+
+from typing import cast
+
+from pyir_opt.dialects import nn
+from pyir_opt.ir import I64, DenseAttr, Operation, Value, constant_of, number_attr
+from pyir_opt.passes.canonicalize.constants import (
+    Scalar,
+    build_constant,
+    can_be_constant,
+    fold,
+    foldable_in,
+    too_large,
+    uniform,
+)
+from pyir_opt.passes.canonicalize.nn.context import context_of
+from pyir_opt.rewrite import Outcome, Rewriter, rule
+
+_SOURCES = (nn.full, nn.arange)
+"""They stay: each is as short as a constant, and unlike one it may be overwritten."""
+
+
+def number_in(value: Value) -> Scalar | None:
+    """The one number that a constant or an `nn.full` has everywhere."""
+    full = value.made_by(nn.full)
+    return number_attr(full[nn.VALUE], value.type.element) if full else uniform(value)
+
+
+def _elements(value: Value) -> DenseAttr | None:
+    if value.type.static and (number := number_in(value)):
+        return DenseAttr.filled(value.type, number)
+    attr = constant_of(value)
+    return attr if isinstance(attr, DenseAttr) else None
+
+
+@rule(foldable_in(nn.dialect))
+def resolve_shape_arithmetic(op: Operation, rw: Rewriter) -> Outcome:
+    """shape(x)[1] * 2 -> a constant, if that extent is known"""
+    type = op.results[0].type
+    if type.element is not I64 or len(op.results) > 1 or op.defn in _SOURCES:
+        return None
+    numbers = context_of(op, rw).shapes.numbers(op.result, at=op)
+    if not (numbers and can_be_constant(type) and all(isinstance(n, int) for n in numbers)):
+        return None
+    return build_constant(rw, DenseAttr.from_bits(type, cast(list[int], numbers)))
+
+
+@rule(foldable_in(nn.dialect))
+def fold_constants(op: Operation, rw: Rewriter) -> Outcome:
+    """f(constants) -> constant"""
+    if op.defn in _SOURCES:
+        return None
+    operands = []
+    for value in op.operands:
+        if (elements := _elements(value)) is None:
+            return None
+        operands.append(elements)
+    return too_large([*op.operand_types, *op.result_types]) or fold(op, operands, rw)
+
+
+RULES = [resolve_shape_arithmetic, fold_constants]
