@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -9,3 +10,12 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--programs", type=int, default=40, help="Random programs for each test.")
     parser.addoption("--programs-seed", type=int, default=0, help="Another seed gives others.")
+
+
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    """A new current folder, with a name that a shell would trip over."""
+    folder = tmp_path / "it's $here"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    return folder

@@ -8,7 +8,6 @@ from contextlib import ExitStack, closing
 from time import perf_counter
 
 from pyir_opt.cli.command import say, say_notes
-from pyir_opt.cli.files import load_module
 from pyir_opt.cli.job import Job
 from pyir_opt.cli.options import Flags
 from pyir_opt.cli.progress import Progress, progress_bar
@@ -49,7 +48,7 @@ def _run_expecting(job: Job, progress: Progress) -> str | None:
 def _run(job: Job, progress: Progress) -> str | None:
     progress.begin("reading")
     try:
-        module = load_module(job.source, job.flags["allow_unregistered_dialect"])
+        module = job.read_module()
         return _optimize(_with_reproducers(job, module), module, progress)
     except IRError as error:
         job.report(error.diagnostic)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from pyir_opt.cli.files import load_module
 from pyir_opt.cli.options import Flags, print_options
-from pyir_opt.ir import Diagnostic, Source
+from pyir_opt.ir import Diagnostic, Module, Source
 from pyir_opt.plugins import read_pipeline
 from pyir_opt.rewrite import Step
 from pyir_opt.syntax import PrintOptions
@@ -26,6 +27,10 @@ class Job(NamedTuple):
     @property
     def print_options(self) -> PrintOptions:
         return print_options(self.flags)
+
+    def read_module(self) -> Module:
+        """The input as it was before any pass."""
+        return load_module(self.source, self.flags["allow_unregistered_dialect"])
 
     def chosen_passes(self, *names: str) -> set[str]:
         """The passes meant by a flag's values, such as `cse,fuse` or `all`."""

@@ -11,7 +11,16 @@ from pyir_opt import dialects, plugins
 from pyir_opt.cli.chunks import run_chunks
 from pyir_opt.cli.command import PipelineCommand, ValueFlag, pass_list
 from pyir_opt.cli.files import read_source, write_output
-from pyir_opt.cli.options import OUTPUT, PATH, PIPELINE, PRINTING, READING, WITHOUT_EFFECT, flag
+from pyir_opt.cli.options import (
+    INPUTS,
+    OUTPUT,
+    PATH,
+    PIPELINE,
+    PRINTING,
+    READING,
+    WITHOUT_EFFECT,
+    flag,
+)
 from pyir_opt.cli.watchers import WATCHERS
 
 _MARKER = "// -----"
@@ -46,13 +55,7 @@ _OPTIONS = [
     flag("--print-shapes", "Show dynamic extents in comments."),
     flag("--print-dot", "Print the result as a Graphviz graph instead."),
     *WATCHERS,
-    Option(
-        ["--inputs"],
-        type=PATH,
-        metavar="F.npz",
-        help="Arguments of --entry, in place of seeded ones.",
-    ),
-    Option(["--entry"], metavar="NAME", default="main", help="The function that --inputs is for."),
+    *INPUTS,
     Option(
         ["--mlir-pass-pipeline-crash-reproducer"],
         type=PATH,

@@ -53,6 +53,11 @@ READING = [
     flag("--allow-unregistered-dialect", "Read generic-form ops of any dialect."),
 ]
 
+INPUTS = [
+    Option(["--inputs"], type=PATH, metavar="F.npz", help="Arguments of --entry, not seeded ones."),
+    Option(["--entry"], metavar="NAME", default="main", help="The function that --inputs is for."),
+]
+
 PRINTING = [
     flag("--renumber", "Name values and blocks as mlir-opt does, not as the input does."),
     flag("--mlir-print-op-generic", "Print every op in the generic form."),

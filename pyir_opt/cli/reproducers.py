@@ -7,7 +7,7 @@ import shlex
 import tempfile
 
 from pyir_opt import plugins
-from pyir_opt.cli.files import load_module, write_output
+from pyir_opt.cli.files import write_output
 from pyir_opt.cli.job import Job
 from pyir_opt.ir import IRError, Module, quote
 from pyir_opt.rewrite import Step, spell_pipeline
@@ -18,8 +18,7 @@ _SECTION, _GROUP = "external_resources", "mlir_reproducer"
 
 
 def write_reproducer(job: Job, path: str) -> None:
-    """The input is read again, since passes may have changed the module."""
-    module = load_module(job.source, job.flags["allow_unregistered_dialect"])
+    module = job.read_module()
     module.metadata.setdefault(_SECTION, {})[_GROUP] = {
         "pipeline": quote(spell_pipeline(job.steps)),
         "disable_threading": "true",

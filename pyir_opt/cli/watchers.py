@@ -6,7 +6,8 @@ Their `before_` hooks run in the order of this file, and their `after_` hooks in
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import click
 
@@ -16,6 +17,7 @@ from pyir_opt.cli.job import ALL_PASSES, Job
 from pyir_opt.cli.options import COUNT, PATH
 from pyir_opt.rewrite import Instrumentation
 
+T = TypeVar("T")
 MakeHook = Callable[[Any, Job], Instrumentation]
 
 WATCHERS: dict[click.Option, MakeHook] = {}
@@ -46,6 +48,15 @@ def _is_given(value: object) -> bool:
     return value is not None and value is not False and value != ()
 
 
+def _for_all_chunks(name: str, conclude: Callable[[list[T]], None]) -> list[T]:
+    """A list that all the chunks of a file share, and that `conclude` gets after the last."""
+    command = click.get_current_context()
+    shared: list[T] = command.meta.setdefault(name, [])
+    if not shared:
+        command.call_on_close(partial(conclude, shared))
+    return shared
+
+
 @watcher("--remarks", bare=ALL_PASSES, metavar="PASSES")
 def _remarks(passes: str, job: Job) -> Instrumentation:
     """Say what each pass did, and why it declined."""
@@ -62,23 +73,24 @@ def _diffs(passes: str, job: Job) -> Instrumentation:
     return DiffPrinter(job.chosen_passes(passes), job.print_options)
 
 
+@watcher("--bisect", is_flag=True, help="Find the first rewrite that breaks the program.")
 @watcher("--verify-semantics", is_flag=True)
 def _semantics(_: bool, job: Job) -> Instrumentation:
     """Run each function before and after each pass, and fail if its results change."""
+    from pyir_opt.debug.bisection import Bisector
     from pyir_opt.debug.semantics import SemanticsChecker, tally
     from pyir_opt.runtime import DataFile
 
-    command = click.get_current_context()
-    checkers: list[SemanticsChecker] = command.meta.setdefault("semantics", [])
-
-    def conclude() -> None:
+    def conclude(checkers: list[SemanticsChecker]) -> None:
         if any(checker.reference and not checker.failed for checker in checkers) or not job.steps:
             say(tally(checkers))
 
-    if not checkers:  # one count for all the chunks of a file
-        command.call_on_close(conclude)
+    checkers = _for_all_chunks("semantics", conclude)
     data = DataFile.load(job.flags["inputs"]) if job.flags["inputs"] else None
-    checkers.append(SemanticsChecker(data, job.flags["entry"]))
+    if job.flags["bisect"]:
+        checkers.append(Bisector(job.read_module, job.print_options, data, job.flags["entry"]))
+    else:
+        checkers.append(SemanticsChecker(data, job.flags["entry"]))
     return checkers[-1]
 
 
@@ -128,7 +140,21 @@ def _statistics(_: bool, job: Job) -> Instrumentation:
     return Statistics()
 
 
-# These two stay last: the others must see the last rewrite, and must not count as a pass's time.
+# These stay last: the others must see the last rewrite, and must not count as a pass's time.
+
+
+@watcher("--report", type=PATH, metavar="F.html")
+def _report(path: str, job: Job) -> Instrumentation:
+    """Write a page with the IR after each pass, side by side."""
+    from pyir_opt.debug.report import Recorder, render_page
+
+    def conclude(recorders: list[Recorder]) -> None:
+        write_output(path, render_page(recorders))
+
+    recorders = _for_all_chunks("report", conclude)
+    where = f":{job.source.first_line}" if job.flags["split_input_file"] else ""
+    recorders.append(Recorder(job.source.name + where, job.print_options))
+    return recorders[-1]
 
 
 @watcher("--rewrite-limit", type=COUNT, metavar="N")

@@ -29,7 +29,8 @@ class Snapshot(NamedTuple):
 
     @staticmethod
     def of(module: Module, lister: Lister) -> Snapshot:
-        return Snapshot(lister.lines(module), Counter([op.defn.name for op in module.walk()[1:]]))
+        ops = Counter([op.defn.name for op in module.walk()[1:]])
+        return Snapshot(lister.listing(module).lines, ops)
 
 
 class Hunk(NamedTuple):

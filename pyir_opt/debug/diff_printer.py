@@ -42,14 +42,14 @@ class DiffPrinter(Instrumentation):
     def after_pass(self, step: Step, module: Module, changed: bool) -> None:
         if before := self.current:
             self.current = Snapshot.of(module, self.lister) if changed else before
-            print_diff(step.name, before, self.current)
+            print(spell_diff(step.name, before, self.current), file=sys.stderr)
 
 
-def print_diff(name: str, before: Snapshot, after: Snapshot) -> None:
-    """Show on stderr what the pass or the rewrite called `name` did."""
+def spell_diff(name: str, before: Snapshot, after: Snapshot) -> str:
+    """What the pass or the rewrite called `name` did, coloured as suits stderr."""
     console = Console(stderr=True)
     painter = _Painter(coloured=bool(console.color_system) and not console.no_color)
-    sys.stderr.write("".join(f"{line}\n" for line in painter.lines(name, before, after)))
+    return "\n".join(painter.lines(name, before, after))
 
 
 class _Painter:

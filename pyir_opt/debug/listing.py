@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 import zlib
+from typing import NamedTuple
 
-from pyir_opt.ir import DenseAttr, ElementsAttr, Module, mend_names
+from pyir_opt.ir import DenseAttr, ElementsAttr, Module, Operation, mend_names
 from pyir_opt.ir.diagnostics import printable
 from pyir_opt.syntax import Printer, PrintOptions
 from pyir_opt.syntax.aliases import Aliases
 
 _MOST_ELEMENTS = 16
+_MARK = "\0"
+"""The printer never writes one otherwise."""
+
+
+class Listing(NamedTuple):
+    lines: list[str]
+    line_of_offset: dict[int, int]
+    """Where the op from each place in the input is. Of several, the last of the outermost."""
 
 
 class Lister:
@@ -17,13 +26,27 @@ class Lister:
 
     def __init__(self, options: PrintOptions) -> None:
         self.aliases = _BriefAliases(options)
-        self.printer = Printer(options, self.aliases)
+        self.printer = _MarkingPrinter(options, self.aliases)
 
-    def lines(self, module: Module) -> list[str]:
+    def listing(self, module: Module) -> Listing:
         mend_names(module)
         body = self.printer.operation(module)
         lines = "\n".join([*self.aliases.before(), body, *self.aliases.after()]).split("\n")
-        return [line if line.isprintable() else printable(line) for line in lines]
+        places = []
+        for number, line in enumerate(lines):
+            if _MARK in line:
+                indent, offset, text = line.split(_MARK)
+                places.append((-len(indent), number, int(offset)))
+                line = indent + text
+            lines[number] = line if line.isprintable() else printable(line)
+        return Listing(lines, {offset: number for _, number, offset in sorted(places)})
+
+
+class _MarkingPrinter(Printer):
+    """Starts each op with its offset in the input, between marks."""
+
+    def operation(self, op: Operation) -> str:
+        return f"{_MARK}{op.origin.offset}{_MARK}{super().operation(op)}"
 
 
 class _BriefAliases(Aliases):

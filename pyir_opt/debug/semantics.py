@@ -16,10 +16,6 @@ from pyir_opt.runtime.datafile import pack
 from pyir_opt.syntax import print_ir
 
 
-class Miscompile(IRError):
-    """A pass changed what a function computes."""
-
-
 class SemanticsChecker(Instrumentation):
     """Watches one module. `data` holds the arguments of the function `entry`."""
 
@@ -36,15 +32,20 @@ class SemanticsChecker(Instrumentation):
         self._before = self._before or module.clone()
 
     def after_pass(self, step: Step, module: Module, changed: bool) -> None:
-        assert self.reference and self._before
+        assert self.reference
         if not changed:
             return
         if found := self.reference.follow(module, exact=not step.changes_rounding):
             self.failed = True
-            message = f"the pass '{step.name}' changed what {found.function} does: {found.what}"
-            note = Diagnostic("note", _save_reproducer(self._before, step, found))
-            raise Miscompile(message, found.origin, note)
+            raise self.blame(step, found)
         self._before = None
+
+    def blame(self, step: Step, found: Difference) -> Exception:
+        """What to raise."""
+        assert self._before
+        message = f"the pass '{step.name}' changed what {found.function} does: {found.what}"
+        note = Diagnostic("note", _save_reproducer(self._before, step, found))
+        return IRError(message, found.origin, note)
 
     def after_failure(self, step: Step, module: Module) -> None:
         self.failed = True

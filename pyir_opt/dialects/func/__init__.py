@@ -4,6 +4,7 @@ from pyir_opt.dialects.func.calls import call, call_indirect, constant
 from pyir_opt.dialects.func.functions import (
     ARG_ATTRS,
     FUNCTION_TYPE,
+    RES_ATTRS,
     argument_attrs,
     dialect,
     func,
@@ -14,6 +15,7 @@ from pyir_opt.dialects.func.functions import (
 __all__ = [
     "ARG_ATTRS",
     "FUNCTION_TYPE",
+    "RES_ATTRS",
     "argument_attrs",
     "call",
     "call_indirect",

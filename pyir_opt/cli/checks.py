@@ -1,0 +1,72 @@
+"""The `pyir-checks` command."""
+
+from __future__ import annotations
+
+import os
+from tempfile import TemporaryDirectory
+
+import click
+
+from pyir_opt.cli.command import Command, say, say_notes
+from pyir_opt.cli.files import read_source, write_output
+from pyir_opt.cli.options import PATH
+from pyir_opt.cli.shell import run_shell
+from pyir_opt.debug.checks import RunLine, Section, run_lines, sections, with_checks
+from pyir_opt.ir import IRError, Origin, Source
+from pyir_opt.ir.diagnostics import printable
+
+_EXAMPLE = "// RUN: pyir-opt %s --cse | filecheck %s"
+
+
+@click.command("pyir-checks", cls=Command)
+@click.argument("files", type=PATH, nargs=-1, required=True)
+@click.option("--check", is_flag=True, help="Change nothing, and fail if a file would change.")
+def main(files: tuple[str, ...], check: bool) -> bool:
+    """Run each file's RUN lines, and rewrite its CHECK lines to match what they print."""
+    failed = False
+    for path in files:
+        try:
+            _refresh(read_source(path), check)
+        except IRError as error:
+            say(error)
+            say_notes(error)
+            failed = True
+    return failed
+
+
+def _refresh(source: Source, check_only: bool) -> None:
+    text = _refreshed(source)
+    if text == source.text:
+        return
+    if check_only:
+        raise IRError(f"the CHECK lines of '{source.name}' are not what pyir-checks would write")
+    write_output(source.name, text)
+    say(printable(f"updated {source.name}"))
+
+
+def _refreshed(source: Source) -> str:
+    checks: dict[str, list[Section]] = {}
+    with TemporaryDirectory(prefix="pyir-checks-") as scratch:
+        lines = list(run_lines(source, scratch))
+        if not any(line.prefixes for line in lines) or not os.path.isfile(source.name):
+            raise IRError(f"expected a file with a line such as '{_EXAMPLE}'", Origin(source))
+        for line in lines:
+            wanted = sections(_output_of(line), os.path.abspath(source.name))
+            if line.prefixes and not wanted:
+                raise IRError("this command prints nothing to check", line.origin)
+            if line.prefixes and checks.setdefault(line.prefixes[-1], wanted) != wanted:
+                clash = f"an earlier line with the prefix {line.prefixes[-1]} prints something else"
+                raise IRError(f"{clash}; give this one a --check-prefix of its own", line.origin)
+    return with_checks(source.text, checks, [prefix for line in lines for prefix in line.prefixes])
+
+
+def _output_of(line: RunLine) -> str:
+    done = run_shell(f"set -o pipefail; {line.command}")
+    if done.returncode:
+        error = IRError(
+            f"this command exits {done.returncode}, so the file is unchanged", line.origin
+        )
+        for message in done.stderr.splitlines():
+            error.add_note(printable(message))
+        raise error
+    return done.stdout

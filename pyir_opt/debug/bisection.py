@@ -1,0 +1,127 @@
+"""`--bisect`: the first rewrite after which the results differ, or the IR is invalid.
+
+The pipeline runs as under `--verify-semantics`. Once a pass is found at fault, it is replayed
+from the input with ever closer limits on its rewrites.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
+
+from pyir_opt.debug.diff import Snapshot
+from pyir_opt.debug.diff_printer import spell_diff
+from pyir_opt.debug.limit import RewriteLimit
+from pyir_opt.debug.listing import Lister
+from pyir_opt.debug.semantics import SemanticsChecker
+from pyir_opt.ir import Diagnostic, IRError, Module, Origin
+from pyir_opt.rewrite import PassCrash, Step, run_steps
+from pyir_opt.runtime import DataFile, Difference
+from pyir_opt.syntax import PrintOptions
+
+
+class _Harm(NamedTuple):
+    what: str
+    leaves_valid_ir: bool
+
+
+class Bisector(SemanticsChecker):
+    """`read_input` gives a new copy of the module that the pipeline starts from."""
+
+    def __init__(
+        self,
+        read_input: Callable[[], Module],
+        options: PrintOptions,
+        data: DataFile | None,
+        entry: str,
+    ) -> None:
+        super().__init__(data, entry)
+        self.read_input = read_input
+        self.options = options
+        self.steps: list[Step] = []
+        """Those that have begun. The last is the suspect."""
+        self.rewrites: list[tuple[str, Origin]] = []
+        """The suspect's."""
+        self.earlier_rewrites = 0
+
+    def before_pass(self, step: Step, module: Module) -> None:
+        super().before_pass(step, module)
+        self.steps.append(step)
+        self.earlier_rewrites += len(self.rewrites)
+        self.rewrites = []
+
+    def after_rewrite(self, step: Step, name: str, origin: Origin) -> None:
+        self.rewrites.append((name, origin))
+
+    def blame(self, step: Step, found: Difference) -> Exception:
+        """A pass that edits without committing has no rewrite to blame, only itself."""
+        return self._first_harmful_rewrite() or super().blame(step, found)
+
+    def after_failure(self, step: Step, module: Module) -> None:
+        super().after_failure(step, module)
+        if error := self._first_harmful_rewrite():
+            raise error
+
+    def _first_harmful_rewrite(self) -> IRError | None:
+        harm_after = cache(self._harm_after)
+        counts = range(1, len(self.rewrites) + 1)
+        harmless = bisect_left(counts, True, key=lambda count: harm_after(count) is not None)
+        harm = harm_after(harmless + 1) if harmless < len(counts) else None
+        return harm and self._accuse(harmless, harm)
+
+    def _harm_after(self, count: int) -> _Harm | None:
+        assert self.reference
+        module, suspect = self._suspects_input(), self.steps[-1]
+        try:
+            run_steps(module, [suspect], [RewriteLimit(count)])
+        except PassCrash as crash:
+            invalid = crash.__cause__
+            reason = invalid.diagnostic.message if isinstance(invalid, IRError) else crash
+            return _Harm(f"left invalid IR: {reason}", leaves_valid_ir=False)
+        found = self.reference.difference(module, exact=not suspect.changes_rounding)
+        return found and _Harm(f"changed what {found.function} does: {found.what}", True)
+
+    def _suspects_input(self) -> Module:
+        """Made anew, since a copy of it may list a value's users in another order."""
+        module = self.read_input()
+        run_steps(module, self.steps[:-1])
+        return module
+
+    def _accuse(self, harmless: int, harm: _Harm) -> IRError:
+        (name, origin), suspect = self.rewrites[harmless], self.steps[-1]
+        number = self.earlier_rewrites + harmless + 1
+        error = IRError(
+            f"rewrite {number}, '{name}' in the pass '{suspect.name}', {harm.what}",
+            origin,
+            Diagnostic("note", f"--rewrite-limit={number - 1} stops just before it"),
+        )
+        generic = self.options.generic or not harm.leaves_valid_ir
+        lister = Lister(self.options._replace(generic=generic))
+        module, replay = self._suspects_input(), _LastRewrite(harmless + 1, lister)
+        with suppress(PassCrash):
+            run_steps(module, [suspect], [replay])
+        error.add_note(spell_diff(name, replay.before, Snapshot.of(module, lister)))
+        return error
+
+
+class _LastRewrite(RewriteLimit):
+    """Keeps the module as it was before the last rewrite. Within one run, new names agree."""
+
+    def __init__(self, limit: int, lister: Lister) -> None:
+        super().__init__(limit)
+        self.lister = lister
+
+    def before_pass(self, step: Step, module: Module) -> None:
+        self.module = module
+        self._look()
+
+    def after_rewrite(self, step: Step, name: str, origin: Origin) -> None:
+        super().after_rewrite(step, name, origin)
+        self._look()
+
+    def _look(self) -> None:
+        if self.remaining == 1:
+            self.before = Snapshot.of(self.module, self.lister)

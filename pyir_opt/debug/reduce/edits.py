@@ -1,0 +1,175 @@
+"""The ways to make a program smaller. None keeps its meaning, and some leave it invalid."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from pyir_opt.debug.reduce.signatures import Signatures, function_around
+from pyir_opt.dialects import cf, func
+from pyir_opt.ir import Operation, Region, Value, traits
+from pyir_opt.ir.opdef import PROPERTIES
+from pyir_opt.passes.canonicalize.blocks import erase_unreachable, merge_chains
+from pyir_opt.rewrite import Rewriter
+
+Site = TypeVar("Site")
+
+
+class Edit(NamedTuple, Generic[Site]):
+    sites: Callable[[Operation], list[Site]]
+    """Where in a module it can be made, in the order of the text."""
+    apply: Callable[[Sequence[Site], Rewriter], None]
+
+
+def _removable(root: Operation) -> Iterator[Operation]:
+    for op in root.walk()[1:]:
+        fixed = op.parent and op.parent.defn.traits & traits.FIXED_BODY
+        if not (fixed or op.defn.traits & traits.TERMINATOR):
+            yield op
+
+
+def _unused_ops(root: Operation) -> list[Operation]:
+    """Functions, asserts and the like."""
+    return [op for op in _removable(root) if not op.is_used]
+
+
+def _erase(ops: Sequence[Operation], rw: Rewriter) -> None:
+    for op in ops:
+        if op.block:
+            rw.erase(op)
+
+
+def _outer_ops(root: Operation) -> list[Operation]:
+    """Constants and empty tensors are spared, since many rules look for them."""
+    return [op for op in _removable(root) if op.operands and op.parent is function_around(op)]
+
+
+def _any_ops(root: Operation) -> list[Operation]:
+    return [op for op in _removable(root) if function_around(op)]
+
+
+def _cut(ops: Sequence[Operation], rw: Rewriter) -> None:
+    """The ops' results become arguments, and what only they used is returned, so that it counts."""
+    used = [value for op in ops for inner in op.walk() for value in inner.operands]
+    with Signatures(rw) as signatures:
+        for op in reversed(ops):
+            for result in op.results:
+                signatures.take_as_argument(result)
+            rw.erase(op)
+        for value in used:
+            if not value.users and value.op and value.op.operands:
+                signatures.give_as_result(value)
+
+
+def _shortcuts(root: Operation) -> list[tuple[Operation, int]]:
+    """An op, and the position of an operand that could stand for its result."""
+    return [
+        (op, index)
+        for op in _removable(root)
+        for index, type in enumerate(op.operand_types)
+        if op.result_types == (type,)
+    ]
+
+
+def _skip(shortcuts: Sequence[tuple[Operation, int]], rw: Rewriter) -> None:
+    for op, index in shortcuts:
+        if op.block:
+            rw.replace(op, [op.operands[index]])
+
+
+def _inner_regions(root: Operation) -> list[Region]:
+    regions = [region for op in _any_ops(root) for region in op.regions]
+    return [region for region in regions if len(region.blocks) == 1]
+
+
+def _unwrap(regions: Sequence[Region], rw: Rewriter) -> None:
+    """A loop, a branch or a linalg op gives way to one of its bodies, which then runs once."""
+    with Signatures(rw) as signatures:
+        for region in regions:
+            (body,), op = region.blocks, region.op
+            if not (op and op.block):
+                continue
+            for arg in body.args:
+                signatures.take_as_argument(arg)
+            rw.before(op)
+            for inner in body.ops:
+                if not inner.defn.traits & traits.TERMINATOR:
+                    rw.move(inner)
+            yielded = body.last.operands if body.last else []
+            if body.last and body.last.operand_types == op.result_types:
+                rw.replace(op, yielded)
+                continue
+            for value in yielded:
+                signatures.give_as_result(value)
+            for result in op.results:
+                signatures.take_as_argument(result)
+            rw.erase(op)
+
+
+def _edges(root: Operation) -> list[tuple[Operation, int]]:
+    branches = [op for op in root.walk() if cf.SUCCESSOR_OPERANDS.of(op)]
+    return [(op, index) for op in branches for index in range(len(op.successors))]
+
+
+def _straighten(edges: Sequence[tuple[Operation, int]], rw: Rewriter) -> None:
+    """A branch always goes one way."""
+    regions = dict.fromkeys(op.block.region for op, _ in edges if op.block)
+    for op, index in edges:
+        if op.block:
+            values, target = cf.successor_operands(op)[index], op.successors[index]
+            rw.before(op).build(cf.br, values, successors=[target])
+            rw.erase(op)
+    for region in filter(None, regions):
+        erase_unreachable(region, rw)
+        merge_chains(region, rw)
+
+
+def _results(root: Operation) -> list[tuple[Operation, int]]:
+    functions = [op for op in root.walk() if op.defn is func.func and op.regions[0].blocks]
+    return [(op, index) for op in functions for index in range(len(op[func.FUNCTION_TYPE].outputs))]
+
+
+def _drop_results(results: Sequence[tuple[Operation, int]], rw: Rewriter) -> None:
+    with Signatures(rw) as signatures:
+        for function, index in reversed(results):
+            signatures.drop_result(function, index)
+
+
+def _unused_arguments(root: Operation) -> list[Value]:
+    functions = [op for op in root.walk() if op.defn is func.func and op.regions[0].blocks]
+    return [arg for op in functions for arg in op.body.args if not arg.users]
+
+
+def _drop_arguments(args: Sequence[Value], rw: Rewriter) -> None:
+    with Signatures(rw) as signatures:
+        for arg in args:
+            signatures.drop_argument(arg)
+
+
+def _annotations(root: Operation) -> list[tuple[Operation, str]]:
+    """The attributes that an op can do without."""
+    optional = (func.ARG_ATTRS.name, func.RES_ATTRS.name)
+    return [
+        (op, name)
+        for op in root.walk()
+        for name in op.attrs.by_name
+        if name in optional or name not in (PROPERTIES, *op.defn.keys)
+    ]
+
+
+def _drop_annotations(annotations: Sequence[tuple[Operation, str]], rw: Rewriter) -> None:
+    for op, name in annotations:
+        rw.set_attrs(op, op.attrs.without(name))
+
+
+EDITS: list[Edit[Any]] = [
+    Edit(_edges, _straighten),  # within one block, a cut can return whatever it leaves unused
+    Edit(_outer_ops, _cut),  # early, since it halves a model with each success
+    Edit(_unused_ops, _erase),
+    Edit(_results, _drop_results),
+    Edit(_unused_arguments, _drop_arguments),
+    Edit(_shortcuts, _skip),
+    Edit(_inner_regions, _unwrap),
+    Edit(_any_ops, _cut),
+    Edit(_annotations, _drop_annotations),
+]

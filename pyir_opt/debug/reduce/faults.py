@@ -1,0 +1,132 @@
+"""Whether a pipeline still goes wrong on a candidate in the way that it did on the original."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from pyir_opt.debug.semantics import SemanticsChecker
+from pyir_opt.dialects import func
+from pyir_opt.dialects.numeric import Array
+from pyir_opt.ir import IRError, Module, Type
+from pyir_opt.rewrite import PassCrash, Step, run_steps
+from pyir_opt.runtime import DataFile, Difference, Interpreter, functions_in
+from pyir_opt.runtime.unset import plain
+
+_MISCOMPILES = "miscompiles"
+
+_Trace = dict[tuple[str, Type], Array]
+"""The contents of values, by name and type."""
+
+
+class Fault(NamedTuple):
+    pass_name: str
+    verb: str
+
+    def __str__(self) -> str:
+        return f"the pass '{self.pass_name}' {self.verb}"
+
+
+class FaultTest:
+    """Raises `IRError` if the pipeline does nothing wrong on the original.
+
+    A wrong result may need rare inputs. So a candidate's arguments get the values that their
+    namesakes had when the original went wrong, which also spares a search for each candidate.
+    """
+
+    def __init__(
+        self,
+        original: str,
+        read: Callable[[str], Module],
+        steps: Sequence[Step],
+        data: DataFile | None,
+        entry: str,
+    ) -> None:
+        self.read = read
+        checker = _Witness(data, entry)
+        fault = _first_fault(read(original), steps, checker)
+        if fault is None:
+            raise IRError("there is nothing to reduce: no pass crashes, or changes a result")
+        self.fault = fault
+        self.steps = checker.begun
+        self.entry = checker.found.function if checker.found else entry
+        self.values: _Trace = {}
+        if checker.found and checker.found.case:
+            self.values = _trace(read(original), self.entry, checker.found.case.args)
+
+    @property
+    def is_miscompile(self) -> bool:
+        return self.fault.verb == _MISCOMPILES
+
+    def __call__(self, text: str) -> bool:
+        return self.shows(text, self.steps, self.inputs_for(text))
+
+    def shows(self, text: str, steps: Sequence[Step], data: DataFile | None) -> bool:
+        """Whether these steps have the fault, on these inputs or else on seeded ones."""
+        checker = _Witness(data, self.entry) if self.is_miscompile else None
+        try:
+            return _first_fault(self.read(text), steps, checker) == self.fault
+        except IRError:  # a pass refuses the candidate, or the inputs do not fit it
+            return False
+
+    def inputs_for(self, text: str) -> DataFile | None:
+        """None if an argument has no namesake among the original's outer values."""
+        function = functions_in(self.read(text)).get(self.entry) if self.values else None
+        keys = [(arg.name, arg.type) for arg in function.body.args] if function else []
+        if not keys or not all(key in self.values for key in keys):
+            return None
+        return DataFile("<trace>", {f"arg{i}": self.values[key] for i, key in enumerate(keys)})
+
+    def needed_steps(self, text: str) -> list[Step]:
+        steps, data = list(self.steps), self.inputs_for(text)
+        for index in reversed(range(len(steps) - 1)):
+            if self.shows(text, fewer := steps[:index] + steps[index + 1 :], data):
+                steps = fewer
+        return steps
+
+
+class _Miscompiled(Exception):
+    pass
+
+
+class _Witness(SemanticsChecker):
+    """Keeps the difference, and saves no reproducer."""
+
+    def __init__(self, data: DataFile | None, entry: str) -> None:
+        super().__init__(data, entry)
+        self.begun: list[Step] = []
+        self.found: Difference | None = None
+
+    def before_pass(self, step: Step, module: Module) -> None:
+        super().before_pass(step, module)
+        self.begun.append(step)
+
+    def blame(self, step: Step, found: Difference) -> Exception:
+        self.found = found
+        return _Miscompiled(step.name)
+
+
+def _first_fault(module: Module, steps: Sequence[Step], checker: _Witness | None) -> Fault | None:
+    try:
+        run_steps(module, steps, [checker] if checker else [])
+    except _Miscompiled as wrong:
+        return Fault(str(wrong), _MISCOMPILES)
+    except PassCrash as crash:
+        cause = crash.__cause__
+        verb = (
+            "leaves invalid IR" if isinstance(cause, IRError) else f"raises {type(cause).__name__}"
+        )
+        return Fault(crash.step.name, verb)
+    return None
+
+
+def _trace(module: Module, entry: str, args: Sequence[Array]) -> _Trace:
+    """Of the function's arguments and, if it runs to its end, of its outer values."""
+    function = functions_in(module)[entry]
+    values = dict(zip(function.body.args, args, strict=True))
+    if function.body.terminator.defn is func.return_:
+        results = [result for op in function.body.ops for result in op.results]
+        function.body.terminator.set_operands(results)
+        outcome = Interpreter(module).run(function, args)
+        values.update(zip(results, map(plain, outcome.results), strict=False))
+    return {(value.name, value.type): array for value, array in values.items()}

@@ -1,0 +1,125 @@
+"""`pyir-reduce`."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from commands import EXAMPLES, run
+
+import pyir_opt
+from pyir_opt.debug.reduce import Reducer
+
+FAULTY = f"--load={Path(__file__).parents[1] / 'lit/debug/Inputs/faulty.py'}"
+TANGLE = """
+module attributes {my.note = "unneeded"} {
+  func.func private @declared(i32)
+  func.func private @helper(%x: i32, %n: index, %flag: i1 {my.unneeded}) -> i32 {
+    %c0 = arith.constant 0 : index
+    %c1 = arith.constant 1 : index
+    cf.cond_br %flag, ^loop(%x : i32), ^end(%x : i32)
+  ^loop(%start: i32):
+    %sum = scf.for %i = %c0 to %n step %c1 iter_args(%carried = %start) -> i32 {
+      %step = arith.index_cast %i : index to i32
+      %next = scf.if %flag -> i32 {
+        %less = arith.subi %carried, %step : i32
+        scf.yield %less : i32
+      } else {
+        scf.yield %step : i32
+      }
+      scf.yield %next : i32
+    }
+    cf.br ^end(%sum : i32)
+  ^end(%result: i32):
+    return %result : i32
+  }
+  func.func @main(%x: i32, %flag: i1) -> (i32, i32) {
+    %n = arith.constant 4 : index
+    %square = arith.muli %x, %x : i32
+    %y = call @helper(%square, %n, %flag) : (i32, index, i1) -> i32
+    return %y, %square : i32, i32
+  }
+}
+"""
+RARE = """
+func.func @main(%x: i32, %y: i32) -> i32 {
+  %magic = arith.constant 1234567 : i32
+  %product = arith.muli %x, %y : i32
+  %found = arith.cmpi eq, %product, %magic : i32
+  %chosen = arith.select %found, %x, %y : i32
+  return %chosen : i32
+}
+"""
+
+
+def op_names(text):
+    return [op.name for op in pyir_opt.parse(text).walk()[1:]]
+
+
+@pytest.fixture
+def tangle(scratch):
+    (scratch / "tangle.ir").write_text(TANGLE)
+    return "tangle.ir"
+
+
+@pytest.mark.parametrize(
+    ("name", "verb"),
+    [
+        ("miscompile", "miscompiles"),
+        ("invalidate", "leaves invalid IR"),
+        ("crash", "raises ZeroDivisionError"),
+    ],
+)
+def test_the_op_at_fault_is_dug_out_of_calls_blocks_and_loops(tangle, name, verb):
+    done = run("pyir-reduce", tangle, FAULTY, f"--pass-pipeline=cse,{name},dce")
+    assert f"the pass '{name}' {verb}\n" in done.stderr
+    assert op_names(done.stdout) == ["func.func", "arith.subi", "func.return"]
+    assert f"--pass-pipeline={name} " in done.stdout
+    assert "unneeded" not in done.stdout
+
+
+@pytest.mark.parametrize("text", [TANGLE, (EXAMPLES / "mlp.mlir").read_text()], ids=["cf", "mlp"])
+def test_every_candidate_is_valid(text):
+    def has_subtraction(candidate):
+        return any(name.startswith("arith.sub") for name in op_names(candidate))
+
+    reducer = Reducer(pyir_opt.parse(text), pyir_opt.parse, has_subtraction)
+    assert list(reducer.shrink())
+    assert reducer.ops == 3
+
+
+def test_inputs_that_no_search_finds_are_carried_through_the_cuts(scratch):
+    (scratch / "rare.ir").write_text(RARE)
+    np.savez("rare.npz", arg0=np.int32(127), arg1=np.int32(9721))
+    job = ["rare.ir", FAULTY, "--rarely-wrong"]
+    assert "nothing to reduce" in run("pyir-reduce", *job, status=1).stderr
+    run("pyir-reduce", *job, "--inputs=rare.npz", "-o", "small.ir")
+    small = (scratch / "small.ir").read_text()
+    assert op_names(small) == ["func.func", "arith.constant", "arith.cmpi", "func.return"]
+    assert "--inputs=%S/small.ir.inputs.npz" in small
+    replay = ["small.ir", *job[1:], "--verify-semantics"]
+    run("pyir-opt", *replay)
+    run("pyir-opt", *replay, "--inputs=small.ir.inputs.npz", status=1)
+
+
+@pytest.mark.parametrize("command", ["grep -q index_cast", "pyir-opt {} | grep -q index_cast"])
+def test_a_command_decides(tangle, command):
+    done = run("pyir-reduce", tangle, "--test", command)
+    assert op_names(done.stdout) == ["func.func", "arith.index_cast", "func.return"]
+
+
+def test_a_command_that_hangs_has_failed(tangle):
+    done = run("pyir-reduce", tangle, "--test=sleep 600; cat {}", "--timeout=0.1", status=1)
+    assert "--test does not succeed" in done.stderr
+
+
+def test_ctrl_c_keeps_the_best_so_far(tangle):
+    interrupt_once_smaller = "grep -q @declared {} || kill -INT $PPID; grep -q subi {}"
+    small = op_names(run("pyir-reduce", tangle, "--test", interrupt_once_smaller).stdout)
+    assert "arith.subi" in small
+    assert len(small) < len(op_names(TANGLE))
+
+
+@pytest.mark.parametrize("flags", [["--cse"], ["--test=false"], [], ["--cse", "--test=true"]])
+def test_with_nothing_to_do_the_file_is_kept(scratch, tangle, flags):
+    assert run("pyir-reduce", tangle, *flags, "-o", tangle, status=1).stderr.startswith("error: ")
+    assert (scratch / tangle).read_text() == TANGLE
