@@ -10,7 +10,7 @@ from pyir_opt.analysis.cost import UNKNOWN_EXTENT, Cost, cost_of
 from pyir_opt.ir import Module
 from pyir_opt.rewrite import Instrumentation, Step
 
-_HEADINGS = ("pass", "kernels", "bytes moved", "bytes allocated", "peak live bytes", "costly")
+COST_HEADINGS = ("kernels", "bytes moved", "bytes allocated", "peak live bytes", "costly")
 
 
 class CostPrinter(Instrumentation):
@@ -33,7 +33,8 @@ class CostPrinter(Instrumentation):
         return json.dumps([{"pass": name, **cost._asdict()} for name, cost in self.rows])
 
     def _table(self) -> str:
-        cells = [_HEADINGS, *((name, *(f"{n:,}" for n in cost[:-1])) for name, cost in self.rows)]
+        cells: list[Sequence[str]] = [("pass", *COST_HEADINGS)]
+        cells += [(name, *(f"{n:,}" for n in cost[:-1])) for name, cost in self.rows]
         first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
         lines = [
             "  ".join([name.ljust(first), *map(str.rjust, figures, widths)])

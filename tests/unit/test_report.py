@@ -72,7 +72,7 @@ def test_changes_and_remarks_sit_on_their_ops_rows():
     }""")
     assert seen["columns"] == ["input", "cse"]
     assert seen["passes"] == ["input", "cse", "dce (no change)"]
-    assert {"ops", "time, ms"} <= set(seen["measures"])
+    assert {"ops", "kernels", "bytes moved", "time, ms"} <= set(seen["measures"])
     assert seen["removed"] == [
         ["%b = arith.subi %x, %x : i32", "merged with an equal arith.subi above"]
     ]

@@ -58,7 +58,7 @@ function drawChart() {
   const bar = (column, name) => {
     const amount = column.measures[name];
     const most = Math.max(...columns.map((other) => other.measures[name] ?? 0));
-    const cell = element("td", "", amount === null ? "?" : (amount?.toLocaleString("en") ?? ""));
+    const cell = element("td", "", amount?.toLocaleString("en") ?? "");
     cell.style.setProperty("--share", `${most && (100 * (amount ?? 0)) / most}%`);
     return cell;
   };

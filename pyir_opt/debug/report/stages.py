@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from time import perf_counter
 from typing import NamedTuple
 
+from pyir_opt.analysis.cost import cost_of
+from pyir_opt.debug.costs import COST_HEADINGS
 from pyir_opt.debug.listing import Lister, Listing
 from pyir_opt.ir import Diagnostic, Module
 from pyir_opt.rewrite import Instrumentation, Step
@@ -15,7 +17,7 @@ from pyir_opt.syntax import PrintOptions
 class Stage(NamedTuple):
     title: str
     listing: Listing
-    measures: Mapping[str, float | None]
+    measures: Mapping[str, float]
     """By their headings in the chart."""
     remarks: Sequence[Diagnostic] = ()
     failed: bool = False
@@ -53,4 +55,5 @@ class Recorder(Instrumentation):
         self.stages.append(Stage(str(step), self.stages[-1].listing, {}, self.remarks, True))
 
     def _stage(self, title: str, module: Module) -> Stage:
-        return Stage(title, self.lister.listing(module), {"ops": len(module.walk()) - 1})
+        cost = dict(zip(COST_HEADINGS, cost_of(module), strict=False))
+        return Stage(title, self.lister.listing(module), {"ops": len(module.walk()) - 1, **cost})
