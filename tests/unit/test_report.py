@@ -79,6 +79,16 @@ def test_changes_and_remarks_sit_on_their_ops_rows():
     assert seen["words"] == ["%a"]
 
 
+def test_the_chart_chooses_the_columns():
+    report(TWICE, "--cse", "--dce")
+    columns = in_browser("""
+      all("#chart td").at(-1).click();
+      const last = texts(".heading");
+      all("#chart input")[0].click();
+      return [last, texts(".heading")];""")
+    assert columns == [["cse", "dce (no change)"], ["input", "cse", "dce (no change)"]]
+
+
 def test_a_click_lights_one_value_in_every_column_and_not_its_namesakes():
     report(TWICE, "--cse")
     lines = in_browser("""

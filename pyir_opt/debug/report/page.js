@@ -4,7 +4,7 @@
 const CONTEXT_ROWS = 2;
 const ROWS_PER_BATCH = 50; // a batch is drawn when it comes near the screen
 const USUAL_ROW_HEIGHT = 30;
-const NARROWEST_COLUMN = 520;
+const NARROWEST_COLUMN = 410;
 
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
@@ -60,6 +60,8 @@ function drawChart() {
     const most = Math.max(...columns.map((other) => other.measures[name] ?? 0));
     const cell = element("td", "", amount?.toLocaleString("en") ?? "");
     cell.style.setProperty("--share", `${most && (100 * (amount ?? 0)) / most}%`);
+    cell.title = "Show just this pass, beside its input";
+    cell.onclick = () => choose((other) => other === column || other === column.previous);
     return cell;
   };
   const rows = columns.map((column) => {
@@ -170,11 +172,13 @@ function light(piece) {
     : "Click a value to light its definition and uses.";
 }
 
-function toggle(column) {
-  column.open = !column.open;
+function choose(isWanted) {
+  view.run.columns.forEach((column) => (column.open = isWanted(column)));
   drawChart();
   drawGrid();
 }
+
+const toggle = (column) => choose((other) => (other === column) !== other.open);
 
 function show(run) {
   Object.assign(view, { run, rows: [] });
@@ -182,12 +186,11 @@ function show(run) {
     column.previous = run.columns[index - 1];
     const changed = !index || column.cells.some((_, row) => changeAt(column, row));
     column.label = column.title + (column.failed ? " (failed)" : changed ? "" : " (no change)");
-    column.open = changed || column.failed || Object.keys(column.remarks).length > 0;
+    column.eventful = changed || column.failed || Object.keys(column.remarks).length > 0;
   });
   document.title = byId("title").textContent = run.title;
   light(null);
-  drawChart();
-  drawGrid();
+  choose((column) => column.eventful);
 }
 
 byId("chunk").append(...runs.map((run) => element("option", "", run.title)));
