@@ -6,7 +6,7 @@ A *choice* is the result of an in-place twin, or one whose open destination has 
 from __future__ import annotations
 
 from pyir_opt.analysis.destinations import Destinations, destination_of
-from pyir_opt.analysis.uses import is_unset, open_destinations
+from pyir_opt.analysis.uses import is_tensor, is_unset, open_destinations
 from pyir_opt.analysis.walks import walk_buffers
 from pyir_opt.ir import (
     DESTINATIONS,
@@ -27,7 +27,7 @@ def find_choices(root: Operation, destinations: Destinations) -> Choices:
     for op in root.walk():
         if op.defn.traits & traits.IN_PLACE:
             choices.update((one, over) for one in op.results if (over := destination_of(one)))
-        elif op.regions and op.results and (written := DESTINATIONS.of(op)):
+        elif op.results and is_tensor(op.results[0]) and (written := DESTINATIONS.of(op)):
             positions = written(op)
             if not all(is_unset(op.operands[position]) for position in positions):
                 for position in open_destinations(op, destinations):

@@ -88,14 +88,17 @@ class Liveness:
         return new
 
     def run(self, op: Operation) -> None:
-        """Give the op's results their buffers, unless they have some, and free what has died."""
+        """Give the op's results their buffers, unless they have some."""
         own = op.defn.traits
         if own & OPAQUE:
             self.lose_track(op)
         for result in op.results:
             if result not in self.buffers and is_tensor(result):
                 self._place(op, result)
-        for value in op.operands + self.uses.captures.get(op, []):
+
+    def free_dead(self, values: list[Value]) -> None:
+        """Of those that the current op has used."""
+        for value in values:
             buffer = self.buffers.get(value)
             if buffer and buffer.spare and buffer.last_read == self.now:
                 self.freed[buffer] = None

@@ -38,10 +38,12 @@ def _walk_apart(region: Region, destinations: Destinations) -> Walk:
 
 def _walk_block(live: Liveness) -> Walk:
     for live.now, op in enumerate(live.uses.ops):  # noqa: B020
+        reads = op.operands + live.uses.captures.get(op, [])
         yield op, live
         if op.regions and op.block and _has_tensors_inside(op, live):
             yield from _walk_regions(op, live)
         live.run(op)
+        live.free_dead(reads)
 
 
 def _has_tensors_inside(op: Operation, live: Liveness) -> bool:

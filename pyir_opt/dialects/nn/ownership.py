@@ -85,7 +85,7 @@ class _Walk:
 
     def _visit_regions(self, op: Operation) -> None:
         if op.defn.traits & REPEATS:
-            self._visit_loop(op)
+            (self._visit_kernel if DESTINATIONS.of(op) else self._visit_loop)(op)
             return
         overwritten: dict[Value, Operation] = {}
         for region in filter(lambda region: region.blocks, op.regions):
@@ -129,11 +129,7 @@ class _Walk:
             for value in incoming.pop(arg, ()):
                 written += [one for one in self._consume(value, self.dead[arg]) if one in incoming]
         self._consume_starts(loop, starts)
-        for value in loop.captures():
-            if value in self.dead:
-                raise op_error(
-                    self.dead[value], "overwrites a buffer that its loop will read again"
-                )
+        self._check_captures(loop)
         for arg, values in incoming.items():
             for value in values:
                 self._share(value, arg)
@@ -145,6 +141,21 @@ class _Walk:
         if len(regions) == 1:  # it may not run at all
             for start, result in passed(loop.operands, loop.results):
                 self._share(start, result)
+
+    def _visit_kernel(self, op: Operation) -> None:
+        """An op that writes into destinations gives new tensors: a bufferizer copies if it must."""
+        before = len(self.dead)
+        for region in filter(lambda region: region.blocks, op.regions):
+            self.borrowed.update(region.blocks[0].args)
+            self._visit_blocks(region)
+        if len(self.dead) > before:
+            self._check_captures(op)
+
+    def _check_captures(self, loop: Operation) -> None:
+        for value in loop.captures():
+            if value in self.dead:
+                fault = "overwrites a buffer that its loop will read again"
+                raise op_error(self.dead[value], fault)
 
     def _consume_starts(self, loop: Operation, starts: list[tuple[Value, Value]]) -> None:
         """Those that are overwritten go first, and none may be overwritten under another name."""

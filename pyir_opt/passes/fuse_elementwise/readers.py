@@ -11,7 +11,7 @@ from pyir_opt.passes.fuse_elementwise.reshapes import RESHAPES
 def reads_elements(user: Operation, value: Value) -> bool:
     if user.defn.traits & traits.SHAPE_ONLY:
         return False
-    if not (user.regions and user.results) or value not in user.operands[-len(user.results) :]:
+    if value not in overwritten_by(user):
         return True
     ignored = [user.operands[position] for position in ignored_operands(user)]
     return ignored.count(value) < value.users[user]

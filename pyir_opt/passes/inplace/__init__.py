@@ -20,6 +20,7 @@ from pyir_opt.analysis.uses import is_unset
 from pyir_opt.analysis.walks import walk_buffers
 from pyir_opt.ir import DESTINATIONS, Memo, Operation, Value, traits
 from pyir_opt.ir.interfaces import VARIANTS
+from pyir_opt.passes.inplace.assembly import ASSEMBLERS, assemble_in_spare
 from pyir_opt.passes.inplace.fills import give_out_fills
 from pyir_opt.passes.inplace.operands import take_operand
 from pyir_opt.passes.inplace.spares import Spares
@@ -50,6 +51,8 @@ def inplace(
                     _keep_apart(rw, live, result)
         elif VARIANTS.of(op) and not op.defn.traits & traits.IN_PLACE:
             take_operand(rw, live, op.result)
+        elif recycle and op.defn in ASSEMBLERS:
+            assemble_in_spare(rw, spares[live], op)
 
 
 def _movable_results(op: Operation, live: Liveness) -> list[Value]:

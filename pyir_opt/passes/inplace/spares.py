@@ -21,7 +21,7 @@ _CANDIDATES = 8
 
 def _kind(type: Type) -> Hashable:
     """The same for types whose tensors may be of one size."""
-    plain = isinstance(type, TensorType) and type.encoding is None and type.count
+    plain = isinstance(type, TensorType) and type.encoding is None and type.static
     return (type.element, type.count) if plain else type
 
 
@@ -47,6 +47,8 @@ class Spares:
 
     def find(self, like: Value, op: Operation) -> Value | None:
         """A dead value of the same size. The newest is likeliest to be in a cache."""
+        if like.type.count == 0:
+            return None
         for buffer in self.live.freed:
             self._by_kind[_kind(buffer.values[0].type)][buffer] = None
         self.live.freed.clear()
