@@ -1,7 +1,8 @@
 """Changing the loops of two nests until both see a tensor in the same shape.
 
 A reshape between two ops then has nothing left to do. Splitting loops is tried first, since it
-never makes a back end copy a strided operand; merging them is for extents that are unknown.
+never makes a back end copy a strided operand; merging them is for unknown extents, and for
+shapes such as `[4, 6]` and `[6, 4]` that no splitting makes alike.
 """
 
 from __future__ import annotations
@@ -11,7 +12,9 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import accumulate, pairwise
 from operator import mul
+from typing import cast
 
+from pyir_opt.analysis.shapes import Sizes, reshape_runs
 from pyir_opt.dialects import tensor
 from pyir_opt.ir import AffineExpr, AffineMap, Shape
 from pyir_opt.ir.affine import Constant, Dim
@@ -27,9 +30,11 @@ def align(guest: Nest, made: Access, host: Nest, read: Access) -> tuple[Nest, Ne
     if without_units(made.shape) == without_units(read.shape):
         return guest, host
     if None not in made.shape + read.shape:
-        if not (factors := _common_factors(made.shape, read.shape)):
-            return None
-        pair = _split_axes(guest, made, factors[0]), _split_axes(host, read, factors[1])
+        if factors := _common_factors(made.shape, read.shape):
+            pair = _split_axes(guest, made, factors[0]), _split_axes(host, read, factors[1])
+        else:
+            groups = _common_groups(made.shape, read.shape)
+            pair = _merge_axes(guest, made, groups[0]), _merge_axes(host, read, groups[1])
     elif len(made.shape) < len(read.shape):
         pair = _across_reshape(guest, made, host, read, _groups(read))
     else:
@@ -72,6 +77,14 @@ def _common_factors(one: Shape, other: Shape) -> tuple[Factors, Factors] | None:
         return tuple(after // before for before, after in pairwise(cuts) if start < after <= end)
 
     first, second = (tuple(between(*axis) for axis in pairwise(each)) for each in ends)
+    return first, second
+
+
+@cache
+def _common_groups(one: Shape, other: Shape) -> tuple[tensor.Groups, tensor.Groups]:
+    """The finest shape that both collapse into: `[5, 4, 6]` and `[5, 6, 4]` meet in `[5, 24]`."""
+    runs = reshape_runs(cast(Sizes, one), cast(Sizes, other))
+    first, second = (tuple(tuple(run[side]) for run in runs if run[side]) for side in (0, 1))
     return first, second
 
 
@@ -149,13 +162,16 @@ def _seen_as(access: Access, map: AffineMap, shape: Shape, groups: tensor.Groups
 
 def _merge_axes(nest: Nest, access: Access, groups: tensor.Groups) -> Nest | None:
     """Make one loop of those that run along each group of the access's axes."""
-    if not access.map.is_projected_permutation or nest.body.has_indices:
+    if not access.map.is_projected_permutation:
         return None
     along = [index.dims[0] for index in access.map.results]
     runs = {along[group[0]]: tuple(along[axis] for axis in group) for group in groups}
     runs |= {loop: (loop,) for loop in range(len(nest.extents)) if loop not in along}
     loops = tuple(runs[first] for first in sorted(runs))
     if not all(_keeps_order(run, nest.reductions) for run in loops):
+        return None
+    old_loops = _unmerged_loops(nest.extents, loops)
+    if nest.body.has_indices and not old_loops:
         return None
     accesses = []
     for operand in nest.inputs + nest.outputs:
@@ -165,7 +181,21 @@ def _merge_axes(nest: Nest, access: Access, groups: tensor.Groups) -> Nest | Non
     extents = tensor.collapsed_shape(nest.extents, loops)
     reductions = tuple(new for new, run in enumerate(loops) if run[0] in nest.reductions)
     count = len(nest.inputs)
-    return Nest(nest.op, extents, reductions, accesses[:count], accesses[count:], nest.body)
+    inputs, outputs = accesses[:count], accesses[count:]
+    return Nest(nest.op, extents, reductions, inputs, outputs, nest.body, old_loops)
+
+
+def _unmerged_loops(extents: Shape, loops: tensor.Groups) -> AffineMap | None:
+    """The old loops in terms of the merged ones. None if that takes an unknown extent."""
+    positions: dict[int, AffineExpr] = {}
+    for new, (outermost, *inner) in enumerate(loops):
+        rest: AffineExpr = Dim(new)
+        for old in reversed(inner):
+            if not (extent := extents[old]):
+                return None
+            positions[old], rest = rest % extent, rest // extent
+        positions[outermost] = rest
+    return AffineMap(len(loops), tuple(positions[old] for old in range(len(extents))))
 
 
 def _keeps_order(run: tuple[int, ...], reductions: tuple[int, ...]) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from pyir_opt.analysis.destinations import Destinations
+from pyir_opt.dialects.func import is_writable_argument
 from pyir_opt.ir import ANY_EFFECT, Block, Operation, TensorType, Value, effect_of, traits
 from pyir_opt.passes.fuse_elementwise.plan import Plan, compose
 from pyir_opt.passes.fuse_elementwise.readers import overwritten_by, reads_elements
@@ -80,6 +81,10 @@ class PinnedBuffers:
     def _is_pinned(self, value: Value) -> bool:
         return isinstance(value.type, TensorType) and self.destinations.is_pinned(value)
 
+    def is_callers(self, value: Value) -> bool:
+        """Whether a write into it is seen from outside the function, even if nothing reads it."""
+        return self.in_scope and is_writable_argument(self.destinations.buffer_root(value))
+
     def roots(self, values: list[Value]) -> set[Value]:
         """The pinned buffers that hold any of these."""
         return {self.destinations.buffer_root(value) for value in values if self._is_pinned(value)}
@@ -93,6 +98,10 @@ class PinnedBuffers:
         moved += [out.value for out in host.outputs if out.groups is not None]
         if self.roots(moved):
             return Miss("a write to a buffer that is updated in place would move")
+        overwritten = {out.value for out in host.outputs if host.visits_once(out)}
+        for out in guest.outputs:
+            if self.is_callers(out.value) and overwritten.isdisjoint((out.value, out.result)):
+                return Miss("its write to an argument would be lost")
         return self._passes_write(plan, moves) or self._reads_overwritten(plan, moves)
 
     def _passes_write(self, plan: Plan, moves: Moves) -> Miss | None:
