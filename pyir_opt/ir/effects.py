@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from pyir_opt.ir import traits
 from pyir_opt.ir.aliases import sources_of
 from pyir_opt.ir.interfaces import DESTINATIONS, WRITABLE_ARGUMENTS
-from pyir_opt.ir.operation import Operation
+from pyir_opt.ir.operation import Operation, Value
 from pyir_opt.ir.types import AnyMemRefType
 
 NO_EFFECT = 0
@@ -51,12 +53,17 @@ def writes_argument(op: Operation) -> bool:
     """Whether the op may write into a writable argument, where the caller will see it."""
     if not (written := DESTINATIONS.of(op)):
         return False
-    function = op.parent
+    return shares_argument((op.operands[position] for position in written(op)), op)
+
+
+def shares_argument(values: Iterable[Value], user: Operation) -> bool:
+    """Whether any may have the buffer of a writable argument of the function around `user`."""
+    function = user.parent
     while function and not function.defn.traits & traits.ISOLATED:
         function = function.parent
     if not (function and (ask := WRITABLE_ARGUMENTS.of(function)) and (writable := ask(function))):
         return False
-    pending = [op.operands[position] for position in written(op)]
+    pending = list(values)
     seen = set(pending)
     for value in pending:  # it grows
         if value.argument_of is function.body and value.index in writable:

@@ -18,7 +18,7 @@ from pyir_opt.passes.lower.site import LOWERING, Access, Site
 def _transpose(op: Operation, site: Site) -> Value:
     shape = site.shapes[0]
     if not shape:  # mlir-opt crashes on an empty permutation
-        return op.operands[0]
+        return site.unshared(op.operands[0], shape)
     # `linalg.transpose` wants the same extents, known or not, on both sides.
     known = [static_shape(shape)[op[nn.PERM].index(axis)] for axis in range(len(shape))]
     x = site.cast(op.operands[0], TensorType(tuple(known), op.result.type.element))
@@ -70,7 +70,8 @@ def _joined(op: Operation, site: Site, parts: Sequence[Value]) -> Value:
 
 @LOWERING.on(nn.pad)
 def _pad(op: Operation, site: Site) -> Value:
-    return padded(site, op.operands[0], op[nn.BEFORE], op[nn.AFTER], op[nn.PAD_VALUE])
+    result = padded(site, op.operands[0], op[nn.BEFORE], op[nn.AFTER], op[nn.PAD_VALUE])
+    return site.unshared(result, site.shapes[0])
 
 
 def padded(

@@ -10,6 +10,7 @@ from pyir_opt.dialects.mixed import split
 from pyir_opt.dialects.nn.extents import Sizes, static_shape
 from pyir_opt.dialects.nn.scalars import Scalar
 from pyir_opt.ir import TensorType, Value
+from pyir_opt.ir.effects import shares_argument
 from pyir_opt.passes.lower.site import Site
 
 
@@ -45,7 +46,8 @@ def regroup(site: Site, x: Value, runs: Sequence[Run], shape: Sizes) -> Value:
     merged = _groups_from([run.source.start for run in shared], x.type.rank)
     parts = _groups_from([run.result.start for run in shared], len(shape))
     x, static = collapse(site, x, merged), static_shape(shape)
-    if all(sum(static[axis] is None for axis in group) <= 1 for group in parts):
+    simple = all(sum(static[axis] is None for axis in group) <= 1 for group in parts)
+    if simple or shares_argument([x], site.op):  # a write through the view must reach the caller
         return expand(site, x, parts, shape)
 
     # Upstream compiles neither an `expand_shape` that makes two dynamic axes of one, nor such a

@@ -26,6 +26,7 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.affine import Constant, Dim
 from pyir_opt.ir.builder import Builder
+from pyir_opt.ir.effects import shares_argument
 from pyir_opt.passes.lower.scalars import Element, ScalarCode, index_cast, value_of
 from pyir_opt.passes.lower.sizes import RuntimeExtents, Size
 
@@ -82,6 +83,12 @@ class Site:
         if value.type is type:
             return value
         return self.rw.build(tensor.cast, value, types=[type]).result
+
+    def unshared(self, value: Value, shape: Sizes) -> Value:
+        """For a result that was no view: a write to it must not reach a writable argument."""
+        if not shares_argument([value], self.op):
+            return value
+        return self.map(lambda x: x, [value], self.empty(shape, value.type.element))
 
     # Loop nests.
 

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from pyir_opt.analysis import shapes as symbolic
 from pyir_opt.analysis.shapes import Shapes, arithmetic
+from pyir_opt.analysis.shapes.polynomials import is_modest
 from pyir_opt.dialects import arith, cf, nn, tensor
 from pyir_opt.ir import I64, INDEX, OpDef, Operation, TensorType, Value
 from pyir_opt.passes.lower.scalars import Reused
@@ -46,7 +47,8 @@ def symbols_of(op: Operation, shapes: Shapes) -> Symbols:
     )
 
 
-def _operator(defn: OpDef) -> tuple[Callable[[Index, Size], Index], Callable[[Index, Size], Index]]:
+def _operator(defn: OpDef) -> tuple[Callable[[Index, Size], Size], ...]:
+    """The method for `index + size`, and that for `size + index`."""
     return lambda a, b: a.extents.combine(defn, a, b), lambda b, a: b.extents.combine(defn, a, b)
 
 
@@ -92,29 +94,29 @@ class RuntimeExtents(nn.Extents):
     def mixed(self, size: Size) -> int | Value:
         return size if isinstance(size, int) else self.value(size)
 
-    def combine(self, defn: OpDef, a: Size, b: Size) -> Index:
+    def combine(self, defn: OpDef, a: Size, b: Size) -> Size:
         symbol = _FORMULAS[defn](symbol_of(a), symbol_of(b))
-        for same in (a, b):
-            if isinstance(same, Index) and same.symbol == symbol:
-                return same
+        indices = [size for size in (a, b) if isinstance(size, Index)]
+        if not indices:
+            return cast(int, symbol)
+        for index in indices:
+            if index.symbol == symbol:
+                return index
         operands = self.value(a), self.value(b)
+        symbol = symbol if is_modest(symbol) else self.shapes.unknown()
         return Index(symbol, lambda: self.rw.build(defn, *operands, types=[INDEX]), self)
 
     # What shape rules ask and state.
 
     def shape(self, value: Value) -> list[Size]:
-        def extent(axis: int, symbol: symbolic.Size) -> Index:
-            def build() -> Operation:
-                return self.rw.build(tensor.dim, value, self.value(axis), types=[INDEX])
+        axes = enumerate(value.type.shape)
+        return [self._dim(value, axis) if static is None else static for axis, static in axes]
 
-            return Index(symbol, build, self)
+    def _dim(self, value: Value, axis: int) -> Index:
+        def build() -> Operation:
+            return self.rw.build(tensor.dim, value, self.value(axis), types=[INDEX])
 
-        axes = enumerate(
-            zip(value.type.shape, self.symbols.extents[self._positions[value]], strict=True)
-        )
-        return [
-            extent(axis, symbol) if static is None else static for axis, (static, symbol) in axes
-        ]
+        return Index(self.symbols.extents[self._positions[value]][axis], build, self)
 
     def number(self, value: Value) -> Index:
         def build() -> Operation:
@@ -125,18 +127,10 @@ class RuntimeExtents(nn.Extents):
         return Index(symbol, build, self)
 
     def minimum(self, a: Size, b: Size) -> Size:
-        return (
-            min(a, b)
-            if isinstance(a, int) and isinstance(b, int)
-            else self.combine(arith.minsi, a, b)
-        )
+        return self.combine(arith.minsi, a, b)
 
     def maximum(self, a: Size, b: Size) -> Size:
-        return (
-            max(a, b)
-            if isinstance(a, int) and isinstance(b, int)
-            else self.combine(arith.maxsi, a, b)
-        )
+        return self.combine(arith.maxsi, a, b)
 
     def choose(self, a: Size, b: Size, then: Size, otherwise: Size) -> Index:
         def build() -> Operation:
@@ -156,12 +150,8 @@ class RuntimeExtents(nn.Extents):
 
     def bound(self, a: Size, b: Size, what: str) -> None:
         if not arithmetic.at_most(symbol_of(b), symbol_of(a)):
-            self._check(
-                "sge",
-                a,
-                b,
-                f"{what} to be " + (f"at least {b}" if isinstance(b, int) else "larger"),
-            )
+            least = f"at least {b}" if isinstance(b, int) else "larger"
+            self._check("sge", a, b, f"{what} to be {least}")
 
     def _compare(self, predicate: str, a: Size, b: Size) -> Value:
         attrs = [arith.CMPI_PREDICATE(predicate)]

@@ -46,7 +46,7 @@ def _split(op: Operation, site: Site) -> list[Value]:
     axis = nn.axis_of(op[nn.AXIS], x.type.rank)
     for shape in site.shapes:
         spans = [Span(start if i == axis else 0, size) for i, size in enumerate(shape)]
-        parts.append(_extract(site, x, spans, shape))
+        parts.append(site.unshared(_extract(site, x, spans, shape), shape))
         start += shape[axis]
     return parts
 
