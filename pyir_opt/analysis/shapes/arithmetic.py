@@ -19,11 +19,16 @@ from pyir_opt.analysis.shapes.polynomials import (
 )
 
 
+def total(sizes: Iterable[Size]) -> Size:
+    """In one step: `sum` would sort the terms once for each size."""
+    return sum_of(term for size in sizes for term in terms_of(size))
+
+
 def product(sizes: Iterable[Size]) -> Size:
-    total: Size = 1
+    result: Size = 1
     for size in sizes:
-        total = total * size
-    return total
+        result = result * size
+    return result
 
 
 def at_most(a: Size, b: Size) -> bool:

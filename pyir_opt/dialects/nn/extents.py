@@ -6,7 +6,7 @@ The verifier runs them on types, the interpreter on arrays, the shape analysis o
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from pyir_opt.dialects.nn.settings import DYNAMIC, SIZES, Integers, Setting
@@ -47,6 +47,9 @@ class Extents:
         if not _known(a, b):
             return self.choose(a, b, then, otherwise)
         return then if a < b else otherwise
+
+    def total(self, sizes: Iterable[Size]) -> Size:
+        return sum(sizes)
 
     def minimum(self, a: Size, b: Size) -> Size:
         return self.if_less(a, b, a, b)

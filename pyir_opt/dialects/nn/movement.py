@@ -88,7 +88,7 @@ def _concatenated(op: Operation, e: Extents) -> Sequence[Sizes]:
     rest = _common_shape(
         [[*shape[:axis], 0, *shape[axis + 1 :]][: len(shape)] for shape in shapes], e
     )
-    return [[*rest[:axis], sum(shape[axis] for shape in shapes), *rest[axis + 1 :]]]
+    return [[*rest[:axis], e.total(shape[axis] for shape in shapes), *rest[axis + 1 :]]]
 
 
 def _common_shape(shapes: Sequence[Sizes], e: Extents) -> Sizes:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from pyir_opt.analysis.shapes import arithmetic
@@ -27,6 +27,9 @@ class _Symbols(nn.Extents):
     def unify(self, a: Size, b: Size) -> Size:
         self.sizes.equate(a, b)
         return b if isinstance(b, int) else a
+
+    def total(self, sizes: Iterable[Size]) -> Size:
+        return arithmetic.total(sizes)
 
     def minimum(self, a: Size, b: Size) -> Size:
         return arithmetic.minimum(a, b)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pyir_opt.analysis.shapes.arithmetic import product
+from pyir_opt.analysis.shapes.arithmetic import product, total
 from pyir_opt.analysis.shapes.inference import SHAPE_RULE, Inference, by_traits, holds_numbers
 from pyir_opt.analysis.shapes.polynomials import Size
 from pyir_opt.dialects import tensor
@@ -49,7 +49,7 @@ def _cast(op: Operation, sizes: Inference) -> None:
 @SHAPE_RULE.on(tensor.concat)
 def _concat(op: Operation, sizes: Inference) -> None:
     columns = enumerate(zip(*map(sizes.extents, op.operands), strict=True))
-    extents = [sum(ns) if axis == op[tensor.DIM] else sizes.meet(ns) for axis, ns in columns]
+    extents = [total(ns) if axis == op[tensor.DIM] else sizes.meet(ns) for axis, ns in columns]
     sizes.define(op.result, extents)
 
 
