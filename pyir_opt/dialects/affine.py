@@ -24,7 +24,7 @@ from pyir_opt.ir.opdef import Declaration
 from pyir_opt.ir.traits import PARTIAL, PURE
 from pyir_opt.syntax import Draft, Form, Name, Printer
 
-dialect = Dialect("affine", partial=True)
+dialect = Dialect("affine", partial=True, attributes=())
 
 MAP = Key("map", AFFINE_MAP)
 

@@ -18,7 +18,7 @@ from pyir_opt.ir.symbols import SYM_VISIBILITY, check_visibility
 from pyir_opt.ir.traits import GRAPH, ISOLATED, MAY_ALIAS, NO_TERMINATOR, PURE, SYMBOL_TABLE
 from pyir_opt.syntax import Draft, Form, Printer, RegionDraft, TypedValues
 
-dialect = Dialect("builtin")
+dialect = Dialect("builtin", attributes=())
 
 MODULE_NAME = optional_key("sym_name", STRING)
 

@@ -129,11 +129,17 @@ def unknown_op(name: str) -> OpDef:
 
 
 class Dialect:
-    """A family of ops. If it is `partial`, its other ops pass through as unknown ones."""
+    """A family of ops. If it is `partial`, its other ops pass through as unknown ones.
 
-    def __init__(self, name: str, *, partial: bool = False) -> None:
+    If its `attributes` are listed, it has no others, and no types.
+    """
+
+    def __init__(
+        self, name: str, *, partial: bool = False, attributes: Sequence[str] | None = None
+    ) -> None:
         self.name = name
         self.partial = partial
+        self.attributes = attributes
         self.ops: dict[str, OpDef] = {}
 
     def declare(

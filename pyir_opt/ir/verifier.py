@@ -73,6 +73,8 @@ class _Verifier:
                 _check_parent(op)
             if op.regions:
                 _check_blocks(op)
+                if not defn.traits & traits.ISOLATED:
+                    _check_terminators(op)
             for check in defn.structure_checks:
                 check(op)
         except Invalid as fault:
@@ -104,6 +106,9 @@ class _Verifier:
             elif region.blocks:
                 self.visible.difference_update(self._check_block(region.blocks[0]))
         self.visible = outside
+        if op.defn.traits & traits.ISOLATED:
+            # Last, as in mlir-opt, whose tests often leave a function without its `return`.
+            _check_terminators(op)
         if op.defn.traits & traits.SYMBOL_TABLE:
             self.symbols.tables[op]  # reading a table refuses a repeated name
 
@@ -158,8 +163,9 @@ def _check_signature(op: Operation) -> None:
         (defn.regions, len(op.regions), "region"),
         (defn.successors, len(op.successors), "successor"),
     ):
-        amount = {0: f"zero {what}s", 1: f"one {what}"}.get(wanted or 0, f"{wanted} {what}s")
-        require(wanted in (None, found), f"requires {amount}, but found {found}")
+        amounts = {0: f"requires zero {what}s", 1: f"requires one {what}"}
+        amount = amounts.get(wanted or 0, f"expected {wanted} {what}s")
+        require(wanted in (None, found), f"{amount}, but found {found}")
     for key in defn.keys.values():
         op[key]  # reading an attribute refuses a missing or a wrong one
     sizes = (
@@ -191,20 +197,30 @@ def _check_parent(op: Operation) -> None:
         raise Invalid(f"expects parent op {choice}'{', '.join(allowed)}'")
 
 
+def _needs_terminators(op: Operation, region: Region) -> bool:
+    return len(region.blocks) > 1 or not op.defn.traits & (traits.NO_TERMINATOR | traits.UNKNOWN)
+
+
+def _check_terminators(op: Operation) -> None:
+    for region in op.regions:
+        for block in region.blocks:
+            last = block.last
+            if last and not last.defn.traits & _MAY_END_BLOCK and _needs_terminators(op, region):
+                raise IRError(f"block with no terminator, has '{last.name}'", last.origin)
+
+
 def _check_blocks(op: Operation) -> None:
     own = op.defn.traits
     for index, region in enumerate(op.regions):
         blocks = region.blocks
         if len(blocks) > 1 and own & (traits.SINGLE_BLOCK | traits.GRAPH):
             raise Invalid(f"expects region #{index} to have 0 or 1 blocks")
-        needs_terminator = len(blocks) > 1 or not own & (traits.NO_TERMINATOR | traits.UNKNOWN)
         for block in blocks:
             last = block.last
             if last is None:
-                require(not needs_terminator, "has an empty block: expect at least a terminator")
+                empty = "has an empty block: expect at least a terminator"
+                require(not _needs_terminators(op, region), empty)
                 continue
-            if needs_terminator and not last.defn.traits & _MAY_END_BLOCK:
-                raise IRError(f"block with no terminator, has '{last.name}'", last.origin)
             for target in last.successors:
                 if target.region is not region:
                     raise op_error(last, "branching to block of a different region")

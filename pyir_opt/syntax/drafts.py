@@ -5,7 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pyir_opt.ir import NO_ATTRS, DictAttr, Invalid, Location, NamedAttr, OpDef, Type, require
+from pyir_opt.ir import (
+    NO_ATTRS,
+    PROPERTIES,
+    Attribute,
+    DictAttr,
+    Invalid,
+    Location,
+    NamedAttr,
+    OpDef,
+    Type,
+    require,
+    traits,
+)
 
 
 class Name(NamedTuple):
@@ -84,6 +96,20 @@ class Draft:
         """Add an optional `dict`."""
         if attrs is not None:
             self.attrs = attrs if self.attrs is NO_ATTRS else self.attrs.updated(*attrs.entries)
+
+    def add_properties(self, properties: Attribute | None) -> None:
+        """Add an optional `<{...}>`."""
+        if properties is None:
+            return
+        if self.defn.traits & traits.UNKNOWN:
+            self.set((PROPERTIES, properties))
+        elif isinstance(properties, DictAttr):
+            # As in MLIR, a property that the op does not declare is dropped.
+            self.set(*(entry for entry in properties.entries if entry[0] in self.defn.keys))
+        else:
+            raise Invalid(
+                f"invalid properties {properties} for op {self.defn.name}: expected a dictionary"
+            )
 
     def add_region(self, region: RegionDraft | None, args: Sequence[Argument] = ()) -> None:
         """Add a region, whose entry block's arguments the op's own syntax may have named."""

@@ -48,7 +48,7 @@ def _run(reader: Reader, text: str) -> Any:
         if action is None:
             if state == accepting and kind == END:
                 return values[0]
-            raise syntax_error(reader, states[state], token or "", start, consumed)
+            raise syntax_error(reader, states[state], token or "", start, consumed, values)
 
         if action >= 0:  # shift the token, or the whole of a phrase that was read before
             assert token is not None

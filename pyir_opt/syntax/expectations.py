@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from pyir_opt.ir import IRError
 from pyir_opt.syntax.reader import Reader
@@ -32,13 +33,22 @@ _TOKENS = {
     "HASH_NAME": "attribute alias",
     "BANG_NAME": "type alias",
 }
+_PLACES = {
+    **{word: f"{word} type" for word in ("complex", "memref", "tensor", "tuple", "vector")},
+    **{word: f"{word} location" for word in ("callsite", "fused")},
+    "affine_map": "affine map",
+    "affine_set": "integer set",
+}
+_OPERATORS = ("+", "-", "*", "mod", "floordiv", "ceildiv")
 _CLOSERS = (")", "]", "}", ">")
 # A scanner sees only the first character of a token that its state does not expect.
 _WHOLE_TOKEN = re.compile(r'"[^"\n]*"|[%^#!@]?[\w$.]+')
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
 
-def syntax_error(reader: Reader, state: State, token: str, start: int, previous: int) -> IRError:
+def syntax_error(
+    reader: Reader, state: State, token: str, start: int, previous: int, stack: Sequence[object]
+) -> IRError:
     """For an unexpected `token` at `start`. The token before it ended at `previous`."""
     text = reader.source.text
     if _NOT_TEXT.match(token):
@@ -50,9 +60,27 @@ def syntax_error(reader: Reader, state: State, token: str, start: int, previous:
     found = f"'{token[:40]}'" if token else "the end of the input"
     # What is missing from the end of a line is reported there, not at the next line's start.
     line_ended = "\n" in text[previous:start] and "operation" not in state[4]
-    return reader.error(
-        f"expected {_expected(state)}, found {found}", previous if line_ended else start
-    )
+    message = f"expected {_expected(state)}{_place(stack)}, found {found}"
+    if "factor" in state[4]:
+        message = _missing_operand(str(stack[-1]), token) + message
+    return reader.error(message, previous if line_ended else start)
+
+
+def _place(stack: Sequence[object]) -> str:
+    """The innermost phrase that is still open. Its keyword is still a bare token on the stack."""
+    tokens = [value for value in stack if isinstance(value, str)]
+    if len(tokens) == 1 and tokens[0] is stack[-1] and tokens[0][0] in "#!":
+        return f" in {'attribute' if tokens[0][0] == '#' else 'type'} alias definition"
+    return next((f" in {_PLACES[token]}" for token in tokens[::-1] if token in _PLACES), "")
+
+
+def _missing_operand(before: str, token: str) -> str:
+    """What an affine expression lacks."""
+    if before in _OPERATORS:
+        return "missing right operand of binary operator: "
+    if token in _OPERATORS:
+        return "missing left operand of binary operator: "
+    return "no expression inside parentheses: " if (before, token) == ("(", ")") else ""
 
 
 def _rank(mark: str) -> tuple[bool, str]:

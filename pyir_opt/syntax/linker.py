@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pyir_opt.ir import (
     Block,
+    Diagnostic,
     DialectType,
     Invalid,
     Location,
@@ -34,6 +35,7 @@ class Linker:
         """Those in scope. The newest are last, so leaving a region pops them."""
         self.early_uses: dict[str, tuple[Value, int]] = {}
         """A stand-in for each name used before its definition, and where that was."""
+        self.argument_offsets: dict[Value, int] = {}
         self.depth = 0
 
     def link_file(self, ops: list[tuple[Draft, int]]) -> Region:
@@ -48,9 +50,8 @@ class Linker:
         for block, (_, args, ops) in zip(region.blocks, draft, strict=True):
             for name, type, location in args:
                 arg = block.add_argument(type)
-                self._define(
-                    arg, self.text[name.start + shift : name.end + shift], name.start + shift
-                )
+                start = self.argument_offsets[arg] = name.start + shift
+                self._define(arg, self.text[start : name.end + shift], start)
                 if location:
                     arg.location = self._location(location, shift)
             for op, moved in ops:
@@ -111,7 +112,8 @@ class Linker:
 
     def _define(self, value: Value, name: str, offset: int) -> None:
         if name in self.values:
-            raise self.reader.error(f"redefinition of SSA value '{name}'", offset)
+            note = self._note("previously defined here", self.values[name])
+            raise self.reader.error(f"redefinition of SSA value '{name}'", offset, note)
         if "#" in name:
             raise self.reader.error("result number not allowed in a definition", offset)
         self.values[name] = value
@@ -133,6 +135,7 @@ class Linker:
                     f"definition of SSA value '{name}' has type '{value.type}', "
                     f"but was used with type '{stand_in.type}'",
                     offset,
+                    Diagnostic("note", "previously used here", Origin(self.source, early[1])),
                 )
             stand_in.replace_uses(value)
 
@@ -151,8 +154,15 @@ class Linker:
                 f"use of value '{name}' expects different type than prior uses: "
                 f"'{type}' vs '{value.type}'",
                 offset,
+                self._note("prior use here", value),
             )
         return value
+
+    def _note(self, message: str, value: Value) -> Diagnostic:
+        """At the value's definition, or at its first use if it has none yet."""
+        offsets = self.argument_offsets | dict(self.early_uses.values())
+        origin = value.op.origin if value.op else Origin(self.source, offsets[value])
+        return Diagnostic("note", message, origin)
 
     def _refuse_early_uses(self, since: int) -> None:
         for name, (_, offset) in self.early_uses.items():

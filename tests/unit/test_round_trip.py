@@ -1,9 +1,12 @@
 """What is printed reads back as the same IR."""
 
+import random
+
 import pytest
 from attribute_strategies import attributes, locations, types
 from hypothesis import given
 from hypothesis import strategies as st
+from random_programs import LEVELS, generate
 
 import pyir_opt
 from pyir_opt import ir
@@ -64,3 +67,15 @@ def test_module(generic, region):
     module = pyir_opt.parse("")
     module.body.append(ir.Operation(ir.unknown_op("foo.holder"), regions=[region]))
     assert structure(reread(module, generic=generic, locations=True)) == structure(module)
+
+
+@pytest.mark.parametrize("generic", [False, True])
+@pytest.mark.parametrize("level", LEVELS)
+def test_program(level, generic):
+    for seed in range(15):
+        module = pyir_opt.parse(generate(random.Random(seed), level).text)
+        again = reread(module, generic=generic, locations=True)
+        assert structure(again) == structure(module)
+        assert [(op.defn, op.attrs) for op in again.walk()] == [
+            (op.defn, op.attrs) for op in module.walk()
+        ]

@@ -8,6 +8,7 @@ from pathlib import Path
 import lark
 import pytest
 from lark.lexer import PatternRE, PatternStr
+from random_programs import generate
 
 from pyir_opt.dialects import find_dialect
 from pyir_opt.ir import Invalid, IRError, Source, verify
@@ -118,6 +119,7 @@ def mutate(text, rng):
 def test_mutated_text_is_read_or_refused_with_a_place():
     rng = random.Random(0)
     chunks = [chunk for path in FILES for chunk in chunks_of(path) if 0 < len(chunk) < 2000]
+    chunks += [generate(random.Random(seed), "mixed").text for seed in range(20)]
     for _ in range(3000):
         text = mutate(rng.choice(chunks), rng)
         try:

@@ -26,7 +26,7 @@ from pyir_opt.ir.constraints import A_BOOL, A_FLOAT, AN_INTEGER_OR_INDEX
 from pyir_opt.ir.opdef import Declaration, Meaning
 from pyir_opt.ir.traits import ELEMENTWISE, PURE
 
-dialect = Dialect("arith")
+dialect = Dialect("arith", attributes=("fastmath", "overflow"))
 
 BOOLS = A_BOOL.like("bool-like")
 FLOATS = A_FLOAT.like("floating-point-like")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from pyir_opt.dialects.func.functions import (
     ARG_ATTRS,
     FUNCTION_TYPE,
@@ -13,6 +15,7 @@ from pyir_opt.dialects.func.functions import (
 from pyir_opt.dialects.numeric import Array, Runner, np
 from pyir_opt.ir import (
     Constraint,
+    Diagnostic,
     DictAttr,
     FunctionType,
     Invalid,
@@ -21,6 +24,7 @@ from pyir_opt.ir import (
     SymbolTables,
     Type,
     bare_or_quoted,
+    op_error,
     require,
 )
 from pyir_opt.ir.constraints import ANY
@@ -69,15 +73,23 @@ def _check_callee(op: Operation, symbols: SymbolTables) -> None:
     if callee is None or callee.defn is not func:
         raise Invalid(f"'{op[CALLEE]}' does not reference a valid function")
     type = callee[FUNCTION_TYPE]
-    for role, given, wanted in (
-        ("operand", op.operand_types, type.inputs),
-        ("result", op.result_types, type.outputs),
-    ):
-        require(len(given) == len(wanted), f"incorrect number of {role}s for callee")
-        for index, (ours, theirs) in enumerate(zip(given, wanted, strict=True)):
-            if ours is not theirs:
-                types = f"expected {role} type '{theirs}', but provided '{ours}'"
-                raise Invalid(f"{role} type mismatch at index {index}: {types}")
+    require(len(op.operands) == len(type.inputs), "incorrect number of operands for callee")
+    for index, (given, wanted) in enumerate(zip(op.operand_types, type.inputs, strict=True)):
+        if given is not wanted:
+            clash = f"expected operand type '{wanted}', but provided '{given}'"
+            raise Invalid(f"operand type mismatch: {clash} for operand number {index}")
+    require(len(op.results) == len(type.outputs), "incorrect number of results for callee")
+    for result, wanted in zip(op.results, type.outputs, strict=True):
+        if result.type is not wanted:
+            notes = [
+                Diagnostic("note", f"{whose} result types: {_quoted(types)}", op.origin)
+                for whose, types in (("op", op.result_types), ("function", type.outputs))
+            ]
+            raise op_error(op, f"result type mismatch at index {result.index}", *notes)
+
+
+def _quoted(types: Sequence[Type]) -> str:
+    return ", ".join(f"'{type}'" for type in types)
 
 
 class CallIndirectForm(Form):

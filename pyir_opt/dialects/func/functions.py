@@ -28,7 +28,7 @@ from pyir_opt.ir.symbols import SYM_NAME, SYM_VISIBILITY, check_visibility
 from pyir_opt.ir.traits import ISOLATED, SYMBOL_TABLE, TERMINATOR, UNKNOWN
 from pyir_opt.syntax import Argument, Draft, Form, Printer, RegionDraft, ReturnLike
 
-dialect = Dialect("func")
+dialect = Dialect("func", attributes=())
 
 _DICTIONARIES = array_of(DICTIONARY, "Array of dictionary attributes")
 FUNCTION_TYPE = Key("function_type", instance_of(FunctionType, "type attribute of function type"))

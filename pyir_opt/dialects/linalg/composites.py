@@ -143,6 +143,9 @@ def _declare_winograd(
 ) -> OpDef:
     def check_shapes(op: Operation) -> None:
         input, init = op.operand_types
+        names = f"{{{'value' if what == 'output' else what}, output}}"
+        same = input.element is init.element
+        require(same, f"failed to verify that all of {names} have same element type")
         m, r = map(int, op[FMR].split("_")[1:])
         wanted = TensorType(expected(input.shape, init.shape, m, r), init.element)
         require(compatible_shapes(wanted, init), "the output shape is not expected")

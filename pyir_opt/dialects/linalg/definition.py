@@ -24,7 +24,8 @@ from pyir_opt.ir.keys import AFFINE_MAP, array_of
 from pyir_opt.ir.opdef import Declaration
 from pyir_opt.ir.traits import PURE_ON_TENSORS, REPEATS
 
-dialect = Dialect("linalg")
+_ENUMS = ("iterator_type", "elementwise_kind", "type_fn", "unary_fn", "binary_fn", "ternary_fn")
+dialect = Dialect("linalg", attributes=_ENUMS)
 
 A_SHAPED = Constraint("shaped of any type values", lambda type: isinstance(type, ShapedType))
 MAP_LIST = array_of(AFFINE_MAP, "AffineMap array attribute")

@@ -29,7 +29,8 @@ class NamedForm(Form):
     terminal = "LINALG_NAMED"
 
     def read(self, op: Draft, *parts: Any, **unused: Any) -> None:
-        attrs, inputs, inits, trailing_attrs, types = parts[0]
+        properties, attrs, inputs, inits, trailing_attrs, types = parts[0]
+        op.add_properties(properties)
         op.add_attrs(attrs)
         op.add_attrs(trailing_attrs)
         op.use_typed(inputs)

@@ -112,6 +112,7 @@ def _steps(op: Operation, name: str, windows: int) -> Steps:
     if attr is None:
         return (1,) * windows
     if isinstance(attr, DenseAttr) and attr.type.element is I64 and attr.type.shape == (windows,):
+        require(all(attr.integers()), f"unexpected input index map for convolutions: 0 in '{name}'")
         return attr.integers()
     raise Invalid(
         f"attribute '{name}' failed to satisfy constraint: "

@@ -12,7 +12,7 @@ from pyir_opt.ir.constraints import ANY
 from pyir_opt.ir.traits import TERMINATOR
 from pyir_opt.syntax import Argument, Draft, Name, Printer, ReturnLike
 
-dialect = Dialect("scf")
+dialect = Dialect("scf", attributes=())
 
 Assignments = list[tuple[Name, Name]]
 """`(%acc = %zero)`: each argument of a region, with its first value."""

@@ -9,7 +9,7 @@ from pyir_opt.dialects.mixed import merge
 from pyir_opt.dialects.numeric import Array, Undefined
 from pyir_opt.ir import Dialect, Operation, Type, require
 
-dialect = Dialect("tensor")
+dialect = Dialect("tensor", attributes=())
 
 
 def check_dynamic_sizes(op: Operation) -> None:

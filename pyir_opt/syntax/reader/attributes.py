@@ -77,6 +77,8 @@ class AttributeReader(BaseReader):
         require(legal, f"expected integer or float type, got: '{element}'")
         whole_bytes = element is I1 or (element.bitwidth or 0) % 8 == 0
         require(whole_bytes, "element type bitwidth must be a multiple of 8")
+        words = element is not I1 or all(token in ("true", "false") for token in tokens or ())
+        require(words, "expected 'true' or 'false' values for i1 type")
         return DenseArrayAttr(element, tuple(read_scalar(token, element) for token in tokens or ()))
 
     def unknown_stride(self) -> str:
@@ -89,6 +91,7 @@ class AttributeReader(BaseReader):
         return StridedLayout(tuple(map(extent, strides or ())), extent(offset or 0))
 
     def distinct_attr(self, number: int, value: Attribute | None) -> Attribute:
+        require(number >= 0, "expected distinct ID")
         attr = DistinctAttr(number, value or UNIT)
         same = self.distinct.setdefault(number, attr) is attr
         require(same, "referenced attribute does not match previous definition")
@@ -98,7 +101,7 @@ class AttributeReader(BaseReader):
         if alias := self.resolve_alias(text):
             require(type is None, "an alias cannot be given a type")
             return alias
-        return DialectAttr(text, self.aliases_in(text), type)
+        return DialectAttr(self.dialect_text(text), self.aliases_in(text), type)
 
     def complex_element(self, real: str, imaginary: str) -> Element:
         return real, imaginary

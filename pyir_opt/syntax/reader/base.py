@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from pyir_opt.ir import (
     Attribute,
+    Diagnostic,
     Dialect,
     Invalid,
     IRError,
@@ -23,6 +24,8 @@ from pyir_opt.syntax.literals import read_int64, read_string
 FindDialect = Callable[[str], Dialect | None]
 
 _FOREIGN_NAME = re.compile(r"[#!]([^.<]*)")
+_WORD = re.compile(r"\w+")
+_INNERMOST = re.compile(r"\w\s*<([^<>]*)>")
 _STRING_OR_ALIAS = re.compile(r'"(?:[^"\\]|\\.)*"|[#!][\w$.-]+')
 
 
@@ -39,8 +42,8 @@ class BaseReader:
         self.file_metadata: Metadata = {}
         self.distinct: dict[int, Attribute] = {}
 
-    def error(self, message: str, offset: int) -> IRError:
-        return IRError(message, Origin(self.source, offset))
+    def error(self, message: str, offset: int, *notes: Diagnostic) -> IRError:
+        return IRError(message, Origin(self.source, offset), *notes)
 
     def INT(self, token: str) -> int:
         return read_int64(token)
@@ -72,9 +75,24 @@ class BaseReader:
         require(text in self.aliases, f"undefined symbol alias id '{text[1:]}'")
         return self.aliases[text]
 
+    def dialect_text(self, text: str) -> str:
+        """Accepts a dialect's type or attribute. One that we know gets its usual spelling."""
+        dialect = self.dialect_of(_FOREIGN_NAME.findall(text)[0])
+        if dialect is None or dialect.attributes is None:
+            return text
+        kind = "attribute" if text[0] == "#" else "type"
+        has_any = kind == "attribute" and dialect.attributes
+        require(has_any, f"dialect '{dialect.name}' provides no {kind} parsing hook")
+        name, *words = _WORD.findall(text)[1:] or [""]
+        known = name in dialect.attributes
+        require(known, f"unknown attribute `{name}` in dialect `{dialect.name}`")
+        body = _INNERMOST.search(text)
+        if body is None or not words:
+            raise Invalid(f"expected '<' and a value after '#{dialect.name}.{name}'")
+        return f"#{dialect.name}.{name}<{body[1].strip()}>"
+
     def aliases_in(self, text: str) -> tuple[tuple[str, Attribute], ...]:
-        """Accepts another dialect's type or attribute, and finds the aliases that it needs."""
-        self.dialect_of(_FOREIGN_NAME.findall(text)[0])
+        """The aliases that another dialect's type or attribute needs."""
         names = dict.fromkeys(_STRING_OR_ALIAS.findall(text, 1))
         return tuple((name, self.aliases[name]) for name in names if name in self.aliases)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from pyir_opt.ir import (
-    PROPERTIES,
     SEGMENTS,
     Attribute,
     DictAttr,
@@ -16,7 +15,6 @@ from pyir_opt.ir import (
     Type,
     did_you_mean,
     require,
-    traits,
     unknown_op,
 )
 from pyir_opt.syntax.drafts import Argument, BlockDraft, DeferredLocation, Draft, Name, RegionDraft
@@ -106,8 +104,7 @@ class OperationReader(BaseReader):
         op.types, op.successors, op.regions = type.outputs, successors or [], regions or []
         op.custom = False
         op.add_attrs(attrs)
-        if properties is not None:
-            _add_properties(op, properties)
+        op.add_properties(properties)
         return op
 
     def result(self, name: Name, count: int | None) -> tuple[Name, int]:
@@ -136,15 +133,3 @@ class OperationReader(BaseReader):
 
     def region(self, ops: list[Placed], *blocks: BlockDraft) -> RegionDraft:
         return [BlockDraft(None, (), ops), *blocks] if ops else list(blocks)
-
-
-def _add_properties(op: Draft, properties: Attribute) -> None:
-    if op.defn.traits & traits.UNKNOWN:
-        op.set((PROPERTIES, properties))
-    elif isinstance(properties, DictAttr):
-        # As in MLIR, a property that the op does not declare is dropped.
-        op.set(*(entry for entry in properties.entries if entry[0] in op.defn.keys))
-    else:
-        raise Invalid(
-            f"invalid properties {properties} for op {op.defn.name}: expected a dictionary"
-        )

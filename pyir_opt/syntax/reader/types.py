@@ -94,7 +94,13 @@ class TypeReader(BaseReader):
         return MemRefType(_shape(extents), element, layout, space)
 
     def dialect_type(self, text: str) -> Attribute:
-        return self.resolve_alias(text) or DialectType(text, self.aliases_in(text))
+        alias = self.resolve_alias(text)
+        return alias or DialectType(self.dialect_text(text), self.aliases_in(text))
+
+    def aliased_signature(self, text: str) -> Attribute:
+        type = self.dialect_type(text)
+        require(isinstance(type, FunctionType), "invalid kind of type specified")
+        return type
 
 
 def _shape(extents: list[str]) -> Shape:

@@ -1,4 +1,4 @@
-"""The `math` dialect. A float function is computed on doubles, and rounded once."""
+"""Functions of floats. Each is computed on doubles, and rounded once."""
 
 from __future__ import annotations
 
@@ -14,10 +14,8 @@ from pyir_opt.dialects.arith.family import (
     apply,
     check_truth_values,
     elementwise,
-    integer_op,
     like_first_operand,
     on_floats,
-    on_integers,
     truth_values,
 )
 from pyir_opt.dialects.arith.flags import FASTMATH
@@ -27,17 +25,14 @@ from pyir_opt.dialects.arith.numbers import (
     round_half_away,
     rounded,
     signed,
-    unsigned,
     widened,
-    width_of,
-    wrapped,
 )
-from pyir_opt.dialects.numeric import Array, Undefined, np
+from pyir_opt.dialects.numeric import Array, np
 from pyir_opt.ir import F64, Dialect, DictAttr, FloatType, OpDef, Operation, Type, require
-from pyir_opt.ir.traits import COSTLY, PARTIAL
+from pyir_opt.ir.traits import COSTLY
 from pyir_opt.syntax import Draft, Name, Printer
 
-dialect = Dialect("math")
+dialect = Dialect("math", attributes=())
 
 
 def _function(
@@ -229,39 +224,4 @@ isnormal = _classification(
     "isnormal",
     "Whether a float is finite, and neither zero nor subnormal.",
     lambda x, least: np.isfinite(x) & (x >= least),
-)
-
-absi = integer_op("absi", "The magnitude of a signed integer.", "abs", arity=1, owner=dialect)
-ctpop = integer_op(
-    "ctpop", "Counts the one bits.", "bitwise_count", COSTLY, view=unsigned, arity=1, owner=dialect
-)
-
-
-@elementwise("ctlz", COSTLY, dialect, **on_integers(1))
-def ctlz(op: Operation, x: Array) -> Array:
-    """Counts the zero bits above the highest one."""
-    type = op.result.type
-    bits = unsigned(x, type)
-    for shift in (1, 2, 4, 8, 16, 32):
-        bits = bits | bits >> shift
-    return wrapped(width_of(type) - np.bitwise_count(bits).astype(np.int64), type)
-
-
-@elementwise("cttz", COSTLY, dialect, **on_integers(1))
-def cttz(op: Operation, x: Array) -> Array:
-    """Counts the zero bits below the lowest one."""
-    type = op.result.type
-    bits = signed(x, type)
-    return wrapped(np.bitwise_count(unsigned(~bits & bits - 1, type)), type)
-
-
-def _integer_power(x: Array, n: Array) -> Array:
-    if np.any((x == 0) & (n < 0)):
-        raise Undefined("division by zero")
-    # Only 1 and -1 have a reciprocal that does not round to zero.
-    return np.where(n < 0, np.power(x, n % 2) * (np.abs(x) == 1), np.power(x, np.maximum(n, 0)))
-
-
-ipowi = integer_op(
-    "ipowi", "An integer to a signed power.", _integer_power, COSTLY | PARTIAL, owner=dialect
 )

@@ -1,0 +1,54 @@
+"""Functions of integers."""
+
+from __future__ import annotations
+
+from pyir_opt.dialects.arith.family import (
+    elementwise,
+    integer_op,
+    on_integers,
+)
+from pyir_opt.dialects.arith.numbers import (
+    signed,
+    unsigned,
+    width_of,
+    wrapped,
+)
+from pyir_opt.dialects.math.floats import dialect
+from pyir_opt.dialects.numeric import Array, Undefined, np
+from pyir_opt.ir import Operation
+from pyir_opt.ir.traits import COSTLY, PARTIAL
+
+absi = integer_op("absi", "The magnitude of a signed integer.", "abs", arity=1, owner=dialect)
+ctpop = integer_op(
+    "ctpop", "Counts the one bits.", "bitwise_count", COSTLY, view=unsigned, arity=1, owner=dialect
+)
+
+
+@elementwise("ctlz", COSTLY, dialect, **on_integers(1))
+def ctlz(op: Operation, x: Array) -> Array:
+    """Counts the zero bits above the highest one."""
+    type = op.result.type
+    bits = unsigned(x, type)
+    for shift in (1, 2, 4, 8, 16, 32):
+        bits = bits | bits >> shift
+    return wrapped(width_of(type) - np.bitwise_count(bits).astype(np.int64), type)
+
+
+@elementwise("cttz", COSTLY, dialect, **on_integers(1))
+def cttz(op: Operation, x: Array) -> Array:
+    """Counts the zero bits below the lowest one."""
+    type = op.result.type
+    bits = signed(x, type)
+    return wrapped(np.bitwise_count(unsigned(~bits & bits - 1, type)), type)
+
+
+def _integer_power(x: Array, n: Array) -> Array:
+    if np.any((x == 0) & (n < 0)):
+        raise Undefined("division by zero")
+    # Only 1 and -1 have a reciprocal that does not round to zero.
+    return np.where(n < 0, np.power(x, n % 2) * (np.abs(x) == 1), np.power(x, np.maximum(n, 0)))
+
+
+ipowi = integer_op(
+    "ipowi", "An integer to a signed power.", _integer_power, COSTLY | PARTIAL, owner=dialect
+)
