@@ -42,6 +42,8 @@ def is_fill(op: Operation) -> bool:
 def _shares_buffer_with(value: Value) -> Value | None:
     if value.op and value.op.defn.traits & traits.VIEW:
         return value.op.operands[0]
+    if value.op and value.op.defn.traits & traits.ONE_KERNEL:
+        return value.op.body.terminator.operands[value.index]
     return destination_of(value)
 
 

@@ -1,5 +1,6 @@
 """The ops that we model, one module or package a dialect, each imported on first use."""
 
+import sys
 from importlib import import_module
 
 from pyir_opt.ir import Dialect
@@ -22,6 +23,10 @@ def find_dialect(name: str) -> Dialect | None:
     if name not in _loaded and name in MODELLED:
         _loaded[name] = import_module(f"{__name__}.{name}").dialect
     return _loaded.get(name)
+
+
+def is_loaded(name: str) -> bool:
+    return f"{__name__}.{name}" in sys.modules
 
 
 def add_dialect(dialect: Dialect) -> Dialect:

@@ -9,6 +9,7 @@ _BUILT_IN = [
     "fold-matmul",
     "fuse",
     "fuse-elementwise",
+    "fuse-groups",
     "inplace",
     "lower",
 ]

@@ -16,6 +16,7 @@ from pyir_opt.passes.lower import (
     views,
     windows,
 )
+from pyir_opt.passes.lower.groups import lower_groups
 from pyir_opt.passes.lower.scalars import Reused
 from pyir_opt.passes.lower.site import LOWERING, Site
 from pyir_opt.passes.lower.sizes import RuntimeExtents, symbols_of
@@ -27,7 +28,7 @@ FAMILIES = (creation, elementwise, movement, products, randomness, reductions, v
 
 @define_pass()
 def lower(root: Operation, rw: Rewriter) -> None:
-    """Turn `nn` ops into linalg, tensor, arith and math ops."""
+    """Turn `nn` ops into linalg, tensor, arith and math ops, and each group into one loop nest."""
     shapes, reused = Shapes(root), Reused(rw)
     # Asked before any edit, since the graph says more about sizes than its loops will.
     known = {op: symbols_of(op, shapes) for op in _inside_first(root) if LOWERING.of(op)}
@@ -39,6 +40,7 @@ def lower(root: Operation, rw: Rewriter) -> None:
             values = [built] if isinstance(built, Value) else built
             rw.replace(op, list(map(site.cast, values, op.result_types)))
             rw.commit("lower-op", op, f"lowered {op.name}")
+    lower_groups(root, rw)
 
 
 def _inside_first(parent: Operation) -> Iterator[Operation]:

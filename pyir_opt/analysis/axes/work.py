@@ -1,0 +1,27 @@
+"""What it costs to compute an op's elements more than once."""
+
+from __future__ import annotations
+
+from pyir_opt.analysis.axes.interface import Axes
+from pyir_opt.ir import Operation, effect_of, traits
+
+_FREE = traits.CONSTANT | traits.READS_LOOP | traits.TERMINATOR
+
+
+def costly_op(op: Operation) -> Operation | None:
+    """The op itself or one in its body, if it must never run more often."""
+    body = op.walk()[1:] if op.regions else []
+    if op.defn.traits & traits.COSTLY:
+        return op
+    return next((one for one in body if one.defn.traits & (traits.COSTLY | traits.REPEATS)), None)
+
+
+def cheap_work(op: Operation, axes: Axes) -> int | None:
+    """How many scalar ops an element takes. None if the op is not one to repeat."""
+    if op.defn.traits & traits.VIEW:
+        return 0
+    if axes.private or axes.reduces or costly_op(op) or effect_of(op):
+        return None
+    if op.regions:
+        return sum(not inner.defn.traits & _FREE for inner in op.walk()[1:])
+    return int(axes.kind != "movement" and any(axes.operands))

@@ -1,0 +1,47 @@
+"""Fusion groups: ops of either level that can run as one loop nest go into an `nn.group`.
+
+A *node* is a group, or an op that could be a member of one. To read the pass in order:
+
+    schedule   which nodes are tried together, and when
+    legality   whether their members share the axes that make them one loop nest
+    ordering   what has to move to bring them together, and whether that makes a cycle
+    assemble   the edit itself, and what a group's results are
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from pyir_opt.analysis.axes import AXES, AxesFinder
+from pyir_opt.analysis.destinations import Destinations
+from pyir_opt.analysis.shapes import Shapes
+from pyir_opt.dialects import nn, scf
+from pyir_opt.ir import Block, Operation, traits
+from pyir_opt.ir.dominance import reverse_postorder
+from pyir_opt.passes.fuse_groups.schedule import Schedule
+from pyir_opt.rewrite import Rewriter, define_pass
+
+
+@define_pass()
+def fuse_groups(root: Operation, rw: Rewriter) -> None:
+    """Group reductions with the elementwise work around them, each group one loop nest."""
+    form_groups(root, rw, lambda op: True)
+
+
+def form_groups(root: Operation, rw: Rewriter, may_join: Callable[[Operation], bool]) -> None:
+    """Goes on until a round changes nothing, so a second run would change nothing either."""
+    destinations, blocks = Destinations(), list(_blocks(root))
+    while blocks:
+        finder = AxesFinder(Shapes(root))
+        blocks = [one for one in blocks if Schedule(one, rw, finder, destinations, may_join).run()]
+
+
+def _blocks(op: Operation) -> Iterator[Block]:
+    """Left out are the insides of kernels, and blocks in which a use may precede its definition."""
+    for region in op.regions:
+        for block in reverse_postorder(region) if region.blocks else ():
+            if not op.defn.traits & (traits.GRAPH | traits.UNKNOWN):
+                yield block
+            for inner in block.ops:
+                if inner.regions and not (AXES.of(inner) or inner.defn in (nn.group, scf.forall)):
+                    yield from _blocks(inner)

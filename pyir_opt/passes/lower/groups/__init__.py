@@ -1,0 +1,82 @@
+"""A group becomes one loop nest, once its members are linalg and tensor ops.
+
+trim      what is not a loop leaves the group
+outputs   the buffer into which each result is written
+forall    the loop over the shared axes; `tiles` makes each member work on one row
+"""
+
+from __future__ import annotations
+
+from pyir_opt.analysis.axes import AxesFinder, Sharing, whole_read
+from pyir_opt.analysis.destinations import Destinations
+from pyir_opt.analysis.shapes import Shapes
+from pyir_opt.dialects import nn
+from pyir_opt.dialects.linalg.view import INDEXING
+from pyir_opt.ir import ANY_EFFECT, Operation, effect_of
+from pyir_opt.passes.fuse_elementwise import fuse_elementwise
+from pyir_opt.passes.lower.groups.forall import build_forall
+from pyir_opt.passes.lower.groups.trim import hoist, split_fills, trim
+from pyir_opt.rewrite import Miss, Rewriter
+
+
+def lower_groups(root: Operation, rw: Rewriter) -> None:
+    groups = []
+    for group in [op for op in root.walk() if op.defn is nn.group]:
+        if group.block and _is_plain(group):
+            groups.append(group)
+        elif group.block:
+            _inline(rw, group, "left as it was written: it has effects, or is in another group")
+    for group in groups:
+        _fuse_members(rw, group)
+    finder, destinations = AxesFinder(Shapes(root)), Destinations()
+    for group in (group for group in groups if group.block):
+        sharing = _shared_axes(rw, group, finder)
+        if isinstance(sharing, Sharing):
+            miss = build_forall(rw, group, sharing, destinations)
+            if miss is None:
+                rw.commit("group-to-forall", group, "lowered to one loop over its rows")
+                continue
+            sharing = miss
+        _inline(rw, group, f"not one loop: {sharing.reason}" if sharing else "lowered to one op")
+
+
+def _is_plain(group: Operation) -> bool:
+    """The only effect that a loop nest can keep is a write to its destination."""
+    members = nn.members(group)
+    parts = [part for op in members for part in (op.body.ops if INDEXING.of(op) else [op])]
+    nested = group.parent and group.parent.defn is nn.group
+    return not nested and ANY_EFFECT not in map(effect_of, parts)
+
+
+def _fuse_members(rw: Rewriter, group: Operation) -> None:
+    """Often this leaves a single `linalg.generic`. Otherwise it leaves fewer temporaries."""
+    for step in (trim, fuse_elementwise, trim, split_fills):
+        if group.block:
+            step(group, rw)
+
+
+def _shared_axes(rw: Rewriter, group: Operation, finder: AxesFinder) -> Sharing | Miss | None:
+    """None if there is no need for any."""
+    while len(members := nn.members(group)) > 1:
+        if value := whole_read(members, finder):
+            return Miss(f"all of {value!r} is needed at once")
+        if not all(map(finder.of, members)):
+            return Miss("a member has no loops to share")
+        sharing = Sharing(members, group.body.terminator.operands, finder)
+        # Such as the `rsqrt` of a batch norm, which is needed once a channel.
+        if sharing.too_costly and hoist(rw, group, sharing.too_costly.__contains__):
+            trim(group, rw)
+            continue
+        if len(sharing.shared) > 1 and not any(axes.private for axes in sharing.axes.values()):
+            sharing.drop([sharing.shared[-1]])  # or a row would be one element
+        return sharing if sharing.shared else Miss("its members have only one row")
+    return None
+
+
+def _inline(rw: Rewriter, group: Operation, remark: str) -> None:
+    if group.block:
+        rw.before(group)
+        for member in nn.members(group):
+            rw.move(member)
+        rw.replace(group, group.body.terminator.operands)
+        rw.commit("inline-group", group, remark)
