@@ -3,6 +3,7 @@
 On `nn` they become flags and `alpha`, which is all in `graph`. On linalg, in reading order:
 
     members    what an op next to a product does: reshape, permute, broadcast, cast, scale
+    gathers    the same for a broadcast that is written with `tensor.extract`
     layouts    which of the product's loops run along each axis of a tensor
     chains     the members on one side of a product, and how far they can be followed
     plan       which members go, and what the product's loops become
@@ -39,13 +40,20 @@ def fold_matmul(
             from pyir_opt.passes.fold_matmul.graph import fold_product  # loads the dialect
 
             fold_product(op, rw, context)
-        elif plan := plan_product(op, context):
-            for reason in plan.declined:
-                rw.remark(op, reason)
-            if plan.folded:
-                remark = plan.describe() if rw.listeners else None
-                rebuild(plan, rw)
-                rw.commit("fold-into-maps", op, remark)
+        elif op.regions:
+            _fold_into_maps(op, rw, context)
+
+
+def _fold_into_maps(op: Operation, rw: Rewriter, context: Context) -> None:
+    """A member that goes may have been the last other user of the next one, so look again."""
+    while (plan := plan_product(op, context)) and plan.folded:
+        remark = plan.describe() if rw.listeners else None
+        op = rebuild(plan, rw)
+        rw.commit("fold-into-maps", op, remark)
+        if not op.block:  # nothing used it
+            return
+    for reason in plan.declined if plan else ():
+        rw.remark(op, reason)
 
 
 def _ops_in_order(parent: Operation) -> Iterator[Operation]:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
-from pyir_opt.analysis.destinations import destination_of
 from pyir_opt.analysis.shapes import reshape_runs
 from pyir_opt.dialects import tensor
 from pyir_opt.ir import Operation, Value
@@ -23,24 +23,32 @@ class Stop(NamedTuple):
     layout: Layout
 
 
-def members_before(value: Value, context: Context) -> Iterator[Member]:
-    """A cast or a scale that others read too would run twice, so it ends the chain."""
-    private = True
-    while value.op and (member := read_member(value.op)):
-        private = private and only_user(value) is not None
-        if (member.steps and not private) or context.is_volatile(member.source):
-            return
-        yield member
+def members_before(value: Value, context: Context) -> list[Member]:
+    """A cast or a scale that has to stay for others would run twice, so it ends the chain."""
+    members: list[Member] = []
+    while value.op and (member := read_member(value.op, context.shapes)):
+        if context.is_volatile(member.source) or not context.may_walk_on(len(members)):
+            break
+        members.append(member)
         value = member.source
+    if any(member.steps for member in members):
+        private = list(takewhile(lambda member: _is_private(member.op, context), members))
+        return private + list(takewhile(lambda member: not member.steps, members[len(private) :]))
+    return members
 
 
-def members_after(value: Value, context: Context) -> Iterator[Member]:
-    while (user := only_user(value)) and (member := read_member(user)):
-        destination = destination_of(user.result)
-        if member.source is not value or (destination and context.is_pinned(destination)):
-            return
-        yield member
+def _is_private(op: Operation, context: Context) -> bool:
+    return only_user(op.result) is not None and not context.must_stay(op)
+
+
+def members_after(value: Value, context: Context) -> list[Member]:
+    members = []
+    while (user := only_user(value)) and (member := read_member(user, context.shapes)):
+        if member.source is not value or context.must_stay(user):
+            break
+        members.append(member)
         value = user.result
+    return members
 
 
 def step_back(

@@ -2,40 +2,63 @@
 
 from __future__ import annotations
 
-from pyir_opt.analysis.destinations import Destinations
+from functools import cached_property
+
+from pyir_opt.analysis.destinations import Destinations, destination_of
 from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.dialects.func import is_writable_argument
 from pyir_opt.ir import Operation, Value, ignored_operands, traits
 
+_SHORT_CHAIN = 8
+
 
 class Context:
     def __init__(self, func: Operation, moves_scales: bool) -> None:
+        self.func = func
         self.moves_scales = moves_scales
         self.shapes = Shapes(func)
-        destinations = Destinations()
-        self.is_pinned = destinations.is_pinned
-        self._root = destinations.buffer_root
+        self.destinations = Destinations()
         arguments = [arg for block in func.regions[0].blocks[:1] for arg in block.args]
         self._overwritten = set(filter(is_writable_argument, arguments))
         if self._overwritten:
             writes = [op for op in func.walk() if op.defn.traits & traits.IN_PLACE]
-            self._overwritten &= {self._root(op.results[0]) for op in writes}
+            self._overwritten &= {self.destinations.buffer_root(op.results[0]) for op in writes}
 
     def is_volatile(self, value: Value) -> bool:
         """Whether it lies in an argument that is overwritten. No read may move past that write."""
-        return bool(self._overwritten) and self._root(value) in self._overwritten
+        return bool(self._overwritten) and self.destinations.buffer_root(value) in self._overwritten
+
+    def must_stay(self, op: Operation) -> bool:
+        """Whether it writes into a loop's carried value or a writable argument."""
+        destination = destination_of(op.result)
+        return destination is not None and self.destinations.is_pinned(destination)
+
+    @cached_property
+    def _steps_left(self) -> int:
+        return _SHORT_CHAIN * len(self.func.walk())
+
+    def may_walk_on(self, depth: int) -> bool:
+        """False only if many products share a very long chain, which would take quadratic time."""
+        if depth < _SHORT_CHAIN:
+            return True
+        self._steps_left -= 1
+        return self._steps_left > 0
 
 
 def only_user(value: Value) -> Operation | None:
-    """The op that has the value's one use, if it is in the value's block.
-
-    An `outs` that is ignored is no use, so a buffer that `inplace` has recycled is no obstacle.
-    """
+    """The op that has the value's one use, if it is in the value's block."""
     found = None
     for user, count in value.users.items():
         if count > 1 or len(value.users) > 1:
-            count -= sum(user.operands[i] is value for i in ignored_operands(user))
+            count -= _idle_uses(user, value)
         if count > 1 or (count and found):
             return None
         found = user if count else found
     return found if found and found.block is value.block else None
+
+
+def _idle_uses(user: Operation, value: Value) -> int:
+    """An ignored `outs` is no use. Nor is asking for an extent that the value's own `outs` has."""
+    if user.defn.traits & traits.SHAPE_ONLY and value.op and value.op.regions:
+        return destination_of(value) is not None
+    return sum(user.operands[position] is value for position in ignored_operands(user))

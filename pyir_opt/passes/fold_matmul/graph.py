@@ -75,10 +75,11 @@ class _Walk:
                     return
                 yield (op := user)
         else:
-            value = self.product.operands[self.side]
-            while (maker := value.made_by(*_MEMBERS)) and not self.context.is_volatile(
-                value := maker.operands[0]
-            ):
+            value, depth = self.product.operands[self.side], 0
+            while (maker := value.made_by(*_MEMBERS)) and self.context.may_walk_on(depth):
+                value, depth = maker.operands[0], depth + 1
+                if self.context.is_volatile(value):
+                    return
                 yield maker
 
     def _transpose(self, op: Operation) -> str | None:

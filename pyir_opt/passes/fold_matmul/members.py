@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.dialects import arith, linalg, tensor
+from pyir_opt.dialects.linalg.view import INDEXING
 from pyir_opt.ir import (
+    NO_EFFECT,
     DenseAttr,
     FloatAttr,
     IntAttr,
@@ -14,9 +17,11 @@ from pyir_opt.ir import (
     Type,
     Value,
     constant_of,
+    effect_of,
     number_attr,
 )
 from pyir_opt.ir.affine import Constant
+from pyir_opt.passes.fold_matmul.gathers import gathered_axes
 
 _RESHAPES = {tensor.collapse_shape, tensor.expand_shape, tensor.reshape, tensor.cast}
 _SCALES = {arith.mulf, arith.muli, arith.divf}
@@ -25,6 +30,8 @@ _CASTS = {
     *_FLOAT_RESIZES, arith.extsi, arith.extui, arith.trunci,
     arith.sitofp, arith.uitofp, arith.fptosi, arith.fptoui,
 }  # fmt: skip
+_WIDEST_NUMBER = 64
+"""The bits of the widest constant that a Python float holds exactly."""
 
 
 class Step(NamedTuple):
@@ -56,60 +63,65 @@ def is_plain(type: Type) -> bool:
     return isinstance(type, TensorType) and type.encoding is None
 
 
-def read_member(op: Operation) -> Member | None:
+def read_member(op: Operation, shapes: Shapes) -> Member | None:
     member = None
     if op.defn in _RESHAPES:
         member = Member(op, op.operands[0], None)
-    elif op.regions:
-        member = _read_loops(op)
+    elif len(op.results) == 1 and INDEXING.of(op):
+        member = _read_loops(op, shapes)
     elif (op.defn in _SCALES or op.defn in _CASTS) and (found := _read_step(op, [])):
         source, step = found
         member = Member(op, source, tuple(range(source.type.rank)), (step,))
     return member if member and is_plain(member.source.type) and is_plain(op.result.type) else None
 
 
-def _read_loops(op: Operation) -> Member | None:
-    """A parallel op whose body takes one input through casts and scales, and does nothing else."""
-    view = linalg.structured(op) if len(op.results) == 1 else None
-    if not (view and view.is_parallel and view.maps[-1].is_permutation):
-        return None
-    value, steps = view.body.terminator.operands[0], []
-    while value.op:
-        found = _read_step(value.op, view.inputs) if value.block is view.body else None
-        if not found:
-            return None
+def _read_loops(op: Operation, shapes: Shapes) -> Member | None:
+    """A parallel op whose body takes one element through casts and scales, and does no more."""
+    body = op.body
+    value, steps = body.terminator.operands[0], []
+    while value.op and value.block is body and (found := _read_step(value.op, op.operands)):
         value = found[0]
         steps.append(found[1])
-    if value.block is not view.body or value.index >= len(view.inputs):
+    extract = value.made_by(tensor.extract)
+    if value.block is not body or (value.op and not extract):
         return None
-    if not all(_is_inert(inner) for inner in view.body.ops[:-1]):
+    view = linalg.structured(op)
+    if not (view and view.is_parallel and view.maps[-1].is_permutation):
         return None
-    source, map, loops = view.inputs[value.index], view.maps[value.index], view.maps[-1].positions
+    if extract:
+        source, axes = extract.operands[0], gathered_axes(extract, view, shapes)
+    else:
+        source, axes = op.operands[value.index], _mapped_axes(view, value.index)
+    if axes is None or (body.first is not body.last and effect_of(op) != NO_EFFECT):
+        return None
+    return Member(op, source, tuple(axes), tuple(reversed(steps)))
+
+
+def _mapped_axes(view: linalg.Structured, position: int) -> list[int | None] | None:
+    """The `axes` of an operand, unless its map takes a slice or a diagonal."""
+    map, loops = view.maps[position], view.maps[-1].positions
+    shape = view.op.operands[position].type.shape
     axes: list[int | None] = []
-    for index, loop, extent in zip(map.results, map.positions, source.type.shape, strict=False):
+    for index, loop, extent in zip(map.results, map.positions, shape, strict=False):
         if loop is not None and loops.index(loop) not in axes:
             axes.append(loops.index(loop))
         elif index is Constant(0) and extent == 1:
             axes.append(None)
         else:
             return None
-    return Member(op, source, tuple(axes), tuple(reversed(steps)))
+    return axes
 
 
-def _is_inert(op: Operation) -> bool:
-    return op.defn in _SCALES or op.defn in _CASTS or op.defn is arith.constant
-
-
-def _read_step(op: Operation, inputs: list[Value]) -> tuple[Value, Step] | None:
-    """The value that the op casts or scales. `inputs` are what a body's arguments stand for."""
+def _read_step(op: Operation, operands: list[Value]) -> tuple[Value, Step] | None:
+    """The value that the op casts or scales. A body's arguments stand for `operands`."""
     if op.defn in _CASTS:
         return op.operands[0], Step(op)
     if op.defn not in _SCALES:
         return None
     orders = [op.operands] if op.defn is arith.divf else [op.operands, op.operands[::-1]]
     for value, other in orders:
-        if other.argument_of is op.block and other.index < len(inputs):
-            other = inputs[other.index]
+        if operands and other.argument_of is op.block:
+            other = operands[other.index]
         if constant := uniform_number(other):
             return value, Step(op, constant)
     return None
@@ -121,11 +133,11 @@ def uniform_number(value: Value) -> float | None:
         value = op.operands[0]
     # torch-mlir writes its numbers in f64, and narrows them where they are used.
     resize = value.made_by(*_FLOAT_RESIZES)
-    if resize and resize[arith.ROUNDING] is not None:
+    if resize and resize[arith.ROUNDING] != arith.ROUNDING.default:
         return None
     attr = constant_of(resize.operands[0] if resize else value)
     attr = attr.splat if isinstance(attr, DenseAttr) else attr
-    if not isinstance(attr, IntAttr | FloatAttr):
+    if not isinstance(attr, IntAttr | FloatAttr) or (attr.type.bitwidth or 0) > _WIDEST_NUMBER:
         return None
     return number_attr(attr.value, value.type.element).value if resize else attr.value
 

@@ -23,7 +23,14 @@ from pyir_opt.passes.fold_matmul.layouts import (
     same_layout,
     size_of,
 )
-from pyir_opt.passes.fold_matmul.members import Member, Step, filling_of, is_plain, uniform_number
+from pyir_opt.passes.fold_matmul.members import (
+    Member,
+    Step,
+    filling_of,
+    is_plain,
+    read_member,
+    uniform_number,
+)
 from pyir_opt.rewrite import Miss
 
 
@@ -63,8 +70,8 @@ def plan_product(op: Operation, context: Context) -> Plan | None:
     view = linalg.structured(op) if len(op.operands) == 3 else None
     if not (view and view.is_contraction and all(map(is_plain, op.operand_types))):
         return None
-    members = [list(chains.members_before(value, context)) for value in view.inputs]
-    members.append(list(chains.members_after(op.result, context)))
+    members = [chains.members_before(value, context) for value in view.inputs]
+    members.append(chains.members_after(op.result, context))
     if all(member.is_reshape for chain in members for member in chain):
         return None
     if op.defn is not linalg.generic and not has_implied_body(op):
@@ -94,6 +101,8 @@ class Plan:
         *self.inputs, self.result = self.sides
         self.filling = filling_of(view.inits[0])
         """The scalar at which every sum starts, if there is one."""
+        self.bias = None if self.filling else self._find_bias()
+        """Else the tensor that the accumulator is a copy or a broadcast of, if there is one."""
         self.factor: float = 1
         """The product of the scales that move."""
 
@@ -116,15 +125,25 @@ class Plan:
                 return
             side.stops.append(stop)
 
+    def _find_bias(self) -> Stop | None:
+        init = self.view.inits[0]
+        member = read_member(init.op, self.context.shapes) if init.op else None
+        if not member or member.is_reshape or member.steps:
+            return None
+        stop = chains.step_back(member, self.result.near_layout, [], self.context)
+        return None if isinstance(stop, Miss) or self.context.is_volatile(stop.value) else stop
+
     def _step_forward(self, member: Member, layout: Layout) -> Stop | Miss:
-        stop, init = chains.step_forward(member, layout, self.context), self.view.inits[0]
-        if isinstance(stop, Miss) or flat(stop.layout) == flat(layout):
+        if self.context.must_stay(self.op):
+            return Miss(self._pinned)
+        stop = chains.step_forward(member, layout, self.context)
+        if isinstance(stop, Miss) or self.filling or self.bias or flat(stop.layout) == flat(layout):
             return stop
-        if self.context.is_pinned(init):
-            return Miss(f"the product must stay in the buffer of {init}")
-        if self.filling is None:
-            return Miss(f"the accumulator {init} would have to be transposed instead")
-        return stop
+        return Miss(f"the accumulator {self.view.inits[0]} would have to be transposed instead")
+
+    @property
+    def _pinned(self) -> str:
+        return f"the result must stay in the buffer of {self.view.inits[0]}"
 
     def _gather_scales(self) -> None:
         """Move every scale that can reach the result to there, if that is less work."""
@@ -139,6 +158,8 @@ class Plan:
         start = uniform_number(filling) if isinstance(filling, Value) else filling and filling.value
         if start != 0:
             fault = "the sums do not start at zero"
+        elif self.context.must_stay(self.op):
+            fault = self._pinned
         elif scales.overflows_easily(element):
             fault = f"the sums could overflow {element}"
         elif factor is None:
@@ -203,14 +224,16 @@ class Plan:
 
     def fault(self) -> str | None:
         """Why the plan cannot be carried out."""
-        init, out = self.view.inits[0], self.axes(self.result.layout)
-        if not self.keeps_init and self.context.is_pinned(init):
-            return f"the product must stay in the buffer of {init}"
+        out = self.axes(self.result.layout)
+        if not self.keeps_init and self.context.must_stay(self.op):
+            return self._pinned
         if None not in self.view.extents:
             return None
         regroupings = [(side.layout, self.axes(side.layout)) for side in self.inputs]
         regroupings.append((out, self.result.layout))
-        if self.filling is None:
+        if self.bias:
+            regroupings.append((self.bias.layout, self.axes(self.bias.layout)))
+        elif not self.filling:
             regroupings.append((self.result.near_layout, out))
         bounded = {part for side in self.inputs for part in flat(side.layout)}
         whole = [leaves([loop]) for loop in self.old_loops]

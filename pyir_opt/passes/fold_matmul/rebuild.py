@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from pyir_opt.analysis.destinations import destination_of
 from pyir_opt.dialects import arith, linalg, tensor
 from pyir_opt.dialects.linalg.forms import CACHED_MAPS
 from pyir_opt.ir import (
@@ -15,11 +16,12 @@ from pyir_opt.ir import (
     Operation,
     Region,
     TensorType,
-    Type,
     Value,
     number_attr,
 )
 from pyir_opt.ir.builder import Builder
+from pyir_opt.ir.traits import SHAPE_ONLY
+from pyir_opt.passes.fold_matmul.context import only_user
 from pyir_opt.passes.fold_matmul.layouts import leaves, shape_of
 from pyir_opt.passes.fold_matmul.members import Step
 from pyir_opt.passes.fold_matmul.plan import Plan, Side
@@ -27,8 +29,10 @@ from pyir_opt.passes.fold_matmul.tensors import build_constant, cast_to, extent_
 from pyir_opt.rewrite import Rewriter
 
 
-def rebuild(plan: Plan, rw: Rewriter) -> None:
+def rebuild(plan: Plan, rw: Rewriter) -> Operation:
+    """Gives the product, which is a new op if its result changes."""
     op, result, maps = plan.op, plan.result, plan.maps()
+    _release_extents(plan, rw)
     # A reshape that the result takes in may rely on an assert that comes after the product.
     rw.before(result.stops[-1].member.op if result.stops else op).origin = op.origin
     inputs = [_input(plan, side, rw) for side in plan.inputs]
@@ -37,7 +41,7 @@ def rebuild(plan: Plan, rw: Rewriter) -> None:
     if plan.keeps_init and not result.stops and plan.factor == 1:
         rw.set_operands(op, [*inputs, init])
         rw.set_attrs(op, attrs, defn)
-        return
+        return op
     body = op.regions[0].clone({})
     new = rw.insert(Operation(defn, [*inputs, init], [init.type], attrs, [body], (), op.origin))
     value = regroup(rw, new.result, plan.axes(result.layout), result.layout)
@@ -45,6 +49,16 @@ def rebuild(plan: Plan, rw: Rewriter) -> None:
     value = cast_to(rw, _apply(rw, value, steps, plan.factor), result.value.type)
     value.name = result.value.name
     rw.replace_uses(result.value, value)
+    return new
+
+
+def _release_extents(plan: Plan, rw: Rewriter) -> None:
+    """An op that is to go must not stay for the sake of a `tensor.dim`: its `outs` can answer."""
+    going = [stop.member.op for side in plan.sides for stop in side.stops]
+    for op in sorted([plan.op, *going], key=lambda op: -op.order):
+        value = op.result
+        if len(value.users) > 1 and only_user(value) and (destination := destination_of(value)):
+            rw.replace_uses(value, destination, lambda user: bool(user.defn.traits & SHAPE_ONLY))
 
 
 def _input(plan: Plan, side: Side, rw: Rewriter) -> Value:
@@ -56,7 +70,7 @@ def _new_init(
     plan: Plan, inputs: Sequence[Value], maps: Sequence[AffineMap], rw: Rewriter
 ) -> Value:
     init, old, new = plan.view.inits[0], plan.result.near_layout, plan.axes(plan.result.layout)
-    if plan.filling is None:
+    if not (plan.filling or plan.bias):
         return regroup(rw, init, old, new)
     type, old_axes = TensorType(shape_of(new), init.type.element), list(map(leaves, old))
     bounds = {
@@ -69,9 +83,17 @@ def _new_init(
         for axis, loop, extent in zip(new, maps[-1].positions, type.shape, strict=True)
         if extent is None
     ]
-    filling = plan.filling if isinstance(plan.filling, Value) else build_constant(rw, plan.filling)
-    empty = rw.build(tensor.empty, sizes, types=[type])
-    return rw.build(linalg.fill, [filling], empty.results).result
+    empty = rw.build(tensor.empty, sizes, types=[type]).result
+    if filling := plan.filling:
+        scalar = filling if isinstance(filling, Value) else build_constant(rw, filling)
+        return rw.build(linalg.fill, [scalar], [empty]).result
+    assert plan.bias
+    _, bias, layout = plan.bias
+    axes = [maps[-1].positions.index(loop) for loop in plan.positions(layout)]
+    bias = regroup(rw, bias, layout, plan.axes(layout))
+    if axes == list(range(type.rank)):
+        return cast_to(rw, bias, type)
+    return _kernel(rw, bias, axes, empty, [], 1)
 
 
 def _spelling(plan: Plan, maps: tuple[AffineMap, ...]) -> tuple[OpDef, DictAttr]:
@@ -94,29 +116,34 @@ def _spelling(plan: Plan, maps: tuple[AffineMap, ...]) -> tuple[OpDef, DictAttr]
 
 
 def _apply(rw: Rewriter, source: Value, steps: Sequence[Step], factor: float = 1) -> Value:
-    """One kernel that multiplies each element by the factor, and then takes the steps."""
     if not steps and factor == 1:
         return source
-    element = source.type.element
-    type = source.type.with_element(steps[-1].op.result.type.element if steps else element)
-    body = Builder(Block([element, type.element]), rw.origin)
-    assert body.block
-    block = body.block
-    block.args[0].name, block.args[1].name = "%in", "%out"
-
-    def number(value: float, type: Type) -> Value:
-        return build_constant(rw, number_attr(value, type))
-
-    x = block.args[0]
-    if factor != 1:
-        multiply = arith.mulf if isinstance(element, FloatType) else arith.muli
-        x = body.build(multiply, x, number(factor, element)).result
-    for op, constant in steps:
-        others = [] if constant is None else [number(constant, x.type)]
-        x = body.build(op.defn, x, *others, types=[op.result.type.element], attrs=op.attrs).result
-    body.build(linalg.yield_, [x])
+    type = source.type.with_element(steps[-1].op.result.type.element) if steps else source.type
     sizes = [extent_of(rw, source, axis) for axis, n in enumerate(type.shape) if n is None]
     init = rw.build(tensor.empty, sizes, types=[type]).result
-    maps = [AffineMap.identity(type.rank)] * 2
-    attrs = linalg.generic_attrs(maps, [linalg.PARALLEL] * type.rank, 1)
+    return _kernel(rw, source, range(type.rank), init, steps, factor)
+
+
+def _kernel(
+    rw: Rewriter,
+    source: Value,
+    axes: Sequence[int],
+    init: Value,
+    steps: Sequence[Step],
+    factor: float,
+) -> Value:
+    """Reads the source along these axes of the init, scales it, and then takes the steps."""
+    element, rank = source.type.element, init.type.rank
+    block = Block([element, init.type.element])
+    body, (x, out) = Builder(block, rw.origin), block.args
+    x.name, out.name = "%in", "%out"
+    if factor != 1:
+        multiply = arith.mulf if isinstance(element, FloatType) else arith.muli
+        x = body.build(multiply, x, build_constant(rw, number_attr(factor, element))).result
+    for op, constant in steps:
+        others = [] if constant is None else [build_constant(rw, number_attr(constant, x.type))]
+        x = body.build(op.defn, x, *others, types=[op.result.type.element], attrs=op.attrs).result
+    body.build(linalg.yield_, [x])
+    maps = [AffineMap.select(rank, axes), AffineMap.identity(rank)]
+    attrs = linalg.generic_attrs(maps, [linalg.PARALLEL] * rank, 1)
     return rw.build(linalg.generic, [source], [init], attrs=attrs, regions=[Region(block)]).result
