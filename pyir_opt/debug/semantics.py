@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from pyir_opt import plugins
 from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import Diagnostic, IRError, Module, quote
 from pyir_opt.ir.diagnostics import printable
@@ -78,6 +79,7 @@ def _save_reproducer(before: Module, step: Step, found: Difference) -> str:
         program, inputs = folder / "before.mlir", folder / "inputs.npz"
         program.write_bytes(print_ir(before).encode(errors="surrogateescape"))
         command = ["pyir-opt", str(program), f"--pass-pipeline={pipeline}", "--verify-semantics"]
+        command += [f"--load={file}" for file in plugins.files]
         if found.case:
             inputs.write_bytes(pack(found.case.args, found.case.outcome.results))
             command += [f"--inputs={inputs}", f"--entry={found.function}"]

@@ -10,6 +10,7 @@ An op that declares regions, calls a function or is random gets a `Runner` after
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol
@@ -23,6 +24,7 @@ from pyir_opt.ir import (
     FloatType,
     IntAttr,
     IntegerType,
+    Interface,
     Operation,
     Region,
     ResourceAttr,
@@ -57,6 +59,19 @@ class Undefined(Exception):
 
 class Unsupported(Exception):
     """We cannot compute this, though the program may be right."""
+
+
+MOST_ELEMENTS = 1 << 27
+
+
+def check_size(shape: Sequence[int]) -> None:
+    """Refuse an enormous array before it is made."""
+    if math.prod(max(extent, 1) for extent in shape) > MOST_ELEMENTS:
+        raise Unsupported(f"a tensor of more than {MOST_ELEMENTS:,} elements")
+
+
+WORK: Interface[Callable[[Operation, Sequence[Array]], tuple[int, int]]] = Interface()
+"""For a meaning that loops: how many turns it takes on these operands, over how many elements."""
 
 
 class Buffer(Protocol):

@@ -1,44 +1,57 @@
 """Bounds on one run, so that an endless or enormous program stops instead of hanging."""
 
-import math
-from collections.abc import Iterable
+import weakref
 
-from pyir_opt.dialects.numeric import Unsupported
+import numpy as np
 
-DEFAULT_STEPS = 20_000_000
+from pyir_opt.dialects.numeric import Array, Unsupported
+from pyir_opt.ir import Operation, traits
+
+DEFAULT_STEPS = 5_000_000
 """A step is one op on a few elements, or as much of NumPy's time on many."""
-SEARCH_STEPS = 1_000_000
-"""For a run on inputs that we made up, and that may be the reason why it does not end."""
+ELEMENTS_PER_STEP = 8192
+COSTLY_WEIGHT = 32
 
-ELEMENTS_PER_STEP = 4096
-MOST_ELEMENTS = 1 << 28
-MOST_SEEDED_ELEMENTS = 1 << 25
+MOST_BYTES = 1 << 31
+SMALL_BYTES = 1 << 16
+"""An array of up to this size is not worth counting."""
 MOST_NESTED_CALLS = 200
 
 
-class OverBudget(Unsupported):
-    """The program may be right, but running it would take too much time or memory."""
-
-
-def check_size(shape: Iterable[int]) -> None:
-    if math.prod(max(extent, 1) for extent in shape) > MOST_ELEMENTS:
-        raise OverBudget(f"a tensor of more than {MOST_ELEMENTS:,} elements")
+def weight(op: Operation) -> int:
+    """How much longer it takes on an element than an addition does."""
+    return COSTLY_WEIGHT if op.defn.traits & traits.COSTLY else 1
 
 
 class Budget:
+    """Whatever would go past it raises `Unsupported`, and costs nothing."""
+
     def __init__(self, steps: int) -> None:
         self.steps = steps
         self.spent = 0
+        self._held: dict[int, weakref.ref[Array]] = {}
+        self._bytes = 0
 
-    def spend(self, ops: int, elements: int = 0) -> None:
-        """Pay for some ops that each work on so many elements."""
-        self.spent += ops + ops * elements // ELEMENTS_PER_STEP
-        if self.spent > self.steps:
-            raise OverBudget(f"more than {self.steps:,} steps")
+    def spend(self, ops: int, elements: int = 0, *, then: int = 0) -> None:
+        """Pay for some ops and the elements that they work on, if `then` more ops would fit."""
+        spent = self.spent + ops + elements // ELEMENTS_PER_STEP
+        if spent + then > self.steps:
+            raise Unsupported(f"more than {self.steps:,} steps")
+        self.spent = spent
 
-    def foresee(self, ops: int, elements: int) -> None:
-        """Pay for the elements now, and refuse at once if the ops would not fit either."""
-        cost = ops * elements // ELEMENTS_PER_STEP
-        if self.spent + ops + cost > self.steps:
-            raise OverBudget(f"more than {self.steps:,} steps")
-        self.spent += cost
+    def hold(self, array: Array) -> None:
+        """Count its memory for as long as it lives."""
+        while isinstance(array.base, np.ndarray):
+            array = array.base
+        key, size = id(array), array.nbytes
+        if key in self._held or array.base is not None:  # the program's own constants are free
+            return
+
+        def release(_: object) -> None:
+            del self._held[key]
+            self._bytes -= size
+
+        self._held[key] = weakref.ref(array, release)
+        self._bytes += size
+        if self._bytes > MOST_BYTES:
+            raise Unsupported(f"with more than {MOST_BYTES >> 30} GB of tensors at once")

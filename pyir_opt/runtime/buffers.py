@@ -11,7 +11,6 @@ from pyir_opt.dialects.func import is_writable_argument
 from pyir_opt.dialects.numeric import Array, Undefined, Unsupported, dtype_of
 from pyir_opt.dialects.tensor.base import check_in_bounds, new_shape
 from pyir_opt.ir import DESTINATIONS, INDEX, AnyMemRefType, MemRefType, Operation
-from pyir_opt.runtime.budget import check_size
 from pyir_opt.runtime.unset import Partial, marked, mask_of, plain, source_of
 
 if TYPE_CHECKING:
@@ -78,9 +77,9 @@ def _allocate(frame: Frame, op: Operation, sizes: Sequence[Array]) -> list[Array
     (type,) = op.result_types if len(op.results) == 1 else (None,)
     if not isinstance(type, MemRefType) or type.layout or len(sizes) != type.shape.count(None):
         raise Unsupported(f"this form of '{op.name}'")
-    shape = new_shape(type, sizes)
-    check_size(shape)
-    return [new_memory(np.zeros(shape, dtype_of(type)), op, is_set=False)]
+    contents = np.zeros(new_shape(type, sizes), dtype_of(type))
+    frame.run.budget.spend(1, contents.size)
+    return [new_memory(contents, op, is_set=False)]
 
 
 def _address(

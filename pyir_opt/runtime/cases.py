@@ -11,13 +11,14 @@ import numpy as np
 from pyir_opt.dialects.numeric import Array, Unsupported
 from pyir_opt.ir import FloatType, Operation, Type
 from pyir_opt.runtime import inputs
-from pyir_opt.runtime.budget import SEARCH_STEPS
 from pyir_opt.runtime.compare import is_float, widened
 from pyir_opt.runtime.inputs import Recipe
 from pyir_opt.runtime.interpreter import Interpreter
 from pyir_opt.runtime.outcome import CannotRun, FailedAssert, Outcome
 from pyir_opt.runtime.unset import mask_of, plain
 
+_STEPS, _STEPS_AN_OP = 400_000, 20
+"""For one run. The inputs are made up, and may be the reason why it does not end."""
 _EXTRA_STEPS = 20_000
 """What the optional cases may cost in all: a small function gets dozens, and a model none."""
 _LEAST_STEPS = 100
@@ -51,8 +52,8 @@ class Search:
         """Arguments that are given, such as a model's weights, by position."""
         self._types = [arg.type for arg in function.body.args if arg.index not in fixed]
         self._seed = seed
-        self._steps_left = 2 * SEARCH_STEPS
-        self._steps_a_run = SEARCH_STEPS
+        self._steps_a_run = _STEPS + _STEPS_AN_OP * sum(1 for _ in function.walk())
+        self._steps_left = 2 * self._steps_a_run
 
     def arguments(self) -> Sequence[Array]:
         """The best that can be found. Raises `CannotRun` if the types allow none."""
@@ -136,9 +137,12 @@ class Search:
             args = self._with_fixed(recipe.make(self._types))
         except Unsupported as limit:
             return Case((), Outcome(0, CannotRun(f"cannot run {limit}", self._function.origin)))
-        # An endless run leaves half of the steps for other inputs.
-        steps = min(self._steps_a_run, max(self._steps_left // 2, _EXTRA_STEPS))
-        outcome = self._interpreter.run(self._function, args, steps)
+        outcome = self._interpreter.run(self._function, args, self._steps_a_run)
+        if outcome.stop and 2 * outcome.steps > self._steps_a_run:
+            self._steps_a_run = _EXTRA_STEPS  # it may be endless on other inputs too
+        if sum(result.size for result in outcome.results) > inputs.MOST_SEEDED_ELEMENTS:
+            too_large = CannotRun("its results are too large to compare", self._function.origin)
+            outcome = Outcome(self._steps_left, too_large)
         return Case(args, outcome, recipe.edges == inputs.NO_EDGES)
 
 

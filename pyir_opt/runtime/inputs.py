@@ -11,7 +11,6 @@ import numpy as np
 
 from pyir_opt.dialects.numeric import Array, Unsupported, dtype_of
 from pyir_opt.ir import I1, INDEX, ComplexType, FloatType, Type, VectorType, wrap
-from pyir_opt.runtime.budget import MOST_SEEDED_ELEMENTS, OverBudget
 
 Random = np.random.Generator
 Extents = Callable[[Random, int], int]
@@ -24,6 +23,7 @@ INTEGER_RANGES = ((-9, 9), (0, 7), (1, 4), (0, 1), (0, 0), (1, 1))
 
 NO_EDGES, ZEROS, FLOAT_EDGES, ALL_EDGES = range(4)
 
+MOST_SEEDED_ELEMENTS = 1 << 25
 _UNRANKED_RANK = 2
 
 
@@ -63,7 +63,7 @@ class Recipe(NamedTuple):
         random = np.random.default_rng(self.seed)
         shapes = [self._shape(type, random) for type in types]
         if sum(math.prod(n or 1 for n in shape) for shape in shapes) > MOST_SEEDED_ELEMENTS:
-            raise OverBudget(f"on more than {MOST_SEEDED_ELEMENTS:,} seeded elements")
+            raise Unsupported(f"on more than {MOST_SEEDED_ELEMENTS:,} seeded elements")
         with np.errstate(all="ignore"):
             return [self._argument(*pair, random) for pair in zip(types, shapes, strict=True)]
 

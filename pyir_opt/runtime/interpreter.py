@@ -13,7 +13,7 @@ import numpy as np
 from pyir_opt.dialects import cf
 from pyir_opt.dialects.numeric import Array, Undefined, Unsupported
 from pyir_opt.ir import Block, Memo, Operation, Region, ShapedType, SymbolTables, Value, traits
-from pyir_opt.runtime.budget import DEFAULT_STEPS, MOST_NESTED_CALLS, Budget, OverBudget
+from pyir_opt.runtime.budget import DEFAULT_STEPS, MOST_NESTED_CALLS, SMALL_BYTES, Budget
 from pyir_opt.runtime.buffers import Arguments
 from pyir_opt.runtime.lanes import runs_in_lanes
 from pyir_opt.runtime.outcome import CannotRun, FailedAssert, Outcome, Stop, UndefinedBehaviour
@@ -70,8 +70,10 @@ class Frame:
 
     def region(self, region: Region, args: Sequence[Array]) -> list[Array]:
         block = region.blocks[0]
-        if _has_lanes(block, args) and not self.run.interpreter.runs_in_lanes[block]:
-            return self._lane_by_lane(region, args)
+        if _has_lanes(block, args):
+            if not self.run.interpreter.runs_in_lanes[block]:
+                return self._lane_by_lane(region, args)
+            self.foresee(block, 1, args[0].size)
         while True:
             given = self.block(block, args)
             if not block.successors:
@@ -89,19 +91,27 @@ class Frame:
             self.run.budget.spend(len(plan.steps) + 1)
             for op, execute, dying in plan.steps:
                 results = execute(self, op, [values[value] for value in op.operands])
-                values.update(zip(op.results, results, strict=True))
+                for value, result in zip(op.results, results, strict=True):
+                    values[value] = result
+                    if result.nbytes > SMALL_BYTES:
+                        self.run.budget.hold(result)
                 for value in dying:
                     del values[value]
         except _FAULTS as fault:
             raise _located(fault, op) from None
         return [values[value] for value in plan.leaving]
 
+    def foresee(self, block: Block, times: int, lanes: int) -> None:
+        """Pay for a block's elements now, and refuse at once if its ops would not fit either."""
+        plan = self.run.interpreter.plans[block]
+        self.run.budget.spend(0, times * lanes * plan.weight, then=times * (len(plan.steps) + 1))
+
     def call(self, caller: Operation, symbol: str, args: Sequence[Array]) -> list[Array]:
         callee = self.run.interpreter.symbols.lookup(symbol, caller)
         if callee is None or not callee.regions[0].blocks:
             raise Unsupported(f"a call of '@{symbol}', which has no body")
         if self.depth == MOST_NESTED_CALLS:
-            raise OverBudget(f"more than {MOST_NESTED_CALLS} nested calls")
+            raise Unsupported(f"more than {MOST_NESTED_CALLS} nested calls")
         return Frame(self.run, self.depth + 1).region(callee.regions[0], args)
 
     def value(self, value: Value) -> Array:
@@ -124,6 +134,7 @@ class Frame:
 
     def _lane_by_lane(self, region: Region, args: Sequence[Array]) -> list[Array]:
         lanes = np.broadcast(*args)
+        self.foresee(region.blocks[0], lanes.size, 1)
         each = [self.region(region, list(map(np.asarray, lane))) for lane in lanes]
         return [np.array(result).reshape(lanes.shape) for result in zip(*each, strict=True)]
 

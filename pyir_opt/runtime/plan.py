@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from operator import attrgetter
@@ -11,10 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from pyir_opt.dialects import arith, linalg, tensor
-from pyir_opt.dialects.numeric import Array, Undefined, Unsupported
-from pyir_opt.ir import INDEX, Block, Operation, ShapedType, Type, Value, ignored_operands, traits
+from pyir_opt.dialects.numeric import WORK, Array, Undefined, Unsupported, check_size
+from pyir_opt.ir import Block, Operation, ShapedType, Type, Value, ignored_operands, traits
 from pyir_opt.runtime import unset
-from pyir_opt.runtime.budget import check_size
+from pyir_opt.runtime.budget import weight
 from pyir_opt.runtime.buffers import MEMREF_OPS, overwrite, own_buffer
 from pyir_opt.runtime.structured import loop_index, run_structured
 
@@ -24,13 +23,16 @@ if TYPE_CHECKING:
 Execute = Callable[["Frame", Operation, Sequence[Array]], Sequence[Array]]
 
 _TAKES_RUNNER = traits.CALLS | traits.RANDOM
+_NO_READS = traits.VIEW | traits.SHAPE_ONLY
 
 
 class Plan(NamedTuple):
     steps: list[tuple[Operation, Execute, list[Value]]]
-    """Each op, what runs it, and the tensors that nothing needs after it."""
+    """Each op, what runs it, and the values that nothing needs after it."""
     leaving: Sequence[Value]
     """The operands of the terminator."""
+    weight: int
+    """Of all the ops, on one element."""
 
 
 class Planner:
@@ -43,7 +45,7 @@ class Planner:
         end = ops.pop() if ops and ops[-1].defn.traits & traits.TERMINATOR else None
         dying = _deaths(block)
         steps = [(op, self._executor(op), dying.get(op, [])) for op in ops]
-        return Plan(steps, end.operands if end else ())
+        return Plan(steps, end.operands if end else (), 1 + sum(map(weight, ops)))
 
     def _executor(self, op: Operation) -> Execute:
         defn = op.defn
@@ -63,11 +65,10 @@ def _deaths(block: Block) -> dict[Operation, list[Value]]:
     deaths: dict[Operation, list[Value]] = {}
     for op in block.ops:
         for result in op.results:
-            if isinstance(result.type, ShapedType):
-                users = [user.ancestor_in(block) for user in result.users]
-                if None not in users:
-                    last = max(filter(None, users), key=attrgetter("order"), default=op)
-                    deaths.setdefault(last, []).append(result)
+            users = [user.ancestor_in(block) for user in result.users]
+            if None not in users:
+                last = max(filter(None, users), key=attrgetter("order"), default=op)
+                deaths.setdefault(last, []).append(result)
     return deaths
 
 
@@ -84,30 +85,18 @@ def _compute_new_buffers(frame: Frame, op: Operation, args: Sequence[Array]) -> 
 
 
 def _compute_tensors(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Array]:
-    if not _hands_on(op):
-        _check_sizes(op, args)
+    for type in op.result_types:
+        check_size([extent or 1 for extent in type.shape])
     results = _compute(frame, op, args)
+    read = 0 if op.defn.traits & _NO_READS else max((arg.size for arg in args), default=0)
     for value, result in zip(op.results, results, strict=True):
         check_size(result.shape)
-        frame.run.budget.spend(1, result.size)
+        frame.run.budget.spend(1, max(read, result.size) * weight(op))
         if not has_shape(result, value.type):
             raise Undefined(f"a '{value.type}' cannot have the shape {list(result.shape)}")
     if op.defn.traits & traits.UNSET:
         return [unset.all_unset(result, op) for result in results]
     return results
-
-
-def _check_sizes(op: Operation, args: Sequence[Array]) -> None:
-    """Refuse an enormous result before it is made, as far as its size can be foreseen."""
-    for type in op.result_types:
-        static = [extent or 1 for extent in type.shape]
-        if type.static or op.defn.traits & traits.VIEW:
-            check_size(static)
-        else:
-            pairs = zip(op.operand_types, args, strict=True)
-            sizes = [int(unset.plain(arg)) for type, arg in pairs if type is INDEX]
-            makes = len(sizes) == len(args) or op.defn is tensor.splat
-            check_size([*static, math.prod(sizes) if makes else max(sizes, default=1)])
 
 
 def has_shape(array: Array, type: Type) -> bool:
@@ -143,6 +132,9 @@ def _compute(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Arr
 def _apply_meaning(frame: Frame, op: Operation, args: Sequence[Array]) -> list[Array]:
     defn = op.defn.plain
     assert defn.meaning
+    if work := WORK.of(op):
+        turns, elements = work(op, args)
+        frame.run.budget.spend(turns, turns * elements)
     takes_runner = op.regions or defn.traits & _TAKES_RUNNER
     given = defn.meaning(op, frame, *args) if takes_runner else defn.meaning(op, *args)
     if len(defn.results) == 1 and defn.results[0].arity == "one":

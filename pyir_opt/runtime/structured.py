@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pyir_opt.dialects import linalg
-from pyir_opt.dialects.numeric import Array, Undefined, Unsupported
+from pyir_opt.dialects.numeric import Array, Undefined, Unsupported, check_size
 from pyir_opt.ir import AffineMap, Operation, VectorType
 from pyir_opt.runtime.unset import Partial, marked, mask_of, plain
 from pyir_opt.runtime.windows import Loops, Step, Window, window
@@ -37,10 +37,8 @@ def run_structured(frame: Frame, op: Operation, args: Sequence[Array]) -> list[A
     first = len(view.inputs)
     if 0 in extents:
         return [args[first + i] for i in range(len(op.results))]
-    frame.run.budget.foresee(
-        ops=len(view.body.ops) * math.prod(extents[loop] for loop in loops.stepped),
-        elements=math.prod(extents[loop] for loop in at_once),
-    )
+    check_size(lanes := [extents[loop] for loop in at_once])
+    frame.foresee(view.body, math.prod(extents[loop] for loop in loops.stepped), math.prod(lanes))
     operands = [_Operand(args[i], view.maps[i], loops) for i in range(first)]
     for position in range(first, len(args)):
         init = args[position]
@@ -89,9 +87,10 @@ def _independent_loops(init_maps: Sequence[AffineMap], count: int) -> list[int]:
 
 
 def _overlaps(view: linalg.Structured, args: Sequence[Array]) -> bool:
-    """Whether it writes a memref that it also reaches through another operand."""
+    """Whether it writes a memref that it also reaches through another map."""
     written = () if view.on_tensors else args[len(view.inputs) :]
-    return any(sum(arg is memory for arg in args) > 1 for memory in written)
+    pairs = list(zip(args, view.maps, strict=True))
+    return any(len({map for arg, map in pairs if arg is memory}) > 1 for memory in written)
 
 
 def _working_copy(array: Array, *, keep_unset: bool) -> Array:

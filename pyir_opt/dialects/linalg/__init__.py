@@ -29,9 +29,10 @@ from pyir_opt.dialects.linalg.products import (
 )
 from pyir_opt.dialects.linalg.scalars import CAST
 from pyir_opt.dialects.linalg.view import PARALLEL, REDUCTION, Structured, structured
+from pyir_opt.dialects.linalg.winograd import FMR
 
 __all__ = [
-    "CAST", "DILATIONS", "DIM", "DIMENSION", "DIMENSIONS", "INDEXING_MAPS", "ITERATOR_TYPES",
+    "CAST", "DILATIONS", "DIM", "DIMENSION", "DIMENSIONS", "FMR", "INDEXING_MAPS", "ITERATOR_TYPES",
     "PARALLEL", "PERMUTATION", "REDUCTION", "STRIDES", "Structured", "batch_matmul",
     "batch_reduce_matmul", "broadcast", "contract", "copy", "dialect", "fill", "generic",
     "generic_attrs", "index", "map_", "matmul", "matmul_fault", "pack", "reduce", "softmax",

@@ -48,7 +48,13 @@ def _function(
 
 def _on_each(function: Callable[..., float]) -> Callable[..., Array]:
     """For what Python can compute and NumPy cannot."""
-    return lambda *operands: np.vectorize(function, otypes=[float])(*operands)
+
+    def compute(*operands: Array) -> Array:
+        lanes = np.broadcast_arrays(*operands)
+        results = map(function, *(map(float, operand.flat) for operand in lanes))
+        return np.fromiter(results, float, lanes[0].size).reshape(lanes[0].shape)
+
+    return compute
 
 
 def _reciprocal_root(x: Array) -> Any:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from math import isfinite
+from math import isfinite, prod
 from typing import Any
 
 from pyir_opt.dialects.nn.extents import (
     SHAPE_RULE,
     ActualExtents,
+    Extents,
     ShapeRule,
     StaticExtents,
     result_shapes,
@@ -17,7 +18,7 @@ from pyir_opt.dialects.nn.extents import (
 from pyir_opt.dialects.nn.form import CallLike, settings_of
 from pyir_opt.dialects.nn.settings import DYNAMIC, NUMBER, SIZES, Setting
 from pyir_opt.dialects.nn.twins import declare_twin
-from pyir_opt.dialects.numeric import Array, Undefined, dtype_of, np
+from pyir_opt.dialects.numeric import WORK, Array, Undefined, check_size, dtype_of, np
 from pyir_opt.ir import (
     I1,
     I64,
@@ -164,10 +165,7 @@ def _checked(meaning: Meaning) -> Meaning:
 
     def run(op: Operation, *given: Any) -> Array | list[Array]:
         runner = given[: len(given) - len(op.operands)]  # only a random op has one
-        try:
-            extents = ActualExtents(op, given[len(runner) :])
-        except Invalid as fault:
-            raise Undefined(str(fault)) from None
+        extents = _actual_extents(op, given[len(runner) :])
         with np.errstate(all="ignore"):
             results = meaning(op, extents, *runner, *_by_role(op, extents))
             dtype = dtype_of(op.results[0].type)
@@ -176,6 +174,25 @@ def _checked(meaning: Meaning) -> Meaning:
             return np.asarray(results, dtype)
 
     return run
+
+
+def _actual_extents(op: Operation, arrays: Sequence[Array]) -> ActualExtents:
+    try:
+        extents = ActualExtents(op, arrays)
+    except Invalid as fault:
+        raise Undefined(str(fault)) from None
+    for shape in extents.results:
+        check_size(shape)
+    return extents
+
+
+def declare_terms(defn: OpDef, count: Callable[[Operation, Extents], int]) -> None:
+    """For an op whose meaning adds up so many terms for each element, one after the other."""
+
+    @WORK.on(defn)
+    def work(op: Operation, arrays: Sequence[Array]) -> tuple[int, int]:
+        extents = _actual_extents(op, arrays)
+        return count(op, extents), prod(extents.results[0])
 
 
 def _by_role(op: Operation, extents: ActualExtents) -> list[Array | None]:

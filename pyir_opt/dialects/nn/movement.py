@@ -30,7 +30,7 @@ from pyir_opt.dialects.nn.settings import (
     SECTIONS,
     SHAPE,
 )
-from pyir_opt.dialects.numeric import Array, Undefined, np, to_array
+from pyir_opt.dialects.numeric import Array, Undefined, check_size, np, to_array
 from pyir_opt.ir import Operation, Type, number_attr, require
 from pyir_opt.ir.traits import PARTIAL, PURE
 
@@ -144,6 +144,7 @@ def _padded(op: Operation, e: Extents) -> Sequence[Sizes]:
 
 def padded(x: Array, before: Sizes, after: Sizes, value: float, type: Type) -> Array:
     shape = [low + size + high for low, size, high in zip(before, x.shape, after, strict=True)]
+    check_size(shape)
     result = np.full(shape, to_array(number_attr(value, type.element)))
     result[tuple(slice(low, low + size) for low, size in zip(before, x.shape, strict=True))] = x
     return result

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyir_opt.dialects.nn.extents import ActualExtents, Extents, Sizes, broadcast
-from pyir_opt.dialects.nn.family import NUMBERS, nn_op
+from pyir_opt.dialects.nn.family import NUMBERS, declare_terms, nn_op
 from pyir_opt.dialects.nn.scalars import Lanes, array_of
 from pyir_opt.dialects.nn.settings import ALPHA, TRANS_A, TRANS_B, TRANS_OUT
 from pyir_opt.dialects.numeric import Array, np
@@ -38,6 +38,9 @@ def matmul(op: Operation, e: ActualExtents, a: Array, b: Array) -> Array:
     for k in range(a.shape[-1]):
         total += a[..., :, k, None] * b[..., None, k, :]
     return result if op[ALPHA] == 1 else array_of(Lanes(result, op.result.type) * op[ALPHA])
+
+
+declare_terms(matmul, lambda op, e: e.shape(op.operands[0])[-2 if op[TRANS_A] else -1])
 
 
 def _swapped(x: Array, swap: bool) -> Array:

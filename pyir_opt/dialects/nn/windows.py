@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import product
+from math import prod
 
 from pyir_opt.dialects.nn.extents import ActualExtents, Extents, Size, Sizes
-from pyir_opt.dialects.nn.family import FLOATS, nn_op
+from pyir_opt.dialects.nn.family import FLOATS, declare_terms, nn_op
 from pyir_opt.dialects.nn.movement import padded
 from pyir_opt.dialects.nn.reductions import MAXIMUM, SUM, Reducer, mean
 from pyir_opt.dialects.nn.scalars import Lanes, Scalar, array_of, convert, maximum, minimum
@@ -23,7 +24,7 @@ from pyir_opt.dialects.nn.settings import (
     Integers,
     Setting,
 )
-from pyir_opt.dialects.numeric import Array, np
+from pyir_opt.dialects.numeric import WORK, Array, np
 from pyir_opt.ir import I64, Operation, Value, require
 from pyir_opt.ir.traits import COSTLY, PURE
 
@@ -97,6 +98,9 @@ def conv2d(op: Operation, e: ActualExtents, x: Array, weight: Array) -> Array:
     return total.reshape(e.results[0])
 
 
+declare_terms(conv2d, lambda op, e: prod(e.shape(op.operands[1])[1:]))
+
+
 def pooling_reducer(op: Operation) -> Reducer:
     return MAXIMUM if op[POOLING] == "max" else SUM
 
@@ -145,6 +149,9 @@ def pool2d(op: Operation, e: ActualExtents, x: Array) -> Array:
     return np.asarray(array_of(total))
 
 
+declare_terms(pool2d, lambda op, e: prod(op[KERNEL]))
+
+
 def _adapted(op: Operation, e: Extents) -> Sequence[Sizes]:
     batch, channels, *_ = _image(op.operands[0], e)
     _check_pairs(op, OUTPUT_SIZE)
@@ -165,3 +172,8 @@ def adaptive_pool2d(op: Operation, e: ActualExtents, x: Array) -> Array:
         window = Lanes(x[..., slice(*rows), slice(*columns)], op.result.type)
         result[(..., *place)] = array_of(reduce(window, [2, 3]))[..., 0, 0]
     return result
+
+
+@WORK.on(adaptive_pool2d)
+def _window_by_window(op: Operation, arrays: Sequence[Array]) -> tuple[int, int]:
+    return prod(op[OUTPUT_SIZE]), prod(arrays[0].shape[:2])

@@ -75,12 +75,17 @@ def steps(lower: int, upper: int, step: int) -> range:
     return range(lower, upper, step)
 
 
+def length(counters: range) -> int:
+    """Python's `len` overflows on a range as long as a 64-bit loop can be."""
+    return max(0, -((counters.start - counters.stop) // counters.step))
+
+
 def points(lower: list[int], upper: list[int], step: list[int]) -> Iterator[list[Array]]:
     """The counters of each iteration of a loop nest. No range is ever held in memory."""
     ranges = list(map(steps, lower, upper, step))
-    for number in range(math.prod(map(len, ranges))):
+    for number in range(math.prod(map(length, ranges))):
         counters = []
         for axis in reversed(ranges):
-            number, position = divmod(number, len(axis))
+            number, position = divmod(number, length(axis))
             counters.append(np.array(axis[position], np.int64))
         yield counters[::-1]

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pyir_opt.dialects.numeric import Array, Runner, dtype_of, np
+from pyir_opt.dialects.numeric import WORK, Array, Runner, dtype_of, np
 from pyir_opt.dialects.regions import check_one_block, terminator_of
 from pyir_opt.dialects.scf.base import (
     Assignments,
     check_edge,
     dialect,
     imply_yield,
+    length,
     read_assignments,
     steps,
     write_assignments,
@@ -76,13 +77,22 @@ class ForForm(Form):
 def for_(op: Operation, run: Runner, *operands: Array) -> list[Array]:
     """Runs its body for each step from the lower bound up to, but not at, the upper."""
     type, carried = op.operands[0].type, list(operands[3:])
-    bounds = [int(bound) for bound in operands[:3]]
-    if op[UNSIGNED]:
-        bounds = [bound % (1 << (type.bitwidth or 0)) for bound in bounds]
     dtype = dtype_of(type)
-    for counter in steps(*bounds):
+    for counter in _counters(op, operands):
         carried = run.region(op.regions[0], [np.array(wrap(counter, type), dtype), *carried])
     return carried
+
+
+def _counters(op: Operation, operands: Sequence[Array]) -> range:
+    bounds = [int(bound) for bound in operands[:3]]
+    if op[UNSIGNED]:
+        bounds = [bound % (1 << (op.operands[0].type.bitwidth or 0)) for bound in bounds]
+    return steps(*bounds)
+
+
+@WORK.on(for_)
+def _trips(op: Operation, operands: Sequence[Array]) -> tuple[int, int]:
+    return length(_counters(op, operands)), 0
 
 
 @for_.implies

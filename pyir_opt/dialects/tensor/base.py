@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from pyir_opt.dialects.mixed import merge
-from pyir_opt.dialects.numeric import Array, Undefined
+from pyir_opt.dialects.numeric import Array, Undefined, check_size
 from pyir_opt.ir import Dialect, Operation, Type, require
 
 dialect = Dialect("tensor", attributes=())
@@ -29,6 +29,7 @@ def conforming(shape: Sequence[int], type: Type) -> list[int]:
     fits = len(shape) == type.rank and all(static in (None, n) for n, static in pairs)
     if min(shape, default=0) < 0 or (type.ranked and not fits):
         raise Undefined(f"a '{type}' cannot have the shape {list(shape)}")
+    check_size(shape)
     return list(shape)
 
 
