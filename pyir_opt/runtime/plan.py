@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import pairwise
 from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -87,6 +88,8 @@ def _compute_new_buffers(frame: Frame, op: Operation, args: Sequence[Array]) -> 
 def _compute_tensors(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Array]:
     for type in op.result_types:
         check_size([extent or 1 for extent in type.shape])
+    if op.defn.traits & traits.ELEMENTWISE:
+        _check_alike(op, args)
     results = _compute(frame, op, args)
     read = 0 if op.defn.traits & _NO_READS else max((arg.size for arg in args), default=0)
     for value, result in zip(op.results, results, strict=True):
@@ -97,6 +100,15 @@ def _compute_tensors(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequ
     if op.defn.traits & traits.UNSET:
         return [unset.all_unset(result, op) for result in results]
     return results
+
+
+def _check_alike(op: Operation, args: Sequence[Array]) -> None:
+    """NumPy would stretch an extent of 1, but a `?` never broadcasts."""
+    pairs = [(t, arg) for t, arg in zip(op.operand_types, args, strict=True) if not t.static]
+    for (a, first), (b, second) in pairwise(pairs):
+        if a.shape == b.shape and first.shape != second.shape:
+            shapes = f"{list(first.shape)} and {list(second.shape)}"
+            raise Undefined(f"its operands have the shapes {shapes}")
 
 
 def has_shape(array: Array, type: Type) -> bool:
