@@ -16,6 +16,7 @@ from pyir_opt.dialects.tensor.reshapes import (
     output_shape,
     reshape,
 )
+from pyir_opt.dialects.tensor.rows import concatenation
 from pyir_opt.dialects.tensor.slices import (
     OFFSETS,
     SIZES,
@@ -32,8 +33,8 @@ from pyir_opt.dialects.tensor.slices import (
 __all__ = [
     "DIM", "GATHER_DIMS", "HIGH", "LOW", "NOFOLD", "OFFSETS", "OUTPUT_SHAPE", "REASSOCIATION",
     "SCATTER_DIMS", "SIZES", "SLICE_KEYS", "STRIDES", "UNIQUE", "Groups", "bitcast", "cast",
-    "collapse_shape", "collapsed_shape", "concat", "dialect", "dim", "empty", "expand_shape",
-    "extract", "extract_slice", "from_elements", "gather", "generate", "insert", "insert_slice",
-    "kept_axes", "output_shape", "pad", "padding", "parallel_insert_slice", "rank", "reshape",
-    "scatter", "slice_bounds", "splat", "write_slice", "yield_",
+    "collapse_shape", "collapsed_shape", "concat", "concatenation", "dialect", "dim", "empty",
+    "expand_shape", "extract", "extract_slice", "from_elements", "gather", "generate", "insert",
+    "insert_slice", "kept_axes", "output_shape", "pad", "padding", "parallel_insert_slice", "rank",
+    "reshape", "scatter", "slice_bounds", "splat", "write_slice", "yield_",
 ]  # fmt: skip

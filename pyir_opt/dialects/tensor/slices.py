@@ -18,7 +18,6 @@ from pyir_opt.dialects.numeric import Array, Undefined
 from pyir_opt.dialects.tensor.base import dialect
 from pyir_opt.ir import (
     DESTINATIONS,
-    IGNORED_OPERANDS,
     DictAttr,
     Key,
     Operation,
@@ -169,36 +168,6 @@ def insert_slice(op: Operation, part: Array, dest: Array, *dynamic: Array) -> Ar
 
 
 DESTINATIONS.on(insert_slice)(lambda _: [1])
-
-
-@IGNORED_OPERANDS.on(insert_slice)
-def _covered_destination(op: Operation) -> Sequence[int]:
-    """The destination is ignored by the first of a row of insertions that fill it like a concat."""
-    shape = op.result.type.shape
-    axis = next((axis for axis, n in enumerate(shape) if op[SIZES][axis] != n), None)
-    if axis is None or not op.result.type.static:
-        return ()
-    filled = 0
-    while _is_slab(op, axis, filled):
-        filled += op[SIZES][axis] or 0
-        if filled == shape[axis]:
-            return (1,)
-        whole = op.result
-        if list(whole.users.values()) != [1]:
-            break
-        (op,) = whole.users
-        if op.defn is not insert_slice or op.operands[1] is not whole:
-            break
-    return ()
-
-
-def _is_slab(op: Operation, axis: int, start: int) -> bool:
-    """Whether the slice is dense, begins there on one axis, and is whole on the others."""
-    bounds = zip(op[OFFSETS], op[SIZES], op[STRIDES], op.result.type.shape, strict=True)
-    return all(
-        stride == 1 and (size and offset == start if i == axis else (offset, size) == (0, extent))
-        for i, (offset, size, stride, extent) in enumerate(bounds)
-    )
 
 
 parallel_insert_slice = dialect.declare(

@@ -24,8 +24,14 @@ _MOST_PIECES = 3
 
 def _concat_as_nest(fuser: Fuser, op: Operation) -> Operation | None:
     """concat(a, b) -> collapse(generic {k == 0 ? a : b}), for equal pieces and a single reader"""
-    axis, piece, count = op[tensor.DIM], op.operands[0].type, len(op.operands)
-    if not (1 < count <= _MOST_PIECES and set(op.operand_types) == {piece} and _is_plain(piece)):
+    if not (found := tensor.concatenation(op)):
+        return None
+    axis, pieces = found
+    piece, count = pieces[0].type, len(pieces)
+    equal = all(one.type is piece for one in pieces)
+    if not (1 < count <= _MOST_PIECES and equal and _is_plain(piece)):
+        return None
+    if op.defn is tensor.insert_slice and fuser.destinations.is_pinned(op.result):
         return None
     shape = (*piece.shape[:axis], count, *piece.shape[axis:])
     groups = tuple((i,) * (i <= axis) + (i + 1,) * (i >= axis) for i in range(piece.rank))
@@ -38,13 +44,13 @@ def _concat_as_nest(fuser: Fuser, op: Operation) -> Operation | None:
 
     rw, loops = fuser.rw, range(len(shape))
     rw.before(op)
-    sizes = [build_extent(rw, op.operands[0], i) for i, n in enumerate(piece.shape) if n is None]
+    sizes = [build_extent(rw, pieces[0], i) for i, n in enumerate(piece.shape) if n is None]
     init = build_empty(rw, TensorType(shape, piece.element), sizes)
     within = AffineMap.select(len(shape), (loop for loop in loops if loop != axis))
     maps = [within] * count + [AffineMap.identity(len(shape))]
     attrs = linalg.generic_attrs(maps, [linalg.PARALLEL for _ in loops], count)
     body = Region(Block([piece.element] * (count + 1)))
-    nest = rw.build(linalg.generic, op.operands, [init], attrs=attrs, regions=[body])
+    nest = rw.build(linalg.generic, pieces, [init], attrs=attrs, regions=[body])
     _choose_piece(rw, nest.body, axis)
     rw.replace(op, [reshaped(rw.after(nest), nest.result, joined.shape, groups)])
     fuser.commit("concat-as-generic", op, "made a linalg.generic of it, to be fused")
@@ -94,6 +100,7 @@ def _reshape_as_regrouping(fuser: Fuser, op: Operation) -> None:
 
 BRIDGES: dict[OpDef, Callable[[Fuser, Operation], Operation | None]] = {
     tensor.concat: _concat_as_nest,
+    tensor.insert_slice: _concat_as_nest,
     tensor.reshape: _reshape_as_regrouping,
 }
 """Each gives the new linalg op, if it has made one."""
