@@ -45,7 +45,7 @@ def stale_choices(choices: Choices, destinations: Destinations) -> Choices:
             for result in op.results:
                 if over := choices.get(result):
                     named_later = consumes and not live.is_last_use(live.buffer_of(over))
-                    if not (named_later or live.obstacle(op, over, result)):
+                    if not (named_later or live.obstacle(op, over, result, live.now)):
                         live.overwrite(over, result)
                         del stale[result]
                     elif not consumes:

@@ -39,12 +39,14 @@ def is_fill(op: Operation) -> bool:
     return bool(op.regions and ignored_operands(op)) and op.body.first is op.body.last
 
 
+def _viewed(value: Value) -> Value | None:
+    return value.op.operands[0] if value.op and value.op.defn.traits & traits.VIEW else None
+
+
 def _shares_buffer_with(value: Value) -> Value | None:
-    if value.op and value.op.defn.traits & traits.VIEW:
-        return value.op.operands[0]
     if value.op and value.op.defn.traits & traits.ONE_KERNEL:
         return value.op.body.terminator.operands[value.index]
-    return destination_of(value)
+    return _viewed(value) or destination_of(value)
 
 
 def _shares_all_with(value: Value) -> Value | None:
@@ -76,6 +78,7 @@ class Destinations:
         """The first value that held the buffer, through views and writes."""
         self.shape_root = _Roots(destination_of)
         """The first value that held the buffer under this very type."""
+        self.view_root = _Roots(_viewed)
         self._whole_root = _Roots(_shares_all_with)
 
     def extents(self, value: Value) -> Hashable:

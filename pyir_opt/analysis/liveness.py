@@ -6,6 +6,8 @@ then nothing is missed, since that op is itself a use. `walks` takes this into r
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from pyir_opt.analysis.buffers import Buffer, Owner
 from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.analysis.uses import NEVER, Uses, is_tensor
@@ -24,21 +26,38 @@ class Liveness:
         self.destinations = destinations
         self.now = NEVER
         """The position of the op that is about to run."""
+        self.delayed: set[Operation] = set()
+        self.waiting: dict[int, list[Operation]] = {}
+        """The ops that have been moved down, by the position of the op that they now follow."""
         self.buffers: dict[Value, Buffer] = {}
         self.allocated: dict[Value, int] = {}
         """The results that needed new memory, with their positions."""
         self.freed: dict[Buffer, None] = {}
         """The spare buffers that have died, oldest first, until someone takes them from here."""
 
+    def ops(self) -> Iterator[Operation]:
+        """Steps `now` through the block. An op that has moved down comes again in its new place."""
+        for position, op in enumerate(self.uses.ops):
+            self.now = position
+            yield op
+            for delayed in self.waiting.pop(position, ()):
+                self.delayed.remove(delayed)
+                yield delayed
+
+    def delay(self, op: Operation, position: int) -> None:
+        """The op has moved to just after the one at that position."""
+        self.delayed.add(op)
+        self.waiting.setdefault(position, []).insert(0, op)
+
     def buffer_of(self, value: Value) -> Buffer:
         return self.buffers.get(value) or self.add(value, Buffer(Owner.OUTSIDE))
 
-    def obstacle(self, op: Operation, value: Value, result: Value) -> str:
-        """Why the current op cannot write that result over the value, or "" if it can."""
+    def obstacle(self, op: Operation, value: Value, result: Value, when: int) -> str:
+        """Why the op, at that position, cannot write the result over the value, or "" if it can."""
         buffer = self.buffer_of(value)
         if not buffer.owner.allows_writes:
             return buffer.owner.value
-        if buffer.last_read > self.now:
+        if buffer.last_read > when:
             return "is read again later"
         if any(self.buffers.get(one) is buffer for one in self.uses.captures.get(op, ())):
             return "is also read inside the body"

@@ -55,8 +55,7 @@ class Uses:
     def __init__(self, block: Block, destinations: Destinations) -> None:
         self.ops = block.ops
         self.last_read: dict[Value, int] = {}
-        """Of its elements. An open destination is not read, and taking a view is a read only if
-        the view is read."""
+        """Of its elements. That includes reads of its views, but not an open destination."""
         self.last_use: dict[Value, int] = {}
         """Of any kind, but for the `queries`."""
         self.queries: dict[Value, list[tuple[int, Operation]]] = {}
@@ -86,6 +85,9 @@ class Uses:
             self.last_use.setdefault(value, position)
             if index not in unread:
                 self.last_read.setdefault(value, position)
+        if own & traits.VIEW and not unread:
+            source, view = op.operands[0], op.results[0]
+            self.last_read[source] = max(self.last_read[source], self.last_read[view])
         if op.regions:
             self._note_regions(op, position)
 

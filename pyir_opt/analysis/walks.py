@@ -18,7 +18,7 @@ from pyir_opt.ir.aliases import leaving, passed
 from pyir_opt.ir.dominance import reverse_postorder
 
 Walk = Iterator[tuple[Operation, Liveness]]
-"""Each op just before it runs. Whoever walks may edit it, and add ops before it."""
+"""Each op just before it runs. Whoever walks may edit or delay it, and add ops before it."""
 
 
 def walk_buffers(function: Operation, destinations: Destinations) -> Walk:
@@ -37,9 +37,11 @@ def _walk_apart(region: Region, destinations: Destinations) -> Walk:
 
 
 def _walk_block(live: Liveness) -> Walk:
-    for live.now, op in enumerate(live.uses.ops):  # noqa: B020
+    for op in live.ops():
         reads = op.operands + live.uses.captures.get(op, [])
         yield op, live
+        if op in live.delayed:
+            continue  # it has moved down
         if op.regions and op.block and _has_tensors_inside(op, live):
             yield from _walk_regions(op, live)
         live.run(op)

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from pyir_opt.analysis.destinations import Destinations, accumulators, is_fill
+from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.ir import (
     ANY_EFFECT,
+    DESTINATIONS,
     Block,
     DictAttr,
     Memo,
@@ -22,23 +24,33 @@ from pyir_opt.rewrite import Rewriter, define_pass
 Seen = dict[Hashable, Operation]
 """The ops that dominate the current one. The newest are last, so leaving a scope pops them."""
 
+_SIZES_TRIED = 4
+"""Of ops that differ only in unknown extents. Past that many, sizes must be plainly equal."""
+
 
 @define_pass()
 def cse(root: Operation, rw: Rewriter) -> None:
     """Merge ops that compute the same values."""
-    _Merger(rw).merge_inside(root, {})
+    _Merger(rw, root).merge_inside(root, {})
 
 
 class _Merger:
-    def __init__(self, rw: Rewriter) -> None:
+    def __init__(self, rw: Rewriter, root: Operation) -> None:
         self.rw = rw
+        self.shapes = Shapes(root)
         self.destinations = Destinations()
         self.regions_key: Memo[Operation, Hashable] = Memo(lambda op: _regions_key(op, {}))
-        self.mergeable = Memo(_is_mergeable)
+        self.has_effects: Memo[Operation, bool] = Memo(lambda op: effect_of(op) == ANY_EFFECT)
+        self.starts_accumulator: Memo[Operation, bool] = Memo(_starts_accumulator)
+        self.kept_apart: dict[Value, Value] = {}
+        """Starts of accumulators, each with an equal one above. The accumulators may yet merge."""
 
     def merge_inside(self, op: Operation, seen: Seen) -> None:
         if op.defn.traits & (traits.ISOLATED | traits.UNKNOWN):
             seen = {}
+        outer_shapes = self.shapes
+        if op.defn.traits & traits.ISOLATED:
+            self.shapes = Shapes(op)
         for region in op.regions:
             if len(region.blocks) == 1:
                 _forget(seen, self._merge_in_block(region.blocks[0], seen))
@@ -49,6 +61,7 @@ class _Merger:
                     added.append(self._merge_in_block(block, seen))
                 else:
                     _forget(seen, added.pop())
+        self.shapes = outer_shapes
 
     def _merge_in_block(self, block: Block, seen: Seen) -> int:
         """Returns how many entries it added."""
@@ -59,26 +72,49 @@ class _Merger:
             if op.block is None or op.defn.traits & traits.TERMINATOR:
                 continue
             first = self._first_equal(op, seen)
-            if first is not op and self.mergeable[op] and self.mergeable[first]:
+            if first is op or self.has_effects[op] or self.has_effects[first]:
+                continue
+            if self._would_cost_a_copy(first, op):
+                self.kept_apart[op.result] = first.result
+            else:
                 first.origin = first.origin.fused_with([op.origin])
                 self.rw.replace(op, first)
                 self.rw.commit("merge-equal-ops", op, f"merged with an equal {op.name} above")
         return len(seen) - before
 
-    def _first_equal(self, op: Operation, seen: Seen) -> Operation:
-        key = self._key(op)
-        first = _enter(seen, key, op)
-        if first is op or not op.regions:
-            return first
-        # Few ops agree in all else, so regions are hashed only for those that do.
-        regions = self.regions_key[op]
-        return first if regions == self.regions_key[first] else _enter(seen, (key, regions), op)
+    def _would_cost_a_copy(self, first: Operation, op: Operation) -> bool:
+        """An accumulator must copy a shared start: as dear as a fill, or as an insertion."""
+        inserts_elsewhere = not op.regions and DESTINATIONS.of(op) and op.operands != first.operands
+        cheap = is_fill(op) or (inserts_elsewhere and not op.defn.traits & traits.IN_PLACE)
+        return bool(cheap) and (self.starts_accumulator[op] or self.starts_accumulator[first])
 
-    def _key(self, op: Operation) -> Hashable:
+    def _first_equal(self, op: Operation, seen: Seen) -> Operation:
+        free = self.destinations.free_operands(op)
+        key = self._key(op, free)
+        first = _enter(seen, key, op)
+        if first is op:
+            return op
+        # Few ops agree in all else, so regions and extents are compared only for those that do.
+        if op.regions and (regions := self.regions_key[op]) != self.regions_key[first]:
+            first = _enter(seen, key := (key, regions), op)
+        for attempt in range(_SIZES_TRIED):
+            first = _enter(seen, (key, attempt), op) if attempt else first
+            if first is op or all(self._same_extents(first, op, position) for position in free):
+                return first
+        extents = [self.destinations.extents(op.operands[position]) for position in free]
+        return _enter(seen, (key, None, *extents), op)
+
+    def _same_extents(self, first: Operation, op: Operation, position: int) -> bool:
+        a, b, plainly = first.operands[position], op.operands[position], self.destinations.extents
+        return plainly(a) == plainly(b) or self.shapes.same_extents(a, b, op)
+
+    def _key(self, op: Operation, free: list[int]) -> Hashable:
         operands: list[Hashable] = list(op.operands)
-        if op.regions:
-            for index in self.destinations.free_operands(op):
-                operands[index] = self.destinations.extents(op.operands[index])
+        if self.kept_apart and (written := DESTINATIONS.of(op)):
+            for position in written(op):
+                operands[position] = self.kept_apart.get(op.operands[position], operands[position])
+        for position in free:
+            operands[position] = op.operands[position].type
         loop = op.block if op.defn.traits & traits.READS_LOOP else None
         return _signature(op, operands), loop
 
@@ -125,15 +161,9 @@ def _region_key(region: Region, numbers: dict[Value | Block, int]) -> Hashable:
     return tuple([(block.arg_types, *map(op_key, block.ops)) for block in region.blocks])
 
 
-def _is_mergeable(op: Operation) -> bool:
-    if effect_of(op) == ANY_EFFECT:
-        return False
-    return not (is_fill(op) and any(map(_starts_accumulator, op.results)))
-
-
-def _starts_accumulator(value: Value) -> bool:
-    """Whether an op reads the value and overwrites it. Sharing it would only add a copy."""
-    views = [value]
+def _starts_accumulator(op: Operation) -> bool:
+    """Whether another op reads its result and overwrites it."""
+    views = list(op.results)
     for view in views:
         for user in view.users:
             if user.defn.traits & traits.VIEW:

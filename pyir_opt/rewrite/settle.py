@@ -69,7 +69,8 @@ def release_needless(rw: Rewriter, choices: Choices) -> bool:
     for result, over in reversed(choices.items()):  # each may leave an earlier one needless
         if result.block and is_computed_in_vain(over):
             release(rw, result, destinations)
-            rw.erase_unused()
+            assert result.op
+            rw.commit("erase-needless-op", result.op, f"no longer needs {over!r} for its buffer")
             found = True
     return found
 

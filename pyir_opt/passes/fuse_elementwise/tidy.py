@@ -18,6 +18,7 @@ from pyir_opt.ir import (
     traits,
 )
 from pyir_opt.ir.affine import Constant
+from pyir_opt.ir.effects import writes_argument
 from pyir_opt.passes.fuse_elementwise.fuser import Fuser
 from pyir_opt.passes.fuse_elementwise.gathers import raise_extracts
 from pyir_opt.passes.fuse_elementwise.nest import Access, Nest
@@ -80,7 +81,7 @@ def _erase_dead_ops(fuser: Fuser, nest: Nest) -> bool:
 
 def _drop_unread_results(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
     """Users that want only the shape or the buffer of a result get the `outs` that it went into."""
-    if all(readers.of_result):
+    if all(readers.of_result) or writes_argument(nest.op):
         return False
     op, live = nest.op, _live_outputs(fuser, nest, readers)
     if not live and nest.body.effect == NO_EFFECT:

@@ -8,71 +8,93 @@ from pyir_opt.analysis.liveness import Liveness
 from pyir_opt.analysis.uses import is_tensor
 from pyir_opt.ir import Operation, Value, defined_before
 from pyir_opt.ir.interfaces import IN_STEP, VARIANTS
+from pyir_opt.passes.inplace.delay import delay
 from pyir_opt.passes.inplace.loops import align_loops, why_unaligned
 from pyir_opt.rewrite import Rewriter
 
 
-def take_operand(rw: Rewriter, live: Liveness, result: Value) -> bool:
+def take_operand(rw: Rewriter, live: Liveness, op: Operation, result: Value) -> bool:
     """Take the first operand that will do. Returns whether there was one."""
-    op = result.op
-    assert op
-    in_step, unread = IN_STEP.of(op), live.uses.open.get(op, ())
-    reasons: dict[Value, str] = {}
-    for position, value in enumerate(op.operands):
-        if (
-            position in unread
-            or not is_tensor(value)
-            or value.type.element is not result.type.element
-        ):
-            continue
-        if in_step and in_step(op, position, result.index):
-            reasons[value] = live.obstacle(op, value, result) or _misfit(live, op, value, result)
-            if not reasons[value]:
-                _take(rw, live, position, result)
-                return True
-        elif rw.listeners and value.type is result.type:
-            reasons.setdefault(value, "is not read in step with the writes")
-    if reasons and rw.listeners:
-        why = "; ".join(f"{value!r} {reason}" for value, reason in reasons.items())
-        rw.remark(op, f"not in place: {why}")
+    for position in _fitting(live, op, result):
+        if not _objection(live, op, op.operands[position], result, live.now):
+            _take(rw, live, op, position, result)
+            return True
     return False
 
 
-def _misfit(live: Liveness, op: Operation, value: Value, result: Value) -> str:
-    """What else stands in the way, though the value's elements are not needed."""
+def wait_for_operand(rw: Rewriter, live: Liveness, op: Operation, result: Value) -> bool:
+    """Delay the op, if it can then take an operand. Returns whether it did."""
+    for position in _fitting(live, op, result):
+        value = op.operands[position]
+        end = live.buffer_of(value).last_read
+        if not _objection(live, op, value, result, end) and delay(rw, live, op, value):
+            return True
+    return False
+
+
+def explain(rw: Rewriter, live: Liveness, op: Operation, result: Value) -> None:
+    """Say why the result has taken none of the operands that look as if it could."""
+    fitting, unread = _fitting(live, op, result), live.uses.open.get(op, ())
+    reasons: dict[Value, str] = {}
+    for position, value in enumerate(op.operands):
+        if position in fitting:
+            reasons[value] = _objection(live, op, value, result, live.now)
+        elif value.type is result.type and position not in unread:
+            reasons.setdefault(value, "is not read in step with the writes")
+    if reasons:
+        why = "; ".join(f"{value!r} {reason}" for value, reason in reasons.items())
+        rw.remark(op, f"not in place: {why}")
+
+
+def _fitting(live: Liveness, op: Operation, result: Value) -> list[int]:
+    """The positions of the operands that the result could overwrite, if nothing needed them."""
+    in_step, unread, element = IN_STEP.of(op), live.uses.open.get(op, ()), result.type.element
+    return [
+        position
+        for position, value in enumerate(op.operands)
+        if position not in unread and value.type.element is element and is_tensor(value)
+        if in_step and in_step(op, position, result.index)
+    ]
+
+
+def _objection(live: Liveness, op: Operation, value: Value, result: Value, when: int) -> str:
+    if reason := live.obstacle(op, value, result, when):
+        return reason
     if VARIANTS.of(op):  # a twin consumes even the name
-        return "is named again later" if live.buffer_of(value).last_use > live.now else ""
+        return "is named again later" if live.buffer_of(value).last_use > when else ""
     if live.destinations.is_slice(value):
         return "is a slice, which a bufferizer would copy"
     return why_unaligned(op, result)
 
 
-def _take(rw: Rewriter, live: Liveness, position: int, result: Value) -> None:
-    op = result.op
-    assert op
+def _take(rw: Rewriter, live: Liveness, op: Operation, position: int, result: Value) -> None:
     value = op.operands[position]
-    ask_shapes_first(rw, live, live.buffer_of(value), op)
-    if variants := VARIANTS.of(op):
-        twin = variants(op, position)
-        assert twin
+    edited = ask_shapes_first(rw, live, live.buffer_of(value), op)
+    live.overwrite(value, result)
+    if (variants := VARIANTS.of(op)) and (twin := variants(op, position)):
         rw.set_attrs(op, twin[1], twin[0])
     else:
         _, destination = writer_of(result)
-        aligned = align_loops(rw, op, result)
-        if op.operands[destination] is value and not aligned:
-            live.overwrite(value, result)
+        edited |= align_loops(rw, op, result)
+        if op.operands[destination] is value and not edited:
             return
         rw.set_operand(op, destination, value)
-    live.overwrite(value, result)
     rw.commit("take-operand", op, f"writes {result!r} over {value!r}, which dies here")
 
 
-def ask_shapes_first(rw: Rewriter, live: Liveness, buffer: Buffer, op: Operation) -> None:
-    """Move each later question about the buffer's shape to just before the op."""
-    for query in live.later_queries(buffer):
+def ask_shapes_first(rw: Rewriter, live: Liveness, buffer: Buffer, op: Operation) -> bool:
+    """Move the later questions about the buffer's shape before the op. Returns whether any were."""
+    queries = [one for one in live.later_queries(buffer) if not _has_run(one, op)]
+    for query in queries:
         rw.before(op)
         for position, axis in enumerate(query.operands[1:], 1):
             assert axis.op
             if not defined_before(axis, op):
                 rw.set_operand(query, position, rw.insert(axis.op.clone()).result)
         rw.move(query)
+    return bool(queries)
+
+
+def _has_run(query: Operation, op: Operation) -> bool:
+    holder = query.ancestor_in(op.block) if op.block else None
+    return holder is not None and holder.order < op.order
