@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from pyir_opt.dialects import func
 from pyir_opt.ir import (
     DESTINATIONS,
+    AnyTensorType,
     Block,
     Diagnostic,
     IRError,
@@ -85,7 +86,9 @@ class _Walk:
 
     def _visit_regions(self, op: Operation) -> None:
         if op.defn.traits & REPEATS:
-            (self._visit_kernel if DESTINATIONS.of(op) else self._visit_loop)(op)
+            leaving = (value for region in op.regions for value in _leaving(region))
+            carries = any(isinstance(value.type, AnyTensorType) for value in leaving)
+            (self._visit_loop if carries else self._visit_kernel)(op)
             return
         overwritten: dict[Value, Operation] = {}
         for region in filter(lambda region: region.blocks, op.regions):
@@ -143,7 +146,7 @@ class _Walk:
                 self._share(start, result)
 
     def _visit_kernel(self, op: Operation) -> None:
-        """An op that writes into destinations gives new tensors: a bufferizer copies if it must."""
+        """A loop that carries no tensor gives new ones: a bufferizer copies `outs` if it must."""
         before = len(self.dead)
         for region in filter(lambda region: region.blocks, op.regions):
             self.borrowed.update(region.blocks[0].args)
