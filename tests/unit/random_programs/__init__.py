@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import pyir_opt
 from pyir_opt.api import parse_attribute
 from pyir_opt.runtime import inputs
-from random_programs import control, graphs, kernels, layouts, products
+from random_programs import control, detours, graphs, kernels, layouts, products
 from random_programs.writer import RUNS, Writer, braces, commas, typed, types
 
 _CONTROL = {control.repeat: 4, control.branch: 2, control.loop: 2}
@@ -29,6 +29,10 @@ _LINALG = {
     layouts.insert: 1,
     layouts.pad: 1,
     layouts.concat: 1,
+    detours.split: 2,
+    detours.gather: 2,
+    detours.regroup: 1,
+    detours.computed_reshape: 1,
     control.tiled: 2,
 }
 _NN = {
