@@ -19,6 +19,7 @@ _OPTIMIZE = [
     "cse",  # equal values become one, so that fusion sees who really shares what
     "fold-matmul",  # before fusion hides the transposes and scales inside other ops
     "fuse",  # fewer kernels, and fewer tensors between them
+    "canonicalize",  # the reshapes and extents that new loops needed
     "cse",  # bodies that were merged repeat each other's work
     "inplace",  # last, when it is known which tensors there are and how long each lives
 ]

@@ -61,8 +61,11 @@ def canonicalize(
 def _rules_for(ops: Sequence[Operation]) -> list[Rule]:
     present = {defn.name.partition(".")[0] for defn in {op.defn for op in ops}}
     # Every dialect's rules make constants, which those of `arith` then share.
-    names = [name for name in _DIALECTS if name in present or name == "arith"]
-    return [rule for name in names for rule in import_module(f"{__name__}.{name}").RULES]
+    return rules_of(*[name for name in _DIALECTS if name in present or name == "arith"])
+
+
+def rules_of(*dialects: str) -> list[Rule]:
+    return [rule for name in dialects for rule in import_module(f"{__name__}.{name}").RULES]
 
 
 def _chosen(rules: list[Rule], enabled: str, disabled: str) -> list[Rule]:

@@ -25,6 +25,8 @@ class Fuser:
         self.pinned = PinnedBuffers(block, destinations)
         self.nests = Nests(block)
         self.rewrites = 0
+        self.unfolded: set[Operation] = set()
+        """The ops whose bodies have been given new values since they were last simplified."""
 
     def assess(self, plan: Plan | Miss) -> Moves | Miss:
         """What must move for the fusion to be made, or why it will not be."""
@@ -41,6 +43,7 @@ class Fuser:
         if copy:
             plan = plan._replace(guest=copy_of(guest))
         self.nests.changed(plan.host.op, merge(self.rw, plan, moves))
+        self.unfolded.add(plan.host.op)
         self.commit(name, guest.op, remark)
         return True
 

@@ -101,6 +101,7 @@ def into_gather(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
     rw.replace(extract, [values.get(value, value) for value in end.operands])
     host.op.origin = host.op.origin.fused_with([nest.op.origin])
     fuser.nests.changed(host.op, None)
+    fuser.unfolded.add(host.op)
     fuser.commit("fuse-into-gather", nest.op, "fused into the tensor.extract that reads it")
     return True
 

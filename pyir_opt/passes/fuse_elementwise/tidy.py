@@ -19,6 +19,7 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.affine import Constant
 from pyir_opt.ir.effects import writes_argument
+from pyir_opt.passes.fuse_elementwise.folding import BodyFolder
 from pyir_opt.passes.fuse_elementwise.fuser import Fuser
 from pyir_opt.passes.fuse_elementwise.gathers import raise_extracts
 from pyir_opt.passes.fuse_elementwise.nest import Access, Nest
@@ -36,6 +37,7 @@ from pyir_opt.passes.fuse_elementwise.store import needed_inputs, store
 class Tidier:
     def __init__(self, fuser: Fuser) -> None:
         self.fuser = fuser
+        self._folder = BodyFolder(fuser.rw)
         self._done: dict[Operation, Nest] = {}
 
     def tidy(self, nest: Nest, *, again: bool = False) -> Nest | None:
@@ -43,15 +45,17 @@ class Tidier:
         fuser, op = self.fuser, nest.op
         if self._done.get(op) is nest and not again:
             return nest
-        fuser.nests.changed(op, None)  # what merges said of its body was only an upper bound
-        nest = fuser.nests.again(nest)
-        while _simplify_once(fuser, nest):
-            fuser.nests.changed(op, None)
-            if not op.block:
-                return None
+        while op.block:
+            if op in fuser.unfolded:
+                fuser.unfolded.remove(op)
+                self._folder.fold(op.body)
+                fuser.nests.changed(op, None)
             nest = fuser.nests.again(nest)
-        self._done[op] = nest
-        return nest
+            if not _simplify_once(fuser, nest):
+                self._done[op] = nest
+                return nest
+            fuser.nests.changed(op, None)
+        return None
 
 
 def _simplify_once(fuser: Fuser, nest: Nest) -> bool:
@@ -162,6 +166,7 @@ def _fold_splats(fuser: Fuser, nest: Nest) -> bool:
             )
         fuser.rw.replace_uses(access.arg, scalar)
         store(fuser.rw, nest, _yielded(nest))
+        fuser.unfolded.add(nest.op)
         fuser.commit("fold-splat", nest.op, f"made a scalar of {access.value!r}")
         return True
     return False
