@@ -49,9 +49,7 @@ class Tidier:
             if op in fuser.unfolded:
                 fuser.unfolded.remove(op)
                 self._folder.fold(op.body)
-                fuser.nests.changed(op, None)
-            nest = fuser.nests.again(nest)
-            if not _simplify_once(fuser, nest):
+            elif not _simplify_once(fuser, nest := fuser.nests.again(nest)):
                 self._done[op] = nest
                 return nest
             fuser.nests.changed(op, None)
