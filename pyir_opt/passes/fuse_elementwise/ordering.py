@@ -81,9 +81,9 @@ class PinnedBuffers:
     def _is_pinned(self, value: Value) -> bool:
         return isinstance(value.type, TensorType) and self.destinations.is_pinned(value)
 
-    def is_callers(self, value: Value) -> bool:
+    def _is_callers(self, value: Value) -> bool:
         """Whether a write into it is seen from outside the function, even if nothing reads it."""
-        return self.in_scope and is_writable_argument(self.destinations.buffer_root(value))
+        return is_writable_argument(self.destinations.buffer_root(value))
 
     def roots(self, values: list[Value]) -> set[Value]:
         """The pinned buffers that hold any of these."""
@@ -100,7 +100,7 @@ class PinnedBuffers:
             return Miss("a write to a buffer that is updated in place would move")
         overwritten = {out.value for out in host.outputs if host.visits_once(out)}
         for out in guest.outputs:
-            if self.is_callers(out.value) and overwritten.isdisjoint((out.value, out.result)):
+            if self._is_callers(out.value) and overwritten.isdisjoint((out.value, out.result)):
                 return Miss("its write to an argument would be lost")
         return self._passes_write(plan, moves) or self._reads_overwritten(plan, moves)
 

@@ -85,7 +85,7 @@ def _drop_unread_results(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
     """Users that want only the shape or the buffer of a result get the `outs` that it went into."""
     if all(readers.of_result) or writes_argument(nest.op):
         return False
-    op, live = nest.op, _live_outputs(fuser, nest, readers)
+    op, live = nest.op, _live_outputs(nest, readers)
     if not live and nest.body.effect == NO_EFFECT:
         fuser.rw.replace(op, [out.value for out in nest.outputs])
         fuser.commit("erase-unread-op", op, "erased: nothing reads its elements")
@@ -103,11 +103,10 @@ def _drop_unread_results(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
     return True
 
 
-def _live_outputs(fuser: Fuser, nest: Nest, readers: Readers) -> set[int]:
-    """Those that are seen, and the accumulators on which they or an effect depend."""
+def _live_outputs(nest: Nest, readers: Readers) -> set[int]:
+    """Those that are read, and the accumulators on which they or an effect depend."""
     block, yielded = nest.op.body, _yielded(nest)
     live = {number for number, ops in enumerate(readers.of_result) if ops}
-    live |= {i for i, out in enumerate(nest.outputs) if fuser.pinned.is_callers(out.value)}
     accumulators = {out.arg: number for number, out in enumerate(nest.outputs)}
     pending = [yielded[number] for number in sorted(live)]
     pending += [value for op in block.ops if effect_of(op) for value in _used_by(op)]
