@@ -3,7 +3,8 @@
 A producer or a sibling, the *guest*, moves into a later op, the *host*. To read it in order:
 
     nest       an op as loops, accesses and a body, which can be changed on paper
-    schedule   what is tried, and when: `producers`, `siblings` and the simplifications of `tidy`
+    schedule   what is tried, and when: `producers`, `siblings`, and the simplifications of
+               `tidy` and `results`
     plan       whether the guest can run in the host's loops; `loops` removes a reshape in the way
     profit     whether it should
     ordering   what has to move for the fused op to come before its users

@@ -25,7 +25,7 @@ def raise_extracts(fuser: Fuser, nest: Nest) -> bool:
             inputs.append(Access(source, map, source.type.shape, arg))
             fuser.rw.replace(extract, [arg])
     if inputs:
-        store(fuser.rw, nest._replace(inputs=nest.inputs + inputs), op.body.terminator.operands)
+        store(fuser.rw, nest._replace(inputs=nest.inputs + inputs), nest.yielded)
         fuser.commit("raise-extract", op, "made an input of a tensor that its body read")
     return bool(inputs)
 

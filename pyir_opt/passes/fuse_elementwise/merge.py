@@ -27,7 +27,7 @@ def merge(rw: Rewriter, plan: Plan, moves: Moves) -> Body:
         host.body.insert(op, host.body.first)
     for access, number in plan.forwarded:
         rw.replace_uses(access.arg, end.operands[number])
-    yielded = host.body.terminator.operands + [end.operands[number] for number in plan.kept]
+    yielded = plan.host.yielded + [end.operands[number] for number in plan.kept]
     rw.erase(end)
 
     gone = [

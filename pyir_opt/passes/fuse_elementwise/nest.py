@@ -73,6 +73,11 @@ class Nest(NamedTuple):
         return idle_loops(access.map, access.shape, self.extents) == ()
 
     @property
+    def yielded(self) -> list[Value]:
+        """The new element of each output."""
+        return self.op.body.terminator.operands
+
+    @property
     def reads(self) -> list[Access]:
         """The inputs, and the outputs whose old elements are read just as an input's are."""
         updated = [out for out in self.outputs if out.arg.users and self.visits_once(out)]

@@ -87,14 +87,14 @@ def _has_one_taker(fuser: Fuser, part: Part) -> bool:
     return len(readers.ops) == 1 and _takes_copy(fuser, part.nest, readers.ops[0], readers)
 
 
-def into_nearest_readers(fuser: Fuser, nest: Nest, readers: Readers) -> Nest:
-    """y = f(x); z = g(y) -> y, z = (f, g . f)(x). Gives the op that has the body in the end."""
+def into_nearest_readers(fuser: Fuser, nest: Nest, readers: Readers) -> None:
+    """y = f(x); z = g(y) -> y, z = (f, g . f)(x). The fused op then tries the next reader."""
     while True:
         for host in _nearest_hosts(fuser, readers):
             if _fuse(fuser, plan_producer(nest, host, readers)):
                 break
         else:
-            return nest
+            return
         nest, readers = fuser.nests.again(host), Readers(host.op)
 
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from functools import cache
 from typing import NamedTuple
 
-from pyir_opt.ir import Shape, storage_size
+from pyir_opt.ir import Shape, Type, storage_size
 from pyir_opt.passes.fuse_elementwise.nest import Access, Nest
 from pyir_opt.passes.fuse_elementwise.plan import Plan
 from pyir_opt.rewrite import Miss
@@ -87,7 +88,10 @@ def _rereads_everything(nest: Nest) -> bool:
 
 
 def _bytes(access: Access) -> int:
-    if not access.shape:
-        return 0
-    count = math.prod(_TYPICAL_EXTENT if extent is None else extent for extent in access.shape)
-    return count * storage_size(access.value.type.element)
+    return _typical_size(access.value.type) if access.shape else 0
+
+
+@cache
+def _typical_size(type: Type) -> int:
+    count = math.prod(_TYPICAL_EXTENT if extent is None else extent for extent in type.shape)
+    return count * storage_size(type.element)

@@ -11,8 +11,8 @@ from pyir_opt.passes.fuse_elementwise.reshapes import RESHAPES
 def reads_elements(user: Operation, value: Value) -> bool:
     if user.defn.traits & traits.SHAPE_ONLY:
         return False
-    if value not in overwritten_by(user):
-        return True
+    if user.regions and value not in user.operands[-len(user.results) :]:
+        return True  # the commonest case: an input of a linalg op
     ignored = [user.operands[position] for position in ignored_operands(user)]
     return ignored.count(value) < value.users[user]
 

@@ -19,23 +19,28 @@ from pyir_opt.passes.fuse_elementwise.producers import (
     why_unfused,
 )
 from pyir_opt.passes.fuse_elementwise.readers import Readers
+from pyir_opt.passes.fuse_elementwise.results import drop_unread_results
 from pyir_opt.passes.fuse_elementwise.siblings import Siblings
 from pyir_opt.passes.fuse_elementwise.tidy import Tidier
 
 
 def fuse_block(fuser: Fuser) -> None:
-    tidier = Tidier(fuser)
-    _fuse_what_is_free(fuser, tidier)
-    settled = -1
+    """From the surest gain to the least, since one fusion may rule out another."""
+    for nest, readers in _producers(fuser):  # most fusions add no work and leave no tensor
+        into_only_reader(fuser, nest, readers, may_repeat=False)
+    tidier, settled = Tidier(fuser), -1
     while settled < fuser.rewrites:
         for nest in _last_to_first(fuser):
             tidier.tidy(nest)
         settled = fuser.rewrites
-        _fuse_what_pays(fuser, tidier)
+        for nest, readers in _producers(fuser):
+            if not (by_copying(fuser, nest, readers) or into_gather(fuser, nest, readers)):
+                into_nearest_readers(fuser, nest, readers)
+        siblings = Siblings(fuser)
+        for nest in _last_to_first(fuser) if fuser.policy.siblings else ():
+            siblings.meet(nest)
     if fuser.rw.listeners:
-        for nest in reversed(list(_last_to_first(fuser))):
-            if miss := why_unfused(fuser, nest):
-                fuser.rw.remark(nest.op, f"not fused: {miss.reason}")
+        _explain(fuser)
 
 
 def _last_to_first(fuser: Fuser) -> Iterator[Nest]:
@@ -44,31 +49,21 @@ def _last_to_first(fuser: Fuser) -> Iterator[Nest]:
             yield nest
 
 
-def _fuse_what_is_free(fuser: Fuser, tidier: Tidier) -> None:
-    """Most fusions add no work and leave no tensor. They go first, as the rest could bar them."""
-    for nest, readers in _with_readers(fuser, tidier):
-        into_only_reader(fuser, nest, readers, may_repeat=False)
-
-
-def _fuse_what_pays(fuser: Fuser, tidier: Tidier) -> None:
-    """For each op, from the surest gain to the least."""
-    siblings = Siblings(fuser)
-    for nest, readers in _with_readers(fuser, tidier):
-        if by_copying(fuser, nest, readers) or into_gather(fuser, nest, readers):
-            continue
-        nest = into_nearest_readers(fuser, nest, readers)
-        if fuser.policy.siblings:
-            siblings.meet(nest)
-
-
-def _with_readers(fuser: Fuser, tidier: Tidier) -> Iterator[tuple[Nest, Readers]]:
-    """The nests from last to first, each rid of unread results, and with no bridge behind it."""
+def _producers(fuser: Fuser) -> Iterator[tuple[Nest, Readers]]:
+    """The nests from last to first, each with no unread result and no bridge after it."""
     for op in reversed(fuser.block.ops):
         if op.defn in BRIDGES and op.block:
             op = BRIDGES[op.defn](fuser, op) or op
-        if op.regions and (nest := fuser.nests.of(op)):
-            readers = Readers(op)
-            if all(readers.of_result):
-                yield nest, readers
-            elif nest := tidier.tidy(nest, again=True):
-                yield nest, Readers(op)
+        if not (op.regions and (nest := fuser.nests.of(op))):
+            continue
+        readers = Readers(op)
+        if all(readers.of_result) or not drop_unread_results(fuser, nest, readers):
+            yield nest, readers
+        elif op.block:
+            yield fuser.nests.again(nest), Readers(op)
+
+
+def _explain(fuser: Fuser) -> None:
+    for nest in reversed(list(_last_to_first(fuser))):
+        if miss := why_unfused(fuser, nest):
+            fuser.rw.remark(nest.op, f"not fused: {miss.reason}")

@@ -114,7 +114,7 @@ def build_part(rw: Rewriter, part: Part) -> Operation:
     if twin.body.has_indices:
         loops = AffineMap(len(part.spans), tuple(starmap(_position, enumerate(part.spans))))
         remap_indices(rw, op.body, twin.old_loops.compose(loops) if twin.old_loops else loops)
-    store(rw, part.nest._replace(op=op, inputs=inputs, outputs=[out]), op.body.terminator.operands)
+    store(rw, part.nest._replace(op=op, inputs=inputs, outputs=[out]), twin.yielded)
     rw.replace(slice, op)
     return op
 

@@ -1,0 +1,91 @@
+"""Results that an op need not compute: those that nothing reads, and copies."""
+
+from __future__ import annotations
+
+from pyir_opt.ir import (
+    NO_EFFECT,
+    Operation,
+    TensorType,
+    Value,
+    effect_of,
+)
+from pyir_opt.ir.effects import writes_argument
+from pyir_opt.passes.fuse_elementwise.fuser import Fuser
+from pyir_opt.passes.fuse_elementwise.nest import Nest
+from pyir_opt.passes.fuse_elementwise.readers import Readers
+from pyir_opt.passes.fuse_elementwise.reshapes import (
+    groups_between,
+    reshaped,
+)
+from pyir_opt.passes.fuse_elementwise.store import store
+
+
+def drop_unread_results(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
+    """Users that want only the shape or the buffer of a result get the `outs` that it went into."""
+    if writes_argument(nest.op):
+        return False
+    op, live = nest.op, _live_outputs(nest, readers)
+    if not live and nest.body.effect == NO_EFFECT:
+        fuser.rw.replace(op, [out.value for out in nest.outputs])
+        fuser.commit("erase-unread-op", op, "erased: nothing reads its elements")
+        return True
+    kept = [out for number, out in enumerate(nest.outputs) if number in live]
+    if len(kept) in (0, len(nest.outputs)) or nest.unbounded(nest.inputs + kept):
+        return False
+    for number, result in enumerate(op.results):
+        if number not in live:
+            fuser.rw.replace_uses(result, nest.outputs[number].value)
+    reductions = () if all(map(nest.visits_once, kept)) else nest.reductions
+    yielded = [nest.yielded[number] for number in sorted(live)]
+    store(fuser.rw, nest._replace(outputs=kept, reductions=reductions), yielded)
+    fuser.nests.changed(op, None)
+    fuser.commit("drop-unread-results", op, "dropped a result that nothing reads")
+    return True
+
+
+def _live_outputs(nest: Nest, readers: Readers) -> set[int]:
+    """Those that are read, and the accumulators on which they or an effect depend."""
+    block, yielded = nest.op.body, nest.yielded
+    live = {number for number, ops in enumerate(readers.of_result) if ops}
+    accumulators = {out.arg: number for number, out in enumerate(nest.outputs)}
+    pending = [yielded[number] for number in sorted(live)]
+    pending += [value for op in block.ops if effect_of(op) for value in _used_by(op)]
+    seen = set()
+    for value in pending:
+        if value in seen or value.block is not block:
+            continue
+        seen.add(value)
+        if value.op:
+            pending += _used_by(value.op)
+        elif value in accumulators:
+            live.add(accumulators[value])
+            pending.append(yielded[accumulators[value]])
+    return live
+
+
+def _used_by(op: Operation) -> list[Value]:
+    return [value for inner in op.walk() for value in inner.operands]
+
+
+def forward_results(fuser: Fuser, nest: Nest) -> bool:
+    """A result that is a copy of an operand, or of an earlier result, is replaced by that."""
+    for number, (out, element) in enumerate(zip(nest.outputs, nest.yielded, strict=True)):
+        originals = [(one, one.value) for one in (*nest.inputs, out) if one.arg is element]
+        earlier = zip(nest.outputs[:number], nest.yielded, nest.op.results, strict=False)
+        originals += [(one, result) for one, same, result in earlier if same is element]
+        for access, original in originals:
+            if access.path != out.path or not nest.visits_once(out):
+                continue
+            readers = Readers(nest.op)
+            if not (readers.of_result[number] and readers.is_only_read(number)):
+                continue
+            groups = groups_between(access.shape, out.shape)
+            is_tensor = isinstance(original.type, TensorType)
+            fits = original.type is out.value.type or (is_tensor and groups is not None)
+            if fits and not fuser.destinations.is_pinned(out.value):
+                if groups is not None:
+                    original = reshaped(fuser.rw.after(nest.op), original, out.shape, groups)
+                fuser.rw.replace_uses(nest.op.results[number], original)
+                fuser.commit("forward-copy", nest.op, f"replaced a copy of {original!r} by that")
+                return True
+    return False
