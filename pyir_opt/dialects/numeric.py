@@ -16,6 +16,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol
 
 from pyir_opt.ir import (
+    F32,
+    F64,
     I1,
     Attribute,
     ComplexType,
@@ -110,7 +112,7 @@ def dtype_of(type: Type) -> np.dtype[Any]:
         return np.dtype(bool)
     if isinstance(element, FloatType):
         return _float_dtype(element.name)
-    if isinstance(element, ComplexType) and element.part.bitwidth in (32, 64):
+    if isinstance(element, ComplexType) and element.part in (F32, F64):
         return np.result_type(dtype_of(element.part), np.complex64)
     if isinstance(element, ComplexType) or not element.bitwidth or element.bitwidth > 64:
         raise Unsupported(f"values of type '{element}'")

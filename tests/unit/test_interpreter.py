@@ -379,6 +379,7 @@ HUGE = """%n = arith.constant 1000000000000 : index
         ),
         ('"other.op"() : () -> ()', "'other.op', which has no meaning"),
         ('%y = "memref.load"(%n) : (index) -> f32', "this form of 'memref.load'"),
+        ("%y = arith.constant dense<(1, 2)> : tensor<complex<i32>>", "type 'complex<i32>'"),
         ("%y = arith.constant 1 : i128", "values of type 'i128'"),
     ],
 )
