@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyir_opt.dialects import linalg, nn, tensor
-from pyir_opt.dialects.nn.extents import static_shape
+from pyir_opt.dialects.nn.extents import Sizes, static_shape
 from pyir_opt.dialects.nn.scalars import Scalar, where
+from pyir_opt.dialects.nn.settings import Integers
 from pyir_opt.ir import INDEX, Block, Operation, Region, TensorType, Value
 from pyir_opt.ir.builder import Builder
 from pyir_opt.passes.lower.reshaping import expand, groups_without
@@ -61,24 +62,31 @@ def _stack(op: Operation, site: Site) -> Value:
 
 def _joined(op: Operation, site: Site, parts: Sequence[Value]) -> Value:
     axis = nn.axis_of(op[nn.AXIS], op.result.type.rank)
-    parts = [part for part in parts if 0 not in part.type.shape]
-    if not parts:
+    if 0 in site.shapes[0]:
         return site.destination()
+    parts = [part for part in parts if 0 not in part.type.shape]
     type = TensorType(static_shape(site.shapes[0]), op.result.type.element)
     return site.rw.build(tensor.concat, parts, types=[type], attrs=[tensor.DIM(axis)]).result
 
 
 @LOWERING.on(nn.pad)
 def _pad(op: Operation, site: Site) -> Value:
-    result = padded(site, op.operands[0], op[nn.BEFORE], op[nn.AFTER], op[nn.PAD_VALUE])
+    result = padded(site, op[nn.BEFORE], op[nn.AFTER], op[nn.PAD_VALUE])
     return site.unshared(result, site.shapes[0])
 
 
-def padded(
-    site: Site, x: Value, before: tuple[int, ...], after: tuple[int, ...], number: float
-) -> Value:
+def padded_shape(site: Site, before: Integers, after: Integers) -> Sizes:
+    axes = zip(site.extents.shape(site.op.operands[0]), before, after, strict=True)
+    return [size + (low + high) for size, low, high in axes]
+
+
+def padded(site: Site, before: Integers, after: Integers, number: float) -> Value:
+    """The op's first operand, inside a border."""
+    x = site.op.operands[0]
     if not any(before + after):
         return x
+    if 0 in x.type.shape:  # upstream would bufferize the pad into a slice that it then refuses
+        return site.filled(padded_shape(site, before, after), number, x.type.element)
     border = Block([INDEX] * x.type.rank)
     value = site.code.constant(number, x.type.element).value
     Builder(border, site.op.origin).build(tensor.yield_, value)

@@ -15,7 +15,7 @@ from pyir_opt.dialects.nn.windows import (
     window_padding,
 )
 from pyir_opt.ir import I64, DenseAttr, Operation, TensorType, Value
-from pyir_opt.passes.lower.movement import padded
+from pyir_opt.passes.lower.movement import padded, padded_shape
 from pyir_opt.passes.lower.reductions import Rows
 from pyir_opt.passes.lower.reshaping import collapse, expand, groups_without
 from pyir_opt.passes.lower.scalars import index_cast
@@ -43,18 +43,16 @@ def _slide(
 
 @LOWERING.on(nn.conv2d)
 def _conv2d(op: Operation, site: Site) -> Value:
-    (x, weight), groups, element = op.operands, op[nn.GROUPS], op.result.type.element
-    (batch, filters, *places), (_, depth, *kernel) = site.shapes[0], site.extents.shape(weight)
-    steps = op[nn.STRIDES], op[nn.DILATIONS]
+    weight, groups, element = op.operands[1], op[nn.GROUPS], op.result.type.element
+    x, steps = padded(site, *window_padding(op), 0), (op[nn.STRIDES], op[nn.DILATIONS])
     if groups == 1 or weight.type.shape[:2] == (groups, 1):
         name = "conv_2d_nchw_fchw" if groups == 1 else "depthwise_conv_2d_nchw_chw"
         weight = weight if groups == 1 else collapse(site, weight, groups_without([1], 4))
-        x = padded(site, x, *window_padding(op), 0)
         return _slide(site, name, [x, weight], site.filled(site.shapes[0], 0, element), *steps)
 
-    x = expand(site, x, _SPLIT_SECOND, [batch, groups, depth, *site.extents.shape(x)[2:]])
-    before, after = window_padding(op)
-    x = padded(site, x, (0, *before), (0, *after), 0)
+    (batch, filters, *places), (_, depth, *kernel) = site.shapes[0], site.extents.shape(weight)
+    image = padded_shape(site, *window_padding(op))[2:]
+    x = expand(site, x, _SPLIT_SECOND, [batch, groups, depth, *image])
     weight = expand(site, weight, _SPLIT_FIRST, [groups, filters // groups, depth, *kernel])
     zeros = site.filled([batch, groups, filters // groups, *places], 0, element)
     grouped = _slide(site, "conv_2d_ngchw_gfchw", [x, weight], zeros, *steps)
@@ -64,7 +62,7 @@ def _conv2d(op: Operation, site: Site) -> Value:
 @LOWERING.on(nn.pool2d)
 def _pool2d(op: Operation, site: Site) -> Value:
     x, element, reducer = op.operands[0], op.result.type.element, pooling_reducer(op)
-    image = padded(site, x, *window_padding(op), reducer.start(element))
+    image = padded(site, *window_padding(op), reducer.start(element))
     total = _pool(op, site, image, op[nn.KERNEL], op[nn.STRIDES])
     if reducer is not SUM:
         return total
