@@ -1,0 +1,48 @@
+"""Copies a slice that leaves a function, where upstream would fail to.
+
+Upstream gives what a function returns or passes on a contiguous layout. It copies only if the types
+show that the strides differ, and so it reads a slice with dynamic strides as if it had no gaps.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Container
+
+from pyir_opt.dialects import func, linalg, tensor
+from pyir_opt.ir import Operation, Value
+from pyir_opt.ir.aliases import sources_of
+from pyir_opt.passes.lower.scalars import Reused
+from pyir_opt.rewrite import Rewriter
+
+
+def copy_leaving_slices(root: Operation, rw: Rewriter, original: Container[Operation]) -> None:
+    """`original` has the slices that were there before `lower`, which are the user's concern."""
+    contiguous: set[Value] = set()
+    for op in root.walk():
+        if op.defn in (func.return_, func.call):
+            for index, value in enumerate(op.operands):
+                if None in value.type.shape[1:] and _may_have_gaps(value, original, contiguous):
+                    rw.set_operand(op, index, _copy(value, rw.before(op)))
+                    rw.commit("copy-slice", op, "copied a slice with dynamic strides")
+
+
+def _may_have_gaps(value: Value, original: Container[Operation], contiguous: set[Value]) -> bool:
+    reached, pending = {value}, [value]
+    while pending:
+        cut = pending[-1].made_by(tensor.extract_slice)
+        if cut and cut not in original:
+            return True
+        fresh = [
+            one for one in sources_of(pending.pop()) if one not in reached and one not in contiguous
+        ]
+        reached.update(fresh)
+        pending += fresh
+    contiguous.update(reached)
+    return False
+
+
+def _copy(value: Value, rw: Rewriter) -> Value:
+    axes = [axis for axis, extent in enumerate(value.type.shape) if extent is None]
+    sizes = [rw.build(tensor.dim, value, Reused(rw).constant(axis)).result for axis in axes]
+    empty = rw.build(tensor.empty, sizes, types=[value.type]).result
+    return rw.build(linalg.copy, [value], [empty]).result
