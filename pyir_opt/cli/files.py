@@ -5,11 +5,15 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
-from pyir_opt.importers import read_module
+from pyir_opt.importers import is_paddle_program, read_module
 from pyir_opt.ir import IRError, Module, Source
 from pyir_opt.plugins import find_dialect
+
+if TYPE_CHECKING:
+    from pyir_opt.dialects.numeric import Array
+    from pyir_opt.runtime import DataFile
 
 _BYTECODE_MAGIC = b"ML\xefR"
 _STDIN, _STDOUT = 0, 1
@@ -30,6 +34,27 @@ def read_source(path: str) -> Source:
 def load_module(source: Source, allow_unregistered: bool = False) -> Module:
     """The verified module that a command's input holds."""
     return read_module(source, find_dialect, allow_unregistered)
+
+
+def load_inputs(path: str, source: Source, module: Module | None = None) -> DataFile:
+    """The file of `--inputs`, with the weights of a Paddle program filled in."""
+    from pyir_opt.runtime import DataFile
+
+    data = DataFile.load(path)
+    if not is_paddle_program(source):
+        return data
+    from pyir_opt.importers.paddle.weights import with_weights
+
+    return with_weights(data, module or load_module(source), source.name)
+
+
+def load_weights(source: Source, module: Module) -> dict[int, Array]:
+    """The arguments that are saved beside a Paddle program, by position."""
+    if not is_paddle_program(source):
+        return {}
+    from pyir_opt.importers.paddle.weights import weights_beside
+
+    return weights_beside(source.name, module)
 
 
 def write_output(path: str, content: str | bytes) -> None:

@@ -15,13 +15,12 @@ import click
 
 from pyir_opt import plugins
 from pyir_opt.cli.command import PipelineCommand, say
-from pyir_opt.cli.files import load_module, read_source, write_output
+from pyir_opt.cli.files import load_inputs, load_module, read_source, write_output
 from pyir_opt.cli.options import INPUTS, OUTPUT, PATH, PIPELINE, READING, Flags
 from pyir_opt.cli.shell import run_shell
 from pyir_opt.debug.reduce import Reducer
 from pyir_opt.debug.reduce.faults import FaultTest
 from pyir_opt.ir import IRError, Module, Source
-from pyir_opt.runtime import DataFile
 from pyir_opt.runtime.datafile import pack
 from pyir_opt.syntax import print_ir
 
@@ -43,7 +42,8 @@ def main(**flags: Any) -> None:
     if bool(flags["test"]) == bool(flags["pass_pipeline"]):
         raise IRError("give either the passes that go wrong or --test, and not both")
     steps = plugins.read_pipeline(*flags["pass_pipeline"])
-    module = load_module(read_source(flags["file"]), flags["allow_unregistered_dialect"])
+    source = read_source(flags["file"])
+    module = load_module(source, flags["allow_unregistered_dialect"])
     read = partial(_read, flags)
     if flags["test"]:
         test = partial(_succeeds, flags)
@@ -51,7 +51,7 @@ def main(**flags: Any) -> None:
             raise IRError("there is nothing to reduce: --test does not succeed on the input")
         write_output(flags["output"], _shrink(Reducer(module, read, test)))
     else:
-        data = DataFile.load(flags["inputs"]) if flags["inputs"] else None
+        data = load_inputs(flags["inputs"], source, module) if flags["inputs"] else None
         fault = FaultTest(print_ir(module), read, steps, data, flags["entry"])
         say(fault.fault)
         text = _shrink(Reducer(module, read, fault))

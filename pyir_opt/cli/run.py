@@ -8,11 +8,10 @@ from typing import Any
 import click
 
 from pyir_opt.cli.command import Command, say
-from pyir_opt.cli.files import load_module, read_source, write_output
+from pyir_opt.cli.files import load_inputs, load_module, load_weights, read_source, write_output
 from pyir_opt.cli.options import READING
 from pyir_opt.dialects import func
 from pyir_opt.dialects.numeric import Array
-from pyir_opt.importers import is_paddle_program
 from pyir_opt.ir import IRError, Operation
 from pyir_opt.runtime import DataFile, Interpreter, Tolerance, find_entry, first_difference
 from pyir_opt.runtime.budget import DEFAULT_STEPS
@@ -35,24 +34,20 @@ _NOT_NEGATIVE = click.FloatRange(min=0)
 @click.option("--atol", type=_NOT_NEGATIVE, default=_USUAL.atol, help="For --check, on floats.")
 @click.option("--max-steps", type=click.IntRange(min=1), default=DEFAULT_STEPS, help="Then stop.")
 def main(**flags: Any) -> bool:
-    """Run a function of an MLIR file with NumPy, and print a summary of its results."""
+    """Run a function of an MLIR file or a Paddle program, and print a summary of its results."""
     if flags["check"] and not flags["inputs"]:
         raise IRError("--check needs --inputs, with the expected results as out0, out1 and so on")
     source = read_source(flags["file"])
     module = load_module(source, flags["allow_unregistered_dialect"])
     _, function = find_entry(module, flags["entry"])
     interpreter = Interpreter(module)
-    data = DataFile.load(flags["inputs"]) if flags["inputs"] else None
-    weights = {}
-    if is_paddle_program(source):
-        from pyir_opt.importers.paddle.weights import weights_beside, with_weights
-
-        weights = weights_beside(source.name, function)
-        data = data and with_weights(data, function, weights)
+    data = load_inputs(flags["inputs"], source, module) if flags["inputs"] else None
     if data:
         args = data.arguments(function.body.arg_types)
     else:
-        args = Search(interpreter, function, flags["seed"], weights).arguments()
+        args = Search(
+            interpreter, function, flags["seed"], load_weights(source, module)
+        ).arguments()
     outcome = interpreter.run(function, args, flags["max_steps"], flags["seed"])
     results = defined_results(function, outcome)
     if flags["save"]:

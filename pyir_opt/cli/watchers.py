@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import click
 
 from pyir_opt.cli.command import ValueFlag, say
-from pyir_opt.cli.files import write_output
+from pyir_opt.cli.files import load_inputs, write_output
 from pyir_opt.cli.job import ALL_PASSES, Job
 from pyir_opt.cli.options import COUNT, PATH
 from pyir_opt.rewrite import Instrumentation
@@ -79,14 +79,13 @@ def _semantics(_: bool, job: Job) -> Instrumentation:
     """Run each function before and after each pass, and fail if its results change."""
     from pyir_opt.debug.bisection import Bisector
     from pyir_opt.debug.semantics import SemanticsChecker, tally
-    from pyir_opt.runtime import DataFile
 
     def conclude(checkers: list[SemanticsChecker]) -> None:
         if any(checker.reference and not checker.failed for checker in checkers) or not job.steps:
             say(tally(checkers))
 
     checkers = _for_all_chunks("semantics", conclude)
-    data = DataFile.load(job.flags["inputs"]) if job.flags["inputs"] else None
+    data = load_inputs(job.flags["inputs"], job.source) if job.flags["inputs"] else None
     if job.flags["bisect"]:
         checkers.append(Bisector(job.read_module, job.print_options, data, job.flags["entry"]))
     else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pyir_opt.dialects import nn
 from pyir_opt.importers.paddle.tensors import Number, Size, Tensor
-from pyir_opt.ir import I64, DenseAttr, FloatType, Value, constant_of, number_attr, require
+from pyir_opt.ir import I32, I64, DenseAttr, FloatType, Value, constant_of, number_attr, require
 
 LARGEST = -nn.KEEP - 1
 """An integer beyond this is as good as infinite, and would be taken for one of `nn`'s marks."""
@@ -38,13 +38,20 @@ def sizes_in(given: Tensor | list[Tensor]) -> list[Size]:
     require(count is not None and count <= _MOST_SIZES, "needs a short list of a known length")
     if (known := _integers(given.value)) is not None:
         return [max(-LARGEST, min(number, LARGEST)) for number in known]
-    if op := given.value.made_by(nn.stack, nn.concat, nn.shape):
+    if measured := shape_behind(given):
+        return measured.sizes()
+    if op := given.value.made_by(nn.stack, nn.concat):
         operands = [Tensor(given.builder, value) for value in op.operands]
-        if op.defn is nn.shape:
-            return operands[0].sizes()
         if not any(one.value.made_by(nn.concat) for one in operands):  # no chain is followed
             return [size for one in operands for size in sizes_in(one)]
     return [given.at(0, index).cast(I64) for index in range(count or 0)]
+
+
+def shape_behind(x: Tensor) -> Tensor | None:
+    """The tensor whose extents these are."""
+    narrowing = x.value.made_by(nn.cast) if x.element is I32 else None
+    op = (narrowing.operands[0] if narrowing else x.value).made_by(nn.shape)
+    return Tensor(x.builder, op.operands[0]) if op else None
 
 
 def _integers(value: Value) -> tuple[int, ...] | None:

@@ -118,7 +118,7 @@ _OPERANDS: dict[object, Callable[[Held], object]] = {
     int: lambda held: _constant(size_in(tensor_in(held))),
     Integers: lambda held: [_constant(size) for size in sizes_in(held)],
 }
-_OPTIONAL = {Tensor | None: Tensor, Sizes | None: Sizes}
+_OPTIONAL = {Tensor | None: Tensor, list[Tensor] | None: list[Tensor], Sizes | None: Sizes}
 
 
 def _attribute(node: Node, parameter: Parameter) -> object:

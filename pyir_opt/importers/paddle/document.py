@@ -116,7 +116,8 @@ def _node(op: Record, depth: int) -> Node:
     tag = op.get("#", str)
     if tag == "p":
         result, name = _slot(op.get("O", Record), "%"), op.item("A", 3, str)
-        return Node("parameter", [], [result], {"name": name}, [], op.origin)
+        kind = "parameter" if op.item("OA", 0, int) else "scratch"  # by whether it is saved
+        return Node(kind, [], [result], {"name": name}, [], op.origin)
     attrs = {attr.get("N", str): _attribute(attr.get("AT", Record)) for attr in op.records("A")}
     origin = op.origin
     if isinstance(layer := attrs.get("struct_name"), str):

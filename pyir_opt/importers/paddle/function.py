@@ -24,10 +24,10 @@ from pyir_opt.ir import (
 from pyir_opt.ir.builder import Builder
 from pyir_opt.ir.symbols import SYM_NAME
 
-INPUT, PARAMETER = "paddle.input", "paddle.parameter"
-"""The argument attributes that hold Paddle's names."""
+INPUT, PARAMETER, SCRATCH = "paddle.input", "paddle.parameter", "paddle.scratch"
+"""The argument attributes that hold Paddle's names. A scratch parameter has no saved value."""
 
-_ROLES = {"data": INPUT, "parameter": PARAMETER}
+_ROLES = {"data": INPUT, "parameter": PARAMETER, "scratch": SCRATCH}
 
 
 def build_main(program: Body, origin: Origin) -> Operation:

@@ -10,6 +10,9 @@ from pyir_opt.dialects import nn
 from pyir_opt.dialects.nn.scalars import limits
 from pyir_opt.dialects.nn.settings import NUMBER, SIZES, Setting
 from pyir_opt.ir import (
+    BF16,
+    F16,
+    F32,
     I1,
     I64,
     FloatType,
@@ -24,6 +27,12 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.builder import Builder
 
+_SUMMING = (
+    *(nn.matmul, nn.conv2d, nn.pool2d, nn.adaptive_pool2d, nn.reduce_sum, nn.reduce_mean),
+    *(nn.softmax, nn.log_softmax, nn.layer_norm),
+)
+"""Paddle takes the sums of 16-bit floats in 32 bits."""
+
 
 class Tensor:
     def __init__(self, builder: Builder, value: Value) -> None:
@@ -37,6 +46,9 @@ class Tensor:
     def apply(self, defn: OpDef, *others: Number | None, **settings: Any) -> Tensor:
         """An op whose first operand is this. A number among the others takes its element type."""
         operands = [None if other is None else self.like(other) for other in others]
+        if self.element in (F16, BF16) and defn in _SUMMING:
+            wide = [one and one.cast(F32) for one in operands]
+            return self.cast(F32).apply(defn, *wide, **settings).cast(self.element)
         return build(self.builder, defn, self, *operands, **settings)[0]
 
     def like(self, other: Number) -> Tensor:

@@ -12,9 +12,9 @@ import numpy as np
 from pyir_opt.dialects import func
 from pyir_opt.dialects.numeric import Array, dtype_of
 from pyir_opt.importers.paddle.document import ELEMENTS, UINT8
-from pyir_opt.importers.paddle.function import INPUT, PARAMETER
-from pyir_opt.ir import Invalid, IRError, Operation, StringAttr, TensorType, Type, require
-from pyir_opt.runtime import DataFile
+from pyir_opt.importers.paddle.function import INPUT, PARAMETER, SCRATCH
+from pyir_opt.ir import Invalid, IRError, Module, Operation, StringAttr, TensorType, Type, require
+from pyir_opt.runtime import DataFile, find_entry
 
 _HEADER = struct.Struct("<IQIi")
 """A version, the number of offset tables, another version, and the length of the descriptor."""
@@ -23,7 +23,7 @@ _ELEMENT_FIELD, _EXTENT_FIELD = 8, 16
 _BY_CODE = {element.code: element for element in ELEMENTS}
 
 
-def weights_beside(program: str, main: Operation) -> dict[int, Array]:
+def weights_beside(program: str, module: Module) -> dict[int, Array]:
     """By the position of their arguments. There are none if there is no such file."""
     path = f"{os.path.splitext(program)[0]}.pdiparams"
     try:
@@ -33,6 +33,7 @@ def weights_beside(program: str, main: Operation) -> dict[int, Array]:
         return {}
     except OSError as error:
         raise IRError(f"cannot read '{path}': {error.strerror}") from None
+    _, main = find_entry(module, "main")
     names, types = _names(main, PARAMETER), main.body.arg_types
     arrays, offset = {}, 0
     for name, type in sorted({name: types[index] for index, name in names.items()}.items()):
@@ -42,17 +43,23 @@ def weights_beside(program: str, main: Operation) -> dict[int, Array]:
             raise IRError(f"'{path}', at byte {offset}: parameter '{name}' {fault}") from None
     if offset < len(data):
         raise IRError(f"'{path}', at byte {offset}: more data than the program has parameters")
-    return {index: arrays[name] for index, name in names.items()}
+    scratch = {index: _zeros(types[index]) for index in _names(main, SCRATCH)}
+    return scratch | {index: arrays[name] for index, name in names.items()}
 
 
-def with_weights(data: DataFile, main: Operation, weights: dict[int, Array]) -> DataFile:
+def _zeros(type: Type) -> Array:
+    return np.zeros([extent or 0 for extent in type.shape], dtype_of(type))
+
+
+def with_weights(data: DataFile, module: Module, program: str) -> DataFile:
     """The file may leave out the weights, and then number the inputs alone. It may use names."""
+    (_, main), weights = find_entry(module, "main"), weights_beside(program, module)
     arrays, inputs = dict(data.arrays), _names(main, INPUT)
     numbered = {key for key in arrays if key.startswith("arg") and key[3:].isdigit()}
     if weights and numbered == {f"arg{count}" for count in range(len(inputs))}:
         given = [arrays.pop(f"arg{count}") for count in range(len(inputs))]
         arrays |= {f"arg{index}": array for index, array in zip(inputs, given, strict=True)}
-    for index, name in (inputs | _names(main, PARAMETER)).items():
+    for index, name in (inputs | _names(main, PARAMETER) | _names(main, SCRATCH)).items():
         if (known := data.arrays.get(name, weights.get(index))) is not None:
             arrays.setdefault(f"arg{index}", known)
         elif f"arg{index}" not in arrays:

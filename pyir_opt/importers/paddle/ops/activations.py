@@ -5,15 +5,8 @@ from __future__ import annotations
 from pyir_opt.dialects import nn
 from pyir_opt.importers.paddle.converters import choice, converts
 from pyir_opt.importers.paddle.ops.arithmetic import unary
-from pyir_opt.importers.paddle.tensors import (
-    Number,
-    Tensor,
-    build,
-    where,
-)
-from pyir_opt.ir import (
-    require,
-)
+from pyir_opt.importers.paddle.tensors import Number, Tensor, build, where
+from pyir_opt.ir import require
 
 for _name in "relu", "relu6", "sigmoid", "hardswish", "silu":
     unary(_name, nn.dialect.ops[_name])

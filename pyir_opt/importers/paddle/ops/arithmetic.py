@@ -6,26 +6,17 @@ import operator
 from functools import reduce
 from math import inf
 
-from pyir_opt.dialects import nn
+from pyir_opt.dialects import cf, nn
 from pyir_opt.importers.paddle.converters import converts
-from pyir_opt.importers.paddle.tensors import (
-    Number,
-    Tensor,
-    where,
-)
-from pyir_opt.ir import (
-    F32,
-    I1,
-    OpDef,
-    Type,
-    require,
-)
+from pyir_opt.importers.paddle.structured import truth
+from pyir_opt.importers.paddle.tensors import Number, Tensor, where
+from pyir_opt.ir import F32, I1, OpDef, Type, require
 
 
-def unary(name: str, defn: OpDef, *, on_floats: bool = False) -> None:
+def unary(name: str, defn: OpDef) -> None:
     @converts(name)
     def convert(x: Tensor) -> Tensor:
-        return (x.cast(F32) if on_floats and not x.is_float else x).apply(defn)
+        return x.apply(defn)
 
 
 def _binary(name: str, defn: OpDef, on_truth: OpDef | None = None) -> None:
@@ -47,12 +38,11 @@ def _promoted(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     return x.cast(leader.element), y.cast(leader.element)
 
 
-for _name in "exp", "expm1", "log", "log1p", "log2", "log10", "sqrt", "rsqrt", "reciprocal":
-    unary(_name, nn.dialect.ops[_name], on_floats=True)
-for _name in "sin", "cos", "tan", "tanh", "erf":
-    unary(_name, nn.dialect.ops[_name], on_floats=True)
-unary("abs", nn.abs_)
-unary("square", nn.square)
+for _name in (
+    *("exp", "expm1", "log", "log1p", "log2", "log10", "sqrt", "rsqrt", "erf", "abs", "square"),
+    *("reciprocal", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"),
+):
+    unary(_name, nn.dialect.ops[_name])
 unary("bitwise_not", nn.not_)
 
 _binary("add", nn.add, nn.or_)
@@ -138,16 +128,6 @@ def sign(x: Tensor) -> Tensor:
     return (x > 0).cast(x.element) - (x < 0).cast(x.element)
 
 
-@converts("sinh")
-def sinh(x: Tensor) -> Tensor:
-    return (x.apply(nn.expm1) - (-x).apply(nn.expm1)) * 0.5
-
-
-@converts("cosh")
-def cosh(x: Tensor) -> Tensor:
-    return (x.apply(nn.exp) + (-x).apply(nn.exp)) * 0.5
-
-
 @converts("isnan")
 def isnan(x: Tensor) -> Tensor:
     return x.apply(nn.not_equal, x)
@@ -192,3 +172,10 @@ def lerp(x: Tensor, y: Tensor, weight: Tensor) -> Tensor:
 def add_n(terms: list[Tensor]) -> Tensor:
     require(terms, "needs at least one tensor")
     return reduce(operator.add, terms)
+
+
+@converts("assert")
+def check(condition: Tensor, shown: list[Tensor] | None) -> tuple[()]:
+    message = cf.MESSAGE("an assertion of the Paddle program failed")
+    condition.builder.build(cf.assert_, truth(condition), attrs=[message])
+    return ()

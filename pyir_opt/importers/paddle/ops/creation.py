@@ -17,17 +17,7 @@ from pyir_opt.importers.paddle.tensors import (
     full,
     held_as,
 )
-from pyir_opt.ir import (
-    F32,
-    F64,
-    I64,
-    DenseAttr,
-    FloatAttr,
-    TensorType,
-    Type,
-    number_attr,
-    require,
-)
+from pyir_opt.ir import F32, F64, I64, DenseAttr, FloatAttr, TensorType, Type, number_attr, require
 from pyir_opt.ir.builder import Builder
 
 
@@ -67,6 +57,11 @@ def full_like(stated: Stated, x: Tensor, value: Number) -> Tensor:
     return _filled(x.builder, value, stated.element, x.sizes())
 
 
+@converts("empty")
+def empty(builder: Builder, shape: Sizes, *, dtype: Type) -> Tensor:
+    return full(builder, 0, dtype, shape)
+
+
 @converts("full_batch_size_like")
 def full_batch_size_like(
     x: Tensor,
@@ -92,7 +87,7 @@ def assign_value(old: Tensor, *, shape: Integers, dtype: Type, values: list[floa
     return constant(old.builder, values, shape, dtype)
 
 
-@converts("assign", "share_data", "memcpy")
+@converts("assign", "share_data")
 def assign(x: Tensor) -> Tensor:
     return x
 
@@ -130,6 +125,14 @@ def eye(builder: Builder, rows: Size, columns: Size, *, dtype: Type) -> Tensor:
 @converts("one_hot")
 def one_hot(x: Tensor, classes: Size) -> Tensor:
     return x.unsqueeze(-1).apply(nn.equal, arange(x.builder, classes, x.element)).cast(F32)
+
+
+@converts("sequence_mask")
+def sequence_mask(stated: Stated, lengths: Tensor, limit: Size) -> Tensor:
+    limit = lengths.apply(nn.reduce_max).cast(I64) if limit == -1 else limit
+    return (arange(lengths.builder, limit, lengths.element) < lengths.unsqueeze(-1)).cast(
+        stated.element
+    )
 
 
 @converts("uniform")

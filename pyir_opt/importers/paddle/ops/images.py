@@ -8,20 +8,8 @@ from math import inf
 from pyir_opt.dialects import nn
 from pyir_opt.importers.paddle.converters import Integers, Sizes, choice, converts
 from pyir_opt.importers.paddle.ops.windows import from_nchw, to_nchw
-from pyir_opt.importers.paddle.tensors import (
-    Number,
-    Size,
-    Tensor,
-    arange,
-    as_tensor,
-    where,
-)
-from pyir_opt.ir import (
-    F32,
-    F64,
-    I64,
-    require,
-)
+from pyir_opt.importers.paddle.tensors import Number, Size, Tensor, arange, as_tensor, where
+from pyir_opt.ir import F32, F64, I64, require
 
 
 @converts("pad")

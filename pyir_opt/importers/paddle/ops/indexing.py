@@ -7,22 +7,11 @@ from collections.abc import Sequence
 from functools import reduce
 
 from pyir_opt.dialects import nn
-from pyir_opt.importers.paddle.constants import sizes_in
+from pyir_opt.importers.paddle.constants import shape_behind, sizes_in
 from pyir_opt.importers.paddle.converters import Integers, Sizes, converts
 from pyir_opt.importers.paddle.ops.creation import constant
-from pyir_opt.importers.paddle.tensors import (
-    Size,
-    Tensor,
-    as_tensor,
-    full,
-    stack,
-    where,
-)
-from pyir_opt.ir import (
-    I1,
-    I64,
-    require,
-)
+from pyir_opt.importers.paddle.tensors import Size, Tensor, as_tensor, full, stack, where
+from pyir_opt.ir import I1, I64, TensorType, require
 
 
 @converts("slice")
@@ -30,12 +19,35 @@ def sliced(
     x: Tensor, starts: Sizes, ends: Sizes, *, axes: Integers, decrease_axis: Integers
 ) -> Tensor:
     known = [bound for bound in [*starts, *ends] if isinstance(bound, int)]
-    if x.value.made_by(nn.shape) and len(known) == 2 * len(axes) == 2:  # a static extent stays so
-        picked = [as_tensor(x.builder, size, I64) for size in sizes_in(x)[known[0] : known[1]]]
+    if shape_behind(x) and len(known) == 2 * len(axes) == 2:  # a static extent stays so
+        picked = [
+            as_tensor(x.builder, size, x.element) for size in sizes_in(x)[known[0] : known[1]]
+        ]
         if picked:
             return picked[0] if decrease_axis else stack(picked, 0)
     ends = _with_last_elements(starts, ends, [axis in decrease_axis for axis in axes])
-    return x.apply(nn.slice_, axes=axes, starts=starts, ends=ends, decrease_axis=decrease_axis)
+    part = x.apply(nn.slice_, axes=axes, starts=starts, ends=ends, decrease_axis=decrease_axis)
+    # `x[:, :1]` has to say that its extent is 1, or it could not broadcast.
+    singles = [
+        x.axis(axis)
+        for axis, *bounds in zip(axes, starts, ends, strict=True)
+        if _is_single(*bounds)
+    ]
+    kept = [axis for axis in range(x.rank) if axis not in map(x.axis, decrease_axis)]
+    shape = [
+        1 if n is None and axis in singles else n for axis, n in zip(kept, part.shape, strict=True)
+    ]
+    part.value.type = TensorType(tuple(shape), x.element)
+    return Tensor(x.builder, part.value)
+
+
+def _is_single(start: Size, end: Size) -> bool:
+    if isinstance(start, Tensor) and isinstance(end, Tensor):
+        step = end.value.made_by(nn.scale)
+        return bool(step and (*step.operands, step[nn.SCALE], step[nn.BIAS]) == (start.value, 1, 1))
+    if isinstance(start, Tensor) or isinstance(end, Tensor):
+        return False
+    return end >= nn.OPEN_END if start == -1 else end == start + 1
 
 
 def _with_last_elements(starts: Sizes, ends: Sizes, single: Sequence[bool]) -> Sizes:

@@ -4,14 +4,8 @@ from __future__ import annotations
 
 from pyir_opt.dialects import nn
 from pyir_opt.importers.paddle.converters import Integers, converts
-from pyir_opt.importers.paddle.tensors import (
-    Tensor,
-)
-from pyir_opt.ir import (
-    F32,
-    F64,
-    require,
-)
+from pyir_opt.importers.paddle.tensors import Tensor
+from pyir_opt.ir import F32, F64, require
 
 
 def _channel_axis(x: Tensor, data_format: str) -> int:

@@ -4,12 +4,8 @@ from __future__ import annotations
 
 from pyir_opt.dialects import nn
 from pyir_opt.importers.paddle.converters import converts
-from pyir_opt.importers.paddle.tensors import (
-    Tensor,
-)
-from pyir_opt.ir import (
-    require,
-)
+from pyir_opt.importers.paddle.tensors import Tensor
+from pyir_opt.ir import require
 
 
 @converts("matmul", "bmm", "mv")

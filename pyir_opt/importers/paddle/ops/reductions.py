@@ -1,21 +1,16 @@
-"""Reductions. No axes means all of them."""
+"""Reductions, and searches along an axis. No axes means all of them."""
 
 from __future__ import annotations
 
 from math import inf
 
 from pyir_opt.dialects import nn
+from pyir_opt.dialects.nn.scalars import limits
 from pyir_opt.importers.paddle.converters import Integers, Stated, converts
-from pyir_opt.importers.paddle.tensors import (
-    Tensor,
-    where,
-)
-from pyir_opt.ir import (
-    I1,
-    OpDef,
-    Type,
-    require,
-)
+from pyir_opt.importers.paddle.ops.indexing import take_along_axis
+from pyir_opt.importers.paddle.structured import build_loop, with_row
+from pyir_opt.importers.paddle.tensors import Size, Tensor, full, where
+from pyir_opt.ir import I1, I64, OpDef, Type, require
 
 
 def _reduced(x: Tensor, defn: OpDef, axes: Integers, keepdim: bool) -> Tensor:
@@ -54,8 +49,11 @@ def argmax(x: Tensor, axis: int, *, keepdims: bool, flatten: bool, dtype: Type) 
 
 @converts("argmin")
 def argmin(x: Tensor, axis: int, *, keepdims: bool, flatten: bool, dtype: Type) -> Tensor:
-    reversed_order = -x if x.is_float else x.apply(nn.not_)  # the least integer has no negation
-    return argmax(reversed_order, axis, keepdims=keepdims, flatten=flatten, dtype=dtype)
+    return argmax(_in_reverse_order(x), axis, keepdims=keepdims, flatten=flatten, dtype=dtype)
+
+
+def _in_reverse_order(x: Tensor) -> Tensor:
+    return -x if x.is_float else x.apply(nn.not_)  # the least integer has no negation
 
 
 @converts("logsumexp")
@@ -97,3 +95,32 @@ def cumsum(x: Tensor, axis: int, *, flatten: bool, exclusive: bool, reverse: boo
     places, terms = x.positions(axis), x.unsqueeze(axis)
     counts = places.along(axis + 1, terms).apply(nn.less_equal, places.along(axis, terms))
     return where(counts, terms, 0).apply(nn.reduce_sum, axes=[axis + 1])
+
+
+@converts("topk")
+def topk(x: Tensor, count: Size, *, axis: int, largest: bool) -> tuple[Tensor, Tensor]:
+    """Each turn of a loop picks the first of the best that are left. A NaN counts as infinity."""
+    axis, builder = x.axis(axis), x.builder
+    keys = where(x.apply(nn.not_equal, x), x.like(inf), x) if x.is_float else x
+    keys = keys if largest else _in_reverse_order(keys)
+    places = x.positions(axis).along(axis, x)
+
+    def turn(done: Tensor, picked: Tensor, free: Tensor) -> list[Tensor]:
+        best = where(free, keys, limits(x.element)[0]).apply(
+            nn.reduce_max, axes=[axis], keepdim=True
+        )
+        hits = (free & keys.apply(nn.equal, best)).cast(I64)
+        place = hits.apply(nn.argmax, axis=axis, element=I64)
+        free &= places.apply(nn.not_equal, place.unsqueeze(axis))
+        return [done + 1 < count, done + 1, with_row(picked, done, place), free]
+
+    sizes, zero = x.sizes(), full(builder, 0, I64)
+    blank = full(builder, 0, I64, [count, *sizes[:axis], *sizes[axis + 1 :]])
+    _, picked, _ = build_loop([zero < count, zero, blank, full(builder, True, I1, sizes)], turn)
+    indices = picked.transpose(*range(1, axis + 1), 0, *range(axis + 1, x.rank))
+    return take_along_axis(x, indices, axis=axis), indices
+
+
+@converts("argsort")
+def argsort(x: Tensor, *, axis: int, descending: bool) -> tuple[Tensor, Tensor]:
+    return topk(x, x.size(axis), axis=axis, largest=descending)

@@ -17,10 +17,7 @@ from pyir_opt.importers.paddle.tensors import (
     stack,
     where,
 )
-from pyir_opt.ir import (
-    I64,
-    require,
-)
+from pyir_opt.ir import I64, require
 from pyir_opt.ir.builder import Builder
 
 # ---- An array is held as a stack of its members, so they all have one shape.
@@ -33,7 +30,8 @@ def create_array(builder: Builder, stated: Stated) -> Tensor:
 
 @converts("array_write_")
 def array_write(array: Tensor, member: Tensor, index: Size) -> Tensor:
-    array = array.reshape([array.size(0), *member.sizes()])  # an empty one has no extents yet
+    # An empty array does not yet have the extents of its members.
+    array = array.apply(nn.reshape, shape=[array.size(0), *member.sizes()])
     return concat([array.cut(0, 0, index), member.unsqueeze(0), array.cut(0, index + 1)], 0)
 
 

@@ -8,18 +8,8 @@ from itertools import accumulate, pairwise
 
 from pyir_opt.dialects import nn
 from pyir_opt.importers.paddle.converters import Integers, Sizes, Stated, converts
-from pyir_opt.importers.paddle.tensors import (
-    Size,
-    Tensor,
-    as_tensor,
-    build,
-    concat,
-    stack,
-)
-from pyir_opt.ir import (
-    I64,
-    require,
-)
+from pyir_opt.importers.paddle.tensors import Size, Tensor, as_tensor, build, concat, stack
+from pyir_opt.ir import I64, require
 
 _MOST_PARTS = 1 << 16
 

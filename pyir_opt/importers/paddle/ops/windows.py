@@ -6,12 +6,8 @@ from math import inf
 
 from pyir_opt.dialects import nn
 from pyir_opt.importers.paddle.converters import Integers, Sizes, choice, converts
-from pyir_opt.importers.paddle.tensors import (
-    Tensor,
-)
-from pyir_opt.ir import (
-    require,
-)
+from pyir_opt.importers.paddle.tensors import Tensor
+from pyir_opt.ir import FloatType, require
 
 
 def to_nchw(x: Tensor, data_format: str) -> Tensor:
@@ -40,6 +36,7 @@ def _same(
     x: Tensor, kernel: Integers, strides: Integers, fill: float | None
 ) -> tuple[Tensor, Integers]:
     """The padding that gives a window for each stride. If that is not static, `x` is padded."""
+    _require_pairs(kernel, strides)
     padding = []
     for axis, reach, stride in zip((2, 3), kernel, strides, strict=True):
         total = reach - 1 - (0 if stride == 1 else (x.size(axis) - 1) % stride)
@@ -74,7 +71,6 @@ def conv2d(
 ) -> Tensor:
     x = to_nchw(x, data_format)
     if padding_algorithm == "SAME":  # with which Paddle ignores the dilations
-        _require_pairs(_kernel_of(weight), strides)
         (x, padding), dilations = _same(x, _kernel_of(weight), strides, 0), [1, 1]
     else:
         padding = _explicit(paddings, padding_algorithm)
@@ -124,6 +120,24 @@ def conv2d_transpose(
     return from_nchw(y, data_format)
 
 
+def _pooled(
+    x: Tensor,
+    kind: str,
+    kernel: Integers,
+    strides: Integers,
+    padding: Integers,
+    ceil_mode: bool,
+    exclusive: bool = False,
+) -> Tensor:
+    _require_pairs(kernel, strides)
+    window = {"kernel": kernel, "strides": strides, "padding": padding, "ceil_mode": ceil_mode}
+    y = x.apply(nn.pool2d, kind=kind, exclusive=exclusive and kind == "avg", **window)
+    overhangs = ceil_mode and any(padding[2 * i + 1] + strides[i] > kernel[i] for i in (0, 1))
+    if overhangs and kind == "max" and isinstance(x.element, FloatType):
+        return y.apply(nn.maximum, -x.element.format.maximum)  # Paddle's maximum of no elements
+    return y
+
+
 @converts("pool2d")
 def pool2d(
     x: Tensor,
@@ -143,21 +157,11 @@ def pool2d(
     if global_pooling or adaptive:
         size = [1, 1] if global_pooling else kernel
         return from_nchw(x.apply(nn.adaptive_pool2d, kind=kind, size=size), data_format)
-    _require_pairs(kernel, strides)
     if padding_algorithm == "SAME":
         x, padding = _same(x, kernel, strides, -inf if kind == "max" else None)
     else:
         padding = _explicit(paddings, padding_algorithm)
-    y = x.apply(
-        nn.pool2d,
-        kind=kind,
-        kernel=kernel,
-        strides=strides,
-        padding=padding,
-        ceil_mode=ceil_mode,
-        exclusive=exclusive and kind == "avg",
-    )
-    return from_nchw(y, data_format)
+    return from_nchw(_pooled(x, kind, kernel, strides, padding, ceil_mode, exclusive), data_format)
 
 
 @converts("max_pool2d_with_index")
@@ -167,21 +171,46 @@ def max_pool2d(
     kernel_size: Integers,
     strides: Integers,
     paddings: Integers,
-    global_pooling: bool,
     adaptive: bool,
     ceil_mode: bool,
 ) -> Tensor:
     """What an adaptive maximum is saved as. The indices are not computed."""
-    if global_pooling or adaptive:
-        return x.apply(
-            nn.adaptive_pool2d, kind="max", size=[1, 1] if global_pooling else kernel_size
-        )
-    padding = _explicit(paddings, "EXPLICIT")
-    return x.apply(
-        nn.pool2d,
-        kind="max",
-        kernel=kernel_size,
-        strides=strides,
-        padding=padding,
-        ceil_mode=ceil_mode,
+    if adaptive:
+        return x.apply(nn.adaptive_pool2d, kind="max", size=kernel_size)
+    return _pooled(x, "max", kernel_size, strides, _explicit(paddings, "EXPLICIT"), ceil_mode)
+
+
+@converts("pool3d")
+def pool3d(
+    x: Tensor,
+    *,
+    kernel_size: Integers,
+    strides: Integers,
+    paddings: Integers,
+    ceil_mode: bool,
+    exclusive: bool,
+    data_format: str,
+    pooling_type: str,
+    adaptive: bool,
+    padding_algorithm: str,
+) -> Tensor:
+    """Over each plane, and then across the planes. Local response norm is saved as this."""
+    choice(data_format, "the layout", "NCDHW")
+    choice(padding_algorithm, "the padding", "EXPLICIT")
+    require(
+        not adaptive and len(paddings) == 3,
+        "is adaptive or unevenly padded, which is not supported",
     )
+    kind, (batch, channels, depth, _, _) = (
+        choice(pooling_type, "the kind", "max", "avg"),
+        x.of_rank(5).sizes(),
+    )
+    padding = _explicit(paddings[1:], "EXPLICIT")
+    planes = _pooled(
+        x.flatten(1, 2), kind, kernel_size[1:], strides[1:], padding, ceil_mode, exclusive
+    )
+    rows, padding = planes.reshape([batch, channels, depth, -1]), [paddings[0], paddings[0], 0, 0]
+    pooled = _pooled(
+        rows, kind, [kernel_size[0], 1], [strides[0], 1], padding, ceil_mode, exclusive
+    )
+    return pooled.unflatten(3, *planes.sizes()[2:])
