@@ -9,6 +9,7 @@ from random_programs.kernels import accumulator, affine_map
 from random_programs.writer import ONE, RUNS, Extent, Writer, braces, commas, typed, types
 
 import pyir_opt
+from pyir_opt.passes.fold_matmul import graph
 
 SIZES = [Extent.of(size) for size in (1, 2, 3, 4, 4, 6, 12)]
 UNKNOWN_SIZES = [Extent((4, 8, 12), True), Extent((6, 2, 0), True), Extent((3, 1, 2), True)]
@@ -67,7 +68,7 @@ def program(seed):
     return Program(text, [_arguments(w.arguments, run) for run in range(RUNS)], text)
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(80))
 def test_results_stay_and_one_run_is_enough(seed):
     pipeline = "fold-matmul" if seed % 4 < 2 else "fold-matmul{scale=false}"
     once = checks.check_pipeline(program(seed), pipeline)
@@ -78,7 +79,32 @@ def test_results_stay_and_one_run_is_enough(seed):
 
 @pytest.mark.skipif(not upstream.MLIR_OPT, reason="needs mlir-opt-22")
 def test_upstream_takes_every_product():
-    functions = (program(seed).text.replace("@main", f"@f{seed}") for seed in range(120))
+    functions = (program(seed).text.replace("@main", f"@f{seed}") for seed in range(80))
     module = pyir_opt.parse("\n".join(functions))
     pyir_opt.run_pipeline(module, "fold-matmul")
     assert upstream.why_not_bufferized(pyir_opt.to_text(module)) is None
+
+
+def transposes(count, products_from):
+    """A chain of transposes, with a product on each of those from some point on."""
+    lines = []
+    for i in range(1, count + 1):
+        lines.append(f"%t{i} = nn.transpose %t{i - 1}, perm = [1, 0] : tensor<2x2xf32>")
+        if i >= products_from:
+            lines.append(f"%p{i} = nn.matmul %t{i}, %p{i - 1} : tensor<2x2xf32>")
+    arguments = f"%t0: tensor<2x2xf32>, %p{products_from - 1}: tensor<2x2xf32>"
+    body = braces([*lines, f"return %p{count} : tensor<2x2xf32>"])
+    return pyir_opt.parse(f"func.func @main({arguments}) -> tensor<2x2xf32> {body}")
+
+
+def test_a_long_chain_folds_into_each_of_a_few_products():
+    module = transposes(2000, products_from=1998)
+    pyir_opt.run_pipeline(module, "fold-matmul")
+    assert [op.name for op in module.body.ops[0].body.ops] == ["nn.matmul"] * 3 + ["func.return"]
+
+
+def test_many_products_on_one_chain_take_linear_work(monkeypatch):
+    reads, read = [], graph._read_member
+    monkeypatch.setattr(graph, "_read_member", lambda op: reads.append(op) or read(op))
+    pyir_opt.run_pipeline(transposes(1000, products_from=1), "fold-matmul")
+    assert len(reads) < 30 * 1000

@@ -6,10 +6,11 @@ On `nn` they become flags and `alpha`, which is all in `graph`. On linalg, in re
     gathers    the same for a broadcast that is written with `tensor.extract`
     layouts    which of the product's loops run along each axis of a tensor
     chains     the members on one side of a product, and how far they can be followed
+    gathering  which of their scales move to the result
     plan       which members go, and what the product's loops become
-    rebuild    the edit itself
+    rebuild    the edit itself, with the reshapes from `tensors`
 
-Both levels ask `scales` whether a scale may move.
+Both levels ask `scales` whether a scale may move, and `context` about the function.
 """
 
 from __future__ import annotations
@@ -45,15 +46,17 @@ def fold_matmul(
 
 
 def _fold_into_maps(op: Operation, rw: Rewriter, context: Context) -> None:
-    """A member that goes may have been the last other user of the next one, so look again."""
-    while (plan := plan_product(op, context)) and plan.folded:
-        remark = plan.describe() if rw.listeners else None
-        op = rebuild(plan, rw)
-        rw.commit("fold-into-maps", op, remark)
-        if not op.block:  # nothing used it
-            return
-    for reason in plan.declined if plan else ():
-        rw.remark(op, reason)
+    while plan := plan_product(op, context):
+        if plan.folded:
+            remark = plan.describe() if rw.listeners else None
+            op = rebuild(plan, rw)
+            rw.commit("fold-into-maps", op, remark)
+            # With the members go the `tensor.dim`s that sized them, which may free the next one.
+            if op.block and None in plan.view.extents:
+                continue
+        for reason in plan.declined:
+            rw.remark(op, reason)
+        return
 
 
 def _ops_in_order(parent: Operation) -> Iterator[Operation]:

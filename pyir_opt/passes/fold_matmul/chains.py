@@ -11,7 +11,7 @@ from pyir_opt.dialects import tensor
 from pyir_opt.ir import Operation, Value
 from pyir_opt.passes.fold_matmul.context import Context, only_user
 from pyir_opt.passes.fold_matmul.layouts import Layout, Loop, cut, flat, leaves, size_of
-from pyir_opt.passes.fold_matmul.members import Member, read_member
+from pyir_opt.passes.fold_matmul.members import Member, Step, read_member
 from pyir_opt.rewrite import Miss
 
 
@@ -21,6 +21,37 @@ class Stop(NamedTuple):
     member: Member
     value: Value
     layout: Layout
+
+
+class Side:
+    """An input of the product, or its result, with the chain that starts there."""
+
+    def __init__(self, value: Value, layout: Layout) -> None:
+        self.near, self.near_layout = value, layout
+        self.stops: list[Stop] = []
+        self.moved: set[Step] = set()
+        """The scales that leave, to be gathered on the result."""
+
+    @property
+    def value(self) -> Value:
+        """What the product reads, or what it replaces."""
+        return self.stops[-1].value if self.stops else self.near
+
+    @property
+    def layout(self) -> Layout:
+        return self.stops[-1].layout if self.stops else self.near_layout
+
+    def kept(self, member: Member) -> list[Step]:
+        return [step for step in member.steps if step not in self.moved]
+
+    def gains(self, member: Member) -> bool:
+        """Whether passing the member saves work: it disappears, loses a scale, or gets smaller."""
+        if member.axes is None:
+            return False
+        if not member.steps or len(self.kept(member)) < len(member.steps):
+            return True
+        shape = member.op.result.type.shape
+        return any(extent != 1 and axis not in member.axes for axis, extent in enumerate(shape))
 
 
 def members_before(value: Value, context: Context) -> list[Member]:
@@ -63,7 +94,8 @@ def step_back(
         if extent not in (None, size_of(loops)) and not cut(loops, (extent,)):
             return Miss(f"the extents of {member.source} do not fit")
         source.append(loops)
-    if not set(leaves(summed)) <= set(flat(source)):
+    dropped = [loops for axis, loops in enumerate(layout) if axis not in member.axes]
+    if dropped and set(flat(dropped)) & set(leaves(summed)):
         return Miss(f"{member.op.result} is broadcast along an axis that is summed over")
     return Stop(member, member.source, source)
 

@@ -45,6 +45,11 @@ class Context:
         return self._steps_left > 0
 
 
+def pinned(product: Operation) -> str:
+    """Why a product that `must_stay` keeps its result as it is."""
+    return f"the result must stay in the buffer of {product.operands[-1]}"
+
+
 def only_user(value: Value) -> Operation | None:
     """The op that has the value's one use, if it is in the value's block."""
     found = None

@@ -3,19 +3,50 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from pyir_opt.dialects import nn
-from pyir_opt.ir import Operation, Shape, TensorType, Value, number_attr
+from pyir_opt.ir import FloatType, Operation, Shape, TensorType, Value, number_attr
 from pyir_opt.ir.interfaces import VARIANTS
 from pyir_opt.passes.fold_matmul import scales
 from pyir_opt.passes.fold_matmul.context import Context, only_user
+from pyir_opt.passes.fold_matmul.members import uniform_number
 from pyir_opt.rewrite import Rewriter
 
 _KEPT = (nn.cast, nn.identity)
-_MEMBERS = (nn.transpose, nn.scale, nn.broadcast_to, *_KEPT)
+_LAYOUTS = (nn.transpose, nn.broadcast_to, *_KEPT)
 _FLAGS = (nn.TRANS_A, nn.TRANS_B, nn.TRANS_OUT)
 _RESULT = 2
 """The side after the two inputs."""
+
+
+class _Member(NamedTuple):
+    op: Operation
+    source: Value
+    factor: float | None = None
+
+
+def _read_member(op: Operation) -> _Member | None:
+    """A product with a tensor that has one number everywhere is a scale too."""
+    plain = op.defn.plain
+    if plain is nn.scale:
+        return _Member(op, op.operands[0], number_attr(op[nn.SCALE], op.result.type.element).value)
+    if plain in _LAYOUTS:
+        return _Member(op, op.operands[0])
+    if plain is nn.mul:
+        for source, other in (op.operands, op.operands[::-1]):
+            if number := _number_in(other):
+                return _Member(op, source, number)
+    divides_floats = plain is nn.div and isinstance(op.result.type.element, FloatType)
+    if divides_floats and (number := _number_in(op.operands[1])):
+        return _Member(op, op.operands[0], 1 / number)
+    return None
+
+
+def _number_in(value: Value) -> float | None:
+    if full := value.made_by(nn.full):
+        return number_attr(full[nn.VALUE], value.type.element).value
+    return uniform_number(value)
 
 
 def fold_product(product: Operation, rw: Rewriter, context: Context) -> None:
@@ -24,7 +55,7 @@ def fold_product(product: Operation, rw: Rewriter, context: Context) -> None:
         if reason := walk.follow():
             rw.remark(product, f"not folded: {reason}")
         if walk.absorbed:
-            names = ", ".join(f"{op.result}" for op in walk.absorbed)
+            names = ", ".join(f"{member.op.result}" for member in walk.absorbed)
             walk.apply(rw)
             rw.commit("fold-into-flags", product, f"folded {names}")
 
@@ -35,7 +66,7 @@ class _Walk:
     def __init__(self, product: Operation, side: int, context: Context) -> None:
         self.product, self.side, self.context = product, side, context
         self.flag, self.alpha = product[_FLAGS[side]], product[nn.ALPHA]
-        self.absorbed: list[Operation] = []
+        self.absorbed: list[_Member] = []
         self.kept: list[Operation] = []
         """The casts and identities that lie between the product and what it absorbs."""
 
@@ -43,8 +74,8 @@ class _Walk:
         """Absorb what can be absorbed, and say why the member after that cannot."""
         passed: list[Operation] = []
         blocker = None
-        for op in self._members():
-            source, result = op.operands[0].type, op.result.type
+        for member in self._members():
+            op, source, result = member.op, member.source.type, member.op.result.type
             if op.defn.plain in _KEPT:
                 if source.shape != result.shape:
                     break
@@ -59,28 +90,29 @@ class _Walk:
             elif op.defn is nn.broadcast_to:
                 reason = self._broadcast(op)
             else:
-                reason = self._scale(op, blocker)
+                reason = self._scale(member, blocker)
             if reason:
                 return f"{op.result} {reason}"
-            self.absorbed.append(op)
+            self.absorbed.append(member)
             self.kept += passed
             passed.clear()
         return None
 
-    def _members(self) -> Iterator[Operation]:
+    def _members(self) -> Iterator[_Member]:
         if self.side == _RESULT:
-            op = self.product
-            while (user := only_user(op.result)) and user.defn.plain in _MEMBERS:
-                if user.defn is nn.broadcast_to:
+            value = self.product.result
+            while (user := only_user(value)) and (member := _read_member(user)):
+                if member.source is not value or user.defn is nn.broadcast_to:
                     return
-                yield (op := user)
+                yield member
+                value = user.result
         else:
             value, depth = self.product.operands[self.side], 0
-            while (maker := value.made_by(*_MEMBERS)) and self.context.may_walk_on(depth):
-                value, depth = maker.operands[0], depth + 1
-                if self.context.is_volatile(value):
+            while value.op and (member := _read_member(value.op)):
+                value, depth = member.source, depth + 1
+                if self.context.is_volatile(value) or not self.context.may_walk_on(depth):
                     return
-                yield maker
+                yield member
 
     def _transpose(self, op: Operation) -> str | None:
         source = op.operands[0].type
@@ -91,19 +123,19 @@ class _Walk:
         self.flag = not self.flag
         return None
 
-    def _scale(self, op: Operation, blocker: Operation | None) -> str | None:
-        element = self.product.result.type.element
-        if op[nn.BIAS]:
+    def _scale(self, member: _Member, blocker: Operation | None) -> str | None:
+        (op, source, factor), element = member, self.product.result.type.element
+        assert factor is not None
+        if op.defn.plain is nn.scale and op[nn.BIAS]:
             return "has a bias"
         if not self.context.moves_scales:
             return "is a scale, and those are to stay"
-        if op.operands[0].type is not op.result.type:
-            return "checks an extent"
+        if source.type is not op.result.type:
+            return "changes the type too"
         if blocker:
             return f"is a scale, which cannot cross the cast {blocker.result}"
         if self.side != _RESULT and scales.overflows_easily(element):
             return f"may be what keeps the sums within {element}"
-        factor = number_attr(op[nn.SCALE], op.result.type.element).value
         alpha = scales.gather([number_attr(self.alpha, element).value, factor], element)
         if alpha is None:
             return f"would take alpha out of the range of {element}"
@@ -127,7 +159,7 @@ class _Walk:
         return None
 
     def apply(self, rw: Rewriter) -> None:
-        product, last = self.product, self.absorbed[-1]
+        product, (last, source, _) = self.product, self.absorbed[-1]
         attrs = product.attrs.updated(_FLAGS[self.side](self.flag), nn.ALPHA(self.alpha))
         rw.before(product)
         if self.side == _RESULT:
@@ -135,7 +167,7 @@ class _Walk:
             new = rw.build(nn.matmul, *product.operands, types=[type], attrs=attrs)
             rw.replace(last, [_repeat(rw.before(last), new.result, self.kept)])
         else:
-            rw.set_operand(product, self.side, _repeat(rw, last.operands[0], self.kept[::-1]))
+            rw.set_operand(product, self.side, _repeat(rw, source, self.kept[::-1]))
             rw.set_attrs(product, attrs)
 
 

@@ -32,7 +32,10 @@ Layout = list[list[Loop]]
 def leaves(loops: Iterable[Loop]) -> list[Loop]:
     found = []
     for loop in loops:
-        found += leaves(loop.parts) if loop.parts else [loop]
+        if loop.parts:
+            found += leaves(loop.parts)
+        else:
+            found.append(loop)
     return found
 
 

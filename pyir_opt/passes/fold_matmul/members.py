@@ -34,6 +34,9 @@ _WIDEST_NUMBER = 64
 """The bits of the widest constant that a Python float holds exactly."""
 
 
+Filling = Value | IntAttr | FloatAttr
+
+
 class Step(NamedTuple):
     """A cast or a scale, applied to each element."""
 
@@ -149,7 +152,7 @@ def _spreader(value: Value) -> Operation | None:
     return value.made_by(tensor.splat)
 
 
-def filling_of(value: Value) -> Value | IntAttr | FloatAttr | None:
+def filling_of(value: Value) -> Filling | None:
     """The scalar that a tensor has everywhere."""
     while op := value.made_by(*_RESHAPES):
         value = op.operands[0]

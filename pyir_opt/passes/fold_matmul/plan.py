@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import takewhile
 
 from pyir_opt.dialects import linalg
 from pyir_opt.dialects.linalg.bodies import has_implied_body
-from pyir_opt.ir import AffineMap, Operation, Value
-from pyir_opt.passes.fold_matmul import chains, scales
-from pyir_opt.passes.fold_matmul.chains import Stop
-from pyir_opt.passes.fold_matmul.context import Context
+from pyir_opt.ir import AffineMap, Operation
+from pyir_opt.passes.fold_matmul import chains
+from pyir_opt.passes.fold_matmul.chains import Side, Stop
+from pyir_opt.passes.fold_matmul.context import Context, pinned
+from pyir_opt.passes.fold_matmul.gathering import gather_scales
 from pyir_opt.passes.fold_matmul.layouts import (
     Layout,
     Loop,
@@ -23,46 +23,8 @@ from pyir_opt.passes.fold_matmul.layouts import (
     same_layout,
     size_of,
 )
-from pyir_opt.passes.fold_matmul.members import (
-    Member,
-    Step,
-    filling_of,
-    is_plain,
-    read_member,
-    uniform_number,
-)
+from pyir_opt.passes.fold_matmul.members import Member, filling_of, is_plain, read_member
 from pyir_opt.rewrite import Miss
-
-
-class Side:
-    """An input of the product, or its result, with the chain that starts there."""
-
-    def __init__(self, value: Value, layout: Layout) -> None:
-        self.near, self.near_layout = value, layout
-        self.stops: list[Stop] = []
-        self.moved: list[Step] = []
-        """The scales that leave, to be gathered on the result."""
-
-    @property
-    def value(self) -> Value:
-        """What the product reads, or what it replaces."""
-        return self.stops[-1].value if self.stops else self.near
-
-    @property
-    def layout(self) -> Layout:
-        return self.stops[-1].layout if self.stops else self.near_layout
-
-    def kept(self, member: Member) -> list[Step]:
-        return [step for step in member.steps if step not in self.moved]
-
-    def gains(self, member: Member) -> bool:
-        """Whether passing the member saves work: it disappears, loses a scale, or gets smaller."""
-        if member.axes is None:
-            return False
-        if not member.steps or len(self.kept(member)) < len(member.steps):
-            return True
-        shape = member.op.result.type.shape
-        return any(extent != 1 and axis not in member.axes for axis, extent in enumerate(shape))
 
 
 def plan_product(op: Operation, context: Context) -> Plan | None:
@@ -88,6 +50,8 @@ def plan_product(op: Operation, context: Context) -> Plan | None:
 
 
 class Plan:
+    """Made on paper. Nothing is to be done unless `folded` has members, and there is no `fault`."""
+
     def __init__(
         self, view: linalg.Structured, members: Sequence[Sequence[Member]], context: Context
     ) -> None:
@@ -111,7 +75,11 @@ class Plan:
             self._follow(side, chain, partial(chains.step_back, summed=summed, context=context))
         self._follow(self.result, members[-1], self._step_forward)
         if context.moves_scales:
-            self._gather_scales()
+            gathered = gather_scales(self.op, self.sides, self.filling, context)
+            if isinstance(gathered, Miss):
+                self.declined.append(f"scale not moved: {gathered.reason}")
+            else:
+                self.factor = gathered
         self._settle()
 
     def _follow(
@@ -135,57 +103,11 @@ class Plan:
 
     def _step_forward(self, member: Member, layout: Layout) -> Stop | Miss:
         if self.context.must_stay(self.op):
-            return Miss(self._pinned)
+            return Miss(pinned(self.op))
         stop = chains.step_forward(member, layout, self.context)
         if isinstance(stop, Miss) or self.filling or self.bias or flat(stop.layout) == flat(layout):
             return stop
         return Miss(f"the accumulator {self.view.inits[0]} would have to be transposed instead")
-
-    @property
-    def _pinned(self) -> str:
-        return f"the result must stay in the buffer of {self.view.inits[0]}"
-
-    def _gather_scales(self) -> None:
-        """Move every scale that can reach the result to there, if that is less work."""
-        element = self.op.result.type.element
-        found = [self._movable_scales(side) for side in self.sides]
-        steps = [step for side in found for step, _ in side]
-        if len(steps) == len(found[-1]) < 2:
-            return
-        factor = scales.gather((step.factor for step in steps), element)
-        sizes = [loops for side in found for _, loops in side]
-        filling = self.filling
-        start = uniform_number(filling) if isinstance(filling, Value) else filling and filling.value
-        if start != 0:
-            fault = "the sums do not start at zero"
-        elif self.context.must_stay(self.op):
-            fault = self._pinned
-        elif scales.overflows_easily(element):
-            fault = f"the sums could overflow {element}"
-        elif factor is None:
-            fault = f"the gathered scale is out of the range of {element}"
-        elif not (found[-1] or factor == 1 or _outnumber(sizes, flat(self.result.near_layout))):
-            fault = "scaling the result is not provably less work"
-        else:
-            self.factor = factor
-            for side, moved in zip(self.sides, found, strict=True):
-                side.moved = [step for step, _ in moved]
-            return
-        self.declined.append(f"scale not moved: {fault}")
-
-    def _movable_scales(self, side: Side) -> list[tuple[Step, list[Loop]]]:
-        """Those that no lossy cast parts from the sums, each with the loops that it runs in."""
-        found: list[tuple[Step, list[Loop]]] = []
-        if not scales.widens(side.near.type.element, self.op.result.type.element):
-            return found
-        for member, _, layout in side.stops:
-            for step in member.steps if side is self.result else reversed(member.steps):
-                source, result = step.op.operands[0].type.element, step.op.result.type.element
-                if step.constant is not None:
-                    found.append((step, flat(layout)))
-                elif side is self.result or not scales.widens(source, result):
-                    return found
-        return found
 
     def _settle(self) -> None:
         """End each chain at its last gain, and find the loops that this leaves."""
@@ -198,6 +120,7 @@ class Plan:
             side.stops, rest = side.stops[:end], side.stops[end:]
             spare.append(takewhile(lambda stop: stop.member.is_reshape, rest))
         self.loops = join(self.old_loops, [flat(side.layout) for side in self.sides])
+        self._starting_with = {loop[0]: position for position, loop in enumerate(self.loops)}
         # A side that needs a new reshape anyway takes in the reshapes next to it.
         for side, reshapes in zip(self.sides, spare, strict=True):
             for stop in reshapes:
@@ -207,8 +130,7 @@ class Plan:
 
     def positions(self, layout: Layout) -> list[int]:
         """The new loops that run through a tensor, the slowest first."""
-        firsts = {loop[0]: position for position, loop in enumerate(self.loops)}
-        return [firsts[part] for part in flat(layout) if part in firsts]
+        return [self._starting_with[part] for part in flat(layout) if part in self._starting_with]
 
     def axes(self, layout: Layout) -> Layout:
         """The same elements, with one axis for each new loop."""
@@ -218,17 +140,17 @@ class Plan:
         count = len(self.loops)
         return tuple([AffineMap.select(count, self.positions(side.layout)) for side in self.sides])
 
-    @property
+    @cached_property
     def keeps_init(self) -> bool:
         return same_layout(self.result.near_layout, self.axes(self.result.layout))
 
     def fault(self) -> str | None:
         """Why the plan cannot be carried out."""
-        out = self.axes(self.result.layout)
         if not self.keeps_init and self.context.must_stay(self.op):
-            return self._pinned
+            return pinned(self.op)
         if None not in self.view.extents:
             return None
+        out = self.axes(self.result.layout)
         regroupings = [(side.layout, self.axes(side.layout)) for side in self.inputs]
         regroupings.append((out, self.result.layout))
         if self.bias:
@@ -246,14 +168,3 @@ class Plan:
         names = ", ".join(f"{member.op.result}" for member in self.folded)
         scaled = any(side.moved for side in self.sides)
         return f"folded {names}" + (f"; the result is scaled by {self.factor:g}" if scaled else "")
-
-
-def _outnumber(scaled: Sequence[Sequence[Loop]], result: Sequence[Loop]) -> bool:
-    """Whether these tensors together provably have more elements than the result."""
-    unknown = {loop for loop in result if loop.size is None}
-    alike = [one for one in scaled if {loop for loop in one if loop.size is None} == unknown]
-    return sum(map(_known_count, alike)) > _known_count(result)
-
-
-def _known_count(loops: Sequence[Loop]) -> int:
-    return math.prod(loop.size for loop in loops if loop.size is not None)

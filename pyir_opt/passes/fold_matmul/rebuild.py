@@ -21,10 +21,11 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.builder import Builder
 from pyir_opt.ir.traits import SHAPE_ONLY
+from pyir_opt.passes.fold_matmul.chains import Side
 from pyir_opt.passes.fold_matmul.context import only_user
 from pyir_opt.passes.fold_matmul.layouts import leaves, shape_of
 from pyir_opt.passes.fold_matmul.members import Step
-from pyir_opt.passes.fold_matmul.plan import Plan, Side
+from pyir_opt.passes.fold_matmul.plan import Plan
 from pyir_opt.passes.fold_matmul.tensors import build_constant, cast_to, extent_of, regroup
 from pyir_opt.rewrite import Rewriter
 

@@ -1,0 +1,79 @@
+"""Linalg has no `alpha`, so the scales around a product gather into one, on its result."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from pyir_opt.ir import Operation, Type, Value
+from pyir_opt.passes.fold_matmul import scales
+from pyir_opt.passes.fold_matmul.chains import Side
+from pyir_opt.passes.fold_matmul.context import Context, pinned
+from pyir_opt.passes.fold_matmul.layouts import Loop, flat
+from pyir_opt.passes.fold_matmul.members import Filling, Step, uniform_number
+from pyir_opt.rewrite import Miss
+
+Scales = list[tuple[Step, list[Loop]]]
+"""Each with the loops that it runs in."""
+
+
+def gather_scales(
+    product: Operation, sides: Sequence[Side], filling: Filling | None, context: Context
+) -> float | Miss:
+    """Mark the scales that move, if that is less work, and give their product."""
+    *inputs, result = sides
+    element = product.result.type.element
+    found = [_scales_before(side, element) for side in inputs] + [_scales_after(result)]
+    steps = [step for side in found for step, _ in side]
+    if len(steps) == len(found[-1]) < 2:
+        return 1
+    start = uniform_number(filling) if isinstance(filling, Value) else filling and filling.value
+    if start != 0:
+        return Miss("the sums do not start at zero")
+    if context.must_stay(product):
+        return Miss(pinned(product))
+    if scales.overflows_easily(element):
+        return Miss(f"the sums could overflow {element}")
+    factor = scales.gather((step.factor for step in steps), element)
+    if factor is None:
+        return Miss(f"the gathered scale is out of the range of {element}")
+    scaled = [loops for side in found for _, loops in side]
+    if not (found[-1] or factor == 1 or _outnumber(scaled, flat(result.near_layout))):
+        return Miss("scaling the result is not provably less work")
+    for side, moved in zip(sides, found, strict=True):
+        side.moved = {step for step, _ in moved}
+    return factor
+
+
+def _scales_before(side: Side, element: Type) -> Scales:
+    """Those that only widening casts part from the sums. The product may cast its inputs too."""
+    found: Scales = []
+    for member, _, layout in side.stops if scales.widens(side.near.type.element, element) else ():
+        for step in reversed(member.steps):
+            if step.constant is not None:
+                found.append((step, flat(layout)))
+            elif not scales.widens(step.op.operands[0].type.element, step.op.result.type.element):
+                return found
+    return found
+
+
+def _scales_after(side: Side) -> Scales:
+    """Those before the first cast: one behind it may be too large for the product's type."""
+    found: Scales = []
+    for member, _, layout in side.stops:
+        for step in member.steps:
+            if step.constant is None:
+                return found
+            found.append((step, flat(layout)))
+    return found
+
+
+def _outnumber(scaled: Sequence[Sequence[Loop]], result: Sequence[Loop]) -> bool:
+    """Whether these tensors together provably have more elements than the result."""
+    unknown = {loop for loop in result if loop.size is None}
+    alike = [one for one in scaled if {loop for loop in one if loop.size is None} == unknown]
+    return sum(map(_known_count, alike)) > _known_count(result)
+
+
+def _known_count(loops: Sequence[Loop]) -> int:
+    return math.prod(loop.size for loop in loops if loop.size is not None)
