@@ -44,9 +44,8 @@ class SharedAxis:
         self.digits: dict[Port, Digit] = {}
 
 
-Layout = tuple[tuple[tuple[SharedAxis, ...], int | None], ...]
-"""For each axis of a tensor: the shared axes that are its leading digits, and if there are any,
-the extent that is left for one slice."""
+Layout = tuple[tuple[tuple[SharedAxis, ...], Size], ...]
+"""For each axis of a tensor: the shared axes that are its leading digits, and the extent left."""
 
 
 class _NotShared(Exception):
@@ -90,6 +89,7 @@ class Sharing:
     def drop(self, axes: Container[SharedAxis]) -> None:
         """Stop sharing these, and then any that leave no proper slice."""
         self.shared = [axis for axis in self.shared if axis not in axes]
+        self._layouts: dict[Port, Layout] = {}
         if loose := next(filter(None, map(self._loose_axes, self._cut_ports())), None):
             self.drop(loose)
 
@@ -120,12 +120,11 @@ class Sharing:
         return any(port in self._partners for port in self.results[op])
 
     def layout(self, port: Port) -> Layout:
-        axes = []
-        for axis, extent in enumerate(port.extents):
-            leading = self._leading(port, axis)
-            left = divide(extent, product(one.extent for one in leading)) if leading else None
-            axes.append((leading, left if isinstance(left, int) else None))
-        return tuple(axes)
+        if port not in self._layouts:
+            leading = [self._leading(port, axis) for axis in range(len(port.extents))]
+            left = map(_left_of, port.extents, leading)
+            self._layouts[port] = tuple(zip(leading, left, strict=True))
+        return self._layouts[port]
 
     def _leading(self, port: Port, axis: int) -> tuple[SharedAxis, ...]:
         """The shared axes that follow one another from the most significant digit on."""
@@ -145,12 +144,8 @@ class Sharing:
                     yield port
 
     def _loose_axes(self, port: Port) -> list[SharedAxis]:
-        """Those that would leave a slice that is strided, or whose extent no type could give."""
-        firm = [
-            one
-            for leading, left in self.layout(port)
-            for one in (leading if left else leading[:-1])
-        ]
+        """Those that would leave a row that is strided, or whose extent is not provable."""
+        firm = [one for leading, left in self.layout(port) if left for one in leading]
         return [axis for axis in self.shared if port in axis.digits and axis not in firm]
 
     def _try(self, op: Operation, digit: Digit, extent: Size) -> None:
@@ -221,6 +216,11 @@ def _no_axes(op: Operation) -> Axes:
     """For an op that lost its axes to a later fact: it shares nothing."""
     results = [(None,) * result.type.rank for result in op.results]
     return Axes("composite", (), [(None,) * value.type.rank for value in op.operands], results)
+
+
+def _left_of(extent: Size, leading: Sequence[SharedAxis]) -> Size:
+    """0 if they do not provably divide it."""
+    return divide(extent, product(axis.extent for axis in leading)) or 0
 
 
 def divide(a: Size, b: Size) -> Size | None:

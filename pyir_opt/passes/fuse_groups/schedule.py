@@ -162,7 +162,7 @@ class Schedule:
             return False
         if not (self.may_join(op) and self.finder.of(op)):
             return False
-        return not (_is_product(op) or all(map(_is_shape, op.results)))
+        return not (_is_product(op) or all(map(_is_shape, (*op.operands, *op.results))))
 
     def _axes(self, node: Operation) -> list[Axes]:
         return list(filter(None, map(self.finder.of, nn.members(node))))

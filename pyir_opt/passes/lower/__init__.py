@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from pyir_opt.analysis.shapes import Shapes
-from pyir_opt.dialects import tensor
 from pyir_opt.ir import Operation, Value
 from pyir_opt.passes.lower import (
     creation,
@@ -18,6 +17,7 @@ from pyir_opt.passes.lower import (
     windows,
 )
 from pyir_opt.passes.lower.boundaries import copy_leaving_slices
+from pyir_opt.passes.lower.expansions import copy_expansions
 from pyir_opt.passes.lower.groups import lower_groups
 from pyir_opt.passes.lower.scalars import Reused
 from pyir_opt.passes.lower.site import LOWERING, Site
@@ -31,8 +31,7 @@ FAMILIES = (creation, elementwise, movement, products, randomness, reductions, v
 @define_pass()
 def lower(root: Operation, rw: Rewriter) -> None:
     """Turn `nn` ops into linalg, tensor, arith and math ops, and each group into one loop nest."""
-    shapes, reused = Shapes(root), Reused(rw)
-    slices = {op for op in root.walk() if op.defn is tensor.extract_slice}
+    shapes, reused, given = Shapes(root), Reused(rw), set(root.walk())
     # Asked before any edit, since the graph says more about sizes than its loops will.
     known = {op: symbols_of(op, shapes) for op in _inside_first(root) if LOWERING.of(op)}
     for op, symbols in known.items():
@@ -44,7 +43,8 @@ def lower(root: Operation, rw: Rewriter) -> None:
             rw.replace(op, list(map(site.cast, values, op.result_types)))
             rw.commit("lower-op", op, f"lowered {op.name}")
     lower_groups(root, rw)
-    copy_leaving_slices(root, rw, slices)
+    copy_expansions([op for op in root.walk() if op not in given], rw)
+    copy_leaving_slices(root, rw, given)
 
 
 def _inside_first(parent: Operation) -> Iterator[Operation]:

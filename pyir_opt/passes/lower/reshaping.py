@@ -1,4 +1,4 @@
-"""Giving a tensor another shape, by `collapse_shape` and `expand_shape` wherever those can."""
+"""Giving a tensor another shape, by `collapse_shape` and `expand_shape`."""
 
 from __future__ import annotations
 
@@ -8,9 +8,7 @@ from pyir_opt.analysis.shapes import Run
 from pyir_opt.dialects import tensor
 from pyir_opt.dialects.mixed import split
 from pyir_opt.dialects.nn.extents import Sizes, static_shape
-from pyir_opt.dialects.nn.scalars import Scalar
 from pyir_opt.ir import TensorType, Value
-from pyir_opt.ir.effects import shares_argument
 from pyir_opt.passes.lower.site import Site
 
 
@@ -45,14 +43,4 @@ def regroup(site: Site, x: Value, runs: Sequence[Run], shape: Sizes) -> Value:
     shared = [run for run in runs if run.source and run.result]
     merged = _groups_from([run.source.start for run in shared], x.type.rank)
     parts = _groups_from([run.result.start for run in shared], len(shape))
-    x, static = collapse(site, x, merged), static_shape(shape)
-    simple = all(sum(static[axis] is None for axis in group) <= 1 for group in parts)
-    if simple or shares_argument([x], site.op):  # a write through the view must reach the caller
-        return expand(site, x, parts, shape)
-
-    # Upstream compiles neither an `expand_shape` that makes two dynamic axes of one, nor such a
-    # `tensor.reshape`.
-    def copied() -> Scalar:
-        return site.read(x, [site.offset(group, shape) for group in parts])
-
-    return site.map(copied, [], site.empty(shape, x.type.element))
+    return expand(site, collapse(site, x, merged), parts, shape)

@@ -2,7 +2,9 @@
 
 trim      what is not a loop leaves the group
 outputs   the buffer into which each result is written
-forall    the loop over the shared axes; `tiles` makes each member work on one row
+forall    the loop over the shared axes, with `extents` for its bounds
+    rows      where each tensor's row is, in the loop's body
+    members   each member again, on rows
 """
 
 from __future__ import annotations
@@ -50,9 +52,11 @@ def _is_plain(group: Operation) -> bool:
 
 def _fuse_members(rw: Rewriter, group: Operation) -> None:
     """Often this leaves a single `linalg.generic`. Otherwise it leaves fewer temporaries."""
+    listeners, rw.listeners = rw.listeners, []  # that a reduction does not fuse is no news here
     for step in (trim, fuse_elementwise, trim, split_fills):
         if group.block:
             step(group, rw)
+    rw.listeners = listeners
 
 
 def _shared_axes(rw: Rewriter, group: Operation, finder: AxesFinder) -> Sharing | Miss | None:
@@ -69,7 +73,7 @@ def _shared_axes(rw: Rewriter, group: Operation, finder: AxesFinder) -> Sharing 
             continue
         if len(sharing.shared) > 1 and not any(axes.private for axes in sharing.axes.values()):
             sharing.drop([sharing.shared[-1]])  # or a row would be one element
-        return sharing if sharing.shared else Miss("its members have only one row")
+        return sharing if sharing.shared else Miss("no axis is shared, or there is only one row")
     return None
 
 

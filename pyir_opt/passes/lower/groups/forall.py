@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from pyir_opt.analysis.axes import Sharing
+from pyir_opt.analysis.axes import Port, Sharing
 from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.analysis.shapes import Size
 from pyir_opt.dialects import scf, tensor
 from pyir_opt.dialects.mixed import split
 from pyir_opt.dialects.scf.threads import LOWER_BOUNDS, STEPS, UPPER_BOUNDS, in_parallel
-from pyir_opt.ir import INDEX, Block, Memo, Operation, Region, Value, traits
-from pyir_opt.passes.fuse_elementwise.bodies import build_index
-from pyir_opt.passes.lower.groups.outputs import plan_outputs
-from pyir_opt.passes.lower.groups.tiles import Tiles, build_empty
+from pyir_opt.ir import INDEX, Block, Operation, Region, Value
+from pyir_opt.passes.lower.groups.extents import ExtentValues
+from pyir_opt.passes.lower.groups.members import add_member
+from pyir_opt.passes.lower.groups.outputs import Output, plan_outputs
+from pyir_opt.passes.lower.groups.rows import Rows
 from pyir_opt.rewrite import Miss, Rewriter
 
 _COUNTER_NAMES = "ijklmn"
@@ -21,53 +22,48 @@ def build_forall(
     rw: Rewriter, group: Operation, sharing: Sharing, destinations: Destinations
 ) -> Miss | None:
     """Replaces the group, or says why not and changes nothing."""
-    outputs = plan_outputs(group, sharing, destinations)
+    outputs, extents = plan_outputs(group, sharing, destinations), ExtentValues(rw, group, sharing)
     if isinstance(outputs, Miss):
         return outputs
-    sources = _extent_sources(sharing)
-    loops = [op for op in sharing.axes if not op.defn.traits & traits.VIEW]
-    ports = [port for op in loops for port in sharing.results[op]] + [one.port for one in outputs]
-    needed = [axis.extent for axis in sharing.shared] + [n for one in ports for n in one.extents]
-    if not all(isinstance(size, int) or size in sources for size in needed):
+    if not all(map(extents.can_build, _sizes_needed(sharing, outputs))):
         return Miss("an extent is not known before the loop starts")
-
-    def build_size(size: Size) -> Value:
-        if isinstance(size, int):
-            return build_index(rw.before(group), size).result
-        value, axis = sources[size]
-        return rw.before(group).build(tensor.dim, value, sizes[axis]).result
-
-    sizes: Memo[Size, Value] = Memo(build_size)
-    inits = [one.init or build_empty(rw.before(group), one.port, sizes) for one in outputs]
-    body = Block([INDEX] * len(sharing.shared) + [init.type for init in inits])
-    counters, shared = body.args[: len(sharing.shared)], body.args[len(sharing.shared) :]
-    for counter, name in zip(counters, _COUNTER_NAMES, strict=False):
-        counter.name = f"%{name}"
-    tiles = Tiles(body, sharing, dict(zip(sharing.shared, counters, strict=True)), sizes)
-    for output, whole in zip(outputs, shared, strict=True):
-        whole.name = "%whole"
-        tiles.write_into(output, whole)
-    for member in sharing.axes:
-        tiles.add(member)
-    writes = tiles.build(in_parallel).body
-    for output, whole in zip(outputs, shared, strict=True):
-        tiles.write_back(writes, output.port, whole)
-
-    extents = [axis.extent for axis in sharing.shared]
-    static, dynamic = split([n if isinstance(n, int) else sizes[n] for n in extents])
-    attrs = [LOWER_BOUNDS((0,) * len(static)), UPPER_BOUNDS(static), STEPS((1,) * len(static))]
+    inits = [output.init or _new_tensor(output.port, extents) for output in outputs]
+    body = _build_body(sharing, outputs, extents)
+    trips = [axis.extent for axis in sharing.shared]
+    static, dynamic = split([n if isinstance(n, int) else extents[n] for n in trips])
+    attrs = [LOWER_BOUNDS((0,) * len(trips)), UPPER_BOUNDS(static), STEPS((1,) * len(trips))]
     rw.before(group)
     loop = rw.build(scf.forall, [], dynamic, [], inits, attrs=attrs, regions=[Region(body)])
     rw.replace(group, loop)
     return None
 
 
-def _extent_sources(sharing: Sharing) -> dict[Size, tuple[Value, int]]:
-    """For each extent that some tensor from outside has, the first such tensor and its axis."""
-    found: dict[Size, tuple[Value, int]] = {}
-    for op, ports in sharing.operands.items():
-        for value, port in zip(op.operands, ports, strict=True):
-            if port and value.op not in sharing.axes:
-                for axis, size in enumerate(port.extents):
-                    found.setdefault(size, (value, axis))
-    return found
+def _sizes_needed(sharing: Sharing, outputs: list[Output]) -> list[Size]:
+    ports = [port for op in sharing.axes for port in sharing.ports(op)]
+    sizes = [left for port in ports for _, left in sharing.layout(port)]
+    sizes += [size for output in outputs for size in output.port.extents]
+    return sizes + [axis.extent for axis in sharing.shared]
+
+
+def _new_tensor(like: Port, extents: ExtentValues) -> Value:
+    type = like.value.type
+    dynamic = [extents[size] for size, n in zip(like.extents, type.shape, strict=True) if n is None]
+    return extents.rw.before(extents.group).build(tensor.empty, dynamic, types=[type]).result
+
+
+def _build_body(sharing: Sharing, outputs: list[Output], extents: ExtentValues) -> Block:
+    body = Block([INDEX] * len(sharing.shared))
+    for counter, name in zip(body.args, _COUNTER_NAMES, strict=False):
+        counter.name = f"%{name}"
+    rows = Rows(body, sharing, extents)
+    wholes = [body.add_argument(output.port.value.type) for output in outputs]
+    for output, whole in zip(outputs, wholes, strict=True):
+        whole.name = "%whole"
+        rows.open(output, whole)
+    for member in sharing.axes:
+        add_member(member, rows)
+    writes = Block()
+    for output, whole in zip(outputs, wholes, strict=True):
+        rows.close(output, whole, writes)
+    rows.build(in_parallel, regions=[Region(writes)])
+    return body

@@ -3,20 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import reduce
 
 from pyir_opt.analysis.axes import AXES
 from pyir_opt.analysis.destinations import Destinations
-from pyir_opt.dialects import linalg, nn, tensor
-from pyir_opt.ir import Operation, Value, traits
+from pyir_opt.dialects import arith, linalg, nn, tensor
+from pyir_opt.ir import Operation, Value, integer_of, traits
 from pyir_opt.passes.canonicalize.extents import resolve_dim
-from pyir_opt.rewrite import Rewriter
+from pyir_opt.passes.fuse_elementwise.bodies import build_index
+from pyir_opt.rewrite import Outcome, Rewriter, rule
 
 
 def trim(group: Operation, rw: Rewriter) -> None:
     if any(op.defn is tensor.dim for op in nn.members(group)):
-        rw.apply(group, [resolve_dim])
+        rw.apply(group, [resolve_dim, multiply_collapsed_dims])
     hoist(rw, group, lambda op: bool(op.defn.traits & traits.VIEW) or not AXES.of(op))
     _trim_results(rw, group)
+
+
+@rule(tensor.dim)
+def multiply_collapsed_dims(op: Operation, rw: Rewriter) -> Outcome:
+    """dim(collapse(x), i) -> dim(x, j) * dim(x, j + 1) * ..."""
+    collapse, axis = op.operands[0].made_by(tensor.collapse_shape), integer_of(op.operands[1])
+    if not collapse or collapse.block is not op.block:
+        return None
+    if axis is None or not 0 <= axis < collapse.result.type.rank:
+        return None
+    positions = [build_index(rw, one).result for one in collapse[tensor.REASSOCIATION][axis]]
+    extents = [rw.build(tensor.dim, collapse.operands[0], one).result for one in positions]
+    return reduce(lambda a, b: rw.build(arith.muli, a, b).result, extents)
 
 
 def hoist(rw: Rewriter, group: Operation, wanted: Callable[[Operation], bool]) -> bool:
@@ -27,6 +42,8 @@ def hoist(rw: Rewriter, group: Operation, wanted: Callable[[Operation], bool]) -
         if wanted(op) and not any(value.block is body for value in used):
             rw.before(group).move(op)
             moved = True
+        elif op.defn.traits & traits.ASSERTS:
+            break  # what follows may rely on it
     if moved:
         rw.commit("hoist-from-group", group)
     return moved

@@ -1,0 +1,46 @@
+"""An `expand_shape` that makes two dynamic axes of one becomes a copy: upstream compiles none.
+
+This comes last, since in a group's loop most of those axes have shrunk to 1.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from pyir_opt.dialects import arith, linalg, tensor
+from pyir_opt.ir import AffineMap, Block, Operation, Region, Value
+from pyir_opt.ir.builder import Builder
+from pyir_opt.ir.effects import shares_argument
+from pyir_opt.passes.fuse_elementwise.bodies import build_index
+from pyir_opt.passes.fuse_elementwise.reshapes import is_ambiguous
+from pyir_opt.rewrite import Rewriter
+
+
+def copy_expansions(ops: Iterable[Operation], rw: Rewriter) -> None:
+    for op in ops:
+        if op.defn is not tensor.expand_shape:
+            continue
+        ambiguous = is_ambiguous(op.result.type.shape, op[tensor.REASSOCIATION])
+        # A write through a view of an argument must still reach the caller.
+        if ambiguous and not shares_argument(op.operands[:1], op):
+            rw.replace(op, _copy(op, rw.before(op)))
+            rw.commit("copy-expansion", op, "made a copy of a reshape with two dynamic extents")
+
+
+def _copy(op: Operation, rw: Rewriter) -> Operation:
+    source, *dynamic = op.operands
+    type, shape = op.result.type, tensor.output_shape(op)
+    sizes = [n if isinstance(n, Value) else build_index(rw, n).result for n in shape]
+    block = Block([type.element])
+    block.args[0].name = "%out"
+    body, indices = Builder(block, op.origin), []
+    for group in op[tensor.REASSOCIATION]:
+        offset, *minor = [body.build(linalg.index, attrs=[linalg.DIM(i)]).result for i in group]
+        for axis, position in zip(group[1:], minor, strict=True):
+            offset = body.build(arith.muli, offset, sizes[axis]).result
+            offset = body.build(arith.addi, offset, position).result
+        indices.append(offset)
+    body.build(linalg.yield_, body.build(tensor.extract, source, indices).results)
+    empty = rw.build(tensor.empty, dynamic, types=[type]).result
+    attrs = linalg.generic_attrs([AffineMap.identity(type.rank)], [linalg.PARALLEL] * type.rank, 0)
+    return rw.build(linalg.generic, [], [empty], attrs=attrs, regions=[Region(block)])
