@@ -1,5 +1,5 @@
 """The rules for `nn`. They see an in-place twin as its plain op."""
 
-from pyir_opt.passes.canonicalize.nn import identities, layouts, values
+from pyir_opt.passes.canonicalize.nn import groups, identities, layouts, values
 
-RULES = [*values.RULES, *layouts.RULES, *identities.RULES]
+RULES = [*values.RULES, *layouts.RULES, *identities.RULES, *groups.RULES]
