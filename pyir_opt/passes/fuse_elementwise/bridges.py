@@ -53,7 +53,7 @@ def _concat_as_nest(fuser: Fuser, op: Operation) -> Operation | None:
     nest = rw.build(linalg.generic, pieces, [init], attrs=attrs, regions=[body])
     _choose_piece(rw, nest.body, axis)
     rw.replace(op, [reshaped(rw.after(nest), nest.result, joined.shape, groups)])
-    fuser.commit("concat-as-generic", op, "made a linalg.generic of it, to be fused")
+    fuser.rw.commit("concat-as-generic", op, "made a linalg.generic of it, to be fused")
     return nest
 
 
@@ -95,7 +95,7 @@ def _reshape_as_regrouping(fuser: Fuser, op: Operation) -> None:
     fits = tensor.collapsed_shape(fine.type.shape, regrouping) == coarse.type.shape
     if fits and not is_ambiguous(fine.type.shape, regrouping):
         fuser.rw.replace(op, [reshaped(fuser.rw.before(op), source, result.type.shape, regrouping)])
-        fuser.commit("regroup-reshape", op, "made it an expansion or a collapse, to fuse across it")
+        fuser.rw.commit("regroup-reshape", op, "made it an expansion or a collapse")
 
 
 BRIDGES: dict[OpDef, Callable[[Fuser, Operation], Operation | None]] = {

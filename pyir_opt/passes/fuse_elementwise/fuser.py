@@ -24,7 +24,6 @@ class Fuser:
         self.destinations = destinations
         self.pinned = PinnedBuffers(block, destinations)
         self.nests = Nests(block)
-        self.rewrites = 0
         self.unfolded: set[Operation] = set()
         """The ops whose bodies have been given new values since they were last simplified."""
 
@@ -44,12 +43,8 @@ class Fuser:
             plan = plan._replace(guest=copy_of(guest))
         self.nests.changed(plan.host.op, merge(self.rw, plan, moves))
         self.unfolded.add(plan.host.op)
-        self.commit(name, guest.op, remark)
+        self.rw.commit(name, guest.op, remark)
         return True
-
-    def commit(self, name: str, op: Operation, remark: str) -> None:
-        self.rewrites += 1
-        self.rw.commit(name, op, remark)
 
     def trips(self, nest: Nest, at: Operation) -> Sizes:
         """How often each loop runs, in terms that compare equal where extents provably are."""

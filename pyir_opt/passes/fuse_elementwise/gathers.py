@@ -26,7 +26,7 @@ def raise_extracts(fuser: Fuser, nest: Nest) -> bool:
             fuser.rw.replace(extract, [arg])
     if inputs:
         store(fuser.rw, nest._replace(inputs=nest.inputs + inputs), nest.yielded)
-        fuser.commit("raise-extract", op, "made an input of a tensor that its body read")
+        fuser.rw.commit("raise-extract", op, "made an input of a tensor that its body read")
     return bool(inputs)
 
 
@@ -102,7 +102,7 @@ def into_gather(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
     host.op.origin = host.op.origin.fused_with([nest.op.origin])
     fuser.nests.changed(host.op, None)
     fuser.unfolded.add(host.op)
-    fuser.commit("fuse-into-gather", nest.op, "fused into the tensor.extract that reads it")
+    fuser.rw.commit("fuse-into-gather", nest.op, "fused into the tensor.extract that reads it")
     return True
 
 

@@ -229,7 +229,8 @@ def _indexing_fault(plan: Plan) -> Miss | None:
     for access in guest.inputs:
         if None in access.map.positions and _gains_a_bound(access.map, loops):
             return Miss("an operand that it reads in part would come to bound a loop")
-    if host.unbounded(host.outputs).difference(loops.positions):
+    # The guest's operands bound each loop that its result did, unless that loop runs once.
+    if 1 in host.extents and host.unbounded(host.outputs):
         fused = plan.fused()
         if fused.unbounded(fused.inputs + fused.outputs):
             return Miss("a loop would be left without a bound")

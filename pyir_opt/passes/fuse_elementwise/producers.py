@@ -57,7 +57,7 @@ def by_copying(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
 
     for part in parts:
         op = build_part(fuser.rw, part)
-        fuser.commit("slice-producer", nest.op, "computed a slice of it from slices of its inputs")
+        fuser.rw.commit("slice-producer", nest.op, "computed a slice from slices of its inputs")
         if sliced := fuser.nests.of(op):
             into_only_reader(fuser, sliced, Readers(op))
     while nest.op.block and (readers := Readers(nest.op)).ops:

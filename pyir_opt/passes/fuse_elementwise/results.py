@@ -27,10 +27,11 @@ def drop_unread_results(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
     op, live = nest.op, _live_outputs(nest, readers)
     if not live and nest.body.effect == NO_EFFECT:
         fuser.rw.replace(op, [out.value for out in nest.outputs])
-        fuser.commit("erase-unread-op", op, "erased: nothing reads its elements")
+        fuser.rw.commit("erase-unread-op", op, "erased: nothing reads its elements")
         return True
     kept = [out for number, out in enumerate(nest.outputs) if number in live]
-    if len(kept) in (0, len(nest.outputs)) or nest.unbounded(nest.inputs + kept):
+    has_loops = bool(kept) or any(access.shape for access in nest.inputs)
+    if len(kept) == len(nest.outputs) or not has_loops or nest.unbounded(nest.inputs + kept):
         return False
     for number, result in enumerate(op.results):
         if number not in live:
@@ -39,7 +40,7 @@ def drop_unread_results(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
     yielded = [nest.yielded[number] for number in sorted(live)]
     store(fuser.rw, nest._replace(outputs=kept, reductions=reductions), yielded)
     fuser.nests.changed(op, None)
-    fuser.commit("drop-unread-results", op, "dropped a result that nothing reads")
+    fuser.rw.commit("drop-unread-results", op, "dropped a result that nothing reads")
     return True
 
 
@@ -86,6 +87,6 @@ def forward_results(fuser: Fuser, nest: Nest) -> bool:
                 if groups is not None:
                     original = reshaped(fuser.rw.after(nest.op), original, out.shape, groups)
                 fuser.rw.replace_uses(nest.op.results[number], original)
-                fuser.commit("forward-copy", nest.op, f"replaced a copy of {original!r} by that")
+                fuser.rw.commit("forward-copy", nest.op, f"replaced a copy of {original!r} by that")
                 return True
     return False

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from pyir_opt.ir import Operation
 from pyir_opt.passes.fuse_elementwise.bridges import BRIDGES
 from pyir_opt.passes.fuse_elementwise.fuser import Fuser
 from pyir_opt.passes.fuse_elementwise.gathers import into_gather
@@ -26,14 +27,11 @@ from pyir_opt.passes.fuse_elementwise.tidy import Tidier
 
 def fuse_block(fuser: Fuser) -> None:
     """From the surest gain to the least, since one fusion may rule out another."""
-    for nest, readers in _producers(fuser):  # most fusions add no work and leave no tensor
-        into_only_reader(fuser, nest, readers, may_repeat=False)
-    tidier, settled = Tidier(fuser), -1
-    while settled < fuser.rewrites:
-        for nest in _last_to_first(fuser):
-            tidier.tidy(nest)
-        settled = fuser.rewrites
-        for nest, readers in _producers(fuser):
+    for nest, readers in _producers(fuser, fuser.block.ops):
+        into_only_reader(fuser, nest, readers, may_repeat=False)  # no work added, no tensor left
+    tidier = Tidier(fuser)
+    while unsettled := _tidy(fuser, tidier):
+        for nest, readers in _producers(fuser, unsettled):
             if not (by_copying(fuser, nest, readers) or into_gather(fuser, nest, readers)):
                 into_nearest_readers(fuser, nest, readers)
         siblings = Siblings(fuser)
@@ -49,9 +47,16 @@ def _last_to_first(fuser: Fuser) -> Iterator[Nest]:
             yield nest
 
 
-def _producers(fuser: Fuser) -> Iterator[tuple[Nest, Readers]]:
+def _tidy(fuser: Fuser, tidier: Tidier) -> list[Operation]:
+    """Gives the ops as far as the last that has changed: those after it have the same readers."""
+    changed = [nest.op for nest in _last_to_first(fuser) if tidier.tidy(nest)]
+    ops = fuser.block.ops if changed else []
+    return ops[: ops.index(changed[0]) + 1] if ops and changed[0].block else ops
+
+
+def _producers(fuser: Fuser, ops: list[Operation]) -> Iterator[tuple[Nest, Readers]]:
     """The nests from last to first, each with no unread result and no bridge after it."""
-    for op in reversed(fuser.block.ops):
+    for op in reversed(ops):
         if op.defn in BRIDGES and op.block:
             op = BRIDGES[op.defn](fuser, op) or op
         if not (op.regions and (nest := fuser.nests.of(op))):

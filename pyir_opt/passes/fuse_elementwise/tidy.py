@@ -35,19 +35,20 @@ class Tidier:
         self._folder = BodyFolder(fuser.rw)
         self._done: dict[Operation, Nest] = {}
 
-    def tidy(self, nest: Nest) -> None:
-        """Simplify it all the way, unless it is as it was left."""
+    def tidy(self, nest: Nest) -> bool:
+        """Simplify it all the way. Returns False, at once, if it is as it was left last time."""
         fuser, op = self.fuser, nest.op
         if self._done.get(op) is nest:
-            return
+            return False
         while op.block:
             if op in fuser.unfolded:
                 fuser.unfolded.remove(op)
                 self._folder.fold(op.body)
             elif not _simplify_once(fuser, nest := fuser.nests.again(nest)):
                 self._done[op] = nest
-                return
+                break
             fuser.nests.changed(op, None)
+        return True
 
 
 def _simplify_once(fuser: Fuser, nest: Nest) -> bool:
@@ -65,7 +66,7 @@ def _erase_dead_ops(fuser: Fuser, nest: Nest) -> bool:
     for op in dead:
         fuser.rw.erase(op)
     if dead:
-        fuser.commit("erase-dead-body-ops", nest.op, "erased ops that its body does not use")
+        fuser.rw.commit("erase-dead-body-ops", nest.op, "erased ops that its body does not use")
     return bool(dead)
 
 
@@ -83,7 +84,7 @@ def _fold_splats(fuser: Fuser, nest: Nest) -> bool:
         fuser.rw.replace_uses(access.arg, scalar)
         store(fuser.rw, nest, nest.yielded)
         fuser.unfolded.add(nest.op)
-        fuser.commit("fold-splat", nest.op, f"made a scalar of {access.value!r}")
+        fuser.rw.commit("fold-splat", nest.op, f"made a scalar of {access.value!r}")
         return True
     return False
 
@@ -119,13 +120,13 @@ def _simplify_inputs(fuser: Fuser, nest: Nest) -> bool:
     folded = nest._replace(inputs=[_fold_unit_axes(nest, access) for access in nest.inputs])
     if folded.inputs != nest.inputs and not folded.unbounded(folded.inputs + nest.outputs):
         store(fuser.rw, folded, nest.yielded)
-        fuser.commit("fold-unit-dims", nest.op, "folded axes of extent 1 into its maps")
+        fuser.rw.commit("fold-unit-dims", nest.op, "folded axes of extent 1 into its maps")
         return True
     read = [access.identity for access in nest.inputs if access.arg.users]
     if len(set(read)) == len(read) and len(needed_inputs(nest)) == len(nest.inputs):
         return False
     store(fuser.rw, nest, nest.yielded)
-    fuser.commit("drop-inputs", nest.op, "dropped unused or repeated inputs")
+    fuser.rw.commit("drop-inputs", nest.op, "dropped unused or repeated inputs")
     return True
 
 
