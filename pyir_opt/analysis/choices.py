@@ -6,7 +6,7 @@ A *choice* is the result of an in-place twin, or one whose open destination has 
 from __future__ import annotations
 
 from pyir_opt.analysis.destinations import Destinations, destination_of
-from pyir_opt.analysis.uses import is_tensor, is_unset, open_destinations
+from pyir_opt.analysis.uses import is_unset, open_destinations
 from pyir_opt.analysis.walks import walk_buffers
 from pyir_opt.ir import (
     DESTINATIONS,
@@ -14,30 +14,39 @@ from pyir_opt.ir import (
     Operation,
     Value,
     effect_of,
-    ignored_operands,
     traits,
 )
+from pyir_opt.ir.aliases import is_read
+from pyir_opt.ir.interfaces import operands_in_step
 
 Choices = dict[Value, Value]
 """From each result to the value that it is written over."""
 
+_NO_DESTINATION = traits.VIEW | traits.UNSET | traits.CONSTANT
 
-def find_choices(root: Operation, destinations: Destinations) -> Choices:
+
+def find_choices(holder: Operation, destinations: Destinations) -> Choices:
+    """Inside an op. It looks at no scalar body, so that it costs little where there are none."""
     choices: Choices = {}
-    for op in root.walk():
-        if op.defn.traits & traits.IN_PLACE:
-            choices.update((one, over) for one in op.results if (over := destination_of(one)))
-        elif op.results and is_tensor(op.results[0]) and (written := DESTINATIONS.of(op)):
-            positions = written(op)
-            if not all(is_unset(op.operands[position]) for position in positions):
-                for position in open_destinations(op, destinations):
-                    if not is_unset(over := op.operands[position]):
-                        choices[op.results[positions.index(position)]] = over
+    for op in (op for region in holder.regions for block in region.blocks for op in block.ops):
+        own = op.defn.traits
+        if op.regions and not own & traits.PURE_ON_TENSORS:
+            choices.update(find_choices(op, destinations))
+        if own & _NO_DESTINATION or not (written := DESTINATIONS.of(op)):
+            continue
+        for result, position in zip(op.results, written(op), strict=False):
+            over = op.operands[position]
+            if own & traits.IN_PLACE or (
+                not is_unset(over) and position in open_destinations(op, destinations)
+            ):
+                choices[result] = over
     return choices
 
 
 def stale_choices(choices: Choices, destinations: Destinations) -> Choices:
     """Those whose buffer is not provably free to overwrite. The rest hold once these are undone."""
+    if all(_plainly_holds(result, over) for result, over in choices.items()):
+        return {}  # frontends make a few of these, which must not cost a walk after every pass
     stale = dict(choices)
     for function in _functions_of(choices):
         for op, live in walk_buffers(function, destinations):
@@ -51,6 +60,15 @@ def stale_choices(choices: Choices, destinations: Destinations) -> Choices:
                     elif not consumes:
                         live.allocate(result)
     return stale
+
+
+def _plainly_holds(result: Value, over: Value) -> bool:
+    """A tensor in a new buffer has no other user, and is only read in step."""
+    op, start = result.op, destination_of(over)
+    if not (op and start and is_unset(start) and over.block is op.block and len(over.users) == 1):
+        return False
+    reads = [position for position in operands_in_step(op, result) if op.operands[position] is over]
+    return over.users[op] == len(reads) + 1 and not op.defn.traits & traits.IN_PLACE
 
 
 def _functions_of(choices: Choices) -> list[Operation]:
@@ -71,21 +89,6 @@ def is_computed_in_vain(value: Value) -> bool:
     while maker and maker.defn.traits & traits.VIEW and maker not in seen:
         seen.add(maker)  # a graph region may hold a cycle
         maker = maker.operands[0].op
-    if maker is None or any(map(_is_read, maker.results)):
+    if maker is None or any(map(is_read, maker.results)):
         return False
     return effect_of(maker) == NO_EFFECT
-
-
-def _is_read(value: Value) -> bool:
-    views = {value: None}
-    pending = [value]
-    while pending:
-        view = pending.pop()
-        for user, count in view.users.items():
-            own = user.defn.traits
-            if own & traits.VIEW and user.operands[0] is view:
-                pending += [result for result in user.results if result not in views]
-                views.update(dict.fromkeys(user.results))
-            elif count > [user.operands[i] for i in ignored_operands(user)].count(view):
-                return True
-    return False

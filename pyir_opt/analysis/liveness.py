@@ -10,9 +10,9 @@ from collections.abc import Iterator
 
 from pyir_opt.analysis.buffers import Buffer, Owner
 from pyir_opt.analysis.destinations import Destinations
-from pyir_opt.analysis.uses import NEVER, Uses, is_tensor
+from pyir_opt.analysis.uses import NEVER, Uses, is_tensor, is_unset
 from pyir_opt.ir import DESTINATIONS, Block, Operation, Value, traits
-from pyir_opt.ir.interfaces import IN_STEP
+from pyir_opt.ir.interfaces import operands_in_step
 
 OPAQUE = traits.UNKNOWN | traits.CALLS | traits.MAY_ALIAS
 
@@ -61,12 +61,12 @@ class Liveness:
             return "is read again later"
         if any(self.buffers.get(one) is buffer for one in self.uses.captures.get(op, ())):
             return "is also read inside the body"
-        in_step, unread = IN_STEP.of(op), self.uses.open.get(op, ())
+        unread = self.uses.open.get(op, ())
         for position, other in enumerate(op.operands):
             if self.buffers.get(other) is buffer and position not in unread:
                 if other is not value:
                     return f"shares its buffer with {other!r}"
-                if not (in_step and in_step(op, position, result.index)):
+                if position not in operands_in_step(op, result):
                     return "is not read in step with the writes"
         return ""
 
@@ -101,10 +101,15 @@ class Liveness:
     def overwrite(self, value: Value, result: Value) -> Buffer:
         """The current op writes that result over the value."""
         old = self.buffer_of(value)
-        spare = old.spare and old.owner is Owner.US and not self.destinations.is_slice(value)
+        spare = old.spare and old.owner is Owner.US and self.fills_buffer(value)
         new = self.add(result, Buffer(old.owner, old.memory, spare=spare))
         old.owner, old.spare = Owner.SUCCESSOR, False
         return new
+
+    def fills_buffer(self, value: Value) -> bool:
+        """Whether it is more than a slice."""
+        buffer = self.buffer_of(value)
+        return (buffer.spare and value is buffer.values[0]) or not self.destinations.is_slice(value)
 
     def run(self, op: Operation) -> None:
         """Give the op's results their buffers, unless they have some."""
@@ -142,7 +147,7 @@ class Liveness:
     def _place_over(self, value: Value, result: Value, consumed: int) -> None:
         old = self.buffer_of(value)
         needed = old.owner is Owner.US and old.last_read > self.now
-        if not consumed and self.destinations.is_slice(value):
+        if not (consumed or is_unset(value) or self.fills_buffer(value)):
             self.add(result, Buffer(Owner.WHOLE))
         elif not consumed and (needed or old.owner in _COPIED_FIRST):
             self.allocate(result)

@@ -20,6 +20,9 @@ from pyir_opt.ir.dominance import reverse_postorder
 Walk = Iterator[tuple[Operation, Liveness]]
 """Each op just before it runs. Whoever walks may edit or delay it, and add ops before it."""
 
+_NOT_ENTERED = traits.UNKNOWN | traits.GRAPH | traits.PURE_ON_TENSORS
+"""The last are the structured ops, whose bodies compute on scalars."""
+
 
 def walk_buffers(function: Operation, destinations: Destinations) -> Walk:
     for region in function.regions:
@@ -42,16 +45,10 @@ def _walk_block(live: Liveness) -> Walk:
         yield op, live
         if op in live.delayed:
             continue  # it has moved down
-        if op.regions and op.block and _has_tensors_inside(op, live):
+        if op.regions and op.block and not op.defn.traits & _NOT_ENTERED:
             yield from _walk_regions(op, live)
         live.run(op)
         live.free_dead(reads)
-
-
-def _has_tensors_inside(op: Operation, live: Liveness) -> bool:
-    if op.defn.traits & (traits.UNKNOWN | traits.GRAPH):
-        return False
-    return op in live.uses.captures or not op.defn.traits & traits.PURE_ON_TENSORS
 
 
 def _walk_regions(op: Operation, outer: Liveness) -> Walk:

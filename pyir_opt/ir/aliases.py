@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyir_opt.ir import traits
-from pyir_opt.ir.interfaces import DESTINATIONS
+from pyir_opt.ir.interfaces import DESTINATIONS, ignored_operands
 from pyir_opt.ir.operation import Block, Operation, Value
 from pyir_opt.ir.types import AnyTensorType
 
@@ -49,3 +49,19 @@ def passed_to(user: Operation, value: Value) -> list[Value]:
     """The values that get the buffer, elements and all, through one user."""
     op = user.parent if user.defn.traits & traits.TERMINATOR else user
     return [taker for source, taker in _handovers(op) if source is value] if op else []
+
+
+def is_read(value: Value) -> bool:
+    """Whether it or a view of it has any use but as a destination that is ignored."""
+    views = {value: None}
+    pending = [value]
+    while pending:
+        view = pending.pop()
+        for user, count in view.users.items():
+            own = user.defn.traits
+            if own & traits.VIEW and user.operands[0] is view:
+                pending += [result for result in user.results if result not in views]
+                views.update(dict.fromkeys(user.results))
+            elif count > [user.operands[i] for i in ignored_operands(user)].count(view):
+                return True
+    return False

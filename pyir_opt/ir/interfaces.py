@@ -19,9 +19,10 @@ IGNORED_OPERANDS: Interface[Callable[[Operation], Sequence[int]]] = Interface()
 Any other tensor of the same extents could stand there and the results would be the same.
 """
 
-IN_STEP: Interface[Callable[[Operation, int, int], bool]] = Interface()
-"""Whether the result with the second number fits over the operand at the first, and the op is done
-with each element of that operand by the time it writes the same element of the result.
+IN_STEP: Interface[Callable[[Operation, int], Sequence[int]]] = Interface()
+"""For the result with a given number, the positions of the operands that it could overwrite.
+
+It has their size, and the op is done with each of their elements by the time it writes that one.
 """
 
 WRITABLE_ARGUMENTS: Interface[Callable[[Operation], Sequence[int]]] = Interface()
@@ -37,6 +38,11 @@ overwrite the operand at a position, or None if that does not fit. Position None
 def ignored_operands(op: Operation) -> Sequence[int]:
     answer = IGNORED_OPERANDS.of(op)
     return answer(op) if answer else ()
+
+
+def operands_in_step(op: Operation, result: Value) -> Sequence[int]:
+    answer = IN_STEP.of(op)
+    return answer(op, result.index) if answer else ()
 
 
 def constant_of(value: Value) -> Attribute | None:

@@ -68,7 +68,8 @@ def _run_step(step: Step, module: Module, rw: Rewriter, settler: Settler) -> boo
     except Exception as cause:
         raise PassCrash(step, f"raised {type(cause).__name__}: {cause}") from cause
     if rw.changed:
-        settler.settle(Rewriter(step))  # unseen by the hooks: the pass is not valid without it
+        if not rw.settled:
+            settler.settle(Rewriter(step))  # unseen by the hooks: the pass is not valid without it
         _tidy(step, module)
     return finished
 

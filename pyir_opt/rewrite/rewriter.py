@@ -25,6 +25,8 @@ class Rewriter(Builder):
         self.listeners = [hook for hook in hooks if hook.wants_remarks(step)]
         """Empty if no one reads remarks, so that a pass can skip wording them."""
         self.changed = False
+        self.settled = False
+        """Set by a pass that itself leaves no in-place choice stale, to skip `settle`."""
         self._touched: dict[Operation, None] = {}
         self._maybe_unused: dict[Operation, None] = {}
 

@@ -80,9 +80,12 @@ def _ignored_inits(op: Operation) -> Sequence[int]:
     return view.ignored
 
 
-def _in_step(op: Operation, position: int, result: int) -> bool:
+def _in_step(op: Operation, result: int) -> Sequence[int]:
     view = structured(op)
     assert view
     init = len(view.inputs) + result
-    same_type = op.operands[position].type is op.operands[init].type
-    return same_type and view.is_parallel and view.maps[position] is view.maps[init]
+    type, written = op.operands[init].type, view.maps[init]
+    accesses = enumerate(zip(view.inputs, view.maps, strict=False)) if view.is_parallel else ()
+    return [
+        position for position, (value, map) in accesses if value.type is type and map is written
+    ]

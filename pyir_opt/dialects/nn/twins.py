@@ -34,7 +34,7 @@ def declare_twin(dialect: Dialect, plain: OpDef) -> None:
     twin.plain, twin.meaning, twin.infer = plain, plain.meaning, plain.infer
     twin.module_check = check_ownership
     DESTINATIONS.on(twin)(_destination)
-    IN_STEP.on(plain)(lambda op, position, _: _fits(op, position))
+    IN_STEP.on(plain)(_fitting)
 
     @VARIANTS.on(plain)
     def variant(op: Operation, destination: int | None) -> Variant | None:
@@ -46,6 +46,10 @@ def declare_twin(dialect: Dialect, plain: OpDef) -> None:
 
 def _destination(op: Operation) -> Sequence[int]:
     return [op[INTO]]
+
+
+def _fitting(op: Operation, result: int) -> Sequence[int]:
+    return [position for position in range(len(op.operands)) if _fits(op, position)]
 
 
 def _fits(op: Operation, position: int) -> bool:

@@ -39,6 +39,7 @@ def inplace(
     reorder: Annotated[bool, "Move an op down to where its operand dies."] = True,
 ) -> None:
     """Write results into buffers that are no longer needed."""
+    rw.settled = True
     if fills:
         give_out_fills(rw, function)
     shapes = Shapes(function)

@@ -7,7 +7,7 @@ from pyir_opt.analysis.destinations import accumulators
 from pyir_opt.analysis.liveness import OPAQUE, Liveness
 from pyir_opt.analysis.uses import is_tensor
 from pyir_opt.ir import DESTINATIONS, NO_EFFECT, Operation, Value, effect_of, traits
-from pyir_opt.ir.interfaces import IN_STEP
+from pyir_opt.ir.interfaces import operands_in_step
 from pyir_opt.rewrite import Rewriter
 
 _NEVER_OVERWRITTEN = (Owner.CALLER, Owner.CONSTANT, Owner.NOBODY)
@@ -45,10 +45,9 @@ def _is_needed_only_after(op: Operation, reader: Operation) -> bool:
 def _may_overwrite(op: Operation, value: Value, live: Liveness) -> bool:
     if op.defn.traits & (OPAQUE | traits.IN_PLACE) or (op.regions and not DESTINATIONS.of(op)):
         return True
-    root, in_step = live.destinations.view_root, IN_STEP.of(op)
-    for position, operand in enumerate(op.operands):
-        if root(operand) is root(value) or live.buffers.get(operand) is live.buffers[value]:
-            fits = in_step and any(in_step(op, position, one.index) for one in op.results)
-            if fits or position in accumulators(op):
-                return True
-    return False
+    positions = [position for result in op.results for position in operands_in_step(op, result)]
+    root, buffer = live.destinations.view_root, live.buffer_of(value)
+    return any(
+        root(operand) is root(value) or live.buffers.get(operand) is buffer
+        for operand in (op.operands[position] for position in positions + accumulators(op))
+    )

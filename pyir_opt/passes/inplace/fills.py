@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from pyir_opt.analysis.destinations import Destinations, accumulators, is_fill
 from pyir_opt.analysis.uses import is_unset, open_destinations
-from pyir_opt.ir import Operation, Value, traits
+from pyir_opt.ir import DESTINATIONS, Memo, Operation, Value, traits
 from pyir_opt.rewrite import Rewriter
 from pyir_opt.rewrite.settle import new_like
 
@@ -17,22 +17,26 @@ _MOST_VIEWS = 4
 
 def give_out_fills(rw: Rewriter, function: Operation) -> None:
     destinations = Destinations()
+    is_open_fill: Memo[Operation, bool] = Memo(
+        lambda op: is_fill(op) and bool(open_destinations(op, destinations))
+    )
     for op in function.walk():
-        for position in accumulators(op) if op.block else ():
-            steps = _steps_from_fill(op.operands[position], op)
-            if steps and open_destinations(steps[0], destinations) and not _is_own(steps, op):
+        written = DESTINATIONS.of(op) if op.results and op.block else None
+        for position in written(op) if written else ():
+            steps = _steps_from(op.operands[position], op)
+            if not (steps and is_open_fill[steps[0]] and position in accumulators(op)):
+                continue
+            if not _is_own(steps, op):
                 _give(rw, steps, op, position, destinations)
 
 
-def _steps_from_fill(value: Value, user: Operation) -> list[Operation]:
-    """The fill and then the reshapes that give the value, if the user could as well run them."""
+def _steps_from(value: Value, user: Operation) -> list[Operation]:
+    """The op and then the reshapes that give the value, if the user could as well run them."""
     steps: list[Operation] = []
     while value.op and len(steps) <= _MOST_VIEWS and _may_move(value.op, user):
         steps.insert(0, value.op)
-        if is_fill(value.op):
-            return steps
         if value.op.defn.traits & (traits.VIEW | traits.SLICE) != traits.VIEW:
-            break
+            return steps
         value = value.op.operands[0]
     return []
 

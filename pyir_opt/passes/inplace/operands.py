@@ -5,9 +5,8 @@ from __future__ import annotations
 from pyir_opt.analysis.buffers import Buffer
 from pyir_opt.analysis.destinations import writer_of
 from pyir_opt.analysis.liveness import Liveness
-from pyir_opt.analysis.uses import is_tensor
 from pyir_opt.ir import Operation, Value, defined_before
-from pyir_opt.ir.interfaces import IN_STEP, VARIANTS
+from pyir_opt.ir.interfaces import VARIANTS, operands_in_step
 from pyir_opt.passes.inplace.delay import delay
 from pyir_opt.passes.inplace.loops import align_loops, why_unaligned
 from pyir_opt.rewrite import Rewriter
@@ -15,7 +14,7 @@ from pyir_opt.rewrite import Rewriter
 
 def take_operand(rw: Rewriter, live: Liveness, op: Operation, result: Value) -> bool:
     """Take the first operand that will do. Returns whether there was one."""
-    for position in _fitting(live, op, result):
+    for position in operands_in_step(op, result):
         if not _objection(live, op, op.operands[position], result, live.now):
             _take(rw, live, op, position, result)
             return True
@@ -24,7 +23,7 @@ def take_operand(rw: Rewriter, live: Liveness, op: Operation, result: Value) -> 
 
 def wait_for_operand(rw: Rewriter, live: Liveness, op: Operation, result: Value) -> bool:
     """Delay the op, if it can then take an operand. Returns whether it did."""
-    for position in _fitting(live, op, result):
+    for position in operands_in_step(op, result):
         value = op.operands[position]
         end = live.buffer_of(value).last_read
         if not _objection(live, op, value, result, end) and delay(rw, live, op, value):
@@ -34,7 +33,7 @@ def wait_for_operand(rw: Rewriter, live: Liveness, op: Operation, result: Value)
 
 def explain(rw: Rewriter, live: Liveness, op: Operation, result: Value) -> None:
     """Say why the result has taken none of the operands that look as if it could."""
-    fitting, unread = _fitting(live, op, result), live.uses.open.get(op, ())
+    fitting, unread = operands_in_step(op, result), live.uses.open.get(op, ())
     reasons: dict[Value, str] = {}
     for position, value in enumerate(op.operands):
         if position in fitting:
@@ -46,23 +45,12 @@ def explain(rw: Rewriter, live: Liveness, op: Operation, result: Value) -> None:
         rw.remark(op, f"not in place: {why}")
 
 
-def _fitting(live: Liveness, op: Operation, result: Value) -> list[int]:
-    """The positions of the operands that the result could overwrite, if nothing needed them."""
-    in_step, unread, element = IN_STEP.of(op), live.uses.open.get(op, ()), result.type.element
-    return [
-        position
-        for position, value in enumerate(op.operands)
-        if position not in unread and value.type.element is element and is_tensor(value)
-        if in_step and in_step(op, position, result.index)
-    ]
-
-
 def _objection(live: Liveness, op: Operation, value: Value, result: Value, when: int) -> str:
     if reason := live.obstacle(op, value, result, when):
         return reason
     if VARIANTS.of(op):  # a twin consumes even the name
         return "is named again later" if live.buffer_of(value).last_use > when else ""
-    if live.destinations.is_slice(value):
+    if not live.fills_buffer(value):
         return "is a slice, which a bufferizer would copy"
     return why_unaligned(op, result)
 

@@ -36,7 +36,7 @@ class Spares:
         """Make a spare buffer the result's destination. Returns whether there was one."""
         op, position = writer_of(result)
         old = op.operands[position]
-        if self._is_spare(self.live.buffer_of(old)) and not self.live.destinations.is_slice(old):
+        if self._is_spare(self.live.buffer_of(old)) and self.live.fills_buffer(old):
             self.live.overwrite(old, result)
             return True
         if not (spare := self.find(old, op)):
