@@ -36,7 +36,7 @@ class Buffer:
     def __init__(self, owner: Owner, memory: Value | None = None, *, spare: bool = False) -> None:
         self.owner = owner
         self.memory = memory
-        """The result in this block for which the memory was allocated, if there is one."""
+        """The result for which the memory was allocated, if there is one."""
         self.values: list[Value] = []
         self.last_read = self.last_use = NEVER
         """Of any of the values, as in `Uses`."""

@@ -57,7 +57,7 @@ def stale_choices(choices: Choices, destinations: Destinations) -> Choices:
                     if not (named_later or live.obstacle(op, over, result, live.now)):
                         live.overwrite(over, result)
                         del stale[result]
-                    elif not consumes:
+                    else:
                         live.allocate(result)
     return stale
 

@@ -83,16 +83,10 @@ class _Meter:
         inside, ends = self._inside(op), [one for block in _blocks(op) for one in leaving(block)]
         allocated = inside.allocated + (0 if any(map(is_tensor, ends)) else made)
         if own & traits.ONE_KERNEL:  # its temporaries are only a row long
-            allocated = made = self._bytes(op, filter(self._is_new, ends))
-            inside = Cost()
+            allocated, inside = made, Cost()
         copies = self._copies(op, live)
         moved = self._bytes_touched(op, live, made) + 2 * self._bytes(op, copies)
         return Cost(_loop_nests(op) + len(copies), moved, allocated, inside.peak, self._costly(op))
-
-    def _is_new(self, value: Value) -> bool:
-        """Whether a value that leaves a region lies in a buffer that was allocated there."""
-        live = self.lives.get(value.block)
-        return live is not None and live.buffer_of(value).memory is not None
 
     def _copies(self, op: Operation, live: Liveness) -> list[Value]:
         """The accumulators' starts that the op cannot overwrite."""
@@ -103,6 +97,8 @@ class _Meter:
     def _bytes_touched(self, op: Operation, live: Liveness, made: int) -> int:
         if op.defn is tensor.insert_slice:
             return 2 * self._bytes(op, op.operands[:1])
+        if op.defn is tensor.concat:
+            return 2 * made
         if op.defn is tensor.pad:
             return made + 2 * self._bytes(op, op.operands[:1])
         replaced = [destination_of(result) for result in op.results if result in live.allocated]

@@ -73,7 +73,7 @@ class Liveness:
     def later_queries(self, buffer: Buffer) -> list[Operation]:
         """The ops from the current one on that ask for the shape of a value in the buffer."""
         queries = self.uses.queries
-        found = (query for value in buffer.values for query in queries.get(value, ()))
+        found = (query for value in buffer.values for query in queries.get(value, [])[::-1])
         return [op for position, op in found if position >= self.now and op.block]
 
     def is_last_use(self, buffer: Buffer) -> bool:

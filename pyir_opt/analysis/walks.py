@@ -78,7 +78,7 @@ def _walk_branches(op: Operation, blocks: list[Block], outer: Liveness) -> Walk:
         for source, value in [(one, one) for one in captured] + arguments:
             buffer = outer.buffer_of(source)
             if buffer not in copies:
-                copies[buffer] = Buffer(buffer.owner)
+                copies[buffer] = Buffer(buffer.owner, buffer.memory)
                 if not outer.is_last_use(buffer):
                     copies[buffer].last_read = copies[buffer].last_use = BEYOND
             inner.add(value, copies[buffer])
@@ -86,22 +86,27 @@ def _walk_branches(op: Operation, blocks: list[Block], outer: Liveness) -> Walk:
         insides.append((block, inner, {arg: source for source, arg in arguments}))
     for value in captured:
         outer.buffer_of(value).spare = False  # a region may have taken it
-    _start_results(op, outer)
+    for result in filter(is_tensor, op.results):
+        outer.add(result, Buffer(Owner.US, spare=True))
     for block, inner, sources in insides:
         first_results: dict[Buffer, Value] = {}
         for value, result in passed(leaving(block), op.results):
             buffer = inner.buffer_of(value)
             outer.merge(result, first_results.setdefault(buffer, result))
-            outer.buffer_of(result).yield_to(buffer.owner)
-            outer.buffer_of(result).spare &= buffer.spare and not inner.destinations.is_slice(value)
+            _hand_out(inner, value, outer, result)
             for source in (sources.get(one, one) for one in buffer.values):
                 if not is_within(source, op):
                     outer.merge(result, source)
 
 
-def _start_results(op: Operation, outer: Liveness) -> None:
-    for result in filter(is_tensor, op.results):
-        outer.allocate(result)
+def _hand_out(inner: Liveness, value: Value, outer: Liveness, result: Value) -> None:
+    """The result may have the buffer of a value that leaves a region."""
+    given, taken = inner.buffer_of(value), outer.buffer_of(result)
+    taken.yield_to(given.owner)
+    taken.spare &= given.spare and inner.fills_buffer(value)
+    if given.memory in inner.allocated:
+        outer.allocated[result], taken.memory = outer.now, result
+    taken.memory = taken.memory or given.memory
 
 
 def _walk_loop(loop: Operation, blocks: list[Block], outer: Liveness) -> Walk:
@@ -129,7 +134,8 @@ def _walk_loop(loop: Operation, blocks: list[Block], outer: Liveness) -> Walk:
             inner.add(arg, Buffer(owners.get(place, Owner.LOOP)))
         yield from _walk_block(inner)
         left_with += [(place, inner.buffer_of(leaving(block)[place]).owner) for place in private]
-    _start_results(loop, outer)
+    for result in filter(is_tensor, loop.results):
+        outer.allocate(result)
     for place in private:
         outer.merge(loop.results[place], loop.operands[place])  # it may not run at all
     for place, owner in left_with:

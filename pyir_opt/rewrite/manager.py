@@ -57,6 +57,7 @@ def _run_step(step: Step, module: Module, rw: Rewriter, settler: Settler) -> boo
     """False if a hook stopped the pass."""
     options = {name.replace("-", "_"): value for name, value in step.options.items()}
     finished = True
+    settler.before_pass()
     try:
         for target in step.targets(module):
             step.definition(target, rw, **options)

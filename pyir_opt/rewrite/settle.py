@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from pyir_opt.analysis.choices import Choices, find_choices, is_computed_in_vain, stale_choices
 from pyir_opt.analysis.destinations import Destinations, writer_of
-from pyir_opt.ir import INDEX, IntAttr, IRError, Operation, Value, traits
+from pyir_opt.ir import INDEX, IntAttr, IRError, Operation, Value, ignored_operands, traits
 from pyir_opt.ir.effects import writes_argument
 from pyir_opt.ir.interfaces import VARIANTS
 from pyir_opt.rewrite.rewriter import Rewriter
-from pyir_opt.rewrite.updates import copy_for_later_uses
+from pyir_opt.rewrite.updates import copy_for_later_uses, updated_values, writable_arguments
 
 
 class Settler:
@@ -25,8 +25,18 @@ class Settler:
             stale_choices(find_choices(module, destinations), destinations).values()
         )
         """Destinations that were stale in the input are its author's affair."""
+        self._temporary: list[Value] = []
+        """Before the pass, in a module with writable arguments, the choices that wrote to none."""
+
+    def before_pass(self) -> None:
+        if arguments := writable_arguments(self.module):
+            updated = updated_values(arguments)
+            choices = find_choices(self.module, Destinations())
+            self._temporary = [result for result in choices if result not in updated]
 
     def settle(self, rw: Rewriter) -> None:
+        if self._temporary:
+            self._undo_new_updates(rw)
         destinations = Destinations()
         choices = find_choices(self.module, destinations)
         if not choices:
@@ -45,6 +55,16 @@ class Settler:
             _turn_back(rw, twins)
         rw.erase_unused()
 
+    def _undo_new_updates(self, rw: Rewriter) -> None:
+        updated = updated_values(writable_arguments(self.module))
+        for result in self._temporary:
+            op = result.op
+            if op and op.block and result in updated and writes_argument(op):
+                if op.defn.traits & traits.IN_PLACE:
+                    _make_plain(rw, op)
+                elif writer_of(result)[1] in ignored_operands(op):
+                    release(rw, result, Destinations())
+
     def _verifies(self, twin: Operation) -> bool:
         """Liveness errs on the safe side, and what the verifier accepts may stay."""
         try:
@@ -59,8 +79,13 @@ def _turn_back(rw: Rewriter, twins: list[Operation]) -> None:
     for twin in twins:
         if writes_argument(twin):
             copy_for_later_uses(rw, twin)
-        elif (variants := VARIANTS.of(twin)) and (plain := variants(twin, None)):
-            rw.set_attrs(twin, plain[1], plain[0])
+        else:
+            _make_plain(rw, twin)
+
+
+def _make_plain(rw: Rewriter, twin: Operation) -> None:
+    if (variants := VARIANTS.of(twin)) and (plain := variants(twin, None)):
+        rw.set_attrs(twin, plain[1], plain[0])
 
 
 def release_needless(rw: Rewriter, choices: Choices) -> bool:

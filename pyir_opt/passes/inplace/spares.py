@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable
+from functools import cache
 from itertools import islice
 
 from pyir_opt.analysis.buffers import Buffer, Owner
@@ -19,6 +20,7 @@ _CANDIDATES = 8
 """Looking at no more of the newest keeps the time linear."""
 
 
+@cache
 def _kind(type: Type) -> Hashable:
     """The same for types whose tensors may be of one size."""
     plain = isinstance(type, TensorType) and type.encoding is None and type.static
@@ -47,7 +49,7 @@ class Spares:
 
     def find(self, like: Value, op: Operation) -> Value | None:
         """A dead value of the same size. The newest is likeliest to be in a cache."""
-        if like.type.count == 0:
+        if 0 in like.type.shape:
             return None
         for buffer in self.live.freed:
             self._by_kind[_kind(buffer.values[0].type)][buffer] = None
