@@ -55,7 +55,7 @@ class FloatFormat(NamedTuple):
 
     def encode(self, value: float) -> int:
         """The bit pattern nearest to a value, ties to even."""
-        negative = math.copysign(1.0, value) < 0
+        negative = math.copysign(1.0, value) < 0 and (self.signed or value != 0)
         if negative and not self.signed:
             raise Invalid("this floating point type has no negative values")
         magnitude = self._round(abs(value)) if math.isfinite(value) else self._largest + 1
