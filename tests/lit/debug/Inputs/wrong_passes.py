@@ -41,11 +41,10 @@ def drop_assert(module, rw):
 
 @define_pass()
 def overwrite_argument(module, rw):
-    """An op that overwrote a temporary takes over the argument that it was computed from."""
-    for op in [op for op in module.walk() if op.name == "nn.relu_"]:
-        if producer := op.operands[0].op:
-            rw.set_operand(op, 0, producer.operands[0])
-            rw.commit("reuse", op)
+    """An op takes over its dying operand, though that is what an argument must hold."""
+    for op in [op for op in module.walk() if op.name == "nn.relu"]:
+        rw.set_attrs(op, op.attrs, find_op("nn.relu_"))
+        rw.commit("reuse", op)
 
 
 @rule("arith.divf")
