@@ -97,7 +97,9 @@ class Sharing:
         def port(value: Value, indexing: Indexing) -> Port:
             return Port(op, value, indexing, finder.shapes.extents(value, at))
 
-        axes = self.axes[op] = finder.of(op, at) or _no_axes(op)
+        axes = finder.of(op, at) or finder.of(op)  # the shapes may have forgotten an equality
+        assert axes
+        self.axes[op] = axes
         pairs = zip(map(nn.ungrouped, op.operands), axes.operands, strict=True)
         self.operands[op] = [None if how is None else port(value, how) for value, how in pairs]
         self.results[op] = list(map(port, op.results, axes.results))
@@ -210,12 +212,6 @@ def whole_read(ops: Sequence[Operation], finder: AxesFinder) -> Value | None:
             if value.op in looping:
                 return value
     return None
-
-
-def _no_axes(op: Operation) -> Axes:
-    """For an op that lost its axes to a later fact: it shares nothing."""
-    results = [(None,) * result.type.rank for result in op.results]
-    return Axes("composite", (), [(None,) * value.type.rank for value in op.operands], results)
 
 
 def _left_of(extent: Size, leading: Sequence[SharedAxis]) -> Size:

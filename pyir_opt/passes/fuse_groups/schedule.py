@@ -6,7 +6,7 @@ A view is not a node: it costs nothing where it is, and joins only if it lies be
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import islice
 
 from pyir_opt.analysis.axes import Axes, AxesFinder, cheap_work
@@ -116,7 +116,8 @@ class Schedule:
         later = self.later.setdefault((widest.extents, widest.private), [])
         near = set(islice(_following(node), _FURTHEST_SIBLING)) if later else set()
         for other in later[: -_MOST_TRIES - 1 : -1]:
-            if other in near and (group := self._attempt("group-siblings", [node, other], True)):
+            group = self._merge("group-siblings", [node, other]) if other in near else None
+            if isinstance(group, Operation):
                 node = group
                 break
         later.append(node)
@@ -127,28 +128,26 @@ class Schedule:
         if axes and axes.kind == "composite" and axes.parallel:
             self._form("group-composite", [node], "made a group of its own")
 
-    def _attempt(self, name: str, nodes: list[Operation], quiet: bool = False) -> Operation | None:
-        """The new group, if the first node could join the last."""
+    def _attempt(self, name: str, nodes: list[Operation]) -> Operation | None:
+        """The new group, if the producer at the start could join the consumer at the end."""
         pair = nodes[0], nodes[-1]
-        if pair in self.misses:
+        outcome = self.misses.get(pair) or self._merge(name, nodes)
+        if isinstance(outcome, Miss):
+            self.misses[pair] = outcome
             return None
+        return outcome
+
+    def _merge(self, name: str, nodes: list[Operation]) -> Operation | Miss:
+        if isinstance(sunk := self.ordering.must_follow(nodes), Miss):
+            return sunk
         members = [member for node in nodes for member in nn.members(node)]
-        if len(members) > MOST_MEMBERS:
-            sunk: list[Operation] | Miss = Miss(f"a group has at most {MOST_MEMBERS} members")
-        else:
-            sunk = self.ordering.must_follow(nodes)
-        if not isinstance(sunk, Miss):
-            sunk = sharing_fault(members, escaping(nodes, self.destinations), self.finder) or sunk
-        if isinstance(sunk, Miss):
-            if not quiet:
-                self.misses[pair] = sunk
-            return None
-        return self._form(name, nodes, f"grouped with {nodes[-1].results[0]!r}", sunk)
+        fault = sharing_fault(members, escaping(nodes, self.destinations), self.finder)
+        return fault or self._form(name, nodes, f"grouped with {nodes[-1].results[0]!r}", sunk)
 
     def _form(
-        self, name: str, nodes: list[Operation], remark: str, sunk: list[Operation] | None = None
+        self, name: str, nodes: list[Operation], remark: str, sunk: Sequence[Operation] = ()
     ) -> Operation:
-        group = assemble(self.rw, nodes, sunk or [], self.destinations)
+        group = assemble(self.rw, nodes, list(sunk), self.destinations)
         self.changed = True
         self.rw.commit(name, nodes[0], remark)
         return group

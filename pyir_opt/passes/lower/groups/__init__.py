@@ -1,13 +1,18 @@
 """A group becomes one loop nest, once its members are linalg and tensor ops.
 
-trim      what is not a loop leaves the group
-outputs   the buffer into which each result is written
-forall    the loop over the shared axes, with `extents` for its bounds
+To read it in order:
+
+    trim      what is not a loop leaves the group
+    fusion    the members merge where they can, which may be all that is needed
+    outputs   the buffer into which each result is written
+    forall    the loop over the shared axes, with `extents` for its bounds
     rows      where each tensor's row is, in the loop's body
     members   each member again, on rows
 """
 
 from __future__ import annotations
+
+from collections.abc import Iterator
 
 from pyir_opt.analysis.axes import AxesFinder, Sharing, whole_read
 from pyir_opt.analysis.destinations import Destinations
@@ -15,31 +20,43 @@ from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.dialects import nn
 from pyir_opt.dialects.linalg.view import INDEXING
 from pyir_opt.ir import ANY_EFFECT, Operation, effect_of
-from pyir_opt.passes.fuse_elementwise import fuse_elementwise
 from pyir_opt.passes.lower.groups.forall import build_forall
+from pyir_opt.passes.lower.groups.fusion import fuse_members
 from pyir_opt.passes.lower.groups.trim import hoist, split_fills, trim
 from pyir_opt.rewrite import Miss, Rewriter
 
 
 def lower_groups(root: Operation, rw: Rewriter) -> None:
-    groups = []
-    for group in [op for op in root.walk() if op.defn is nn.group]:
-        if group.block and _is_plain(group):
-            groups.append(group)
-        elif group.block:
-            _inline(rw, group, "left as it was written: it has effects, or is in another group")
-    for group in groups:
-        _fuse_members(rw, group)
+    groups = [op for op in root.walk() if op.defn is nn.group]
+    for group in _remaining(groups):
+        if _is_plain(group):
+            trim(group, rw)
+        else:
+            _inline(rw, group, "not one loop: it has effects, or is in another group")
+    shapes = Shapes(root)
+    for group in _remaining(groups):
+        fuse_members(group, rw, shapes)
+        trim(group, rw)
+        split_fills(group, rw)
     finder, destinations = AxesFinder(Shapes(root)), Destinations()
-    for group in (group for group in groups if group.block):
+    for group in _remaining(groups):
         sharing = _shared_axes(rw, group, finder)
-        if isinstance(sharing, Sharing):
-            miss = build_forall(rw, group, sharing, destinations)
-            if miss is None:
-                rw.commit("group-to-forall", group, "lowered to one loop over its rows")
-                continue
-            sharing = miss
-        _inline(rw, group, f"not one loop: {sharing.reason}" if sharing else "lowered to one op")
+        miss = (
+            build_forall(rw, group, sharing, destinations)
+            if isinstance(sharing, Sharing)
+            else sharing
+        )
+        if miss:
+            _inline(rw, group, f"not one loop: {miss.reason}")
+        elif sharing:
+            rw.commit("group-to-forall", group, "lowered to one loop over its rows")
+        else:
+            _inline(rw, group, "lowered to one op")
+
+
+def _remaining(groups: list[Operation]) -> Iterator[Operation]:
+    """A group goes when it is inlined, or when nothing is left that uses it."""
+    return (group for group in groups if group.block)
 
 
 def _is_plain(group: Operation) -> bool:
@@ -48,15 +65,6 @@ def _is_plain(group: Operation) -> bool:
     parts = [part for op in members for part in (op.body.ops if INDEXING.of(op) else [op])]
     nested = group.parent and group.parent.defn is nn.group
     return not nested and ANY_EFFECT not in map(effect_of, parts)
-
-
-def _fuse_members(rw: Rewriter, group: Operation) -> None:
-    """Often this leaves a single `linalg.generic`. Otherwise it leaves fewer temporaries."""
-    listeners, rw.listeners = rw.listeners, []  # that a reduction does not fuse is no news here
-    for step in (trim, fuse_elementwise, trim, split_fills):
-        if group.block:
-            step(group, rw)
-    rw.listeners = listeners
 
 
 def _shared_axes(rw: Rewriter, group: Operation, finder: AxesFinder) -> Sharing | Miss | None:
@@ -78,9 +86,8 @@ def _shared_axes(rw: Rewriter, group: Operation, finder: AxesFinder) -> Sharing 
 
 
 def _inline(rw: Rewriter, group: Operation, remark: str) -> None:
-    if group.block:
-        rw.before(group)
-        for member in nn.members(group):
-            rw.move(member)
-        rw.replace(group, group.body.terminator.operands)
-        rw.commit("inline-group", group, remark)
+    rw.before(group)
+    for member in nn.members(group):
+        rw.move(member)
+    rw.replace(group, group.body.terminator.operands)
+    rw.commit("inline-group", group, remark)
