@@ -57,6 +57,16 @@ def _extract_slice(op: Operation, extents: Extents) -> Axes:
     return slice_axes(op, extents, sliced, kept)
 
 
+@AXES.on(tensor.insert_slice)
+def _insert_slice(op: Operation, extents: Extents) -> Axes | None:
+    """`inplace` writes a pad or a concatenation this way."""
+    if len(op.operands) > 2 or op.operands[0].type.rank != op.result.type.rank:
+        return None
+    bounds = zip(op.result.type.shape, op[tensor.OFFSETS], op[tensor.STRIDES], strict=True)
+    grown = [axis for axis, bound in enumerate(bounds) if bound != (op[tensor.SIZES][axis], 0, 1)]
+    return growing_axes(op, extents, grown)
+
+
 @AXES.on(tensor.concat)
 def _concat(op: Operation, extents: Extents) -> Axes | None:
     return growing_axes(op, extents, [op[tensor.DIM]])

@@ -93,6 +93,14 @@ def _reshape(op: Operation, rows: Rows, operands: Sequence[Port], result: Port) 
     ).result
 
 
+@_ON_ROWS.on(tensor.insert_slice)
+def _insert_slice(op: Operation, rows: Rows, operands: Sequence[Port], result: Port) -> Value:
+    (part, whole), (offsets, _, strides) = operands, tensor.slice_bounds(op)
+    tensors = [rows.row(part), rows.targets.get(op.result) or rows.row(whole)]
+    box = [offsets, rows.sizes(part), strides]
+    return build_slice(rows, op.defn, tensors, box, rows.type(result)).result
+
+
 # Left as they are, these two would be made in a buffer of their own, and then copied.
 
 
