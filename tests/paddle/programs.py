@@ -58,7 +58,7 @@ def activations(self, x, slope):
         F.prelu(x, slope), F.prelu(x, slope[:1]), F.glu(x), paddle.stanh(x),
         F.rrelu(x, training=False), F.softmax(x, 1), F.log_softmax(x), F.swiglu(x, wide),
         F.swiglu(x), F.dropout(x, 0.25, training=False, mode="downscale_in_infer"),
-        F.dropout(x, 0.25, training=False),
+        F.dropout(x, 0.25, training=False), F.maxout(x.unsqueeze(1), 2, -1),
     ]
 
 
@@ -104,6 +104,8 @@ def reductions(self, x, n):
         x.cumsum(-1), n.cumsum(1), x.cumsum(), x.norm(2, 1), x.norm(1, -1), x.norm(3, 2),
         x.norm(float("inf"), 0), x.norm("fro", [1, 2]), x.norm(), F.normalize(x), x.sum().mean(),
         x.topk(2), x.topk(2, 1, largest=False), x.argsort(1), n.sort(descending=True),
+        F.l1_loss(x, x * x), F.cross_entropy(x, n[..., 0] % 4, ignore_index=1),
+        F.cross_entropy(x, F.softmax(-x), soft_label=True),
     ]
 
 
@@ -165,7 +167,6 @@ def creation(self, x, at):
         paddle.to_tensor([True, False]), paddle.to_tensor(2**40 + 1), paddle.eye(2, 4, "int64"),
         paddle.linspace(0, 1, 5), paddle.empty([batch, 0]), F.sequence_mask(at),
         F.sequence_mask(at, 4, "float32"), paddle.uniform([batch], min=2, max=3).floor(),
-        F.dropout(x, 1e-12) * 2,
     ]
 
 
@@ -197,6 +198,7 @@ def convolutions(self, x, y):
         self.strided(y), self.grouped(y), self.depthwise(y), self.same(x), self.same(y),
         self.last(x), self.line(y[:, :, 0]), self.up(y), self.up_grouped(y), self.up_depthwise(y),
         self.up_depthwise(x, output_size=[15, 12]),
+        self.volume(y.unsqueeze(2).tile([5, 1, 1]).cumsum(2)),
     ]
 
 
@@ -206,6 +208,7 @@ program(convolutions, x=SIZED_IMAGE, y=IMAGE, layers=lambda: {
     "depthwise": nn.Conv2D(4, 4, 3, groups=4, padding="SAME"),
     "same": nn.Conv2D(4, 2, 3, stride=2, padding="SAME"),
     "last": nn.Conv2D(6, 2, 3, padding=1, data_format="NHWC"),
+    "volume": nn.Conv3D(4, 2, 2, stride=[2, 3, 3], padding=1, dilation=[2, 1, 1], groups=2),
     "line": nn.Conv1D(4, 2, 3, padding=1),
     "up": nn.Conv2DTranspose(4, 2, 3, stride=2, padding=1, output_padding=1),
     "up_grouped": nn.Conv2DTranspose(4, 6, [2, 3], stride=[1, 2], groups=2, dilation=2),
@@ -249,7 +252,7 @@ def images(self, x, y):
 program(images, x=Input("?1", 4, 5, 4), y=Input("?1", 2, "?3", "?4"))
 
 
-def mutation(self, x):
+def mutation(self, x, at):
     """In a saved program, `a.relu_()` is only `a.relu()`. So this calls the ops themselves."""
     a, b, c = x * 4, x * 2, x * 3
     before = a.exp()
@@ -258,10 +261,15 @@ def mutation(self, x):
     b[..., ::2] = x[..., 1::2]
     c[0, 1:] = x[1, 0]
     c[:, ::-2, 3] = x[:, :2, 0]
-    return [before, a * scaled, b, c]
+    d, e = x * 5, x * 6
+    d[d > 0] = 0.25
+    e[:, at] = x[0, 0]
+    e[at % 2, at, 3 - at] = 7.0
+    put = x.put_along_axis(x.argmax(-1, keepdim=True), 0.0, -1)
+    return [before, a * scaled, b, c, d, e, put, x[0].scatter(at, x[1, :2])]
 
 
-program(mutation, x=X)
+program(mutation, x=X, at=PLACES)
 
 
 def nested(self, x, steps):
@@ -276,6 +284,10 @@ def nested(self, x, steps):
             total = total + x.mean()
         grown = paddle.concat([grown, x])
         i += 1
+    for row in grown:
+        total = total + row.max()
+    if not paddle.in_dynamic_mode():
+        total = paddle.static.Print(total)
     if total > 0:
         grown = grown[:2]
     return [x, total, grown, i]

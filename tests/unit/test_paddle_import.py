@@ -151,6 +151,15 @@ def test_a_sum_of_half_floats_is_taken_in_full_ones():
     assert results(b.program(total), np.ones(4096, np.float16)) == [4096]  # and not 2048
 
 
+@pytest.mark.parametrize(("mode", "kept"), [("upscale_in_train", 4), ("downgrade_in_infer", 1)])
+def test_dropout_in_training_stays_random(mode, kept):
+    b = Block()
+    y = b.op(
+        "dropout", b.data("99xf32"), None, b.number(0.75), gives="99xf32", is_test=False, mode=mode
+    )
+    assert set(results(b.program(y), np.ones(99))[0]) == {0, kept}
+
+
 def test_a_failed_assertion_stops_the_run():
     b = Block()
     b.op("assert", b.data("bool"), None)
@@ -227,6 +236,8 @@ def test_an_op_that_cannot_be_imported_is_named(message):
         ('"base_code"', '"name"', "this JSON is not a Paddle program"),
         ('"ops"', '"operations"', "damaged Paddle program: expected a list for 'ops'"),
         ("[2]", "[2.5]", "damaged Paddle program: expected a list of extents"),
+        ('"name", "AT"', '"title", "AT"', "Paddle op 'data' needs a name"),
+        ('"blocks": [', '"blocks": [{}, ', "a region has several blocks"),
         ("[2]", "[2,]", "invalid JSON: expecting value"),
         ("]}]}}", "", "invalid JSON: the file ends too soon"),
         ("[2]", "9" * 5000, "has a huge number"),

@@ -7,14 +7,16 @@ from pyir_opt.importers.paddle.ops import (
     images,
     indexing,
     norms,
+    pooling,
     products,
     reductions,
     sequences,
     shapes,
+    slices,
     windows,
 )
 
 __all__ = [
-    "activations", "arithmetic", "creation", "images", "indexing", "norms", "products",
-    "reductions", "sequences", "shapes", "windows",
+    "activations", "arithmetic", "creation", "images", "indexing", "norms", "pooling",
+    "products", "reductions", "sequences", "shapes", "slices", "windows",
 ]  # fmt: skip

@@ -120,6 +120,13 @@ def swiglu(gate: Tensor, x: Tensor | None) -> Tensor:
     return gate.apply(nn.silu) * x
 
 
+@converts("maxout")
+def maxout(x: Tensor, *, groups: int, axis: int) -> Tensor:
+    require(groups > 0, "needs at least one group")
+    grouped = x.unflatten(axis, x.size(axis) // groups, groups)
+    return grouped.apply(nn.reduce_max, axes=[x.axis(axis) + 1])
+
+
 @converts("softmax")
 def softmax(x: Tensor, *, axis: int) -> Tensor:
     return x.apply(nn.softmax, axis=axis) if x.rank else x.like(1)

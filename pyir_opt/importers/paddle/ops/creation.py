@@ -43,8 +43,9 @@ def _filled(builder: Builder, value: Number, element: Type, shape: Sequence[Size
 
 
 @converts("full")
-def filled(builder: Builder, *, shape: Integers, value: float, dtype: Type) -> Tensor:
-    return full(builder, value, dtype, shape)
+def filled(builder: Builder, stated: Stated, *, shape: Integers, value: float) -> Tensor:
+    """For a variable that a loop has yet to set, Paddle makes a number, then alters its type."""
+    return full(builder, value, stated.element, shape or [extent or 0 for extent in stated.shape])
 
 
 @converts("full_with_tensor")
@@ -87,7 +88,7 @@ def assign_value(old: Tensor, *, shape: Integers, dtype: Type, values: list[floa
     return constant(old.builder, values, shape, dtype)
 
 
-@converts("assign", "share_data")
+@converts("assign", "share_data", "print")
 def assign(x: Tensor) -> Tensor:
     return x
 

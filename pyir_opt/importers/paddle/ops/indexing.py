@@ -1,139 +1,13 @@
-"""Reading and writing parts of a tensor: by bounds, and by indices."""
+"""Reading and writing the elements of a tensor that are given by indices."""
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
-from functools import reduce
 
 from pyir_opt.dialects import nn
-from pyir_opt.importers.paddle.constants import shape_behind, sizes_in
-from pyir_opt.importers.paddle.converters import Integers, Sizes, converts
-from pyir_opt.importers.paddle.ops.creation import constant
-from pyir_opt.importers.paddle.tensors import Size, Tensor, as_tensor, full, stack, where
-from pyir_opt.ir import I1, I64, TensorType, require
-
-
-@converts("slice")
-def sliced(
-    x: Tensor, starts: Sizes, ends: Sizes, *, axes: Integers, decrease_axis: Integers
-) -> Tensor:
-    known = [bound for bound in [*starts, *ends] if isinstance(bound, int)]
-    if shape_behind(x) and len(known) == 2 * len(axes) == 2:  # a static extent stays so
-        picked = [
-            as_tensor(x.builder, size, x.element) for size in sizes_in(x)[known[0] : known[1]]
-        ]
-        if picked:
-            return picked[0] if decrease_axis else stack(picked, 0)
-    ends = _with_last_elements(starts, ends, [axis in decrease_axis for axis in axes])
-    part = x.apply(nn.slice_, axes=axes, starts=starts, ends=ends, decrease_axis=decrease_axis)
-    # `x[:, :1]` has to say that its extent is 1, or it could not broadcast.
-    singles = [
-        x.axis(axis)
-        for axis, *bounds in zip(axes, starts, ends, strict=True)
-        if _is_single(*bounds)
-    ]
-    kept = [axis for axis in range(x.rank) if axis not in map(x.axis, decrease_axis)]
-    shape = [
-        1 if n is None and axis in singles else n for axis, n in zip(kept, part.shape, strict=True)
-    ]
-    part.value.type = TensorType(tuple(shape), x.element)
-    return Tensor(x.builder, part.value)
-
-
-def _is_single(start: Size, end: Size) -> bool:
-    if isinstance(start, Tensor) and isinstance(end, Tensor):
-        step = end.value.made_by(nn.scale)
-        return bool(step and (*step.operands, step[nn.SCALE], step[nn.BIAS]) == (start.value, 1, 1))
-    if isinstance(start, Tensor) or isinstance(end, Tensor):
-        return False
-    return end >= nn.OPEN_END if start == -1 else end == start + 1
-
-
-def _with_last_elements(starts: Sizes, ends: Sizes, single: Sequence[bool]) -> Sizes:
-    """Paddle writes `x[i]` as `x[i : i + 1]`, even if `i` turns out to be -1."""
-    require(len(starts) == len(ends) == len(single), "needs a start and an end for each axis")
-    mended: Sizes = []
-    for end, is_single in zip(ends, single, strict=True):
-        if is_single and isinstance(end, Tensor):
-            end = where(end.apply(nn.not_equal, 0), end, nn.OPEN_END)
-        mended.append(nn.OPEN_END if is_single and end == 0 else end)
-    return mended
-
-
-@converts("strided_slice")
-def strided_slice(
-    x: Tensor, starts: Sizes, ends: Sizes, steps: Integers, *, axes: Integers
-) -> Tensor:
-    """A step backwards is a step forwards on the mirror image, where place i is -1 - i."""
-    require(len(starts) == len(ends) == len(steps) == len(axes), "needs bounds for each axis")
-    starts, ends = (
-        [-1 - bound if step < 0 else bound for bound, step in zip(bounds, steps, strict=True)]
-        for bounds in (starts, ends)
-    )
-    steps, x = [abs(step) for step in steps], _mirrored(x, axes, steps)
-    return x.apply(nn.slice_, axes=axes, starts=starts, ends=ends, steps=steps)
-
-
-def _mirrored(x: Tensor, axes: Integers, steps: Integers) -> Tensor:
-    backwards = [axis for axis, step in zip(axes, steps, strict=True) if step < 0]
-    return x.apply(nn.flip, axes=backwards) if backwards else x
-
-
-@converts("set_value_with_tensor")
-def set_slice(
-    x: Tensor,
-    new: Tensor,
-    starts: Sizes,
-    ends: Sizes,
-    steps: Integers,
-    *,
-    axes: Integers,
-    decrease_axes: Integers,
-    none_axes: Integers,
-) -> Tensor:
-    """Each element of `x` looks up whether it is in the slice, and where."""
-    require(not none_axes, "has None among its indices, which is not supported")
-    ends = _with_last_elements(starts, ends, [axis in decrease_axes for axis in axes])
-    old = strided_slice(x, starts, ends, steps, axes=axes)
-    if 0 in old.shape:
-        return x
-    new, rank = new.cast(x.element), x.rank - len(decrease_axes)
-    new = new.squeeze(*range(new.rank - rank))
-    new = new.unsqueeze(*range(rank - new.rank)).unsqueeze(*decrease_axes)
-    inside = []
-    for axis, start, end, step in zip(map(x.axis, axes), starts, ends, steps, strict=True):
-        places = x.positions(axis)
-        chosen = strided_slice(places, [start], [end], [step], axes=[0])
-        first = chosen.cut(0, 0, 1).apply(nn.reduce_sum)  # which an empty slice has too
-        offsets = places - first
-        index = offsets // step
-        hits = (index > -1) & (index < old.size(axis)) & (offsets % step).apply(nn.equal, 0)
-        inside.append(hits.along(axis, x))
-        if new.shape[axis] != 1:
-            spare = [int(one == axis) for one in range(x.rank)]  # so that there is an element 0
-            padded = new.apply(nn.pad, before=[0] * x.rank, after=spare)
-            new = (new if old.shape[axis] else padded).take(axis, where(hits, index, 0))
-    return where(reduce(operator.and_, inside) if inside else full(x.builder, True, I1), new, x)
-
-
-@converts("set_value")
-def fill_slice(
-    x: Tensor,
-    starts: Sizes,
-    ends: Sizes,
-    steps: Integers,
-    *,
-    axes: Integers,
-    decrease_axes: Integers,
-    none_axes: Integers,
-    shape: Integers,
-    values: list[float],
-) -> Tensor:
-    new = constant(x.builder, values, shape, x.element)
-    return set_slice(
-        x, new, starts, ends, steps, axes=axes, decrease_axes=decrease_axes, none_axes=none_axes
-    )
+from pyir_opt.importers.paddle.converters import Integers, Sizes, choice, converts
+from pyir_opt.importers.paddle.tensors import Size, Tensor, as_tensor, concat, where
+from pyir_opt.ir import I1, I64, require
 
 
 @converts("roll")
@@ -161,29 +35,74 @@ def embedding(ids: Tensor, table: Tensor, *, padding_idx: int) -> Tensor:
     return ids.apply(nn.embedding, table, padding_idx=None if padding_idx == -1 else padding_idx)
 
 
-def _pointwise(x: Tensor, coordinates: Sequence[Tensor]) -> Tensor:
-    """`x[i, j, ...]`, for index tensors that broadcast against each other."""
+def _flat_index(x: Tensor, coordinates: Sequence[Tensor]) -> Tensor:
+    """Into the leading axes of `x`, merged. The coordinates broadcast against each other."""
     require(0 < len(coordinates) <= x.rank, "needs at least one index, and at most one an axis")
     flat: Size = 0
     for axis, index in enumerate(one.cast(I64) for one in coordinates):
         size = x.size(axis)
         flat = where(index < 0, index + size, index) + flat * size
-    return x.flatten(0, len(coordinates) - 1).take(0, as_tensor(x.builder, flat, I64))
+    return as_tensor(x.builder, flat, I64)
+
+
+def _read(x: Tensor, coordinates: Sequence[Tensor]) -> Tensor:
+    """`x[i, j, ...]`."""
+    flat = _flat_index(x, coordinates)
+    return x.flatten(0, len(coordinates) - 1).take(0, flat)
+
+
+def _written(x: Tensor, coordinates: Sequence[Tensor], new: Tensor) -> Tensor:
+    """`x[i, j, ...] = new`. Each row of `x` looks for the last index that names it."""
+    flat, rows = _flat_index(x, coordinates), x.flatten(0, len(coordinates) - 1)
+    flat = flat if flat.rank else flat.unsqueeze(0)
+    new = new.cast(x.element).broadcast_to([*flat.sizes(), *rows.sizes()[1:]])
+    new, flat = new.flatten(0, flat.rank - 1), flat.flatten()
+    names = rows.positions(0).unsqueeze(1).apply(nn.equal, flat)
+    last = where(names, flat.positions(0), -1).apply(nn.reduce_max, axes=[1])
+    source = where(last < 0, rows.positions(0), last + rows.size(0))
+    return concat([rows, new], 0).take(0, source).reshape(x.sizes())
+
+
+def _coordinates(x: Tensor, indices: Tensor, axis: int) -> list[Tensor]:
+    places = [indices.of_rank(x.rank).positions(one).along(one, x) for one in range(x.rank)]
+    places[x.axis(axis)] = indices
+    return places
 
 
 @converts("gather_nd")
 def gather_nd(x: Tensor, indices: Tensor) -> Tensor:
     depth = indices.shape[indices.axis(-1)] or 0
-    return _pointwise(x, [indices.at(-1, axis) for axis in range(min(depth, x.rank + 1))])
+    return _read(x, [indices.at(-1, axis) for axis in range(min(depth, x.rank + 1))])
 
 
 @converts("take_along_axis")
 def take_along_axis(x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
-    places = [indices.of_rank(x.rank).positions(one).along(one, x) for one in range(x.rank)]
-    places[x.axis(axis)] = indices
-    return _pointwise(x, places)
+    return _read(x, _coordinates(x, indices, axis))
 
 
 @converts("index_sample")
 def index_sample(x: Tensor, indices: Tensor) -> Tensor:
     return take_along_axis(x, indices, axis=1)
+
+
+@converts("put_along_axis")
+def put_along_axis(x: Tensor, indices: Tensor, new: Tensor, *, axis: int, reduce: str) -> Tensor:
+    choice(reduce, "the reduction", "assign")
+    return _written(x, _coordinates(x, indices, axis), new)
+
+
+@converts("scatter")
+def scatter(x: Tensor, indices: Tensor, new: Tensor, *, overwrite: bool) -> Tensor:
+    require(overwrite, "accumulates, which is not supported")
+    return _written(x, [indices.flatten()], new)
+
+
+@converts("index_put")
+def index_put(x: Tensor, indices: list[Tensor], new: Tensor, *, accumulate: bool) -> Tensor:
+    require(not accumulate, "accumulates, which is not supported")
+    if all(index.element is not I1 for index in indices):
+        return _written(x, indices, new)
+    single = len(indices) == 1 and set(new.shape) <= {1}
+    require(single, "writes several values through a mask, which is not supported")
+    mask = indices[0].unsqueeze(*range(indices[0].rank, x.rank))
+    return where(mask, new.reshape([]).cast(x.element), x)

@@ -39,6 +39,26 @@ _by_attribute("any", nn.reduce_max)
 _by_attribute("all", nn.reduce_min)
 
 
+@converts("mean_all")
+def mean_all(x: Tensor) -> Tensor:
+    return _reduced(x, nn.reduce_mean, [], keepdim=False)
+
+
+@converts("cross_entropy_with_softmax")
+def cross_entropy(
+    x: Tensor, labels: Tensor, *, soft_label: bool, use_softmax: bool, ignore_index: int, axis: int
+) -> tuple[Tensor, Tensor]:
+    """Gives the probabilities, and the loss."""
+    logs = x.apply(nn.log_softmax, axis=axis) if use_softmax else x.apply(nn.log)
+    if soft_label:
+        terms = logs * labels
+    else:
+        labels = labels.cast(I64)
+        named = x.positions(axis).along(axis, x).apply(nn.equal, labels)
+        terms = where(named & labels.apply(nn.not_equal, ignore_index), logs, 0)
+    return logs.apply(nn.exp), -_reduced(terms, nn.reduce_sum, [axis], keepdim=True)
+
+
 @converts("argmax")
 def argmax(x: Tensor, axis: int, *, keepdims: bool, flatten: bool, dtype: Type) -> Tensor:
     if flatten or not x.rank:

@@ -1,13 +1,11 @@
-"""Convolution and pooling. `nn` has them for NCHW only."""
+"""Convolutions, and what pooling shares with them. `nn` has both for NCHW only."""
 
 from __future__ import annotations
 
-from math import inf
-
 from pyir_opt.dialects import nn
 from pyir_opt.importers.paddle.converters import Integers, Sizes, choice, converts
-from pyir_opt.importers.paddle.tensors import Tensor
-from pyir_opt.ir import FloatType, require
+from pyir_opt.importers.paddle.tensors import Tensor, arange
+from pyir_opt.ir import require
 
 
 def to_nchw(x: Tensor, data_format: str) -> Tensor:
@@ -19,12 +17,12 @@ def from_nchw(x: Tensor, data_format: str) -> Tensor:
     return x.transpose(0, 2, 3, 1) if data_format == "NHWC" else x
 
 
-def _require_pairs(*pairs: Integers) -> None:
+def require_pairs(*pairs: Integers) -> None:
     fit = all(len(pair) == 2 and min(pair) > 0 for pair in pairs)
     require(fit, "needs two positive numbers each for its window, strides and dilations")
 
 
-def _explicit(paddings: Integers, algorithm: str) -> Integers:
+def explicit_padding(paddings: Integers, algorithm: str) -> Integers:
     """Top, bottom, left and right."""
     require(len(paddings) in (2, 4), "needs two or four amounts of padding")
     if choice(algorithm, "the padding", "EXPLICIT", "VALID") == "VALID":
@@ -32,11 +30,11 @@ def _explicit(paddings: Integers, algorithm: str) -> Integers:
     return paddings if len(paddings) == 4 else [amount for amount in paddings for _ in range(2)]
 
 
-def _same(
+def same_padding(
     x: Tensor, kernel: Integers, strides: Integers, fill: float | None
 ) -> tuple[Tensor, Integers]:
     """The padding that gives a window for each stride. If that is not static, `x` is padded."""
-    _require_pairs(kernel, strides)
+    require_pairs(kernel, strides)
     padding = []
     for axis, reach, stride in zip((2, 3), kernel, strides, strict=True):
         total = reach - 1 - (0 if stride == 1 else (x.size(axis) - 1) % stride)
@@ -71,13 +69,50 @@ def conv2d(
 ) -> Tensor:
     x = to_nchw(x, data_format)
     if padding_algorithm == "SAME":  # with which Paddle ignores the dilations
-        (x, padding), dilations = _same(x, _kernel_of(weight), strides, 0), [1, 1]
+        (x, padding), dilations = same_padding(x, _kernel_of(weight), strides, 0), [1, 1]
     else:
-        padding = _explicit(paddings, padding_algorithm)
+        padding = explicit_padding(paddings, padding_algorithm)
     y = x.apply(
         nn.conv2d, weight, strides=strides, padding=padding, dilations=dilations, groups=groups
     )
     return from_nchw(y, data_format)
+
+
+@converts("conv3d")
+def conv3d(
+    x: Tensor,
+    weight: Tensor,
+    *,
+    strides: Integers,
+    paddings: Integers,
+    padding_algorithm: str,
+    dilations: Integers,
+    groups: int,
+    data_format: str,
+) -> Tensor:
+    """The planes under a window become more channels of an image, and depth joins the batch."""
+    choice(data_format, "the layout", "NCDHW")
+    choice(padding_algorithm, "the padding", "EXPLICIT")
+    fit = len(strides) == len(paddings) == len(dilations) == 3 and strides[0] > 0
+    require(fit, "needs three strides, paddings and dilations")
+    amounts, taps = [0, 0, paddings[0], 0, 0], weight.of_rank(5).size(2)
+    x = x.apply(nn.pad, before=amounts, after=amounts)
+    count = (x.size(2) - (taps - 1) * dilations[0] - 1) // strides[0] + 1
+    starts = (arange(x.builder, count) * strides[0]).unsqueeze(1)
+    planes = x.take(2, starts + weight.positions(2) * dilations[0]).transpose(0, 2, 1, 3, 4, 5)
+    y = (
+        planes.flatten(2, 3)
+        .flatten(0, 1)
+        .apply(
+            nn.conv2d,
+            weight.flatten(1, 2),
+            strides=strides[1:],
+            padding=explicit_padding(paddings[1:], "EXPLICIT"),
+            dilations=dilations[1:],
+            groups=groups,
+        )
+    )
+    return y.unflatten(0, x.size(0), count).transpose(0, 2, 1, 3, 4)
 
 
 @converts("conv2d_transpose", "depthwise_conv2d_transpose")
@@ -96,12 +131,12 @@ def conv2d_transpose(
 ) -> Tensor:
     """A plain convolution with mirrored filters, over an image with zeros between its pixels."""
     x, kernel = to_nchw(x, data_format), _kernel_of(weight)
-    _require_pairs(kernel, strides, dilations)
+    require_pairs(kernel, strides, dilations)
     extras = output_padding or [0, 0]
     require(
         groups > 0 and len(extras) == len(size or extras) == 2, "has wrong groups or output sizes"
     )
-    crops = _explicit(paddings, padding_algorithm)
+    crops = explicit_padding(paddings, padding_algorithm)
     reaches = [(extent - 1) * gap for extent, gap in zip(kernel, dilations, strict=True)]
     gaps = [0, 0, 0, strides[0] - 1, 0, strides[1] - 1]
     spread = x.unsqueeze(3, 5).apply(nn.pad, before=[0] * 6, after=gaps).flatten(4, 5).flatten(2, 3)
@@ -118,99 +153,3 @@ def conv2d_transpose(
         whole = (x.size(2 + i) - 1) * strides[i] + (reaches[i] + 1 + extras[i] - crops[2 * i + 1])
         y = y.cut(2 + i, crops[2 * i], size[i] + crops[2 * i] if size else whole)
     return from_nchw(y, data_format)
-
-
-def _pooled(
-    x: Tensor,
-    kind: str,
-    kernel: Integers,
-    strides: Integers,
-    padding: Integers,
-    ceil_mode: bool,
-    exclusive: bool = False,
-) -> Tensor:
-    _require_pairs(kernel, strides)
-    window = {"kernel": kernel, "strides": strides, "padding": padding, "ceil_mode": ceil_mode}
-    y = x.apply(nn.pool2d, kind=kind, exclusive=exclusive and kind == "avg", **window)
-    overhangs = ceil_mode and any(padding[2 * i + 1] + strides[i] > kernel[i] for i in (0, 1))
-    if overhangs and kind == "max" and isinstance(x.element, FloatType):
-        return y.apply(nn.maximum, -x.element.format.maximum)  # Paddle's maximum of no elements
-    return y
-
-
-@converts("pool2d")
-def pool2d(
-    x: Tensor,
-    kernel: Integers,
-    *,
-    strides: Integers,
-    paddings: Integers,
-    ceil_mode: bool,
-    exclusive: bool,
-    data_format: str,
-    pooling_type: str,
-    global_pooling: bool,
-    adaptive: bool,
-    padding_algorithm: str,
-) -> Tensor:
-    x, kind = to_nchw(x, data_format), choice(pooling_type, "the kind", "max", "avg")
-    if global_pooling or adaptive:
-        size = [1, 1] if global_pooling else kernel
-        return from_nchw(x.apply(nn.adaptive_pool2d, kind=kind, size=size), data_format)
-    if padding_algorithm == "SAME":
-        x, padding = _same(x, kernel, strides, -inf if kind == "max" else None)
-    else:
-        padding = _explicit(paddings, padding_algorithm)
-    return from_nchw(_pooled(x, kind, kernel, strides, padding, ceil_mode, exclusive), data_format)
-
-
-@converts("max_pool2d_with_index")
-def max_pool2d(
-    x: Tensor,
-    *,
-    kernel_size: Integers,
-    strides: Integers,
-    paddings: Integers,
-    adaptive: bool,
-    ceil_mode: bool,
-) -> Tensor:
-    """What an adaptive maximum is saved as. The indices are not computed."""
-    if adaptive:
-        return x.apply(nn.adaptive_pool2d, kind="max", size=kernel_size)
-    return _pooled(x, "max", kernel_size, strides, _explicit(paddings, "EXPLICIT"), ceil_mode)
-
-
-@converts("pool3d")
-def pool3d(
-    x: Tensor,
-    *,
-    kernel_size: Integers,
-    strides: Integers,
-    paddings: Integers,
-    ceil_mode: bool,
-    exclusive: bool,
-    data_format: str,
-    pooling_type: str,
-    adaptive: bool,
-    padding_algorithm: str,
-) -> Tensor:
-    """Over each plane, and then across the planes. Local response norm is saved as this."""
-    choice(data_format, "the layout", "NCDHW")
-    choice(padding_algorithm, "the padding", "EXPLICIT")
-    require(
-        not adaptive and len(paddings) == 3,
-        "is adaptive or unevenly padded, which is not supported",
-    )
-    kind, (batch, channels, depth, _, _) = (
-        choice(pooling_type, "the kind", "max", "avg"),
-        x.of_rank(5).sizes(),
-    )
-    padding = _explicit(paddings[1:], "EXPLICIT")
-    planes = _pooled(
-        x.flatten(1, 2), kind, kernel_size[1:], strides[1:], padding, ceil_mode, exclusive
-    )
-    rows, padding = planes.reshape([batch, channels, depth, -1]), [paddings[0], paddings[0], 0, 0]
-    pooled = _pooled(
-        rows, kind, [kernel_size[0], 1], [strides[0], 1], padding, ceil_mode, exclusive
-    )
-    return pooled.unflatten(3, *planes.sizes()[2:])
