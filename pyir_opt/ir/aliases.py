@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyir_opt.ir import traits
-from pyir_opt.ir.interfaces import DESTINATIONS, ignored_operands
+from pyir_opt.ir.interfaces import DESTINATIONS, WRITABLE_ARGUMENTS, ignored_operands
 from pyir_opt.ir.operation import Block, Operation, Value
 from pyir_opt.ir.types import AnyTensorType
 
@@ -65,3 +65,25 @@ def is_read(value: Value) -> bool:
             elif count > [user.operands[i] for i in ignored_operands(user)].count(view):
                 return True
     return False
+
+
+def writable_arguments(holder: Operation) -> list[Value]:
+    """Of all the functions inside an op."""
+    if writable := WRITABLE_ARGUMENTS.of(holder):
+        return [holder.body.args[i] for i in writable(holder)] if holder.regions[0].blocks else []
+    inside = (op for region in holder.regions for block in region.blocks for op in block.ops)
+    return [arg for op in inside if op.regions for arg in writable_arguments(op)]
+
+
+def updated_values(arguments: list[Value]) -> set[Value]:
+    """Those that may lie in the buffer of one of the arguments."""
+    reached, pending = set(arguments), list(arguments)
+    for value in pending:  # it grows
+        for user in value.users:
+            destinations = DESTINATIONS.of(user)
+            pairs = zip(user.results, destinations(user) if destinations else (), strict=False)
+            written = [result for result, position in pairs if user.operands[position] is value]
+            unseen = [one for one in written + passed_to(user, value) if one not in reached]
+            reached.update(unseen)
+            pending += unseen
+    return reached

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 from pyir_opt.analysis.choices import Choices, find_choices, is_computed_in_vain, stale_choices
 from pyir_opt.analysis.destinations import Destinations, writer_of
-from pyir_opt.ir import INDEX, IntAttr, IRError, Operation, Value, ignored_operands, traits
+from pyir_opt.ir import IRError, Operation, Value, ignored_operands, traits
+from pyir_opt.ir.aliases import updated_values, writable_arguments
 from pyir_opt.ir.effects import writes_argument
 from pyir_opt.ir.interfaces import VARIANTS
+from pyir_opt.rewrite.blanks import Blanks
 from pyir_opt.rewrite.rewriter import Rewriter
-from pyir_opt.rewrite.updates import copy_for_later_uses, updated_values, writable_arguments
+from pyir_opt.rewrite.updates import copy_for_later_uses
 
 
 class Settler:
@@ -44,13 +46,13 @@ class Settler:
         if release_needless(rw, choices):
             destinations = Destinations()
             choices = find_choices(self.module, destinations)
-        twins = []
+        twins, blanks = [], Blanks(rw)
         for result, over in stale_choices(choices, destinations).items():
             assert result.op
             if result.op.defn.traits & traits.IN_PLACE:
                 twins.append(result.op)
             elif over not in self._as_given:
-                release(rw, result, destinations)
+                blanks.release(result)
         if twins and not self._verifies(twins[0]):
             _turn_back(rw, twins)
         rw.erase_unused()
@@ -63,7 +65,7 @@ class Settler:
                 if op.defn.traits & traits.IN_PLACE:
                     _make_plain(rw, op)
                 elif writer_of(result)[1] in ignored_operands(op):
-                    release(rw, result, Destinations())
+                    Blanks(rw).release(result)
 
     def _verifies(self, twin: Operation) -> bool:
         """Liveness errs on the safe side, and what the verifier accepts may stay."""
@@ -90,32 +92,11 @@ def _make_plain(rw: Rewriter, twin: Operation) -> None:
 
 def release_needless(rw: Rewriter, choices: Choices) -> bool:
     """Erase the ops that only give others a buffer. Returns whether there were any."""
-    destinations, found = Destinations(), False
+    blanks, found = Blanks(rw), False
     for result, over in reversed(choices.items()):  # each may leave an earlier one needless
         if result.block and is_computed_in_vain(over):
-            release(rw, result, destinations)
+            blanks.release(result)
             assert result.op
             rw.commit("erase-needless-op", result.op, f"no longer needs {over!r} for its buffer")
             found = True
     return found
-
-
-def release(rw: Rewriter, result: Value, destinations: Destinations) -> None:
-    """Have a result written into a new tensor instead of its open destination."""
-    op, position = writer_of(result)
-    rw.set_operand(op, position, new_like(rw.before(op), op.operands[position], destinations))
-
-
-def new_like(rw: Rewriter, value: Value, destinations: Destinations) -> Value:
-    """A tensor with the value's type and extents, and no elements yet."""
-    from pyir_opt.dialects import arith, tensor  # a module without destinations needs neither
-
-    first = destinations.shape_root(value)
-    if not (first.block and first.type is value.type):
-        first = value
-    if first.op and first.op.defn.traits & traits.UNSET:
-        return first
-    axes = [IntAttr(axis, INDEX) for axis, extent in enumerate(first.type.shape) if extent is None]
-    indices = [rw.build(arith.constant, attrs=[arith.VALUE(axis)]).result for axis in axes]
-    sizes = [rw.build(tensor.dim, first, index).result for index in indices]
-    return rw.build(tensor.empty, sizes, types=[value.type]).result

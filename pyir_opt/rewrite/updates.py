@@ -1,4 +1,4 @@
-"""Updates: the writes to writable arguments. No pass may lose one, or gain one by accident."""
+"""A write to a writable argument stays, so a read that a pass has put after it gets a copy."""
 
 from __future__ import annotations
 
@@ -7,32 +7,10 @@ from functools import partial
 from pyir_opt.analysis.destinations import destination_of
 from pyir_opt.ir import Operation, Value, traits
 from pyir_opt.ir.aliases import passed_to, sources_of
-from pyir_opt.ir.interfaces import WRITABLE_ARGUMENTS
 from pyir_opt.rewrite.rewriter import Rewriter
 
 
-def writable_arguments(holder: Operation) -> list[Value]:
-    """Of all the functions inside an op."""
-    if writable := WRITABLE_ARGUMENTS.of(holder):
-        return [holder.body.args[i] for i in writable(holder)] if holder.regions[0].blocks else []
-    inside = (op for region in holder.regions for block in region.blocks for op in block.ops)
-    return [arg for op in inside if op.regions for arg in writable_arguments(op)]
-
-
-def updated_values(arguments: list[Value]) -> set[Value]:
-    """Those that may lie in the buffer of one of the arguments."""
-    reached, pending = set(arguments), list(arguments)
-    for value in pending:  # it grows
-        for user in value.users:
-            written = [result for result in user.results if destination_of(result) is value]
-            unseen = [one for one in written + passed_to(user, value) if one not in reached]
-            reached.update(unseen)
-            pending += unseen
-    return reached
-
-
 def copy_for_later_uses(rw: Rewriter, write: Operation) -> None:
-    """An update stays, so a read that a pass has put after it gets a copy."""
     from pyir_opt.dialects import nn  # loaded already, since only its ops consume an operand
 
     for value in _aliases_before(write):

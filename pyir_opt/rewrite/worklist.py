@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from pyir_opt.ir import Block, Memo, OpDef, Operation, Value, traits
-from pyir_opt.ir.effects import writes_argument
+from pyir_opt.ir.aliases import updated_values, writable_arguments
 from pyir_opt.rewrite.rules import Miss, Rule
 
 if TYPE_CHECKING:
@@ -24,6 +24,9 @@ class Worklist:
         self.budget = 0
         self.rules_for: Memo[OpDef, list[Rule]] = Memo(
             lambda defn: [rule for rule in rules if rule.starts_from(defn)]
+        )
+        self.updated: Memo[Operation, set[Value]] = Memo(
+            lambda function: updated_values(writable_arguments(function))
         )
         self.pending: dict[Operation, None] = {}
         """A stack without repeats."""
@@ -54,11 +57,18 @@ class Worklist:
         rules_for = self.rules_for
         self.pending.update(dict.fromkeys([op for op in ops if rules_for[op.defn]][::-1]))
 
+    def _is_update(self, twin: Operation) -> bool:
+        """Whether it writes to a writable argument. No rule loses such a write, so we ask once."""
+        function = twin
+        while not function.defn.traits & traits.ISOLATED and function.parent:
+            function = function.parent
+        return not self.updated[function].isdisjoint(twin.results)
+
     def _visit(self, op: Operation) -> Rule | None:
         """The first rule that fires."""
         rw = self.rw
         self.misses.pop(op, None)
-        if op.defn.traits & traits.IN_PLACE and writes_argument(op):
+        if op.defn.traits & traits.IN_PLACE and self._is_update(op):
             return None  # whatever replaced it would not write there
         rw.before(op)
         for rule in self.rules_for[op.defn]:

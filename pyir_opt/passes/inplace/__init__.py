@@ -26,7 +26,7 @@ from pyir_opt.passes.inplace.fills import give_out_fills
 from pyir_opt.passes.inplace.operands import explain, take_operand, wait_for_operand
 from pyir_opt.passes.inplace.spares import Spares
 from pyir_opt.rewrite import Rewriter, define_pass
-from pyir_opt.rewrite.settle import release
+from pyir_opt.rewrite.blanks import Blanks
 
 
 @define_pass(on="func.func")
@@ -42,7 +42,7 @@ def inplace(
     rw.settled = True
     if fills:
         give_out_fills(rw, function)
-    shapes = Shapes(function)
+    shapes, blanks = Shapes(function), Blanks(rw)
     spares: Memo[Liveness, Spares] = Memo(lambda live: Spares(rw, live, shapes))
     for op, live in walk_buffers(function, Destinations()):
         if op.defn in ASSEMBLERS and recycle:
@@ -55,7 +55,7 @@ def inplace(
             if rw.listeners:
                 explain(rw, live, op, result)
             if op in live.uses.open and not (recycle and spares[live].give_to(result)):
-                _keep_apart(rw, live, result)
+                _keep_apart(rw, blanks, live, result)
 
 
 def _open_results(op: Operation, live: Liveness) -> Sequence[Value]:
@@ -71,14 +71,14 @@ def _open_results(op: Operation, live: Liveness) -> Sequence[Value]:
     ]
 
 
-def _keep_apart(rw: Rewriter, live: Liveness, result: Value) -> None:
+def _keep_apart(rw: Rewriter, blanks: Blanks, live: Liveness, result: Value) -> None:
     """The result found no buffer. It keeps an earlier choice only if that still holds."""
     op, over = result.op, destination_of(result)
     assert op and over
     if is_unset(over):
         return
     if reason := live.obstacle(op, over, result, live.now):
-        release(rw, result, live.destinations)
+        blanks.release(result)
         rw.commit("release-destination", op, f"no longer writes over {over!r}, which {reason}")
         live.allocate(result)
     else:

@@ -6,17 +6,17 @@ A bufferizer would copy a shared fill. And the later a fill runs, the more buffe
 from __future__ import annotations
 
 from pyir_opt.analysis.destinations import Destinations, accumulators, is_fill
-from pyir_opt.analysis.uses import is_unset, open_destinations
+from pyir_opt.analysis.uses import open_destinations
 from pyir_opt.ir import DESTINATIONS, Memo, Operation, Value, traits
 from pyir_opt.rewrite import Rewriter
-from pyir_opt.rewrite.settle import new_like
+from pyir_opt.rewrite.blanks import Blanks
 
 _MOST_VIEWS = 4
 """Between a fill and its accumulator."""
 
 
 def give_out_fills(rw: Rewriter, function: Operation) -> None:
-    destinations = Destinations()
+    destinations, blanks = Destinations(), Blanks(rw)
     is_open_fill: Memo[Operation, bool] = Memo(
         lambda op: is_fill(op) and bool(open_destinations(op, destinations))
     )
@@ -27,7 +27,7 @@ def give_out_fills(rw: Rewriter, function: Operation) -> None:
             if not (steps and is_open_fill[steps[0]] and position in accumulators(op)):
                 continue
             if not _is_own(steps, op):
-                _give(rw, steps, op, position, destinations)
+                _give(rw, steps, op, position, blanks)
 
 
 def _steps_from(value: Value, user: Operation) -> list[Operation]:
@@ -65,11 +65,11 @@ _NO_WORK = traits.VIEW | traits.UNSET | traits.CONSTANT | traits.SHAPE_ONLY
 
 
 def _give(
-    rw: Rewriter, steps: list[Operation], user: Operation, position: int, destinations: Destinations
+    rw: Rewriter, steps: list[Operation], user: Operation, position: int, blanks: Blanks
 ) -> None:
-    rw.before(user)
     start = steps[0].operands[-1]
-    copies = {start: start if is_unset(start) else new_like(rw, start, destinations)}
+    copies = {start: blanks.like(start, user)}
+    rw.before(user)
     for step in steps:
         rw.insert(step.clone(copies))
     rw.set_operand(user, position, copies[steps[-1].result])

@@ -1,0 +1,62 @@
+"""New tensors for the ops that give up a destination, made of what the block already has."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from pyir_opt.analysis.destinations import Destinations, writer_of
+from pyir_opt.analysis.uses import is_unset
+from pyir_opt.ir import INDEX, Block, DictAttr, IntAttr, Memo, Operation, Value, traits
+from pyir_opt.rewrite.rewriter import Rewriter
+
+_INGREDIENT = traits.CONSTANT | traits.SHAPE_ONLY | traits.UNSET
+
+
+def _key(op: Operation) -> Hashable:
+    return op.defn, op.attrs, op.result_types, *op.operands
+
+
+def _ingredients(block: Block) -> dict[Hashable, Operation]:
+    return {_key(op): op for op in reversed(block.ops) if op.defn.traits & _INGREDIENT}
+
+
+class Blanks:
+    def __init__(self, rw: Rewriter) -> None:
+        self.rw = rw
+        self._destinations = Destinations()
+        self._ingredients = Memo(_ingredients)
+
+    def release(self, result: Value) -> None:
+        """Have a result written into a new tensor instead of its open destination."""
+        op, position = writer_of(result)
+        self.rw.set_operand(op, position, self.like(op.operands[position], op))
+
+    def like(self, value: Value, user: Operation) -> Value:
+        """A tensor with the value's type and extents, and no elements yet."""
+        from pyir_opt.dialects import arith, tensor  # a module without destinations needs neither
+
+        first = self._destinations.shape_root(value)
+        if not (first.block and first.type is value.type):
+            first = value
+        if is_unset(first):
+            return first
+        sizes = []
+        for axis, extent in enumerate(first.type.shape):
+            if extent is None:
+                number = DictAttr.of([arith.VALUE(IntAttr(axis, INDEX))])
+                index = self._place(Operation(arith.constant, [], [INDEX], number), user)
+                sizes.append(self._place(Operation(tensor.dim, [first, index], [INDEX]), user))
+        return self._place(Operation(tensor.empty, sizes, [value.type]), user)
+
+    def _place(self, op: Operation, user: Operation) -> Value:
+        """The result of the op, or of an equal one, before the user. `cse` finds nothing to do."""
+        assert user.block
+        known, key = self._ingredients[user.block], _key(op)
+        equal = known.get(key)
+        if not (equal and equal.block is user.block and _key(equal) == key):
+            op.origin, known[key] = user.origin, op
+            return self.rw.before(user).insert(op).result
+        op.erase()
+        if equal.order > user.order:
+            self.rw.before(user).move(equal)
+        return equal.result
