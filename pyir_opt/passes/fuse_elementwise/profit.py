@@ -51,13 +51,17 @@ class Policy(NamedTuple):
         """Whether so many reads of it, and slices of those shares, had better compute their own."""
         if not reads and math.fsum(shares) <= 1 + 1e-9:
             return len(shares) == 1 or guest.body.work <= _LARGEST_SLICED_BODY
-        return reads + len(shares) <= MOST_COPIES and self.is_worth_copying(guest)
+        copies = reads + len(shares)
+        return copies <= MOST_COPIES and self.is_worth_copying(guest, copies)
 
-    def is_worth_copying(self, nest: Nest) -> bool:
-        """Whether computing it again loads no more than reading its result would."""
-        if not self.is_cheap(nest) or nest.reductions or nest.body.gathers:
+    def is_worth_copying(self, nest: Nest, copies: int = 2) -> bool:
+        """Else it would run once, store its result, and all readers but one would load that."""
+        if not self.is_cheap(nest) or nest.body.gathers or nest.reductions:
             return False
-        return len(nest.outputs) == 1 and sum(map(_bytes, nest.reads)) <= _bytes(nest.outputs[0])
+        if len(nest.outputs) != 1:
+            return False
+        inputs, result = sum(map(_bytes, nest.reads)), _bytes(nest.outputs[0])
+        return copies * inputs < inputs + copies * result or not inputs
 
 
 def _count_operands(plan: Plan) -> int:
