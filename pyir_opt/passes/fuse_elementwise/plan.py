@@ -80,9 +80,9 @@ def _reducing(nest: Nest) -> tuple[int, ...]:
 def plan_producer(guest: Nest, host: Nest, readers: Readers, *, copy: bool = False) -> Plan | Miss:
     """With `copy` the guest stays where it is, and a copy answers just one way of reading it."""
     aliases = readers.aliases
-    if any(out.value in aliases and _accumulates(host, out) for out in host.outputs):
-        return Miss("its consumer accumulates into it")
     reads = [access for access in host.reads if access.value in aliases]
+    if not reads or any(out.value in aliases and _accumulates(host, out) for out in host.outputs):
+        return Miss("its consumer accumulates into it")
     for read in reads:
         made = guest.outputs[aliases[read.value]]
         if not guest.visits_once(made):
@@ -230,7 +230,7 @@ def _indexing_fault(plan: Plan) -> Miss | None:
         if None in access.map.positions and _gains_a_bound(access.map, loops):
             return Miss("an operand that it reads in part would come to bound a loop")
     # The guest's operands bound each loop that its result did, unless that loop runs once.
-    if 1 in host.extents and host.unbounded(host.outputs):
+    if 1 in host.extents and not any(out.map.is_permutation for out in host.outputs):
         fused = plan.fused()
         if fused.unbounded(fused.inputs + fused.outputs):
             return Miss("a loop would be left without a bound")

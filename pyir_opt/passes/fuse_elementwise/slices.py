@@ -83,9 +83,12 @@ def _can_be_cut(fuser: Fuser, nest: Nest) -> bool:
 
 def _loops_along(nest: Nest, value: Value) -> tuple[Nest, list[int | None]] | None:
     """The loop for each axis of the result, or of a reshape of it. An axis of 1 may have none."""
-    if value is nest.outputs[0].result:
-        return nest, list(nest.outputs[0].map.positions)
-    if not (split := split_to(nest, nest.outputs[0], value.type.shape)):
+    (out,) = nest.outputs
+    if value is out.result:
+        # If only an input knows an extent, the slice has not been checked against it.
+        agree = out.shape.count(None) == nest.extents.count(None)
+        return (nest, list(out.map.positions)) if agree else None
+    if not (split := split_to(nest, out, value.type.shape)):
         return None
     path = iter(split.outputs[0].path)
     return split, [None if extent == 1 else next(path).dims[0] for extent in value.type.shape]

@@ -29,7 +29,7 @@ def store(rw: Rewriter, nest: Nest, yielded: Sequence[Value]) -> None:
     rw.set_operands(op, [_operand(rw, access) for access in accesses])
     block.set_arguments([access.arg for access in accesses])
 
-    maps, reductions = _spelled_alike(accesses, (nest.outputs or inputs)[0]), nest.reductions
+    maps, reductions = _spelled_alike(nest, accesses), nest.reductions
     if kept := _without_unused_loops(maps):
         maps = tuple(map.compose(kept) for map in maps)
         reductions = tuple(new for loop in reductions for new in kept.results[loop].dims)
@@ -54,9 +54,8 @@ def _share_repeated_reads(rw: Rewriter, nest: Nest) -> None:
 def needed_inputs(nest: Nest) -> list[Access]:
     """Those that the body reads, and those that alone give a loop its extent."""
     needed = [access for access in nest.inputs if access.arg.users]
-    for access in nest.inputs if len(needed) < len(nest.inputs) else ():
-        if nest.unbounded(needed + nest.outputs).intersection(access.map.positions):
-            needed.append(access)
+    while len(needed) < len(nest.inputs) and (loops := nest.unbounded(needed + nest.outputs)):
+        needed.append(next(one for one in nest.inputs if loops.intersection(one.map.positions)))
     return needed if needed or nest.outputs else nest.inputs[:1]
 
 
@@ -69,10 +68,15 @@ def _operand(rw: Rewriter, access: Access) -> Value:
     return reshaped(rw, access.value, access.shape, access.groups)
 
 
-def _spelled_alike(accesses: list[Access], model: Access) -> tuple[AffineMap, ...]:
+def _spelled_alike(nest: Nest, accesses: list[Access]) -> tuple[AffineMap, ...]:
     """Equal maps are equal in their text too, or a bufferizer would not work in place."""
-    shape, path = model.shape, model.path
-    return tuple([model.map if a.shape == shape and a.path == path else a.map for a in accesses])
+    if nest.outputs and 1 in (model := nest.outputs[0]).shape:
+        alike = [
+            one.through(model.map) if (one.shape, one.path) == (model.shape, model.path) else one
+            for one in accesses
+        ]
+        accesses = accesses if nest.unbounded(alike) else alike
+    return tuple([access.map for access in accesses])
 
 
 @cache
