@@ -1,10 +1,15 @@
 """Every pass, in any order, on random programs. `--programs=N` makes the run longer."""
 
+import runpy
+from pathlib import Path
+from random import Random
+
 import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
-from random_programs import LEVELS, checks, programs, upstream
+from random_programs import LEVELS, checks, generate, programs, upstream
 
+WRONG_PASSES = Path(__file__).parents[1] / "lit/debug/Inputs/wrong_passes.py"
 PIPELINES = st.randoms(use_true_random=False).map(checks.random_pipeline)
 
 needs_upstream = pytest.mark.skipif(
@@ -32,18 +37,23 @@ def test_programs_are_defined_with_and_without_twins(for_all):
     for_all(checks.check_defined, share=0.5)
 
 
-@pytest.mark.xfail(reason="passes do not yet turn back stale in-place choices", run=False)
 def test_any_pipeline_keeps_the_results(for_all):
     for_all(checks.check_pipeline, PIPELINES)
 
 
-@pytest.mark.xfail(reason="passes do not yet turn back stale in-place choices", run=False)
+@pytest.mark.parametrize("name", ["swap-subf", "drop-zero", "drop-transpose", "drop-assert"])
+def test_a_wrong_pass_does_not_get_through(name):
+    runpy.run_path(WRONG_PASSES)
+    with pytest.raises(AssertionError, match=f"after {name}"):
+        for number in range(200):
+            checks.check_pipeline(generate(Random(number), "linalg"), name)
+
+
 def test_a_second_optimize_changes_nothing(for_all):
     for_all(checks.check_settles)
 
 
 @needs_upstream
-@pytest.mark.xfail(reason="passes do not yet turn back stale in-place choices", run=False)
 def test_what_bufferized_still_does(for_all):
     for_all(checks.check_still_bufferizes, st.just("optimize") | PIPELINES, share=0.25)
 

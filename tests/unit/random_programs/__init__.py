@@ -9,10 +9,16 @@ from hypothesis import strategies as st
 import pyir_opt
 from pyir_opt.api import parse_attribute
 from pyir_opt.runtime import inputs
-from random_programs import control, detours, graphs, kernels, layouts, products
+from random_programs import control, detours, graphs, kernels, layers, layouts, products
 from random_programs.writer import RUNS, Writer, braces, commas, typed, types
 
-_CONTROL = {control.repeat: 4, control.branch: 2, control.loop: 2}
+_CONTROL = {
+    control.repeat: 4,
+    control.branch: 2,
+    control.loop: 2,
+    control.switch: 1,
+    control.call: 1,
+}
 _LINALG = {
     kernels.elementwise: 16,
     kernels.reduction: 4,
@@ -20,7 +26,11 @@ _LINALG = {
     kernels.named: 5,
     kernels.odd_map: 2,
     products.matmul: 5,
+    layers.contraction: 1,
+    layers.linalg_window: 1,
     layouts.transpose: 3,
+    layouts.sandwich: 4,
+    layouts.assemble: 1,
     layouts.broadcast: 2,
     layouts.collapse: 4,
     layouts.expand: 4,
@@ -44,6 +54,8 @@ _NN = {
     graphs.reduction: 4,
     graphs.normalization: 6,
     graphs.matmul: 5,
+    layers.nn_window: 1,
+    layers.gather: 1,
     graphs.transpose: 3,
     graphs.view: 7,
     graphs.slice_: 3,
@@ -53,7 +65,6 @@ _NN = {
 LEVELS = {"linalg": _LINALG | _CONTROL, "nn": _NN | _CONTROL, "mixed": _LINALG | _NN | _CONTROL}
 """The steps of each level, and how often each is taken."""
 
-_MOST_STEPS = 10
 _EDGES = (inputs.NO_EDGES, inputs.NO_EDGES, inputs.ALL_EDGES)
 
 
@@ -75,11 +86,12 @@ def programs(level):
 
 def generate(random, level):
     w = Writer(random, [step for step, weight in LEVELS[level].items() for _ in range(weight)])
-    for _ in range(w.between(1, _MOST_STEPS)):
+    for _ in range(w.between(1, w.choose(6, 10, 20))):
         w.step()
     results = _results(w)
     signature = f"({commas(arg.declaration for arg in w.arguments)}) -> ({types(results)})"
     text = f"func.func @main{signature} {braces([*w.lines, f'return {typed(results)}'])}"
+    text = "\n".join([text, *w.functions])
     runs = [_arguments(w.arguments, run) for run in range(RUNS)]
     return Program(_with_twins(w, text), runs, text)
 

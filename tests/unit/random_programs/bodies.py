@@ -1,6 +1,6 @@
 """The scalar ops inside a linalg op."""
 
-from random_programs.writer import commas
+from random_programs.writer import braces, commas
 
 _FLOAT_UNARY = ["arith.negf", "math.tanh", "math.absf", "math.exp", "math.erf"]
 _FLOAT_BINARY = ["subf", "addf", "mulf", "subf", "maximumf", "minimumf", "divf"]
@@ -38,6 +38,8 @@ def expression(w, values, element, loops=0):
             compare = "cmpi slt" if element == "i32" else "cmpf ult"
             condition = w.scalar(f"arith.{compare}, {a}, {b} : {element}")
             result = w.scalar(f"arith.select {condition}, {a}, {b} : {element}")
+        elif w.chance(0.03):
+            result = _branch(w, a, b, element)
         else:
             result = w.scalar(f"{binary_op(w, element)} {a}, {b} : {element}")
     if element != "i32" and w.chance(0.3 if others else 0.9):
@@ -45,6 +47,16 @@ def expression(w, values, element, loops=0):
     if w.chance(0.04):
         _assert_on(w, result, element)
     return result
+
+
+def _branch(w, a, b, element):
+    condition, made = w.scalar_argument("i1", (1, 0, 1)), w.fresh()
+    then = [
+        f"{made} = {binary_op(w, element)} {a}, {b} : {element}",
+        f"scf.yield {made} : {element}",
+    ]
+    otherwise = [f"scf.yield {b} : {element}"]
+    return w.scalar(f"scf.if {condition} -> {element} {braces(then)} else {braces(otherwise)}")
 
 
 def _outsider(w, element, loops):

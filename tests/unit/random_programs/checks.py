@@ -73,19 +73,15 @@ def check_settles(program):
 
 
 def check_still_bufferizes(program, pipeline):
-    if not upstream.why_not_bufferized(check_pipeline(program, _lowering())):
-        text = check_pipeline(program, f"{pipeline},{_lowering()}")
+    if not upstream.why_not_bufferized(check_pipeline(program, "lower")):
+        text = check_pipeline(program, f"{pipeline},lower")
         error = upstream.why_not_bufferized(text)
         assert not error, f"{error}\n{text}"
 
 
-def _lowering():
-    return "lower" if "lower" in registry.pass_names else "dce"
-
-
 def check_against_upstream(program):
     """Bit for bit, except that libm's exp and its like may differ from ours in the last place."""
-    text, args = check_pipeline(program, _lowering()), program.runs[0]
+    text, args = check_pipeline(program, "lower"), program.runs[0]
     module = pyir_opt.parse(text)
     outcome = Interpreter(module).run(module.body.ops[0], args)
     if outcome.stop or (compiled := upstream.run(text, args)) is None:

@@ -43,6 +43,32 @@ def branch(w, x):
     w.emit_many(f"scf.if {condition} -> (RESULT) {' else '.join(sides)}", like)
 
 
+def switch(w, x):
+    """A choice by number, or between blocks."""
+    if w.depth == _MOST_DEPTH:
+        return
+    like, arms = _values(w, x), []
+    for _ in range(2):
+        with w.region() as lines:
+            lines.append(f"scf.yield {typed(_body(w, like))}")
+        arms.append(lines)
+    if w.chance(0.5):
+        cases = f"case 2 {braces(arms[0])} default {braces(arms[1])}"
+        w.emit_many(f"scf.index_switch {_trips(w)} -> RESULT {cases}", like)
+    else:
+        jump = f"cf.cond_br {w.scalar_argument('i1', (0, 1, 0))}, ^first, ^second"
+        blocks = braces([jump, "^first:", *arms[0], "^second:", *arms[1]])
+        w.emit_many(f"scf.execute_region -> (RESULT) {blocks}", like)
+
+
+def call(w, x):
+    """Of a function that gives back its argument, so the two share a buffer."""
+    name = f"@same{len(w.functions)}"
+    body = f"{{ return %x : {x.type} }}"
+    w.functions.append(f"func.func private {name}(%x: {x.type}) -> {x.type} {body}")
+    w.emit(f"func.call {name}({x}) : ({x.type}) -> RESULT", x.shape, x.element)
+
+
 def _carry(w, inits):
     """The loop's names for its values, and the text that binds them."""
     carried = [x._replace(name=w.fresh("carried")) for x in inits]

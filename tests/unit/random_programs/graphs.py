@@ -33,6 +33,8 @@ def unary(w, x):
     if w.chance(0.15):
         bounds = w.some(["min = 0", f"max = {_partner(w, x)}"], 0.7) or ["max = 1"]
         return op(w, "clip", x, *bounds)
+    if x.is_float and w.chance(0.05):
+        return op(w, "dropout", x)
     if x.rank > 1 and w.chance(0.08):
         return op(w, w.choose("triu", "tril"), x, f"diagonal = {w.between(-1, 1)}")
     return op(w, w.choose(*_UNARY, *_FLOAT_UNARY * x.is_float), x)

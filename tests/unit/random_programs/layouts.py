@@ -3,7 +3,14 @@
 import math
 from itertools import pairwise
 
-from random_programs.kernels import destination, elementwise, generic
+from random_programs.kernels import (
+    destination,
+    elementwise,
+    empty,
+    generic,
+    normalization,
+    reduction,
+)
 from random_programs.writer import ONE, ZERO, Extent, braces, commas, tensor_type, typed
 
 MOST_AXES = 4
@@ -60,6 +67,27 @@ def expand(w, x, parts=None):
     sizes = commas([w.size(extent) for extent in shape])
     text = f"tensor.expand_shape {x} {groups} output_shape [{sizes}] : {x.type} into RESULT"
     return w.emit(text, shape, x.element)
+
+
+def sandwich(w, x):
+    """Reshapes between kernels, which fusion removes by regrouping loops."""
+    for _ in range(w.between(1, 3)):
+        x = w.choose(collapse, expand)(w, w.choose(elementwise, elementwise, normalization)(w, x))
+    return w.choose(elementwise, reduction)(w, x)
+
+
+def assemble(w, x):
+    """Two halves put into an empty tensor, which has unset elements in between."""
+    if not x.rank or x.shape[0].dynamic or ZERO in x.shape:
+        return expand(w, x)
+    whole = empty(w, [x.shape[0] * 2, *x.shape[1:]], x.element)
+    for half, part in enumerate([x, w.tensor_of(x.shape, x.element)]):
+        offsets = [half * x.shape[0].least] + [0] * (x.rank - 1)
+        where = f"{offsets} [{commas(map(w.size, x.shape))}] {[1] * x.rank}"
+        text = f"tensor.insert_slice {part} into {whole}{where} : {x.type} into {whole.type}"
+        whole = whole._replace(name=w.scalar(text))
+    w.visible.append(whole)
+    return whole
 
 
 def cast(w, x):

@@ -101,6 +101,8 @@ class Writer:
     def __init__(self, random, steps):
         self.random = random
         self.arguments = []
+        self.functions = []
+        """The text of those that it calls."""
         self.lines = []
         self.visible = []
         """The tensors in scope that have all their elements set, oldest first."""
@@ -110,6 +112,8 @@ class Writer:
         self._steps = steps
         self._numbers = count()
         self._extents = _STATIC + _DYNAMIC * 2 if self.chance(0.4) else _STATIC
+        if self.chance(0.3):  # square tensors, whose types do not tell a mix-up of axes
+            self._extents = [self.extent(), self.extent()][: self.between(1, 2)]
 
     # ---- Choices. Hypothesis shrinks toward the first option, and toward False.
 
