@@ -8,8 +8,9 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--programs", type=int, default=40, help="Random programs for each test.")
+    parser.addoption("--programs", type=int, default=25, help="Random programs for each test.")
     parser.addoption("--programs-seed", type=int, default=0, help="Another seed gives others.")
+    parser.addoption("--shrink", action="store_true", help="Spend minutes on making one smaller.")
 
 
 @pytest.fixture

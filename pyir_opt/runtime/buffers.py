@@ -10,7 +10,7 @@ import numpy as np
 from pyir_opt.dialects.func import is_writable_argument
 from pyir_opt.dialects.numeric import Array, Undefined, Unsupported, dtype_of
 from pyir_opt.dialects.tensor.base import check_in_bounds, new_shape
-from pyir_opt.ir import DESTINATIONS, INDEX, AnyMemRefType, MemRefType, Operation
+from pyir_opt.ir import DESTINATIONS, INDEX, AnyMemRefType, AnyTensorType, MemRefType, Operation
 from pyir_opt.runtime.unset import Partial, marked, mask_of, plain, source_of
 
 if TYPE_CHECKING:
@@ -41,6 +41,14 @@ class Arguments:
 
     def contents(self) -> dict[int, Array]:
         return self._writable
+
+
+def passed_to(callee: Operation, args: Sequence[Array]) -> list[Array]:
+    """A call consumes nothing, so a function that may write to a tensor gets a copy of it."""
+    return [
+        own_buffer(arg) if isinstance(to.type, AnyTensorType) and is_writable_argument(to) else arg
+        for to, arg in zip(callee.body.args, args, strict=True)
+    ]
 
 
 def own_buffer(result: Array) -> Array:

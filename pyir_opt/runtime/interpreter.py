@@ -14,7 +14,7 @@ from pyir_opt.dialects import cf
 from pyir_opt.dialects.numeric import Array, Undefined, Unsupported
 from pyir_opt.ir import Block, Memo, Operation, Region, ShapedType, SymbolTables, Value, traits
 from pyir_opt.runtime.budget import DEFAULT_STEPS, MOST_NESTED_CALLS, SMALL_BYTES, Budget
-from pyir_opt.runtime.buffers import Arguments
+from pyir_opt.runtime.buffers import Arguments, passed_to
 from pyir_opt.runtime.lanes import runs_in_lanes
 from pyir_opt.runtime.outcome import CannotRun, FailedAssert, Outcome, Stop, UndefinedBehaviour
 from pyir_opt.runtime.plan import Planner
@@ -112,7 +112,7 @@ class Frame:
             raise Unsupported(f"a call of '@{symbol}', which has no body")
         if self.depth == MOST_NESTED_CALLS:
             raise Unsupported(f"more than {MOST_NESTED_CALLS} nested calls")
-        return Frame(self.run, self.depth + 1).region(callee.regions[0], args)
+        return Frame(self.run, self.depth + 1).region(callee.regions[0], passed_to(callee, args))
 
     def value(self, value: Value) -> Array:
         return self.values[value]

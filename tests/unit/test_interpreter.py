@@ -320,6 +320,19 @@ def test_a_writable_argument_is_written_in_a_copy():
     assert (outcome.writable[0].tolist(), x.tolist()) == ([0, 2], [-1, 2])
 
 
+def test_a_call_keeps_the_tensor_that_the_callee_overwrites():
+    text = """!t = tensor<2xf32>
+    func.func @relu(%x: !t {bufferization.writable = true}) -> !t {
+      %y = nn.relu_ %x : !t
+      return %y : !t
+    }
+    func.func @main(%x: !t) -> (!t, !t) {
+      %y = func.call @relu(%x) : (!t) -> !t
+      return %x, %y : !t, !t
+    }"""
+    assert np.array_equal(pyir_opt.interpret(pyir_opt.parse(text), [-1, 2]), [[-1, 2], [0, 2]])
+
+
 @pytest.mark.parametrize("alloc", ["alloc", "alloca"])
 def test_memrefs_hold_what_was_stored(alloc):
     body = f"""%m = "memref.{alloc}"(%n) : (index) -> memref<?xindex>

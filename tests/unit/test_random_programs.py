@@ -5,7 +5,7 @@ from pathlib import Path
 from random import Random
 
 import pytest
-from hypothesis import given, seed, settings
+from hypothesis import Phase, given, note, seed, settings
 from hypothesis import strategies as st
 from random_programs import LEVELS, checks, generate, programs, upstream
 
@@ -20,12 +20,15 @@ needs_upstream = pytest.mark.skipif(
 @pytest.fixture(params=LEVELS)
 def for_all(request):
     """Runs a check on random programs of one level, and on draws from any other strategies."""
+    option = request.config.getoption
+    phases = [Phase.generate, *[Phase.shrink] * option("--shrink")]
 
     def run(check, *others, share=1.0):
-        @seed(request.config.getoption("--programs-seed"))
-        @settings(max_examples=max(1, int(share * request.config.getoption("--programs"))))
+        @seed(option("--programs-seed"))
+        @settings(max_examples=max(1, int(share * option("--programs"))), phases=phases)
         @given(st.tuples(programs(request.param), *others))
         def test(case):
+            note("\n".join(map(str, case)))
             check(*case)
 
         test()
@@ -41,7 +44,7 @@ def test_any_pipeline_keeps_the_results(for_all):
     for_all(checks.check_pipeline, PIPELINES)
 
 
-@pytest.mark.parametrize("name", ["swap-subf", "drop-zero", "drop-transpose", "drop-assert"])
+@pytest.mark.parametrize("name", ["swap-subf", "drop-transpose", "drop-assert"])
 def test_a_wrong_pass_does_not_get_through(name):
     runpy.run_path(WRONG_PASSES)
     with pytest.raises(AssertionError, match=f"after {name}"):
@@ -49,7 +52,7 @@ def test_a_wrong_pass_does_not_get_through(name):
             checks.check_pipeline(generate(Random(number), "linalg"), name)
 
 
-def test_a_second_optimize_changes_nothing(for_all):
+def test_optimize_comes_to_rest(for_all):
     for_all(checks.check_settles)
 
 

@@ -3,7 +3,7 @@
 - Afterwards nothing uses the consumed value, or any other that may share its buffer: a view, or
   what a branch or a loop passed on. The two sides of a branch do not see each other's writes.
 - A loop's next turn comes afterwards too, so its body consumes nothing that it captures.
-- The buffer is not a constant's or a caller's, nor one from another block of the region.
+- The buffer is not a constant's or a caller's, nor one from a call or from another block.
 
 It is one walk in the order of the text, in which each value is marked dead once.
 """
@@ -26,7 +26,7 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.aliases import passed
 from pyir_opt.ir.dominance import reverse_postorder
-from pyir_opt.ir.traits import CONSTANT, IN_PLACE, ISOLATED, REPEATS, VIEW
+from pyir_opt.ir.traits import CALLS, CONSTANT, IN_PLACE, ISOLATED, REPEATS, VIEW
 
 
 def check_ownership(root: Operation) -> None:
@@ -63,6 +63,17 @@ class _Walk:
             self._share(op.operands[0], op.results[0])
         elif own & CONSTANT:
             self.borrowed.update(op.results)
+        elif own & CALLS:
+            self._visit_call(op)
+
+    def _visit_call(self, call: Operation) -> None:
+        """A function may give back a constant, or the buffer of any of its arguments."""
+        results = [value for value in call.results if isinstance(value.type, AnyTensorType)]
+        self.borrowed.update(results)
+        for operand in call.operands if results else ():
+            self._share(operand, results[0])
+        for result in results[1:]:
+            self._share(results[0], result)
 
     def _share(self, source: Value, view: Value) -> None:
         self.sources.setdefault(view, []).append(source)

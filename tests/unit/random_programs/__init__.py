@@ -75,7 +75,7 @@ class Program(NamedTuple):
     without_twins: str
     """The same program with nothing in place."""
 
-    def __repr__(self):
+    def __str__(self):
         return pyir_opt.to_text(pyir_opt.parse(self.text))
 
 

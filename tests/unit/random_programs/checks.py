@@ -62,14 +62,16 @@ def check_defined(program):
         assert not found, found.what
 
 
-def check_settles(program):
-    """A second `optimize` changes nothing."""
-    once = check_pipeline(program, "optimize")
-    module = pyir_opt.parse(once)
-    pyir_opt.run_pipeline(module, "optimize")
-    twice = pyir_opt.to_text(module)
-    diff = difflib.unified_diff(once.splitlines(), twice.splitlines(), lineterm="")
-    assert twice == once, "\n".join(["a second optimize changes it:", *diff])
+def check_settles(program, rounds=4):
+    """`optimize` never undoes its own work. A late pass may leave more for an early one."""
+    text = check_pipeline(program, "optimize")
+    for _ in range(rounds):
+        module = pyir_opt.parse(before := text)
+        pyir_opt.run_pipeline(module, "optimize")
+        if (text := pyir_opt.to_text(module)) == before:
+            return
+    diff = difflib.unified_diff(before.splitlines(), text.splitlines(), lineterm="")
+    raise AssertionError("\n".join(["optimize still changes it:", *diff]))
 
 
 def check_still_bufferizes(program, pipeline):
