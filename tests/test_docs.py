@@ -14,6 +14,8 @@ from pathlib import Path
 
 import pytest
 
+import pyir_opt
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -55,3 +57,13 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"`[^`\n]*`", "", BLOCK.sub("", page.read_text()))
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readmes_diff_is_what_optimize_does():
+    blocks = dict(BLOCK.findall((ROOT / "README.md").read_text()))
+    lines = blocks["diff"].splitlines()
+    before, after = ("\n".join(line[1:] for line in lines if line[0] != sign) for sign in "+-")
+    assert before in (ROOT / "examples/attention.ir").read_text()
+    module = pyir_opt.parse(before)
+    pyir_opt.run_pipeline(module, "optimize")
+    assert pyir_opt.to_text(module) == pyir_opt.to_text(pyir_opt.parse(after))
