@@ -35,7 +35,7 @@ def _split(whole: Source, marker: str | None) -> Iterator[Source]:
 
 def _run_expecting(job: Job, progress: Progress) -> str | None:
     """Here a failure is a mismatch with the `expected-` comments."""
-    from pyir_opt.debug.expected import Expectations
+    from pyir_opt.debug.compat.expected import Expectations
 
     expected = Expectations(job.source, job.flags["verify_diagnostics"] == "only-expected")
     output = _run(job._replace(report=expected.check), progress)
@@ -89,11 +89,11 @@ def _optimize(job: Job, module: Module, progress: Progress) -> str:
 
 def _output(job: Job, module: Module) -> str:
     if job.flags["print_dot"]:
-        from pyir_opt.debug.dot import to_dot
+        from pyir_opt.debug.views.dot import to_dot
 
         return to_dot(module)
     if job.flags["print_shapes"]:
-        from pyir_opt.debug.shape_comments import shape_comments
+        from pyir_opt.debug.views.shape_comments import shape_comments
         from pyir_opt.syntax.numbering import renumber
 
         if job.print_options.renumber:  # the comments mention values by name

@@ -103,7 +103,7 @@ class PipelineCommand(Command):
 
 
 def pass_list() -> str:
-    from pyir_opt.debug.catalogue import describe_passes
+    from pyir_opt.debug.views.catalogue import describe_passes
 
     plugins.load_installed()
     return describe_passes(registry)
@@ -146,6 +146,6 @@ def _describe(failure: Exception) -> object:
         return IRError(failure.format_message())
     if isinstance(failure, MemoryError):
         return IRError("out of memory")
-    from pyir_opt.debug.crashes import describe_crash
+    from pyir_opt.debug.faults.crashes import describe_crash
 
     return describe_crash(failure)

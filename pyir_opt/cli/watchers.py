@@ -60,7 +60,7 @@ def _for_all_chunks(name: str, conclude: Callable[[list[T]], None]) -> list[T]:
 @watcher("--remarks", bare=ALL_PASSES, metavar="PASSES")
 def _remarks(passes: str, job: Job) -> Instrumentation:
     """Say what each pass did, and why it declined."""
-    from pyir_opt.debug.remarks import Remarks
+    from pyir_opt.debug.views.remarks import Remarks
 
     return Remarks(job.chosen_passes(passes), job.report)
 
@@ -68,7 +68,7 @@ def _remarks(passes: str, job: Job) -> Instrumentation:
 @watcher("--print-ir-diff", bare=ALL_PASSES, metavar="PASSES")
 def _diffs(passes: str, job: Job) -> Instrumentation:
     """Show what each pass changed, as a unified diff."""
-    from pyir_opt.debug.diff_printer import DiffPrinter
+    from pyir_opt.debug.diff.printer import DiffPrinter
 
     return DiffPrinter(job.chosen_passes(passes), job.print_options)
 
@@ -77,7 +77,7 @@ def _diffs(passes: str, job: Job) -> Instrumentation:
 @watcher("--verify-semantics", is_flag=True)
 def _semantics(_: bool, job: Job) -> Instrumentation:
     """Run each function before and after each pass, and fail if its results change."""
-    from pyir_opt.debug.bisection import Bisector
+    from pyir_opt.debug.faults.bisection import Bisector
     from pyir_opt.debug.semantics import SemanticsChecker, tally
 
     def conclude(checkers: list[SemanticsChecker]) -> None:
@@ -102,7 +102,7 @@ def _semantics(_: bool, job: Job) -> Instrumentation:
 @watcher("--mlir-print-ir-before-all", is_flag=True, help="Dump the IR before each pass.")
 @watcher("--mlir-print-ir-before", multiple=True, metavar="PASSES", help="Dump it before these.")
 def _dumps(_: object, job: Job) -> Instrumentation:
-    from pyir_opt.debug.dumps import Dumps, FileTree, Selection, to_stderr
+    from pyir_opt.debug.compat.dumps import Dumps, FileTree, Selection, to_stderr
 
     flags = {name.removeprefix("mlir_print_ir_"): value for name, value in job.flags.items()}
     changes, failures = flags["after_change"], flags["after_failure"]
@@ -118,7 +118,7 @@ def _dumps(_: object, job: Job) -> Instrumentation:
 @watcher("--print-cost", bare="table", type=click.Choice(["table", "json"]))
 def _costs(_: object, job: Job) -> Instrumentation:
     """Show the kernels, bytes and costly evaluations after each pass."""
-    from pyir_opt.debug.costs import CostPrinter
+    from pyir_opt.debug.views.costs import CostPrinter
 
     return CostPrinter(job.flags["print_cost"] == "json", job.flags["cost_extent"])
 
@@ -126,7 +126,7 @@ def _costs(_: object, job: Job) -> Instrumentation:
 @watcher("--verify-roundtrip", is_flag=True)
 def _round_trip(_: bool, job: Job) -> Instrumentation:
     """Check that the input prints and reads back as the same IR."""
-    from pyir_opt.debug.round_trip import RoundTrip
+    from pyir_opt.debug.compat.round_trip import RoundTrip
 
     return RoundTrip()
 
@@ -134,7 +134,7 @@ def _round_trip(_: bool, job: Job) -> Instrumentation:
 @watcher("--mlir-pass-statistics", is_flag=True)
 def _statistics(_: bool, job: Job) -> Instrumentation:
     """Count the rewrites of each pass."""
-    from pyir_opt.debug.measures import Statistics
+    from pyir_opt.debug.compat.measures import Statistics
 
     return Statistics()
 
@@ -159,7 +159,7 @@ def _report(path: str, job: Job) -> Instrumentation:
 @watcher("--rewrite-limit", type=COUNT, metavar="N")
 def _rewrite_limit(limit: int, job: Job) -> Instrumentation:
     """Stop after N rewrites, with valid IR."""
-    from pyir_opt.debug.limit import RewriteLimit
+    from pyir_opt.debug.faults.limit import RewriteLimit
 
     return RewriteLimit(limit)
 
@@ -167,6 +167,6 @@ def _rewrite_limit(limit: int, job: Job) -> Instrumentation:
 @watcher("--mlir-timing", is_flag=True)
 def _timing(_: bool, job: Job) -> Instrumentation:
     """Time the parser, each pass and the printer."""
-    from pyir_opt.debug.measures import Timing
+    from pyir_opt.debug.compat.measures import Timing
 
     return Timing(job.started)

@@ -7,9 +7,9 @@ from collections.abc import Hashable, Sequence
 from itertools import accumulate, count, pairwise
 from typing import Any
 
-from pyir_opt.debug.alignment import align
 from pyir_opt.debug.bindings import Mention, mentions
-from pyir_opt.debug.diff import changed_words
+from pyir_opt.debug.diff.alignment import align
+from pyir_opt.debug.diff.hunks import changed_words
 from pyir_opt.debug.report.stages import Stage
 from pyir_opt.ir.diagnostics import printable
 

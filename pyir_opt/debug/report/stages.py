@@ -7,8 +7,8 @@ from time import perf_counter
 from typing import NamedTuple
 
 from pyir_opt.analysis.cost import cost_of
-from pyir_opt.debug.costs import COST_HEADINGS
-from pyir_opt.debug.listing import Lister, Listing
+from pyir_opt.debug.diff.listing import Lister, Listing
+from pyir_opt.debug.views.costs import COST_HEADINGS
 from pyir_opt.ir import Diagnostic, Module
 from pyir_opt.rewrite import Instrumentation, Step
 from pyir_opt.syntax import PrintOptions

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from pyir_opt.debug.titles import pass_title
+from pyir_opt.debug.compat.titles import pass_title
 from pyir_opt.ir import Module, Operation, StringAttr
 from pyir_opt.rewrite import Instrumentation, Step
 from pyir_opt.syntax import PrintOptions, print_ir

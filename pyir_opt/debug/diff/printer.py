@@ -10,9 +10,9 @@ from operator import attrgetter
 from rich.console import Console
 from rich.style import Style
 
-from pyir_opt.debug.alignment import Row, align
-from pyir_opt.debug.diff import Snapshot, changed_words, hunks, summary
-from pyir_opt.debug.listing import Lister
+from pyir_opt.debug.diff.alignment import Row, align
+from pyir_opt.debug.diff.hunks import Snapshot, changed_words, hunks, summary
+from pyir_opt.debug.diff.listing import Lister
 from pyir_opt.ir import Module
 from pyir_opt.ir.diagnostics import printable
 from pyir_opt.rewrite import Instrumentation, Step

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from time import perf_counter
 
-from pyir_opt.debug.titles import pass_title, report_heading
+from pyir_opt.debug.compat.titles import pass_title, report_heading
 from pyir_opt.ir import Module, Origin
 from pyir_opt.rewrite import Instrumentation, Step
 

@@ -1,6 +1,6 @@
 """What a pass changed, as data: hunks of rows, the words that differ, and a summary.
 
-`diff_printer` shows it in a terminal.
+`printer` shows it in a terminal.
 """
 
 from __future__ import annotations
@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
-from pyir_opt.debug.alignment import Row, equal_ends
-from pyir_opt.debug.listing import Lister
+from pyir_opt.debug.diff.alignment import Row, equal_ends
+from pyir_opt.debug.diff.listing import Lister
 from pyir_opt.ir import Module
 
 _CONTEXT = 3

@@ -12,10 +12,10 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
-from pyir_opt.debug.diff import Snapshot
-from pyir_opt.debug.diff_printer import spell_diff
-from pyir_opt.debug.limit import RewriteLimit
-from pyir_opt.debug.listing import Lister
+from pyir_opt.debug.diff.hunks import Snapshot
+from pyir_opt.debug.diff.listing import Lister
+from pyir_opt.debug.diff.printer import spell_diff
+from pyir_opt.debug.faults.limit import RewriteLimit
 from pyir_opt.debug.semantics import SemanticsChecker
 from pyir_opt.ir import Diagnostic, IRError, Module, Origin
 from pyir_opt.rewrite import PassCrash, Step, run_steps

@@ -1,0 +1,1 @@
+"""What a pass changed: `listing` gives the lines, `alignment` pairs them, `hunks` groups them."""

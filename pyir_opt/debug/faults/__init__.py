@@ -1,0 +1,1 @@
+"""Catching a pass that is wrong, and saying where."""
