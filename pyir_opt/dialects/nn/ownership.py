@@ -111,9 +111,10 @@ class _Walk:
             self._visit_blocks(region)
             overwritten.update(self.dead.popitem() for _ in range(len(self.dead) - before))
         self.dead.update(overwritten)
-        for region in op.regions:
-            for value, result in passed(_leaving(region), op.results):
-                self._share(value, result)
+        for block in (block for region in op.regions for block in region.blocks):
+            if block.last and not block.successors:
+                for value, result in passed(block.last.operands, op.results):
+                    self._share(value, result)
 
     def _visit_blocks(self, region: Region) -> None:
         if len(region.blocks) == 1:
