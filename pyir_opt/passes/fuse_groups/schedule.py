@@ -174,6 +174,9 @@ class Schedule:
         axes = self.finder.of(node)
         if not axes or len(node.results) > 1 or cheap_work(node, axes) not in (0, 1):
             return False
+        whole = [x for x, how in zip(node.operands, axes.operands, strict=True) if how is None]
+        if any(value.type.rank for value in whole + node.captures()):
+            return False  # a gather, which reads as much as it writes
         loops = {loop for loop, extent in enumerate(axes.extents) if extent != 1}
         ignored = ignored_operands(node)
         read = [how for i, how in enumerate(axes.operands) if how and i not in ignored]
