@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.dialects.func import is_writable_argument
 from pyir_opt.ir import ANY_EFFECT, Block, Operation, TensorType, Value, effect_of, traits
+from pyir_opt.ir.interfaces import WRITABLE_ARGUMENTS
 from pyir_opt.passes.fuse_elementwise.plan import Plan, compose
 from pyir_opt.passes.fuse_elementwise.readers import overwritten_by, reads_elements
 from pyir_opt.rewrite import Miss
@@ -74,8 +75,10 @@ class PinnedBuffers:
         self.in_scope = False
         scope: Block | None = block
         while scope and scope.parent and scope.region:
-            args = scope.region.blocks[0].args
-            self.in_scope |= any(map(self._is_pinned, args))
+            if writable := WRITABLE_ARGUMENTS.of(scope.parent):  # a model has thousands
+                self.in_scope |= bool(writable(scope.parent))
+            else:
+                self.in_scope |= any(map(self._is_pinned, scope.region.blocks[0].args))
             scope = scope.parent.block
 
     def _is_pinned(self, value: Value) -> bool:
