@@ -2,6 +2,8 @@
 
 A *node* is a group, or an op that could be a member of one. To read the pass in order:
 
+    nodes      which ops are nodes, and who consumes whom
+    queries    a use that needs only a shape gets out of the way
     schedule   which nodes are tried together, and when
     legality   whether their members share the axes that make them one loop nest
     ordering   what has to move to bring them together, and whether that makes a cycle
@@ -18,6 +20,8 @@ from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.dialects import nn, scf
 from pyir_opt.ir import Block, Operation, traits
 from pyir_opt.ir.dominance import reverse_postorder
+from pyir_opt.passes.fuse_groups.nodes import Graph
+from pyir_opt.passes.fuse_groups.queries import ask_shapes_earlier
 from pyir_opt.passes.fuse_groups.schedule import Schedule
 from pyir_opt.rewrite import Rewriter, define_pass
 
@@ -33,7 +37,10 @@ def form_groups(root: Operation, rw: Rewriter, may_join: Callable[[Operation], b
     destinations, blocks = Destinations(), list(_blocks(root))
     while blocks:
         finder = AxesFinder(Shapes(root))
-        blocks = [one for one in blocks if Schedule(one, rw, finder, destinations, may_join).run()]
+        graphs = [Graph(block, finder, destinations, may_join) for block in blocks]
+        for graph in graphs:
+            ask_shapes_earlier(graph, rw)
+        blocks = [graph.block for graph in graphs if Schedule(graph, rw).run()]
 
 
 def _blocks(op: Operation) -> Iterator[Block]:
