@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from pyir_opt.dialects.regions import add_empty_body
 from pyir_opt.ir import (
-    Block,
     Dialect,
     DictAttr,
     Operation,
@@ -49,10 +49,7 @@ module = dialect.declare(
 )
 
 
-@module.implies
-def _add_empty_body(op: Operation) -> None:
-    if not op.regions[0].blocks:
-        op.regions[0].append(Block())
+module.implies(add_empty_body)
 
 
 @module.checks_structure

@@ -6,6 +6,12 @@ from pyir_opt.ir import Block, Invalid, OpDef, Operation, Region, require
 from pyir_opt.ir.traits import TERMINATOR
 
 
+def add_empty_body(op: Operation) -> None:
+    """A custom form writes an empty block as `{}`, which reads as no block at all."""
+    if not op.regions[0].blocks:
+        op.regions[0].append(Block())
+
+
 def check_one_block(op: Operation) -> None:
     for index, region in enumerate(op.regions):
         wanted = "failed to verify constraint: region with 1 blocks"

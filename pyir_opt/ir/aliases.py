@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from pyir_opt.ir import traits
 from pyir_opt.ir.interfaces import DESTINATIONS, WRITABLE_ARGUMENTS, ignored_operands
 from pyir_opt.ir.operation import Block, Operation, Value
+from pyir_opt.ir.search import reachable
 from pyir_opt.ir.types import AnyTensorType
 
 Pairs = list[tuple[Value, Value]]
@@ -19,6 +20,7 @@ def passed(values: Sequence[Value], to: Sequence[Value]) -> Pairs:
 
 
 def leaving(block: Block) -> list[Value]:
+    """What its terminator hands on."""
     return block.last.operands if block.last else []
 
 
@@ -29,7 +31,7 @@ def _handovers(op: Operation) -> Pairs:
         return [(op.operands[0], op.results[0])]
     if own & (traits.ISOLATED | traits.UNKNOWN) or DESTINATIONS.of(op):
         return []
-    blocks = [block for region in op.regions for block in region.blocks]
+    blocks = op.blocks
     given = [op.operands, *map(leaving, blocks)] if blocks else []
     takers = [op.results, *(block.args for block in blocks)]
     return [pair for values in given for to in takers for pair in passed(values, to)]
@@ -68,22 +70,21 @@ def is_read(value: Value) -> bool:
 
 
 def writable_arguments(holder: Operation) -> list[Value]:
-    """Of all the functions inside an op."""
+    """The arguments that may be overwritten, of a function or of all the functions in an op."""
     if writable := WRITABLE_ARGUMENTS.of(holder):
         return [holder.body.args[i] for i in writable(holder)] if holder.regions[0].blocks else []
-    inside = (op for region in holder.regions for block in region.blocks for op in block.ops)
-    return [arg for op in inside if op.regions for arg in writable_arguments(op)]
+    return [arg for op in holder.children if op.regions for arg in writable_arguments(op)]
 
 
 def updated_values(arguments: list[Value]) -> set[Value]:
-    """Those that may lie in the buffer of one of the arguments."""
-    reached, pending = set(arguments), list(arguments)
-    for value in pending:  # it grows
-        for user in value.users:
-            destinations = DESTINATIONS.of(user)
-            pairs = zip(user.results, destinations(user) if destinations else (), strict=False)
-            written = [result for result, position in pairs if user.operands[position] is value]
-            unseen = [one for one in written + passed_to(user, value) if one not in reached]
-            reached.update(unseen)
-            pending += unseen
-    return reached
+    """The values that may lie in the buffer of one of the arguments."""
+    return set(reachable(arguments, _next_holders))
+
+
+def _next_holders(value: Value) -> Iterator[Value]:
+    """The values that get its buffer from its users, which may write it or only pass it on."""
+    for user in value.users:
+        if destinations := DESTINATIONS.of(user):
+            pairs = zip(user.results, destinations(user), strict=False)
+            yield from (result for result, position in pairs if user.operands[position] is value)
+        yield from passed_to(user, value)

@@ -8,16 +8,19 @@ from pyir_opt.ir import traits
 from pyir_opt.ir.aliases import sources_of
 from pyir_opt.ir.interfaces import DESTINATIONS, WRITABLE_ARGUMENTS
 from pyir_opt.ir.operation import Operation, Value
+from pyir_opt.ir.search import reachable
 from pyir_opt.ir.types import AnyMemRefType
 
 NO_EFFECT = 0
+"""It may be merged, moved or dropped."""
 MAY_FAIL = 1
 """It may fail an assert: it must run, but it may move, and a duplicate of it may go."""
 ANY_EFFECT = 2
+"""It must stay where it is. Effects are ordered, so `max` gives the strongest."""
 
 _HANDS_ON = traits.TERMINATOR | traits.YIELDS
 _HARMLESS = traits.PURE | _HANDS_ON
-_PLAIN = traits.PURE | traits.IN_PLACE
+_PURE_OR_IN_PLACE = traits.PURE | traits.IN_PLACE
 
 
 def effect_of(op: Operation) -> int:
@@ -37,7 +40,8 @@ def effect_of(op: Operation) -> int:
         for block in region.blocks:
             inner = block.first
             while inner:
-                if inner.regions or inner.defn.traits & _PLAIN != traits.PURE:
+                # Most ops of a body are pure scalar ones, which are not worth a call.
+                if inner.regions or inner.defn.traits & _PURE_OR_IN_PLACE != traits.PURE:
                     effect = max(effect, effect_of(inner))
                     if effect == ANY_EFFECT:
                         return effect
@@ -58,20 +62,11 @@ def writes_argument(op: Operation) -> bool:
 
 def shares_argument(values: Iterable[Value], user: Operation) -> bool:
     """Whether any may have the buffer of a writable argument of the function around `user`."""
-    function = user.parent
-    while function and not function.defn.traits & traits.ISOLATED:
-        function = function.parent
-    if not (function and (ask := WRITABLE_ARGUMENTS.of(function)) and (writable := ask(function))):
+    function = user.function
+    if not ((ask := WRITABLE_ARGUMENTS.of(function)) and (writable := ask(function))):
         return False
-    pending = list(values)
-    seen = set(pending)
-    for value in pending:  # it grows
-        if value.argument_of is function.body and value.index in writable:
-            return True
-        unseen = [source for source in sources_of(value) if source not in seen]
-        seen.update(unseen)
-        pending += unseen
-    return False
+    sources = reachable(values, sources_of)
+    return any(value.argument_of is function.body and value.index in writable for value in sources)
 
 
 def is_dead(op: Operation) -> bool:

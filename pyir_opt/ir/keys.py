@@ -14,17 +14,15 @@ from pyir_opt.ir.attributes import (
     DenseArrayAttr,
     DialectAttr,
     DictAttr,
-    FloatAttr,
     IntAttr,
     NamedAttr,
     StringAttr,
     SymbolRefAttr,
-    number_attr,
 )
 from pyir_opt.ir.errors import Invalid
 from pyir_opt.ir.memo import Memo
 from pyir_opt.ir.spelling import Attribute
-from pyir_opt.ir.types import F64, I32, I64, Type
+from pyir_opt.ir.types import I32, I64, Type
 
 T = TypeVar("T")
 A = TypeVar("A", bound=Attribute)
@@ -152,7 +150,7 @@ def _enum(description: str, attrs: dict[str, Any]) -> Kind[str]:
 ANY_ATTR = instance_of(Attribute, "any attribute")
 DICTIONARY = instance_of(DictAttr, "dictionary of named attribute values")
 AFFINE_MAP = instance_of(AffineMap, "AffineMap attribute")
-INT32, INT64 = integer(I32), integer(I64)
+INT64 = integer(I64)
 INT32_ARRAY, INT64_ARRAY = dense_array(I32), dense_array(I64)
 INT64_LIST = array_of(INT64, "64-bit integer array attribute")
 PRESENT: Kind[bool] = Kind("unit attribute", lambda attr: attr is UNIT or None, lambda _: UNIT)
@@ -160,11 +158,6 @@ BOOL: Kind[bool] = Kind(
     "bool attribute",
     lambda attr: attr is TRUE if attr in (TRUE, FALSE) else None,
     lambda value: TRUE if value else FALSE,
-)
-FLOAT64: Kind[float] = Kind(
-    "64-bit float attribute",
-    lambda attr: attr.value if isinstance(attr, FloatAttr) and attr.type is F64 else None,
-    lambda value: number_attr(value, F64),
 )
 STRING: Kind[str] = Kind(
     "string attribute",

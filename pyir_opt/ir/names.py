@@ -41,7 +41,11 @@ class _Namer:
                         self.name_region(inner)
                     else:
                         postponed.append(inner)
-                if op.results:
+                name = op.results[0].name if len(op.results) == 1 else ""
+                if name and name not in visible and "#" not in name:  # as nearly all are
+                    visible.add(name)
+                    claimed.append(name)
+                elif op.results:
                     self.name_results(op, claimed)
                 op = op.next
         for inner in postponed:
@@ -96,7 +100,7 @@ def _group_stem(results: tuple[Value, ...]) -> str | None:
 def _names_under(root: Operation) -> set[str]:
     ops = root.walk()
     names = {result.name.partition("#")[0] for op in ops for result in op.results}
-    blocks = (block for op in ops for region in op.regions for block in region.blocks)
+    blocks = (block for op in ops if op.regions for block in op.blocks)
     return names.union(arg.name for block in blocks for arg in block.args)
 
 

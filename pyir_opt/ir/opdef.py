@@ -71,6 +71,7 @@ class OpDef:
         self.result_hint = declared.get("result_hint")
         self.argument_hint = declared.get("argument_hint")
         self.segmented = sum(group.arity != "one" for group in self.operands) > 1
+        """Several groups of operands vary in length, so an attribute says how they divide."""
         self.keys = {key.name: key for key in declared.get("attrs", ())}
         if self.segmented:
             self.keys[SEGMENTS.name] = SEGMENTS
@@ -83,6 +84,10 @@ class OpDef:
         self.plain = self
         """For an in-place twin, the op that computes the same into a new buffer."""
         self.with_defaults = Memo(self._with_defaults)
+
+    @property
+    def dialect_name(self) -> str:
+        return self.name.partition(".")[0]
 
     def checks_types(self, check: Check) -> Check:
         """A rule that reads only attributes and the types of operands and results.

@@ -15,6 +15,7 @@ from pyir_opt.ir.keys import SEGMENTS, Key
 from pyir_opt.ir.locations import Location
 from pyir_opt.ir.opdef import OpDef
 from pyir_opt.ir.source import NOWHERE, Origin
+from pyir_opt.ir.traits import ISOLATED
 from pyir_opt.ir.types import Type
 
 T = TypeVar("T")
@@ -124,6 +125,26 @@ class Operation:
         return block.region.op if block and block.region else None
 
     @property
+    def function(self) -> Operation:
+        """The nearest op around it whose regions are isolated; failing that, the outermost."""
+        op = self
+        while parent := op.parent:
+            op = parent
+            if op.defn.traits & ISOLATED:
+                break
+        return op
+
+    @property
+    def blocks(self) -> list[Block]:
+        """Those of all its regions."""
+        return [block for region in self.regions for block in region.blocks]
+
+    @property
+    def children(self) -> list[Operation]:
+        """The ops directly inside it."""
+        return [op for region in self.regions for block in region.blocks for op in block.ops]
+
+    @property
     def operand_types(self) -> tuple[Type, ...]:
         return tuple([value.type for value in self.operands])
 
@@ -161,7 +182,7 @@ class Operation:
     def captures(self) -> list[Value]:
         """The values from outside that its regions use."""
         ops = self.walk()
-        inside = {block for op in ops for region in op.regions for block in region.blocks}
+        inside = {block for op in ops if op.regions for block in op.blocks}
         used = dict.fromkeys(value for op in ops[1:] for value in op.operands)
         return [value for value in used if value.block not in inside]
 

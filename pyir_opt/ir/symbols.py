@@ -22,7 +22,7 @@ def symbol_name(op: Operation) -> str | None:
 def symbols_in(table: Operation) -> dict[str, Operation]:
     """The named ops directly inside `table`."""
     symbols: dict[str, Operation] = {}
-    for op in (op for region in table.regions for block in region.blocks for op in block.ops):
+    for op in table.children:
         if (name := symbol_name(op)) is None:
             continue
         first = symbols.setdefault(name, op)

@@ -107,7 +107,7 @@ class Step(NamedTuple):
         """The ops that the pass runs on."""
         ops = [module]
         for anchor in self.anchors:
-            inside = (child for op in ops for child in _children(op) if child.regions)
+            inside = (child for op in ops for child in op.children if child.regions)
             ops = [child for child in inside if anchor in ("any", child.name)]
         on = self.definition.on
         return [found for op in ops for found in _outermost(op, on)] if on else ops
@@ -125,11 +125,7 @@ def _spell(value: object) -> str:
     return str(value).lower()
 
 
-def _children(op: Operation) -> list[Operation]:
-    return [child for region in op.regions for block in region.blocks for child in block.ops]
-
-
 def _outermost(op: Operation, name: str) -> list[Operation]:
     if op.name == name:
         return [op]
-    return [found for child in _children(op) for found in _outermost(child, name)]
+    return [found for child in op.children for found in _outermost(child, name)]

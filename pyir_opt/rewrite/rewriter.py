@@ -8,6 +8,7 @@ commit, since a hook may stop the pass there.
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Sequence
+from typing import Any, TypeVar
 
 from pyir_opt.ir import Block, Diagnostic, DictAttr, OpDef, Operation, Region, Value, is_dead
 from pyir_opt.ir.builder import Builder
@@ -15,6 +16,8 @@ from pyir_opt.rewrite.hooks import Instrumentation
 from pyir_opt.rewrite.passes import Step
 from pyir_opt.rewrite.rules import Rule
 from pyir_opt.rewrite.worklist import Worklist
+
+T = TypeVar("T")
 
 
 class Rewriter(Builder):
@@ -29,6 +32,14 @@ class Rewriter(Builder):
         """Set by a pass that itself leaves no in-place choice stale, to skip `settle`."""
         self._touched: dict[Operation, None] = {}
         self._maybe_unused: dict[Operation, None] = {}
+        self._shared: dict[object, Any] = {}
+
+    def shared(self, make: Callable[[], T]) -> T:
+        """What `make()` gave when first asked in this run of the pass: state for its rules."""
+        if make not in self._shared:
+            self._shared[make] = make()
+        made: T = self._shared[make]
+        return made
 
     def apply(self, root: Operation, rules: Sequence[Rule]) -> None:
         """Apply the rules inside `root` until none fires. Each firing is committed."""
@@ -143,12 +154,9 @@ class Rewriter(Builder):
 
     def erase_values(self, op: Operation, values: Container[Value]) -> None:
         """Erase unused values from among the op's results and the arguments of its blocks."""
-        op.results = tuple([result for result in op.results if result not in values])
-        for index, result in enumerate(op.results):
-            result.index = index
-        for block in (block for region in op.regions for block in region.blocks):
+        self.set_results(op, (result for result in op.results if result not in values))
+        for block in op.blocks:
             block.set_arguments(arg for arg in block.args if arg not in values)
-        self.touch(op)
 
     def erase_unused(self) -> None:
         """Erase the ops that the edits so far have left unused. `commit` does this."""

@@ -22,6 +22,7 @@ class Worklist:
         self.spared = spared
         """No rule starts from an op of these blocks."""
         self.budget = 0
+        """The rewrites still allowed. Running out means that rules undo one another."""
         self.rules_for: Memo[OpDef, list[Rule]] = Memo(
             lambda defn: [rule for rule in rules if rule.starts_from(defn)]
         )
@@ -36,12 +37,12 @@ class Worklist:
     def run(self, ops: Sequence[Operation]) -> None:
         """Start from these ops, in order, and follow the changes wherever they lead."""
         self.budget += _REWRITES_PER_OP * len(ops)
-        self.settle(ops)
+        self.revisit(ops)
         for op, misses in self.misses.items():
             for miss in misses if op.block else ():
                 self.rw.remark(op, miss.reason)
 
-    def settle(self, ops: Iterable[Operation]) -> None:
+    def revisit(self, ops: Iterable[Operation]) -> None:
         """After `run`, look again at some ops."""
         self._push(ops)
         while self.pending:
@@ -59,10 +60,7 @@ class Worklist:
 
     def _is_update(self, twin: Operation) -> bool:
         """Whether it writes to a writable argument. No rule loses such a write, so we ask once."""
-        function = twin
-        while not function.defn.traits & traits.ISOLATED and function.parent:
-            function = function.parent
-        return not self.updated[function].isdisjoint(twin.results)
+        return not self.updated[twin.function].isdisjoint(twin.results)
 
     def _visit(self, op: Operation) -> Rule | None:
         """The first rule that fires."""

@@ -7,6 +7,7 @@ import pytest
 import pyir_opt
 from pyir_opt import ir
 from pyir_opt.ir.dominance import immediate_dominators
+from pyir_opt.ir.search import reachable
 
 OP = ir.unknown_op("foo.op")
 
@@ -71,3 +72,8 @@ def test_dominators_match_their_definition(seed):
         while dominator[chain[-1]] is not blocks[0]:
             chain.append(dominator[chain[-1]])
         assert set(chain) == {one for one in blocks[1:] if block not in reachable(one)}
+
+
+def test_reachable_gives_each_item_once_and_survives_a_cycle():
+    edges = {1: [2, 3], 2: [4, 1], 3: [4], 4: []}
+    assert list(reachable([1, 1], edges.get)) == [1, 2, 3, 4]

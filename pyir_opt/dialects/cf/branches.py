@@ -33,10 +33,9 @@ TAKEN_SUCCESSOR: Interface[Callable[[Operation, int], int]] = Interface()
 
 def follow(branch: Operation, value_of: Callable[[Value], Any]) -> tuple[Block, Sequence[Value]]:
     """Where a branch goes, and with which values. `value_of` is asked only for what decides it."""
-    taken, operands = TAKEN_SUCCESSOR.of(branch), SUCCESSOR_OPERANDS.of(branch)
-    assert operands
+    taken = TAKEN_SUCCESSOR.of(branch)
     index = taken(branch, int(value_of(branch.operands[0]))) if taken else 0
-    return branch.successors[index], operands(branch)[index]
+    return branch.successors[index], successor_operands(branch)[index]
 
 
 Target = tuple[Name, TypedValues | None]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from pyir_opt.ir import (
@@ -13,7 +14,6 @@ from pyir_opt.ir import (
     FunctionType,
     Invalid,
     Key,
-    Memo,
     Operation,
     Type,
     Value,
@@ -48,15 +48,13 @@ def is_writable_argument(value: Value) -> bool:
     function = block.parent if block else None
     if function is None or function.defn is not func or block is not function.body:
         return False
-    return value.index in _WRITABLE[function.attrs]
+    return value.index in _writable_positions(function.attrs)
 
 
+@cache
 def _writable_positions(attrs: DictAttr) -> Sequence[int]:
     each = enumerate(ARG_ATTRS.values[attrs] or ())
     return [index for index, one in each if one.by_name.get("bufferization.writable") is TRUE]
-
-
-_WRITABLE = Memo(_writable_positions)
 
 
 class FuncForm(Form):
@@ -193,4 +191,4 @@ def _check_return(op: Operation) -> None:
             )
 
 
-WRITABLE_ARGUMENTS.on(func)(lambda function: _WRITABLE[function.attrs])
+WRITABLE_ARGUMENTS.on(func)(lambda function: _writable_positions(function.attrs))

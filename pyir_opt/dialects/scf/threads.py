@@ -17,7 +17,12 @@ from pyir_opt.dialects.mixed import (
     spell_mixed,
 )
 from pyir_opt.dialects.numeric import Array, Runner
-from pyir_opt.dialects.regions import check_one_block, terminator_of, unterminated_block
+from pyir_opt.dialects.regions import (
+    add_empty_body,
+    check_one_block,
+    terminator_of,
+    unterminated_block,
+)
 from pyir_opt.dialects.scf.base import (
     Assignments,
     dialect,
@@ -182,10 +187,7 @@ in_parallel = dialect.declare(
 )
 
 
-@in_parallel.implies
-def _add_empty_body(op: Operation) -> None:
-    if not op.regions[0].blocks:
-        op.regions[0].append(Block())
+in_parallel.implies(add_empty_body)
 
 
 @in_parallel.checks_structure

@@ -59,7 +59,7 @@ def canonicalize(
 
 
 def _rules_for(ops: Sequence[Operation]) -> list[Rule]:
-    present = {defn.name.partition(".")[0] for defn in {op.defn for op in ops}}
+    present = {defn.dialect_name for defn in {op.defn for op in ops}}
     # Every dialect's rules make constants, which those of `arith` then share.
     return rules_of(*[name for name in _DIALECTS if name in present or name == "arith"])
 

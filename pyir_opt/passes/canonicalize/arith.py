@@ -42,7 +42,7 @@ _HOLDS_FOR = {"eq": "=", "ne": "<>", "lt": "<", "le": "<=", "gt": ">", "ge": ">=
 _MIRRORED = str.maketrans("lg", "gl")
 
 
-@rule(lambda defn: defn.traits & traits.COMMUTATIVE and defn.name.startswith("arith."), arith.cmpi)
+@rule(lambda defn: defn.traits & traits.COMMUTATIVE and defn.dialect_name == "arith", arith.cmpi)
 def put_constant_last(op: Operation, rw: Rewriter) -> Outcome:
     """c + x -> x + c, and c < x -> x > c"""
     if not constant_of(op.operands[0]) or constant_of(op.operands[1]):

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from pyir_opt.dialects import cf
 from pyir_opt.ir import Block, Operation, Region, Value
 from pyir_opt.ir.dominance import reverse_postorder
+from pyir_opt.ir.search import reachable
 from pyir_opt.rewrite import Rewriter
 from pyir_opt.rewrite.worklist import Worklist
 
 
 def _blocks_that_run(region: Region) -> list[Block]:
-    """In reverse postorder. None, if an earlier step has erased or emptied the region."""
+    """In reverse postorder. Empty, if an earlier step has erased or emptied the region."""
     return reverse_postorder(region) if region.blocks and region.blocks[0].last else []
 
 
@@ -23,9 +24,9 @@ def _owner(region: Region) -> Operation:
 
 
 def erase_unreachable(region: Region, rw: Rewriter) -> None:
-    reachable = _blocks_that_run(region)
-    if 0 < len(reachable) < len(region.blocks):
-        rw.erase_blocks(region, set(region.blocks).difference(reachable))
+    running = _blocks_that_run(region)
+    if 0 < len(running) < len(region.blocks):
+        rw.erase_blocks(region, set(region.blocks).difference(running))
         rw.commit("erase-unreachable-blocks", _owner(region), "erased the blocks that never run")
 
 
@@ -57,7 +58,7 @@ def _forward_into(block: Block, sources: list[Block], rw: Rewriter, worklist: Wo
         if arg.users and len({row[arg.index] for row in rows}) == 1:
             rw.replace_uses(arg, rows[0][arg.index])
             rw.commit("forward-block-argument", block.terminator)
-    worklist.settle(rw.take_touched())
+    worklist.revisit(rw.take_touched())
 
 
 def merge_chains(region: Region, rw: Rewriter) -> None:
@@ -103,13 +104,12 @@ def erase_unused_arguments(region: Region, rw: Rewriter) -> None:
 def _needed_values(
     branches: dict[Operation, Sequence[Sequence[Value]]], args: set[Value]
 ) -> set[Value]:
+    """What an op or a branch's condition reads, and all that branches hand on to those."""
     feeds: dict[Value, list[Value]] = defaultdict(list)
-    pending = [arg for arg in args if any(user not in branches for user in arg.users)]
+    needed = [arg for arg in args if any(user not in branches for user in arg.users)]
     for branch, each in branches.items():
-        pending += branch.operands[:1] if cf.TAKEN_SUCCESSOR.of(branch) else ()
+        needed += branch.operands[:1] if cf.TAKEN_SUCCESSOR.of(branch) else ()
         for target, values in zip(branch.successors, each, strict=True):
             for arg, value in zip(target.args, values, strict=True):
-                (feeds[arg] if arg in args else pending).append(value)
-    for value in pending:
-        pending += feeds.pop(value, ())
-    return set(pending)
+                (feeds[arg] if arg in args else needed).append(value)
+    return set(reachable(needed, feeds.__getitem__))

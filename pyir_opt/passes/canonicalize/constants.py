@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 
 from pyir_opt.dialects import arith
 from pyir_opt.dialects.arith.constants import name_for
@@ -86,7 +85,7 @@ def foldable_in(dialect: Dialect) -> Callable[[OpDef], bool]:
 
     def is_foldable(defn: OpDef) -> bool:
         computes = defn.traits & (traits.PURE | traits.CONSTANT | traits.UNSET) == traits.PURE
-        return computes and defn.regions == 0 and defn in dialect.ops.values()
+        return computes and defn.regions == 0 and defn.dialect_name == dialect.name
 
     return is_foldable
 
@@ -96,8 +95,8 @@ def folding(dialect: Dialect) -> Rule:
     return rule(foldable_in(dialect))(fold_constants)
 
 
-_folded: dict[tuple[object, ...], Sequence[Attribute] | Miss] = {}
-"""Each layer of a model repeats the folds of the one before."""
+class _Folded(dict[tuple[object, ...], Sequence[Attribute] | Miss]):
+    """The folds so far, since each layer of a model repeats those of the one before."""
 
 
 def fold_constants(op: Operation, rw: Rewriter) -> Outcome:
@@ -124,10 +123,10 @@ def fold(op: Operation, operands: Sequence[Scalar | DenseAttr], rw: Rewriter) ->
     """The constants that the op gives on these operands."""
     if not all(map(can_be_constant, op.result_types)):
         return None
-    key = (op.defn, op.attrs, *operands, *op.result_types)
-    if key not in _folded:
-        _folded[key] = _compute(op, operands)
-    results = _folded[key]
+    folded, key = rw.shared(_Folded), (op.defn, op.attrs, *operands, *op.result_types)
+    if key not in folded:
+        folded[key] = _compute(op, operands)
+    results = folded[key]
     return results if isinstance(results, Miss) else [build_constant(rw, one) for one in results]
 
 
@@ -146,10 +145,8 @@ def _compute(op: Operation, operands: Sequence[Scalar | DenseAttr]) -> Sequence[
         return Miss(f"not folded: cannot compute {cause}")
 
 
-@lru_cache(maxsize=1)
-def _pools(rw: Rewriter) -> dict[Block, dict[Attribute, Operation]]:
-    """For one run of the pass: the constants at the start of each scope, by their attributes."""
-    return {}
+class _Pools(dict[Block, dict[Attribute, Operation]]):
+    """The constants at the start of each scope, in order, by their attributes."""
 
 
 def _scope_of(op: Operation) -> Block:
@@ -164,7 +161,7 @@ def _scope_of(op: Operation) -> Block:
 def share_constant(op: Operation, rw: Rewriter) -> Outcome:
     """A constant goes to the start of its function, where one of each value is enough."""
     scope = _scope_of(op)
-    pool = _pools(rw).setdefault(scope, {})
+    pool = rw.shared(_Pools).setdefault(scope, {})
     if (first := pool.get(op.attrs)) and first.block is scope:
         return None if first is op else first
     while pool and next(reversed(pool.values())).block is not scope:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache
 
 from pyir_opt.analysis.destinations import destination_of
 from pyir_opt.dialects import tensor
@@ -46,13 +45,11 @@ def _earlier_axis(value: Value, axis: int) -> Axis | None:
     return None
 
 
-@lru_cache(maxsize=1)
-def _shortcuts(rw: Rewriter) -> dict[Axis, Axis]:
-    """For one run of the pass: where earlier searches ended, so that a chain is walked once."""
-    return {}
+class _Shortcuts(dict[Axis, Axis]):
+    """Where earlier searches ended, so that a chain is walked once."""
 
 
-def _first_axis(at: Axis, shortcuts: dict[Axis, Axis]) -> Axis:
+def _first_axis(at: Axis, shortcuts: _Shortcuts) -> Axis:
     path: dict[Axis, None] = {}  # a graph region may hold a cycle
     while at not in path and at[0].type.shape[at[1]] is None:
         known = shortcuts.get(at)
@@ -78,7 +75,7 @@ def resolve_dim(op: Operation, rw: Rewriter) -> Outcome:
     source, asked = op.operands[0], integer_of(op.operands[1])
     if asked is None or not 0 <= asked < source.type.rank:
         return None
-    first, axis = _first_axis((source, asked), _shortcuts(rw))
+    first, axis = _first_axis((source, asked), rw.shared(_Shortcuts))
     if (extent := _given_extent(first, axis)) is not None:
         return build_uniform(rw, extent, INDEX) if isinstance(extent, int) else extent
     if first is source:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
-
 from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.dialects import tensor
 from pyir_opt.dialects.mixed import Mixed, with_lists
@@ -12,14 +10,12 @@ from pyir_opt.passes.canonicalize import extents, reshapes
 from pyir_opt.passes.canonicalize.constants import build_uniform, folding, uniform
 from pyir_opt.rewrite import Miss, Outcome, Rewriter, rule
 
-_destinations = lru_cache(maxsize=1)(lambda rw: Destinations())
-
 
 def skip_copy(source: Value, destination: Value, rw: Rewriter) -> Outcome:
     """The outcome for an op that only copies all of one tensor over another."""
     if source.type is not destination.type:
         return None
-    if source is not destination and _destinations(rw).is_pinned(destination):
+    if source is not destination and rw.shared(Destinations).is_pinned(destination):
         return Miss("the copy stays: it writes a loop's carried value or a writable argument")
     return source
 
@@ -27,7 +23,7 @@ def skip_copy(source: Value, destination: Value, rw: Rewriter) -> Outcome:
 @rule(
     tensor.splat,
     tensor.extract,
-    lambda defn: defn.traits & traits.VIEW and defn in tensor.dialect.ops.values(),
+    lambda defn: defn.traits & traits.VIEW and defn.dialect_name == "tensor",
 )
 def keep_splat(op: Operation, rw: Rewriter) -> Outcome:
     """A part or a view of a splat -> a splat, whatever its size"""

@@ -49,6 +49,6 @@ def lower(root: Operation, rw: Rewriter) -> None:
 
 def _inside_first(parent: Operation) -> Iterator[Operation]:
     """So the lowering of an op with regions finds them lowered already."""
-    for op in (op for region in parent.regions for block in region.blocks for op in block.ops):
+    for op in parent.children:
         yield from _inside_first(op)
         yield op

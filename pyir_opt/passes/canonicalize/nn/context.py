@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.analysis.shapes import Shapes
@@ -18,7 +17,7 @@ class Context:
     def __init__(self, function: Operation) -> None:
         self.shapes = Shapes(function)
         self._buffer_root = Destinations().buffer_root
-        args = [arg for region in function.regions for at in region.blocks for arg in at.args]
+        args = [arg for block in function.blocks for arg in block.args]
         self._has_writable = any(map(is_writable_argument, args))
         self._read_only = {arg for arg in args if not is_writable_argument(arg)}
 
@@ -30,17 +29,12 @@ class Context:
         return bool(root.op.regions) if root.op else root not in self._read_only
 
 
-@lru_cache(maxsize=1)
-def _contexts(rw: Rewriter) -> Memo[Operation, Context]:
-    """For one run of the pass."""
+def _contexts() -> Memo[Operation, Context]:
     return Memo(Context)
 
 
 def context_of(op: Operation, rw: Rewriter) -> Context:
-    function = op
-    while not function.defn.traits & traits.ISOLATED and (parent := function.parent):
-        function = parent
-    return _contexts(rw)[function]
+    return rw.shared(_contexts)[op.function]
 
 
 def must_stay(op: Operation, source: Value, rw: Rewriter) -> Miss | None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pyir_opt.analysis.axes import Port, Sharing
 from pyir_opt.analysis.destinations import Destinations, destination_of
+from pyir_opt.analysis.uses import is_unset
 from pyir_opt.ir import DESTINATIONS, Operation, TensorType, Value, ignored_operands, traits
 from pyir_opt.rewrite import Miss
 
@@ -28,7 +29,7 @@ def plan_outputs(
         first, init = _first_write(value, group), _outside_destination(value, group)
         if first in [output.first for output in outputs]:
             first = None
-        if init and not _is_new(init):
+        if init and not is_unset(init):
             taken = init in [output.init for output in outputs]
             is_free = not taken and _is_free(init, port, sharing, destinations)
             must_stay = destinations.is_pinned(init) or (first and _is_read(first))
@@ -40,10 +41,6 @@ def plan_outputs(
             return Miss("one row might overwrite what another reads")
         outputs.append(Output(port, first, init))
     return outputs
-
-
-def _is_new(value: Value) -> bool:
-    return bool(value.op and value.op.defn.traits & traits.UNSET)
 
 
 def _is_read(result: Value) -> bool:

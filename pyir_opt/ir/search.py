@@ -1,0 +1,18 @@
+"""Following a relation between values as far as it goes, without recursion."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def reachable(starts: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> Iterator[T]:
+    """The starts and all that they lead to, once each, nearest first. A caller may stop early."""
+    queue = list(dict.fromkeys(starts))
+    seen = set(queue)
+    for item in queue:  # the loop also visits what is appended meanwhile
+        yield item
+        for neighbour in neighbours(item):
+            if neighbour not in seen:
+                seen.add(neighbour)
+                queue.append(neighbour)
