@@ -1,4 +1,8 @@
-"""Upstream's bufferizer works in place only through identity maps, so the loops are reordered."""
+"""The forms in which upstream's bufferizer lets a structured op overwrite its input.
+
+With parallel loops, both must have identity maps. With a reduction loop, the tensor may be only an
+`outs`, which the body reads.
+"""
 
 from __future__ import annotations
 
@@ -10,8 +14,10 @@ from pyir_opt.rewrite import Rewriter
 
 
 def why_unaligned(op: Operation, result: Value) -> str:
-    """Why the result's map cannot be the identity, or "" if it can."""
+    """Why the op cannot be given such a form, or "" if it can."""
     view = linalg.structured(op)
+    if view and not view.is_parallel:
+        return "" if op.defn is linalg.generic else "is an input of a named reduction"
     if view is None or view.init_maps[result.index].is_identity:
         return ""
     pairs = zip(view.inits, view.init_maps, strict=True)
@@ -19,6 +25,20 @@ def why_unaligned(op: Operation, result: Value) -> str:
     if in_use or op.defn is not linalg.generic or effect_of(op) == ANY_EFFECT:
         return "is read in an order to which the loops cannot change"
     return ""
+
+
+def read_from_outs(rw: Rewriter, view: linalg.Structured, value: Value, result: Value) -> int:
+    """Drop the value from the inputs and put it in `outs`. Returns how many inputs went."""
+    op, args, init = view.op, view.body.args, len(view.inputs) + result.index
+    dropped = [position for position, one in enumerate(view.inputs) if one is value]
+    for position in dropped:
+        rw.replace_uses(args[position], args[init])
+    kept = [position for position in range(len(args)) if position not in dropped]
+    maps, inputs = [view.maps[position] for position in kept], len(view.inputs) - len(dropped)
+    rw.set_operands(op, [value if position == init else op.operands[position] for position in kept])
+    rw.erase_values(op, [args[position] for position in dropped])
+    rw.set_attrs(op, op.attrs.updated(*linalg.generic_attrs(maps, view.iterators, inputs)))
+    return len(dropped)
 
 
 def align_loops(rw: Rewriter, op: Operation, result: Value) -> bool:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from pyir_opt.analysis.buffers import Buffer
 from pyir_opt.analysis.destinations import writer_of
 from pyir_opt.analysis.liveness import Liveness
+from pyir_opt.dialects import linalg
 from pyir_opt.ir import Operation, Value, defined_before
 from pyir_opt.ir.interfaces import VARIANTS, operands_in_step
 from pyir_opt.passes.inplace.delay import delay
-from pyir_opt.passes.inplace.loops import align_loops, why_unaligned
+from pyir_opt.passes.inplace.loops import align_loops, read_from_outs, why_unaligned
 from pyir_opt.rewrite import Rewriter
 
 
@@ -61,6 +62,9 @@ def _take(rw: Rewriter, live: Liveness, op: Operation, position: int, result: Va
     live.overwrite(value, result)
     if (variants := VARIANTS.of(op)) and (twin := variants(op, position)):
         rw.set_attrs(op, twin[1], twin[0])
+    elif (view := linalg.structured(op)) and not view.is_parallel:
+        dropped = read_from_outs(rw, view, value, result)
+        live.uses.open[op] = [one - dropped for one in live.uses.open[op]]
     else:
         _, destination = writer_of(result)
         edited |= align_loops(rw, op, result)
