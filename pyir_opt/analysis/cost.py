@@ -78,7 +78,7 @@ class _Meter:
             inside = self._inside(op)
             return inside._replace(peak=max(0, inside.peak - made))
         writes = any(map(is_tensor, op.results)) or DESTINATIONS.of(op) or own & traits.REPEATS
-        if own & _NO_WORK or not writes:
+        if own & _NO_WORK or not writes or _is_there_already(op):
             return Cost(costly=self._costly(op))
         inside, ends = self._inside(op), [one for block in _blocks(op) for one in leaving(block)]
         allocated = inside.allocated + (0 if any(map(is_tensor, ends)) else made)
@@ -134,6 +134,14 @@ class _Meter:
         if own & traits.COSTLY and each_element and op.results:
             return self.sizes.count(op.results[0], op)
         return 0
+
+
+def _is_there_already(op: Operation) -> bool:
+    """Whether it inserts a part that was computed in that very slice of the destination."""
+    start = destination_of(op.operands[0]) if op.defn is tensor.insert_slice else None
+    taken = start.made_by(tensor.extract_slice) if start else None
+    same_place = taken and tensor.slice_bounds(taken) == tensor.slice_bounds(op)
+    return bool(taken and same_place and taken.operands[0] is op.operands[1])
 
 
 def _loop_nests(op: Operation) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 from pyir_opt.analysis.destinations import Destinations, writer_of
 from pyir_opt.analysis.uses import is_unset
-from pyir_opt.ir import INDEX, Block, DictAttr, IntAttr, Memo, Operation, Value, traits
+from pyir_opt.ir import INDEX, Block, DictAttr, IntAttr, Memo, Operation, Type, Value, traits
 from pyir_opt.rewrite.rewriter import Rewriter
 
 _INGREDIENT = traits.CONSTANT | traits.SHAPE_ONLY | traits.UNSET
@@ -47,6 +47,12 @@ class Blanks:
                 index = self._place(Operation(arith.constant, [], [INDEX], number), user)
                 sizes.append(self._place(Operation(tensor.dim, [first, index], [INDEX]), user))
         return self._place(Operation(tensor.empty, sizes, [value.type]), user)
+
+    def of_type(self, type: Type, user: Operation) -> Value:
+        """One of a static shape."""
+        from pyir_opt.dialects import tensor
+
+        return self._place(Operation(tensor.empty, [], [type]), user)
 
     def _place(self, op: Operation, user: Operation) -> Value:
         """The result of the op, or of an equal one, before the user. `cse` finds nothing to do."""

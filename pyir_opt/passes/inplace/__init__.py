@@ -21,7 +21,7 @@ from pyir_opt.analysis.uses import is_unset
 from pyir_opt.analysis.walks import walk_buffers
 from pyir_opt.ir import Memo, Operation, Value, traits
 from pyir_opt.ir.interfaces import VARIANTS
-from pyir_opt.passes.inplace.assembly import ASSEMBLERS, assemble_in_spare
+from pyir_opt.passes.inplace.assembly import ASSEMBLERS, assemble_in_spare, produce_inside_pads
 from pyir_opt.passes.inplace.fills import give_out_fills
 from pyir_opt.passes.inplace.operands import explain, take_operand, wait_for_operand
 from pyir_opt.passes.inplace.spares import Spares
@@ -36,12 +36,15 @@ def inplace(
     *,
     recycle: Annotated[bool, "Also reuse buffers that died before the op."] = True,
     fills: Annotated[bool, "Give each accumulator its own copy of a shared fill."] = True,
+    pads: Annotated[bool, "Write what is padded straight into the padded tensor."] = True,
     reorder: Annotated[bool, "Move an op down to where its operand dies."] = True,
 ) -> None:
     """Write results into buffers that are no longer needed."""
     rw.settled = True
     if fills:
         give_out_fills(rw, function)
+    if pads:
+        produce_inside_pads(rw, function)
     shapes, blanks = Shapes(function), Blanks(rw)
     spares: Memo[Liveness, Spares] = Memo(lambda live: Spares(rw, live, shapes))
     for op, live in walk_buffers(function, Destinations()):

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from itertools import accumulate
 
-from pyir_opt.analysis.destinations import Destinations
+from pyir_opt.analysis.destinations import Destinations, writer_of
+from pyir_opt.analysis.uses import open_destinations
 from pyir_opt.dialects import linalg, tensor
 from pyir_opt.dialects.mixed import Mixed, merge, split
-from pyir_opt.ir import FloatType, IntegerType, Operation, Value, traits
+from pyir_opt.ir import FloatType, IntegerType, OpDef, Operation, Value, defined_before, traits
 from pyir_opt.passes.inplace.spares import Spares
 from pyir_opt.rewrite import Rewriter
+from pyir_opt.rewrite.blanks import Blanks
 
 ASSEMBLERS = (tensor.pad, tensor.concat)
 
@@ -24,24 +26,59 @@ def assemble_in_spare(rw: Rewriter, spares: Spares, op: Operation) -> None:
         return
     whole = spares.take(spare, op, result)
     if is_pad:
-        border = op.body.terminator.operands[0]
-        if border.op and border.block is op.body:
-            border = rw.insert(border.op.clone()).result
-        whole = rw.build(linalg.fill, [border], [whole]).result
+        whole = _fill_with_border(rw, op, whole)
     for part, offset, size in zip(parts, offsets, sizes, strict=True):
-        bounds: list[Mixed] = [offset, size, [1] * len(size)]
-        static, dynamic = zip(*(split(mixed) for mixed in bounds), strict=True)
-        attrs = [key(numbers) for key, numbers in zip(tensor.SLICE_KEYS, static, strict=True)]
-        insertion = rw.build(tensor.insert_slice, part, whole, *dynamic, attrs=attrs)
+        insertion = _build_slicing(rw, tensor.insert_slice, [part, whole], offset, size)
         whole = insertion.result
     rw.set_results(insertion, [result])  # liveness knows that value
     rw.erase(op)
     rw.commit("assemble-in-spare", op, f"builds {result!r} in the dead buffer of {spare!r}")
 
 
+def produce_inside_pads(rw: Rewriter, function: Operation) -> None:
+    """pad(f(x)) -> f(x) written into the middle of a fill, so that nothing is copied"""
+    destinations, blanks = Destinations(), Blanks(rw)
+    for pad in [op for op in function.walk() if op.defn is tensor.pad]:
+        part, offsets = pad.operands[0], _pad_offsets(pad)
+        producer, border = part.op, pad.body.terminator.operands[0]
+        if not (producer and offsets and linalg.structured(producer) and len(part.users) == 1):
+            continue
+        _, position = writer_of(part)
+        plain = part.type.rank and part.type.count and len(pad.operands) == 1
+        in_time = border.block is pad.body or defined_before(border, producer)
+        if not (plain and in_time and producer.block is pad.block):
+            continue
+        if position in open_destinations(producer, destinations):
+            blank = blanks.of_type(pad.result.type, producer)
+            whole = _fill_with_border(rw.before(producer), pad, blank)
+            bounds: tuple[Mixed, Mixed] = offsets[0], _sizes(part, destinations)
+            middle = _build_slicing(rw, tensor.extract_slice, [whole], *bounds)
+            rw.set_operand(producer, position, middle.result)
+            rw.replace(
+                pad, _build_slicing(rw.before(pad), tensor.insert_slice, [part, whole], *bounds)
+            )
+            rw.commit("produce-inside-pad", pad, f"{part!r} is now written where the pad needs it")
+
+
+def _fill_with_border(rw: Rewriter, pad: Operation, whole: Value) -> Value:
+    border = pad.body.terminator.operands[0]
+    if border.op and border.block is pad.body:
+        border = rw.insert(border.op.clone()).result
+    return rw.build(linalg.fill, [border], [whole]).result
+
+
+def _build_slicing(
+    rw: Rewriter, defn: OpDef, tensors: list[Value], offsets: Mixed, sizes: Mixed
+) -> Operation:
+    bounds: list[Mixed] = [offsets, sizes, [1] * len(sizes)]
+    static, dynamic = zip(*(split(mixed) for mixed in bounds), strict=True)
+    attrs = [key(numbers) for key, numbers in zip(tensor.SLICE_KEYS, static, strict=True)]
+    return rw.build(defn, *tensors, *dynamic, attrs=attrs)
+
+
 def _sizes(part: Value, destinations: Destinations) -> Mixed:
     """Empty unless each is a number above 0, or a value that the program has at hand."""
-    first = destinations.shape_root(part).op
+    first = None if part.type.static else destinations.shape_root(part).op
     given = first.operands if first and first.block and first.defn.traits & traits.UNSET else []
     known = len(given) == part.type.shape.count(None) and 0 not in part.type.shape
     return merge(part.type.shape, given) if known else []
@@ -52,7 +89,8 @@ def _pad_offsets(pad: Operation) -> list[Mixed]:
     *steps, end = pad.body.ops
     border = end.operands[0]
     uniform = all(op.defn.traits & traits.CONSTANT for op in steps) and border not in pad.body.args
-    fillable = isinstance(border.type, FloatType | IntegerType)
+    grows = all((amount or 0) >= 0 for amount in pad[tensor.LOW] + pad[tensor.HIGH])
+    fillable = grows and isinstance(border.type, FloatType | IntegerType)
     return tensor.padding(pad)[:1] if uniform and fillable and not pad[tensor.NOFOLD] else []
 
 

@@ -26,7 +26,7 @@ def give_out_fills(rw: Rewriter, function: Operation) -> None:
             steps = _steps_from(op.operands[position], op)
             if not (steps and is_open_fill[steps[0]] and position in accumulators(op)):
                 continue
-            if not _is_own(steps, op):
+            if not (_is_own(steps, op) or _is_tiled(op, position)):
                 _give(rw, steps, op, position, blanks)
 
 
@@ -49,6 +49,12 @@ def _may_move(op: Operation, user: Operation) -> bool:
         if holder and holder.defn.traits & traits.UNKNOWN:
             return False
     return holder is not None and op.order < holder.order
+
+
+def _is_tiled(op: Operation, position: int) -> bool:
+    """Whether the op puts back a part that may have been computed in a slice of that tensor."""
+    users = op.operands[position].users
+    return not op.regions and any(user.defn.traits & traits.SLICE for user in users)
 
 
 def _is_own(steps: list[Operation], user: Operation) -> bool:
