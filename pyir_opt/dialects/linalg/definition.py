@@ -85,7 +85,7 @@ def _in_step(op: Operation, result: int) -> Sequence[int]:
     assert view
     init = len(view.inputs) + result
     type, written = op.operands[init].type, view.maps[init]
-    once = all(loop in written.positions for loop in view.reductions)
+    once = all(n == 1 or loop in written.positions for loop, n in enumerate(view.extents))
     accesses = enumerate(zip(view.inputs, view.maps, strict=False)) if once else ()
     return [
         position for position, (value, map) in accesses if value.type is type and map is written
