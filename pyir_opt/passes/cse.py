@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from typing import TYPE_CHECKING
 
 from pyir_opt.analysis.destinations import Destinations, accumulators, is_fill
-from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.ir import (
     ANY_EFFECT,
     DESTINATIONS,
@@ -21,6 +21,9 @@ from pyir_opt.ir import (
 from pyir_opt.ir.dominance import walk_dominator_tree
 from pyir_opt.rewrite import Rewriter, define_pass
 
+if TYPE_CHECKING:
+    from pyir_opt.analysis.shapes import Shapes
+
 Seen = dict[Hashable, Operation]
 """The ops that dominate the current one. The newest are last, so leaving a scope pops them."""
 
@@ -31,13 +34,13 @@ _SIZES_TRIED = 4
 @define_pass()
 def cse(root: Operation, rw: Rewriter) -> None:
     """Merge ops that compute the same values."""
-    _Merger(rw, root).merge_inside(root, {})
+    _Merger(rw).merge_inside(root, {})
 
 
 class _Merger:
-    def __init__(self, rw: Rewriter, root: Operation) -> None:
+    def __init__(self, rw: Rewriter) -> None:
         self.rw = rw
-        self.shapes = Shapes(root)
+        self.shapes = Memo(_shapes_in)
         self.destinations = Destinations()
         self.regions_key: Memo[Operation, Hashable] = Memo(lambda op: _regions_key(op, {}))
         self.has_effects: Memo[Operation, bool] = Memo(lambda op: effect_of(op) == ANY_EFFECT)
@@ -48,9 +51,6 @@ class _Merger:
     def merge_inside(self, op: Operation, seen: Seen) -> None:
         if op.defn.traits & (traits.ISOLATED | traits.UNKNOWN):
             seen = {}
-        outer_shapes = self.shapes
-        if op.defn.traits & traits.ISOLATED:
-            self.shapes = Shapes(op)
         for region in op.regions:
             if len(region.blocks) == 1:
                 _forget(seen, self._merge_in_block(region.blocks[0], seen))
@@ -61,7 +61,6 @@ class _Merger:
                     added.append(self._merge_in_block(block, seen))
                 else:
                     _forget(seen, added.pop())
-        self.shapes = outer_shapes
 
     def _merge_in_block(self, block: Block, seen: Seen) -> int:
         """Returns how many entries it added."""
@@ -106,7 +105,7 @@ class _Merger:
 
     def _same_extents(self, first: Operation, op: Operation, position: int) -> bool:
         a, b, plainly = first.operands[position], op.operands[position], self.destinations.extents
-        return plainly(a) == plainly(b) or self.shapes.same_extents(a, b, op)
+        return plainly(a) == plainly(b) or self.shapes[op.function].same_extents(a, b, op)
 
     def _key(self, op: Operation, free: list[int]) -> Hashable:
         operands: list[Hashable] = list(op.operands)
@@ -117,6 +116,12 @@ class _Merger:
             operands[position] = op.operands[position].type
         loop = op.block if op.defn.traits & traits.READS_LOOP else None
         return _signature(op, operands), loop
+
+
+def _shapes_in(function: Operation) -> Shapes:
+    from pyir_opt.analysis.shapes import Shapes  # a program with static shapes never needs it
+
+    return Shapes(function)
 
 
 def _enter(seen: Seen, key: Hashable, op: Operation) -> Operation:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from pyir_opt.ir import IRError, Module, mend_names, verify
 from pyir_opt.rewrite.hooks import Instrumentation, StopRewriting
 from pyir_opt.rewrite.passes import Step
 from pyir_opt.rewrite.rewriter import Rewriter
-from pyir_opt.rewrite.settle import Settler
+
+if TYPE_CHECKING:
+    from pyir_opt.rewrite.settle import Settler
 
 
 class PassCrash(Exception):
@@ -33,6 +36,8 @@ def _run_until_stopped(
 ) -> None:
     if not steps:
         return
+    from pyir_opt.rewrite.settle import Settler  # with its analyses, which a round trip skips
+
     settler = Settler(module)
     for step in steps:
         try:

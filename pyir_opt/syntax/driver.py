@@ -6,12 +6,9 @@ import re
 from typing import Any
 
 from pyir_opt.ir import Invalid, Memo
-from pyir_opt.syntax.expectations import syntax_error
 from pyir_opt.syntax.reader import Reader
 from pyir_opt.syntax.shortcuts import Attempt, shortcuts_for
 from pyir_opt.syntax.tables import END, LITERAL, load_tables
-
-_compiled: Memo[int, Any] = Memo(lambda number: re.compile(load_tables()[4][number]).match)
 
 
 def run_tables(reader: Reader) -> Any:
@@ -23,7 +20,10 @@ def run_tables(reader: Reader) -> Any:
 
 
 def _run(reader: Reader, text: str) -> Any:
-    state, accepting, states, rules, _ = load_tables()
+    state, accepting, states, rules, regexes = load_tables()
+    # Compiling a regex takes longer than reading a small file, so each waits until it is tried.
+    matchers: Memo[str, Any] = Memo(lambda kind: re.compile(regexes[kind]).match)
+    any_token = matchers[LITERAL]
     actions: Memo[str, Any] = Memo(lambda name: getattr(reader, name, None))
     shortcuts = shortcuts_for(reader)
     attempts: list[Attempt] = []
@@ -32,15 +32,20 @@ def _run(reader: Reader, text: str) -> Any:
     values: list[Any] = []
     starts: list[int] = []
     token: str | None = None  # the lookahead; `kind` and `start` describe it
-    kind, start, consumed = END, 0, 0
+    kind, start = END, 0
+    consumed = 0  # where the last shifted token ended
     value: Any
     while True:
-        scanner, by_text, by_kind, action, gotos = states[state]
-        if scanner is not None:
+        patterns, by_text, by_kind, action, gotos = states[state]
+        if patterns is not None:
             if token is None:
-                match = _compiled[scanner](text, consumed)
-                kind = match.lastgroup
-                token, start = match[kind], match.start(kind)
+                start, end = any_token(text, consumed).span(1)
+                for kind in patterns:
+                    if match := matchers[kind](text, start):
+                        token = match[0]
+                        break
+                else:
+                    token, kind = text[start:end], LITERAL if start < end else END
             if token in by_text:
                 action, kind = by_text[token], LITERAL
             else:
@@ -48,6 +53,8 @@ def _run(reader: Reader, text: str) -> Any:
         if action is None:
             if state == accepting and kind == END:
                 return values[0]
+            from pyir_opt.syntax.expectations import syntax_error
+
             raise syntax_error(reader, states[state], token or "", start, consumed, values)
 
         if action >= 0:  # shift the token, or the whole of a phrase that was read before
@@ -71,6 +78,7 @@ def _run(reader: Reader, text: str) -> Any:
             state, token = action, None
             continue
 
+        # Reduce: the top `length` symbols become one, whose value the rule's action gives.
         name, length, picks, spliced, action_name = rules[~action]
         if not length:
             below.append(state)
@@ -93,6 +101,7 @@ def _run(reader: Reader, text: str) -> Any:
         if length > 1:
             del below[base + 1 :], values[base + 1 :], starts[base + 1 :]
         values[base] = value
-        state = states[below[base]][4][name]
+        _, _, _, _, gotos = states[below[base]]
+        state = gotos[name]
         if attempts and attempts[-1].rule == name and attempts[-1].height == base:
             attempts.pop().remember(value, consumed)

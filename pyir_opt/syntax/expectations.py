@@ -41,7 +41,7 @@ _PLACES = {
 }
 _OPERATORS = ("+", "-", "*", "mod", "floordiv", "ceildiv")
 _CLOSERS = (")", "]", "}", ">")
-# A scanner sees only the first character of a token that its state does not expect.
+# The driver sees only the first character of a token that its state does not expect.
 _WHOLE_TOKEN = re.compile(r'"[^"\n]*"|[%^#!@]?[\w$.]+')
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
@@ -50,7 +50,7 @@ def syntax_error(
     reader: Reader, state: State, token: str, start: int, previous: int, stack: Sequence[object]
 ) -> IRError:
     """For an unexpected `token` at `start`. The token before it ended at `previous`."""
-    text = reader.source.text
+    text, gotos = reader.source.text, state[-1]
     if _NOT_TEXT.match(token):
         return reader.error("the input is not UTF-8 text", start)
     if whole := _WHOLE_TOKEN.match(text, start):
@@ -59,9 +59,9 @@ def syntax_error(
         return reader.error("expected '\"' to end this string literal", start)
     found = f"'{token[:40]}'" if token else "the end of the input"
     # What is missing from the end of a line is reported there, not at the next line's start.
-    line_ended = "\n" in text[previous:start] and "operation" not in state[4]
+    line_ended = "\n" in text[previous:start] and "operation" not in gotos
     message = f"expected {_expected(state)}{_place(stack)}, found {found}"
-    if "factor" in state[4]:
+    if "factor" in gotos:
         message = _missing_operand(str(stack[-1]), token) + message
     return reader.error(message, previous if line_ended else start)
 

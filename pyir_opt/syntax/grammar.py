@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 from lark import Lark
@@ -11,7 +12,7 @@ from lark.grammar import Rule as LarkRule
 from lark.lexer import PatternStr
 from lark.parsers.lalr_analysis import Shift
 
-from pyir_opt.syntax.tables import END, LITERAL, Rule, State, Tables
+from pyir_opt.syntax.tables import LITERAL, Rule, State, Tables
 
 
 def load_lark(grammar: str, **options: Any) -> Lark:
@@ -27,7 +28,9 @@ def build_tables(grammar: str) -> Tables:
     }
     rule_numbers = {rule: number for number, rule in enumerate(lark.rules)}
     rule_names = {str(rule.origin.name) for rule in lark.rules}
-    scanners: dict[str, int] = {}
+    by_priority = sorted(lark.terminals, key=lambda terminal: (-terminal.priority, terminal.name))
+    regexes = {str(t.name): t.pattern.to_regexp() for t in by_priority if t.name not in literals}
+    regexes[LITERAL] = _any_token(regexes, lark.ignore_tokens, literals.values())
 
     def convert(row: dict[str, tuple[Any, Any]]) -> State:
         gotos = {str(name): target for name, (_, target) in row.items() if name in rule_names}
@@ -40,32 +43,22 @@ def build_tables(grammar: str) -> Tables:
         reductions = Counter(action for action in actions.values() if action < 0)
         default = reductions.most_common(1)[0][0] if reductions else None
         chosen = {name: action for name, action in actions.items() if action != default}
-        scanner = None
-        if chosen or default is None:
-            scanner = scanners.setdefault(_scanner(lark, set(actions), literals), len(scanners))
+        looks_ahead = chosen or default is None
+        patterns = tuple(name for name in regexes if name in actions) if looks_ahead else None
         by_text = {literals[name]: action for name, action in chosen.items() if name in literals}
         by_kind = {name: action for name, action in chosen.items() if name not in literals}
-        return scanner, by_text, by_kind, default, gotos
+        return patterns, by_text, by_kind, default, gotos
 
     states = [convert(table.states[number]) for number in range(len(table.states))]
     rules = [_convert_rule(rule) for rule in lark.rules]
-    return table.start_states["start"], table.end_states["start"], states, rules, list(scanners)
+    return table.start_states["start"], table.end_states["start"], states, rules, regexes
 
 
-def _scanner(lark: Lark, acceptable: set[str], literals: dict[str, str]) -> str:
-    """A regex for the next token: one of the state's patterns, else a word or punctuation.
-
-    Keywords are found by their text afterwards, so most states share a scanner.
-    """
-    terminals = sorted(lark.terminals, key=lambda terminal: (-terminal.priority, terminal.name))
-    regex = {terminal.name: terminal.pattern.to_regexp() for terminal in terminals}
-    skipped = "|".join(regex[name] for name in lark.ignore_tokens)
-    patterns = [name for name in regex if name in acceptable and name not in literals]
-    marks = sorted(text for text in literals.values() if len(text) > 1 and not text.isidentifier())
-    groups = {name: regex[name] for name in patterns}
-    groups[LITERAL] = "|".join([regex["IDENTIFIER"], *map(re.escape, marks), "."])
-    groups[END] = ""
-    return f"(?:{skipped})*+(?:{'|'.join(f'(?P<{name}>{body})' for name, body in groups.items())})"
+def _any_token(regexes: dict[str, str], ignored: Iterable[str], literals: Iterable[str]) -> str:
+    """Skips what is ignored. Its one group is a word, punctuation, or nothing at the end."""
+    skipped = "|".join(regexes[name] for name in ignored)
+    marks = sorted(text for text in literals if len(text) > 1 and not text.isidentifier())
+    return f"(?:{skipped})*+({'|'.join([regexes['IDENTIFIER'], *map(re.escape, marks), '.?'])})"
 
 
 def _convert_rule(rule: LarkRule) -> Rule:

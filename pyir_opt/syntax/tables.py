@@ -13,21 +13,27 @@ from importlib import import_module
 Action = int
 """A state to shift to, or `~n` to reduce by rule `n`."""
 
-State = tuple[int | None, dict[str, Action], dict[str, Action], Action | None, dict[str, int]]
-"""Its scanner (None if it reduces whatever comes next), its actions by a token's text and by its
+Patterns = tuple[str, ...]
+"""The terminals that are regexes and may come next, in the order in which to try them."""
+
+State = tuple[Patterns | None, dict[str, Action], dict[str, Action], Action | None, dict[str, int]]
+"""Its patterns (None if it reduces whatever comes next), its actions by a token's text and by its
 kind, its action for any other token, and the state to go to after each rule."""
 
 Rule = tuple[str, int, tuple[int, ...], tuple[int, ...], str | None]
 """Its name, its length, the parts that it keeps (-1 for an absent one), which of those are lists
 to splice in, and the action that gives its value (None to pass its only part on)."""
 
-Tables = tuple[int, int, list[State], list[Rule], list[str]]
-"""The first state, the accepting state, the states, the rules and the scanners' regexes."""
+Tables = tuple[int, int, list[State], list[Rule], dict[str, str]]
+"""The first state, the accepting state, all states, the rules, and each kind of token's regex.
+
+All are plain tuples, since `marshal` saves no class.
+"""
 
 LITERAL, END = "LITERAL", "END"
-"""The kinds of token that every scanner has: a keyword or punctuation, and the end of the text."""
+"""The kinds of token that every state may meet: a keyword or punctuation, and the end of the text."""
 
-_LAYOUT = 1
+_LAYOUT = 2
 """Part of the cache's key. Raise it when the tables of an unchanged grammar would differ."""
 
 

@@ -23,10 +23,7 @@ from pyir_opt.syntax.literals import read_int64, read_string
 
 FindDialect = Callable[[str], Dialect | None]
 
-_FOREIGN_NAME = re.compile(r"[#!]([^.<]*)")
-_WORD = re.compile(r"\w+")
-_INNERMOST = re.compile(r"\w\s*<([^<>]*)>")
-_STRING_OR_ALIAS = re.compile(r'"(?:[^"\\]|\\.)*"|[#!][\w$.-]+')
+_STRING_OR_ALIAS = r'"(?:[^"\\]|\\.)*"|[#!][\w$.-]+'
 
 
 class BaseReader:
@@ -77,23 +74,23 @@ class BaseReader:
 
     def dialect_text(self, text: str) -> str:
         """Accepts a dialect's type or attribute. One that we know gets its usual spelling."""
-        dialect = self.dialect_of(_FOREIGN_NAME.findall(text)[0])
+        dialect = self.dialect_of(text[1:].partition("<")[0].partition(".")[0])
         if dialect is None or dialect.attributes is None:
             return text
         kind = "attribute" if text[0] == "#" else "type"
         has_any = kind == "attribute" and dialect.attributes
         require(has_any, f"dialect '{dialect.name}' provides no {kind} parsing hook")
-        name, *words = _WORD.findall(text)[1:] or [""]
+        name, *words = re.findall(r"\w+", text)[1:] or [""]
         known = name in dialect.attributes
         require(known, f"unknown attribute `{name}` in dialect `{dialect.name}`")
-        body = _INNERMOST.search(text)
+        body = re.search(r"\w\s*<([^<>]*)>", text)  # between the innermost brackets
         if body is None or not words:
             raise Invalid(f"expected '<' and a value after '#{dialect.name}.{name}'")
         return f"#{dialect.name}.{name}<{body[1].strip()}>"
 
     def aliases_in(self, text: str) -> tuple[tuple[str, Attribute], ...]:
         """The aliases that another dialect's type or attribute needs."""
-        names = dict.fromkeys(_STRING_OR_ALIAS.findall(text, 1))
+        names = dict.fromkeys(re.findall(_STRING_OR_ALIAS, text[1:]))
         return tuple((name, self.aliases[name]) for name in names if name in self.aliases)
 
     def dialect_of(self, name: str) -> Dialect | None:
