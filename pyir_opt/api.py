@@ -11,8 +11,6 @@ from pyir_opt.ir import (
     Attribute,
     DenseAttr,
     Dialect,
-    FloatAttr,
-    IntAttr,
     IRError,
     Module,
     OpDef,
@@ -21,10 +19,10 @@ from pyir_opt.ir import (
     Source,
     Type,
     Value,
-    constant_of,
     did_you_mean,
     number_attr,
     require,
+    splat_of,
     traits,
 )
 from pyir_opt.ir.constraints import ANY
@@ -84,9 +82,7 @@ def find_op(name: str) -> OpDef:
 
 def number_of(value: Value) -> float | None:
     """The number in a scalar constant, or the one that fills a constant tensor."""
-    constant = constant_of(value)
-    scalar = constant.splat if isinstance(constant, DenseAttr) else constant
-    return scalar.value if isinstance(scalar, IntAttr | FloatAttr) else None
+    return scalar.value if (scalar := splat_of(value)) else None
 
 
 def build_number(rw: Rewriter, number: float, type: Type) -> Value:

@@ -42,6 +42,7 @@ from pyir_opt.ir.interfaces import (
     constant_of,
     ignored_operands,
     integer_of,
+    splat_of,
 )
 from pyir_opt.ir.keys import SEGMENTS, Key, Kind, optional_key
 from pyir_opt.ir.locations import UNKNOWN_LOC, CallSiteLoc, FileLoc, FusedLoc, Location, NameLoc
@@ -102,6 +103,6 @@ __all__ = [
     "Type", "UnrankedMemRefType", "UnrankedTensorType", "Value", "VectorType", "bare_or_quoted",
     "compatible_shapes", "constant_of", "defined_before", "did_you_mean", "effect_of",
     "ignored_operands", "integer_of", "is_dead", "mend_names", "number_attr", "op_error",
-    "optional_key", "quote", "require", "scalar_attr", "spell_results", "storage_size", "traits",
-    "unknown_op", "verify", "wrap",
+    "optional_key", "quote", "require", "scalar_attr", "spell_results", "splat_of",
+    "storage_size", "traits", "unknown_op", "verify", "wrap",
 ]  # fmt: skip

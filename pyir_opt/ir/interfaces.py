@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from pyir_opt.ir.attributes import DictAttr, IntAttr
+from pyir_opt.ir.attributes import DictAttr, FloatAttr, IntAttr
+from pyir_opt.ir.elements import DenseAttr
 from pyir_opt.ir.opdef import Interface, OpDef
 from pyir_opt.ir.operation import Operation, Value
 from pyir_opt.ir.spelling import Attribute
@@ -54,3 +55,11 @@ def integer_of(value: Value) -> int | None:
     """The value of an integer constant."""
     attr = constant_of(value)
     return attr.value if isinstance(attr, IntAttr) else None
+
+
+def splat_of(value: Value) -> IntAttr | FloatAttr | None:
+    """The number in a scalar constant, or the one that a constant tensor has everywhere."""
+    attr = constant_of(value)
+    if isinstance(attr, DenseAttr):
+        return attr.splat
+    return attr if isinstance(attr, IntAttr | FloatAttr) else None

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from pyir_opt.dialects import affine
+from pyir_opt.dialects.builders import (
+    build_index,
+)
 from pyir_opt.ir import AffineExpr, AffineMap, Operation, Value, integer_of
 from pyir_opt.ir.affine import Constant, Dim, Symbol
-from pyir_opt.passes.canonicalize.constants import build_uniform, folding
+from pyir_opt.passes.canonicalize.folding import folding
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
 _MOST_WEIGHT = 100
@@ -68,7 +71,7 @@ def drop_trivial_map(op: Operation, rw: Rewriter) -> Outcome:
         case [Symbol(position=position)]:
             return op.operands[map.dims + position]
         case [Constant(value=number)]:
-            return build_uniform(rw, number, op.result.type)
+            return build_index(rw, number)
     return None
 
 

@@ -6,15 +6,14 @@ import math
 
 from pyir_opt.dialects import arith
 from pyir_opt.dialects.arith.numbers import width_of
-from pyir_opt.ir import OpDef, Operation, Value, constant_of, traits
+from pyir_opt.ir import OpDef, Operation, Value, constant_of, splat_of, traits
 from pyir_opt.passes.canonicalize import casts
 from pyir_opt.passes.canonicalize.constants import (
     build_uniform,
-    folding,
     is_number,
-    share_constant,
-    uniform,
 )
+from pyir_opt.passes.canonicalize.folding import folding
+from pyir_opt.passes.canonicalize.hoisting import share_constant
 from pyir_opt.passes.canonicalize.ranges import signed_limits, signed_range
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
@@ -87,7 +86,7 @@ def combine_with_itself(op: Operation, rw: Rewriter) -> Outcome:
 def gather_constants(op: Operation, rw: Rewriter) -> Outcome:
     """(x + a) + b -> x + (a + b), without the promises, which were about other sums"""
     inner, b = op.operands[0].made_by(op.defn), op.operands[1]
-    if not (inner and uniform(b) and uniform(inner.operands[1]) and width_of(b.type) <= 64):
+    if not (inner and splat_of(b) and splat_of(inner.operands[1]) and width_of(b.type) <= 64):
         return None
     x, a = inner.operands
     return None if constant_of(x) else rw.build(op.defn, x, rw.build(op.defn, a, b).result)
@@ -161,7 +160,7 @@ def _unsigned_range(value: Value) -> tuple[int, int]:
 def decide_select(op: Operation, rw: Rewriter) -> Outcome:
     """select(true, x, y) -> x, select(c, x, x) -> x, and select(c, true, false) -> c"""
     condition, x, y = op.operands
-    if known := uniform(condition):
+    if known := splat_of(condition):
         return x if known.value else y
     if condition.type is x.type and is_number(x, 1) and is_number(y, 0):
         return condition

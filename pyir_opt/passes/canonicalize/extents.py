@@ -6,9 +6,12 @@ from collections.abc import Callable
 
 from pyir_opt.analysis.destinations import destination_of
 from pyir_opt.dialects import tensor
+from pyir_opt.dialects.builders import (
+    build_dim,
+    build_index,
+)
 from pyir_opt.dialects.mixed import merge
 from pyir_opt.ir import INDEX, Operation, Value, integer_of
-from pyir_opt.passes.canonicalize.constants import build_uniform
 from pyir_opt.passes.canonicalize.ranges import RANGE, Range, signed_limits
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
@@ -77,19 +80,15 @@ def resolve_dim(op: Operation, rw: Rewriter) -> Outcome:
         return None
     first, axis = _first_axis((source, asked), rw.shared(_Shortcuts))
     if (extent := _given_extent(first, axis)) is not None:
-        return build_uniform(rw, extent, INDEX) if isinstance(extent, int) else extent
-    if first is source:
-        return None
-    position = build_uniform(rw, axis, INDEX)
-    assert position
-    return rw.build(tensor.dim, first, position)
+        return build_index(rw, extent) if isinstance(extent, int) else extent
+    return None if first is source else build_dim(rw, first, axis)
 
 
 @rule(tensor.rank)
 def resolve_rank(op: Operation, rw: Rewriter) -> Outcome:
     """rank(x) -> the number in its type"""
     type = op.operands[0].type
-    return build_uniform(rw, type.rank, INDEX) if type.ranked else None
+    return build_index(rw, type.rank) if type.ranked else None
 
 
 @RANGE.on(tensor.dim)

@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from pyir_opt.dialects import linalg, tensor
+from pyir_opt.dialects.builders import (
+    build_index,
+)
 from pyir_opt.dialects.linalg.bodies import has_implied_body
 from pyir_opt.ir import INDEX, OpDef, Operation, Value, traits
-from pyir_opt.passes.canonicalize.constants import build_uniform, hoist
+from pyir_opt.passes.canonicalize.hoisting import hoist
 from pyir_opt.passes.canonicalize.ranges import RANGE, Range, signed_limits
 from pyir_opt.passes.canonicalize.tensor import skip_copy
 from pyir_opt.rewrite import Outcome, Rewriter, rule
@@ -40,7 +43,7 @@ def _trips(index: Operation) -> int | None:
 @rule(linalg.index)
 def index_of_one_trip(op: Operation, rw: Rewriter) -> Outcome:
     """The position in a loop of one trip -> 0"""
-    return build_uniform(rw, 0, INDEX) if _trips(op) == 1 else None
+    return build_index(rw, 0) if _trips(op) == 1 else None
 
 
 @RANGE.on(linalg.index)

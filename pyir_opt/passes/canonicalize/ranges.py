@@ -6,8 +6,7 @@ from collections.abc import Callable
 
 from pyir_opt.dialects import arith
 from pyir_opt.dialects.arith.numbers import width_of
-from pyir_opt.ir import I1, IntAttr, Interface, Operation, Type, Value
-from pyir_opt.passes.canonicalize.constants import uniform
+from pyir_opt.ir import I1, IntAttr, Interface, Operation, Type, Value, splat_of
 
 Range = tuple[int, int]
 """The least and the greatest signed value."""
@@ -24,7 +23,7 @@ def signed_limits(type: Type) -> Range:
 
 
 def signed_range(value: Value, depth: int = _DEPTH) -> Range:
-    if isinstance(known := uniform(value), IntAttr):
+    if isinstance(known := splat_of(value), IntAttr):
         number = -known.value if known.type is I1 else known.value
         return number, number
     least, most = signed_limits(value.type)

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from pyir_opt.dialects import tensor
+from pyir_opt.dialects.builders import (
+    build_empty,
+)
 from pyir_opt.ir import Operation, Shape, TensorType, Type, Value, compatible_shapes
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
@@ -97,7 +100,7 @@ def reshape_empty(op: Operation, rw: Rewriter) -> Outcome:
     """A view of an empty tensor that nothing else uses -> an empty tensor"""
     source, type = op.operands[0], op.result.type
     if source.made_by(tensor.empty) and len(source.users) == 1 and _is_plain(type):
-        return rw.build(tensor.empty, types=[type])
+        return build_empty(rw, type)
     return None
 
 

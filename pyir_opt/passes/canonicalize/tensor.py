@@ -5,9 +5,12 @@ from __future__ import annotations
 from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.dialects import tensor
 from pyir_opt.dialects.mixed import Mixed, with_lists
-from pyir_opt.ir import Operation, Type, Value, integer_of, traits
+from pyir_opt.ir import Operation, Type, Value, integer_of, splat_of, traits
 from pyir_opt.passes.canonicalize import extents, reshapes
-from pyir_opt.passes.canonicalize.constants import build_uniform, folding, uniform
+from pyir_opt.passes.canonicalize.constants import (
+    build_uniform,
+)
+from pyir_opt.passes.canonicalize.folding import folding
 from pyir_opt.rewrite import Miss, Outcome, Rewriter, rule
 
 
@@ -27,7 +30,7 @@ def skip_copy(source: Value, destination: Value, rw: Rewriter) -> Outcome:
 )
 def keep_splat(op: Operation, rw: Rewriter) -> Outcome:
     """A part or a view of a splat -> a splat, whatever its size"""
-    number, type = uniform(op.operands[0]), op.result.type
+    number, type = splat_of(op.operands[0]), op.result.type
     return build_uniform(rw, number, type) if number and number.type is type.element else None
 
 

@@ -9,9 +9,12 @@ from __future__ import annotations
 from collections.abc import Container
 
 from pyir_opt.dialects import func, linalg, tensor
+from pyir_opt.dialects.builders import (
+    build_dim,
+    build_empty,
+)
 from pyir_opt.ir import Operation, Value
 from pyir_opt.ir.aliases import sources_of
-from pyir_opt.passes.lower.scalars import Reused
 from pyir_opt.rewrite import Rewriter
 
 
@@ -27,6 +30,7 @@ def copy_leaving_slices(root: Operation, rw: Rewriter, original: Container[Opera
 
 
 def _may_have_gaps(value: Value, original: Container[Operation], contiguous: set[Value]) -> bool:
+    """`contiguous` remembers the values that have none, so that no search passes them again."""
     reached, pending = {value}, [value]
     while pending:
         cut = pending[-1].made_by(tensor.extract_slice)
@@ -43,6 +47,6 @@ def _may_have_gaps(value: Value, original: Container[Operation], contiguous: set
 
 def _copy(value: Value, rw: Rewriter) -> Value:
     axes = [axis for axis, extent in enumerate(value.type.shape) if extent is None]
-    sizes = [rw.build(tensor.dim, value, Reused(rw).constant(axis)).result for axis in axes]
-    empty = rw.build(tensor.empty, sizes, types=[value.type]).result
+    sizes = [build_dim(rw, value, axis) for axis in axes]
+    empty = build_empty(rw, value.type, sizes)
     return rw.build(linalg.copy, [value], [empty]).result

@@ -8,10 +8,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from pyir_opt.dialects import arith, linalg, tensor
+from pyir_opt.dialects.builders import (
+    build_empty,
+    build_index,
+)
 from pyir_opt.ir import AffineMap, Block, Operation, Region, Value
 from pyir_opt.ir.builder import Builder
 from pyir_opt.ir.effects import shares_argument
-from pyir_opt.passes.fuse_elementwise.bodies import build_index
 from pyir_opt.passes.fuse_elementwise.reshapes import is_ambiguous
 from pyir_opt.rewrite import Rewriter
 
@@ -30,7 +33,7 @@ def copy_expansions(ops: Iterable[Operation], rw: Rewriter) -> None:
 def _copy(op: Operation, rw: Rewriter) -> Operation:
     source, *dynamic = op.operands
     type, shape = op.result.type, tensor.output_shape(op)
-    sizes = [n if isinstance(n, Value) else build_index(rw, n).result for n in shape]
+    sizes = [n if isinstance(n, Value) else build_index(rw, n) for n in shape]
     block = Block([type.element])
     block.args[0].name = "%out"
     body, indices = Builder(block, op.origin), []
@@ -41,6 +44,6 @@ def _copy(op: Operation, rw: Rewriter) -> Operation:
             offset = body.build(arith.addi, offset, position).result
         indices.append(offset)
     body.build(linalg.yield_, body.build(tensor.extract, source, indices).results)
-    empty = rw.build(tensor.empty, dynamic, types=[type]).result
+    empty = build_empty(rw, type, dynamic)
     attrs = linalg.generic_attrs([AffineMap.identity(type.rank)], [linalg.PARALLEL] * type.rank, 0)
     return rw.build(linalg.generic, [], [empty], attrs=attrs, regions=[Region(block)])

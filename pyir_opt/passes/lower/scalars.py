@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from typing import cast
 
 from pyir_opt.dialects import arith
-from pyir_opt.dialects.arith.constants import name_for
+from pyir_opt.dialects.builders import (
+    build_constant,
+)
 from pyir_opt.dialects.nn.scalars import Operand, Scalar
 from pyir_opt.ir import INDEX, Block, NamedAttr, OpDef, Operation, Type, Value, number_attr
 from pyir_opt.ir.builder import Builder
@@ -27,9 +30,11 @@ class Reused:
 
     def constant(self, number: float, type: Type = INDEX) -> Value:
         attr = number_attr(number, type)
-        op = self.once(attr, lambda: self.rw.build(arith.constant, attrs=[arith.VALUE(attr)]))
-        op.result.name = f"%{name_for(attr)}"
-        return op.result
+
+        def build() -> Operation:
+            return cast(Operation, build_constant(self.rw, attr).op)
+
+        return self.once(attr, build).result
 
 
 class ScalarCode:

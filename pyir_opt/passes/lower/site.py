@@ -6,6 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from pyir_opt.dialects import linalg, nn, tensor
+from pyir_opt.dialects.builders import (
+    build_cast,
+    build_empty,
+)
 from pyir_opt.dialects.linalg.definition import name_arguments
 from pyir_opt.dialects.nn.extents import Sizes, static_shape
 from pyir_opt.dialects.nn.scalars import Formula, Scalar, convert
@@ -66,8 +70,7 @@ class Site:
 
     def empty(self, shape: Sizes, element: Type) -> Value:
         dynamic = [self.extents.value(size) for size in shape if not isinstance(size, int)]
-        type = TensorType(static_shape(shape), element)
-        return self.rw.build(tensor.empty, dynamic, types=[type]).result
+        return build_empty(self.rw, TensorType(static_shape(shape), element), dynamic)
 
     def destination(self) -> Value:
         """For the result: the operand that a twin consumes, or else a new tensor."""
@@ -80,9 +83,7 @@ class Site:
         return self.named(linalg.fill, [value], self.empty(shape, element))
 
     def cast(self, value: Value, type: Type) -> Value:
-        if value.type is type:
-            return value
-        return self.rw.build(tensor.cast, value, types=[type]).result
+        return build_cast(self.rw, value, type)
 
     def unshared(self, value: Value, shape: Sizes) -> Value:
         """For a result that was no view: a write to it must not reach a writable argument."""

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 
 from pyir_opt.analysis.shapes import reshape_runs
 from pyir_opt.dialects import nn, tensor
-from pyir_opt.dialects.mixed import with_lists
+from pyir_opt.dialects.builders import (
+    build_slice,
+)
 from pyir_opt.dialects.nn.extents import Sizes, static_shape
 from pyir_opt.dialects.nn.views import Span
-from pyir_opt.ir import DictAttr, Operation, TensorType, Value
+from pyir_opt.ir import Operation, TensorType, Value
 from pyir_opt.passes.lower.reshaping import regroup
 from pyir_opt.passes.lower.site import LOWERING, Site
 
@@ -54,10 +56,6 @@ def _split(op: Operation, site: Site) -> list[Value]:
 def _extract(site: Site, x: Value, spans: Sequence[Span], shape: Sizes) -> Value:
     if 0 in shape or 0 in x.type.shape:  # no offset would be in bounds
         return site.empty(shape, x.type.element)
-    lists = [[site.extents.mixed(span[part]) for span in spans] for part in range(3)]
-    (_, *dynamic), attrs = with_lists([x], tensor.SLICE_KEYS, lists)
+    box = [[site.extents.mixed(span[part]) for span in spans] for part in range(3)]
     type = TensorType(static_shape(shape), x.type.element)
-    op = Operation(
-        tensor.extract_slice, [x, *dynamic], [type], DictAttr.of(attrs), origin=site.op.origin
-    )
-    return site.rw.insert(op).result
+    return build_slice(site.rw, tensor.extract_slice, [x], box, type).result

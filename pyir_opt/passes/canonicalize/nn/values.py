@@ -5,16 +5,15 @@ from __future__ import annotations
 from typing import cast
 
 from pyir_opt.dialects import nn
-from pyir_opt.ir import I64, DenseAttr, Operation, Value, constant_of, number_attr
+from pyir_opt.dialects.builders import (
+    build_constant,
+)
+from pyir_opt.ir import I64, DenseAttr, Operation, Value, constant_of, number_attr, splat_of
 from pyir_opt.passes.canonicalize.constants import (
     Scalar,
-    build_constant,
     can_be_constant,
-    fold,
-    foldable_in,
-    too_large,
-    uniform,
 )
+from pyir_opt.passes.canonicalize.folding import fold, foldable_in, too_large
 from pyir_opt.passes.canonicalize.nn.context import context_of
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
@@ -25,7 +24,7 @@ _SOURCES = (nn.full, nn.arange)
 def number_in(value: Value) -> Scalar | None:
     """The one number that a constant or an `nn.full` has everywhere."""
     full = value.made_by(nn.full)
-    return number_attr(full[nn.VALUE], value.type.element) if full else uniform(value)
+    return number_attr(full[nn.VALUE], value.type.element) if full else splat_of(value)
 
 
 def _elements(value: Value) -> DenseAttr | None:

@@ -8,8 +8,10 @@ from pyir_opt.analysis.axes import Sharing
 from pyir_opt.analysis.shapes import Size
 from pyir_opt.analysis.shapes.polynomials import just, terms_of
 from pyir_opt.dialects import arith, tensor
+from pyir_opt.dialects.builders import (
+    build_index,
+)
 from pyir_opt.ir import OpDef, Operation, Value
-from pyir_opt.passes.fuse_elementwise.bodies import build_index
 from pyir_opt.rewrite import Rewriter
 
 
@@ -32,7 +34,7 @@ class ExtentValues(dict[Size, Value]):
 
     def __missing__(self, size: Size) -> Value:
         if isinstance(size, int):
-            value = build_index(self.rw.before(self.group), size).result
+            value = build_index(self.rw.before(self.group), size)
         elif size in self.sources:
             source, axis = self.sources[size]
             value = self._build(tensor.dim, source, self[axis])

@@ -5,7 +5,10 @@ from __future__ import annotations
 from pyir_opt.analysis.axes import Port, Sharing
 from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.analysis.shapes import Size
-from pyir_opt.dialects import scf, tensor
+from pyir_opt.dialects import scf
+from pyir_opt.dialects.builders import (
+    build_empty,
+)
 from pyir_opt.dialects.mixed import split
 from pyir_opt.dialects.scf.threads import LOWER_BOUNDS, STEPS, UPPER_BOUNDS, in_parallel
 from pyir_opt.ir import INDEX, Block, Operation, Region, Value
@@ -48,7 +51,7 @@ def _sizes_needed(sharing: Sharing, outputs: list[Output]) -> list[Size]:
 def _new_tensor(like: Port, extents: ExtentValues) -> Value:
     type = like.value.type
     dynamic = [extents[size] for size, n in zip(like.extents, type.shape, strict=True) if n is None]
-    return extents.rw.before(extents.group).build(tensor.empty, dynamic, types=[type]).result
+    return build_empty(extents.rw.before(extents.group), type, dynamic)
 
 
 def _build_body(sharing: Sharing, outputs: list[Output], extents: ExtentValues) -> Block:

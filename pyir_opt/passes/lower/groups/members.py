@@ -6,10 +6,14 @@ from collections.abc import Callable, Sequence
 
 from pyir_opt.analysis.axes import Port
 from pyir_opt.dialects import arith, linalg, tensor
+from pyir_opt.dialects.builders import (
+    build_cast,
+    build_slice,
+)
 from pyir_opt.dialects.mixed import Mixed, split
-from pyir_opt.ir import INDEX, Interface, Operation, TensorType, Type, Value, ignored_operands
+from pyir_opt.ir import INDEX, Interface, Operation, TensorType, Value, ignored_operands
 from pyir_opt.ir.builder import Builder
-from pyir_opt.passes.lower.groups.rows import Rows, build_slice
+from pyir_opt.passes.lower.groups.rows import Rows
 
 _ON_ROWS: Interface[Callable[[Operation, Rows, Sequence[Port], Port], Value]] = Interface()
 """For a `tensor` op: builds the row of its result, given the ports of its tensors."""
@@ -62,17 +66,13 @@ def _slice(op: Operation, rows: Rows, operands: Sequence[Port], result: Port) ->
 
 @_ON_ROWS.on(tensor.cast)
 def _cast(op: Operation, rows: Rows, operands: Sequence[Port], result: Port) -> Value:
-    return _as_type(rows, rows.row(operands[0]), rows.type(result))
-
-
-def _as_type(rows: Rows, value: Value, type: Type) -> Value:
-    return value if value.type is type else rows.build(tensor.cast, value, types=[type]).result
+    return build_cast(rows, rows.row(operands[0]), rows.type(result))
 
 
 @_ON_ROWS.on(tensor.collapse_shape)
 def _collapse(op: Operation, rows: Rows, operands: Sequence[Port], result: Port) -> Value:
     collapsed = rows.build(op.defn, rows.row(operands[0]), attrs=op.attrs).result
-    return _as_type(rows, collapsed, rows.type(result))
+    return build_cast(rows, collapsed, rows.type(result))
 
 
 @_ON_ROWS.on(tensor.expand_shape)
@@ -80,7 +80,7 @@ def _expand(op: Operation, rows: Rows, operands: Sequence[Port], result: Port) -
     groups, (static, dynamic) = op[tensor.REASSOCIATION], split(rows.sizes(result))
     coarse = TensorType(tensor.collapsed_shape(static, groups), op.result.type.element)
     attrs = [tensor.REASSOCIATION(groups), tensor.OUTPUT_SHAPE(static)]
-    source = _as_type(rows, rows.row(operands[0]), coarse)
+    source = build_cast(rows, rows.row(operands[0]), coarse)
     return rows.build(op.defn, source, dynamic, attrs=attrs).result
 
 

@@ -5,13 +5,15 @@ A row is a slice that keeps its rank, with a 1 for each axis that is shared in f
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from pyir_opt.analysis.axes import Layout, Port, SharedAxis, Sharing
 from pyir_opt.analysis.shapes import Size
 from pyir_opt.dialects import arith, tensor
+from pyir_opt.dialects.builders import (
+    build_empty,
+    build_slice,
+)
 from pyir_opt.dialects.mixed import Mixed, split
-from pyir_opt.ir import Block, OpDef, Operation, TensorType, Type, Value
+from pyir_opt.ir import Block, TensorType, Value
 from pyir_opt.ir.builder import Builder
 from pyir_opt.passes.lower.groups.extents import ExtentValues
 from pyir_opt.passes.lower.groups.outputs import Output
@@ -60,7 +62,7 @@ class Rows(Builder):
         if target := self.targets.get(result.value):
             return target
         dynamic = split(self.sizes(result))[1]
-        return self.build(tensor.empty, dynamic, types=[self.type(result)]).result
+        return build_empty(self, self.type(result), dynamic)
 
     def type(self, port: Port) -> TensorType:
         """An axis that is not cut keeps its `?`, even if its extent is known."""
@@ -94,11 +96,3 @@ class Rows(Builder):
                 offset = self.build(arith.muli, offset, self.extents[left]).result
             self._offsets[leading, left] = offset
         return self._offsets[leading, left]
-
-
-def build_slice(
-    builder: Builder, defn: OpDef, tensors: Sequence[Value], box: Sequence[Mixed], *types: Type
-) -> Operation:
-    statics, dynamics = zip(*map(split, box), strict=True)
-    attrs = [key(static) for key, static in zip(tensor.SLICE_KEYS, statics, strict=True)]
-    return builder.build(defn, *tensors, *dynamics, attrs=attrs, types=types)

@@ -8,9 +8,11 @@ from functools import reduce
 from pyir_opt.analysis.axes import AXES
 from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.dialects import arith, linalg, nn, tensor
+from pyir_opt.dialects.builders import (
+    build_dim,
+)
 from pyir_opt.ir import Operation, Value, integer_of, traits
 from pyir_opt.passes.canonicalize.extents import resolve_dim
-from pyir_opt.passes.fuse_elementwise.bodies import build_index
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
 
@@ -29,8 +31,8 @@ def multiply_collapsed_dims(op: Operation, rw: Rewriter) -> Outcome:
         return None
     if axis is None or not 0 <= axis < collapse.result.type.rank:
         return None
-    positions = [build_index(rw, one).result for one in collapse[tensor.REASSOCIATION][axis]]
-    extents = [rw.build(tensor.dim, collapse.operands[0], one).result for one in positions]
+    group = collapse[tensor.REASSOCIATION][axis]
+    extents = [build_dim(rw, collapse.operands[0], one) for one in group]
     return reduce(lambda a, b: rw.build(arith.muli, a, b).result, extents)
 
 

@@ -1,0 +1,48 @@
+"""Shorthands for the `arith` and `tensor` ops that many passes build."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pyir_opt.dialects import arith, tensor
+from pyir_opt.dialects.arith.constants import name_for
+from pyir_opt.dialects.mixed import split
+from pyir_opt.ir import INDEX, Attribute, IntAttr, OpDef, Operation, Type, Value
+from pyir_opt.ir.builder import Builder
+
+
+def build_constant(builder: Builder, attr: Attribute) -> Value:
+    value = builder.build(arith.constant, attrs=[arith.VALUE(attr)]).result
+    value.name = f"%{name_for(attr)}"
+    return value
+
+
+def build_index(builder: Builder, number: int) -> Value:
+    return build_constant(builder, IntAttr(number, INDEX))
+
+
+def build_dim(builder: Builder, value: Value, axis: int) -> Value:
+    return builder.build(tensor.dim, value, build_index(builder, axis)).result
+
+
+def build_empty(builder: Builder, type: Type, sizes: Sequence[Value] = ()) -> Value:
+    """There is one size for each `?` in the type."""
+    return builder.build(tensor.empty, sizes, types=[type]).result
+
+
+def build_cast(builder: Builder, value: Value, type: Type) -> Value:
+    """The tensor itself, if it has that type already."""
+    return value if value.type is type else builder.build(tensor.cast, value, types=[type]).result
+
+
+def build_slice(
+    builder: Builder,
+    defn: OpDef,
+    tensors: Sequence[Value],
+    box: Sequence[Sequence[int | Value]],
+    *types: Type,
+) -> Operation:
+    """An op that extracts or inserts a slice. The box is its offsets, sizes and strides."""
+    statics, dynamics = zip(*map(split, box), strict=True)
+    attrs = [key(static) for key, static in zip(tensor.SLICE_KEYS, statics, strict=True)]
+    return builder.build(defn, *tensors, *dynamics, attrs=attrs, types=types)

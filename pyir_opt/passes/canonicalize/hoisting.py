@@ -1,0 +1,52 @@
+"""Gathers constants at the start of their function, and moves ops out of regions."""
+
+from __future__ import annotations
+
+from pyir_opt.dialects import arith
+from pyir_opt.ir import (
+    Attribute,
+    Block,
+    Operation,
+    traits,
+)
+from pyir_opt.rewrite import Outcome, Rewriter, rule
+
+
+class _Pools(dict[Block, dict[Attribute, Operation]]):
+    """The constants at the start of each scope, in order, by their attributes."""
+
+
+def _scope_of(op: Operation) -> Block:
+    """The outermost block whose values the op is sure to see."""
+    while (parent := op.parent) and not parent.defn.traits & (traits.ISOLATED | traits.UNKNOWN):
+        op = parent
+    assert op.block and op.block.region
+    return op.block.region.blocks[0]
+
+
+@rule(arith.constant)
+def share_constant(op: Operation, rw: Rewriter) -> Outcome:
+    """A constant goes to the start of its function, where one of each value is enough."""
+    scope = _scope_of(op)
+    pool = rw.shared(_Pools).setdefault(scope, {})
+    if (first := pool.get(op.attrs)) and first.block is scope:
+        return None if first is op else first
+    # It goes after the last constant that is still there: rewrites may have erased some.
+    while pool and next(reversed(pool.values())).block is not scope:
+        pool.popitem()
+    last = next(reversed(pool.values()), None)
+    pool.pop(op.attrs, None)
+    pool[op.attrs] = op
+    if op.block is scope and op.previous is last:
+        return None
+    hoist(op, rw.after(last) if last else rw.at_start(scope))
+    return op
+
+
+def hoist(op: Operation, rw: Rewriter) -> None:
+    """Move an op to the insertion point."""
+    # Sibling regions reuse each other's numbers, so one that came out would clash with them all.
+    for result in op.results if op.block is not rw.block else ():
+        if result.name[1:].isdigit():
+            result.name = ""
+    rw.move(op)
