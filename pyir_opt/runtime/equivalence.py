@@ -82,6 +82,7 @@ class _Expected:
         self.type = function[func.FUNCTION_TYPE]
         self.public = function[SYM_VISIBILITY] != "private"
         self.origin = function.origin
+        self.tolerance = _tolerance_in(function)
         if args is None:
             search = Search(interpreter, function)
             search.widen(search.best())
@@ -95,7 +96,7 @@ class _Expected:
     def differences(
         self, function: Operation, interpreter: Interpreter, exact: bool, adopt: bool
     ) -> Iterator[Difference]:
-        tolerance = None if exact else _tolerance_in(function)
+        tolerance = None if exact else max(self.tolerance, _tolerance_in(function))
         remaining, limit = [], None
         for case in self.cases:
             comparable = exact or case.ordinary

@@ -145,6 +145,21 @@ def test_only_a_private_function_may_go_or_change_its_type():
     assert difference(function("return %x : i32", visibility="private"), other) is None
 
 
+def test_the_tolerance_allows_for_coarse_floats_that_a_pass_took_away():
+    signature = "(%x: f16) -> f32"
+    before = """%c = arith.constant 3.0 : f16
+        %y = arith.mulf %x, %c : f16
+        %z = arith.extf %y : f16 to f32
+        return %z : f32"""
+    after = """%c = arith.constant 3.0 : f32
+        %y = arith.extf %x : f16 to f32
+        %z = arith.mulf %y, %c : f32
+        return %z : f32"""
+    pair = function(before, signature), function(after, signature)
+    assert difference(*pair)
+    assert difference(*pair, exact=False) is None
+
+
 def test_a_function_that_a_change_makes_endless_is_no_longer_checked():
     reference = Reference(function("return %x : i32"), {"@f": [np.array(1, np.int32)]})
     assert reference.follow(function("cf.br ^again\n^again: cf.br ^again")) is None
