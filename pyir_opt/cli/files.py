@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, TYPE_CHECKING
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _BYTECODE_MAGIC = b"ML\xefR"
 _STDIN, _STDOUT = 0, 1
+_PIECE = 1 << 20
 
 
 def read_source(path: str) -> Source:
@@ -59,7 +60,7 @@ def load_weights(source: Source, module: Module) -> dict[int, Array]:
 
 def write_output(path: str, content: str | bytes) -> None:
     """A regular file is replaced whole or not at all. Anything else is opened and written."""
-    data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
+    data = _encoded(content) if isinstance(content, str) else [content]
     with _explained(f"cannot write '{'<stdout>' if path == '-' else path}'"):
         if path == "-":
             print(end="", flush=True)  # what a plugin has printed comes first
@@ -68,6 +69,12 @@ def write_output(path: str, content: str | bytes) -> None:
             _replace(os.path.realpath(path), data)
         else:
             _write(path, data)
+
+
+def _encoded(text: str) -> Iterator[bytes]:
+    """Piece by piece, so that a large model is not in memory once more."""
+    for start in range(0, len(text), _PIECE):
+        yield text[start : start + _PIECE].encode(errors="surrogateescape")
 
 
 def _is_replaceable(path: str) -> bool:
@@ -81,18 +88,18 @@ def _open(target: str | int, mode: str) -> IO[bytes]:
     return open(target, mode, closefd=isinstance(target, str))
 
 
-def _write(target: str | int, data: bytes) -> None:
+def _write(target: str | int, data: Iterable[bytes]) -> None:
     with _open(target, "ab") as file:
-        file.write(data)
+        file.writelines(data)
 
 
-def _replace(path: str, data: bytes) -> None:
+def _replace(path: str, data: Iterable[bytes]) -> None:
     draft = os.path.join(os.path.dirname(path), f".pyir-{os.urandom(8).hex()}")
     try:
         with open(draft, "xb") as file:
             with suppress(FileNotFoundError):
                 os.chmod(draft, os.stat(path).st_mode)
-            file.write(data)
+            file.writelines(data)
         os.replace(draft, path)
     finally:
         with suppress(FileNotFoundError):

@@ -27,26 +27,30 @@ from pyir_opt.ir import (
 )
 from pyir_opt.syntax.aliases import Aliases
 from pyir_opt.syntax.options import PrintOptions
+from pyir_opt.syntax.weights import WeightsAside
 
 _DEFAULT_DIALECT = {"builtin.module": "builtin", "func.func": "func"}
+"""Directly inside each of these, the ops of its dialect are written without their prefix."""
 
 
 def print_ir(op: Operation, options: PrintOptions = PrintOptions()) -> str:  # noqa: B008
-    """The op as a whole file: aliases, the op, and resources. Only the generic form is safe for
-    IR that may be invalid."""
+    """The op as a whole file: aliases, the op, and resources.
+
+    Only the generic form is safe for IR that may be invalid.
+    """
     if options.renumber:
         from pyir_opt.syntax.numbering import renumber
 
         renumber(op, options.generic)
     else:
         mend_names(op)
-    aliases = Aliases(options)
+    aliases = WeightsAside(options)
     text = Printer(options, aliases).operation(op)
     if aliases.clash():
-        aliases = Aliases(options, reserved=aliases.kept)
+        aliases = WeightsAside(options, reserved=aliases.kept)
         text = Printer(options, aliases).operation(op)
     metadata = _metadata(op.metadata if isinstance(op, Module) else {}, aliases)
-    return "\n".join([*aliases.before(), text, *aliases.after(), *metadata, ""])
+    return aliases.put_back("\n".join([*aliases.before(), text, *aliases.after(), *metadata, ""]))
 
 
 class Printer:

@@ -25,7 +25,7 @@ Rule = tuple[str, int, tuple[int, ...], tuple[int, ...], str | None]
 to splice in, and the action that gives its value (None to pass its only part on)."""
 
 Tables = tuple[int, int, list[State], list[Rule], dict[str, str]]
-"""The first state, the accepting state, all states, the rules, and each kind of token's regex.
+"""The first state, the accepting one, all states, the rules, and each kind of token's regex.
 
 All are plain tuples, since `marshal` saves no class.
 """

@@ -79,3 +79,15 @@ def test_program(level, generic):
         assert [(op.defn, op.attrs) for op in again.walk()] == [
             (op.defn, op.attrs) for op in module.walk()
         ]
+
+
+@pytest.mark.parametrize("generic", [False, True])
+def test_long_weights_come_back_in_their_places(generic):
+    first, second, blob = (random.Random(n).randbytes(1 << 14).hex().upper() for n in range(3))
+    literals = [f'dense<"0x{digits}">' for digits in (first, second, first)] + ["dense_resource<w>"]
+    text = "".join(f"arith.constant {literal} : tensor<4096xf32>\n" for literal in literals)
+    text += f'{{-# dialect_resources: {{ builtin: {{ w: "0x04000000{blob}" }} }} #-}}'
+    printed = pyir_opt.to_text(pyir_opt.parse(text), generic=generic)
+    assert printed.isascii()
+    found = [piece.partition('"')[0] for piece in printed.split('"0x')[1:]]
+    assert found == [first, second, first, f"04000000{blob}"]
