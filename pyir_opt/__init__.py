@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from pyir_opt.api import *  # noqa: F403
 
 __all__ = [  # noqa: F405
-    "IRError", "Miss", "Module", "Operation", "Rewriter", "Value", "build_number", "define_op",
-    "define_pass", "find_op", "interpret", "number_of", "parse", "parse_attribute", "require",
-    "rule", "run_pipeline", "to_text",
+    "IRError", "Miss", "Module", "Operation", "Rewriter", "Value", "build_number", "build_text",
+    "define_op", "define_pass", "find_op", "interpret", "number_of", "parse", "parse_attribute",
+    "require", "rule", "run_pipeline", "to_text",
 ]  # fmt: skip
 
 

@@ -46,10 +46,10 @@ class Value:
     def block(self) -> Block | None:
         return self.op.block if self.op else self.argument_of
 
-    def made_by(self, *defns: OpDef) -> Operation | None:
+    def made_by(self, *defns: OpDef | str) -> Operation | None:
         """Its defining op, if that is one of these or the in-place twin of one."""
         op = self.op
-        return op if op and op.defn.plain in defns else None
+        return op if op and (op.defn.plain in defns or op.defn.plain.name in defns) else None
 
     def replace_uses(self, new: Value) -> None:
         for user in list(self.users):

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 import pyir_opt
-from pyir_opt import api
+from pyir_opt import api, dialects
+from pyir_opt.passes import registry
 
 TOY = Path(__file__).parents[1] / "lit/cli/Inputs/toy.py"
 SQUARE = """
@@ -17,8 +18,8 @@ func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
 @pytest.fixture
 def toy(monkeypatch):
     """The plugin, for one test only."""
-    monkeypatch.setattr(api.registry, "_passes", dict(api.registry._passes))
-    monkeypatch.setattr(api.dialects, "_loaded", dict(api.dialects._loaded))
+    monkeypatch.setattr(registry, "_passes", dict(registry._passes))
+    monkeypatch.setattr(dialects, "_loaded", dict(dialects._loaded))
     runpy.run_path(TOY)
 
 
@@ -59,6 +60,11 @@ def test_mistakes_in_a_plugin_are_named():
         pyir_opt.rule(cse)
     with pytest.raises(ValueError, match="built-in pass"):
         pyir_opt.define_pass()(cse)
+    with pytest.raises(LookupError, match=r"did you mean 'func\.func'"):
+        pyir_opt.define_pass(on="func.fun")
+    for wrong in (lambda op: None, lambda op, rw, n=1: None, lambda op, rw, *, n: None):
+        with pytest.raises(TypeError, match=r"\(op, rw, \*, option=default\)"):
+            pyir_opt.define_pass()(wrong)
     with pytest.raises(ValueError, match="dialect of your own"):
         pyir_opt.define_op("arith.mine")
     with pytest.raises(ValueError, match="has regions"):

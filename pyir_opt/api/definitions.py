@@ -1,0 +1,120 @@
+"""A plugin's rules, passes and ops. They are ours, with checks for the mistakes of a first try."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any
+
+from pyir_opt import dialects, rewrite
+from pyir_opt.api.building import find_op
+from pyir_opt.ir import Diagnostic, Dialect, OpDef, Operation, Value, traits
+from pyir_opt.ir.constraints import ANY
+from pyir_opt.ir.opdef import Declaration, Meaning
+from pyir_opt.passes import registry
+from pyir_opt.rewrite import Miss, Outcome, Pass, Rewriter, Rule
+
+RuleFunction = Callable[[Operation, Rewriter], Outcome]
+
+
+def rule(*roots: str | OpDef) -> Callable[[RuleFunction], Rule]:
+    """Make a rule of `function(op, rewriter)`, to be tried on the ops with these names."""
+    if not roots or not all(isinstance(root, str | OpDef) for root in roots):
+        raise TypeError('a rule needs the ops that it starts from, as in @rule("arith.addf")')
+    define = rewrite.rule(*[find_op(root) if isinstance(root, str) else root for root in roots])
+    return lambda function: define(_checked(function))
+
+
+def _checked(function: RuleFunction) -> RuleFunction:
+    """A traceback alone does not say which of a model's thousand ops the rule failed on."""
+
+    @wraps(function)
+    def checked(op: Operation, rw: Rewriter) -> Outcome:
+        try:
+            outcome = function(op, rw)
+            if not (outcome is None or outcome is op or isinstance(outcome, Miss)):
+                _check_replacement(op, outcome)
+        except Exception as fault:
+            where = f"the rule '{function.__name__}' was at this {op.name}"
+            fault.add_note(str(Diagnostic("note", where, op.origin)))
+            raise
+        return outcome
+
+    return checked
+
+
+def _check_replacement(op: Operation, new: object) -> None:
+    values = new.results if isinstance(new, Operation) else [new] if isinstance(new, Value) else new
+    if not (isinstance(values, Sequence) and all(isinstance(one, Value) for one in values)):
+        raise TypeError(f"a rule returns values, an op, a Miss or None, not {new!r}")
+    if len(values) != len(op.results):
+        untyped = isinstance(new, Operation) and not values
+        hint = "; give `build` the new op's `types`" if untyped else ""
+        raise ValueError(f"the rule replaces {len(op.results)} result(s) with {len(values)}{hint}")
+
+
+class _PluginPass(Pass):
+    def __call__(self, op: Operation, rw: Rewriter, **options: Any) -> None:
+        rw.changed = True  # an edit that bypasses the Rewriter must still be verified and shown
+        super().__call__(op, rw, **options)
+
+
+def define_pass(
+    *, on: str | None = None, changes_rounding: bool = False
+) -> Callable[[Callable[..., None]], Pass]:
+    """Make `function(op, rewriter, *, option=default)` a pass that pipelines can name.
+
+    It runs on each op named `on`, or else on the module.
+    """
+    if on and (dialect := dialects.find_dialect(on.partition(".")[0])) and not dialect.partial:
+        find_op(on)  # a misspelt name would silently match nothing
+
+    def define(function: Callable[..., None]) -> Pass:
+        _check_signature(function)
+        definition = _PluginPass(function, on, changes_rounding)
+        if registry.is_built_in(definition.name):
+            raise ValueError(f"'{definition.name}' is the name of a built-in pass or pipeline")
+        return registry.add(definition)
+
+    return define
+
+
+def _check_signature(function: Callable[..., None]) -> None:
+    parameters = inspect.signature(function).parameters.values()
+    options = [one for one in parameters if one.kind is one.KEYWORD_ONLY]
+    if len(parameters) - len(options) != 2 or any(one.default is one.empty for one in options):
+        raise TypeError(f"a pass is written as {function.__name__}(op, rw, *, option=default)")
+
+
+def define_op(
+    name: str, *, like: str | None = None, operands: int = 1, results: int = 1, pure: bool = False
+) -> Callable[[Meaning], OpDef]:
+    """Make an op in a dialect of your own from its meaning, `function(op, *arrays)`.
+
+    It has the operands, results, attributes, type rules and syntax of the op `like`. Without that
+    it has so many operands and results of any type, and is written in the generic form.
+    """
+    prefix, _, mnemonic = name.partition(".")
+    if not mnemonic or prefix in dialects.BUILT_IN:
+        raise ValueError(f"'{name}' is not in a dialect of your own, as 'toy.square' would be")
+    dialect = dialects.find_dialect(prefix) or dialects.add_dialect(Dialect(prefix))
+    plain = Declaration(operands=[ANY] * operands, results=[ANY] * results)
+    declared = _declaration_of(find_op(like)) if like else plain
+    return dialect.op(mnemonic, traits.PURE if pure else 0, **declared)
+
+
+def _declaration_of(model: OpDef) -> Declaration:
+    if model.regions != 0 or model.successors != 0:
+        raise ValueError(f"'{model.name}' has regions or successors, so no op can be like it")
+    declared = Declaration(
+        operands=model.operands,
+        results=model.results,
+        attrs=list(model.keys.values()),
+        check_types=model.type_checks,
+    )
+    if model.form:
+        declared["form"] = model.form
+    if model.infer:
+        declared["infer"] = model.infer
+    return declared

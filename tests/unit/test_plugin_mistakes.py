@@ -1,0 +1,67 @@
+"""What the author of a plugin is told about the mistakes of a first try."""
+
+import shlex
+from pathlib import Path
+
+import pytest
+from commands import run
+
+PROGRAM = """func.func @main(%x: f32) -> f32 {
+  %a = arith.addf %x, %x : f32
+  %b = arith.mulf %a, %a : f32
+  return %b : f32
+}"""
+PLUGIN = """from pyir_opt import *
+
+@rule("arith.mulf")
+def mistake(op, rw):
+    BODY
+
+@define_pass()
+def mine(module, rw):
+    rw.apply(module, [mistake])
+"""
+
+pytestmark = pytest.mark.usefixtures("scratch")
+
+
+def errors_of(body, *flags):
+    Path("input.ir").write_text(PROGRAM)
+    Path("my pass.py").write_text(PLUGIN.replace("BODY", body))
+    return run("pyir-opt", "input.ir", "--load=my pass.py", "--mine", *flags, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("return op.operands[2]", "raised IndexError"),
+        ("return False", "a rule returns values, an op, a Miss or None, not False"),
+        ("return op.operands", "the rule replaces 1 result(s) with 2\n"),
+        ("return rw.build(find_op('arith.extf'), op.operands[0])", "the new op's `types`"),
+        ("return build_text(rw, '%y = arith.negf %x : f32')", "<text>:1:17: error: use of undecl"),
+        ("return build_text(rw, '')", "needs at least one op"),
+    ],
+)
+def test_a_fault_in_a_rule_points_at_the_op(body, message):
+    errors = errors_of(body)
+    assert message in errors
+    assert "input.ir:3:8: note: the rule 'mistake' was at this arith.mulf" in errors
+    assert "worklist.py" not in errors
+
+
+def test_an_edit_behind_the_rewriters_back_is_shown_and_checked():
+    body = "op.set_operand(0, op.parent.body.args[0])"
+    errors = errors_of(body, "--print-ir-diff", "--verify-semantics")
+    assert "the pass 'mine' changed what @main does" in errors
+    shown = run("pyir-opt", "input.ir", "--load=my pass.py", "--mine", "--print-ir-diff").stderr
+    assert "+    %b = arith.mulf %x, %a" in shown
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [("return op.operands[0]", "changed what @main does"), ("1 / 0", "raised ZeroDivisionError")],
+)
+def test_the_suggested_command_shows_the_fault_again(body, message):
+    suggestion = errors_of(body, "--verify-semantics").splitlines()[-1]
+    command = shlex.split(suggestion[suggestion.index("pyir-opt ") :])
+    assert message in run(*command, status=1).stderr
