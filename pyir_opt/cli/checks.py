@@ -10,7 +10,7 @@ import click
 from pyir_opt.cli.command import Command, say, say_notes
 from pyir_opt.cli.files import read_source, write_output
 from pyir_opt.cli.options import PATH
-from pyir_opt.cli.shell import run_shell
+from pyir_opt.cli.shell import run_shell, with_stderr
 from pyir_opt.debug.checks import RunLine, Section, run_lines, sections, with_checks
 from pyir_opt.ir import IRError, Origin, Source
 from pyir_opt.ir.diagnostics import printable
@@ -63,10 +63,6 @@ def _refreshed(source: Source) -> str:
 def _output_of(line: RunLine) -> str:
     done = run_shell(f"set -o pipefail; {line.command}")
     if done.returncode:
-        error = IRError(
-            f"this command exits {done.returncode}, so the file is unchanged", line.origin
-        )
-        for message in done.stderr.splitlines():
-            error.add_note(printable(message))
-        raise error
+        message = f"this command exits {done.returncode}, so the file is unchanged"
+        raise with_stderr(IRError(message, line.origin), done)
     return done.stdout

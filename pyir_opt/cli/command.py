@@ -36,6 +36,11 @@ class ValueFlag(click.Option):
 class Command(click.Command):
     """Use as `@click.command(cls=Command)`. The function may return true to say that it failed."""
 
+    def __init__(self, *args: Any, **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        self.context_settings["help_option_names"] = ["-h", "--help"]
+        click.version_option(package_name="pyir-opt", message="%(package)s %(version)s")(self)
+
     def __call__(self) -> NoReturn:
         """The whole life of the process. Every failure is a short message and status 1."""
         sys.setrecursionlimit(PYTHON_RECURSION)
@@ -77,7 +82,8 @@ class Command(click.Command):
 
     def other_flag(self, name: str, value: str, known: list[str]) -> list[str]:
         """The arguments that stand for a flag which is not one of the command's options."""
-        hint = did_you_mean(f"--{name}", [f"--{option}" for option in known])
+        hint = did_you_mean(f"--{name}", [f"--{option}" for option in known if len(option) > 1])
+        hint = hint or f"; see '{self.name} --help'"
         raise IRError(f"Unknown command line argument '--{name}'{hint}")
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pyir_opt.cli.files import load_module
 from pyir_opt.cli.options import Flags, print_options
-from pyir_opt.ir import Diagnostic, Module, Source
+from pyir_opt.ir import Diagnostic, IRError, Module, Source
 from pyir_opt.plugins import read_pipeline
 from pyir_opt.rewrite import Step
 from pyir_opt.syntax import PrintOptions
@@ -37,3 +37,11 @@ class Job(NamedTuple):
         return {
             step.name for step in (self.steps if ALL_PASSES in names else read_pipeline(*names))
         }
+
+    def watched_passes(self, names: str) -> set[str]:
+        """The same, for a flag whose silence would pass for "nothing happened"."""
+        chosen, running = self.chosen_passes(names), self.chosen_passes(ALL_PASSES)
+        if chosen and chosen.isdisjoint(running):
+            pipeline = ",".join(step.name for step in self.steps)
+            raise IRError(f"'{names}' is not among the passes that run: {pipeline or 'none'}")
+        return chosen

@@ -22,6 +22,7 @@ from pyir_opt.cli.options import (
     flag,
 )
 from pyir_opt.cli.watchers import WATCHERS
+from pyir_opt.ir import IRError
 
 _MARKER = "// -----"
 
@@ -69,12 +70,13 @@ _OPTIONS = [
 
 @click.command("pyir-opt", cls=PipelineCommand, params=_OPTIONS)
 @click.argument("file", type=PATH, default="-")
-@click.version_option(package_name="pyir-opt", message="%(package)s %(version)s")
 def main(**flags: Any) -> bool:
     """Read MLIR text from FILE or stdin, run passes on it, and print the result."""
     if flags["list_passes"] or flags["show_dialects"]:
         write_output("-", pass_list() if flags["list_passes"] else _dialect_list())
         return False
+    if flags["inputs"] and not (flags["verify_semantics"] or flags["bisect"]):
+        raise IRError("--inputs is for --verify-semantics or --bisect; pyir-run runs a program")
     steps = plugins.read_pipeline(*flags["pass_pipeline"])
     outputs = run_chunks(flags, read_source(flags["file"]), steps)
     failed = None in outputs

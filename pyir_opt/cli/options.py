@@ -16,10 +16,16 @@ Flags = Mapping[str, Any]
 PATH = click.Path(readable=False, allow_dash=True)
 """Completes as a file name. What is wrong with the file is said when it is opened."""
 COUNT = click.IntRange(min=0)
+COUNT.name = "count"
 
 
 def flag(name: str, help: str) -> Option:
     return Option([name], is_flag=True, help=help)
+
+
+def ignored(*names: str, is_flag: bool = True) -> list[Option]:
+    """Options that are accepted, and change nothing."""
+    return [Option([name], is_flag=is_flag, hidden=True, expose_value=False) for name in names]
 
 
 def _pass_names(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
@@ -99,17 +105,13 @@ def print_options(flags: Flags) -> PrintOptions:
 # RUN lines written for mlir-opt often have these. There is one thread, IR is always verified, a
 # diagnostic shows its source line, and reports are flat.
 WITHOUT_EFFECT = [
-    *(
-        Option([f"--{name}"], is_flag=True, hidden=True, expose_value=False)
-        for name in (
-            "mlir-disable-threading",
-            "mlir-pass-pipeline-local-reproducer",
-            "mlir-print-assume-verified",
-            "mlir-print-op-on-diagnostic",
-            "mlir-print-stacktrace-on-diagnostic",
-            "verify-each",
-        )
+    *ignored(
+        "--mlir-disable-threading",
+        "--mlir-pass-pipeline-local-reproducer",
+        "--mlir-print-assume-verified",
+        "--mlir-print-op-on-diagnostic",
+        "--mlir-print-stacktrace-on-diagnostic",
+        "--verify-each",
     ),
-    Option(["--mlir-timing-display"], hidden=True, expose_value=False),
-    Option(["--mlir-pass-statistics-display"], hidden=True, expose_value=False),
+    *ignored("--mlir-timing-display", "--mlir-pass-statistics-display", is_flag=False),
 ]

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from subprocess import TimeoutExpired
+from subprocess import CompletedProcess, TimeoutExpired
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -16,16 +16,19 @@ import click
 from pyir_opt import plugins
 from pyir_opt.cli.command import PipelineCommand, say
 from pyir_opt.cli.files import load_inputs, load_module, read_source, write_output
-from pyir_opt.cli.options import INPUTS, OUTPUT, PATH, PIPELINE, READING, Flags
-from pyir_opt.cli.shell import run_shell
+from pyir_opt.cli.options import INPUTS, OUTPUT, PATH, PIPELINE, READING, Flags, ignored
+from pyir_opt.cli.shell import run_shell, with_stderr
 from pyir_opt.debug.reduce import Reducer
 from pyir_opt.debug.reduce.faults import FaultTest
 from pyir_opt.ir import IRError, Module, Source
 from pyir_opt.runtime.datafile import pack
 from pyir_opt.syntax import print_ir
 
+# The line that showed a fault under pyir-opt works here as it is.
+_OPTIONS = [OUTPUT, PIPELINE, *READING, *INPUTS, *ignored("--verify-semantics", "--bisect")]
 
-@click.command("pyir-reduce", cls=PipelineCommand, params=[OUTPUT, PIPELINE, *READING, *INPUTS])
+
+@click.command("pyir-reduce", cls=PipelineCommand, params=_OPTIONS)
 @click.argument("file", type=PATH, default="-")
 @click.option(
     "--test", metavar="COMMAND", help="Keep a file on which this succeeds; {} is its path."
@@ -46,10 +49,8 @@ def main(**flags: Any) -> None:
     module = load_module(source, flags["allow_unregistered_dialect"])
     read = partial(_read, flags)
     if flags["test"]:
-        test = partial(_succeeds, flags)
-        if not test(print_ir(module)):
-            raise IRError("there is nothing to reduce: --test does not succeed on the input")
-        write_output(flags["output"], _shrink(Reducer(module, read, test)))
+        _require_success(flags, print_ir(module))
+        write_output(flags["output"], _shrink(Reducer(module, read, partial(_succeeds, flags))))
     else:
         data = load_inputs(flags["inputs"], source, module) if flags["inputs"] else None
         fault = FaultTest(print_ir(module), read, steps, data, flags["entry"])
@@ -62,12 +63,27 @@ def _read(flags: Flags, text: str) -> Module:
     return load_module(Source(text, "<candidate>"), flags["allow_unregistered_dialect"])
 
 
+def _require_success(flags: Flags, text: str) -> None:
+    done = _run_test(flags, text)
+    if done is None:
+        raise IRError(f"--test takes more than --timeout={flags['timeout']:g} on the input")
+    if done.returncode:
+        message = f"there is nothing to reduce: --test exits {done.returncode} on the input"
+        raise with_stderr(IRError(message), done)
+
+
 def _succeeds(flags: Flags, text: str) -> bool:
+    done = _run_test(flags, text)
+    return done is not None and done.returncode == 0
+
+
+def _run_test(flags: Flags, text: str) -> CompletedProcess[str] | None:
+    """None if it takes too long."""
     command = flags["test"] if "{}" in flags["test"] else f"{flags['test']} {{}}"
     with TemporaryDirectory(prefix="pyir-reduce-") as folder, suppress(TimeoutExpired):
         write_output(path := os.path.join(folder, "candidate.mlir"), text)
-        return run_shell(command.replace("{}", shlex.quote(path)), flags["timeout"]).returncode == 0
-    return False
+        return run_shell(command.replace("{}", shlex.quote(path)), flags["timeout"])
+    return None
 
 
 def _shrink(reducer: Reducer) -> str:

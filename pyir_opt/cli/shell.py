@@ -8,6 +8,9 @@ import sysconfig
 from contextlib import suppress
 from subprocess import DEVNULL, PIPE, CompletedProcess, Popen
 
+from pyir_opt.ir import IRError
+from pyir_opt.ir.diagnostics import printable
+
 _PRELUDE = 'not() { ! "$@"; }\n'
 """What lit provides."""
 
@@ -31,3 +34,10 @@ def run_shell(command: str, timeout: float | None = None) -> CompletedProcess[st
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
     return CompletedProcess(command, process.returncode, output, errors)
+
+
+def with_stderr(error: IRError, done: CompletedProcess[str]) -> IRError:
+    """The error, followed by what the command that caused it said."""
+    for message in done.stderr.splitlines():
+        error.add_note(printable(message))
+    return error

@@ -62,7 +62,7 @@ def _remarks(passes: str, job: Job) -> Instrumentation:
     """Say what each pass did, and why it declined."""
     from pyir_opt.debug.views.remarks import Remarks
 
-    return Remarks(job.chosen_passes(passes), job.report)
+    return Remarks(job.watched_passes(passes), job.report)
 
 
 @watcher("--print-ir-diff", bare=ALL_PASSES, metavar="PASSES")
@@ -70,7 +70,7 @@ def _diffs(passes: str, job: Job) -> Instrumentation:
     """Show what each pass changed, as a unified diff."""
     from pyir_opt.debug.diff.printer import DiffPrinter
 
-    return DiffPrinter(job.chosen_passes(passes), job.print_options)
+    return DiffPrinter(job.watched_passes(passes), job.print_options)
 
 
 @watcher("--bisect", is_flag=True, help="Find the first rewrite that breaks the program.")
@@ -81,8 +81,10 @@ def _semantics(_: bool, job: Job) -> Instrumentation:
     from pyir_opt.debug.semantics import SemanticsChecker, tally
 
     def conclude(checkers: list[SemanticsChecker]) -> None:
-        if any(checker.reference and not checker.failed for checker in checkers) or not job.steps:
+        if any(checker.reference and not checker.failed for checker in checkers):
             say(tally(checkers))
+        elif not any(checker.reference for checker in checkers):
+            say("verify-semantics: no pass ran, so nothing was checked")
 
     checkers = _for_all_chunks("semantics", conclude)
     data = load_inputs(job.flags["inputs"], job.source) if job.flags["inputs"] else None
@@ -98,9 +100,9 @@ def _semantics(_: bool, job: Job) -> Instrumentation:
 @watcher("--mlir-print-ir-after-failure", is_flag=True, help="Dump only after a pass that failed.")
 @watcher("--mlir-print-ir-after-change", is_flag=True, help="Dump only what a pass has changed.")
 @watcher("--mlir-print-ir-after-all", is_flag=True, help="Dump the IR after each pass.")
-@watcher("--mlir-print-ir-after", multiple=True, metavar="PASSES", help="Dump it after these.")
+@watcher("--mlir-print-ir-after", multiple=True, metavar="PASSES", help="Dump after these.")
 @watcher("--mlir-print-ir-before-all", is_flag=True, help="Dump the IR before each pass.")
-@watcher("--mlir-print-ir-before", multiple=True, metavar="PASSES", help="Dump it before these.")
+@watcher("--mlir-print-ir-before", multiple=True, metavar="PASSES", help="Dump before these.")
 def _dumps(_: object, job: Job) -> Instrumentation:
     from pyir_opt.debug.compat.dumps import Dumps, FileTree, Selection, to_stderr
 
@@ -114,8 +116,8 @@ def _dumps(_: object, job: Job) -> Instrumentation:
     return Dumps(wanted, job.print_options, emit)
 
 
-@watcher("--cost-extent", type=COUNT, metavar="N", help="What an unknown extent counts as there.")
-@watcher("--print-cost", bare="table", type=click.Choice(["table", "json"]))
+@watcher("--cost-extent", type=COUNT, metavar="N", help="What --print-cost takes a `?` to be.")
+@watcher("--print-cost", bare="table", type=click.Choice(["table", "json"]), metavar="json")
 def _costs(_: object, job: Job) -> Instrumentation:
     """Show the kernels, bytes and costly evaluations after each pass."""
     from pyir_opt.debug.views.costs import CostPrinter

@@ -109,7 +109,7 @@ def test_a_command_decides(tangle, command):
 
 def test_a_command_that_hangs_has_failed(tangle):
     done = run("pyir-reduce", tangle, "--test=sleep 600; cat {}", "--timeout=0.1", status=1)
-    assert "--test does not succeed" in done.stderr
+    assert "--test exits 1 on the input" in done.stderr
 
 
 def test_ctrl_c_keeps_the_best_so_far(tangle):

@@ -115,6 +115,14 @@ def test_a_model_is_drawn_as_needed_and_can_be_filtered_and_stepped_through():
     assert all("math.erf" in row for row in seen["filtered"])
 
 
+def test_a_model_opens_past_its_aliases_and_its_signature_leaves_room():
+    report((EXAMPLES / "bert2.mlir").read_text(), "--cse")
+    first, height = in_browser("""
+      const top = rowAt(firstOnScreen());
+      return [top.firstChild.textContent, top.nextSibling.offsetHeight];""")
+    assert first.startswith("module") and height <= 10 * 17
+
+
 def test_the_users_text_is_text_and_nothing_is_fetched():
     hostile = "</script><img src=x onerror=alert(1)><!-- $data ${js}"
     report(f'module attributes {{my.text = "{hostile}"}} {{}}', "--cse", name="<i>&amp;.ir")

@@ -47,7 +47,7 @@ def test_an_unsound_rule_ends_as_a_small_lit_test(tmp_path, monkeypatch):
     run("pyir-opt", *job, "--verify-semantics", f"--rewrite-limit={int(number) - 1}")
     run("pyir-opt", *job, "--verify-semantics", f"--rewrite-limit={number}", status=1)
 
-    run("pyir-reduce", *job, "-o", "test.ir")
+    run("pyir-reduce", *job, "--bisect", "-o", "test.ir")
     assert len(pyir_opt.parse(test.read_text()).walk()) <= 10
 
     assert "the file is unchanged" in run("pyir-checks", "test.ir", status=1).stderr

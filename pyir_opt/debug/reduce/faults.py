@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from pyir_opt.debug.semantics import SemanticsChecker
+from pyir_opt.debug.semantics import SemanticsChecker, tally
 from pyir_opt.dialects import func
 from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import IRError, Module, Type
@@ -46,7 +46,9 @@ class FaultTest:
         checker = _Witness(data, entry)
         fault = _first_fault(read(original), steps, checker)
         if fault is None:
-            raise IRError("there is nothing to reduce: no pass crashes, or changes a result")
+            error = IRError("there is nothing to reduce: no pass crashes, or changes a result")
+            error.add_note(tally([checker]))
+            raise error
         self.fault = fault
         self.steps = checker.begun
         self.entry = checker.found.function if checker.found else entry

@@ -123,8 +123,7 @@ function drawGrid() {
     return batch;
   });
   main.replaceChildren(element("div", "row headings", ...openColumns().map(drawHeading)), ...view.batches);
-  const position = view.rows.findIndex((row) => row !== null && row >= top);
-  main.scrollTop = position > 0 ? rowAt(position).offsetTop - view.batches[0].offsetTop : 0;
+  scrollToRow(view.rows.findIndex((row) => row !== null && row >= top));
 }
 
 // Moving about.
@@ -133,6 +132,10 @@ function rowAt(position) {
   const batch = view.batches[Math.floor(position / ROWS_PER_BATCH)];
   drawBatch(batch);
   return batch.children[position % ROWS_PER_BATCH];
+}
+
+function scrollToRow(position, margin = 0) {
+  main.scrollTop = position > 0 ? rowAt(position).offsetTop - view.batches[0].offsetTop - margin : 0;
 }
 
 function positionOf(row) {
@@ -157,7 +160,10 @@ function step(direction) {
   view.position = position;
   main.querySelector(".current")?.classList.remove("current");
   rowAt(position).classList.add("current");
-  main.scrollTop = rowAt(position).offsetTop - view.batches[0].offsetTop - main.clientHeight / 3;
+  scrollToRow(position, main.clientHeight / 3);
+  for (const piece of rowAt(position).querySelectorAll(`[data-value="${view.value}"]`)) {
+    piece.parentElement.scrollTop = piece.offsetTop;
+  }
 }
 
 function light(piece) {
@@ -191,6 +197,8 @@ function show(run) {
   document.title = byId("title").textContent = run.title;
   light(null);
   choose((column) => column.eventful);
+  // A model starts with a screenful of aliases.
+  scrollToRow(view.rows.findIndex((row) => /^[^#!]/.test(textAt(run.columns[0], row))));
 }
 
 byId("chunk").append(...runs.map((run) => element("option", "", run.title)));

@@ -1,6 +1,7 @@
 """`--print-dot`: the flow of values as a Graphviz graph.
 
 An op with regions is a cluster, except that a linalg op is one node which lists its body's ops.
+A group only draws a line around its members, so values flow straight in and out of it.
 """
 
 from __future__ import annotations
@@ -8,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from pyir_opt.dialects.linalg.view import INDEXING
+from pyir_opt.dialects.nn.groups import group, members, ungrouped
 from pyir_opt.ir import (
     DESTINATIONS,
     Block,
@@ -55,7 +57,10 @@ class _Graph:
         for arg in block.args:
             label = _label(arg.name, str(arg.type))
             self.nodes.append(f"{indent}{self._id(arg)} [label={label}, shape=ellipse];")
-        for op in block.ops:
+        self._add_ops(block.ops, indent)
+
+    def _add_ops(self, ops: list[Operation], indent: str) -> None:
+        for op in ops:
             if op.regions and not INDEXING.of(op):
                 self._add_cluster(op, indent)
             else:
@@ -65,14 +70,20 @@ class _Graph:
         inner = indent + "  "
         self.nodes.append(f"{indent}subgraph cluster_{self._id(op)} {{")
         self.nodes.append(f"{inner}label={_label(_title(op))};")
+        if op.defn is group:
+            self._add_ops(members(op), inner)
+        else:
+            self._add_regions(op, inner)
+        self.nodes.append(f"{indent}}}")
+
+    def _add_regions(self, op: Operation, indent: str) -> None:
         has_node = bool(op.operands or op.results) or not any(r.blocks for r in op.regions)
         if has_node:
-            self._add_node(op, inner, op.operands)
+            self._add_node(op, indent, op.operands)
         for block in (block for region in op.regions for block in region.blocks):
-            self.add_block(block, inner)
+            self.add_block(block, indent)
             if has_node and block.last and not block.successors:
                 self._add_edge(block.last, op, _BRANCH)
-        self.nodes.append(f"{indent}}}")
 
     def _add_node(self, op: Operation, indent: str, inputs: list[Value]) -> None:
         results = [f"{result.name}: {result.type}" for result in op.results]
@@ -80,7 +91,8 @@ class _Graph:
         self.nodes.append(f"{indent}{self._id(op)} [label={label}];")
         overwritten = {op.operands[position] for position in _overwritten(op)}
         for value in dict.fromkeys(inputs):
-            self._add_edge(value.op or value, op, _IN_PLACE if value in overwritten else "")
+            source = ungrouped(value)
+            self._add_edge(source.op or source, op, _IN_PLACE if value in overwritten else "")
         for successor in op.successors:
             if successor.first:
                 self._add_edge(op, successor.first, _BRANCH)
