@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
+from pyir_opt.analysis.choices import find_choices
 from pyir_opt.analysis.destinations import Destinations, accumulators, is_fill
 from pyir_opt.ir import (
     ANY_EFFECT,
@@ -20,6 +21,7 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.dominance import walk_dominator_tree
 from pyir_opt.rewrite import Rewriter, define_pass
+from pyir_opt.rewrite.settle import release_needless
 
 if TYPE_CHECKING:
     from pyir_opt.analysis.shapes import Shapes
@@ -35,6 +37,7 @@ _SIZES_TRIED = 4
 def cse(root: Operation, rw: Rewriter) -> None:
     """Merge ops that compute the same values."""
     _Merger(rw).merge_inside(root, {})
+    release_needless(rw, find_choices(root, Destinations()))
 
 
 class _Merger:

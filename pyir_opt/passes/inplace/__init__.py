@@ -14,7 +14,6 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from pyir_opt.analysis.buffers import Owner
-from pyir_opt.analysis.choices import is_computed_in_vain
 from pyir_opt.analysis.destinations import Destinations, destination_of, writer_of
 from pyir_opt.analysis.liveness import Liveness
 from pyir_opt.analysis.shapes import Shapes
@@ -81,8 +80,7 @@ def _keep_apart(rw: Rewriter, blanks: Blanks, live: Liveness, result: Value) -> 
     assert op and over
     if is_unset(over):
         return
-    needless = "is computed for nothing else" if is_computed_in_vain(over) else ""
-    if reason := needless or live.obstacle(op, over, result, live.now):
+    if reason := live.obstacle(op, over, result, live.now):
         blanks.release(result)
         rw.commit("release-destination", op, f"no longer writes over {over!r}, which {reason}")
         live.allocate(result)

@@ -5,11 +5,13 @@ A bufferizer would copy a shared fill. And the later a fill runs, the more buffe
 
 from __future__ import annotations
 
+from pyir_opt.analysis.choices import find_choices
 from pyir_opt.analysis.destinations import Destinations, accumulators, is_fill
 from pyir_opt.analysis.uses import open_destinations
 from pyir_opt.ir import DESTINATIONS, Memo, Operation, Value, traits
 from pyir_opt.rewrite import Rewriter
 from pyir_opt.rewrite.blanks import Blanks
+from pyir_opt.rewrite.settle import release_needless
 
 _MOST_VIEWS = 4
 """Between a fill and its accumulator."""
@@ -20,6 +22,7 @@ def give_out_fills(rw: Rewriter, function: Operation) -> None:
     is_open_fill: Memo[Operation, bool] = Memo(
         lambda op: is_fill(op) and bool(open_destinations(op, destinations))
     )
+    shared: set[Operation | None] = set()
     for op in function.walk():
         written = DESTINATIONS.of(op) if op.results and op.block else None
         for position in written(op) if written else ():
@@ -28,6 +31,10 @@ def give_out_fills(rw: Rewriter, function: Operation) -> None:
                 continue
             if not (_is_own(steps, op) or _is_tiled(op, position)):
                 _give(rw, steps, op, position, blanks)
+                shared.update(steps)
+    if any(op and op.block for op in shared):  # it may now be left only as an ignored `outs`
+        choices = find_choices(function, Destinations()).items()
+        release_needless(rw, {result: over for result, over in choices if over.op in shared})
 
 
 def _steps_from(value: Value, user: Operation) -> list[Operation]:
