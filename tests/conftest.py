@@ -17,6 +17,14 @@ def pytest_addoption(parser):
     parser.addoption("--shrink", action="store_true", help="Spend minutes on making one smaller.")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def temporary_folder(tmp_path_factory):
+    """Commands leave their reproducers where pytest will clear them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TMPDIR", str(tmp_path_factory.mktemp("tmp")))
+        yield
+
+
 @pytest.fixture
 def scratch(tmp_path, monkeypatch):
     """A new current folder, with a name that a shell would trip over."""

@@ -5,49 +5,39 @@ block each `$ command` is run, and must print the lines under it, where `...` st
 """
 
 import doctest
-import os
 import re
 import shutil
-import subprocess
-import sysconfig
-from pathlib import Path
 
 import pytest
+from commands import EXAMPLES, ROOT, run
 
 import pyir_opt
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 FILE_NAME = re.compile(r"(?://|#) ([\w.-]+\.\w+)\n")
 COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
-ENV = os.environ | {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
 
 
 def page_id(page):
     return page.relative_to(ROOT).as_posix()
 
 
-def run_session(session, folder):
+def run_session(session):
     for command, expected in COMMAND.findall(session):
-        done = subprocess.run(
-            ["bash", "-c", f"exec 2>&1; {command}"],
-            cwd=folder,
-            env=ENV,
-            capture_output=True,
-            text=True,
-        )
+        done = run("bash", "-c", f"exec 2>&1; {command}", status=None)
         flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
         same = doctest.OutputChecker().check_output(expected, done.stdout, flags)
         assert same, f"$ {command}\n{done.stdout}"
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if "```console" in p.read_text()], ids=page_id)
-def test_examples_print_what_the_page_shows(page, tmp_path):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+def test_examples_print_what_the_page_shows(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(EXAMPLES, "examples")
     for language, text in BLOCK.findall(page.read_text()):
         if language == "console":
-            run_session(text, tmp_path)
+            run_session(text)
         elif name := FILE_NAME.match(text):
             (tmp_path / name[1]).write_text(text)
 

@@ -1,10 +1,9 @@
 """Runs each file in `tests/lit` with the real lit, so that plain `pytest` covers them."""
 
-import subprocess
-import sysconfig
 from pathlib import Path
 
 import pytest
+from commands import run
 
 SUITE = Path(__file__).parent / "lit"
 FILES = sorted(
@@ -16,9 +15,6 @@ FILES = sorted(
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.relative_to(SUITE).as_posix())
 def test_lit(path):
-    lit = Path(sysconfig.get_path("scripts"), "lit")
-    command = [lit, "--verbose", "--show-unsupported", "--skip-test-time-recording", path]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    done = run("lit", "--verbose", "--show-unsupported", "--skip-test-time-recording", path)
     if "UNSUPPORTED" in done.stdout:
         pytest.skip("needs mlir-opt-22")
-    assert done.returncode == 0, done.stdout + done.stderr

@@ -2,12 +2,10 @@
 
 import itertools
 import random
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
+from commands import EXAMPLES, modules_imported_by
 
 from pyir_opt.dialects import find_dialect
 from pyir_opt.ir import Source
@@ -166,14 +164,7 @@ def test_a_ladder_of_affine_maps_does_not_double_at_each_rung():
 
 @pytest.mark.parametrize("example", ["bert2.mlir", "mlp.mlir", "canonicalize.ir"])
 def test_numpy_is_not_loaded_when_nothing_is_computed(example):
-    script = (
-        "import atexit, sys; atexit.register(lambda: print('numpy' in sys.modules));"
-        "from pyir_opt.cli.opt import main; main()"
-    )
-    path = Path(__file__).parents[2] / "examples" / example
-    command = [sys.executable, "-c", script, "--canonicalize", path]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert done.stdout.endswith("False\n")
+    assert "numpy" not in modules_imported_by("--canonicalize", EXAMPLES / example)
 
 
 @pytest.mark.parametrize("type", ["f32", "f16", "bf16"])

@@ -1,9 +1,7 @@
 """`pyir-checks`."""
 
-import subprocess
-
 import pytest
-from commands import ENV, EXAMPLES, run
+from commands import EXAMPLES, run
 
 RUN = "// RUN: pyir-opt %s --cse | filecheck %s\n"
 TWICE = """\
@@ -58,7 +56,7 @@ def test(scratch):
 def matches(test, *flags, prefix="CHECK"):
     output = run("pyir-opt", test, *flags).stdout
     command = ["filecheck", test, f"--check-prefix={prefix}"]
-    return not subprocess.run(command, input=output, env=ENV, text=True).returncode
+    return not run(*command, input=output, status=None).returncode
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])

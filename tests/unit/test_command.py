@@ -7,15 +7,20 @@ import shlex
 import shutil
 import signal
 import subprocess
-import sys
-import sysconfig
-from pathlib import Path
 
 import pytest
+from commands import (
+    EXAMPLES,
+    MLIR_OPT,
+    ROOT,
+    environment,
+    modules_imported_by,
+    needs_mlir_opt,
+    pyir_opt_after,
+    run,
+)
 
-COMMAND = Path(sysconfig.get_path("scripts"), "pyir-opt")
-ROOT = Path(__file__).parents[2]
-TWICE = b"""func.func @f(%x: i32) -> (i32, i32) {
+TWICE = """func.func @f(%x: i32) -> (i32, i32) {
   %a = arith.addi %x, %x : i32
   %b = arith.addi %x, %x : i32
   return %a, %b : i32, i32
@@ -31,23 +36,16 @@ def wait(module, rw):
 """
 
 
-def run(*args, input=TWICE, command=(COMMAND,), **env):
-    done = subprocess.run([*command, *args], input=input, capture_output=True, env=os.environ | env)
-    return done.returncode, done.stdout.decode(), done.stderr.decode()
-
-
-def run_after(code, *args, **env):
-    """Runs the command in a Python that first runs `code`."""
-    script = f"{code}\nfrom pyir_opt.cli.opt import main\nmain()"
-    return run(*args, command=(sys.executable, "-c", script), **env)
+def opt(*args, input=TWICE, **settings):
+    return run("pyir-opt", *args, input=input, **settings)
 
 
 def start_in_terminal(*args, **env):
     """The process, whose stdin is a pipe, and the terminal that shows its stderr."""
     screen, terminal = pty.openpty()
-    plain = {name: value for name, value in os.environ.items() if "COLOR" not in name}
+    plain = {name: value for name, value in environment().items() if "COLOR" not in name}
     process = subprocess.Popen(
-        [COMMAND, *args, "-o", os.devnull],
+        ["pyir-opt", *args, "-o", os.devnull],
         stdin=subprocess.PIPE,
         stderr=terminal,
         env=plain | {"TERM": "xterm"} | env,
@@ -74,68 +72,71 @@ def test_output_follows_a_link_and_keeps_the_mode(tmp_path):
     target, link = tmp_path / "target", tmp_path / "link"
     target.touch(0o640)
     link.symlink_to(target)
-    assert run("-o", link) == (0, "", "")
+    done = opt("-o", link)
+    assert done.stdout + done.stderr == ""
     assert link.is_symlink() and "func.func" in target.read_text()
     assert target.stat().st_mode & 0o777 == 0o640
 
 
 def test_a_failed_chunk_leaves_the_output_file_alone(tmp_path):
     path = tmp_path / "both.ir"
-    path.write_bytes(text := TWICE + b"\n// -----\nwrong")
-    assert run(path, "--split-input-file", "-o", path)[0] == 1
-    assert path.read_bytes() == text and list(tmp_path.iterdir()) == [path]
+    path.write_text(text := TWICE + "\n// -----\nwrong")
+    opt(path, "--split-input-file", "-o", path, status=1)
+    assert path.read_text() == text and list(tmp_path.iterdir()) == [path]
 
 
 def test_a_write_that_fails_midway_leaves_the_old_file(tmp_path):
     path = tmp_path / "out.ir"
     path.write_text("old")
-    limit = "from resource import *; setrlimit(RLIMIT_FSIZE, (10, 10))"
-    status, _, errors = run_after(limit, "-o", path, PYTHONDONTWRITEBYTECODE="1")
-    assert (status, errors) == (1, f"error: cannot write '{path}': File too large\n")
+    limited = pyir_opt_after("from resource import *; setrlimit(RLIMIT_FSIZE, (10, 10))")
+    done = run(*limited, "-o", path, input=TWICE, status=1, PYTHONDONTWRITEBYTECODE="1")
+    assert done.stderr == f"error: cannot write '{path}': File too large\n"
     assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
 
 
 @pytest.mark.parametrize(
     ("data", "message"),
-    [(b"ML\xefR\x0d", "MLIR bytecode"), (TWICE.decode().encode("utf-16"), "not UTF-8 text")],
+    [(b"ML\xefR\x0d", "MLIR bytecode"), (TWICE.encode("utf-16"), "not UTF-8 text")],
 )
-def test_input_that_is_not_text_is_named(data, message):
-    status, _, errors = run(input=data)
-    assert status == 1 and message in errors
+def test_input_that_is_not_text_is_named(data, message, tmp_path):
+    (path := tmp_path / "input.ir").write_bytes(data)
+    assert message in opt(path, status=1).stderr
 
 
-def test_a_windows_file_reads_alike():
-    assert run(input=b"\xef\xbb\xbf// \xe9\r\n" + TWICE.replace(b"\n", b"\r\n")) == run()
+def test_a_windows_file_reads_alike(tmp_path):
+    data = b"\xef\xbb\xbf// \xe9\r\n" + TWICE.replace("\n", "\r\n").encode()
+    (path := tmp_path / "input.ir").write_bytes(data)
+    assert opt(path).stdout == opt().stdout
 
 
 def test_a_closed_pipe_is_silent():
     reader, writer = os.pipe()
     os.close(reader)
-    done = subprocess.run([COMMAND], input=TWICE, stdout=writer, stderr=subprocess.PIPE)
+    pipes = {"stdout": writer, "stderr": subprocess.PIPE}
+    done = subprocess.run(["pyir-opt"], input=TWICE.encode(), env=environment(), **pipes)
     os.close(writer)
     assert (done.returncode, done.stderr) == (1, b"")
 
 
 def test_an_interrupt_shows_no_traceback(waiting):
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([COMMAND, *waiting], **pipes) as process:
+    with subprocess.Popen(["pyir-opt", *waiting], env=environment(), **pipes) as process:
         assert process.stderr.readline() == b"waiting\n"
         process.send_signal(signal.SIGINT)
         assert (process.wait(), process.stderr.read().strip()) == (-signal.SIGINT, b"")
 
 
-def test_a_bug_of_ours_names_the_pass_and_leaves_a_reproducer(tmp_path):
-    sabotage = "from pyir_opt.rewrite import Rewriter; Rewriter.replace_uses = None"
-    status, _, errors = run_after(sabotage, "--cse", TMPDIR=str(tmp_path))
-    assert status == 1 and errors.startswith("internal error: the pass 'cse' raised TypeError")
-    status, output, _ = run(*shlex.split(errors.splitlines()[-1])[1:])
-    assert status == 0 and "return %a, %a" in output
+def test_a_bug_of_ours_names_the_pass_and_leaves_a_reproducer():
+    broken = pyir_opt_after("from pyir_opt.rewrite import Rewriter; Rewriter.replace_uses = None")
+    errors = run(*broken, "--cse", input=TWICE, status=1).stderr
+    assert errors.startswith("internal error: the pass 'cse' raised TypeError")
+    assert "return %a, %a" in run(*shlex.split(errors.splitlines()[-1])).stdout
 
 
-def test_a_normal_run_imports_only_what_it_needs():
-    listing = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
-    run()  # fills the cache of parser tables
-    modules = run_after(listing, "--cse")[2].split()
+def test_a_normal_run_imports_only_what_it_needs(tmp_path):
+    (path := tmp_path / "input.ir").write_text(TWICE)
+    opt()  # fills the cache of parser tables
+    modules = modules_imported_by(path, "--cse")
     heavy = ("pyir_opt.debug", "pyir_opt.passes.", "rich", "numpy", "lark", "importlib.metadata")
     assert [name for name in modules if name.startswith(heavy)] == ["pyir_opt.passes.cse"]
 
@@ -145,10 +146,10 @@ def test_an_installed_plugin_is_found_by_its_pass_or_its_dialect(tmp_path):
     (record := tmp_path / "toy-1.dist-info").mkdir()
     (record / "METADATA").write_text("Name: toy\nVersion: 1\n")
     (record / "entry_points.txt").write_text("[pyir_opt.plugins]\ntoy = toy\n")
-    text = b"func.func @f(%x: f32) -> f32 { %y = arith.mulf %x, %x : f32 return %y : f32 }"
-    squared = run("-p", "play", input=text, PYTHONPATH=str(tmp_path))[1]
+    text = "func.func @f(%x: f32) -> f32 { %y = arith.mulf %x, %x : f32 return %y : f32 }"
+    squared = opt("-p", "play", input=text, PYTHONPATH=str(tmp_path)).stdout
     assert "toy.square" in squared
-    assert run(input=squared.encode(), PYTHONPATH=str(tmp_path)) == (0, squared, "")
+    assert opt(input=squared, PYTHONPATH=str(tmp_path)).stdout == squared
 
 
 @pytest.mark.parametrize(
@@ -158,7 +159,7 @@ def test_an_installed_plugin_is_found_by_its_pass_or_its_dialect(tmp_path):
 )
 def test_a_diff_in_a_terminal(env, line):
     process, screen = start_in_terminal("--cse", "--cse", "--print-ir-diff", **env)
-    process.communicate(TWICE)
+    process.communicate(TWICE.encode())
     assert line in read_until(screen, "no change")
     os.close(screen)
 
@@ -171,7 +172,7 @@ def test_a_long_run_shows_a_bar_that_gives_way_to_messages(waiting):
     os.close(screen)
 
 
-@pytest.mark.skipif(not shutil.which("mlir-opt-22"), reason="needs mlir-opt-22")
+@needs_mlir_opt
 def test_renumbered_output_is_what_mlir_opt_prints():
-    model = ROOT / "examples/bert2.mlir"
-    assert run(model, "--renumber")[1].strip() == run(model, command=["mlir-opt-22"])[1].strip()
+    model = EXAMPLES / "bert2.mlir"
+    assert opt(model, "--renumber").stdout.strip() == run(MLIR_OPT, model).stdout.strip()

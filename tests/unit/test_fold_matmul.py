@@ -4,6 +4,7 @@ import math
 import random
 
 import pytest
+from commands import needs_mlir_opt
 from random_programs import Program, _arguments, checks, layouts, products, upstream
 from random_programs.kernels import accumulator, affine_map
 from random_programs.writer import ONE, RUNS, Extent, Writer, braces, commas, typed, types
@@ -77,7 +78,7 @@ def test_results_stay_and_one_run_is_enough(seed):
     assert pyir_opt.to_text(module) == once
 
 
-@pytest.mark.skipif(not upstream.MLIR_OPT, reason="needs mlir-opt-22")
+@needs_mlir_opt
 def test_upstream_takes_every_product():
     functions = (program(seed).text.replace("@main", f"@f{seed}") for seed in range(80))
     module = pyir_opt.parse("\n".join(functions))

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from commands import needs_mlir_opt
 from random_programs import checks, upstream
 
 import pyir_opt
@@ -166,7 +167,7 @@ def test_inplace_first_costs_no_group(programs):
         assert in_place.count("nn.group") == plain.count("nn.group")
 
 
-@pytest.mark.skipif(not upstream.MLIR_OPT, reason="needs mlir-opt-22")
+@needs_mlir_opt
 def test_upstream_bufferizes_the_loops(programs):
     for program in programs[: len(programs) // 4]:
         assert not upstream.why_not_bufferized(after(program.text, "fuse-groups,lower"))

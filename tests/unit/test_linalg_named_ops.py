@@ -1,9 +1,6 @@
 """Every named op of linalg has the maps, iterators and body that mlir-opt gives it."""
 
-import shutil
-import subprocess
-
-import pytest
+from commands import MLIR_OPT, needs_mlir_opt, run
 
 from pyir_opt.dialects import find_dialect, linalg
 from pyir_opt.dialects.linalg.forms import NamedForm
@@ -11,8 +8,6 @@ from pyir_opt.dialects.linalg.named import POOLINGS, ROWS, read_row
 from pyir_opt.dialects.linalg.scalars import ARITY, UNARY
 from pyir_opt.ir import Source, verify
 from pyir_opt.syntax import PrintOptions, parse_module, print_ir
-
-MLIR_OPT = shutil.which("mlir-opt-22")
 
 ALL_ROWS = ROWS | {
     f"pooling_{layout}_{combine}": row
@@ -92,9 +87,7 @@ def read(text):
 
 def upstream(text, *flags):
     command = [MLIR_OPT, "--mlir-print-op-generic", "--mlir-print-local-scope", *flags]
-    done = subprocess.run(command, input=text, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    return run(*command, input=text).stdout
 
 
 def views(module):
@@ -112,13 +105,13 @@ def test_the_custom_form_survives_the_generic_one():
     assert '"linalg.' not in print_ir(module)
 
 
-@pytest.mark.skipif(not MLIR_OPT, reason="needs mlir-opt")
+@needs_mlir_opt
 def test_bodies_agree_with_mlir_opt():
     ours = print_ir(read(TEXT), PrintOptions(generic=True))
     assert upstream(ours).splitlines() == upstream(TEXT).splitlines()
 
 
-@pytest.mark.skipif(not MLIR_OPT, reason="needs mlir-opt")
+@needs_mlir_opt
 def test_loops_agree_with_mlir_opt():
     generalized = read(upstream(TEXT, "--linalg-generalize-named-ops"))
     for ours, theirs in zip(views(read(TEXT)), views(generalized), strict=True):

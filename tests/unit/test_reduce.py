@@ -109,7 +109,7 @@ def test_a_command_decides(tangle, command):
 
 def test_a_command_that_hangs_has_failed(tangle):
     done = run("pyir-reduce", tangle, "--test=sleep 600; cat {}", "--timeout=0.1", status=1)
-    assert "--test exits 1 on the input" in done.stderr
+    assert "--test takes more than --timeout=0.1 on the input" in done.stderr
 
 
 def test_ctrl_c_keeps_the_best_so_far(tangle):
@@ -123,3 +123,8 @@ def test_ctrl_c_keeps_the_best_so_far(tangle):
 def test_with_nothing_to_do_the_file_is_kept(scratch, tangle, flags):
     assert run("pyir-reduce", tangle, *flags, "-o", tangle, status=1).stderr.startswith("error: ")
     assert (scratch / tangle).read_text() == TANGLE
+
+
+def test_a_command_that_fails_from_the_start_has_its_say(scratch):
+    done = run("pyir-reduce", EXAMPLES / "mlp.mlir", "--test=pyir-opt --csse", status=1)
+    assert "--test exits 1 on the input" in done.stderr and "did you mean '--cse'" in done.stderr

@@ -32,7 +32,7 @@ config.environment["PATH"] = os.environ["PATH"]
 
 
 def test_an_unsound_rule_ends_as_a_small_lit_test(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+    monkeypatch.chdir(tmp_path)  # lit does not quote %s, so `scratch` would trip it
     plugin, test = tmp_path / "plugin.py", tmp_path / "test.ir"
     (tmp_path / "lit.cfg.py").write_text(LIT_CONFIG)
     plugin.write_text(UNSOUND)
