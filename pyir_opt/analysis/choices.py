@@ -28,7 +28,7 @@ _NO_DESTINATION = traits.VIEW | traits.UNSET | traits.CONSTANT
 def find_choices(holder: Operation, destinations: Destinations) -> Choices:
     """Inside an op. It looks at no scalar body, so that it costs little where there are none."""
     choices: Choices = {}
-    for op in (op for region in holder.regions for block in region.blocks for op in block.ops):
+    for op in holder.children:
         own = op.defn.traits
         if op.regions and not own & traits.PURE_ON_TENSORS:
             choices.update(find_choices(op, destinations))
@@ -72,14 +72,12 @@ def _plainly_holds(result: Value, over: Value) -> bool:
 
 
 def _functions_of(choices: Choices) -> list[Operation]:
-    functions: dict[Operation, None] = {}
-    for block in dict.fromkeys(result.block for result in choices):
-        holder = block.parent if block else None
-        while holder and not holder.defn.traits & traits.ISOLATED:
-            holder = holder.parent
-        if holder and not holder.defn.traits & traits.GRAPH:
-            functions[holder] = None
-    return list(functions)
+    functions = dict.fromkeys(result.op.function for result in choices if result.op)
+    return [
+        op
+        for op in functions
+        if op.defn.traits & traits.ISOLATED and not op.defn.traits & traits.GRAPH
+    ]
 
 
 def is_computed_in_vain(value: Value) -> bool:

@@ -12,7 +12,7 @@ from pyir_opt.analysis.liveness import Liveness
 from pyir_opt.analysis.uses import is_tensor, is_unset
 from pyir_opt.analysis.walks import walk_buffers
 from pyir_opt.dialects import func, tensor
-from pyir_opt.ir import DESTINATIONS, Block, Operation, ShapedType, Value, traits
+from pyir_opt.ir import DESTINATIONS, Operation, ShapedType, Value, traits
 from pyir_opt.ir.aliases import leaving
 from pyir_opt.ir.interfaces import VARIANTS
 
@@ -48,10 +48,6 @@ def _total(costs: Iterable[Cost]) -> Cost:
     return Cost(sum(kernels), sum(moved), sum(allocated), max(peak), sum(costly), any(estimated))
 
 
-def _blocks(op: Operation) -> list[Block]:
-    return [block for region in op.regions for block in region.blocks]
-
-
 class _Meter:
     def __init__(self, function: Operation, unknown_extent: int) -> None:
         self.function = function
@@ -62,7 +58,7 @@ class _Meter:
         return self._inside(self.function)._replace(estimated=self.sizes.guessed)
 
     def _inside(self, op: Operation) -> Cost:
-        return _total(self._of_block(self.lives[one]) for one in _blocks(op) if one in self.lives)
+        return _total(self._of_block(self.lives[one]) for one in op.blocks if one in self.lives)
 
     def _of_block(self, live: Liveness) -> Cost:
         costs = [self._of_op(op, live) for op in live.uses.ops]
@@ -80,7 +76,7 @@ class _Meter:
         writes = any(map(is_tensor, op.results)) or DESTINATIONS.of(op) or own & traits.REPEATS
         if own & _NO_WORK or not writes or _is_there_already(op):
             return Cost(costly=self._costly(op))
-        inside, ends = self._inside(op), [one for block in _blocks(op) for one in leaving(block)]
+        inside, ends = self._inside(op), [one for block in op.blocks for one in leaving(block)]
         allocated = inside.allocated + (0 if any(map(is_tensor, ends)) else made)
         if own & traits.ONE_KERNEL:  # its temporaries are only a row long
             allocated, inside = made, Cost()
@@ -127,7 +123,7 @@ class _Meter:
     def _costly(self, op: Operation) -> int:
         own = op.defn.traits
         if op.regions:
-            once = sum(self._costly(inner) for block in _blocks(op) for inner in block.ops)
+            once = sum(self._costly(inner) for block in op.blocks for inner in block.ops)
             return once and once * (self.sizes.trips(op) if own & traits.REPEATS else 1)
         # A product or a convolution is dear too, but only for its many multiplications.
         each_element = own & traits.ELEMENTWISE or VARIANTS.of(op) or DESTINATIONS.of(op)

@@ -15,4 +15,4 @@ def fuse(root: Operation, rw: Rewriter) -> None:
     if is_loaded("nn"):  # else no op is of it, and loading it would cost more than a small file
         from pyir_opt.passes.fuse_groups import form_groups
 
-        form_groups(root, rw, lambda op: op.name.startswith("nn."))
+        form_groups(root, rw, lambda op: op.defn.dialect_name == "nn")

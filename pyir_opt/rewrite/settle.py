@@ -1,7 +1,13 @@
 """The step after each pass that lets its rules ignore in-place choices.
 
-A pass may leave a choice stale: the buffer is now read later, or is the caller's, or is computed
-for nothing else. That choice is turned back, and its op gets a new buffer.
+An op that writes over a tensor in place, as `nn.relu_` does, has made a *choice* of buffer. Rules
+pay no heed to it, so a pass may leave it *stale*:
+
+- the buffer is now read later, since `cse` merged it with an equal tensor, say;
+- it is now a writable argument's, so the caller would see a write that it did not before;
+- it is computed for nothing but to be written over.
+
+A stale choice is turned back, and its op gets a new buffer.
 """
 
 from __future__ import annotations
@@ -31,12 +37,14 @@ class Settler:
         """Before the pass, in a module with writable arguments, the choices that wrote to none."""
 
     def before_pass(self) -> None:
+        """Note the choices that the caller cannot see, so that they stay that way."""
         if arguments := writable_arguments(self.module):
             updated = updated_values(arguments)
             choices = find_choices(self.module, Destinations())
             self._temporary = [result for result in choices if result not in updated]
 
     def settle(self, rw: Rewriter) -> None:
+        """Turn back the choices that the pass has left stale."""
         if self._temporary:
             self._undo_new_updates(rw)
         destinations = Destinations()
@@ -58,6 +66,7 @@ class Settler:
         rw.erase_unused()
 
     def _undo_new_updates(self, rw: Rewriter) -> None:
+        """Turn back those that wrote to a temporary, and now write to a writable argument."""
         updated = updated_values(writable_arguments(self.module))
         for result in self._temporary:
             op = result.op
@@ -87,7 +96,8 @@ def _turn_back(rw: Rewriter, twins: list[Operation]) -> None:
 
 def _make_plain(rw: Rewriter, twin: Operation) -> None:
     if (variants := VARIANTS.of(twin)) and (plain := variants(twin, None)):
-        rw.set_attrs(twin, plain[1], plain[0])
+        defn, attrs = plain
+        rw.set_attrs(twin, attrs, defn)
 
 
 def release_needless(rw: Rewriter, choices: Choices) -> bool:

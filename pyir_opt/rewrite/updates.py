@@ -7,10 +7,12 @@ from functools import partial
 from pyir_opt.analysis.destinations import destination_of
 from pyir_opt.ir import Operation, Value, traits
 from pyir_opt.ir.aliases import passed_to, sources_of
+from pyir_opt.ir.search import reachable
 from pyir_opt.rewrite.rewriter import Rewriter
 
 
 def copy_for_later_uses(rw: Rewriter, write: Operation) -> None:
+    """A cast to the same type is how `nn` says "copy"."""
     from pyir_opt.dialects import nn  # loaded already, since only its ops consume an operand
 
     for value in _aliases_before(write):
@@ -24,17 +26,14 @@ def copy_for_later_uses(rw: Rewriter, write: Operation) -> None:
 
 def _aliases_before(write: Operation) -> list[Value]:
     """The values that may lie in the buffer that is overwritten."""
-    found = [over for result in write.results if (over := destination_of(result))]
-    seen = set(found)
-    for value in found:  # it grows
+
+    def neighbours(value: Value) -> list[Value]:
         is_written = value.op and value.op.defn.traits & traits.IN_PLACE
         users = [user for user in value.users if not _runs_after(write, value, user)]
         earlier = [] if is_written else sources_of(value)
-        for alias in earlier + [one for user in users for one in passed_to(user, value)]:
-            if alias not in seen:
-                seen.add(alias)
-                found.append(alias)
-    return found
+        return earlier + [alias for user in users for alias in passed_to(user, value)]
+
+    return list(reachable(filter(None, map(destination_of, write.results)), neighbours))
 
 
 def _runs_after(write: Operation, value: Value, user: Operation) -> bool:

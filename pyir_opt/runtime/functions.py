@@ -8,8 +8,7 @@ from pyir_opt.ir.symbols import symbol_name
 def functions_in(parent: Operation, prefix: str = "") -> dict[str, Operation]:
     """The functions with a body, by names such as `@main` and `@inner::@f`."""
     found: dict[str, Operation] = {}
-    children = (op for region in parent.regions for block in region.blocks for op in block.ops)
-    for index, op in enumerate(children):
+    for index, op in enumerate(parent.children):
         name = f"{prefix}@{bare_or_quoted(symbol_name(op) or str(index))}"
         if op.defn is not func.func:
             found |= functions_in(op, f"{name}::")

@@ -31,7 +31,7 @@ All are plain tuples, since `marshal` saves no class.
 """
 
 LITERAL, END = "LITERAL", "END"
-"""The kinds of token that every state may meet: a keyword or punctuation, and the end of the text."""
+"""The kinds of token that any state may meet: a keyword or punctuation, and the end of the text."""
 
 _LAYOUT = 2
 """Part of the cache's key. Raise it when the tables of an unchanged grammar would differ."""

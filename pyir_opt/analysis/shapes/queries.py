@@ -50,10 +50,6 @@ class Shapes:
         ranked = a.type.ranked and b.type.ranked
         return a is b or (ranked and self.extents(a, at) == self.extents(b, at))
 
-    def same_count(self, a: Value, b: Value, at: Operation) -> bool:
-        ranked = a.type.ranked and b.type.ranked
-        return a is b or (ranked and self.count(a, at) == self.count(b, at))
-
     def unknown(self) -> Size:
         """An integer that is provably equal to no other."""
         return self._inference.unknown("?", from_extents=False)

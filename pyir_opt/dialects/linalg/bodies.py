@@ -77,10 +77,7 @@ def _implied_steps(op: Operation) -> list[_Step]:
 
 def check_arity(op: Operation, arity: int) -> None:
     count = len(op.operands)
-    require(
-        count == arity,
-        f"region expects {arity} args, got {count}",
-    )
+    require(count == arity, f"region expects {arity} args, got {count}")
 
 
 def _steps_of(block: Block) -> list[_Step]:

@@ -54,7 +54,8 @@ def count_inputs(op: Operation) -> int:
     """The operands after these are inits."""
     if op.defn.segmented:
         return op[SEGMENTS][0]
-    return len(op.operands) // 2 if op.defn.name == "linalg.reduce" else len(op.operands) - 1
+    # An op that declares both as one group, as `linalg.reduce` does, has an init for each input.
+    return len(op.operands) // 2 if len(op.defn.operands) == 1 else len(op.operands) - 1
 
 
 class Loops:

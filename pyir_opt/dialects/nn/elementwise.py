@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from math import pi
 from typing import Any
 
 from pyir_opt.dialects import arith, math
@@ -20,14 +19,10 @@ from pyir_opt.dialects.nn.family import (
 )
 from pyir_opt.dialects.nn.scalars import Formula, Lanes, Scalar, array_of
 from pyir_opt.dialects.nn.settings import (
-    ALPHA,
-    APPROXIMATE,
     BIAS,
     MAX,
     MIN,
-    OFFSET,
     SCALE,
-    SLOPE,
     Setting,
 )
 from pyir_opt.dialects.numeric import Array, np
@@ -42,9 +37,11 @@ def _broadcast_shape(op: Operation, e: Extents) -> Sequence[Sizes]:
     return [broadcast(op.operands, e)]
 
 
-def _elementwise(
+def elementwise_op(
     mnemonic: str, traits: int, operands: Sequence[Constraint], *settings: Setting[Any], **rest: Any
 ) -> Callable[[Formula], OpDef]:
+    """Declares an op from its formula, which is also its meaning and its lowering."""
+
     def define(formula: Formula) -> OpDef:
         def meaning(op: Operation, e: Extents, *arrays: Array | None) -> Array:
             present = [array for array in arrays if array is not None]
@@ -77,7 +74,7 @@ def _simple(
         return compute(*elements)
 
     formula.__doc__ = summary
-    return _elementwise(mnemonic, traits, operands, **rest)(formula)
+    return elementwise_op(mnemonic, traits, operands, **rest)(formula)
 
 
 def _function(mnemonic: str, function: OpDef) -> OpDef:
@@ -135,45 +132,45 @@ xor = _simple("xor", "Bitwise exclusive or.", [BITS, BITS], Scalar.__xor__, COMM
 not_ = _simple("not", "Flips every bit.", [BITS], lambda x: x ^ -1)
 
 
-@_elementwise("abs", 0, [NUMBERS])
+@elementwise_op("abs", 0, [NUMBERS])
 def abs_(op: Operation, x: Scalar) -> Scalar:
     """The magnitude."""
     return x.apply(math.absf if x.is_float else math.absi)
 
 
-@_elementwise("pow", COSTLY | PARTIAL, _TWO)
+@elementwise_op("pow", COSTLY | PARTIAL, _TWO)
 def pow_(op: Operation, x: Scalar, y: Scalar) -> Scalar:
     """`x` to the power `y`."""
     return x.apply(math.powf if x.is_float else math.ipowi, y)
 
 
-@_elementwise("floor_div", COSTLY | PARTIAL, _TWO)
+@elementwise_op("floor_div", COSTLY | PARTIAL, _TWO)
 def floor_div(op: Operation, x: Scalar, y: Scalar) -> Scalar:
     """`x / y`, rounded down."""
     return (x / y).apply(math.floor) if x.is_float else x.apply(arith.floordivsi, y)
 
 
-@_elementwise("mod", COSTLY | PARTIAL, _TWO)
+@elementwise_op("mod", COSTLY | PARTIAL, _TWO)
 def mod(op: Operation, x: Scalar, y: Scalar) -> Scalar:
     """The remainder, with the sign of `y`."""
     rest = x.apply(arith.remf if x.is_float else arith.remsi, y)
     return scalars.where(rest.compare("ne", 0) & ((rest < 0) ^ (y < 0)), rest + y, rest)
 
 
-@_elementwise("scale", 0, [NUMBERS], SCALE, BIAS)
+@elementwise_op("scale", 0, [NUMBERS], SCALE, BIAS)
 def scale(op: Operation, x: Scalar) -> Scalar:
     """`x * scale + bias`. A bias of zero is not added, so -0.0 keeps its sign."""
     scaled = x if op[SCALE] == 1 else x * op[SCALE]
     return scaled + op[BIAS] if op[BIAS] else scaled
 
 
-@_elementwise("cast", PARTIAL, [TENSOR], element=None)
+@elementwise_op("cast", PARTIAL, [TENSOR], element=None)
 def cast(op: Operation, x: Scalar) -> Scalar:
     """Converts to the result's element type. Floats lose their fraction; all but 0 is true."""
     return scalars.convert(x, op.result.type.element)
 
 
-@_elementwise("clip", 0, [NUMBERS], MIN, MAX, optional={"min": NUMBERS, "max": NUMBERS})
+@elementwise_op("clip", 0, [NUMBERS], MIN, MAX, optional={"min": NUMBERS, "max": NUMBERS})
 def clip(op: Operation, x: Scalar, *bounds: Scalar) -> Scalar:
     """`minimum(maximum(x, min), max)`. Each bound is a number, a tensor or absent."""
     _, has_min, has_max = op.operand_groups()
@@ -199,86 +196,3 @@ where = _simple(
     scalars.where,
     element=_element_of_choices,
 )
-
-# ---- Activations
-
-_ROOT_OF_HALF: float = 0.5**0.5
-_ROOT_OF_2_OVER_PI: float = (2 / pi) ** 0.5
-
-
-def _clamp(x: Scalar, high: float) -> Scalar:
-    return scalars.minimum(scalars.maximum(x, 0), high)
-
-
-def _softplus(x: Scalar) -> Scalar:
-    return scalars.where(x > 20, x, scalars.exp(x).apply(math.log1p))
-
-
-@_elementwise("relu", 0, [NUMBERS])
-def relu(op: Operation, x: Scalar) -> Scalar:
-    """`maximum(x, 0)`."""
-    return scalars.maximum(x, 0)
-
-
-@_elementwise("relu6", 0, [FLOATS])
-def relu6(op: Operation, x: Scalar) -> Scalar:
-    """`x`, clipped to between 0 and 6."""
-    return _clamp(x, 6)
-
-
-@_elementwise("leaky_relu", 0, [FLOATS], SLOPE)
-def leaky_relu(op: Operation, x: Scalar) -> Scalar:
-    """`x * slope` below zero, and elsewhere `x`."""
-    return scalars.where(x < 0, x * op[SLOPE], x)
-
-
-@_elementwise("elu", COSTLY, [FLOATS], ALPHA)
-def elu(op: Operation, x: Scalar) -> Scalar:
-    """`(exp(x) - 1) * alpha` below zero, and elsewhere `x`."""
-    return scalars.where(x < 0, x.apply(math.expm1) * op[ALPHA], x)
-
-
-@_elementwise("sigmoid", COSTLY, [FLOATS])
-def sigmoid(op: Operation, x: Scalar) -> Scalar:
-    """`1 / (1 + exp(-x))`."""
-    return 1 / (scalars.exp(-x) + 1)
-
-
-@_elementwise("hardsigmoid", 0, [FLOATS], SLOPE, OFFSET)
-def hardsigmoid(op: Operation, x: Scalar) -> Scalar:
-    """`x * slope + offset`, clipped to between 0 and 1."""
-    return _clamp(x * op[SLOPE] + op[OFFSET], 1)
-
-
-@_elementwise("hardswish", COSTLY, [FLOATS])
-def hardswish(op: Operation, x: Scalar) -> Scalar:
-    """`relu6(x + 3) * x / 6`."""
-    return _clamp(x + 3, 6) * x / 6
-
-
-@_elementwise("silu", COSTLY, [FLOATS])
-def silu(op: Operation, x: Scalar) -> Scalar:
-    """`x / (1 + exp(-x))`."""
-    return x / (scalars.exp(-x) + 1)
-
-
-@_elementwise("gelu", COSTLY, [FLOATS], APPROXIMATE)
-def gelu(op: Operation, x: Scalar) -> Scalar:
-    """`x` times the normal distribution function of `x`, or its approximation by tanh."""
-    if op[APPROXIMATE]:
-        curve = ((x + x * x * x * 0.044715) * _ROOT_OF_2_OVER_PI).apply(math.tanh)
-    else:
-        curve = (x * _ROOT_OF_HALF).apply(math.erf)
-    return x * 0.5 * (curve + 1)
-
-
-@_elementwise("softplus", COSTLY, [FLOATS])
-def softplus(op: Operation, x: Scalar) -> Scalar:
-    """`log(1 + exp(x))`, and above 20 just `x`."""
-    return _softplus(x)
-
-
-@_elementwise("mish", COSTLY, [FLOATS])
-def mish(op: Operation, x: Scalar) -> Scalar:
-    """`x * tanh(softplus(x))`."""
-    return x * _softplus(x).apply(math.tanh)

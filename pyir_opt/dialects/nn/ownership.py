@@ -24,7 +24,7 @@ from pyir_opt.ir import (
     Value,
     op_error,
 )
-from pyir_opt.ir.aliases import passed
+from pyir_opt.ir.aliases import leaving, passed
 from pyir_opt.ir.dominance import reverse_postorder
 from pyir_opt.ir.traits import CALLS, CONSTANT, IN_PLACE, ISOLATED, REPEATS, VIEW
 
@@ -34,8 +34,7 @@ def check_ownership(root: Operation) -> None:
 
 
 def _leaving(region: Region) -> Sequence[Value]:
-    last = region.blocks[-1].last if region.blocks else None
-    return last.operands if last else ()
+    return leaving(region.blocks[-1]) if region.blocks else ()
 
 
 class _Walk:
@@ -97,8 +96,8 @@ class _Walk:
 
     def _visit_regions(self, op: Operation) -> None:
         if op.defn.traits & REPEATS:
-            leaving = (value for region in op.regions for value in _leaving(region))
-            carries = any(isinstance(value.type, AnyTensorType) for value in leaving)
+            handed_on = (value for region in op.regions for value in _leaving(region))
+            carries = any(isinstance(value.type, AnyTensorType) for value in handed_on)
             (self._visit_loop if carries else self._visit_kernel)(op)
             return
         overwritten: dict[Value, Operation] = {}
@@ -111,7 +110,7 @@ class _Walk:
             self._visit_blocks(region)
             overwritten.update(self.dead.popitem() for _ in range(len(self.dead) - before))
         self.dead.update(overwritten)
-        for block in (block for region in op.regions for block in region.blocks):
+        for block in op.blocks:
             if block.last and not block.successors:
                 for value, result in passed(block.last.operands, op.results):
                     self._share(value, result)

@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from pyir_opt.dialects import arith, scf, tensor
+from pyir_opt.dialects.builders import (
+    build_cast,
+)
 from pyir_opt.dialects.mixed import split
 from pyir_opt.importers.paddle.tensors import Size, Tensor
 from pyir_opt.ir import I1, I64, INDEX, Block, Invalid, Region, TensorType, Type, Value
@@ -81,12 +84,7 @@ def either(a: Type, b: Type) -> Type | None:
 
 
 def as_types(tensors: Sequence[Tensor], types: Sequence[Type]) -> list[Value]:
-    return [
-        x.value
-        if x.value.type is type
-        else x.builder.build(tensor.cast, x.value, types=[type]).result
-        for x, type in zip(tensors, types, strict=True)
-    ]
+    return [build_cast(x.builder, x.value, type) for x, type in zip(tensors, types, strict=True)]
 
 
 def with_row(x: Tensor, index: Tensor, row: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ from pyir_opt.ir import (
     constant_of,
     effect_of,
     number_attr,
+    splat_of,
 )
 from pyir_opt.ir.affine import Constant
 from pyir_opt.passes.fold_matmul.gathers import gathered_axes
@@ -138,9 +139,8 @@ def uniform_number(value: Value) -> float | None:
     resize = value.made_by(*_FLOAT_RESIZES)
     if resize and resize[arith.ROUNDING] != arith.ROUNDING.default:
         return None
-    attr = constant_of(resize.operands[0] if resize else value)
-    attr = attr.splat if isinstance(attr, DenseAttr) else attr
-    if not isinstance(attr, IntAttr | FloatAttr) or (attr.type.bitwidth or 0) > _WIDEST_NUMBER:
+    attr = splat_of(resize.operands[0] if resize else value)
+    if attr is None or (attr.type.bitwidth or 0) > _WIDEST_NUMBER:
         return None
     return number_attr(attr.value, value.type.element).value if resize else attr.value
 

@@ -5,7 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyir_opt.analysis.destinations import destination_of
-from pyir_opt.dialects import arith, linalg, tensor
+from pyir_opt.dialects import arith, linalg
+from pyir_opt.dialects.builders import (
+    build_cast,
+    build_constant,
+    build_empty,
+)
 from pyir_opt.dialects.linalg.forms import CACHED_MAPS
 from pyir_opt.ir import (
     AffineMap,
@@ -26,7 +31,7 @@ from pyir_opt.passes.fold_matmul.context import only_user
 from pyir_opt.passes.fold_matmul.layouts import leaves, shape_of
 from pyir_opt.passes.fold_matmul.members import Step
 from pyir_opt.passes.fold_matmul.plan import Plan
-from pyir_opt.passes.fold_matmul.tensors import build_constant, cast_to, extent_of, regroup
+from pyir_opt.passes.fold_matmul.tensors import extent_of, regroup
 from pyir_opt.rewrite import Rewriter
 
 
@@ -47,7 +52,7 @@ def rebuild(plan: Plan, rw: Rewriter) -> Operation:
     new = rw.insert(Operation(defn, [*inputs, init], [init.type], attrs, [body], (), op.origin))
     value = regroup(rw, new.result, plan.axes(result.layout), result.layout)
     steps = [step for stop in result.stops for step in result.kept(stop.member)]
-    value = cast_to(rw, _apply(rw, value, steps, plan.factor), result.value.type)
+    value = build_cast(rw, _apply(rw, value, steps, plan.factor), result.value.type)
     value.name = result.value.name
     rw.replace_uses(result.value, value)
     return new
@@ -84,7 +89,7 @@ def _new_init(
         for axis, loop, extent in zip(new, maps[-1].positions, type.shape, strict=True)
         if extent is None
     ]
-    empty = rw.build(tensor.empty, sizes, types=[type]).result
+    empty = build_empty(rw, type, sizes)
     if filling := plan.filling:
         scalar = filling if isinstance(filling, Value) else build_constant(rw, filling)
         return rw.build(linalg.fill, [scalar], [empty]).result
@@ -93,7 +98,7 @@ def _new_init(
     axes = [maps[-1].positions.index(loop) for loop in plan.positions(layout)]
     bias = regroup(rw, bias, layout, plan.axes(layout))
     if axes == list(range(type.rank)):
-        return cast_to(rw, bias, type)
+        return build_cast(rw, bias, type)
     return _kernel(rw, bias, axes, empty, [], 1)
 
 
@@ -121,7 +126,7 @@ def _apply(rw: Rewriter, source: Value, steps: Sequence[Step], factor: float = 1
         return source
     type = source.type.with_element(steps[-1].op.result.type.element) if steps else source.type
     sizes = [extent_of(rw, source, axis) for axis, n in enumerate(type.shape) if n is None]
-    init = rw.build(tensor.empty, sizes, types=[type]).result
+    init = build_empty(rw, type, sizes)
     return _kernel(rw, source, range(type.rank), init, steps, factor)
 
 

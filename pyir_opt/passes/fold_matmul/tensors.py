@@ -6,17 +6,14 @@ import math
 
 from pyir_opt.analysis.destinations import destination_of
 from pyir_opt.dialects import arith, linalg, tensor
-from pyir_opt.ir import INDEX, Attribute, TensorType, Type, Value, number_attr
+from pyir_opt.dialects.builders import (
+    build_cast,
+    build_dim,
+    build_index,
+)
+from pyir_opt.ir import TensorType, Value
 from pyir_opt.passes.fold_matmul.layouts import Layout, refine, same_layout, shape_of
 from pyir_opt.rewrite import Rewriter
-
-
-def build_constant(rw: Rewriter, attr: Attribute) -> Value:
-    return rw.build(arith.constant, attrs=[arith.VALUE(attr)]).result
-
-
-def cast_to(rw: Rewriter, value: Value, type: Type) -> Value:
-    return value if value.type is type else rw.build(tensor.cast, value, types=[type]).result
 
 
 def extent_of(rw: Rewriter, value: Value, axis: int) -> Value:
@@ -25,7 +22,7 @@ def extent_of(rw: Rewriter, value: Value, axis: int) -> Value:
         value = destination_of(value) or value
     if (empty := value.made_by(tensor.empty)) and value.type.shape[axis] is None:
         return empty.operands[value.type.shape[:axis].count(None)]
-    return rw.build(tensor.dim, value, build_constant(rw, number_attr(axis, INDEX))).result
+    return build_dim(rw, value, axis)
 
 
 def regroup(rw: Rewriter, value: Value, old: Layout, new: Layout) -> Value:
@@ -34,7 +31,7 @@ def regroup(rw: Rewriter, value: Value, old: Layout, new: Layout) -> Value:
         return value
     pieces, expansion, collapse = refine(old, new)
     shape = shape_of(pieces)
-    value = cast_to(rw, value, TensorType(shape_of(old), value.type.element))
+    value = build_cast(rw, value, TensorType(shape_of(old), value.type.element))
     if len(pieces) > len(old):
         sizes = []
         for axis, group in enumerate(expansion):
@@ -53,4 +50,4 @@ def regroup(rw: Rewriter, value: Value, old: Layout, new: Layout) -> Value:
 def _divide(rw: Rewriter, size: Value, by: int) -> Value:
     if by == 1:
         return size
-    return rw.build(arith.divsi, size, build_constant(rw, number_attr(by, INDEX))).result
+    return rw.build(arith.divsi, size, build_index(rw, by)).result

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from pyir_opt.dialects import affine, arith, linalg, tensor
+from pyir_opt.dialects import affine, linalg, tensor
+from pyir_opt.dialects.builders import (
+    build_index,
+)
 from pyir_opt.ir import (
     INDEX,
     NO_EFFECT,
     AffineExpr,
     AffineMap,
     Block,
-    IntAttr,
-    Operation,
     Value,
     effect_of,
     traits,
@@ -69,7 +70,7 @@ def remap_indices(rw: Rewriter, block: Block, old_loops: AffineMap) -> None:
 
 def _build_position(rw: Rewriter, position: AffineExpr, loops: int) -> Value:
     if isinstance(position, Constant):
-        return build_index(rw, position.value).result
+        return build_index(rw, position.value)
     used = position.dims
     indices = [rw.build(linalg.index, attrs=[linalg.DIM(loop)]).result for loop in used]
     if isinstance(position, Dim):
@@ -77,7 +78,3 @@ def _build_position(rw: Rewriter, position: AffineExpr, loops: int) -> Value:
     packed = [Dim(used.index(loop) if loop in used else 0) for loop in range(loops)]
     map = AffineMap(len(used), (position.substitute(packed),))
     return rw.build(affine.apply, indices, types=[INDEX], attrs=[affine.MAP(map)]).result
-
-
-def build_index(rw: Rewriter, number: int) -> Operation:
-    return rw.build(arith.constant, attrs=[arith.VALUE(IntAttr(number, INDEX))])

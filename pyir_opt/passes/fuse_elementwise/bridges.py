@@ -6,12 +6,14 @@ from collections.abc import Callable
 
 from pyir_opt.analysis.shapes import reshape_runs
 from pyir_opt.dialects import arith, linalg, tensor
+from pyir_opt.dialects.builders import (
+    build_empty,
+    build_index,
+)
 from pyir_opt.ir import AffineMap, Block, OpDef, Operation, Region, TensorType, Type
-from pyir_opt.passes.fuse_elementwise.bodies import build_index
 from pyir_opt.passes.fuse_elementwise.fuser import Fuser
 from pyir_opt.passes.fuse_elementwise.readers import Readers
 from pyir_opt.passes.fuse_elementwise.reshapes import (
-    build_empty,
     build_extent,
     is_ambiguous,
     reshaped,
@@ -66,7 +68,7 @@ def _choose_piece(rw: Rewriter, body: Block, loop: int) -> None:
     position = rw.build(linalg.index, attrs=[linalg.DIM(loop)]).result
     chosen, *others = body.args[:-1]
     for element in others:
-        number, equal = build_index(rw, element.index).result, [arith.CMPI_PREDICATE("eq")]
+        number, equal = build_index(rw, element.index), [arith.CMPI_PREDICATE("eq")]
         is_its_turn = rw.build(arith.cmpi, position, number, attrs=equal).result
         chosen = rw.build(arith.select, is_its_turn, element, chosen).result
     rw.build(linalg.yield_, [chosen])

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from pyir_opt.analysis.shapes import Size, Sizes
 from pyir_opt.dialects import arith, linalg, tensor
+from pyir_opt.dialects.builders import (
+    build_index,
+)
 from pyir_opt.ir import NO_EFFECT, AffineExpr, AffineMap, Operation, TensorType, Value, integer_of
 from pyir_opt.ir.affine import Constant, Dim
-from pyir_opt.passes.fuse_elementwise.bodies import build_index
 from pyir_opt.passes.fuse_elementwise.fuser import Fuser
 from pyir_opt.passes.fuse_elementwise.nest import Access, Nest
 from pyir_opt.passes.fuse_elementwise.readers import Readers
@@ -86,7 +88,7 @@ def into_gather(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
     values: dict[Value, Value] = {}
     for access in nest.inputs:
         indices = [
-            build_index(rw, index.value).result if isinstance(index, Constant) else point[loop]
+            build_index(rw, index.value) if isinstance(index, Constant) else point[loop]
             for index, loop in zip(access.map.results, access.map.positions, strict=True)
         ]
         values[access.arg] = access.value

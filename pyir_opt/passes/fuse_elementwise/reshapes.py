@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from functools import cache
 
 from pyir_opt.dialects import arith, linalg, tensor
+from pyir_opt.dialects.builders import (
+    build_dim,
+    build_empty,
+    build_index,
+)
 from pyir_opt.ir import Operation, Shape, TensorType, Value, traits
-from pyir_opt.passes.fuse_elementwise.bodies import build_index
 from pyir_opt.rewrite import Rewriter
 
 RESHAPES = (tensor.expand_shape, tensor.collapse_shape)
@@ -109,14 +112,10 @@ def _is_undone_by(reshape: Operation, groups: tensor.Groups) -> bool:
 
 
 def build_extent(rw: Rewriter, value: Value, axis: int, divisor: int = 1) -> Value:
-    extent = rw.build(tensor.dim, value, build_index(rw, axis).result).result
+    extent = build_dim(rw, value, axis)
     if divisor == 1:
         return extent
-    return rw.build(arith.divui, extent, build_index(rw, divisor).result).result
-
-
-def build_empty(rw: Rewriter, type: TensorType, sizes: Sequence[Value] = ()) -> Value:
-    return rw.build(tensor.empty, sizes, types=[type]).result
+    return rw.build(arith.divui, extent, build_index(rw, divisor)).result
 
 
 def replace_through_reshapes(rw: Rewriter, old: Value, new: Value) -> None:

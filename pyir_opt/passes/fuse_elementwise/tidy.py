@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from pyir_opt.dialects import arith, linalg, tensor
+from pyir_opt.dialects import linalg, tensor
+from pyir_opt.dialects.builders import (
+    build_constant,
+)
 from pyir_opt.ir import (
     AffineMap,
     Attribute,
@@ -79,8 +82,7 @@ def _fold_splats(fuser: Fuser, nest: Nest) -> bool:
         if not access.arg.users or (not access.result and nest.unbounded(others)):
             continue
         if isinstance(scalar, Attribute):
-            attrs = [arith.VALUE(scalar)]
-            scalar = fuser.rw.before(nest.op).build(arith.constant, attrs=attrs).result
+            scalar = build_constant(fuser.rw.before(nest.op), scalar)
         fuser.rw.replace_uses(access.arg, scalar)
         store(fuser.rw, nest, nest.yielded)
         fuser.unfolded.add(nest.op)

@@ -18,7 +18,7 @@ def _linalg_op(op: Operation, sizes: Inference) -> None:
             for loop, extent in zip(map.positions, sizes.extents(value), strict=False):
                 if loop is not None:
                     sizes.equate(trips.setdefault(loop, extent), extent)
-    elif op.name == "linalg.softmax":
+    elif op.defn is linalg.softmax:
         for pair in zip(*(sizes.extents(value) for value in op.operands), strict=False):
             sizes.equate(*pair)
     if destinations := DESTINATIONS.of(op):

@@ -13,7 +13,7 @@ from pyir_opt.ir import Operation, Value
 
 @SHAPE_RULE.on(scf.if_, scf.index_switch, scf.execute_region)
 def _branches(op: Operation, sizes: Inference) -> None:
-    age, blocks = sizes.age, [block for region in op.regions for block in region.blocks]
+    age, blocks = sizes.age, op.blocks
     if any(block.terminator.defn is not scf.yield_ for block in blocks):
         by_traits(op, sizes)
         return
