@@ -47,9 +47,10 @@ from pyir_opt.ir.interfaces import (
 from pyir_opt.ir.keys import SEGMENTS, Key, Kind, optional_key
 from pyir_opt.ir.locations import UNKNOWN_LOC, CallSiteLoc, FileLoc, FusedLoc, Location, NameLoc
 from pyir_opt.ir.memo import Memo
+from pyir_opt.ir.module import Metadata, Module
 from pyir_opt.ir.names import mend_names
 from pyir_opt.ir.opdef import PROPERTIES, Dialect, Interface, OpDef, unknown_op
-from pyir_opt.ir.operation import Block, Metadata, Module, Operation, Region, Value
+from pyir_opt.ir.operation import Block, Operation, Region, Value
 from pyir_opt.ir.source import NOWHERE, Origin, Source
 from pyir_opt.ir.spelling import Attribute, bare_or_quoted, quote
 from pyir_opt.ir.symbols import SymbolTables

@@ -19,7 +19,8 @@ def wrap(value: int, type: Type) -> int:
     width = type.bitwidth or 0
     value &= (1 << width) - 1
     unsigned = type is I1 or (isinstance(type, IntegerType) and type.signedness == "u")
-    return value if unsigned or not width else value - (value >> width - 1 << width)
+    negative = not unsigned and width and value >> (width - 1)
+    return value - (1 << width) if negative else value
 
 
 class IntAttr(Attribute):

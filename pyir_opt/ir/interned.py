@@ -10,6 +10,8 @@ from pyir_opt.ir.limits import MAX_NESTING
 
 
 class _Measured:
+    """A base class of their own keeps these from counting as fields."""
+
     depth: int
     """Levels of nesting."""
     weight: int

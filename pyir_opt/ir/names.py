@@ -21,9 +21,11 @@ class _Namer:
     def __init__(self, root: Operation) -> None:
         self.root = root
         self.visible: set[str] = set()
+        """The names in scope. Each region lists those that it has `claimed`, to give them back."""
         self.anywhere: set[str] | None = None
         """Every name that was in use, which a new one avoids so as to displace no other."""
         self.suffixes: dict[str, int] = {}
+        """For each stem, the next number to try after it."""
 
     def name_region(self, region: Region) -> None:
         claimed: list[str] = []

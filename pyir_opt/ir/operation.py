@@ -21,6 +21,7 @@ from pyir_opt.ir.types import Type
 T = TypeVar("T")
 
 _ORDER_GAP = 1 << 24
+"""Between the `order`s of appended ops, so that most insertions renumber nothing."""
 
 
 class Value:
@@ -400,25 +401,3 @@ class Region:
                 return True
             inner = inner.parent
         return False
-
-
-Metadata = dict[str, dict[str, dict[str, str]]]
-"""A file's `{-# section: { group: { key: literal } } #-}`, with each literal as written."""
-
-
-class Module(Operation):
-    """The `builtin.module` at the top of a file, with what follows it there."""
-
-    __slots__ = ("metadata",)
-
-    metadata: Metadata
-
-    def clone(self, mapping: dict[Value, Value] | None = None) -> Module:
-        return Module.of(super().clone(mapping), self.metadata)
-
-    @staticmethod
-    def of(op: Operation, metadata: Metadata) -> Module:
-        """Takes over the regions of a `builtin.module`."""
-        module = Module(op.defn, op.operands, op.result_types, op.attrs, op.regions, (), op.origin)
-        module.metadata = metadata
-        return module

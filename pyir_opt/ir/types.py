@@ -19,6 +19,8 @@ MAX_INTEGER_WIDTH = (1 << 24) - 1
 
 
 class _ShapeAndElement:
+    """A base class of their own keeps these from counting as fields of every type."""
+
     shape: Shape
     """Empty for a scalar, and for an unranked type."""
     element: Type

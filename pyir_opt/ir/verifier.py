@@ -50,7 +50,9 @@ def may_use_before_definition(region: Region) -> bool:
 class _Verifier:
     def __init__(self) -> None:
         self.visible: set[Value] = set()
+        """The values that the op being checked may use."""
         self.symbol_users: list[Operation] = []
+        """Checked last, since what they refer to may come later, and must be valid by then."""
         self.symbols = SymbolTables()
         self.module_checks: dict[Check, None] = {}
 

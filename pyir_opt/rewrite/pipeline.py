@@ -38,6 +38,7 @@ class _PipelineReader:
         self.registry = registry
         self.offset = 0
         self.open: list[str] = []
+        """The *anchors* whose `(` is not yet closed: the ops that passes are nested under."""
         self.steps: list[Step] = []
 
     def read(self) -> list[Step]:
@@ -74,7 +75,8 @@ class _PipelineReader:
 
     def _add_steps(self, name: str, settings: str) -> None:
         # An outermost anchor that fits the module stands for the module itself.
-        anchors = tuple(self.open[self.open[:1] in (["builtin.module"], ["any"]) :])
+        is_module = self.open[:1] in (["builtin.module"], ["any"])
+        anchors = tuple(self.open[1:] if is_module else self.open)
         if named := self.registry.pipelines.get(name):
             require(not settings.strip(), f"the pipeline '{name}' has no options")
             inner = parse_pipeline(named.text, self.registry)

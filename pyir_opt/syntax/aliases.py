@@ -29,9 +29,11 @@ class Aliases:
         self.options = options
         self.inline = options.local_scope
         self.reserved = reserved
+        """Names that no alias of ours may take; see `clash`."""
         self.show = Memo(self._spell).__getitem__
         self.show_location = Memo(self._spell_location).__getitem__
         self.made: dict[str, str] = {}
+        """The aliases that we make up, `#map` and so on, each with the text that it stands for."""
         self.kept: dict[str, str] = {}
         """The user's aliases that other dialects' text mentions by name."""
         self.locations: dict[str, str] = {}
@@ -87,6 +89,7 @@ class Aliases:
         return [f"{name} = {text}" for name, text in (dict(maps_first) | self.kept).items()]
 
     def after(self) -> list[str]:
+        """Those that go below it."""
         return [
             f"{name} = {text}" for name, text in self.locations.items() if name not in self.kept
         ]

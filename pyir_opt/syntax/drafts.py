@@ -44,7 +44,7 @@ class BlockDraft(NamedTuple):
     label: Name | None
     args: Sequence[Argument]
     ops: list[tuple[Draft, int]]
-    """Each with the distance from the text that its spans describe to its own."""
+    """Each with a shift to add to its spans, which is not 0 if an earlier op's draft is reused."""
 
 
 RegionDraft = list[BlockDraft]
@@ -67,8 +67,10 @@ class Draft:
         self.regions: list[RegionDraft] = []
         self.successors: list[Name] = []
         self.result_names: list[tuple[Name, int]] = []
+        """Each with the number of results that it names: 2 for `%x:2`."""
         self.location: Location | DeferredLocation | None = None
         self.custom = True
+        """False if it was written in the generic form, which leaves nothing implied."""
 
     @property
     def terminal(self) -> str:

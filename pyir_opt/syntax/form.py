@@ -17,7 +17,10 @@ class Form:
     terminal: ClassVar[str]
 
     def read(self, op: Draft, *parts: Any, **unused: Any) -> None:
-        """Fill in the draft from the rule's parts. May raise `Invalid`."""
+        """Fill in the draft from the rule's parts. May raise `Invalid`.
+
+        Each form lists its own parts; `**unused` is what lets a type checker accept that.
+        """
         raise NotImplementedError
 
     def write(self, op: Operation, p: Printer) -> str | None:

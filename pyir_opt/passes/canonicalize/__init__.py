@@ -38,6 +38,7 @@ def canonicalize(
 ) -> None:
     """Fold constants, apply exact identities, and erase what is dead or unreachable."""
     ops = root.walk()[1:]
+    # Ops with regions, and the regions that have branches between blocks.
     holders = [root, *[op for op in ops if op.regions]]
     branching = [region for op in holders for region in op.regions if len(region.blocks) > 1]
     merge = region_simplify != "disabled"

@@ -14,7 +14,7 @@ from pyir_opt.passes.canonicalize.constants import (
 )
 from pyir_opt.passes.canonicalize.folding import folding
 from pyir_opt.passes.canonicalize.hoisting import share_constant
-from pyir_opt.passes.canonicalize.ranges import signed_limits, signed_range
+from pyir_opt.passes.canonicalize.ranges import signed_range
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
 # Adding +0.0 is not here, since it turns -0.0 into +0.0.
@@ -37,8 +37,9 @@ _IDEMPOTENT = (
     arith.andi, arith.ori, arith.maxsi, arith.minsi, arith.maxui, arith.minui,
     arith.maximumf, arith.minimumf, arith.maxnumf, arith.minnumf,
 )  # fmt: skip
+# The orders of its operands under which each relation holds.
 _HOLDS_FOR = {"eq": "=", "ne": "<>", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-_MIRRORED = str.maketrans("lg", "gl")
+_MIRRORED = str.maketrans("lg", "gl")  # slt becomes sgt, and uge becomes ule
 
 
 @rule(lambda defn: defn.traits & traits.COMMUTATIVE and defn.dialect_name == "arith", arith.cmpi)
@@ -93,7 +94,10 @@ def gather_constants(op: Operation, rw: Rewriter) -> Outcome:
 
 
 def _other_operand(op: Operation | None, known: Value) -> Value | None:
-    return op.operands[op.operands[0] is known] if op and known in op.operands else None
+    if op is None or known not in op.operands:
+        return None
+    x, y = op.operands
+    return y if x is known else x
 
 
 @rule(arith.subi)
@@ -145,6 +149,7 @@ def decide_comparison(op: Operation, rw: Rewriter) -> Outcome:
 
 
 def _possible_orders(x: Value, y: Value, is_signed: bool) -> str:
+    """Which of `<`, `=` and `>` may hold between them."""
     view = signed_range if is_signed else _unsigned_range
     (x_low, x_high), (y_low, y_high) = view(x), view(y)
     overlap = x_low <= y_high and y_low <= x_high
@@ -152,7 +157,8 @@ def _possible_orders(x: Value, y: Value, is_signed: bool) -> str:
 
 
 def _unsigned_range(value: Value) -> tuple[int, int]:
-    (low, high), count = signed_range(value), -2 * signed_limits(value.type)[0] or 1
+    """A signed range that crosses zero has both the least and the greatest unsigned number."""
+    (low, high), count = signed_range(value), 1 << width_of(value.type)
     return (0, count - 1) if low < 0 <= high else (low % count, high % count)
 
 

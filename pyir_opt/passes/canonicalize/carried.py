@@ -89,7 +89,8 @@ def erase_unneeded_values(op: Operation, rw: Rewriter) -> Outcome:
 def _is_unneeded(lane: Lane, owner: Operation) -> bool:
     if lane.sources[0][0] is not owner:
         return not any(value.users for value in lane.receivers)
-    reached = list(lane.receivers[::-1])
+    # It is a loop's carried value: follow all that it decides, which may be only itself again.
+    reached = lane.receivers[::-1]
     seen = set(reached)
     for value in reached:
         if value.op is owner and value.users:

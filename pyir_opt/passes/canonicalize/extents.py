@@ -24,7 +24,7 @@ def _given_extent(value: Value, axis: int) -> int | Value | None:
     if shape[axis] is not None:
         return shape[axis]
     if op := value.made_by(tensor.empty, tensor.generate, tensor.splat):
-        return merge(shape, op.operands[op.defn is tensor.splat :])[axis]
+        return merge(shape, op.operand_groups()[-1])[axis]
     if op := value.made_by(tensor.expand_shape):
         return tensor.output_shape(op)[axis]
     if op := value.made_by(tensor.extract_slice):

@@ -1,4 +1,7 @@
-"""The grammar's actions: a method for each rule or terminal that has a value of its own."""
+"""The grammar's actions: a method for each rule or terminal that has a value of its own.
+
+The driver finds each by its name in the `.lark` files, so nothing here calls them.
+"""
 
 from pyir_opt.syntax.reader.affine import AffineReader
 from pyir_opt.syntax.reader.attributes import AttributeReader

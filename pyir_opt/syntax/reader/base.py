@@ -34,6 +34,7 @@ class BaseReader:
         self.start = self.end = 0
         """The span of the phrase whose action is running."""
         self.names_read = 0
+        """How many `%names` so far, by which the statement shortcut checks its guess."""
         self.aliases: dict[str, Attribute] = {}
         self.blobs = Memo(Resource)
         self.file_metadata: Metadata = {}
