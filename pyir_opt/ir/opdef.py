@@ -63,6 +63,8 @@ class OpDef:
         self.meaning: Meaning | None = None
         self.operands = declared.get("operands", ())
         self.results = declared.get("results", ())
+        self.has_one_result = [group.arity for group in self.results] == ["one"]
+        """Then its meaning gives an array, and otherwise a sequence of them."""
         self.regions = declared.get("regions", 0)
         self.successors = declared.get("successors", 0)
         self.parents = declared.get("parents", ())

@@ -149,6 +149,6 @@ def _apply_meaning(frame: Frame, op: Operation, args: Sequence[Array]) -> list[A
         frame.run.budget.spend(turns, turns * elements)
     takes_runner = op.regions or defn.traits & _TAKES_RUNNER
     given = defn.meaning(op, frame, *args) if takes_runner else defn.meaning(op, *args)
-    if len(defn.results) == 1 and defn.results[0].arity == "one":
+    if defn.has_one_result:
         return [np.asanyarray(given)]
     return [np.asanyarray(result) for result in given]

@@ -141,11 +141,13 @@ class _Walk:
         written = [arg for arg in incoming if arg in self.dead]
         for arg in written:  # it grows
             for value in incoming.pop(arg, ()):
+                self._check_handed_on(loop, value, arg)
                 written += [one for one in self._consume(value, self.dead[arg]) if one in incoming]
         self._consume_starts(loop, starts)
         self._check_captures(loop)
         for arg, values in incoming.items():
             for value in values:
+                self._check_handed_on(loop, value, arg)
                 self._share(value, arg)
         for start, arg in starts:
             if arg not in self.dead:
@@ -172,12 +174,16 @@ class _Walk:
                 raise op_error(self.dead[value], fault)
 
     def _consume_starts(self, loop: Operation, starts: list[tuple[Value, Value]]) -> None:
-        """Those that are overwritten go first, and none may be overwritten under another name."""
+        """Those that are overwritten go first."""
         for start, arg in sorted(starts, key=lambda pair: pair[1] not in self.dead):
-            if start in self.dead and arg.users:
-                raise self._stale_use(loop, start)
+            self._check_handed_on(loop, start, arg)
             if arg in self.dead:
                 self._consume(start, self.dead[arg])
+
+    def _check_handed_on(self, loop: Operation, value: Value, arg: Value) -> None:
+        """A loop may not carry one buffer under two names, and overwrite it under one."""
+        if value in self.dead and arg.users:
+            raise self._stale_use(loop, value)
 
     def _stale_use(self, op: Operation, value: Value) -> IRError:
         writer = self.dead[value]

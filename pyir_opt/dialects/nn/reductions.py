@@ -15,7 +15,6 @@ from pyir_opt.dialects.nn.extents import (
     ActualExtents,
     Extents,
     Sizes,
-    axes_of,
     axis_of,
     equal_shapes,
 )
@@ -62,7 +61,7 @@ def reduced_axes(op: Operation) -> list[int]:
     """Those that a reduction or a composite op reduces over, counted from 0 and in order."""
     rank, plain = op.operands[0].type.rank, op.defn.plain
     if AXES.name in plain.keys:
-        return sorted(axes_of(op[AXES], rank)) or list(range(rank))
+        return sorted({axis_of(axis, rank) for axis in op[AXES]}) or list(range(rank))
     axis = axis_of(op[plain.keys["axis"]], rank)
     return list(range(axis, rank)) if plain is layer_norm else [axis]
 

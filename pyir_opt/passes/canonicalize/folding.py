@@ -88,7 +88,7 @@ def _compute(op: Operation, operands: Sequence[Scalar | DenseAttr]) -> Sequence[
         results = op.defn.meaning(op, *arrays)
         if (is_poison := GIVES_POISON.of(op)) and np.any(is_poison(op, *arrays)):
             return Miss("not folded: the result is poison")
-        each = [results] if len(op.defn.results) == 1 else results
+        each = [results] if op.defn.has_one_result else results
         return list(map(to_attr, each, op.result_types))
     except Undefined as cause:
         return Miss(f"not folded: {cause}")
