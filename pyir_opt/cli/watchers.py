@@ -5,6 +5,7 @@ Their `before_` hooks run in the order of this file, and their `after_` hooks in
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
@@ -15,6 +16,7 @@ from pyir_opt.cli.command import ValueFlag, say
 from pyir_opt.cli.files import load_inputs, write_output
 from pyir_opt.cli.job import ALL_PASSES, Job
 from pyir_opt.cli.options import COUNT, PATH
+from pyir_opt.ir import IRError
 from pyir_opt.rewrite import Instrumentation
 
 T = TypeVar("T")
@@ -141,10 +143,17 @@ def _statistics(_: bool, job: Job) -> Instrumentation:
     return Statistics()
 
 
+def _page_path(ctx: click.Context, param: click.Parameter, path: str | None) -> str | None:
+    """`pyir-opt --report model.mlir` must not cost the model."""
+    if path and os.path.isfile(path) and not path.lower().endswith((".html", ".htm")):
+        raise IRError(f"--report would replace '{path}'; name a page, as in --report=out.html")
+    return path
+
+
 # These stay last: the others must see the last rewrite, and must not count as a pass's time.
 
 
-@watcher("--report", type=PATH, metavar="F.html")
+@watcher("--report", type=PATH, metavar="F.html", callback=_page_path)
 def _report(path: str, job: Job) -> Instrumentation:
     """Write a page with the IR after each pass, side by side."""
     from pyir_opt.debug.report import Recorder, render_page

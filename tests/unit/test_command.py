@@ -85,6 +85,12 @@ def test_a_failed_chunk_leaves_the_output_file_alone(tmp_path):
     assert path.read_text() == text and list(tmp_path.iterdir()) == [path]
 
 
+def test_a_report_never_replaces_a_model(tmp_path):
+    (path := tmp_path / "model.mlir").write_text(TWICE)
+    assert "--report would replace" in opt("--report", path, input="", status=1).stderr
+    assert path.read_text() == TWICE
+
+
 def test_a_write_that_fails_midway_leaves_the_old_file(tmp_path):
     path = tmp_path / "out.ir"
     path.write_text("old")
