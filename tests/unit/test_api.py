@@ -16,15 +16,19 @@ func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> {
 
 
 @pytest.fixture
-def toy(monkeypatch):
-    """The plugin, for one test only."""
+def own_names(monkeypatch):
+    """The passes and ops that a test defines are gone after it."""
     monkeypatch.setattr(registry, "_passes", dict(registry._passes))
     monkeypatch.setattr(dialects, "_loaded", dict(dialects._loaded))
+
+
+@pytest.fixture
+def toy(own_names):
     runpy.run_path(TOY)
 
 
 def test_the_package_exports_the_api():
-    assert pyir_opt.__all__ == api.__all__
+    assert pyir_opt.__all__ == api.__all__ == dir(pyir_opt)
     assert all(getattr(pyir_opt, name) is getattr(api, name) for name in api.__all__)
 
 
@@ -69,3 +73,22 @@ def test_mistakes_in_a_plugin_are_named():
         pyir_opt.define_op("arith.mine")
     with pytest.raises(ValueError, match="has regions"):
         pyir_opt.define_op("mine.loop", like="scf.for")
+
+
+def test_ops_built_from_text_take_the_place_and_the_name_of_the_old(own_names):
+    @pyir_opt.rule("arith.mulf")
+    def twice_less_three(op, rw):
+        text = "%sum = arith.addf %x, %x : !x\n%less = arith.subf %sum, %c : !x"
+        three = pyir_opt.build_number(rw, 3, op.result.type)
+        return pyir_opt.build_text(rw, text, x=op.operands[0], c=three)
+
+    @pyir_opt.define_pass()
+    def expand(module, rw):
+        rw.apply(module, [twice_less_three])
+
+    module = pyir_opt.parse(SQUARE)
+    place = module.walk()[2].origin
+    pyir_opt.run_pipeline(module, "expand")
+    made = module.walk()[-1].operands[0].made_by("arith.subf")
+    assert (made.result.name, made.origin) == ("%y", place)
+    assert pyir_opt.interpret(module, [2, -3])[0].tolist() == [1, -9]

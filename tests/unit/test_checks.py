@@ -1,5 +1,7 @@
 """`pyir-checks`."""
 
+import re
+
 import pytest
 from commands import EXAMPLES, run
 
@@ -111,3 +113,11 @@ def test_a_file_that_cannot_be_refreshed_is_kept_and_others_go_on(test, run_line
     (other := test.with_name("other.ir")).write_text(RUN + TWICE)
     assert message in run("pyir-checks", test, other, status=1).stderr
     assert (test.read_text(), other.read_text()) == (run_lines + TWICE, RUN + CHECKED)
+
+
+def test_each_function_gets_its_own_section_and_captures(test):
+    test.write_text(RUN + TWICE + TWICE.replace("@twice", "@again"))
+    run("pyir-checks", test)
+    labels = re.findall(r"CHECK-LABEL: func.func (@\w+)|^func.func (@\w+)", test.read_text(), re.M)
+    assert labels == [("@twice", ""), ("", "@twice"), ("@again", ""), ("", "@again")]
+    assert matches(test, "--cse")

@@ -100,6 +100,11 @@ def test_a_write_that_fails_midway_leaves_the_old_file(tmp_path):
     assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
 
 
+def test_output_may_be_the_shells_own_stdout(scratch):
+    run("bash", "-c", "(echo first; pyir-opt -o /dev/stdout) > both", input=TWICE)
+    assert (scratch / "both").read_text() == f"first\n{opt().stdout}"
+
+
 @pytest.mark.parametrize(
     ("data", "message"),
     [(b"ML\xefR\x0d", "MLIR bytecode"), (TWICE.encode("utf-16"), "not UTF-8 text")],
@@ -156,6 +161,14 @@ def test_an_installed_plugin_is_found_by_its_pass_or_its_dialect(tmp_path):
     squared = opt("-p", "play", input=text, PYTHONPATH=str(tmp_path)).stdout
     assert "toy.square" in squared
     assert opt(input=squared, PYTHONPATH=str(tmp_path)).stdout == squared
+
+
+def test_an_installed_plugin_that_is_broken_is_named(tmp_path):
+    (record := tmp_path / "toy-1.dist-info").mkdir()
+    (record / "METADATA").write_text("Name: toy\nVersion: 1\n")
+    (record / "entry_points.txt").write_text("[pyir_opt.plugins]\ntoy = absent\n")
+    errors = opt("--play", status=1, PYTHONPATH=str(tmp_path)).stderr
+    assert errors.startswith("error: the installed plugin 'absent' cannot be imported")
 
 
 @pytest.mark.parametrize(
