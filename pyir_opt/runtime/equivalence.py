@@ -112,7 +112,7 @@ class _Expected:
                 remaining.append(case if exact else case._replace(outcome=outcome))
         if adopt:
             self.cases = remaining
-        if limit and not is_telling(remaining):
+        if limit:  # even if other cases agree: the change may have made a loop endless
             self.excuse = self.excuse or f"once changed, {limit.summary}"
         elif not (exact or any(case.ordinary for case in self.cases)):
             self.excuse = self.excuse or "rounding changes, and its inputs are not finite"
