@@ -114,8 +114,9 @@ def test_input_that_is_not_text_is_named(data, message, tmp_path):
     assert message in opt(path, status=1).stderr
 
 
-def test_a_windows_file_reads_alike(tmp_path):
-    data = b"\xef\xbb\xbf// \xe9\r\n" + TWICE.replace("\n", "\r\n").encode()
+@pytest.mark.parametrize("ending", [b"\r\n", b"\r"])
+def test_a_file_from_another_system_reads_alike(ending, tmp_path):
+    data = (b"\xef\xbb\xbf// \xe9\n" + TWICE.encode()).replace(b"\n", ending)
     (path := tmp_path / "input.ir").write_bytes(data)
     assert opt(path).stdout == opt().stdout
 
