@@ -6,7 +6,7 @@ import math
 
 from pyir_opt.dialects import arith
 from pyir_opt.dialects.arith.numbers import width_of
-from pyir_opt.ir import OpDef, Operation, Value, constant_of, splat_of, traits
+from pyir_opt.ir import FloatAttr, OpDef, Operation, Value, constant_of, number_attr, splat_of, traits
 from pyir_opt.passes.canonicalize import casts
 from pyir_opt.passes.canonicalize.constants import (
     build_uniform,
@@ -66,6 +66,20 @@ def keep_absorbing(op: Operation, rw: Rewriter) -> Outcome:
     """x * 0 -> 0, and likewise for each integer op's absorbing element"""
     y = op.operands[1]
     return y if is_number(y, _ABSORBING[op.defn]) else None
+
+
+@rule(arith.divf)
+def multiply_by_reciprocal(op: Operation, rw: Rewriter) -> Outcome:
+    """x / 8 -> x * 0.125, for a power of two: both round the same real number"""
+    x, y = op.operands
+    divisor = splat_of(y)
+    if not isinstance(divisor, FloatAttr) or abs(math.frexp(divisor.value)[0]) != 0.5:
+        return None
+    format, reciprocal = divisor.type.format, 1 / divisor.value
+    if format.width > 64 or not format.least_normal <= abs(reciprocal) <= format.maximum:
+        return None
+    factor = build_uniform(rw, number_attr(reciprocal, divisor.type), y.type)
+    return factor and rw.build(arith.mulf, x, factor, attrs=op.attrs)
 
 
 @rule(arith.remsi, arith.remui)
@@ -191,6 +205,7 @@ RULES = [
     put_constant_last,
     drop_neutral,
     keep_absorbing,
+    multiply_by_reciprocal,
     remainder_by_one,
     combine_with_itself,
     gather_constants,
