@@ -13,6 +13,7 @@ from pyir_opt.dialects import linalg, tensor
 from pyir_opt.ir import AffineExpr, AffineMap, Block, Operation, Shape, TensorType, Value
 from pyir_opt.ir.affine import Dim
 from pyir_opt.passes.fuse_elementwise.bodies import Body
+from pyir_opt.passes.fuse_elementwise.reshapes import before_reshapes
 
 
 class Access(NamedTuple):
@@ -40,7 +41,10 @@ class Access(NamedTuple):
     @property
     def identity(self) -> Hashable:
         """Equal for two inputs that give the same element at every point."""
-        return self.value, self.groups, self.shape, _path(self.map, self.shape)
+        shape = self.shape
+        if shape.count(None) < 2:  # then the shape alone says which reshape it is
+            return before_reshapes(self.value), shape, _path(self.map, shape)
+        return self.value, self.groups, shape, _path(self.map, shape)
 
 
 @cache
