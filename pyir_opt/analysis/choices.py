@@ -9,14 +9,14 @@ from pyir_opt.analysis.destinations import Destinations, destination_of
 from pyir_opt.analysis.uses import is_unset, open_destinations
 from pyir_opt.analysis.walks import walk_buffers
 from pyir_opt.ir import (
-    DESTINATIONS,
     NO_EFFECT,
     Operation,
     Value,
     effect_of,
     traits,
+    written_operands,
 )
-from pyir_opt.ir.aliases import is_read
+from pyir_opt.ir.aliasing import is_read
 from pyir_opt.ir.interfaces import operands_in_step
 
 Choices = dict[Value, Value]
@@ -32,9 +32,9 @@ def find_choices(holder: Operation, destinations: Destinations) -> Choices:
         own = op.defn.traits
         if op.regions and not own & traits.PURE_ON_TENSORS:
             choices.update(find_choices(op, destinations))
-        if own & _NO_DESTINATION or not (written := DESTINATIONS.of(op)):
+        if own & _NO_DESTINATION:
             continue
-        for result, position in zip(op.results, written(op), strict=False):
+        for result, position in zip(op.results, written_operands(op), strict=False):
             over = op.operands[position]
             if own & traits.IN_PLACE or (
                 not is_unset(over) and position in open_destinations(op, destinations)

@@ -13,7 +13,7 @@ from pyir_opt.analysis.uses import is_tensor, is_unset
 from pyir_opt.analysis.walks import walk_buffers
 from pyir_opt.dialects import func, tensor
 from pyir_opt.ir import DESTINATIONS, Operation, ShapedType, Value, traits
-from pyir_opt.ir.aliases import leaving
+from pyir_opt.ir.aliasing import leaving
 from pyir_opt.ir.interfaces import VARIANTS
 
 UNKNOWN_EXTENT = 16

@@ -5,13 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 
 from pyir_opt.dialects.func import is_writable_argument
-from pyir_opt.ir import DESTINATIONS, Operation, ShapedType, Value, ignored_operands, traits
+from pyir_opt.ir import (
+    DESTINATIONS,
+    Operation,
+    ShapedType,
+    Value,
+    ignored_operands,
+    traits,
+    written_operands,
+)
 
 
 def destination_of(value: Value) -> Value | None:
     """The operand into whose buffer this result is written."""
     op = value.op
-    if op and (destinations := DESTINATIONS.of(op)) and (positions := destinations(op)):
+    if op and (positions := written_operands(op)):
         return op.operands[positions[value.index]]
     return None
 
@@ -19,9 +27,8 @@ def destination_of(value: Value) -> Value | None:
 def writer_of(result: Value) -> tuple[Operation, int]:
     """For a result that has a destination: its op, and the position of that operand."""
     op = result.op
-    destinations = DESTINATIONS.of(op) if op else None
-    assert op and destinations
-    return op, destinations(op)[result.index]
+    assert op
+    return op, written_operands(op)[result.index]
 
 
 def accumulators(op: Operation) -> list[int]:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pyir_opt.analysis.buffers import Buffer, Owner
 from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.analysis.uses import NEVER, Uses, is_tensor, is_unset
-from pyir_opt.ir import DESTINATIONS, Block, Operation, Value, traits
+from pyir_opt.ir import Block, Operation, Value, traits, written_operands
 from pyir_opt.ir.interfaces import operands_in_step
 
 OPAQUE = traits.UNKNOWN | traits.CALLS | traits.MAY_ALIAS
@@ -139,7 +139,7 @@ class Liveness:
             self.add(result, self.buffer_of(op.operands[0]))
         elif own & (traits.CONSTANT | traits.UNSET):
             self.add(result, Buffer(Owner.CONSTANT if own & traits.CONSTANT else Owner.NOBODY))
-        elif (positions := DESTINATIONS.of(op)) and (written := positions(op)):
+        elif written := written_operands(op):
             self._place_over(op.operands[written[result.index]], result, own & traits.IN_PLACE)
         else:
             self.allocate(result)

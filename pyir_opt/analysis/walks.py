@@ -14,7 +14,7 @@ from pyir_opt.analysis.liveness import OPAQUE, Liveness
 from pyir_opt.analysis.uses import BEYOND, is_tensor, is_within
 from pyir_opt.dialects.func import is_writable_argument
 from pyir_opt.ir import DESTINATIONS, Block, Operation, Region, Value, traits
-from pyir_opt.ir.aliases import leaving, passed
+from pyir_opt.ir.aliasing import leaving, passed
 from pyir_opt.ir.dominance import reverse_postorder
 
 Walk = Iterator[tuple[Operation, Liveness]]

@@ -43,6 +43,7 @@ from pyir_opt.ir.interfaces import (
     ignored_operands,
     integer_of,
     splat_of,
+    written_operands,
 )
 from pyir_opt.ir.keys import SEGMENTS, Key, Kind, optional_key
 from pyir_opt.ir.locations import UNKNOWN_LOC, CallSiteLoc, FileLoc, FusedLoc, Location, NameLoc
@@ -105,5 +106,5 @@ __all__ = [
     "compatible_shapes", "constant_of", "defined_before", "did_you_mean", "effect_of",
     "ignored_operands", "integer_of", "is_dead", "mend_names", "number_attr", "op_error",
     "optional_key", "quote", "require", "scalar_attr", "spell_results", "splat_of",
-    "storage_size", "traits", "unknown_op", "verify", "wrap",
+    "storage_size", "traits", "unknown_op", "verify", "wrap", "written_operands",
 ]  # fmt: skip

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from pyir_opt.ir import traits
-from pyir_opt.ir.aliases import sources_of
-from pyir_opt.ir.interfaces import DESTINATIONS, WRITABLE_ARGUMENTS
+from pyir_opt.ir.aliasing import sources_of
+from pyir_opt.ir.interfaces import WRITABLE_ARGUMENTS, written_operands
 from pyir_opt.ir.operation import Operation, Value
 from pyir_opt.ir.search import reachable
 from pyir_opt.ir.types import AnyMemRefType
@@ -55,9 +55,8 @@ def _touches_memory(op: Operation) -> bool:
 
 def writes_argument(op: Operation) -> bool:
     """Whether the op may write into a writable argument, where the caller will see it."""
-    if not (written := DESTINATIONS.of(op)):
-        return False
-    return shares_argument((op.operands[position] for position in written(op)), op)
+    written = [op.operands[position] for position in written_operands(op)]
+    return bool(written) and shares_argument(written, op)
 
 
 def shares_argument(values: Iterable[Value], user: Operation) -> bool:

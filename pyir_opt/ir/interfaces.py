@@ -36,6 +36,12 @@ overwrite the operand at a position, or None if that does not fit. Position None
 """
 
 
+def written_operands(op: Operation) -> Sequence[int]:
+    """The op's `DESTINATIONS`: none, if each of its results gets a new buffer."""
+    answer = DESTINATIONS.of(op)
+    return answer(op) if answer else ()
+
+
 def ignored_operands(op: Operation) -> Sequence[int]:
     answer = IGNORED_OPERANDS.of(op)
     return answer(op) if answer else ()

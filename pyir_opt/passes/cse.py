@@ -18,6 +18,7 @@ from pyir_opt.ir import (
     Value,
     effect_of,
     traits,
+    written_operands,
 )
 from pyir_opt.ir.dominance import walk_dominator_tree
 from pyir_opt.rewrite import Rewriter, define_pass
@@ -112,8 +113,8 @@ class _Merger:
 
     def _key(self, op: Operation, free: list[int]) -> Hashable:
         operands: list[Hashable] = list(op.operands)
-        if self.kept_apart and (written := DESTINATIONS.of(op)):
-            for position in written(op):
+        if self.kept_apart:
+            for position in written_operands(op):
                 operands[position] = self.kept_apart.get(op.operands[position], operands[position])
         for position in free:
             operands[position] = op.operands[position].type

@@ -15,7 +15,7 @@ from __future__ import annotations
 from pyir_opt.analysis.choices import Choices, find_choices, is_computed_in_vain, stale_choices
 from pyir_opt.analysis.destinations import Destinations, writer_of
 from pyir_opt.ir import IRError, Operation, Value, ignored_operands, traits
-from pyir_opt.ir.aliases import updated_values, writable_arguments
+from pyir_opt.ir.aliasing import updated_values, writable_arguments
 from pyir_opt.ir.effects import writes_argument
 from pyir_opt.ir.interfaces import VARIANTS
 from pyir_opt.rewrite.blanks import Blanks

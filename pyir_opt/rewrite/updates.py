@@ -6,7 +6,7 @@ from functools import partial
 
 from pyir_opt.analysis.destinations import destination_of
 from pyir_opt.ir import Operation, Value, traits
-from pyir_opt.ir.aliases import passed_to, sources_of
+from pyir_opt.ir.aliasing import passed_to, sources_of
 from pyir_opt.ir.search import reachable
 from pyir_opt.rewrite.rewriter import Rewriter
 

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from pyir_opt.ir import Block, Memo, OpDef, Operation, Value, traits
-from pyir_opt.ir.aliases import updated_values, writable_arguments
+from pyir_opt.ir.aliasing import updated_values, writable_arguments
 from pyir_opt.rewrite.rules import Miss, Rule
 
 if TYPE_CHECKING:

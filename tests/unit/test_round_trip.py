@@ -10,6 +10,7 @@ from random_programs import LEVELS, generate
 
 import pyir_opt
 from pyir_opt import ir
+from pyir_opt.dialects import numeric
 
 
 def reread(module, **options):
@@ -91,3 +92,25 @@ def test_long_weights_come_back_in_their_places(generic):
     assert printed.isascii()
     found = [piece.partition('"')[0] for piece in printed.split('"0x')[1:]]
     assert found == [first, second, first, f"04000000{blob}"]
+
+
+def test_optimize_decodes_no_weight(monkeypatch):
+    def refuse(*args):
+        raise AssertionError("a weight was decoded")
+
+    monkeypatch.setattr(ir.Resource, "data", refuse)
+    monkeypatch.setattr(ir.DenseAttr, "_stored", refuse)
+    monkeypatch.setattr(numeric, "_decode", refuse)
+    digits, type = random.Random(0).randbytes(4 * 64 * 64).hex().upper(), "tensor<64x64xf32>"
+    module = pyir_opt.parse(f"""
+        func.func @main(%x: {type}) -> {type} {{
+          %a = arith.constant dense<"0x{digits}"> : {type}
+          %b = arith.constant dense_resource<b> : {type}
+          %t = nn.transpose %a, perm = [1, 0] : {type}
+          %y = nn.matmul %x, %t : {type}
+          %z = nn.add %y, %b : {type}
+          return %z : {type}
+        }}
+        {{-# dialect_resources: {{ builtin: {{ b: "0x04000000{digits}" }} }} #-}}""")
+    pyir_opt.run_pipeline(module, "optimize,lower,optimize")
+    assert pyir_opt.to_text(module).count(digits) == 2

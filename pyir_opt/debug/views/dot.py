@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from pyir_opt.analysis.uses import is_unset
 from pyir_opt.dialects.linalg.view import INDEXING
 from pyir_opt.dialects.nn.groups import group, members, ungrouped
 from pyir_opt.ir import (
-    DESTINATIONS,
     Block,
     Module,
     Operation,
@@ -21,6 +21,7 @@ from pyir_opt.ir import (
     ignored_operands,
     mend_names,
     traits,
+    written_operands,
 )
 from pyir_opt.ir.diagnostics import printable
 
@@ -80,7 +81,7 @@ class _Graph:
         has_node = bool(op.operands or op.results) or not any(r.blocks for r in op.regions)
         if has_node:
             self._add_node(op, indent, op.operands)
-        for block in (block for region in op.regions for block in region.blocks):
+        for block in op.blocks:
             self.add_block(block, indent)
             if has_node and block.last and not block.successors:
                 self._add_edge(block.last, op, _BRANCH)
@@ -104,13 +105,8 @@ class _Graph:
 def _overwritten(op: Operation) -> Collection[int]:
     """The operands whose buffers the op takes over, rather than fills for the first time."""
     if op.defn.traits & traits.IN_PLACE:
-        destinations = DESTINATIONS.of(op)
-        return destinations(op) if destinations else [0]
-    return [position for position in ignored_operands(op) if not _is_new(op.operands[position])]
-
-
-def _is_new(value: Value) -> bool:
-    return bool(value.op and value.op.defn.traits & traits.UNSET)
+        return written_operands(op) or [0]
+    return [position for position in ignored_operands(op) if not is_unset(op.operands[position])]
 
 
 def _title(op: Operation) -> str:

@@ -14,7 +14,6 @@ from collections.abc import Sequence
 
 from pyir_opt.dialects import func
 from pyir_opt.ir import (
-    DESTINATIONS,
     AnyTensorType,
     Block,
     Diagnostic,
@@ -23,8 +22,9 @@ from pyir_opt.ir import (
     Region,
     Value,
     op_error,
+    written_operands,
 )
-from pyir_opt.ir.aliases import leaving, passed
+from pyir_opt.ir.aliasing import leaving, passed
 from pyir_opt.ir.dominance import reverse_postorder
 from pyir_opt.ir.traits import CALLS, CONSTANT, IN_PLACE, ISOLATED, REPEATS, VIEW
 
@@ -55,8 +55,7 @@ class _Walk:
         if op.regions:
             self._visit_regions(op)
         if own & IN_PLACE:
-            destinations = DESTINATIONS.of(op)
-            for position in destinations(op) if destinations else ():
+            for position in written_operands(op):
                 self._consume(op.operands[position], op)
         elif own & VIEW:
             self._share(op.operands[0], op.results[0])

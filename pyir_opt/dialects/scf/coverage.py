@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pyir_opt.dialects import tensor
 from pyir_opt.dialects.scf.threads import forall, forall_ranges
 from pyir_opt.ir import IGNORED_OPERANDS, Operation, Value
-from pyir_opt.ir.aliases import is_read
+from pyir_opt.ir.aliasing import is_read
 
 
 @IGNORED_OPERANDS.on(forall)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from pyir_opt.analysis.choices import find_choices
 from pyir_opt.analysis.destinations import Destinations, accumulators, is_fill
 from pyir_opt.analysis.uses import open_destinations
-from pyir_opt.ir import DESTINATIONS, Memo, Operation, Value, traits
+from pyir_opt.ir import Memo, Operation, Value, traits, written_operands
 from pyir_opt.rewrite import Rewriter
 from pyir_opt.rewrite.blanks import Blanks
 from pyir_opt.rewrite.settle import release_needless
@@ -24,8 +24,7 @@ def give_out_fills(rw: Rewriter, function: Operation) -> None:
     )
     shared: set[Operation | None] = set()
     for op in function.walk():
-        written = DESTINATIONS.of(op) if op.results and op.block else None
-        for position in written(op) if written else ():
+        for position in written_operands(op) if op.block else ():
             steps = _steps_from(op.operands[position], op)
             if not (steps and is_open_fill[steps[0]] and position in accumulators(op)):
                 continue

@@ -14,7 +14,7 @@ from pyir_opt.dialects.builders import (
     build_empty,
 )
 from pyir_opt.ir import Operation, Value
-from pyir_opt.ir.aliases import sources_of
+from pyir_opt.ir.aliasing import sources_of
 from pyir_opt.rewrite import Rewriter
 
 

@@ -14,7 +14,6 @@ from pyir_opt.dialects.linalg.definition import name_arguments
 from pyir_opt.dialects.nn.extents import Sizes, static_shape
 from pyir_opt.dialects.nn.scalars import Formula, Scalar, convert
 from pyir_opt.ir import (
-    DESTINATIONS,
     I64,
     INDEX,
     AffineMap,
@@ -27,6 +26,7 @@ from pyir_opt.ir import (
     TensorType,
     Type,
     Value,
+    written_operands,
 )
 from pyir_opt.ir.affine import Constant, Dim
 from pyir_opt.ir.builder import Builder
@@ -74,8 +74,8 @@ class Site:
 
     def destination(self) -> Value:
         """For the result: the operand that a twin consumes, or else a new tensor."""
-        if positions := DESTINATIONS.of(self.op):
-            return self.op.operands[positions(self.op)[0]]
+        if positions := written_operands(self.op):
+            return self.op.operands[positions[0]]
         return self.empty(self.shapes[0], self.op.result.type.element)
 
     def filled(self, shape: Sizes, number: float, element: Type) -> Value:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pyir_opt.analysis.shapes.inference import SHAPE_RULE, Inference
 from pyir_opt.analysis.shapes.polynomials import Size
 from pyir_opt.dialects import linalg
-from pyir_opt.ir import DESTINATIONS, Operation
+from pyir_opt.ir import Operation, written_operands
 
 
 @SHAPE_RULE.on(*linalg.dialect.ops.values())
@@ -21,6 +21,5 @@ def _linalg_op(op: Operation, sizes: Inference) -> None:
     elif op.defn is linalg.softmax:
         for pair in zip(*(sizes.extents(value) for value in op.operands), strict=False):
             sizes.equate(*pair)
-    if destinations := DESTINATIONS.of(op):
-        for result, position in zip(op.results, destinations(op), strict=False):
-            sizes.define(result, sizes.extents(op.operands[position]))
+    for result, position in zip(op.results, written_operands(op), strict=False):
+        sizes.define(result, sizes.extents(op.operands[position]))

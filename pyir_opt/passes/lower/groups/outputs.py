@@ -7,7 +7,14 @@ from typing import NamedTuple
 from pyir_opt.analysis.axes import Port, Sharing
 from pyir_opt.analysis.destinations import Destinations, destination_of
 from pyir_opt.analysis.uses import is_unset
-from pyir_opt.ir import DESTINATIONS, Operation, TensorType, Value, ignored_operands, traits
+from pyir_opt.ir import (
+    Operation,
+    TensorType,
+    Value,
+    ignored_operands,
+    traits,
+    written_operands,
+)
 from pyir_opt.rewrite import Miss
 
 
@@ -32,10 +39,10 @@ def plan_outputs(
         if init and not is_unset(init):
             taken = init in [output.init for output in outputs]
             is_free = not taken and _is_free(init, port, sharing, destinations)
-            must_stay = destinations.is_pinned(init) or (first and _is_read(first))
+            must_stay = destinations.is_pinned(init) or (first and _accumulates(first))
             if not (is_free and (must_stay or _is_last_reader(first, init, sharing))):
                 init = None
-        if first and _is_read(first) and not init:
+        if first and _accumulates(first) and not init:
             first = None  # it accumulates into some other tensor
         if destinations.is_pinned(value) and not init:
             return Miss("one row might overwrite what another reads")
@@ -43,18 +50,18 @@ def plan_outputs(
     return outputs
 
 
-def _is_read(result: Value) -> bool:
+def _accumulates(result: Value) -> bool:
     """Whether its op reads the destination that it writes over."""
     assert result.op
-    positions = DESTINATIONS.of(result.op)
-    return bool(positions and positions(result.op)[result.index] not in ignored_operands(result.op))
+    positions = written_operands(result.op)
+    return bool(positions and positions[result.index] not in ignored_operands(result.op))
 
 
 def _first_write(value: Value, group: Operation) -> Value | None:
     """Back through the accumulators. None if the elements start in some other buffer."""
     while value.op and not value.op.defn.traits & traits.VIEW:
         earlier = destination_of(value)
-        if not (earlier and _is_read(value) and earlier.block is group.body):
+        if not (earlier and _accumulates(value) and earlier.block is group.body):
             return value
         if earlier in group.body.terminator.operands:
             break

@@ -5,7 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from pyir_opt.ir import traits
-from pyir_opt.ir.interfaces import DESTINATIONS, WRITABLE_ARGUMENTS, ignored_operands
+from pyir_opt.ir.interfaces import (
+    DESTINATIONS,
+    WRITABLE_ARGUMENTS,
+    ignored_operands,
+    written_operands,
+)
 from pyir_opt.ir.operation import Block, Operation, Value
 from pyir_opt.ir.search import reachable
 from pyir_opt.ir.types import AnyTensorType
@@ -42,7 +47,7 @@ def sources_of(value: Value) -> list[Value]:
     maker = value.op or (value.argument_of.parent if value.argument_of else None)
     if maker is None:
         return []
-    if value.op and (written := DESTINATIONS.of(maker)) and (positions := written(maker)):
+    if value.op and (positions := written_operands(maker)):
         return [maker.operands[positions[value.index]]]
     return [source for source, taker in _handovers(maker) if taker is value]
 
@@ -84,7 +89,6 @@ def updated_values(arguments: list[Value]) -> set[Value]:
 def _next_holders(value: Value) -> Iterator[Value]:
     """The values that get its buffer from its users, which may write it or only pass it on."""
     for user in value.users:
-        if destinations := DESTINATIONS.of(user):
-            pairs = zip(user.results, destinations(user), strict=False)
-            yield from (result for result, position in pairs if user.operands[position] is value)
+        pairs = zip(user.results, written_operands(user), strict=False)
+        yield from (result for result, position in pairs if user.operands[position] is value)
         yield from passed_to(user, value)
