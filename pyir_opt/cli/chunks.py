@@ -58,7 +58,7 @@ def _run(job: Job, progress: Progress) -> str | None:
 
 def _with_reproducers(job: Job, module: Module) -> Job:
     if job.flags["run_reproducer"]:
-        from pyir_opt.cli.reproducers import take_pipeline
+        from pyir_opt.debug.faults.reproducers import take_pipeline
 
         job = job._replace(steps=take_pipeline(module) + job.steps)
     if path := job.flags["mlir_generate_reproducer"]:

@@ -1,30 +1,17 @@
-"""Reproducers: a file's IR, followed by the pipeline to run on it, in mlir-opt's layout."""
+"""Where `pyir-opt` writes the reproducer of a job."""
 
 from __future__ import annotations
 
 import os
-import shlex
 import tempfile
 
-from pyir_opt import plugins
 from pyir_opt.cli.files import write_output
 from pyir_opt.cli.job import Job
-from pyir_opt.ir import IRError, Module, quote
-from pyir_opt.rewrite import Step, spell_pipeline
-from pyir_opt.syntax import PrintOptions, print_ir
-from pyir_opt.syntax.literals import read_string
-
-_SECTION, _GROUP = "external_resources", "mlir_reproducer"
+from pyir_opt.debug.faults.reproducers import replay_command, spell_reproducer
 
 
 def write_reproducer(job: Job, path: str) -> None:
-    module = job.read_module()
-    module.metadata.setdefault(_SECTION, {})[_GROUP] = {
-        "pipeline": quote(spell_pipeline(job.steps)),
-        "disable_threading": "true",
-        "verify_each": "true",
-    }
-    write_output(path, print_ir(module, PrintOptions(locations=job.print_options.locations)))
+    write_output(path, spell_reproducer(job.read_module(), job.steps, job.print_options.locations))
 
 
 def leave_reproducer(job: Job) -> str:
@@ -34,15 +21,6 @@ def leave_reproducer(job: Job) -> str:
         descriptor, path = tempfile.mkstemp(".mlir", "pyir-reproducer-")
         os.close(descriptor)
     write_reproducer(job, path)
-    command = ["pyir-opt", "--run-reproducer", path, *(f"--load={file}" for file in plugins.files)]
-    if job.flags["allow_unregistered_dialect"]:
-        command.append("--allow-unregistered-dialect")
-    return f"note: reproducer generated at `{path}`; replay it with\n  {shlex.join(command)}"
-
-
-def take_pipeline(module: Module) -> list[Step]:
-    """The steps that a reproducer asks for. The module is a reproducer no longer."""
-    literal = module.metadata.get(_SECTION, {}).pop(_GROUP, {}).get("pipeline", "")
-    if not literal.startswith('"'):
-        raise IRError(f"this is not a reproducer: it has no '{_GROUP}' pipeline", module.origin)
-    return plugins.read_pipeline(read_string(literal))
+    flags = ["--allow-unregistered-dialect"] * job.flags["allow_unregistered_dialect"]
+    command = replay_command(path, *flags)
+    return f"note: reproducer generated at `{path}`; replay it with\n  {command}"

@@ -80,7 +80,7 @@ def _diffs(passes: str, job: Job) -> Instrumentation:
 def _semantics(_: bool, job: Job) -> Instrumentation:
     """Run each function before and after each pass, and fail if its results change."""
     from pyir_opt.debug.faults.bisection import Bisector
-    from pyir_opt.debug.semantics import SemanticsChecker, tally
+    from pyir_opt.debug.faults.semantics import SemanticsChecker, tally
 
     def conclude(checkers: list[SemanticsChecker]) -> None:
         if any(checker.reference and not checker.failed for checker in checkers):

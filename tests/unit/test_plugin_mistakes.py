@@ -65,3 +65,10 @@ def test_the_suggested_command_shows_the_fault_again(body, message):
     suggestion = errors_of(body, "--verify-semantics").splitlines()[-1]
     command = shlex.split(suggestion[suggestion.index("pyir-opt ") :])
     assert message in run(*command, status=1).stderr
+
+
+def test_an_op_whose_meaning_raises_is_not_counted_as_checked():
+    body = "return rw.build(odd, op.operands[0])\n"
+    body += "odd = define_op('my.odd', like='math.sqrt')(lambda op, x: x.nothing)"
+    errors = errors_of(body, "--verify-semantics")
+    assert "in a plugin, AttributeError" in errors and "verify-semantics:" not in errors

@@ -16,7 +16,7 @@ from pyir_opt.debug.diff.hunks import Snapshot
 from pyir_opt.debug.diff.listing import Lister
 from pyir_opt.debug.diff.printer import spell_diff
 from pyir_opt.debug.faults.limit import RewriteLimit
-from pyir_opt.debug.semantics import SemanticsChecker
+from pyir_opt.debug.faults.semantics import SemanticsChecker
 from pyir_opt.ir import Diagnostic, IRError, Module, Origin
 from pyir_opt.rewrite import PassCrash, Step, run_steps
 from pyir_opt.runtime import DataFile, Difference

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import shlex
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from pyir_opt import plugins
+from pyir_opt.debug.faults.reproducers import replay_command, spell_reproducer
 from pyir_opt.dialects.numeric import Array
-from pyir_opt.ir import Diagnostic, IRError, Module, quote
+from pyir_opt.ir import Diagnostic, IRError, Module
 from pyir_opt.ir.diagnostics import printable
-from pyir_opt.rewrite import Instrumentation, Step, spell_pipeline
+from pyir_opt.rewrite import Instrumentation, Step
 from pyir_opt.runtime import DataFile, Difference, Reference, find_entry
 from pyir_opt.runtime.datafile import pack
-from pyir_opt.syntax import print_ir
 
 
 class SemanticsChecker(Instrumentation):
@@ -36,10 +34,10 @@ class SemanticsChecker(Instrumentation):
         assert self.reference
         if not changed:
             return
+        self.failed = True  # also if the meaning of a plugin's op raises
         if found := self.reference.follow(module, exact=not step.changes_rounding):
-            self.failed = True
             raise self.blame(step, found)
-        self._before = None
+        self.failed, self._before = False, None
 
     def blame(self, step: Step, found: Difference) -> Exception:
         """What to raise."""
@@ -71,18 +69,14 @@ def tally(checkers: Sequence[SemanticsChecker]) -> str:
 
 def _save_reproducer(before: Module, step: Step, found: Difference) -> str:
     """Save the pass's input, and say how to see the difference again."""
-    pipeline = spell_pipeline([step])
-    resources = {"external_resources": {"mlir_reproducer": {"pipeline": quote(pipeline)}}}
-    before.metadata = before.metadata | resources
+    flags = ["--verify-semantics"]
     try:
         folder = Path(tempfile.mkdtemp(prefix="pyir-miscompile-"))
         program, inputs = folder / "before.mlir", folder / "inputs.npz"
-        program.write_bytes(print_ir(before).encode(errors="surrogateescape"))
-        command = ["pyir-opt", str(program), f"--pass-pipeline={pipeline}", "--verify-semantics"]
-        command += [f"--load={file}" for file in plugins.files]
+        program.write_bytes(spell_reproducer(before, [step]).encode(errors="surrogateescape"))
         if found.case:
             inputs.write_bytes(pack(found.case.args, found.case.outcome.results))
-            command += [f"--inputs={inputs}", f"--entry={found.function}"]
+            flags += [f"--inputs={inputs}", f"--entry={found.function}"]
     except OSError as error:
         return f"no reproducer was saved: {error.strerror}"
-    return f"to reproduce: {shlex.join([*command, '--allow-unregistered-dialect'])}"
+    return f"to reproduce: {replay_command(str(program), *flags, '--allow-unregistered-dialect')}"
