@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import wraps
-from typing import Any
+from typing import Any, TypeVar
 
 from pyir_opt import dialects, rewrite
 from pyir_opt.api.building import find_op
@@ -15,6 +16,7 @@ from pyir_opt.ir.opdef import Declaration, Meaning
 from pyir_opt.passes import registry
 from pyir_opt.rewrite import Miss, Outcome, Pass, Rewriter, Rule
 
+T = TypeVar("T")
 RuleFunction = Callable[[Operation, Rewriter], Outcome]
 
 
@@ -111,10 +113,21 @@ def _declaration_of(model: OpDef) -> Declaration:
         operands=model.operands,
         results=model.results,
         attrs=list(model.keys.values()),
-        check_types=model.type_checks,
+        check_types=[_asked_of(model, check) for check in model.type_checks],
     )
     if model.form:
         declared["form"] = model.form
     if model.infer:
-        declared["infer"] = model.infer
+        declared["infer"] = _asked_of(model, model.infer)
     return declared
+
+
+def _asked_of(model: OpDef, question: Callable[[Operation], T]) -> Callable[[Operation], T]:
+    """The model's rules may look up its interfaces, which the new op does not have."""
+
+    def ask(op: Operation) -> T:
+        disguised = copy(op)
+        disguised.defn = model
+        return question(disguised)
+
+    return ask

@@ -92,3 +92,20 @@ def test_ops_built_from_text_take_the_place_and_the_name_of_the_old(own_names):
     made = module.walk()[-1].operands[0].made_by("arith.subf")
     assert (made.result.name, made.origin) == ("%y", place)
     assert pyir_opt.interpret(module, [2, -3])[0].tolist() == [1, -9]
+
+
+def test_an_op_like_an_nn_op_has_its_keywords_and_its_shape_rule(own_names):
+    @pyir_opt.define_op("mine.flip", like="nn.transpose", pure=True)
+    def flip(op, x):
+        return x.transpose(op[flip.keys["perm"]])
+
+    text = """func.func @main(%x: tensor<1x2xf32>) -> tensor<2x1xf32> {
+      %y = mine.flip %x, perm = [1, 0] : tensor<2x1xf32>
+      return %y : tensor<2x1xf32>
+    }"""
+    module = pyir_opt.parse(text)
+    pyir_opt.run_pipeline(module, "optimize,lower")
+    assert "mine.flip %x, perm = [1, 0] : tensor<2x1xf32>" in pyir_opt.to_text(module)
+    assert pyir_opt.interpret(module, [[1, 2]])[0].tolist() == [[1], [2]]
+    with pytest.raises(pyir_opt.IRError, match=r"'mine.flip' op gives the shape \[1, 2\]"):
+        pyir_opt.parse(text.replace("[1, 0]", "[0, 1]"))
