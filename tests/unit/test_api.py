@@ -109,3 +109,10 @@ def test_an_op_like_an_nn_op_has_its_keywords_and_its_shape_rule(own_names):
     assert pyir_opt.interpret(module, [[1, 2]])[0].tolist() == [[1], [2]]
     with pytest.raises(pyir_opt.IRError, match=r"'mine.flip' op gives the shape \[1, 2\]"):
         pyir_opt.parse(text.replace("[1, 0]", "[0, 1]"))
+
+
+def test_an_op_like_a_slice_has_its_syntax(own_names):
+    pyir_opt.define_op("mine.cut", like="tensor.extract_slice")(lambda op, x, *bounds: x)
+    cut = "%y = mine.cut %x[%i] [2] [1] : tensor<8xf32> to tensor<2xf32>"
+    module = pyir_opt.parse(f"func.func @f(%x: tensor<8xf32>, %i: index) {{ {cut} return }}")
+    assert cut in pyir_opt.to_text(module)

@@ -1,18 +1,14 @@
 """`pyir-run`'s data files, the search for inputs, and the comparison of two programs."""
 
-import os
 import shlex
-import subprocess
-import sysconfig
-from pathlib import Path
 
 import numpy as np
 import pytest
+from commands import ROOT, run
 
 import pyir_opt
 from pyir_opt.runtime import Reference, Tolerance, difference, first_difference
 
-ROOT = Path(__file__).parents[2]
 WRONG_PASSES = ROOT / "tests/lit/debug/Inputs/wrong_passes.py"
 NEGATE = """func.func @main(%x: tensor<2xTYPE>) -> tensor<2xTYPE> {
   %y = arith.negf %x : tensor<2xTYPE>
@@ -22,22 +18,16 @@ X = np.array([1, 2], np.float32)
 
 
 @pytest.fixture
-def shell(tmp_path):
+def shell(tmp_path, monkeypatch):
     """Runs a command in a folder that holds `negate.ir`. Gives its status and all its output."""
     (tmp_path / "negate.ir").write_text(NEGATE.replace("TYPE", "f32"))
+    monkeypatch.chdir(tmp_path)
 
-    def run(line):
-        name, *args = shlex.split(line)
-        done = subprocess.run(
-            [Path(sysconfig.get_path("scripts"), name), *args],
-            cwd=tmp_path,
-            env=os.environ | {"TMPDIR": str(tmp_path)},
-            capture_output=True,
-            text=True,
-        )
+    def status_and_output(line):
+        done = run(*shlex.split(line), status=None)
         return done.returncode, done.stdout + done.stderr
 
-    return run
+    return status_and_output
 
 
 # ---- Data files

@@ -40,7 +40,8 @@ _BOUNDS = [AN_INDEX.many] * len(SLICE_KEYS)
 
 def slice_bounds(op: Operation) -> list[Mixed]:
     """The offsets, the sizes and the strides."""
-    return mixed_lists(op, SLICE_KEYS, op.operands[1 if op.defn is extract_slice else 2 :])
+    tensors = len(op.defn.operands) - len(SLICE_KEYS)
+    return mixed_lists(op, SLICE_KEYS, op.operands[tensors:])
 
 
 def kept_axes(sizes: Shape, shape: Shape) -> list[int] | None:

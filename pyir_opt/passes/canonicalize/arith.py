@@ -6,7 +6,16 @@ import math
 
 from pyir_opt.dialects import arith
 from pyir_opt.dialects.arith.numbers import width_of
-from pyir_opt.ir import FloatAttr, OpDef, Operation, Value, constant_of, number_attr, splat_of, traits
+from pyir_opt.ir import (
+    FloatAttr,
+    OpDef,
+    Operation,
+    Value,
+    constant_of,
+    number_attr,
+    splat_of,
+    traits,
+)
 from pyir_opt.passes.canonicalize import casts
 from pyir_opt.passes.canonicalize.constants import (
     build_uniform,

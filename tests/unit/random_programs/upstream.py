@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+from commands import MLIR_OPT
 
 import pyir_opt
 from pyir_opt.api import parse_attribute
@@ -12,7 +13,7 @@ from pyir_opt.dialects.numeric import to_attr
 from random_programs.kernels import affine_map
 from random_programs.writer import commas, tensor_type
 
-MLIR_OPT, MLIR_RUNNER = shutil.which("mlir-opt-22"), shutil.which("mlir-runner-22")
+MLIR_RUNNER = shutil.which("mlir-runner-22")
 
 _BUFFERIZE = [
     "--convert-elementwise-to-linalg",
