@@ -8,7 +8,7 @@ from pyir_opt.passes.fuse_elementwise.fuser import Fuser
 from pyir_opt.passes.fuse_elementwise.nest import Nest
 from pyir_opt.passes.fuse_elementwise.ordering import position
 from pyir_opt.passes.fuse_elementwise.plan import Plan, plan_producer
-from pyir_opt.passes.fuse_elementwise.profit import MOST_COPIES, repeats_work
+from pyir_opt.passes.fuse_elementwise.profit import repeats_work
 from pyir_opt.passes.fuse_elementwise.readers import Readers
 from pyir_opt.passes.fuse_elementwise.slices import Part, build_part, part_for
 from pyir_opt.rewrite import Miss
@@ -42,7 +42,7 @@ def by_copying(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
     if not (slices or fuser.policy.is_worth_copying(nest)):
         return False
     whole = [op for op in readers.ops if op.defn is not tensor.extract_slice]
-    if len(whole) > MOST_COPIES or not all(map(fuser.nests.of, whole)):
+    if not all(map(fuser.nests.of, whole)):
         return False
     parts = [part for op in slices if (part := part_for(fuser, nest, op))]
     reads = _count_reads(fuser, readers)
@@ -63,12 +63,21 @@ def by_copying(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
     while nest.op.block and (readers := Readers(nest.op)).ops:
         if into_only_reader(fuser, nest, readers):
             break
-        host = fuser.nests.of(min(readers.ops, key=position))
-        plan = plan_producer(nest, host, readers, copy=True) if host else None
-        remark = "computed again in one of its consumers"
-        if not (plan and fuser.fuse(plan, "copy-producer", remark, copy=True)):
+        # The last reader takes the op itself, once it has only one way of reading it left.
+        hosts = sorted(readers.ops, key=position)
+        if not all(_copy_into(fuser, nest, host, readers) for host in hosts[:-1] or hosts):
             break
     return True
+
+
+def _plan_copy(fuser: Fuser, nest: Nest, reader: Operation, readers: Readers) -> Plan | Miss:
+    host = fuser.nests.of(reader)
+    return plan_producer(nest, host, readers, copy=True) if host else Miss("it has no loops")
+
+
+def _copy_into(fuser: Fuser, nest: Nest, reader: Operation, readers: Readers) -> bool:
+    plan = _plan_copy(fuser, nest, reader, readers)
+    return fuser.fuse(plan, "copy-producer", "computed again in one of its consumers", copy=True)
 
 
 def _count_reads(fuser: Fuser, readers: Readers) -> int:
@@ -77,9 +86,7 @@ def _count_reads(fuser: Fuser, readers: Readers) -> int:
 
 
 def _takes_copy(fuser: Fuser, nest: Nest, reader: Operation, readers: Readers) -> bool:
-    host = fuser.nests.of(reader)
-    plan = host and plan_producer(nest, host, readers, copy=True)
-    return plan is not None and not isinstance(fuser.assess(plan), Miss)
+    return not isinstance(fuser.assess(_plan_copy(fuser, nest, reader, readers)), Miss)
 
 
 def _has_one_taker(fuser: Fuser, part: Part) -> bool:

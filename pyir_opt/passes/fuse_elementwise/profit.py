@@ -11,8 +11,8 @@ from pyir_opt.passes.fuse_elementwise.nest import Access, Nest
 from pyir_opt.passes.fuse_elementwise.plan import Plan
 from pyir_opt.rewrite import Miss
 
-MOST_COPIES = 4
-"""Of a cheap producer. Along a chain each copy needs copies of all before it."""
+_MOST_COPIES = 4
+"""Of a cheap producer. Each copy may need a copy of every op in the chain before it."""
 _LARGEST_SLICED_BODY = 64
 """Each slice gets a body of its own, and there may be any number of them."""
 _TYPICAL_EXTENT = 64
@@ -52,7 +52,7 @@ class Policy(NamedTuple):
         if not reads and math.fsum(shares) <= 1 + 1e-9:
             return len(shares) == 1 or guest.body.work <= _LARGEST_SLICED_BODY
         copies = reads + len(shares)
-        return copies <= MOST_COPIES and self.is_worth_copying(guest, copies)
+        return self.is_worth_copying(guest, copies)
 
     def is_worth_copying(self, nest: Nest, copies: int = 2) -> bool:
         """Else it would run once, store its result, and all readers but one would load that."""
@@ -61,7 +61,9 @@ class Policy(NamedTuple):
         if len(nest.outputs) != 1:
             return False
         inputs, result = sum(map(_bytes, nest.reads)), _bytes(nest.outputs[0])
-        return copies * inputs < inputs + copies * result or not inputs
+        if 2 * inputs <= result:
+            return True  # for any number of readers: a chain of ops that double their data is short
+        return copies <= _MOST_COPIES and copies * inputs < inputs + copies * result
 
 
 def _count_operands(plan: Plan) -> int:
