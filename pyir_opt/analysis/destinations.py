@@ -106,6 +106,10 @@ class Destinations:
         owner = root.argument_of.parent if root.argument_of else None
         return bool(owner and owner.defn.traits & traits.REPEATS) or is_writable_argument(root)
 
+    def is_argument(self, value: Value) -> bool:
+        """Whether the value lies in the buffer of an argument, of the function or of a block."""
+        return self.buffer_root(value).op is None
+
     def is_slice(self, value: Value) -> bool:
         """Whether the value lies in a part of some larger buffer."""
         first = self._whole_root(value).op

@@ -74,6 +74,19 @@ def is_read(value: Value) -> bool:
     return False
 
 
+def overwritten_by(op: Operation) -> list[Value]:
+    """The operands whose buffers the op may write to."""
+    if destinations := DESTINATIONS.of(op):
+        return [op.operands[position] for position in destinations(op)]
+    return op.operands if op.defn.traits & (traits.IN_PLACE | traits.REPEATS) else []
+
+
+def may_be_overwritten(value: Value) -> bool:
+    """Whether some op may write into it, under this name or one that it is passed on to."""
+    names = reachable([value], lambda one: (to for op in one.users for to in passed_to(op, one)))
+    return any(name in overwritten_by(user) for name in names for user in name.users)
+
+
 def writable_arguments(holder: Operation) -> list[Value]:
     """The arguments that may be overwritten, of a function or of all the functions in an op."""
     if writable := WRITABLE_ARGUMENTS.of(holder):

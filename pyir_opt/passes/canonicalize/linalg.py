@@ -77,7 +77,7 @@ def drop_identity(op: Operation, rw: Rewriter) -> Outcome:
     same_place = view.maps[position] is view.maps[-1] and view.maps[-1].is_permutation
     if not (view.on_tensors and same_place):
         return None
-    return skip_copy(op.operands[position], op.operands[-1], rw)
+    return skip_copy(op, op.operands[position], op.operands[-1], rw)
 
 
 @rule(linalg.yield_)

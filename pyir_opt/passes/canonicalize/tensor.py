@@ -6,6 +6,7 @@ from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.dialects import tensor
 from pyir_opt.dialects.mixed import Mixed, with_lists
 from pyir_opt.ir import Operation, Type, Value, integer_of, splat_of, traits
+from pyir_opt.ir.aliasing import may_be_overwritten
 from pyir_opt.passes.canonicalize import extents, reshapes
 from pyir_opt.passes.canonicalize.constants import (
     build_uniform,
@@ -14,12 +15,17 @@ from pyir_opt.passes.canonicalize.folding import folding
 from pyir_opt.rewrite import Miss, Outcome, Rewriter, rule
 
 
-def skip_copy(source: Value, destination: Value, rw: Rewriter) -> Outcome:
+def skip_copy(op: Operation, source: Value, destination: Value, rw: Rewriter) -> Outcome:
     """The outcome for an op that only copies all of one tensor over another."""
     if source.type is not destination.type:
         return None
-    if source is not destination and rw.shared(Destinations).is_pinned(destination):
+    if source is destination:
+        return source
+    destinations = rw.shared(Destinations)
+    if destinations.is_pinned(destination):
         return Miss("the copy stays: it writes a loop's carried value or a writable argument")
+    if destinations.is_argument(source) and may_be_overwritten(op.result):
+        return Miss("the copy stays: a write into it would land in an argument")
     return source
 
 
@@ -109,7 +115,7 @@ def insert_known_slice(op: Operation, rw: Rewriter) -> Outcome:
     same_tensor = extract and extract.operands[0] is whole
     if extract and same_tensor and tensor.slice_bounds(extract) == tensor.slice_bounds(op):
         return whole
-    return skip_copy(part, whole, rw) if _is_whole(op, whole) else None
+    return skip_copy(op, part, whole, rw) if _is_whole(op, whole) else None
 
 
 @rule(tensor.pad)

@@ -97,7 +97,7 @@ def _new_init(
     _, bias, layout = plan.bias
     axes = [maps[-1].positions.index(loop) for loop in plan.positions(layout)]
     bias = regroup(rw, bias, layout, plan.axes(layout))
-    if axes == list(range(type.rank)):
+    if axes == list(range(type.rank)) and not plan.context.destinations.is_argument(bias):
         return build_cast(rw, bias, type)
     return _kernel(rw, bias, axes, empty, [], 1)
 

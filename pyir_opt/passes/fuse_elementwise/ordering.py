@@ -7,9 +7,10 @@ from typing import NamedTuple
 from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.dialects.func import is_writable_argument
 from pyir_opt.ir import ANY_EFFECT, Block, Operation, TensorType, Value, effect_of, traits
+from pyir_opt.ir.aliasing import overwritten_by
 from pyir_opt.ir.interfaces import WRITABLE_ARGUMENTS
 from pyir_opt.passes.fuse_elementwise.plan import Plan, compose
-from pyir_opt.passes.fuse_elementwise.readers import overwritten_by, reads_elements
+from pyir_opt.passes.fuse_elementwise.readers import reads_elements
 from pyir_opt.rewrite import Miss
 
 _FURTHEST = 256

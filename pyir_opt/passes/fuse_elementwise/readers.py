@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import chain
 
-from pyir_opt.ir import DESTINATIONS, Operation, Value, ignored_operands, traits
+from pyir_opt.ir import Operation, Value, ignored_operands, traits
 from pyir_opt.passes.fuse_elementwise.reshapes import RESHAPES
 
 
@@ -15,13 +15,6 @@ def reads_elements(user: Operation, value: Value) -> bool:
         return True  # the commonest case: an input of a linalg op
     ignored = [user.operands[position] for position in ignored_operands(user)]
     return ignored.count(value) < value.users[user]
-
-
-def overwritten_by(op: Operation) -> list[Value]:
-    """The operands whose buffers the op may write to."""
-    if destinations := DESTINATIONS.of(op):
-        return [op.operands[position] for position in destinations(op)]
-    return op.operands if op.defn.traits & (traits.IN_PLACE | traits.REPEATS) else []
 
 
 class Readers:
@@ -42,13 +35,3 @@ class Readers:
                 elif reads_elements(user, alias):
                     readers[user] = None
         return readers
-
-    def is_only_read(self, number: int) -> bool:
-        """Whether nothing can write into that result, so that it may share another's buffer."""
-        return not any(
-            alias in overwritten_by(user) or user.defn.traits & traits.VIEW
-            for alias, result in self.aliases.items()
-            if result == number
-            for user in alias.users
-            if user.defn not in RESHAPES or user.result not in self.aliases
-        )

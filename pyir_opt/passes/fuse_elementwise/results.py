@@ -9,6 +9,7 @@ from pyir_opt.ir import (
     Value,
     effect_of,
 )
+from pyir_opt.ir.aliasing import may_be_overwritten
 from pyir_opt.ir.effects import writes_argument
 from pyir_opt.passes.fuse_elementwise.fuser import Fuser
 from pyir_opt.passes.fuse_elementwise.nest import Nest
@@ -71,22 +72,22 @@ def _used_by(op: Operation) -> list[Value]:
 def forward_results(fuser: Fuser, nest: Nest) -> bool:
     """A result that is a copy of an operand, or of an earlier result, is replaced by that."""
     for number, (out, element) in enumerate(zip(nest.outputs, nest.yielded, strict=True)):
+        result = nest.op.results[number]
         originals = [(one, one.value) for one in (*nest.inputs, out) if one.arg is element]
         earlier = zip(nest.outputs[:number], nest.yielded, nest.op.results, strict=False)
-        originals += [(one, result) for one, same, result in earlier if same is element]
+        originals += [(one, made) for one, same, made in earlier if same is element]
         for access, original in originals:
             if access.path != out.path or not nest.visits_once(out):
                 continue
-            readers = Readers(nest.op)
-            if not (readers.of_result[number] and readers.is_only_read(number)):
-                continue
+            if not Readers(nest.op).of_result[number] or may_be_overwritten(result):
+                continue  # a write into the copy must not reach the original
             groups = groups_between(access.shape, out.shape)
             is_tensor = isinstance(original.type, TensorType)
             fits = original.type is out.value.type or (is_tensor and groups is not None)
             if fits and not fuser.destinations.is_pinned(out.value):
                 if groups is not None:
                     original = reshaped(fuser.rw.after(nest.op), original, out.shape, groups)
-                fuser.rw.replace_uses(nest.op.results[number], original)
+                fuser.rw.replace_uses(result, original)
                 fuser.rw.commit("forward-copy", nest.op, f"replaced a copy of {original!r} by that")
                 return True
     return False
