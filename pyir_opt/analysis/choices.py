@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from pyir_opt.analysis.destinations import Destinations, destination_of
 from pyir_opt.analysis.uses import is_unset, open_destinations
-from pyir_opt.analysis.walks import walk_buffers
 from pyir_opt.ir import (
     NO_EFFECT,
     Operation,
@@ -47,6 +46,8 @@ def stale_choices(choices: Choices, destinations: Destinations) -> Choices:
     """Those whose buffer is not provably free to overwrite. The rest hold once these are undone."""
     if all(_plainly_holds(result, over) for result, over in choices.items()):
         return {}  # frontends make a few of these, which must not cost a walk after every pass
+    from pyir_opt.analysis.walks import walk_buffers  # nor loading the liveness analysis
+
     stale = dict(choices)
     for function in _functions_of(choices):
         for op, live in walk_buffers(function, destinations):
