@@ -238,7 +238,7 @@ def test_an_op_that_cannot_be_imported_is_named(message):
         ("[2]", "[2.5]", "damaged Paddle program: expected a list of extents"),
         ('"name", "AT"', '"title", "AT"', "Paddle op 'data' needs a name"),
         ('"blocks": [', '"blocks": [{}, ', "a region has several blocks"),
-        ("[2]", "[2,]", "invalid JSON: expecting value"),
+        ("[2]", "[2,,]", "invalid JSON: expecting value"),
         ("]}]}}", "", "invalid JSON: the file ends too soon"),
         ("[2]", "9" * 5000, "has a huge number"),
         ("[2]", "[" * 100_000, "nests too deeply"),
