@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 
 from pyir_opt.dialects import arith, tensor
 from pyir_opt.dialects.arith.constants import name_for
 from pyir_opt.dialects.mixed import split
-from pyir_opt.ir import INDEX, Attribute, IntAttr, OpDef, Operation, Type, Value
+from pyir_opt.ir import INDEX, Attribute, IntAttr, OpDef, Operation, Shape, TensorType, Type, Value
 from pyir_opt.ir.builder import Builder
 
 
@@ -33,6 +34,32 @@ def build_empty(builder: Builder, type: Type, sizes: Sequence[Value] = ()) -> Va
 def build_cast(builder: Builder, value: Value, type: Type) -> Value:
     """The tensor itself, if it has that type already."""
     return value if value.type is type else builder.build(tensor.cast, value, types=[type]).result
+
+
+def build_reshape(
+    builder: Builder, value: Value, shape: Shape, groups: tensor.Groups, sizes: Sequence[Value] = ()
+) -> Value:
+    """A collapse or an expansion. The latter has one size for each `?` in the shape."""
+    types, attrs = [TensorType(shape, value.type.element)], [tensor.REASSOCIATION(groups)]
+    if len(shape) < value.type.rank:
+        return builder.build(tensor.collapse_shape, value, types=types, attrs=attrs).result
+    attrs.append(tensor.OUTPUT_SHAPE(shape))
+    return builder.build(tensor.expand_shape, value, sizes, types=types, attrs=attrs).result
+
+
+def build_split_sizes(
+    builder: Builder, shape: Shape, groups: tensor.Groups, extent: Callable[[int], Value]
+) -> list[Value]:
+    """The sizes of an expansion with at most one `?` a group, from the extents of its source."""
+    sizes = []
+    for axis, group in enumerate(groups):
+        parts = [shape[part] for part in group]
+        if None in parts:
+            size, known = extent(axis), math.prod(part for part in parts if part is not None)
+            if known != 1:
+                size = builder.build(arith.divsi, size, build_index(builder, known)).result
+            sizes.append(size)
+    return sizes
 
 
 def build_slice(

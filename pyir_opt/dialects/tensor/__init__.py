@@ -6,12 +6,11 @@ from pyir_opt.dialects.tensor.creation import DIM, concat, empty, from_elements,
 from pyir_opt.dialects.tensor.elements import dim, extract, insert, rank
 from pyir_opt.dialects.tensor.gathers import GATHER_DIMS, SCATTER_DIMS, UNIQUE, gather, scatter
 from pyir_opt.dialects.tensor.generators import HIGH, LOW, NOFOLD, generate, pad, padding, yield_
+from pyir_opt.dialects.tensor.groups import Groups, collapsed_shape, groups_between, is_ambiguous
 from pyir_opt.dialects.tensor.reshapes import (
     OUTPUT_SHAPE,
     REASSOCIATION,
-    Groups,
     collapse_shape,
-    collapsed_shape,
     expand_shape,
     output_shape,
     reshape,
@@ -34,7 +33,8 @@ __all__ = [
     "DIM", "GATHER_DIMS", "HIGH", "LOW", "NOFOLD", "OFFSETS", "OUTPUT_SHAPE", "REASSOCIATION",
     "SCATTER_DIMS", "SIZES", "SLICE_KEYS", "STRIDES", "UNIQUE", "Groups", "bitcast", "cast",
     "collapse_shape", "collapsed_shape", "concat", "concatenation", "dialect", "dim", "empty",
-    "expand_shape", "extract", "extract_slice", "from_elements", "gather", "generate", "insert",
-    "insert_slice", "kept_axes", "output_shape", "pad", "padding", "parallel_insert_slice", "rank",
-    "reshape", "scatter", "slice_bounds", "splat", "write_slice", "yield_",
+    "expand_shape", "extract", "extract_slice", "from_elements", "gather", "generate",
+    "groups_between", "insert", "insert_slice", "is_ambiguous", "kept_axes", "output_shape", "pad",
+    "padding", "parallel_insert_slice", "rank", "reshape", "scatter", "slice_bounds", "splat",
+    "write_slice", "yield_",
 ]  # fmt: skip

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
-
 from pyir_opt.dialects.mixed import STATIC_PART, Mixed, MixedNames, merge, read_mixed, spell_mixed
 from pyir_opt.dialects.numeric import Array, Undefined
 from pyir_opt.dialects.tensor.base import dialect, reshaped
+from pyir_opt.dialects.tensor.groups import Groups, collapsed_shape
 from pyir_opt.ir import (
     Attribute,
     Constraint,
@@ -14,7 +13,6 @@ from pyir_opt.ir import (
     FunctionType,
     Key,
     Operation,
-    Shape,
     TensorType,
     Type,
     require,
@@ -23,9 +21,6 @@ from pyir_opt.ir.constraints import A_RANKED_TENSOR, A_TENSOR, AN_INDEX, AN_INTE
 from pyir_opt.ir.keys import INT64_LIST, array_of
 from pyir_opt.ir.traits import PARTIAL, PURE, VIEW
 from pyir_opt.syntax import Draft, Form, Name, Printer
-
-Groups = tuple[tuple[int, ...], ...]
-"""For each axis of the collapsed tensor, the axes of the expanded one that it is made of."""
 
 REASSOCIATION = Key(
     "reassociation", array_of(INT64_LIST, "Array of 64-bit integer array attributes")
@@ -139,11 +134,6 @@ def _write_regrouping(op: Operation, p: Printer, middle: str) -> str:
 def output_shape(op: Operation) -> Mixed:
     """The extents that an `expand_shape` is given."""
     return merge(op[OUTPUT_SHAPE], op.operands[1:])
-
-
-def collapsed_shape(shape: Shape, groups: Groups) -> Shape:
-    parts = ([shape[axis] for axis in group] for group in groups)
-    return tuple(None if None in part else math.prod(n or 0 for n in part) for part in parts)
 
 
 @dialect.op(

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from pyir_opt.dialects import tensor
-from pyir_opt.dialects.builders import (
-    build_empty,
-)
-from pyir_opt.ir import Operation, Shape, TensorType, Type, Value, compatible_shapes
+from pyir_opt.dialects.builders import build_empty, build_reshape
+from pyir_opt.ir import Operation, TensorType, Type, Value, compatible_shapes
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
 _RESHAPES = (tensor.collapse_shape, tensor.expand_shape, tensor.reshape)
@@ -17,37 +15,13 @@ def _is_plain(type: Type) -> bool:
     return isinstance(type, TensorType) and type.static and type.encoding is None
 
 
-def _groups(expanded: Shape, collapsed: Shape) -> tensor.Groups | None:
-    """The runs of one static shape whose products are another's extents. Ones join on the right."""
-    groups: list[list[int]] = []
-    axes = iter(range(len(expanded)))
-    for extent in collapsed:
-        groups.append([])
-        product = 1
-        while not groups[-1] or product != extent:
-            if (axis := next(axes, None)) is None:
-                return None
-            groups[-1].append(axis)
-            product *= expanded[axis] or 0
-    rest = list(axes)
-    if any(expanded[axis] != 1 for axis in rest):
-        return None
-    if groups:
-        groups[-1] += rest
-    return tuple(map(tuple, groups))
-
-
 def _reshape_at_once(source: Value, type: Type, rw: Rewriter) -> Outcome:
     if source.type is type:
         return source
     if not (_is_plain(source.type) and _is_plain(type)):
         return None
-    if (groups := _groups(source.type.shape, type.shape)) is not None:
-        return rw.build(tensor.collapse_shape, source, attrs=[tensor.REASSOCIATION(groups)])
-    if (groups := _groups(type.shape, source.type.shape)) is not None:
-        attrs = [tensor.REASSOCIATION(groups), tensor.OUTPUT_SHAPE(type.shape)]
-        return rw.build(tensor.expand_shape, source, attrs=attrs)
-    return None
+    groups = tensor.groups_between(source.type.shape, type.shape)
+    return None if groups is None else build_reshape(rw, source, type.shape, groups)
 
 
 @rule(*_RESHAPES)

@@ -3,7 +3,6 @@
 On `nn` they become flags and `alpha`, which is all in `graph`. On linalg, in reading order:
 
     members    what an op next to a product does: reshape, permute, broadcast, cast, scale
-    gathers    the same for a broadcast that is written with `tensor.extract`
     layouts    which of the product's loops run along each axis of a tensor
     chains     the members on one side of a product, and how far they can be followed
     gathering  which of their scales move to the result

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from itertools import groupby, pairwise
 
+from pyir_opt.dialects.tensor import Groups, is_ambiguous
 from pyir_opt.ir import Extent, Shape
 
 
@@ -120,7 +121,7 @@ def _together(first: Loop, second: Loop, order: Sequence[Loop]) -> bool:
     return (first, second) in pairwise(order) or not (first in order or second in order)
 
 
-def refine(old: Layout, new: Layout) -> tuple[Layout, list[list[int]], list[list[int]]]:
+def refine(old: Layout, new: Layout) -> tuple[Layout, Groups, Groups]:
     """The fewest axes that two layouts of the same loops both collapse from, and their groups."""
     sides = [[leaves(axis) for axis in layout] for layout in (old, new)]
     homes = [{loop: i for i, axis in enumerate(side) for loop in axis} for side in sides]
@@ -144,13 +145,14 @@ def refine(old: Layout, new: Layout) -> tuple[Layout, list[list[int]], list[list
         if piece:
             add(piece, axes)
             reached = [axis + 1 for axis in axes]
-    return pieces, groups[0], groups[1]
+    of_old, of_new = (tuple(map(tuple, side)) for side in groups)
+    return pieces, of_old, of_new
 
 
 def can_regroup(old: Layout, new: Layout) -> bool:
     """Not if an axis would be split into two unknown extents, which its own does not give."""
     pieces, groups, _ = refine(old, new)
-    return all(shape_of([pieces[i] for i in group]).count(None) < 2 for group in groups)
+    return not is_ambiguous(shape_of(pieces), groups)
 
 
 def same_layout(a: Layout, b: Layout) -> bool:

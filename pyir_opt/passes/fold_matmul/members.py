@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from pyir_opt.analysis.extracts import map_of_extract
 from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.dialects import arith, linalg, tensor
 from pyir_opt.dialects.linalg.view import INDEXING
 from pyir_opt.ir import (
     NO_EFFECT,
+    AffineMap,
     DenseAttr,
     FloatAttr,
     IntAttr,
     Operation,
+    Shape,
     TensorType,
     Type,
     Value,
@@ -22,7 +25,6 @@ from pyir_opt.ir import (
     splat_of,
 )
 from pyir_opt.ir.affine import Constant
-from pyir_opt.passes.fold_matmul.gathers import gathered_axes
 
 _RESHAPES = {tensor.collapse_shape, tensor.expand_shape, tensor.reshape, tensor.cast}
 _SCALES = {arith.mulf, arith.muli, arith.divf}
@@ -93,18 +95,18 @@ def _read_loops(op: Operation, shapes: Shapes) -> Member | None:
     if not (view and view.is_parallel and view.maps[-1].is_permutation):
         return None
     if extract:
-        source, axes = extract.operands[0], gathered_axes(extract, view, shapes)
+        source, map = extract.operands[0], map_of_extract(extract, shapes)
     else:
-        source, axes = op.operands[value.index], _mapped_axes(view, value.index)
+        source, map = op.operands[value.index], view.maps[value.index]
+    axes = _mapped_axes(view, map, source.type.shape) if map else None
     if axes is None or (body.first is not body.last and effect_of(op) != NO_EFFECT):
         return None
     return Member(op, source, tuple(axes), tuple(reversed(steps)))
 
 
-def _mapped_axes(view: linalg.Structured, position: int) -> list[int | None] | None:
+def _mapped_axes(view: linalg.Structured, map: AffineMap, shape: Shape) -> list[int | None] | None:
     """The `axes` of an operand, unless its map takes a slice or a diagonal."""
-    map, loops = view.maps[position], view.maps[-1].positions
-    shape = view.op.operands[position].type.shape
+    loops = view.maps[-1].positions
     axes: list[int | None] = []
     for index, loop, extent in zip(map.results, map.positions, shape, strict=False):
         if loop is not None and loops.index(loop) not in axes:

@@ -6,11 +6,7 @@ from collections.abc import Sequence
 
 from pyir_opt.analysis.destinations import destination_of
 from pyir_opt.dialects import arith, linalg
-from pyir_opt.dialects.builders import (
-    build_cast,
-    build_constant,
-    build_empty,
-)
+from pyir_opt.dialects.builders import build_cast, build_constant, build_empty
 from pyir_opt.dialects.linalg.forms import CACHED_MAPS
 from pyir_opt.ir import (
     AffineMap,

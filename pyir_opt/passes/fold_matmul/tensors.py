@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import math
+from functools import partial
 
 from pyir_opt.analysis.destinations import destination_of
-from pyir_opt.dialects import arith, linalg, tensor
-from pyir_opt.dialects.builders import (
-    build_cast,
-    build_dim,
-    build_index,
-)
+from pyir_opt.dialects import linalg, tensor
+from pyir_opt.dialects.builders import build_cast, build_dim, build_reshape, build_split_sizes
 from pyir_opt.ir import TensorType, Value
 from pyir_opt.passes.fold_matmul.layouts import Layout, refine, same_layout, shape_of
 from pyir_opt.rewrite import Rewriter
@@ -33,21 +29,8 @@ def regroup(rw: Rewriter, value: Value, old: Layout, new: Layout) -> Value:
     shape = shape_of(pieces)
     value = build_cast(rw, value, TensorType(shape_of(old), value.type.element))
     if len(pieces) > len(old):
-        sizes = []
-        for axis, group in enumerate(expansion):
-            extents = [shape[piece] for piece in group]
-            if None in extents:
-                known = math.prod(extent for extent in extents if extent is not None)
-                sizes.append(_divide(rw, extent_of(rw, value, axis), known))
-        attrs = [tensor.REASSOCIATION(tuple(map(tuple, expansion))), tensor.OUTPUT_SHAPE(shape)]
-        value = rw.build(tensor.expand_shape, value, sizes, attrs=attrs).result
+        sizes = build_split_sizes(rw, shape, expansion, partial(extent_of, rw, value))
+        value = build_reshape(rw, value, shape, expansion, sizes)
     if len(pieces) > len(new):
-        attrs = [tensor.REASSOCIATION(tuple(map(tuple, collapse)))]
-        value = rw.build(tensor.collapse_shape, value, attrs=attrs).result
+        value = build_reshape(rw, value, tensor.collapsed_shape(shape, collapse), collapse)
     return value
-
-
-def _divide(rw: Rewriter, size: Value, by: int) -> Value:
-    if by == 1:
-        return size
-    return rw.build(arith.divsi, size, build_index(rw, by)).result

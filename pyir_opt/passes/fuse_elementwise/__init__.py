@@ -8,6 +8,7 @@ A producer or a sibling, the *guest*, moves into a later op, the *host*. To read
     plan       whether the guest can run in the host's loops; `loops` removes a reshape in the way
     profit     whether it should
     ordering   what has to move for the fused op to come before its users
+    pinned     what may not move, since a buffer is updated in place
     merge      the edit itself; `store` writes the result back
 
 `slices`, `gathers` and `bridges` deal with the tensor ops that stand between two linalg ops.

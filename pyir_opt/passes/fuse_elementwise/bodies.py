@@ -1,25 +1,11 @@
-"""What fusion needs to know about a body, and how its `linalg.index` ops follow new loops."""
+"""What fusion needs to know about a body."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-from pyir_opt.dialects import affine, linalg, tensor
-from pyir_opt.dialects.builders import (
-    build_index,
-)
-from pyir_opt.ir import (
-    INDEX,
-    NO_EFFECT,
-    AffineExpr,
-    AffineMap,
-    Block,
-    Value,
-    effect_of,
-    traits,
-)
-from pyir_opt.ir.affine import Constant, Dim
-from pyir_opt.rewrite import Rewriter
+from pyir_opt.dialects import linalg, tensor
+from pyir_opt.ir import NO_EFFECT, Block, effect_of, traits
 
 _FREE = traits.CONSTANT | traits.READS_LOOP | traits.TERMINATOR
 _COSTLY = traits.COSTLY | traits.REPEATS
@@ -57,24 +43,3 @@ class Body(NamedTuple):
             self.has_indices or other.has_indices,
             self.gathers or other.gathers,
         )
-
-
-def remap_indices(rw: Rewriter, block: Block, old_loops: AffineMap) -> None:
-    """Put each `linalg.index` in terms of new loops, from which the map gives the old."""
-    for op in block.ops:
-        if op.defn is linalg.index:
-            position = old_loops.results[op[linalg.DIM]]
-            if position is not Dim(op[linalg.DIM]):
-                rw.replace(op, [_build_position(rw.before(op), position, old_loops.dims)])
-
-
-def _build_position(rw: Rewriter, position: AffineExpr, loops: int) -> Value:
-    if isinstance(position, Constant):
-        return build_index(rw, position.value)
-    used = position.dims
-    indices = [rw.build(linalg.index, attrs=[linalg.DIM(loop)]).result for loop in used]
-    if isinstance(position, Dim):
-        return indices[0]
-    packed = [Dim(used.index(loop) if loop in used else 0) for loop in range(loops)]
-    map = AffineMap(len(used), (position.substitute(packed),))
-    return rw.build(affine.apply, indices, types=[INDEX], attrs=[affine.MAP(map)]).result

@@ -6,18 +6,12 @@ from collections.abc import Callable
 
 from pyir_opt.analysis.shapes import reshape_runs
 from pyir_opt.dialects import arith, linalg, tensor
-from pyir_opt.dialects.builders import (
-    build_empty,
-    build_index,
-)
-from pyir_opt.ir import AffineMap, Block, OpDef, Operation, Region, TensorType, Type
+from pyir_opt.dialects.builders import build_dim, build_empty, build_index
+from pyir_opt.ir import AffineMap, Block, OpDef, Operation, Region, TensorType
 from pyir_opt.passes.fuse_elementwise.fuser import Fuser
+from pyir_opt.passes.fuse_elementwise.nest import is_plain
 from pyir_opt.passes.fuse_elementwise.readers import Readers
-from pyir_opt.passes.fuse_elementwise.reshapes import (
-    build_extent,
-    is_ambiguous,
-    reshaped,
-)
+from pyir_opt.passes.fuse_elementwise.reshapes import reshaped
 from pyir_opt.rewrite import Rewriter
 
 _MOST_PIECES = 3
@@ -31,7 +25,7 @@ def _concat_as_nest(fuser: Fuser, op: Operation) -> Operation | None:
     axis, pieces = found
     piece, count = pieces[0].type, len(pieces)
     equal = all(one.type is piece for one in pieces)
-    if not (1 < count <= _MOST_PIECES and equal and _is_plain(piece)):
+    if not (1 < count <= _MOST_PIECES and equal and is_plain(piece)):
         return None
     if op.defn is tensor.insert_slice and fuser.destinations.is_pinned(op.result):
         return None
@@ -46,7 +40,7 @@ def _concat_as_nest(fuser: Fuser, op: Operation) -> Operation | None:
 
     rw, loops = fuser.rw, range(len(shape))
     rw.before(op)
-    sizes = [build_extent(rw, pieces[0], i) for i, n in enumerate(piece.shape) if n is None]
+    sizes = [build_dim(rw, pieces[0], i) for i, n in enumerate(piece.shape) if n is None]
     init = build_empty(rw, TensorType(shape, piece.element), sizes)
     within = AffineMap.select(len(shape), (loop for loop in loops if loop != axis))
     maps = [within] * count + [AffineMap.identity(len(shape))]
@@ -57,10 +51,6 @@ def _concat_as_nest(fuser: Fuser, op: Operation) -> Operation | None:
     rw.replace(op, [reshaped(rw.after(nest), nest.result, joined.shape, groups)])
     fuser.rw.commit("concat-as-generic", op, "made a linalg.generic of it, to be fused")
     return nest
-
-
-def _is_plain(type: Type) -> bool:
-    return isinstance(type, TensorType) and type.encoding is None and 0 not in type.shape
 
 
 def _choose_piece(rw: Rewriter, body: Block, loop: int) -> None:
@@ -77,7 +67,7 @@ def _choose_piece(rw: Rewriter, body: Block, loop: int) -> None:
 def _reshape_as_regrouping(fuser: Fuser, op: Operation) -> None:
     """reshape(x, s) -> expand_shape(x) or collapse_shape(x), if the extents provably fit"""
     source, result = op.operands[0], op.result
-    if not (_is_plain(source.type) and _is_plain(result.type)):
+    if not (is_plain(source.type) and is_plain(result.type)):
         return
     if not (source.op and fuser.nests.of(source.op) and any(map(fuser.nests.of, Readers(op).ops))):
         return
@@ -95,7 +85,7 @@ def _reshape_as_regrouping(fuser: Fuser, op: Operation) -> None:
         return
     regrouping = (*groups[:-1], groups[-1] + loose)
     fits = tensor.collapsed_shape(fine.type.shape, regrouping) == coarse.type.shape
-    if fits and not is_ambiguous(fine.type.shape, regrouping):
+    if fits and not tensor.is_ambiguous(fine.type.shape, regrouping):
         fuser.rw.replace(op, [reshaped(fuser.rw.before(op), source, result.type.shape, regrouping)])
         fuser.rw.commit("regroup-reshape", op, "made it an expansion or a collapse")
 

@@ -28,8 +28,10 @@ class BodyFolder:
     def _worklist(self) -> Worklist:
         return Worklist(rules_of("arith", "math", "affine", "tensor", "linalg"), self.rw)
 
-    def fold(self, body: Block) -> None:
-        worklist = self._worklist
+    def fold(self, body: Block) -> bool:
+        """Returns whether any op came or went."""
+        worklist, ops = self._worklist, body.ops
         worklist.spared = _AllBut(body)
         worklist.misses.clear()
-        worklist.run(body.ops)
+        worklist.run(ops)
+        return body.ops != ops

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from pyir_opt.analysis.destinations import Destinations
-from pyir_opt.analysis.shapes import Shapes, Sizes
+from pyir_opt.analysis.extracts import trips_of
+from pyir_opt.analysis.shapes import Shapes
+from pyir_opt.dialects import linalg
 from pyir_opt.ir import Block, Operation
 from pyir_opt.passes.fuse_elementwise.merge import copy_of, merge
 from pyir_opt.passes.fuse_elementwise.nest import Nest, Nests
-from pyir_opt.passes.fuse_elementwise.ordering import Moves, PinnedBuffers, find_moves
+from pyir_opt.passes.fuse_elementwise.ordering import Moves, find_moves
+from pyir_opt.passes.fuse_elementwise.pinned import PinnedBuffers
 from pyir_opt.passes.fuse_elementwise.plan import Plan
 from pyir_opt.passes.fuse_elementwise.profit import Policy
 from pyir_opt.rewrite import Miss, Rewriter
@@ -46,13 +49,9 @@ class Fuser:
         self.rw.commit(name, guest.op, remark)
         return True
 
-    def trips(self, nest: Nest, at: Operation) -> Sizes:
-        """How often each loop runs, in terms that compare equal where extents provably are."""
-        trips = {
-            loop: extent
-            for access in nest.inputs + nest.outputs
-            for loop, extent in zip(
-                access.map.positions, self.shapes.extents(access.value, at), strict=False
-            )
-        }
-        return tuple(extent or trips[loop] for loop, extent in enumerate(nest.extents))
+    def have_equal_loops(self, guest: Nest, host: Nest) -> bool:
+        if guest.extents != host.extents or None not in host.extents:
+            return guest.extents == host.extents
+        mine, theirs = linalg.structured(guest.op), linalg.structured(host.op)
+        assert mine and theirs
+        return trips_of(mine, self.shapes, host.op) == trips_of(theirs, self.shapes, host.op)

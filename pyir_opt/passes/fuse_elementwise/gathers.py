@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from pyir_opt.analysis.shapes import Size, Sizes
-from pyir_opt.dialects import arith, linalg, tensor
-from pyir_opt.dialects.builders import (
-    build_index,
-)
-from pyir_opt.ir import NO_EFFECT, AffineExpr, AffineMap, Operation, TensorType, Value, integer_of
+from pyir_opt.analysis.extracts import map_of_extract
+from pyir_opt.dialects import linalg, tensor
+from pyir_opt.dialects.builders import build_index
+from pyir_opt.ir import NO_EFFECT, Value
 from pyir_opt.ir.affine import Constant, Dim
 from pyir_opt.passes.fuse_elementwise.fuser import Fuser
-from pyir_opt.passes.fuse_elementwise.nest import Access, Nest
+from pyir_opt.passes.fuse_elementwise.nest import Access, Nest, is_plain
 from pyir_opt.passes.fuse_elementwise.readers import Readers
 from pyir_opt.passes.fuse_elementwise.store import store
 
@@ -22,7 +20,7 @@ def raise_extracts(fuser: Fuser, nest: Nest) -> bool:
         return False
     for extract in [inner for inner in op.body.ops if inner.defn is tensor.extract]:
         source = extract.operands[0]
-        if map := _as_map(fuser, nest, extract):
+        if is_plain(source.type) and (map := map_of_extract(extract, fuser.shapes)):
             arg = op.body.add_argument(extract.result.type)
             inputs.append(Access(source, map, source.type.shape, arg))
             fuser.rw.replace(extract, [arg])
@@ -30,49 +28,6 @@ def raise_extracts(fuser: Fuser, nest: Nest) -> bool:
         store(fuser.rw, nest._replace(inputs=nest.inputs + inputs), nest.yielded)
         fuser.rw.commit("raise-extract", op, "made an input of a tensor that its body read")
     return bool(inputs)
-
-
-def _as_map(fuser: Fuser, nest: Nest, extract: Operation) -> AffineMap | None:
-    source, *indices = extract.operands
-    if source.block is extract.block or not isinstance(source.type, TensorType):
-        return None
-    if source.type.encoding is not None or 0 in source.type.shape:
-        return None
-    if not all(index.made_by(linalg.index, arith.select, arith.constant) for index in indices):
-        return None
-    trips, extents = fuser.trips(nest, nest.op), fuser.shapes.extents(source, nest.op)
-    results: list[AffineExpr] = []
-    for index, extent, static in zip(indices, extents, source.type.shape, strict=True):
-        loop = _loop_of(fuser, nest.op, index, trips)
-        if loop is not None and trips[loop] == extent:
-            results.append(Dim(loop))
-        elif static == 1 and integer_of(index) == 0:
-            results.append(Constant(0))
-        else:
-            return None
-    return AffineMap(len(trips), tuple(results))
-
-
-def _loop_of(fuser: Fuser, op: Operation, index: Value, trips: Sizes) -> int | None:
-    """Frontends write `n == 1 ? 0 : i` where an axis might broadcast. In a loop of n that is i."""
-    choice = index.made_by(arith.select)
-    position = (choice.operands[2] if choice else index).made_by(linalg.index)
-    if not position or position.block is not op.body:
-        return None
-    loop = position[linalg.DIM]
-    if not choice:
-        return loop
-    is_one = _compared_with_one(fuser, op, choice.operands[0]) == trips[loop]
-    return loop if is_one and integer_of(choice.operands[1]) == 0 else None
-
-
-def _compared_with_one(fuser: Fuser, op: Operation, condition: Value) -> Size | None:
-    test = condition.made_by(arith.cmpi)
-    if not test or test[arith.CMPI_PREDICATE] != "eq" or integer_of(test.operands[1]) != 1:
-        return None
-    number = test.operands[0]
-    numbers = None if number.block is op.body else fuser.shapes.numbers(number, op)
-    return numbers[0] if numbers else None
 
 
 def into_gather(fuser: Fuser, nest: Nest, readers: Readers) -> bool:

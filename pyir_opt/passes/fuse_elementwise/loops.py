@@ -19,7 +19,7 @@ from pyir_opt.dialects import tensor
 from pyir_opt.ir import AffineExpr, AffineMap, Shape
 from pyir_opt.ir.affine import Constant, Dim
 from pyir_opt.passes.fuse_elementwise.nest import Access, Nest
-from pyir_opt.passes.fuse_elementwise.reshapes import RESHAPES, is_ambiguous, without_units
+from pyir_opt.passes.fuse_elementwise.reshapes import RESHAPES, without_units
 
 Factors = tuple[Shape, ...]
 """For each axis or loop, the extents into which it is cut."""
@@ -59,7 +59,7 @@ def _groups(read: Access) -> tensor.Groups:
 def _across_reshape(
     coarse: Nest, whole: Access, fine: Nest, cut: Access, groups: tensor.Groups
 ) -> tuple[Nest | None, Nest | None]:
-    if is_ambiguous(cut.shape, groups):
+    if tensor.is_ambiguous(cut.shape, groups):
         return coarse, _merge_axes(fine, cut, groups)
     factors = tuple(without_units(cut.shape[group[0] : group[-1] + 1]) for group in groups)
     return _split_axes(coarse, whole, factors), fine

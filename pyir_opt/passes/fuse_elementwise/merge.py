@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from pyir_opt.analysis.destinations import destination_of
-from pyir_opt.dialects.builders import (
-    build_empty,
-)
+from pyir_opt.dialects.builders import build_empty
 from pyir_opt.ir import Operation, TensorType, Value
-from pyir_opt.passes.fuse_elementwise.bodies import Body, remap_indices
+from pyir_opt.passes.fuse_elementwise.bodies import Body
+from pyir_opt.passes.fuse_elementwise.indices import remap_indices
 from pyir_opt.passes.fuse_elementwise.nest import Access, Nest
 from pyir_opt.passes.fuse_elementwise.ordering import Moves
 from pyir_opt.passes.fuse_elementwise.plan import Plan, compose

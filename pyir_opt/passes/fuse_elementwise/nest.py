@@ -10,7 +10,7 @@ from functools import cache
 from typing import NamedTuple
 
 from pyir_opt.dialects import linalg, tensor
-from pyir_opt.ir import AffineExpr, AffineMap, Block, Operation, Shape, TensorType, Value
+from pyir_opt.ir import AffineExpr, AffineMap, Block, Operation, Shape, TensorType, Type, Value
 from pyir_opt.ir.affine import Dim
 from pyir_opt.passes.fuse_elementwise.bodies import Body
 from pyir_opt.passes.fuse_elementwise.reshapes import before_reshapes
@@ -137,6 +137,11 @@ class Nests:
         self._bodies.pop(op, None)
         if body:
             self._bodies[op] = body
+
+
+def is_plain(type: Type) -> bool:
+    """Whether it is a dense tensor with elements, and so could be an operand of a nest."""
+    return isinstance(type, TensorType) and type.encoding is None and 0 not in type.shape
 
 
 def _takes_part(view: linalg.Structured) -> bool:

@@ -107,7 +107,7 @@ def into_nearest_readers(fuser: Fuser, nest: Nest, readers: Readers) -> None:
 
 def _nearest_hosts(fuser: Fuser, readers: Readers) -> list[Nest]:
     hosts = [host for op in readers.ops if (host := fuser.nests.of(op))]
-    return sorted(hosts, key=lambda host: host.op.order)[:_MOST_HOSTS]
+    return sorted(hosts, key=lambda host: position(host.op))[:_MOST_HOSTS]
 
 
 def why_unfused(fuser: Fuser, nest: Nest) -> Miss | None:

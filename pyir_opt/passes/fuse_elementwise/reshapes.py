@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-import math
-from functools import cache
+from functools import partial
 
-from pyir_opt.dialects import arith, linalg, tensor
-from pyir_opt.dialects.builders import (
-    build_dim,
-    build_empty,
-    build_index,
-)
+from pyir_opt.dialects import linalg, tensor
+from pyir_opt.dialects.builders import build_dim, build_empty, build_reshape, build_split_sizes
 from pyir_opt.ir import Operation, Shape, TensorType, Value, traits
 from pyir_opt.rewrite import Rewriter
 
@@ -32,36 +27,6 @@ def without_units(shape: Shape) -> Shape:
     return tuple([extent for extent in shape if extent != 1])
 
 
-def is_ambiguous(fine: Shape, groups: tensor.Groups) -> bool:
-    """Whether a group has two unknown extents, which their product does not give back."""
-    return any([fine[axis] for axis in group].count(None) > 1 for group in groups)
-
-
-@cache
-def groups_between(one: Shape, other: Shape) -> tensor.Groups | None:
-    """How a single reshape takes one static shape to the other, if one can."""
-    coarse, fine = sorted((one, other), key=len)
-    if len(coarse) == len(fine) or not all(coarse + fine):
-        return None
-    groups: list[tuple[int, ...]] = []
-    start = 0
-    for extent in coarse:
-        ends = range(start + 1, len(fine) + 1)
-        end = next((end for end in ends if _count(fine[start:end]) == extent), None)
-        if end is None:
-            return None
-        groups.append(tuple(range(start, end)))
-        start = end
-    if groups:
-        groups[-1] += tuple(range(start, len(fine)))  # only 1s are left
-    return tuple(groups)
-
-
-def _count(shape: Shape) -> int:
-    """The product of the extents that are known."""
-    return math.prod(extent for extent in shape if extent is not None)
-
-
 def reshaped(
     rw: Rewriter, value: Value, shape: Shape, groups: tensor.Groups, like: Value | None = None
 ) -> Value:
@@ -69,20 +34,13 @@ def reshaped(
     type = TensorType(shape, value.type.element)
     if shortcut := _shortcut(rw, value, type, groups):
         return shortcut
-    attrs = [tensor.REASSOCIATION(groups)]
     if type.rank < value.type.rank:
-        return rw.build(tensor.collapse_shape, value, types=[type], attrs=attrs).result
-    if like:
-        sizes = [
-            build_extent(rw, like, axis) for axis, extent in enumerate(shape) if extent is None
-        ]
+        sizes = []
+    elif like:
+        sizes = [build_dim(rw, like, axis) for axis, extent in enumerate(shape) if extent is None]
     else:
-        parts = [shape[group[0] : group[-1] + 1] for group in groups]
-        sizes = [
-            build_extent(rw, value, i, _count(part)) for i, part in enumerate(parts) if None in part
-        ]
-    attrs.append(tensor.OUTPUT_SHAPE(shape))
-    return rw.build(tensor.expand_shape, value, sizes, types=[type], attrs=attrs).result
+        sizes = build_split_sizes(rw, shape, groups, partial(build_dim, rw, value))
+    return build_reshape(rw, value, shape, groups, sizes)
 
 
 def _shortcut(rw: Rewriter, value: Value, type: TensorType, groups: tensor.Groups) -> Value | None:
@@ -94,7 +52,7 @@ def _shortcut(rw: Rewriter, value: Value, type: TensorType, groups: tensor.Group
         source = maker.operands[0]
         if source.type is type and (type.static or _is_undone_by(maker, groups)):
             return source
-        if direct := groups_between(source.type.shape, type.shape):
+        if direct := tensor.groups_between(source.type.shape, type.shape):
             return reshaped(rw, source, type.shape, direct)
     elif type.static and maker.defn.traits & traits.UNSET:
         return build_empty(rw, type)
@@ -108,14 +66,7 @@ def _is_undone_by(reshape: Operation, groups: tensor.Groups) -> bool:
     if reshape[tensor.REASSOCIATION] != groups:
         return False
     expands = reshape.defn is tensor.expand_shape
-    return expands or not is_ambiguous(reshape.operands[0].type.shape, groups)
-
-
-def build_extent(rw: Rewriter, value: Value, axis: int, divisor: int = 1) -> Value:
-    extent = build_dim(rw, value, axis)
-    if divisor == 1:
-        return extent
-    return rw.build(arith.divui, extent, build_index(rw, divisor)).result
+    return expands or not tensor.is_ambiguous(reshape.operands[0].type.shape, groups)
 
 
 def replace_through_reshapes(rw: Rewriter, old: Value, new: Value) -> None:

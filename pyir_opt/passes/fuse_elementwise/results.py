@@ -2,22 +2,14 @@
 
 from __future__ import annotations
 
-from pyir_opt.ir import (
-    NO_EFFECT,
-    Operation,
-    TensorType,
-    Value,
-    effect_of,
-)
+from pyir_opt.dialects import tensor
+from pyir_opt.ir import NO_EFFECT, Operation, TensorType, Value, effect_of
 from pyir_opt.ir.aliasing import may_be_overwritten
 from pyir_opt.ir.effects import writes_argument
 from pyir_opt.passes.fuse_elementwise.fuser import Fuser
 from pyir_opt.passes.fuse_elementwise.nest import Nest
 from pyir_opt.passes.fuse_elementwise.readers import Readers
-from pyir_opt.passes.fuse_elementwise.reshapes import (
-    groups_between,
-    reshaped,
-)
+from pyir_opt.passes.fuse_elementwise.reshapes import reshaped
 from pyir_opt.passes.fuse_elementwise.store import store
 
 
@@ -81,7 +73,7 @@ def forward_results(fuser: Fuser, nest: Nest) -> bool:
                 continue
             if not Readers(nest.op).of_result[number] or may_be_overwritten(result):
                 continue  # a write into the copy must not reach the original
-            groups = groups_between(access.shape, out.shape)
+            groups = tensor.groups_between(access.shape, out.shape)
             is_tensor = isinstance(original.type, TensorType)
             fits = original.type is out.value.type or (is_tensor and groups is not None)
             if fits and not fuser.destinations.is_pinned(out.value):

@@ -43,14 +43,9 @@ class Siblings:
                 continue
             if plan := plan_same_data(guest, mine, host, theirs):
                 return plan
-            if self._have_equal_loops(guest, host) and (plan := plan_same_loops(guest, host)):
+            if fuser.have_equal_loops(guest, host) and (plan := plan_same_loops(guest, host)):
                 return plan
         return None
-
-    def _have_equal_loops(self, guest: Nest, host: Nest) -> bool:
-        if guest.extents != host.extents or None not in host.extents:
-            return guest.extents == host.extents
-        return self.fuser.trips(guest, host.op) == self.fuser.trips(host, host.op)
 
 
 def _sources(nest: Nest) -> dict[Source, Access]:

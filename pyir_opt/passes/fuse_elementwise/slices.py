@@ -7,13 +7,11 @@ from itertools import starmap
 from typing import NamedTuple
 
 from pyir_opt.dialects import mixed, tensor
-from pyir_opt.dialects.builders import (
-    build_empty,
-)
+from pyir_opt.dialects.builders import build_empty
 from pyir_opt.ir import NO_EFFECT, AffineExpr, AffineMap, Operation, TensorType, Value
 from pyir_opt.ir.affine import Constant, Dim
-from pyir_opt.passes.fuse_elementwise.bodies import remap_indices
 from pyir_opt.passes.fuse_elementwise.fuser import Fuser
+from pyir_opt.passes.fuse_elementwise.indices import remap_indices
 from pyir_opt.passes.fuse_elementwise.loops import split_to
 from pyir_opt.passes.fuse_elementwise.merge import copy_of
 from pyir_opt.passes.fuse_elementwise.nest import Access, Nest

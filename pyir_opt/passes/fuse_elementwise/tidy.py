@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from pyir_opt.dialects import linalg, tensor
-from pyir_opt.dialects.builders import (
-    build_constant,
-)
+from pyir_opt.dialects.builders import build_constant
 from pyir_opt.ir import (
     AffineMap,
     Attribute,
@@ -23,11 +21,7 @@ from pyir_opt.passes.fuse_elementwise.folding import BodyFolder
 from pyir_opt.passes.fuse_elementwise.fuser import Fuser
 from pyir_opt.passes.fuse_elementwise.gathers import raise_extracts
 from pyir_opt.passes.fuse_elementwise.nest import Access, Nest
-from pyir_opt.passes.fuse_elementwise.reshapes import (
-    RESHAPES,
-    before_reshapes,
-    without_units,
-)
+from pyir_opt.passes.fuse_elementwise.reshapes import RESHAPES, before_reshapes, without_units
 from pyir_opt.passes.fuse_elementwise.results import forward_results
 from pyir_opt.passes.fuse_elementwise.store import needed_inputs, store
 
@@ -46,7 +40,8 @@ class Tidier:
         while op.block:
             if op in fuser.unfolded:
                 fuser.unfolded.remove(op)
-                self._folder.fold(op.body)
+                if not self._folder.fold(op.body):
+                    continue
             elif not _simplify_once(fuser, nest := fuser.nests.again(nest)):
                 self._done[op] = nest
                 break

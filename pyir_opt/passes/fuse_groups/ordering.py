@@ -5,7 +5,8 @@ from __future__ import annotations
 from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.ir import ANY_EFFECT, Block, Operation, Value, effect_of
 from pyir_opt.ir.aliasing import overwritten_by
-from pyir_opt.passes.fuse_elementwise.ordering import PinnedBuffers, position
+from pyir_opt.passes.fuse_elementwise.ordering import position
+from pyir_opt.passes.fuse_elementwise.pinned import PinnedBuffers
 from pyir_opt.passes.fuse_groups.assemble import needs
 from pyir_opt.rewrite import Miss
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from pyir_opt.dialects import linalg
 from pyir_opt.ir import ANY_EFFECT, AffineExpr, AffineMap, Operation, Value, effect_of
 from pyir_opt.ir.affine import Constant, Dim
-from pyir_opt.passes.fuse_elementwise.bodies import remap_indices
+from pyir_opt.passes.fuse_elementwise.indices import remap_indices
 from pyir_opt.rewrite import Rewriter
 
 

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from pyir_opt.dialects import tensor
+from pyir_opt.dialects.builders import build_reshape
 from pyir_opt.ir import TensorType, Type, Value
-from pyir_opt.passes.fuse_elementwise.reshapes import groups_between
 from pyir_opt.rewrite import Rewriter
 
 
 def view_as(rw: Rewriter, value: Value, type: Type) -> Value:
     if value.type is type:
         return value
-    groups = groups_between(value.type.shape, type.shape)
+    groups = tensor.groups_between(value.type.shape, type.shape)
     if groups is None:
         flat = TensorType((type.count,), type.element)
         return view_as(rw, view_as(rw, value, flat), type)
@@ -22,5 +22,4 @@ def view_as(rw: Rewriter, value: Value, type: Type) -> Value:
             assert rw.following
             if user.order < rw.following.order:
                 return user.result
-    attrs = [tensor.REASSOCIATION(groups), *[tensor.OUTPUT_SHAPE(type.shape)] * expands]
-    return rw.build(defn, value, *[[]] * expands, types=[type], attrs=attrs).result
+    return build_reshape(rw, value, type.shape, groups)

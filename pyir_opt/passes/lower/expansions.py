@@ -15,7 +15,6 @@ from pyir_opt.dialects.builders import (
 from pyir_opt.ir import AffineMap, Block, Operation, Region, Value
 from pyir_opt.ir.builder import Builder
 from pyir_opt.ir.effects import shares_argument
-from pyir_opt.passes.fuse_elementwise.reshapes import is_ambiguous
 from pyir_opt.rewrite import Rewriter
 
 
@@ -23,7 +22,7 @@ def copy_expansions(ops: Iterable[Operation], rw: Rewriter) -> None:
     for op in ops:
         if op.defn is not tensor.expand_shape:
             continue
-        ambiguous = is_ambiguous(op.result.type.shape, op[tensor.REASSOCIATION])
+        ambiguous = tensor.is_ambiguous(op.result.type.shape, op[tensor.REASSOCIATION])
         # A write through a view of an argument must still reach the caller.
         if ambiguous and not shares_argument(op.operands[:1], op):
             rw.replace(op, _copy(op, rw.before(op)))

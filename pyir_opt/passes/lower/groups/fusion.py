@@ -28,7 +28,7 @@ def _merge_strangers(fuser: Fuser, ops: list[Operation]) -> None:
     """Elementwise siblings that share no input, which `fuse-elementwise` would leave apart."""
     for op in reversed(ops[:-1]):
         guest, host = fuser.nests.of(op), fuser.nests.of(ops[-1])
-        if guest and host and fuser.trips(guest, host.op) == fuser.trips(host, host.op):
+        if guest and host and fuser.have_equal_loops(guest, host):
             plan = plan_same_loops(guest, host)
             if plan:
                 fuser.fuse(plan, "fuse-siblings", "merged with an op that has the same loops")
