@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 
 from pyir_opt.dialects.func import is_writable_argument
 from pyir_opt.ir import (
@@ -14,6 +14,7 @@ from pyir_opt.ir import (
     traits,
     written_operands,
 )
+from pyir_opt.ir.aliasing import leaving, overwriters
 
 
 def destination_of(value: Value) -> Value | None:
@@ -53,7 +54,43 @@ def _viewed(value: Value) -> Value | None:
 def _shares_buffer_with(value: Value) -> Value | None:
     if value.op and value.op.defn.traits & traits.ONE_KERNEL:
         return value.op.body.terminator.operands[value.index]
-    return _viewed(value) or destination_of(value)
+    return _viewed(value) or destination_of(value) or _passed_through(value)
+
+
+def _passed_through(result: Value) -> Value | None:
+    """The tensor from before a loop or a branch that comes out of it, updated, on every path."""
+    op = result.op
+    if not (op and op.regions) or op.defn.traits & (traits.UNKNOWN | traits.ISOLATED):
+        return None
+    place = result.index - len(op.results)  # any bounds or conditions come first
+
+    def at_place(values: Sequence[Value]) -> Value | None:
+        return values[place] if -place <= len(values) else None
+
+    sources = [_first_inside(at_place(leaving(block)), op) for block in op.blocks]
+    if op.defn.traits & traits.REPEATS:
+        carried = [at_place(block.args) for block in op.blocks]
+        source = at_place(op.operands) if sources == carried else None
+    else:
+        source = sources[0] if len(set(sources)) == 1 else None
+    return source if source and source.type is result.type and not is_within(source, op) else None
+
+
+def _first_inside(value: Value | None, op: Operation) -> Value | None:
+    """Follows the value's buffer back to its start, or until that leads out of the op."""
+    seen = set()  # a block that never runs may hold a cycle
+    while value and value not in seen and is_within(value, op):
+        seen.add(value)
+        value = _shares_buffer_with(value) or value
+    return value
+
+
+def is_within(value: Value, op: Operation) -> bool:
+    """Whether the value is defined inside the op's regions."""
+    holder = value.block.parent if value.block else None
+    while holder and holder is not op:
+        holder = holder.parent
+    return holder is op
 
 
 def _shares_all_with(value: Value) -> Value | None:
@@ -82,7 +119,7 @@ class Destinations:
 
     def __init__(self) -> None:
         self.buffer_root = _Roots(_shares_buffer_with)
-        """The first value that held the buffer, through views and writes."""
+        """The first value that held the buffer, through views, writes, loops and branches."""
         self.shape_root = _Roots(destination_of)
         """The first value that held the buffer under this very type."""
         self.view_root = _Roots(_viewed)
@@ -105,6 +142,19 @@ class Destinations:
         root = self.buffer_root(value)
         owner = root.argument_of.parent if root.argument_of else None
         return bool(owner and owner.defn.traits & traits.REPEATS) or is_writable_argument(root)
+
+    def is_overwritten(self, value: Value, reader: Operation | None = None) -> bool:
+        """Whether it is pinned, and is written over before the reader has ended, or else ever.
+
+        No pass may add such a read: the write would have to go elsewhere.
+        """
+        if not self.is_pinned(value):
+            return False
+        whole = self.view_root(value)
+        block = whole.block
+        last = reader.ancestor_in(block) if reader and block else None
+        writers = (writer.ancestor_in(block) if block else None for writer in overwriters(whole))
+        return any(not (writer and last) or writer.order <= last.order for writer in writers)
 
     def is_argument(self, value: Value) -> bool:
         """Whether the value lies in the buffer of an argument, of the function or of a block."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from pyir_opt.analysis.destinations import Destinations
+from pyir_opt.analysis.destinations import Destinations, is_within
 from pyir_opt.ir import (
     AnyTensorType,
     Block,
@@ -39,14 +39,6 @@ def open_destinations(op: Operation, destinations: Destinations) -> list[int]:
         if is_unset(value := op.operands[position])
         or not (destinations.is_pinned(value) or destinations.is_slice(value))
     ]
-
-
-def is_within(value: Value, op: Operation) -> bool:
-    """Whether the value is defined inside the op's regions."""
-    holder = value.block.parent if value.block else None
-    while holder and holder is not op:
-        holder = holder.parent
-    return holder is op
 
 
 class Uses:

@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from pyir_opt.analysis.buffers import Buffer, Owner
-from pyir_opt.analysis.destinations import Destinations
+from pyir_opt.analysis.destinations import Destinations, is_within
 from pyir_opt.analysis.liveness import OPAQUE, Liveness
-from pyir_opt.analysis.uses import BEYOND, is_tensor, is_within
+from pyir_opt.analysis.uses import BEYOND, is_tensor
 from pyir_opt.dialects.func import is_writable_argument
 from pyir_opt.ir import DESTINATIONS, Block, Operation, Region, Value, traits
 from pyir_opt.ir.aliasing import leaving, passed

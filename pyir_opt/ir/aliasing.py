@@ -81,10 +81,14 @@ def overwritten_by(op: Operation) -> list[Value]:
     return op.operands if op.defn.traits & (traits.IN_PLACE | traits.REPEATS) else []
 
 
-def may_be_overwritten(value: Value) -> bool:
-    """Whether some op may write into it, under this name or one that it is passed on to."""
+def overwriters(value: Value) -> Iterator[Operation]:
+    """The ops that may write into it, under this name or one that it is passed on to."""
     names = reachable([value], lambda one: (to for op in one.users for to in passed_to(op, one)))
-    return any(name in overwritten_by(user) for name in names for user in name.users)
+    return (user for name in names for user in name.users if name in overwritten_by(user))
+
+
+def may_be_overwritten(value: Value) -> bool:
+    return any(overwriters(value))
 
 
 def writable_arguments(holder: Operation) -> list[Value]:

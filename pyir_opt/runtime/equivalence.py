@@ -154,7 +154,8 @@ def _may_be_overtaken(actual: Outcome, function: Operation) -> bool:
 
 def _tolerance_in(function: Operation) -> Tolerance:
     """That of `pyir-run --check`, unless the function has floats too coarse to meet it."""
-    elements = {value.type.element for op in function.walk() for value in op.results}
+    values = (value for op in function.walk() for value in (*op.operands, *op.results))
+    elements = {value.type.element for value in values}
     narrow = [e for e in elements if isinstance(e, FloatType) and e.bitwidth <= 16]
     least = 8 * max((2.0**-element.format.fraction_bits for element in narrow), default=0)
     return Tolerance(*(max(least, usual) for usual in Tolerance()))

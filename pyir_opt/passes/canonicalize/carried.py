@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pyir_opt.dialects import scf
 from pyir_opt.ir import NO_EFFECT, Operation, Value, effect_of, traits
+from pyir_opt.ir.effects import writes_argument
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
 _CARRIERS = (scf.if_, scf.index_switch, scf.for_, scf.while_)
@@ -107,6 +108,8 @@ def _affected(user: Operation, value: Value, loop: Operation) -> Sequence[Value]
     """What a value decides through one user. None if that is an effect, or the loop's course."""
     owner = user.parent if user.defn.traits & traits.TERMINATOR else user
     assert owner
+    if writes_argument(user):
+        return None
     if owner.defn in _CARRIERS:
         fed = [
             lane

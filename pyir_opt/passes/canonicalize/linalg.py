@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.dialects import linalg, tensor
 from pyir_opt.dialects.builders import (
     build_index,
@@ -13,7 +14,7 @@ from pyir_opt.ir import INDEX, OpDef, Operation, Value, traits
 from pyir_opt.passes.canonicalize.hoisting import hoist
 from pyir_opt.passes.canonicalize.ranges import RANGE, Range, signed_limits
 from pyir_opt.passes.canonicalize.tensor import skip_copy
-from pyir_opt.rewrite import Outcome, Rewriter, rule
+from pyir_opt.rewrite import Miss, Outcome, Rewriter, rule
 
 _STAYS_PUT = traits.PARTIAL | traits.CONSTANT | traits.READS_LOOP | traits.TERMINATOR
 
@@ -60,6 +61,8 @@ def merge_transposes(op: Operation, rw: Rewriter) -> Outcome:
         return None
     if inner.operands[0].type.element is not inner.result.type.element:
         return None
+    if rw.shared(Destinations).is_overwritten(inner.operands[0], op):
+        return Miss(f"the transposes stay apart: {inner.operands[0]!r} is updated in place")
     permutation = tuple(inner[linalg.PERMUTATION][axis] for axis in op[linalg.PERMUTATION])
     rw.set_operand(op, 0, inner.operands[0])
     rw.set_attrs(op, op.attrs.updated(linalg.PERMUTATION(permutation)))

@@ -24,6 +24,8 @@ def skip_copy(op: Operation, source: Value, destination: Value, rw: Rewriter) ->
     destinations = rw.shared(Destinations)
     if destinations.is_pinned(destination):
         return Miss("the copy stays: it writes a loop's carried value or a writable argument")
+    if destinations.is_overwritten(source):
+        return Miss(f"the copy stays: {source!r} is updated in place")
     if destinations.is_argument(source) and may_be_overwritten(op.result):
         return Miss("the copy stays: a write into it would land in an argument")
     return source

@@ -54,11 +54,12 @@ class Side:
         return any(extent != 1 and axis not in member.axes for axis, extent in enumerate(shape))
 
 
-def members_before(value: Value, context: Context) -> list[Member]:
+def members_before(value: Value, reader: Operation, context: Context) -> list[Member]:
     """A cast or a scale that has to stay for others would run twice, so it ends the chain."""
     members: list[Member] = []
     while value.op and (member := read_member(value.op, context.shapes)):
-        if context.is_volatile(member.source) or not context.may_walk_on(len(members)):
+        is_gone = context.destinations.is_overwritten(member.source, reader)
+        if is_gone or not context.may_walk_on(len(members)):
             break
         members.append(member)
         value = member.source
@@ -72,10 +73,13 @@ def _is_private(op: Operation, context: Context) -> bool:
     return only_user(op.result) is not None and not context.must_stay(op)
 
 
-def members_after(value: Value, context: Context) -> list[Member]:
-    members = []
+def members_after(product: Operation, context: Context) -> list[Member]:
+    """The product will take the place of the last, so its inputs must last until then."""
+    members, value = [], product.result
     while (user := only_user(value)) and (member := read_member(user, context.shapes)):
         if member.source is not value or context.must_stay(user):
+            break
+        if any(context.destinations.is_overwritten(one, user) for one in product.operands[:2]):
             break
         members.append(member)
         value = user.result

@@ -6,7 +6,6 @@ from functools import cached_property
 
 from pyir_opt.analysis.destinations import Destinations, destination_of
 from pyir_opt.analysis.shapes import Shapes
-from pyir_opt.dialects.func import is_writable_argument
 from pyir_opt.ir import Operation, Value, ignored_operands, traits
 
 _SHORT_CHAIN = 8
@@ -18,15 +17,6 @@ class Context:
         self.moves_scales = moves_scales
         self.shapes = Shapes(func)
         self.destinations = Destinations()
-        arguments = [arg for block in func.regions[0].blocks[:1] for arg in block.args]
-        self._overwritten = set(filter(is_writable_argument, arguments))
-        if self._overwritten:
-            writes = [op for op in func.walk() if op.defn.traits & traits.IN_PLACE]
-            self._overwritten &= {self.destinations.buffer_root(op.results[0]) for op in writes}
-
-    def is_volatile(self, value: Value) -> bool:
-        """Whether it lies in an argument that is overwritten. No read may move past that write."""
-        return bool(self._overwritten) and self.destinations.buffer_root(value) in self._overwritten
 
     def must_stay(self, op: Operation) -> bool:
         """Whether it writes into a loop's carried value or a writable argument."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from pyir_opt.dialects import arith
 from pyir_opt.ir import Operation, Type, Value
 from pyir_opt.passes.fold_matmul import scales
 from pyir_opt.passes.fold_matmul.chains import Side
@@ -27,12 +28,14 @@ def gather_scales(
     steps = [step for side in found for step, _ in side]
     if len(steps) == len(found[-1]) < 2:
         return 1
+    if _is_bitwise(product):
+        return Miss("a scale does not distribute over 'and' and 'or'")
     start = uniform_number(filling) if isinstance(filling, Value) else filling and filling.value
     if start != 0:
         return Miss("the sums do not start at zero")
     if context.must_stay(product):
         return Miss(pinned(product))
-    if scales.overflows_easily(element):
+    if scales.overflows_easily(element) or _promises_no_overflow(product):
         return Miss(f"the sums could overflow {element}")
     factor = scales.gather((step.factor for step in steps), element)
     if factor is None:
@@ -43,6 +46,16 @@ def gather_scales(
     for side, moved in zip(sides, found, strict=True):
         side.moved = {step for step, _ in moved}
     return factor
+
+
+def _is_bitwise(product: Operation) -> bool:
+    return product.body.terminator.operands[0].made_by(arith.ori) is not None
+
+
+def _promises_no_overflow(product: Operation) -> bool:
+    """That was said of the scaled terms, and need not hold for others."""
+    integer_ops = [op for op in product.body.ops if op.defn in (arith.addi, arith.muli)]
+    return any(op[arith.OVERFLOW] != arith.OVERFLOW.default for op in integer_ops)
 
 
 def _scales_before(side: Side, element: Type) -> Scales:

@@ -110,7 +110,8 @@ class _Walk:
             value, depth = self.product.operands[self.side], 0
             while value.op and (member := _read_member(value.op)):
                 value, depth = member.source, depth + 1
-                if self.context.is_volatile(value) or not self.context.may_walk_on(depth):
+                is_gone = self.context.destinations.is_overwritten(value, self.product)
+                if is_gone or not self.context.may_walk_on(depth):
                     return
                 yield member
 

@@ -32,8 +32,9 @@ def plan_product(op: Operation, context: Context) -> Plan | None:
     view = linalg.structured(op) if len(op.operands) == 3 else None
     if not (view and view.is_contraction and all(map(is_plain, op.operand_types))):
         return None
-    members = [chains.members_before(value, context) for value in view.inputs]
-    members.append(chains.members_after(op.result, context))
+    after = chains.members_after(op, context)
+    last = after[-1].op if after else op
+    members = [*(chains.members_before(value, last, context) for value in view.inputs), after]
     if all(member.is_reshape for chain in members for member in chain):
         return None
     if op.defn is not linalg.generic and not has_implied_body(op):
@@ -99,7 +100,8 @@ class Plan:
         if not member or member.is_reshape or member.steps:
             return None
         stop = chains.step_back(member, self.result.near_layout, [], self.context)
-        return None if isinstance(stop, Miss) or self.context.is_volatile(stop.value) else stop
+        is_gone = self.context.destinations.is_overwritten(member.source)
+        return None if isinstance(stop, Miss) or is_gone else stop
 
     def _step_forward(self, member: Member, layout: Layout) -> Stop | Miss:
         if self.context.must_stay(self.op):

@@ -16,7 +16,7 @@ from typing import cast
 
 from pyir_opt.analysis.shapes import Sizes, reshape_runs
 from pyir_opt.dialects import tensor
-from pyir_opt.ir import AffineExpr, AffineMap, Shape
+from pyir_opt.ir import ANY_EFFECT, AffineExpr, AffineMap, Shape
 from pyir_opt.ir.affine import Constant, Dim
 from pyir_opt.passes.fuse_elementwise.nest import Access, Nest
 from pyir_opt.passes.fuse_elementwise.reshapes import RESHAPES, without_units
@@ -168,7 +168,10 @@ def _merge_axes(nest: Nest, access: Access, groups: tensor.Groups) -> Nest | Non
     runs = {along[group[0]]: tuple(along[axis] for axis in group) for group in groups}
     runs |= {loop: (loop,) for loop in range(len(nest.extents)) if loop not in along}
     loops = tuple(runs[first] for first in sorted(runs))
-    if not all(_keeps_order(run, nest.reductions) for run in loops):
+    ordered = [nest.reductions]
+    if nest.body.effect == ANY_EFFECT:
+        ordered.append(tuple(range(len(nest.extents))))
+    if not all(_keeps_order(run, order) for run in loops for order in ordered):
         return None
     old_loops = _unmerged_loops(nest.extents, loops)
     if nest.body.has_indices and not old_loops:
@@ -198,11 +201,11 @@ def _unmerged_loops(extents: Shape, loops: tensor.Groups) -> AffineMap | None:
     return AffineMap(len(loops), tuple(positions[old] for old in range(len(extents))))
 
 
-def _keeps_order(run: tuple[int, ...], reductions: tuple[int, ...]) -> bool:
-    """All parallel, or reductions that follow each other: a sum must add in the same order."""
-    if not any(loop in reductions for loop in run):
+def _keeps_order(run: tuple[int, ...], ordered: tuple[int, ...]) -> bool:
+    """None of these loops, or some that follow each other: a sum or an effect keeps its order."""
+    if not any(loop in ordered for loop in run):
         return True
-    return run[0] in reductions and reductions[reductions.index(run[0]) :][: len(run)] == run
+    return run[0] in ordered and ordered[ordered.index(run[0]) :][: len(run)] == run
 
 
 def _merge_operand(

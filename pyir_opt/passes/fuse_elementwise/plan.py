@@ -226,6 +226,8 @@ def _indexing_fault(plan: Plan) -> Miss | None:
     for mine, loop in zip(guest.extents, loops.positions, strict=True):
         if loop is not None and mine is not None and host.extents[loop] not in (None, mine):
             return Miss("the types disagree about an extent")
+        if loop is None and mine not in (None, 1) and _reads_unknown_extents(plan):
+            return Miss("its consumer's indices were never checked against its extents")
     for access in guest.inputs:
         if None in access.map.positions and _gains_a_bound(access.map, loops):
             return Miss("an operand that it reads in part would come to bound a loop")
@@ -235,6 +237,12 @@ def _indexing_fault(plan: Plan) -> Miss | None:
         if fused.unbounded(fused.inputs + fused.outputs):
             return Miss("a loop would be left without a bound")
     return None
+
+
+def _reads_unknown_extents(plan: Plan) -> bool:
+    """Whether the host computes an index on an axis whose type does not say how long it is."""
+    reads = [zip(read.map.positions, read.shape, strict=True) for read, _ in plan.forwarded]
+    return any((None, None) in axes for axes in reads)
 
 
 def _gains_a_bound(map: AffineMap, loops: AffineMap) -> bool:

@@ -76,7 +76,8 @@ def forward_results(fuser: Fuser, nest: Nest) -> bool:
             groups = tensor.groups_between(access.shape, out.shape)
             is_tensor = isinstance(original.type, TensorType)
             fits = original.type is out.value.type or (is_tensor and groups is not None)
-            if fits and not fuser.destinations.is_pinned(out.value):
+            stays = fuser.destinations.is_pinned(out.value)
+            if fits and not (stays or fuser.destinations.is_overwritten(original)):
                 if groups is not None:
                     original = reshaped(fuser.rw.after(nest.op), original, out.shape, groups)
                 fuser.rw.replace_uses(result, original)
