@@ -28,6 +28,16 @@ def is_unset(value: Value) -> bool:
     return bool(value.op and value.op.defn.traits & traits.UNSET)
 
 
+def reads_elements(user: Operation, value: Value) -> bool:
+    """False if the user wants only the shape of the value, or only its buffer."""
+    if user.defn.traits & traits.SHAPE_ONLY:
+        return False
+    if user.regions and value not in user.operands[-len(user.results) :]:
+        return True  # the commonest case: an input of a linalg op
+    ignored = [user.operands[position] for position in ignored_operands(user)]
+    return ignored.count(value) < value.users[user]
+
+
 def open_destinations(op: Operation, destinations: Destinations) -> list[int]:
     """The positions at which the op could as well write into any other buffer.
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from pyir_opt.analysis.choices import find_choices
 from pyir_opt.analysis.destinations import Destinations, accumulators, is_fill
+from pyir_opt.analysis.uses import reads_elements
 from pyir_opt.ir import (
     ANY_EFFECT,
     DESTINATIONS,
@@ -37,11 +38,13 @@ _SIZES_TRIED = 4
 @define_pass()
 def cse(root: Operation, rw: Rewriter) -> None:
     """Merge ops that compute the same values."""
-    _Merger(rw).merge_inside(root, {})
+    Merger(rw).merge_inside(root, {})
     release_needless(rw, find_choices(root, Destinations()))
 
 
-class _Merger:
+class Merger:
+    """Remembers what it learns about ops, so nothing else may edit them while it is in use."""
+
     def __init__(self, rw: Rewriter) -> None:
         self.rw = rw
         self.shapes = Memo(_shapes_in)
@@ -77,6 +80,8 @@ class _Merger:
             first = self._first_equal(op, seen)
             if first is op or self.has_effects[op] or self.has_effects[first]:
                 continue
+            if self._is_cheaper_than_reading(first, op):
+                continue
             if self._would_cost_a_copy(first, op):
                 self.kept_apart[op.result] = first.result
             else:
@@ -84,6 +89,15 @@ class _Merger:
                 self.rw.replace(op, first)
                 self.rw.commit("merge-equal-ops", op, f"merged with an equal {op.name} above")
         return len(seen) - before
+
+    def _is_cheaper_than_reading(self, first: Operation, op: Operation) -> bool:
+        """A kernel keeps its own copy of a fill or a broadcast, which it never has to store."""
+        kernel = op.parent
+        if first.block is op.block or not (kernel and kernel.defn.traits & traits.ONE_KERNEL):
+            return False
+        from pyir_opt.analysis.axes import AxesFinder, stretches  # few programs have such kernels
+
+        return stretches(op, AxesFinder(self.shapes[op.function]))
 
     def _would_cost_a_copy(self, first: Operation, op: Operation) -> bool:
         """An accumulator must copy a shared start: as dear as a fill, or as an insertion."""
@@ -171,12 +185,14 @@ def _region_key(region: Region, numbers: dict[Value | Block, int]) -> Hashable:
 
 
 def _starts_accumulator(op: Operation) -> bool:
-    """Whether another op reads its result and overwrites it."""
-    views = list(op.results)
+    """Whether another op reads its result and overwrites it, and no third shares a fill already."""
+    views, found = list(op.results), False
     for view in views:
         for user in view.users:
             if user.defn.traits & traits.VIEW:
                 views += [result for result in user.results if result not in views]
             elif any(user.operands[position] is view for position in accumulators(user)):
-                return True
-    return False
+                found = True
+            elif is_fill(op) and reads_elements(user, view):
+                return False
+    return found

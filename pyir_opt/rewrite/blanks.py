@@ -10,6 +10,7 @@ from pyir_opt.ir import INDEX, Block, DictAttr, IntAttr, Memo, Operation, Type, 
 from pyir_opt.rewrite.rewriter import Rewriter
 
 _INGREDIENT = traits.CONSTANT | traits.SHAPE_ONLY | traits.UNSET
+_OPAQUE = traits.ISOLATED | traits.UNKNOWN
 
 
 def _key(op: Operation) -> Hashable:
@@ -57,12 +58,25 @@ class Blanks:
     def _place(self, op: Operation, user: Operation) -> Value:
         """The result of the op, or of an equal one, before the user. `cse` finds nothing to do."""
         assert user.block
-        known, key = self._ingredients[user.block], _key(op)
-        equal = known.get(key)
-        if not (equal and equal.block is user.block and _key(equal) == key):
-            op.origin, known[key] = user.origin, op
+        key = _key(op)
+        equal = self._equal_outside(user, key) or self._equal_in(user.block, key)
+        if not equal:
+            op.origin, self._ingredients[user.block][key] = user.origin, op
             return self.rw.before(user).insert(op).result
         op.erase()
-        if equal.order > user.order:
+        if equal.block is user.block and equal.order > user.order:
             self.rw.before(user).move(equal)
         return equal.result
+
+    def _equal_in(self, block: Block, key: Hashable) -> Operation | None:
+        equal = self._ingredients[block].get(key)  # it may have been moved or edited since
+        return equal if equal and equal.block is block and _key(equal) == key else None
+
+    def _equal_outside(self, user: Operation, key: Hashable) -> Operation | None:
+        """Before one of the loops or branches around the user."""
+        holder = user.parent
+        while holder and holder.block and not holder.defn.traits & _OPAQUE:
+            if (equal := self._equal_in(holder.block, key)) and equal.order < holder.order:
+                return equal
+            holder = holder.parent
+        return None

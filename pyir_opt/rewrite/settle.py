@@ -67,14 +67,14 @@ class Settler:
 
     def _undo_new_updates(self, rw: Rewriter) -> None:
         """Turn back those that wrote to a temporary, and now write to a writable argument."""
-        updated = updated_values(writable_arguments(self.module))
+        updated, blanks = updated_values(writable_arguments(self.module)), Blanks(rw)
         for result in self._temporary:
             op = result.op
             if op and op.block and result in updated and writes_argument(op):
                 if op.defn.traits & traits.IN_PLACE:
                     _make_plain(rw, op)
                 elif writer_of(result)[1] in ignored_operands(op):
-                    Blanks(rw).release(result)
+                    blanks.release(result)
 
     def _verifies(self, twin: Operation) -> bool:
         """Liveness errs on the safe side, and what the verifier accepts may stay."""

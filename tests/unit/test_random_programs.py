@@ -56,6 +56,12 @@ def test_optimize_comes_to_rest(for_all):
     for_all(checks.check_settles)
 
 
+@pytest.mark.parametrize("level", LEVELS)
+def test_a_second_optimize_seldom_changes_anything(level):
+    texts = [checks.optimized(generate(Random(number), level).text) for number in range(60)]
+    assert sum(checks.optimized(text) != text for text in texts) <= 1
+
+
 @needs_upstream
 def test_what_bufferized_still_does(for_all):
     for_all(checks.check_still_bufferizes, st.just("optimize") | PIPELINES, share=0.25)

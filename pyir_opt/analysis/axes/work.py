@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from pyir_opt.analysis.axes.interface import Axes
-from pyir_opt.ir import Operation, effect_of, traits
+from pyir_opt.analysis.axes.interface import Axes, AxesFinder
+from pyir_opt.ir import Operation, effect_of, ignored_operands, traits
 
 _FREE = traits.CONSTANT | traits.READS_LOOP | traits.TERMINATOR
 
@@ -25,3 +25,17 @@ def cheap_work(op: Operation, axes: Axes) -> int | None:
     if op.regions:
         return sum(not inner.defn.traits & _FREE for inner in op.walk()[1:])
     return int(axes.kind != "movement" and any(axes.operands))
+
+
+def stretches(op: Operation, finder: AxesFinder) -> bool:
+    """Whether it is cheaper to compute than to read: a fill, a broadcast, or one op on scalars."""
+    axes = finder.of(op)
+    if not axes or len(op.results) > 1 or cheap_work(op, axes) not in (0, 1):
+        return False
+    whole = [x for x, how in zip(op.operands, axes.operands, strict=True) if how is None]
+    if any(value.type.rank for value in whole + op.captures()):
+        return False  # a gather, which reads as much as it writes
+    loops = {loop for loop, extent in enumerate(axes.extents) if extent != 1}
+    ignored = ignored_operands(op)
+    read = [how for i, how in enumerate(axes.operands) if how and i not in ignored]
+    return not any(loops <= set(how) for how in read)

@@ -15,6 +15,13 @@ from pyir_opt.rewrite import Outcome, Rewriter, rule
 class _Pools(dict[Block, dict[Attribute, Operation]]):
     """The constants at the start of each scope, in order, by their attributes."""
 
+    def __missing__(self, scope: Block) -> dict[Attribute, Operation]:
+        pool = self[scope] = {}
+        op = scope.first
+        while op and op.defn is arith.constant and pool.setdefault(op.attrs, op) is op:
+            op = op.next
+        return pool
+
 
 def _scope_of(op: Operation) -> Block:
     """The outermost block whose values the op is sure to see."""
@@ -28,7 +35,7 @@ def _scope_of(op: Operation) -> Block:
 def share_constant(op: Operation, rw: Rewriter) -> Outcome:
     """A constant goes to the start of its function, where one of each value is enough."""
     scope = _scope_of(op)
-    pool = rw.shared(_Pools).setdefault(scope, {})
+    pool = rw.shared(_Pools)[scope]
     if (first := pool.get(op.attrs)) and first.block is scope:
         return None if first is op else first
     # It goes after the last constant that is still there: rewrites may have erased some.

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from pyir_opt.ir import Block
+from pyir_opt.ir import Block, Operation
 from pyir_opt.passes.canonicalize import rules_of
+from pyir_opt.passes.cse import Merger
 from pyir_opt.rewrite import Rewriter
 from pyir_opt.rewrite.worklist import Worklist
 
@@ -19,7 +20,7 @@ class _AllBut:
 
 
 class BodyFolder:
-    """Applies the rules of `canonicalize` to one body at a time, and to nothing around it."""
+    """Does the work of `canonicalize` and `cse` on one body at a time, and on nothing around it."""
 
     def __init__(self, rw: Rewriter) -> None:
         self.rw = rw
@@ -34,4 +35,13 @@ class BodyFolder:
         worklist.spared = _AllBut(body)
         worklist.misses.clear()
         worklist.run(ops)
+        while touched := self._merge_equal_ops(body):
+            worklist.revisit(touched)
         return body.ops != ops
+
+    def _merge_equal_ops(self, body: Block) -> list[Operation]:
+        """Gives the ops on which a rule may now fire."""
+        assert body.parent
+        self.rw.take_touched()
+        Merger(self.rw).merge_inside(body.parent, {})
+        return self.rw.take_touched()

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from pyir_opt.analysis.uses import reads_elements
 from pyir_opt.ir import ANY_EFFECT, Operation, Value, effect_of, traits
 from pyir_opt.passes.fuse_elementwise.plan import Plan
-from pyir_opt.passes.fuse_elementwise.readers import reads_elements
 from pyir_opt.rewrite import Miss
 
 FURTHEST = 256

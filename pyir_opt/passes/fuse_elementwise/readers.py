@@ -4,17 +4,9 @@ from __future__ import annotations
 
 from itertools import chain
 
-from pyir_opt.ir import Operation, Value, ignored_operands, traits
+from pyir_opt.analysis.uses import reads_elements
+from pyir_opt.ir import Operation, Value
 from pyir_opt.passes.fuse_elementwise.reshapes import RESHAPES
-
-
-def reads_elements(user: Operation, value: Value) -> bool:
-    if user.defn.traits & traits.SHAPE_ONLY:
-        return False
-    if user.regions and value not in user.operands[-len(user.results) :]:
-        return True  # the commonest case: an input of a linalg op
-    ignored = [user.operands[position] for position in ignored_operands(user)]
-    return ignored.count(value) < value.users[user]
 
 
 class Readers:

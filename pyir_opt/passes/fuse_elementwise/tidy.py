@@ -117,12 +117,14 @@ def _simplify_inputs(fuser: Fuser, nest: Nest) -> bool:
     folded = nest._replace(inputs=[_fold_unit_axes(nest, access) for access in nest.inputs])
     if folded.inputs != nest.inputs and not folded.unbounded(folded.inputs + nest.outputs):
         store(fuser.rw, folded, nest.yielded)
+        fuser.unfolded.add(nest.op)
         fuser.rw.commit("fold-unit-dims", nest.op, "folded axes of extent 1 into its maps")
         return True
     read = [access.identity for access in nest.inputs if access.arg.users]
     if len(set(read)) == len(read) and len(needed_inputs(nest)) == len(nest.inputs):
         return False
     store(fuser.rw, nest, nest.yielded)
+    fuser.unfolded.add(nest.op)  # two inputs may have become one, as in `x - x`
     fuser.rw.commit("drop-inputs", nest.op, "dropped unused or repeated inputs")
     return True
 

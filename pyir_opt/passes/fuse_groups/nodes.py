@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from pyir_opt.analysis.axes import Axes, AxesFinder, cheap_work
+from pyir_opt.analysis.axes import Axes, AxesFinder
 from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.analysis.shapes.inference import holds_numbers
 from pyir_opt.dialects import linalg, nn
-from pyir_opt.ir import I64, Block, Operation, Value, ignored_operands, traits
+from pyir_opt.ir import I64, Block, Operation, Value, traits
 from pyir_opt.passes.fuse_elementwise.ordering import position
 from pyir_opt.passes.fuse_groups.assemble import needs
 from pyir_opt.passes.fuse_groups.legality import MOST_MEMBERS
@@ -43,19 +43,6 @@ class Graph(NamedTuple):
 
     def reduces(self, node: Operation) -> bool:
         return any(axes.reduces for axes in self.axes(node))
-
-    def stretches(self, node: Operation) -> bool:
-        """Whether it is one cheap op that reads fewer elements than it writes, like a fill."""
-        axes = self.finder.of(node)
-        if not axes or len(node.results) > 1 or cheap_work(node, axes) not in (0, 1):
-            return False
-        whole = [x for x, how in zip(node.operands, axes.operands, strict=True) if how is None]
-        if any(value.type.rank for value in whole + node.captures()):
-            return False  # a gather, which reads as much as it writes
-        loops = {loop for loop, extent in enumerate(axes.extents) if extent != 1}
-        ignored = ignored_operands(node)
-        read = [how for i, how in enumerate(axes.operands) if how and i not in ignored]
-        return not any(loops <= set(how) for how in read)
 
     def reads(self, node: Operation, value: Value) -> bool:
         users = (member for member in nn.members(node) if member in value.users)

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import islice
 
+from pyir_opt.analysis.axes import stretches
 from pyir_opt.dialects import nn
 from pyir_opt.ir import Operation
 from pyir_opt.passes.fuse_elementwise.ordering import position
@@ -73,7 +74,8 @@ class Schedule:
 
     def _by_copying(self, node: Operation) -> None:
         """What is cheaper to compute than to read, each consumer computes for itself."""
-        if not self.graph.stretches(node) or any(map(self.destinations.is_pinned, node.operands)):
+        is_pinned = self.destinations.is_pinned
+        if not stretches(node, self.finder) or any(map(is_pinned, node.operands)):
             return
         users = [user.ancestor_in(self.block) for user in node.result.users]
         for consumer in sorted(filter(None, dict.fromkeys(users)), key=position):
@@ -97,7 +99,7 @@ class Schedule:
             self.misses[node, consumer] = Miss("contractions and convolutions stay outside")
 
     def _with_sibling(self, node: Operation) -> None:
-        if self.graph.stretches(node):
+        if stretches(node, self.finder):
             return  # such as the start of a product's accumulator, which belongs next to that
         widest = max(self.graph.axes(node), key=lambda axes: (axes.reduces, len(axes.extents)))
         later = self.later.setdefault((widest.extents, widest.private), [])

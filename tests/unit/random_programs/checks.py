@@ -62,13 +62,18 @@ def check_defined(program):
         assert not found, found.what
 
 
-def check_settles(program, rounds=4):
+def optimized(text):
+    module = pyir_opt.parse(text)
+    pyir_opt.run_pipeline(module, "optimize")
+    return pyir_opt.to_text(module)
+
+
+def check_settles(program, rounds=3):
     """`optimize` never undoes its own work. A late pass may leave more for an early one."""
     text = check_pipeline(program, "optimize")
     for _ in range(rounds):
-        module = pyir_opt.parse(before := text)
-        pyir_opt.run_pipeline(module, "optimize")
-        if (text := pyir_opt.to_text(module)) == before:
+        before, text = text, optimized(text)
+        if text == before:
             return
     diff = difflib.unified_diff(before.splitlines(), text.splitlines(), lineterm="")
     raise AssertionError("\n".join(["optimize still changes it:", *diff]))
