@@ -77,3 +77,12 @@ def test_dominators_match_their_definition(seed):
 def test_reachable_gives_each_item_once_and_survives_a_cycle():
     edges = {1: [2, 3], 2: [4, 1], 3: [4], 4: []}
     assert list(reachable([1, 1], edges.get)) == [1, 2, 3, 4]
+
+
+def test_a_branch_into_another_region_is_invalid():
+    function = "func.func @NAME() {\n cf.br ^end\n^end:\n return\n}"
+    module = pyir_opt.parse(function.replace("NAME", "f") + function.replace("NAME", "g"))
+    f, g = (op.body.terminator for op in module.body.ops)
+    f.successors = g.successors
+    with pytest.raises(pyir_opt.IRError, match="branching to block of a different region"):
+        ir.verify(module)

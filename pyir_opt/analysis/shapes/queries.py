@@ -5,7 +5,6 @@ from __future__ import annotations
 from functools import cached_property
 from typing import cast
 
-from pyir_opt.analysis.shapes.arithmetic import product
 from pyir_opt.analysis.shapes.inference import Inference
 from pyir_opt.analysis.shapes.polynomials import Size, Sizes
 from pyir_opt.ir import Operation, Value
@@ -35,10 +34,6 @@ class Shapes:
             return cast(Sizes, value.type.shape)
         self._inference.catch_up(value)
         return tuple([self._simplify(size, at, before) for size in self._inference.extents(value)])
-
-    def count(self, value: Value, at: Operation) -> Size:
-        """The number of elements of a ranked value."""
-        return self._simplify(product(self.extents(value, at)), at)
 
     def numbers(self, value: Value, at: Operation, *, before: bool = False) -> Sizes | None:
         """The elements of an index, of a 64-bit integer, or of a small tensor of either."""

@@ -20,7 +20,7 @@ from pyir_opt.dialects.arith.casts import (
 from pyir_opt.dialects.arith.comparisons import CMPF_PREDICATE, CMPI_PREDICATE, cmpf, cmpi, select
 from pyir_opt.dialects.arith.constants import VALUE, constant
 from pyir_opt.dialects.arith.family import dialect
-from pyir_opt.dialects.arith.flags import EXACT, FASTMATH, OVERFLOW, promises_anything
+from pyir_opt.dialects.arith.flags import EXACT, FASTMATH, OVERFLOW
 from pyir_opt.dialects.arith.floats import (
     addf,
     divf,
@@ -65,7 +65,7 @@ __all__ = [
     "constant", "dialect", "divf", "divsi", "divui", "extf", "extsi", "extui", "floordivsi",
     "fptosi", "fptoui", "index_cast", "index_castui", "maximumf", "maxnumf", "maxsi", "maxui",
     "minimumf", "minnumf", "minsi", "minui", "mulf", "muli", "mulsi_extended", "mului_extended",
-    "negf", "ori", "promises_anything", "remf", "remsi", "remui", "scaling_extf", "scaling_truncf",
+    "negf", "ori", "remf", "remsi", "remui", "scaling_extf", "scaling_truncf",
     "select", "shli", "shrsi", "shrui", "sitofp", "subf", "subi", "truncf", "trunci", "uitofp",
     "xori",
 ]  # fmt: skip

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from pyir_opt.ir import Attribute, DialectAttr, Invalid, Key, Kind, Operation
+from pyir_opt.ir import Attribute, DialectAttr, Invalid, Key, Kind
 from pyir_opt.ir.keys import PRESENT
 
 Flags = tuple[str, ...]
@@ -49,7 +49,3 @@ KEYWORDS: dict[Key[Any], str] = {
     EXACT: "exact",
 }
 """The word that brings in each kind of promise in the custom form."""
-
-
-def promises_anything(op: Operation) -> bool:
-    return any(op[key] for key in op.defn.keys.values() if key in KEYWORDS)

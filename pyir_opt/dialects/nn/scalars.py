@@ -91,9 +91,6 @@ class Scalar:
     def __gt__(self, other: Operand) -> Scalar:
         return self.compare("gt", other)
 
-    def __le__(self, other: Operand) -> Scalar:
-        return self.compare("le", other)
-
     def __ge__(self, other: Operand) -> Scalar:
         return self.compare("ge", other)
 
