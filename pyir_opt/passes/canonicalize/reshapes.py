@@ -92,4 +92,29 @@ def merge_casts(op: Operation, rw: Rewriter) -> Outcome:
     return op
 
 
-RULES = [merge_static_reshapes, merge_regroupings, cancel_regroupings, reshape_empty, merge_casts]
+@rule(tensor.concat)
+def concat_before_casts(op: Operation, rw: Rewriter) -> Outcome:
+    """concat(cast(x), y) -> concat(x, y), if the shapes are then static and fit"""
+    casts = [piece.made_by(tensor.cast) for piece in op.operands]
+    pieces = [
+        cast.operands[0] if cast else one for cast, one in zip(casts, op.operands, strict=True)
+    ]
+    if not (any(casts) and all(_is_plain(value.type) for value in (*pieces, op.result))):
+        return None
+    axis, whole = op[tensor.DIM], op.result.type.shape
+    shapes = [piece.type.shape for piece in pieces]
+    across = {shape[:axis] + shape[axis + 1 :] for shape in (*shapes, whole)}
+    if len(across) > 1 or sum(shape[axis] or 0 for shape in shapes) != whole[axis]:
+        return None
+    rw.set_operands(op, pieces)
+    return op
+
+
+RULES = [
+    merge_static_reshapes,
+    merge_regroupings,
+    cancel_regroupings,
+    reshape_empty,
+    merge_casts,
+    concat_before_casts,
+]
