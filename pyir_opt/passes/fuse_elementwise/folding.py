@@ -27,7 +27,7 @@ class BodyFolder:
 
     @cached_property
     def _worklist(self) -> Worklist:
-        return Worklist(rules_of("arith", "math", "affine", "tensor", "linalg"), self.rw)
+        return Worklist(rules_of("arith", "math", "affine", "cf", "tensor", "linalg"), self.rw)
 
     def fold(self, body: Block) -> bool:
         """Returns whether any op came or went."""

@@ -1,4 +1,4 @@
-"""A `tensor.extract` in a body: an input in disguise, or the reader of a cheap producer."""
+"""A `tensor.extract` in a body: an input in disguise, or the reader of a producer."""
 
 from __future__ import annotations
 
@@ -31,11 +31,13 @@ def raise_extracts(fuser: Fuser, nest: Nest) -> bool:
 
 
 def into_gather(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
-    """f(x)[i] -> f(x[i]), for a cheap f that only this one extract in a body reads"""
+    """f(x)[i] -> f(x[i]), if only this one extract in a body reads it"""
     if len(readers.ops) != 1 or (extract := readers.ops[0]).defn is not tensor.extract:
         return False
     host = extract.parent and fuser.nests.of(extract.parent)
     if not host or extract.operands[0].op is not nest.op or not _is_formula(fuser, nest):
+        return False
+    if not fuser.policy.is_worth_gathering(nest, host):
         return False
 
     rw = fuser.rw.before(extract)
@@ -64,16 +66,14 @@ def into_gather(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
 
 
 def _is_formula(fuser: Fuser, nest: Nest) -> bool:
-    """Whether any one element can be had for a few cheap ops and at most one load."""
-    if len(nest.outputs) != 1 or nest.body.effect != NO_EFFECT or not fuser.policy.is_cheap(nest):
+    """Whether any one element can be computed by itself, from extracts of the inputs."""
+    if len(nest.outputs) != 1 or nest.body.effect != NO_EFFECT:
         return False
     (out,) = nest.outputs
-    loaded = [access for access in nest.inputs if access.shape]
-    indices = [index for access in loaded for index in access.map.results]
+    indices = [index for access in nest.inputs for index in access.map.results]
     return (
         out.map.is_permutation
         and not out.arg.users
-        and len(loaded) <= 1
         and all(isinstance(index, Dim | Constant) for index in indices)
         and not fuser.pinned.roots(nest.op.operands + nest.op.captures())
     )

@@ -13,7 +13,7 @@ from pyir_opt.dialects import linalg, tensor
 from pyir_opt.ir import AffineExpr, AffineMap, Block, Operation, Shape, TensorType, Type, Value
 from pyir_opt.ir.affine import Dim
 from pyir_opt.passes.fuse_elementwise.bodies import Body
-from pyir_opt.passes.fuse_elementwise.reshapes import before_reshapes
+from pyir_opt.passes.fuse_elementwise.reshapes import before_reshapes, view_key
 
 
 class Access(NamedTuple):
@@ -43,8 +43,8 @@ class Access(NamedTuple):
         """Equal for two inputs that give the same element at every point."""
         shape = self.shape
         if shape.count(None) < 2:  # then the shape alone says which reshape it is
-            return before_reshapes(self.value), shape, _path(self.map, shape)
-        return self.value, self.groups, shape, _path(self.map, shape)
+            return view_key(before_reshapes(self.value)), shape, _path(self.map, shape)
+        return view_key(self.value), self.groups, shape, _path(self.map, shape)
 
 
 @cache

@@ -65,6 +65,13 @@ class Policy(NamedTuple):
             return True  # for any number of readers: a chain of ops that double their data is short
         return copies <= _MOST_COPIES and copies * inputs < inputs + copies * result
 
+    def is_worth_gathering(self, guest: Nest, host: Nest) -> bool:
+        """Whether the guest had better run once at each of the host's points than at its own."""
+        before, after = _points(guest.extents), _points(host.extents)
+        if before and after and after <= before:
+            return True
+        return self.is_cheap(guest) and sum(bool(access.shape) for access in guest.inputs) <= 1
+
 
 def _count_operands(plan: Plan) -> int:
     fused = plan.fused()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from functools import partial
 
 from pyir_opt.dialects import linalg, tensor
@@ -10,6 +11,7 @@ from pyir_opt.ir import Operation, Shape, TensorType, Value, traits
 from pyir_opt.rewrite import Rewriter
 
 RESHAPES = (tensor.expand_shape, tensor.collapse_shape)
+_VIEWS = (*RESHAPES, tensor.extract_slice)
 
 _LONGEST_CHAIN = 8
 """Looking no further back keeps the time linear, and ends on a cycle in a graph region."""
@@ -21,6 +23,15 @@ def before_reshapes(value: Value) -> Value:
             break
         value = value.op.operands[0]
     return value
+
+
+def view_key(value: Value) -> Hashable:
+    """Equal for two values that equal slices and reshapes make of one tensor."""
+    steps = []
+    while len(steps) < _LONGEST_CHAIN and (op := value.op) and op.defn in _VIEWS:
+        steps.append((value.type, op.attrs, *op.operands[1:]))
+        value = op.operands[0]
+    return (value, *steps) if steps else value
 
 
 def without_units(shape: Shape) -> Shape:
