@@ -125,13 +125,13 @@ def drop_empty_padding(op: Operation, rw: Rewriter) -> Outcome:
     """pad(x, 0, 0) -> x"""
     source = op.operands[0]
     pads = op[tensor.NOFOLD] or any(any(_with_numbers(side)) for side in tensor.padding(op))
-    return source if source.type is op.result.type and not pads else None
+    return None if pads else skip_copy(op, source, op.result, rw)
 
 
 @rule(tensor.concat)
 def drop_lone_concat(op: Operation, rw: Rewriter) -> Outcome:
     """concat(x) -> x"""
-    return op.operands[0] if op.operand_types == op.result_types else None
+    return skip_copy(op, op.operands[0], op.result, rw) if len(op.operands) == 1 else None
 
 
 RULES = [

@@ -6,6 +6,7 @@ It is one walk with `analysis.liveness`, for both levels. To read it in order:
     operands   a result takes over an operand that dies at its op; `delay` and `loops` help it to
     spares     or else, if its op names a destination, a buffer that died earlier
     assembly   a pad or a concat is rewritten so that it names one
+    joins      what a branch or a select rules out
 """
 
 from __future__ import annotations

@@ -9,6 +9,7 @@ from pyir_opt.analysis.uses import open_destinations
 from pyir_opt.dialects import linalg, tensor
 from pyir_opt.dialects.mixed import Mixed, merge, split
 from pyir_opt.ir import FloatType, IntegerType, OpDef, Operation, Value, defined_before, traits
+from pyir_opt.passes.inplace.joins import meets_another
 from pyir_opt.passes.inplace.spares import Spares
 from pyir_opt.rewrite import Rewriter
 from pyir_opt.rewrite.blanks import Blanks
@@ -23,6 +24,8 @@ def assemble_in_spare(rw: Rewriter, spares: Spares, op: Operation) -> None:
     sizes = [_sizes(part, spares.live.destinations) for part in parts]
     offsets = _pad_offsets(op) if is_pad else _concat_offsets(op)
     if not (offsets and all(sizes) and (spare := spares.find(result, op))):
+        return
+    if meets_another(spares.live, result):
         return
     whole = spares.take(spare, op, result)
     if is_pad:

@@ -27,6 +27,8 @@ def delay(rw: Rewriter, live: Liveness, op: Operation, value: Value) -> bool:
         outlives = other.owner in _NEVER_OVERWRITTEN or other.last_read > position
         if other is not buffer and not outlives:
             return False  # we would keep one buffer to free another
+    if any(live.destinations.is_overwritten(one, reader) for one in others):
+        return False
     rivals = [reader, *live.waiting.get(position, ())]
     if any(_may_overwrite(rival, value, live) for rival in rivals) or effect_of(op) != NO_EFFECT:
         return False

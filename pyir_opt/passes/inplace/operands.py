@@ -9,6 +9,7 @@ from pyir_opt.dialects import linalg
 from pyir_opt.ir import Operation, Value, defined_before
 from pyir_opt.ir.interfaces import VARIANTS, operands_in_step
 from pyir_opt.passes.inplace.delay import delay
+from pyir_opt.passes.inplace.joins import meets_another
 from pyir_opt.passes.inplace.loops import align_loops, read_from_outs, why_unaligned
 from pyir_opt.rewrite import Rewriter
 
@@ -53,6 +54,8 @@ def _objection(live: Liveness, op: Operation, value: Value, result: Value, when:
         return "is named again later" if live.buffer_of(value).last_use > when else ""
     if not live.fills_buffer(value):
         return "is a slice, which a bufferizer would copy"
+    if meets_another(live, result, value):
+        return "would be one buffer with what a branch or a select may give instead"
     return why_unaligned(op, result)
 
 

@@ -12,6 +12,7 @@ from pyir_opt.analysis.destinations import writer_of
 from pyir_opt.analysis.liveness import Liveness
 from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.ir import Operation, TensorType, Type, Value
+from pyir_opt.passes.inplace.joins import meets_another
 from pyir_opt.passes.inplace.operands import ask_shapes_first
 from pyir_opt.passes.inplace.views import view_as
 from pyir_opt.rewrite import Rewriter
@@ -41,7 +42,7 @@ class Spares:
         if self._is_spare(self.live.buffer_of(old)) and self.live.fills_buffer(old):
             self.live.overwrite(old, result)
             return True
-        if not (spare := self.find(old, op)):
+        if not (spare := self.find(old, op)) or meets_another(self.live, result):
             return False
         self.rw.set_operand(op, position, self.take(spare, op, result))
         self.rw.commit("recycle-buffer", op, f"writes {result!r} into the dead buffer of {spare!r}")
