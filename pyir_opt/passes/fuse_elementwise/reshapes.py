@@ -27,7 +27,7 @@ def before_reshapes(value: Value) -> Value:
 
 def view_key(value: Value) -> Hashable:
     """Equal for two values that equal slices and reshapes make of one tensor."""
-    steps = []
+    steps: list[Hashable] = []
     while len(steps) < _LONGEST_CHAIN and (op := value.op) and op.defn in _VIEWS:
         steps.append((value.type, op.attrs, *op.operands[1:]))
         value = op.operands[0]
