@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 from measure import Command, best_of, generate
+from writers import LEVELS
 
 SIZES = {
     "transformer": 20,
@@ -16,6 +17,7 @@ SIZES = {
     "ladder": 1500,
     "functions": 1500,
     "blocks": 1500,
+    "updates": 1500,
 }
 _PASSES = "canonicalize cse dce fold-matmul fuse fuse-groups,lower inplace optimize"
 JOBS = {
@@ -39,12 +41,13 @@ def growth(job: Command, files: list[Path], rounds: int) -> str:
     "--shape", "shapes", type=click.Choice(list(SIZES)), multiple=True, default=list(SIZES)
 )
 @click.option("--job", "jobs", type=click.Choice(list(JOBS)), multiple=True, default=list(JOBS))
+@click.option("--level", type=click.Choice(list(LEVELS)), default="linalg")
 @click.option("--rounds", default=2, help="The best of this many runs counts.")
-def main(shapes: tuple[str, ...], jobs: tuple[str, ...], rounds: int) -> None:
+def main(shapes: tuple[str, ...], jobs: tuple[str, ...], level: str, rounds: int) -> None:
     print(f"| job | {' | '.join(shapes)} |\n{'|---' * (len(shapes) + 1)}|")
     with tempfile.TemporaryDirectory() as folder:
         inputs = [
-            [generate(folder, shape, size) for size in (1, SIZES[shape], 10 * SIZES[shape])]
+            [generate(folder, shape, size, level) for size in (1, SIZES[shape], 10 * SIZES[shape])]
             for shape in shapes
         ]
         for job in jobs:

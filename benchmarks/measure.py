@@ -32,10 +32,10 @@ def best_of(commands: Sequence[Command], rounds: int) -> list[Usage | None]:
     return [min(filter(None, usages), default=None) for usages in runs]
 
 
-def generate(folder: str, kind: str, size: int) -> Path:
+def generate(folder: str, shape: str, size: int, level: str = "linalg") -> Path:
     """In another process: a child's peak memory starts from its parent's."""
-    path = Path(folder, f"{kind}-{size}.mlir")
+    path = Path(folder, f"{shape}-{level}-{size}.mlir")
     with path.open("w") as file:
         script = Path(__file__).with_name("programs.py")
-        subprocess.run([sys.executable, script, kind, str(size)], stdout=file, check=True)
+        subprocess.run([sys.executable, script, shape, level, str(size)], stdout=file, check=True)
     return path
