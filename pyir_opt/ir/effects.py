@@ -23,10 +23,17 @@ _HARMLESS = traits.PURE | _HANDS_ON
 _PURE_OR_IN_PLACE = traits.PURE | traits.IN_PLACE
 
 
-def effect_of(op: Operation) -> int:
+KnownSharing = dict[Value, bool]
+"""Whether each value met so far may have a writable argument's buffer.
+
+Whoever asks about every op of a chain passes one along, so that the chain is followed once.
+"""
+
+
+def effect_of(op: Operation, known: KnownSharing | None = None) -> int:
     """The strongest effect of the op and of those inside it."""
     own = op.defn.traits
-    if own & traits.IN_PLACE and writes_argument(op):
+    if own & traits.IN_PLACE and writes_argument(op, known):
         return ANY_EFFECT
     if own & _HARMLESS:
         effect = NO_EFFECT
@@ -42,7 +49,7 @@ def effect_of(op: Operation) -> int:
             while inner:
                 # Most ops of a body are pure scalar ones, which are not worth a call.
                 if inner.regions or inner.defn.traits & _PURE_OR_IN_PLACE != traits.PURE:
-                    effect = max(effect, effect_of(inner))
+                    effect = max(effect, effect_of(inner, known))
                     if effect == ANY_EFFECT:
                         return effect
                 inner = inner.next
@@ -53,26 +60,38 @@ def _touches_memory(op: Operation) -> bool:
     return any(isinstance(value.type, AnyMemRefType) for value in op.operands)
 
 
-def writes_argument(op: Operation) -> bool:
+def writes_argument(op: Operation, known: KnownSharing | None = None) -> bool:
     """Whether the op may write into a writable argument, where the caller will see it."""
     written = [op.operands[position] for position in written_operands(op)]
-    return bool(written) and shares_argument(written, op)
+    return bool(written) and shares_argument(written, op, known)
 
 
-def shares_argument(values: Iterable[Value], user: Operation) -> bool:
+def shares_argument(
+    values: Iterable[Value], user: Operation, known: KnownSharing | None = None
+) -> bool:
     """Whether any may have the buffer of a writable argument of the function around `user`."""
     function = user.function
     if not ((ask := WRITABLE_ARGUMENTS.of(function)) and (writable := ask(function))):
         return False
-    sources = reachable(values, sources_of)
-    return any(value.argument_of is function.body and value.index in writable for value in sources)
+    known = {} if known is None else known
+    passed: list[Value] = []
+    for value in reachable(values, lambda one: () if one in known else sources_of(one)):
+        if known.get(value) or (value.argument_of is function.body and value.index in writable):
+            known[value] = True
+            for later in reversed(passed):  # some of them were on the way, and others beside it
+                if any(map(known.get, sources_of(later))):
+                    known[later] = True
+            return True
+        passed.append(value)
+    known.update(dict.fromkeys(passed, False))
+    return False
 
 
-def is_dead(op: Operation) -> bool:
+def is_dead(op: Operation, known: KnownSharing | None = None) -> bool:
     """Whether erasing the op would change nothing."""
     for result in op.results:
         if result.users:
             return False
-    if op.defn.traits & _HANDS_ON or effect_of(op) != NO_EFFECT:
+    if op.defn.traits & _HANDS_ON or effect_of(op, known) != NO_EFFECT:
         return False
-    return not (writes_argument(op) or (op.regions and any(map(writes_argument, op.walk()[1:]))))
+    return not any(writes_argument(inner, known) for inner in op.walk())

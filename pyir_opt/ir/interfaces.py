@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from pyir_opt.ir.attributes import DictAttr, FloatAttr, IntAttr
 from pyir_opt.ir.elements import DenseAttr
@@ -26,7 +26,7 @@ IN_STEP: Interface[Callable[[Operation, int], Sequence[int]]] = Interface()
 It has their size, and the op is done with each of their elements by the time it writes that one.
 """
 
-WRITABLE_ARGUMENTS: Interface[Callable[[Operation], Sequence[int]]] = Interface()
+WRITABLE_ARGUMENTS: Interface[Callable[[Operation], Collection[int]]] = Interface()
 """The positions of a function's arguments that its caller lets it overwrite."""
 
 Variant = tuple[OpDef, DictAttr]

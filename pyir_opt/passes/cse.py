@@ -22,6 +22,7 @@ from pyir_opt.ir import (
     written_operands,
 )
 from pyir_opt.ir.dominance import walk_dominator_tree
+from pyir_opt.ir.effects import KnownSharing
 from pyir_opt.rewrite import Rewriter, define_pass
 from pyir_opt.rewrite.settle import release_needless
 
@@ -50,7 +51,10 @@ class Merger:
         self.shapes = Memo(_shapes_in)
         self.destinations = Destinations()
         self.regions_key: Memo[Operation, Hashable] = Memo(lambda op: _regions_key(op, {}))
-        self.has_effects: Memo[Operation, bool] = Memo(lambda op: effect_of(op) == ANY_EFFECT)
+        known: KnownSharing = {}
+        self.has_effects: Memo[Operation, bool] = Memo(
+            lambda op: effect_of(op, known) == ANY_EFFECT
+        )
         self.starts_accumulator: Memo[Operation, bool] = Memo(_starts_accumulator)
         self.kept_apart: dict[Value, Value] = {}
         """Starts of accumulators, each with an equal one above. The accumulators may yet merge."""

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from pyir_opt.ir import Block, Diagnostic, DictAttr, OpDef, Operation, Region, Value, is_dead
 from pyir_opt.ir.builder import Builder
+from pyir_opt.ir.effects import KnownSharing
 from pyir_opt.rewrite.hooks import Instrumentation
 from pyir_opt.rewrite.passes import Step
 from pyir_opt.rewrite.rules import Rule
@@ -160,9 +161,10 @@ class Rewriter(Builder):
 
     def erase_unused(self) -> None:
         """Erase the ops that the edits so far have left unused. `commit` does this."""
+        known: KnownSharing = {}
         while self._maybe_unused:
             op, _ = self._maybe_unused.popitem()
-            if op.block and is_dead(op):
+            if op.block and is_dead(op, known):
                 self.erase(op)
 
     def _detach(self, op: Operation) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from pyir_opt.dialects.func import is_writable_argument
 from pyir_opt.dialects.numeric import Array, Undefined, Unsupported, dtype_of
 from pyir_opt.dialects.tensor.base import check_in_bounds, new_shape
-from pyir_opt.ir import DESTINATIONS, INDEX, AnyMemRefType, AnyTensorType, MemRefType, Operation
+from pyir_opt.ir import INDEX, AnyMemRefType, AnyTensorType, MemRefType, Operation, written_operands
 from pyir_opt.runtime.unset import Partial, marked, mask_of, plain, source_of
 
 if TYPE_CHECKING:
@@ -32,15 +32,23 @@ class Arguments:
                 array = np.asarray(array, order="C").view()
                 array.flags.writeable = False
             self.arrays.append(array)
+        self._position_of = {id(_owner(array)): index for index, array in self._writable.items()}
 
     def lend(self, destination: Array) -> None:
         """Whether a write to an `outs` tensor reaches its buffer is for a bufferizer to say."""
-        for index, array in list(self._writable.items()):
-            if np.may_share_memory(plain(array), plain(destination)):
-                del self._writable[index]
+        index = self._position_of.get(id(_owner(destination)))
+        if index in self._writable and destination.size:
+            del self._writable[index]
 
     def contents(self) -> dict[int, Array]:
         return self._writable
+
+
+def _owner(view: object) -> object:
+    """The array whose memory it is."""
+    while (base := getattr(view, "base", None)) is not None:
+        view = base
+    return view
 
 
 def passed_to(callee: Operation, args: Sequence[Array]) -> list[Array]:
@@ -59,10 +67,8 @@ def own_buffer(result: Array) -> Array:
 
 def overwrite(op: Operation, args: Sequence[Array], results: Sequence[Array]) -> list[Array]:
     """Put the results of an in-place op into the buffers of its destinations."""
-    destinations = DESTINATIONS.of(op)
-    assert destinations, "an in-place op says what it overwrites"
     written = []
-    for position, result in zip(destinations(op), results, strict=True):
+    for position, result in zip(written_operands(op), results, strict=True):
         buffer = plain(args[position])
         if not buffer.flags.writeable:
             raise Undefined("it overwrites a tensor that belongs to the caller")

@@ -30,7 +30,7 @@ def cheap_work(op: Operation, axes: Axes) -> int | None:
 def stretches(op: Operation, finder: AxesFinder) -> bool:
     """Whether it is cheaper to compute than to read: a fill, a broadcast, or one op on scalars."""
     axes = finder.of(op)
-    if not axes or len(op.results) > 1 or cheap_work(op, axes) not in (0, 1):
+    if not axes or len(op.results) > 1:
         return False
     whole = [x for x, how in zip(op.operands, axes.operands, strict=True) if how is None]
     if any(value.type.rank for value in whole + op.captures()):
@@ -38,4 +38,4 @@ def stretches(op: Operation, finder: AxesFinder) -> bool:
     loops = {loop for loop, extent in enumerate(axes.extents) if extent != 1}
     ignored = ignored_operands(op)
     read = [how for i, how in enumerate(axes.operands) if how and i not in ignored]
-    return not any(loops <= set(how) for how in read)
+    return not any(loops <= set(how) for how in read) and cheap_work(op, axes) in (0, 1)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from typing import Any
 
@@ -52,9 +52,10 @@ def is_writable_argument(value: Value) -> bool:
 
 
 @cache
-def _writable_positions(attrs: DictAttr) -> Sequence[int]:
+def _writable_positions(attrs: DictAttr) -> Collection[int]:
+    """In order, and quick to search: a training step has one for each weight."""
     each = enumerate(ARG_ATTRS.values[attrs] or ())
-    return [index for index, one in each if one.by_name.get("bufferization.writable") is TRUE]
+    return {i: None for i, one in each if one.by_name.get("bufferization.writable") is TRUE}
 
 
 class FuncForm(Form):

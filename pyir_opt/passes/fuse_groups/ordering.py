@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from pyir_opt.analysis.destinations import Destinations
-from pyir_opt.ir import ANY_EFFECT, Block, Operation, Value, effect_of
+from pyir_opt.ir import ANY_EFFECT, Block, Memo, Operation, Value, effect_of
 from pyir_opt.ir.aliasing import overwritten_by
+from pyir_opt.ir.effects import KnownSharing
 from pyir_opt.passes.fuse_elementwise.ordering import position
 from pyir_opt.passes.fuse_elementwise.pinned import PinnedBuffers
 from pyir_opt.passes.fuse_groups.assemble import needs
@@ -20,6 +21,7 @@ class Ordering:
     def __init__(self, block: Block, destinations: Destinations) -> None:
         self.block = block
         self.destinations = destinations
+        self._known: KnownSharing = {}
         self.has_pinned_buffers = PinnedBuffers(block, destinations).in_scope
 
     def must_follow(self, nodes: list[Operation]) -> list[Operation] | Miss:
@@ -39,7 +41,7 @@ class Ordering:
                         return Miss(f"a path between them runs through {maker.name}")
                     if op in reached:
                         continue
-                    if not op.results or effect_of(op) == ANY_EFFECT:
+                    if not op.results or effect_of(op, self._known) == ANY_EFFECT:
                         return Miss(f"{op.name} needs it first, and cannot move")
                     reached[op] = None
                     pending.append(op)
@@ -52,13 +54,14 @@ class Ordering:
         So it keeps its order with every other access to that buffer.
         """
         rank = dict.fromkeys(nodes, 1) | dict.fromkeys(sunk, 2)  # those that stay come first
-        if not any(self._pinned(op)[0] for op in rank):
+        pinned = Memo(self._pinned)
+        if not any(pinned[op][0] for op in rank):
             return None
         touched: dict[Value, int] = {}
         written: dict[Value, int] = {}
         op = nodes[0]
         for _ in range(_FURTHEST):
-            own, (reads, writes) = rank.get(op, 0), self._pinned(op)
+            own, (reads, writes) = rank.get(op, 0), pinned[op]
             for root in reads:
                 if (touched if root in writes else written).get(root, 0) > own:
                     return Miss(f"an update of {root!r} in place lies between them")
