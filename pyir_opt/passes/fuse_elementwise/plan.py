@@ -9,6 +9,7 @@ from __future__ import annotations
 from functools import cache
 from typing import NamedTuple
 
+from pyir_opt.analysis.uses import is_tensor
 from pyir_opt.ir import ANY_EFFECT, MAY_FAIL, AffineExpr, AffineMap, Shape
 from pyir_opt.ir.affine import Constant, Dim
 from pyir_opt.passes.fuse_elementwise.loops import align
@@ -231,6 +232,10 @@ def _indexing_fault(plan: Plan) -> Miss | None:
     for access in guest.inputs:
         if None in access.map.positions and _gains_a_bound(access.map, loops):
             return Miss("an operand that it reads in part would come to bound a loop")
+    if not host.outputs:
+        fused = plan.fused()
+        if not any(is_tensor(access.value) for access in fused.inputs + fused.outputs):
+            return Miss("the op would be left without a tensor")
     # The guest's operands bound each loop that its result did, unless that loop runs once.
     if 1 in host.extents and not any(out.map.is_permutation for out in host.outputs):
         fused = plan.fused()

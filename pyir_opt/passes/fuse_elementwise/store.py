@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from functools import cache
 
+from pyir_opt.analysis.uses import is_tensor
 from pyir_opt.dialects import linalg
 from pyir_opt.dialects.builders import build_empty
 from pyir_opt.ir import NO_ATTRS, AffineExpr, AffineMap, DictAttr, TensorType, Value
@@ -53,7 +54,9 @@ def needed_inputs(nest: Nest) -> list[Access]:
     needed = [access for access in nest.inputs if access.arg.users]
     while len(needed) < len(nest.inputs) and (loops := nest.unbounded(needed + nest.outputs)):
         needed.append(next(one for one in nest.inputs if loops.intersection(one.map.positions)))
-    return needed if needed or nest.outputs else nest.inputs[:1]
+    if nest.outputs or any(is_tensor(access.value) for access in needed):
+        return needed
+    return needed + [one for one in nest.inputs if is_tensor(one.value)][:1]  # an op must have one
 
 
 def _operand(rw: Rewriter, access: Access) -> Value:
