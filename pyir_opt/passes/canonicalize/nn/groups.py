@@ -25,9 +25,15 @@ def drop_group_results(op: Operation, rw: Rewriter) -> Outcome:
     return op
 
 
+@rule(nn.yield_)
+def drop_simplified_results(op: Operation, rw: Rewriter) -> Outcome:
+    """The same, once a member has simplified to another or to a value from outside"""
+    return op if op.parent and drop_group_results.function(op.parent, rw) else None
+
+
 def _is_written_in_place(value: Value, group: Operation) -> bool:
     is_twin = value.op and value.op.defn.traits & traits.IN_PLACE
     return bool(is_twin) or shares_argument([value], group)
 
 
-RULES = [drop_group_results]
+RULES = [drop_group_results, drop_simplified_results]
