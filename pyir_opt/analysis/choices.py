@@ -7,14 +7,7 @@ from __future__ import annotations
 
 from pyir_opt.analysis.destinations import Destinations, destination_of
 from pyir_opt.analysis.uses import is_unset, open_destinations
-from pyir_opt.ir import (
-    NO_EFFECT,
-    Operation,
-    Value,
-    effect_of,
-    traits,
-    written_operands,
-)
+from pyir_opt.ir import NO_EFFECT, Operation, Value, effect_of, traits, written_operands
 from pyir_opt.ir.aliasing import is_read
 from pyir_opt.ir.interfaces import operands_in_step
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable, Sequence
 
 from pyir_opt.dialects.func import is_writable_argument
 from pyir_opt.ir import (
-    DESTINATIONS,
     Operation,
     ShapedType,
     Value,
@@ -34,10 +33,10 @@ def writer_of(result: Value) -> tuple[Operation, int]:
 
 def accumulators(op: Operation) -> list[int]:
     """The positions of the destinations whose elements matter."""
-    if not (destinations := DESTINATIONS.of(op)) or op.defn.traits & traits.IN_PLACE:
+    if not (written := written_operands(op)) or op.defn.traits & traits.IN_PLACE:
         return []
     ignored = ignored_operands(op)
-    return [position for position in destinations(op) if position not in ignored]
+    return [position for position in written if position not in ignored]
 
 
 def is_fill(op: Operation) -> bool:

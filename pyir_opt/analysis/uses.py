@@ -5,15 +5,7 @@ from __future__ import annotations
 import sys
 
 from pyir_opt.analysis.destinations import Destinations, is_within
-from pyir_opt.ir import (
-    AnyTensorType,
-    Block,
-    Operation,
-    Value,
-    ignored_operands,
-    integer_of,
-    traits,
-)
+from pyir_opt.ir import AnyTensorType, Block, Operation, Value, ignored_operands, integer_of, traits
 
 NEVER = -1
 BEYOND = sys.maxsize

@@ -110,7 +110,11 @@ def _hand_out(inner: Liveness, value: Value, outer: Liveness, result: Value) -> 
 
 
 def _walk_loop(loop: Operation, blocks: list[Block], outer: Liveness) -> Walk:
-    """A carried value's *place* is its index from the end of each list that has it."""
+    """A carried value's *place* is its index from the end of each list that has it.
+
+    The body may write over a place only if that is private, and starts as a temporary that dies at
+    the loop and reaches the body in no other way.
+    """
     lists = [loop.operands, loop.results, *(b.args for b in blocks), *map(leaving, blocks)]
     places = range(-min(map(len, lists)), 0)
     private = [p for p in places if all(_is_private(block, p) for block in blocks)]
@@ -141,11 +145,11 @@ def _walk_loop(loop: Operation, blocks: list[Block], outer: Liveness) -> Walk:
     for place, owner in left_with:
         outer.buffer_of(loop.results[place]).yield_to(owner)
     # What goes through any other place may come from anywhere, and end up anywhere.
-    if any(is_tensor(v) and p not in private for p, v in _by_place(loop, blocks)):
+    if any(is_tensor(value) and place not in private for place, value in _by_place(blocks)):
         outer.lose_track(loop)
 
 
-def _by_place(loop: Operation, blocks: list[Block]) -> Iterator[tuple[int, Value]]:
+def _by_place(blocks: list[Block]) -> Iterator[tuple[int, Value]]:
     for values in map(leaving, blocks):
         yield from enumerate(values, -len(values))
 

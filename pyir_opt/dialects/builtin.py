@@ -3,15 +3,7 @@
 from __future__ import annotations
 
 from pyir_opt.dialects.regions import add_empty_body
-from pyir_opt.ir import (
-    Dialect,
-    DictAttr,
-    Operation,
-    Type,
-    bare_or_quoted,
-    optional_key,
-    require,
-)
+from pyir_opt.ir import Dialect, DictAttr, Operation, Type, bare_or_quoted, optional_key, require
 from pyir_opt.ir.constraints import ANY
 from pyir_opt.ir.keys import STRING
 from pyir_opt.ir.symbols import SYM_VISIBILITY, check_visibility

@@ -24,7 +24,7 @@ from pyir_opt.ir import (
 from pyir_opt.ir.dominance import walk_dominator_tree
 from pyir_opt.ir.effects import KnownSharing
 from pyir_opt.rewrite import Rewriter, define_pass
-from pyir_opt.rewrite.settle import release_needless
+from pyir_opt.rewrite.blanks import release_needless
 
 if TYPE_CHECKING:
     from pyir_opt.analysis.shapes import Shapes
@@ -104,7 +104,10 @@ class Merger:
         return stretches(op, AxesFinder(self.shapes[op.function]))
 
     def _would_cost_a_copy(self, first: Operation, op: Operation) -> bool:
-        """An accumulator must copy a shared start: as dear as a fill, or as an insertion."""
+        """An accumulator must copy a start that it shares.
+
+        That is as dear as a fill, and as dear as inserting the same part into another tensor.
+        """
         inserts_elsewhere = not op.regions and DESTINATIONS.of(op) and op.operands != first.operands
         cheap = is_fill(op) or (inserts_elsewhere and not op.defn.traits & traits.IN_PLACE)
         return bool(cheap) and (self.starts_accumulator[op] or self.starts_accumulator[first])

@@ -6,7 +6,7 @@ from pyir_opt.analysis.choices import find_choices
 from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.ir import Operation, is_dead
 from pyir_opt.rewrite import Rewriter, define_pass
-from pyir_opt.rewrite.settle import release_needless
+from pyir_opt.rewrite.blanks import release_needless
 
 
 @define_pass()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
+from pyir_opt.analysis.choices import Choices, is_computed_in_vain
 from pyir_opt.analysis.destinations import Destinations, writer_of
 from pyir_opt.analysis.uses import is_unset
 from pyir_opt.ir import INDEX, Block, DictAttr, IntAttr, Memo, Operation, Type, Value, traits
@@ -80,3 +81,15 @@ class Blanks:
                 return equal
             holder = holder.parent
         return None
+
+
+def release_needless(rw: Rewriter, choices: Choices) -> bool:
+    """Erase the ops that only give others a buffer. Returns whether there were any."""
+    blanks, found = Blanks(rw), False
+    for result, over in reversed(choices.items()):  # each may leave an earlier one needless
+        if result.block and is_computed_in_vain(over):
+            blanks.release(result)
+            assert result.op
+            rw.commit("erase-needless-op", result.op, f"no longer needs {over!r} for its buffer")
+            found = True
+    return found

@@ -12,13 +12,13 @@ A stale choice is turned back, and its op gets a new buffer.
 
 from __future__ import annotations
 
-from pyir_opt.analysis.choices import Choices, find_choices, is_computed_in_vain, stale_choices
+from pyir_opt.analysis.choices import find_choices, stale_choices
 from pyir_opt.analysis.destinations import Destinations, writer_of
 from pyir_opt.ir import IRError, Operation, Value, ignored_operands, traits
 from pyir_opt.ir.aliasing import updated_values, writable_arguments
 from pyir_opt.ir.effects import writes_argument
 from pyir_opt.ir.interfaces import VARIANTS
-from pyir_opt.rewrite.blanks import Blanks
+from pyir_opt.rewrite.blanks import Blanks, release_needless
 from pyir_opt.rewrite.rewriter import Rewriter
 from pyir_opt.rewrite.updates import copy_for_later_uses
 
@@ -98,15 +98,3 @@ def _make_plain(rw: Rewriter, twin: Operation) -> None:
     if (variants := VARIANTS.of(twin)) and (plain := variants(twin, None)):
         defn, attrs = plain
         rw.set_attrs(twin, attrs, defn)
-
-
-def release_needless(rw: Rewriter, choices: Choices) -> bool:
-    """Erase the ops that only give others a buffer. Returns whether there were any."""
-    blanks, found = Blanks(rw), False
-    for result, over in reversed(choices.items()):  # each may leave an earlier one needless
-        if result.block and is_computed_in_vain(over):
-            blanks.release(result)
-            assert result.op
-            rw.commit("erase-needless-op", result.op, f"no longer needs {over!r} for its buffer")
-            found = True
-    return found

@@ -23,6 +23,7 @@ from pyir_opt.ir import (
     Type,
     Value,
     traits,
+    written_operands,
 )
 from pyir_opt.ir.dominance import walk_dominator_tree
 
@@ -225,8 +226,8 @@ def by_traits(op: Operation, sizes: Inference) -> None:
         common = [sizes.meet(column) for column in zip(*shapes, strict=False)]
         for result in op.results:
             sizes.define(result, common)
-    elif destinations := DESTINATIONS.of(op):
-        for result, position in zip(op.results, destinations(op), strict=False):
+    else:
+        for result, position in zip(op.results, written_operands(op), strict=False):
             sizes.define(result, sizes.extents(op.operands[position]))
     if sizes.walking and not own & (traits.UNKNOWN | traits.GRAPH):
         for region in op.regions:

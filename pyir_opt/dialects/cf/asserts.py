@@ -6,13 +6,7 @@ from collections.abc import Sequence
 
 from pyir_opt.dialects.cf.branches import dialect
 from pyir_opt.dialects.numeric import Array, Undefined, np
-from pyir_opt.ir import (
-    I1,
-    DictAttr,
-    Key,
-    Operation,
-    quote,
-)
+from pyir_opt.ir import I1, DictAttr, Key, Operation, quote
 from pyir_opt.ir.constraints import A_BOOL
 from pyir_opt.ir.keys import STRING
 from pyir_opt.ir.traits import ASSERTS

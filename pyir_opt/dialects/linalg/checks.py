@@ -3,15 +3,7 @@
 from __future__ import annotations
 
 from pyir_opt.dialects.linalg.view import INDEXING, count_inputs, indexed_shape, scalar_types
-from pyir_opt.ir import (
-    AffineMap,
-    AnyMemRefType,
-    AnyTensorType,
-    Invalid,
-    Operation,
-    Shape,
-    require,
-)
+from pyir_opt.ir import AffineMap, AnyMemRefType, AnyTensorType, Invalid, Operation, Shape, require
 
 
 def check_destinations(op: Operation) -> None:

@@ -21,12 +21,7 @@ from pyir_opt.dialects.arith.family import (
 from pyir_opt.dialects.arith.flags import FASTMATH
 from pyir_opt.dialects.arith.floats import maximum, minimum
 from pyir_opt.dialects.arith.forms import Arithmetic, Flagged, Test, WrittenFlags
-from pyir_opt.dialects.arith.numbers import (
-    round_half_away,
-    rounded,
-    signed,
-    widened,
-)
+from pyir_opt.dialects.arith.numbers import round_half_away, rounded, signed, widened
 from pyir_opt.dialects.numeric import Array, np
 from pyir_opt.ir import F64, Dialect, DictAttr, FloatType, OpDef, Operation, Type, require
 from pyir_opt.ir.traits import COSTLY

@@ -2,17 +2,8 @@
 
 from __future__ import annotations
 
-from pyir_opt.dialects.arith.family import (
-    elementwise,
-    integer_op,
-    on_integers,
-)
-from pyir_opt.dialects.arith.numbers import (
-    signed,
-    unsigned,
-    width_of,
-    wrapped,
-)
+from pyir_opt.dialects.arith.family import elementwise, integer_op, on_integers
+from pyir_opt.dialects.arith.numbers import signed, unsigned, width_of, wrapped
 from pyir_opt.dialects.math.floats import dialect
 from pyir_opt.dialects.numeric import Array, Undefined, np
 from pyir_opt.ir import Operation

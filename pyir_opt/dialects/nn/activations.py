@@ -7,17 +7,9 @@ from math import pi
 from pyir_opt.dialects import math
 from pyir_opt.dialects.nn import scalars
 from pyir_opt.dialects.nn.elementwise import elementwise_op
-from pyir_opt.dialects.nn.family import (
-    FLOATS,
-    NUMBERS,
-)
+from pyir_opt.dialects.nn.family import FLOATS, NUMBERS
 from pyir_opt.dialects.nn.scalars import Scalar
-from pyir_opt.dialects.nn.settings import (
-    ALPHA,
-    APPROXIMATE,
-    OFFSET,
-    SLOPE,
-)
+from pyir_opt.dialects.nn.settings import ALPHA, APPROXIMATE, OFFSET, SLOPE
 from pyir_opt.ir import Operation
 from pyir_opt.ir.traits import COSTLY
 

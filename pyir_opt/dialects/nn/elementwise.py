@@ -8,23 +8,9 @@ from typing import Any
 from pyir_opt.dialects import arith, math
 from pyir_opt.dialects.nn import scalars
 from pyir_opt.dialects.nn.extents import Extents, Sizes, broadcast
-from pyir_opt.dialects.nn.family import (
-    BITS,
-    BOOLS,
-    FLOATS,
-    NUMBERS,
-    TENSOR,
-    common_element,
-    nn_op,
-)
+from pyir_opt.dialects.nn.family import BITS, BOOLS, FLOATS, NUMBERS, TENSOR, common_element, nn_op
 from pyir_opt.dialects.nn.scalars import Formula, Lanes, Scalar, array_of
-from pyir_opt.dialects.nn.settings import (
-    BIAS,
-    MAX,
-    MIN,
-    SCALE,
-    Setting,
-)
+from pyir_opt.dialects.nn.settings import BIAS, MAX, MIN, SCALE, Setting
 from pyir_opt.dialects.numeric import Array, np
 from pyir_opt.ir import I1, Constraint, Interface, OpDef, Operation, Type, require
 from pyir_opt.ir.traits import COMMUTATIVE, COSTLY, ELEMENTWISE, PARTIAL, PURE

@@ -11,13 +11,7 @@ from math import prod
 from typing import NamedTuple
 
 from pyir_opt.dialects import math
-from pyir_opt.dialects.nn.extents import (
-    ActualExtents,
-    Extents,
-    Sizes,
-    axis_of,
-    equal_shapes,
-)
+from pyir_opt.dialects.nn.extents import ActualExtents, Extents, Sizes, axis_of, equal_shapes
 from pyir_opt.dialects.nn.family import FLOATS, INDICES, NUMBERS, TENSOR, nn_op
 from pyir_opt.dialects.nn.scalars import Lanes, Scalar, array_of, exp, limits, maximum, minimum
 from pyir_opt.dialects.nn.settings import AXES, AXIS, CHANNEL_AXIS, EPSILON, KEEPDIM, LAST_AXIS

@@ -4,14 +4,7 @@ from __future__ import annotations
 
 from pyir_opt.dialects.numeric import Array, Unsupported, dtype_of
 from pyir_opt.dialects.tensor.base import dialect, reshaped
-from pyir_opt.ir import (
-    Constraint,
-    FloatType,
-    IntegerType,
-    Operation,
-    compatible_shapes,
-    require,
-)
+from pyir_opt.ir import Constraint, FloatType, IntegerType, Operation, compatible_shapes, require
 from pyir_opt.ir.constraints import A_TENSOR
 from pyir_opt.ir.traits import PARTIAL, PURE, VIEW
 from pyir_opt.syntax import Cast

@@ -16,16 +16,7 @@ from pyir_opt.dialects.mixed import (
 )
 from pyir_opt.dialects.numeric import Array, Undefined
 from pyir_opt.dialects.tensor.base import dialect
-from pyir_opt.ir import (
-    DESTINATIONS,
-    DictAttr,
-    Key,
-    Operation,
-    Shape,
-    TensorType,
-    Type,
-    require,
-)
+from pyir_opt.ir import DESTINATIONS, DictAttr, Key, Operation, Shape, TensorType, Type, require
 from pyir_opt.ir.constraints import A_RANKED_TENSOR, AN_INDEX
 from pyir_opt.ir.traits import PARTIAL, PURE, SLICE, VIEW, YIELDS
 from pyir_opt.syntax import Draft, Form, Name, Printer

@@ -6,9 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from pyir_opt.dialects import arith, scf, tensor
-from pyir_opt.dialects.builders import (
-    build_cast,
-)
+from pyir_opt.dialects.builders import build_cast
 from pyir_opt.dialects.mixed import split
 from pyir_opt.importers.paddle.tensors import Size, Tensor
 from pyir_opt.ir import I1, I64, INDEX, Block, Invalid, Region, TensorType, Type, Value

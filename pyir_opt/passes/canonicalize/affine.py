@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from pyir_opt.dialects import affine
-from pyir_opt.dialects.builders import (
-    build_index,
-)
+from pyir_opt.dialects.builders import build_index
 from pyir_opt.ir import AffineExpr, AffineMap, Operation, Value, integer_of
 from pyir_opt.ir.affine import Constant, Dim, Symbol
 from pyir_opt.passes.canonicalize.folding import folding

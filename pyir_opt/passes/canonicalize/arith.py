@@ -17,10 +17,7 @@ from pyir_opt.ir import (
     traits,
 )
 from pyir_opt.passes.canonicalize import casts
-from pyir_opt.passes.canonicalize.constants import (
-    build_uniform,
-    is_number,
-)
+from pyir_opt.passes.canonicalize.constants import build_uniform, is_number
 from pyir_opt.passes.canonicalize.folding import folding
 from pyir_opt.passes.canonicalize.hoisting import share_constant
 from pyir_opt.passes.canonicalize.ranges import signed_range

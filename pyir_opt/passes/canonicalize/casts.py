@@ -6,19 +6,8 @@ import math
 
 from pyir_opt.dialects import arith
 from pyir_opt.dialects.arith.numbers import NEAREST_EVEN, width_of
-from pyir_opt.dialects.builders import (
-    build_constant,
-)
-from pyir_opt.ir import (
-    BF16,
-    F16,
-    F32,
-    F64,
-    FloatAttr,
-    Operation,
-    constant_of,
-    number_attr,
-)
+from pyir_opt.dialects.builders import build_constant
+from pyir_opt.ir import BF16, F16, F32, F64, FloatAttr, Operation, constant_of, number_attr
 from pyir_opt.rewrite import Miss, Outcome, Rewriter, rule
 
 

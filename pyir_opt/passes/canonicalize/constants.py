@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import math
 
-from pyir_opt.dialects.builders import (
-    build_constant,
-)
+from pyir_opt.dialects.builders import build_constant
 from pyir_opt.ir import (
     INDEX,
     DenseAttr,

@@ -6,10 +6,7 @@ from collections.abc import Callable
 
 from pyir_opt.analysis.destinations import destination_of
 from pyir_opt.dialects import tensor
-from pyir_opt.dialects.builders import (
-    build_dim,
-    build_index,
-)
+from pyir_opt.dialects.builders import build_dim, build_index
 from pyir_opt.dialects.mixed import merge
 from pyir_opt.ir import INDEX, Operation, Value, integer_of
 from pyir_opt.ir.interfaces import VARIANTS, operands_in_step

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from pyir_opt.dialects.arith.family import GIVES_POISON
-from pyir_opt.dialects.builders import (
-    build_constant,
-)
+from pyir_opt.dialects.builders import build_constant
 from pyir_opt.dialects.numeric import Undefined, Unsupported, np, to_array, to_attr
 from pyir_opt.ir import (
     Attribute,
@@ -21,10 +19,7 @@ from pyir_opt.ir import (
     constant_of,
     traits,
 )
-from pyir_opt.passes.canonicalize.constants import (
-    Scalar,
-    can_be_constant,
-)
+from pyir_opt.passes.canonicalize.constants import Scalar, can_be_constant
 from pyir_opt.rewrite import Miss, Outcome, Rewriter, Rule, rule
 
 MOST_FOLDED_ELEMENTS = 1024

@@ -3,12 +3,7 @@
 from __future__ import annotations
 
 from pyir_opt.dialects import arith
-from pyir_opt.ir import (
-    Attribute,
-    Block,
-    Operation,
-    traits,
-)
+from pyir_opt.ir import Attribute, Block, Operation, traits
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
 

@@ -6,9 +6,7 @@ from collections.abc import Callable
 
 from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.dialects import linalg, tensor
-from pyir_opt.dialects.builders import (
-    build_index,
-)
+from pyir_opt.dialects.builders import build_index
 from pyir_opt.dialects.linalg.bodies import has_implied_body
 from pyir_opt.ir import INDEX, OpDef, Operation, Value, traits
 from pyir_opt.passes.canonicalize.hoisting import hoist

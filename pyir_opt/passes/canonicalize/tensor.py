@@ -8,9 +8,7 @@ from pyir_opt.dialects.mixed import Mixed, with_lists
 from pyir_opt.ir import Operation, Type, Value, integer_of, splat_of, traits
 from pyir_opt.ir.aliasing import may_be_overwritten
 from pyir_opt.passes.canonicalize import extents, reshapes
-from pyir_opt.passes.canonicalize.constants import (
-    build_uniform,
-)
+from pyir_opt.passes.canonicalize.constants import build_uniform
 from pyir_opt.passes.canonicalize.folding import folding
 from pyir_opt.rewrite import Miss, Outcome, Rewriter, rule
 

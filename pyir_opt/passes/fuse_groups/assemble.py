@@ -6,9 +6,7 @@ from collections.abc import Sequence
 
 from pyir_opt.analysis.destinations import Destinations, destination_of
 from pyir_opt.dialects import nn
-from pyir_opt.dialects.builders import (
-    build_empty,
-)
+from pyir_opt.dialects.builders import build_empty
 from pyir_opt.ir import Block, Operation, Region, TensorType, Value, traits
 from pyir_opt.rewrite import Rewriter
 

@@ -37,6 +37,7 @@ class Schedule:
 
     def run(self) -> bool:
         """One round, and whether it changed anything. The surest gains come first."""
+        # Each condition is told whether our node reduces, and whether its consumer does.
         self._sweep(self._into_only_consumer("elementwise", lambda ours, theirs: not ours))
         self._sweep(self._into_only_consumer("reductions", lambda ours, theirs: ours and theirs))
         self._sweep(self._into_only_consumer("epilogue", lambda ours, theirs: ours))
@@ -61,7 +62,7 @@ class Schedule:
     def _into_only_consumer(
         self, phase: str, applies: Callable[[bool, bool], bool]
     ) -> Callable[[Operation], None]:
-        """`applies` is told whether the producer reduces, and whether its consumer does."""
+        """The node's values become temporaries, since nothing else needs them."""
         graph = self.graph
 
         def visit(node: Operation) -> None:

@@ -10,8 +10,7 @@ from pyir_opt.analysis.destinations import Destinations, accumulators, is_fill
 from pyir_opt.analysis.uses import open_destinations
 from pyir_opt.ir import Memo, Operation, Value, traits, written_operands
 from pyir_opt.rewrite import Rewriter
-from pyir_opt.rewrite.blanks import Blanks
-from pyir_opt.rewrite.settle import release_needless
+from pyir_opt.rewrite.blanks import Blanks, release_needless
 
 _MOST_VIEWS = 4
 """Between a fill and its accumulator."""

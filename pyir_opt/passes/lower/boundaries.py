@@ -9,10 +9,7 @@ from __future__ import annotations
 from collections.abc import Container
 
 from pyir_opt.dialects import func, linalg, tensor
-from pyir_opt.dialects.builders import (
-    build_dim,
-    build_empty,
-)
+from pyir_opt.dialects.builders import build_dim, build_empty
 from pyir_opt.ir import Operation, Value
 from pyir_opt.ir.aliasing import sources_of
 from pyir_opt.rewrite import Rewriter

@@ -8,10 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from pyir_opt.dialects import arith, linalg, tensor
-from pyir_opt.dialects.builders import (
-    build_empty,
-    build_index,
-)
+from pyir_opt.dialects.builders import build_empty, build_index
 from pyir_opt.ir import AffineMap, Block, Operation, Region, Value
 from pyir_opt.ir.builder import Builder
 from pyir_opt.ir.effects import shares_argument

@@ -6,9 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import cast
 
 from pyir_opt.dialects import arith
-from pyir_opt.dialects.builders import (
-    build_constant,
-)
+from pyir_opt.dialects.builders import build_constant
 from pyir_opt.dialects.nn.scalars import Operand, Scalar
 from pyir_opt.ir import INDEX, Block, NamedAttr, OpDef, Operation, Type, Value, number_attr
 from pyir_opt.ir.builder import Builder

@@ -6,10 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from pyir_opt.dialects import linalg, nn, tensor
-from pyir_opt.dialects.builders import (
-    build_cast,
-    build_empty,
-)
+from pyir_opt.dialects.builders import build_cast, build_empty
 from pyir_opt.dialects.linalg.definition import name_arguments
 from pyir_opt.dialects.nn.extents import Sizes, static_shape
 from pyir_opt.dialects.nn.scalars import Formula, Scalar, convert

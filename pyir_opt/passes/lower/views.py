@@ -6,9 +6,7 @@ from collections.abc import Sequence
 
 from pyir_opt.analysis.shapes import reshape_runs
 from pyir_opt.dialects import nn, tensor
-from pyir_opt.dialects.builders import (
-    build_slice,
-)
+from pyir_opt.dialects.builders import build_slice
 from pyir_opt.dialects.nn.extents import Sizes, static_shape
 from pyir_opt.dialects.nn.views import Span
 from pyir_opt.ir import Operation, TensorType, Value

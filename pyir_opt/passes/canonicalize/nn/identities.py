@@ -5,9 +5,7 @@ from __future__ import annotations
 from pyir_opt.dialects import nn
 from pyir_opt.ir import F32, F64, FloatType, OpDef, Operation, Type, Value
 from pyir_opt.ir.traits import COMMUTATIVE
-from pyir_opt.passes.canonicalize.constants import (
-    equals,
-)
+from pyir_opt.passes.canonicalize.constants import equals
 from pyir_opt.passes.canonicalize.nn.context import must_stay, would_verify
 from pyir_opt.passes.canonicalize.nn.values import number_in
 from pyir_opt.rewrite import Miss, Outcome, Rewriter, rule

@@ -5,14 +5,9 @@ from __future__ import annotations
 from typing import cast
 
 from pyir_opt.dialects import nn
-from pyir_opt.dialects.builders import (
-    build_constant,
-)
+from pyir_opt.dialects.builders import build_constant
 from pyir_opt.ir import I64, DenseAttr, Operation, Value, constant_of, number_attr, splat_of
-from pyir_opt.passes.canonicalize.constants import (
-    Scalar,
-    can_be_constant,
-)
+from pyir_opt.passes.canonicalize.constants import Scalar, can_be_constant
 from pyir_opt.passes.canonicalize.folding import fold, foldable_in, too_large
 from pyir_opt.passes.canonicalize.nn.context import context_of
 from pyir_opt.rewrite import Outcome, Rewriter, rule

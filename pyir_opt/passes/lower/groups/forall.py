@@ -6,9 +6,7 @@ from pyir_opt.analysis.axes import Port, Sharing
 from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.analysis.shapes import Size
 from pyir_opt.dialects import scf
-from pyir_opt.dialects.builders import (
-    build_empty,
-)
+from pyir_opt.dialects.builders import build_empty
 from pyir_opt.dialects.mixed import split
 from pyir_opt.dialects.scf.threads import LOWER_BOUNDS, STEPS, UPPER_BOUNDS, in_parallel
 from pyir_opt.ir import INDEX, Block, Operation, Region, Value

@@ -6,10 +6,7 @@ from collections.abc import Callable, Sequence
 
 from pyir_opt.analysis.axes import Port
 from pyir_opt.dialects import arith, linalg, tensor
-from pyir_opt.dialects.builders import (
-    build_cast,
-    build_slice,
-)
+from pyir_opt.dialects.builders import build_cast, build_slice
 from pyir_opt.dialects.mixed import Mixed, split
 from pyir_opt.ir import INDEX, Interface, Operation, TensorType, Value, ignored_operands
 from pyir_opt.ir.builder import Builder

@@ -7,14 +7,7 @@ from typing import NamedTuple
 from pyir_opt.analysis.axes import Port, Sharing
 from pyir_opt.analysis.destinations import Destinations, destination_of
 from pyir_opt.analysis.uses import is_unset
-from pyir_opt.ir import (
-    Operation,
-    TensorType,
-    Value,
-    ignored_operands,
-    traits,
-    written_operands,
-)
+from pyir_opt.ir import Operation, TensorType, Value, ignored_operands, traits, written_operands
 from pyir_opt.rewrite import Miss
 
 

@@ -8,10 +8,7 @@ from __future__ import annotations
 from pyir_opt.analysis.axes import Layout, Port, SharedAxis, Sharing
 from pyir_opt.analysis.shapes import Size
 from pyir_opt.dialects import arith, tensor
-from pyir_opt.dialects.builders import (
-    build_empty,
-    build_slice,
-)
+from pyir_opt.dialects.builders import build_empty, build_slice
 from pyir_opt.dialects.mixed import Mixed, split
 from pyir_opt.ir import Block, TensorType, Value
 from pyir_opt.ir.builder import Builder

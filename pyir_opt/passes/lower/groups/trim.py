@@ -8,9 +8,7 @@ from functools import reduce
 from pyir_opt.analysis.axes import AXES
 from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.dialects import arith, linalg, nn, tensor
-from pyir_opt.dialects.builders import (
-    build_dim,
-)
+from pyir_opt.dialects.builders import build_dim
 from pyir_opt.ir import Operation, Value, integer_of, traits
 from pyir_opt.passes.canonicalize.extents import resolve_dim
 from pyir_opt.rewrite import Outcome, Rewriter, rule
