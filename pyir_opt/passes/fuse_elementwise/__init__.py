@@ -5,11 +5,13 @@ A producer or a sibling, the *guest*, moves into a later op, the *host*. To read
     nest       an op as loops, accesses and a body, which can be changed on paper
     schedule   what is tried, and when: `producers`, `siblings`, and the simplifications of
                `tidy` and `results`
-    plan       whether the guest can run in the host's loops; `loops` removes a reshape in the way
+    matching   the `plan` by which the guest would run in the host's loops; `loops` removes a
+               reshape in the way
+    legality   whether it can
     profit     whether it should
     ordering   what has to move for the fused op to come before its users
     pinned     what may not move, since a buffer is updated in place
-    merge      the edit itself; `store` writes the result back
+    merge      the edit itself; `store` writes the result back, and `indices` follows the new loops
 
 `slices`, `gathers` and `bridges` deal with the tensor ops that stand between two linalg ops.
 """

@@ -5,9 +5,10 @@ from __future__ import annotations
 from pyir_opt.dialects import linalg, tensor
 from pyir_opt.ir import Operation
 from pyir_opt.passes.fuse_elementwise.fuser import Fuser
+from pyir_opt.passes.fuse_elementwise.matching import plan_producer
 from pyir_opt.passes.fuse_elementwise.nest import Nest
 from pyir_opt.passes.fuse_elementwise.ordering import position
-from pyir_opt.passes.fuse_elementwise.plan import Plan, plan_producer
+from pyir_opt.passes.fuse_elementwise.plan import Plan
 from pyir_opt.passes.fuse_elementwise.profit import repeats_work
 from pyir_opt.passes.fuse_elementwise.readers import Readers
 from pyir_opt.passes.fuse_elementwise.slices import Part, build_part, part_for

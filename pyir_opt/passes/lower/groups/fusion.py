@@ -7,7 +7,7 @@ from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.dialects import nn
 from pyir_opt.ir import Operation
 from pyir_opt.passes.fuse_elementwise.fuser import Fuser
-from pyir_opt.passes.fuse_elementwise.plan import plan_same_loops
+from pyir_opt.passes.fuse_elementwise.matching import plan_same_loops
 from pyir_opt.passes.fuse_elementwise.profit import Policy
 from pyir_opt.passes.fuse_elementwise.schedule import fuse_block
 from pyir_opt.rewrite import Rewriter
