@@ -63,7 +63,7 @@ def test_a_function_is_called_through_a_value_in_a_nested_module():
 
 def test_endless_recursion_is_an_error():
     module = pyir_opt.parse("func.func @main() { call @main() : () -> ()\n return }")
-    with pytest.raises(pyir_opt.IRError, match="nested calls|stack"):
+    with pytest.raises(pyir_opt.IRError, match=r"nested calls|stack"):
         pyir_opt.interpret(module)
 
 

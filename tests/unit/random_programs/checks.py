@@ -89,6 +89,8 @@ def check_still_bufferizes(program, pipeline):
 def check_against_upstream(program):
     """Bit for bit, except that libm's exp and its like may differ from ours in the last place."""
     text, args = check_pipeline(program, "lower"), program.runs[0]
+    if "@rand" in text:
+        return  # libc's numbers are not the interpreter's
     module = pyir_opt.parse(text)
     outcome = Interpreter(module).run(module.body.ops[0], args)
     if outcome.stop or (compiled := upstream.run(text, args)) is None:
