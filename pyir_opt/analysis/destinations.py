@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 
 from pyir_opt.dialects.func import is_writable_argument
 from pyir_opt.ir import (
+    AnyMemRefType,
     Operation,
     ShapedType,
     Value,
@@ -145,15 +146,23 @@ class Destinations:
     def is_overwritten(self, value: Value, reader: Operation | None = None) -> bool:
         """Whether it is pinned, and is written over before the reader has ended, or else ever.
 
-        No pass may add such a read: the write would have to go elsewhere.
+        No pass may add such a read: the write would have to go elsewhere. We do not follow the
+        writes to a memref, so a tensor that lies in one counts too.
         """
         if not self.is_pinned(value):
-            return False
+            return self.lies_in_memory(value)
         whole = self.view_root(value)
         block = whole.block
         last = reader.ancestor_in(block) if reader and block else None
         writers = (writer.ancestor_in(block) if block else None for writer in overwriters(whole))
         return any(not (writer and last) or writer.order <= last.order for writer in writers)
+
+    def lies_in_memory(self, value: Value) -> bool:
+        """Whether it may be a view of a memref that other ops use, and so may write."""
+        maker = self.view_root(value).op
+        if not (maker and maker.defn.traits & traits.UNKNOWN):
+            return False
+        return any(isinstance(x.type, AnyMemRefType) and len(x.users) > 1 for x in maker.operands)
 
     def is_argument(self, value: Value) -> bool:
         """Whether the value lies in the buffer of an argument, of the function or of a block."""

@@ -76,4 +76,5 @@ def _is_formula(fuser: Fuser, nest: Nest) -> bool:
         and not out.arg.users
         and all(isinstance(index, Dim | Constant) for index in indices)
         and not fuser.pinned.roots(nest.op.operands + nest.op.captures())
+        and not any(map(fuser.destinations.lies_in_memory, nest.op.operands))
     )

@@ -2,14 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.dialects.func import is_writable_argument
-from pyir_opt.ir import Block, TensorType, Value
+from pyir_opt.ir import ANY_EFFECT, Block, Operation, TensorType, Value, effect_of
 from pyir_opt.ir.aliasing import overwritten_by
 from pyir_opt.ir.interfaces import WRITABLE_ARGUMENTS
 from pyir_opt.passes.fuse_elementwise.ordering import FURTHEST, TOO_FAR, Moves
 from pyir_opt.passes.fuse_elementwise.plan import Plan, compose
 from pyir_opt.rewrite import Miss
+
+
+def passes_effect(
+    reads: Iterable[Value], first: Operation, last: Operation, destinations: Destinations
+) -> Miss | None:
+    """A read of a tensor that lies in a memref stays above whatever may write there."""
+    op = first.next if any(map(destinations.lies_in_memory, reads)) else None
+    for _ in range(FURTHEST):
+        if op is None or op is last:
+            return None
+        if effect_of(op) == ANY_EFFECT:
+            return Miss(f"it would move past {op.name}, which may overwrite what it reads")
+        op = op.next
+    return TOO_FAR
 
 
 class PinnedBuffers:
@@ -38,8 +54,10 @@ class PinnedBuffers:
         return {self.destinations.buffer_root(value) for value in values if self._is_pinned(value)}
 
     def fault(self, plan: Plan, moves: Moves) -> Miss | None:
-        if not self.in_scope:
-            return None
+        reads = (value for op in (plan.guest.op, *moves.sunk) for value in op.operands)
+        miss = passes_effect(reads, plan.guest.op, plan.host.op, self.destinations)
+        if miss or not self.in_scope:
+            return miss
         guest, host = plan.guest, plan.host
         moved = [guest.outputs[number].value for number in plan.kept]
         moved += [value for op in moves.sunk for value in overwritten_by(op)]

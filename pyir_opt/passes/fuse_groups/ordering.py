@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from pyir_opt.analysis.destinations import Destinations
+from pyir_opt.dialects import nn
 from pyir_opt.ir import ANY_EFFECT, Block, Memo, Operation, Value, effect_of
 from pyir_opt.ir.aliasing import overwritten_by
 from pyir_opt.ir.effects import KnownSharing
 from pyir_opt.passes.fuse_elementwise.ordering import position
-from pyir_opt.passes.fuse_elementwise.pinned import PinnedBuffers
+from pyir_opt.passes.fuse_elementwise.pinned import PinnedBuffers, passes_effect
 from pyir_opt.passes.fuse_groups.assemble import needs
 from pyir_opt.rewrite import Miss
 
@@ -46,6 +47,9 @@ class Ordering:
                     reached[op] = None
                     pending.append(op)
         sunk = sorted(pending[len(nodes) - 1 :], key=position)
+        reads = (x for op in pending for member in nn.members(op) for x in member.operands)
+        if miss := passes_effect(reads, nodes[0], last, self.destinations):
+            return miss
         return (self._overtaking(nodes, sunk) if self.has_pinned_buffers else None) or sunk
 
     def _overtaking(self, nodes: list[Operation], sunk: list[Operation]) -> Miss | None:
