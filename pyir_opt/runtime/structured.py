@@ -36,7 +36,7 @@ def run_structured(frame: Frame, op: Operation, args: Sequence[Array]) -> list[A
     loops = Loops(extents, [i for i in range(len(extents)) if i not in at_once], at_once)
     first = len(view.inputs)
     if 0 in extents:
-        return [args[first + i] for i in range(len(op.results))]
+        return [_working_copy(args[first + i], keep_unset=True) for i in range(len(op.results))]
     check_size(lanes := [extents[loop] for loop in at_once])
     frame.foresee(view.body, math.prod(extents[loop] for loop in loops.stepped), math.prod(lanes))
     operands = [_Operand(args[i], view.maps[i], loops) for i in range(first)]

@@ -415,3 +415,13 @@ def test_memory_counts_only_while_a_tensor_is_live(monkeypatch):
     all_live = f"{chain}\n %all = tensor.concat dim(0) %1, %3, %5, %7 : ({', '.join([type] * 4)})"
     stop = outcome_of(module_of(f"(%0: {type})", f"{all_live} -> tensor<?xf32>\n return"), x).stop
     assert "of tensors at once" in str(stop)
+
+
+def test_a_loop_nest_of_no_trips_still_gives_a_buffer_of_its_own():
+    body = """%sum = linalg.reduce { arith.addf } ins(%x : tensor<2x0xf32>)
+            outs(%start : tensor<2xf32>) dimensions = [1]
+        %y = nn.neg_ %sum : tensor<2xf32>
+        return %y, %start : tensor<2xf32>, tensor<2xf32>"""
+    signature = "(%x: tensor<2x0xf32>, %start: tensor<2xf32>) -> (tensor<2xf32>, tensor<2xf32>)"
+    y, start = run(signature, body, np.zeros((2, 0), np.float32), floats(1, 2))
+    assert (y.tolist(), start.tolist()) == ([-1, -2], [1, 2])
