@@ -1,6 +1,7 @@
 """How much longer each job takes on ten times the input. About 10 is linear, and 100 quadratic.
 
 The time of the same job on a tiny input is taken off both, so that start-up hides nothing.
+Grouping costs more an op until a group is full, so sizes below a few hundred mislead.
 """
 
 import tempfile

@@ -68,9 +68,12 @@ def ladder(level: Level, ops: int) -> str:
 
 
 def functions(level: Level, ops: int) -> str:
-    """Many small functions."""
-    names = ["main", *(f"f{i}" for i in range(ops // 4))]
-    return "".join(_chain_function(level, name, 4) for name in names)
+    """Many small functions, which the first calls in turn."""
+    names, f = [f"f{i}" for i in range(ops // 4)], level()
+    x, y = f.argument(8, 8), f.argument(8, 8)
+    for name in names:
+        x = f.emit(x.shape, f"call @{name}({x.name}, {y.name}) : (RESULT, RESULT) -> RESULT")
+    return f.text(x) + "".join(_chain_function(level, name, 4) for name in names)
 
 
 def blocks(level: Level, count: int) -> str:
@@ -80,7 +83,7 @@ def blocks(level: Level, count: int) -> str:
     f.args.append("%n: i32")
     for i in range(count):
         f.lines += [
-            f"%k{i} = arith.constant {i} : i32",
+            f"%k{i} = arith.constant {1000 + i} : i32",  # above any seeded %n, so that all run
             f"%c{i} = arith.cmpi eq, %k{i}, %n : i32",
             f"cf.cond_br %c{i}, ^last({x.name} : {x.type}), ^b{i}({x.name} : {x.type})",
             f"^b{i}(%x{i}: {x.type}):",
