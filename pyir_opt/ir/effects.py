@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from pyir_opt.ir import traits
 from pyir_opt.ir.aliasing import sources_of
@@ -71,7 +71,7 @@ def shares_argument(
 ) -> bool:
     """Whether any may have the buffer of a writable argument of the function around `user`."""
     function = user.function
-    if not ((ask := WRITABLE_ARGUMENTS.of(function)) and (writable := ask(function))):
+    if not (writable := _writable_positions(function)):
         return False
     known = {} if known is None else known
     passed: list[Value] = []
@@ -94,4 +94,11 @@ def is_dead(op: Operation, known: KnownSharing | None = None) -> bool:
             return False
     if op.defn.traits & _HANDS_ON or effect_of(op, known) != NO_EFFECT:
         return False
+    if not _writable_positions(op.function):
+        return True  # as in nearly every function, which spares the walk
     return not any(writes_argument(inner, known) for inner in op.walk())
+
+
+def _writable_positions(function: Operation) -> Collection[int]:
+    ask = WRITABLE_ARGUMENTS.of(function)
+    return ask(function) if ask else ()

@@ -38,12 +38,12 @@ overwrite the operand at a position, or None if that does not fit. Position None
 
 def written_operands(op: Operation) -> Sequence[int]:
     """The op's `DESTINATIONS`: none, if each of its results gets a new buffer."""
-    answer = DESTINATIONS.of(op)
+    answer = DESTINATIONS.by_definition[op.defn]
     return answer(op) if answer else ()
 
 
 def ignored_operands(op: Operation) -> Sequence[int]:
-    answer = IGNORED_OPERANDS.of(op)
+    answer = IGNORED_OPERANDS.by_definition[op.defn]
     return answer(op) if answer else ()
 
 
@@ -68,4 +68,4 @@ def splat_of(value: Value) -> IntAttr | FloatAttr | None:
     attr = constant_of(value)
     if isinstance(attr, DenseAttr):
         return attr.splat
-    return attr if isinstance(attr, IntAttr | FloatAttr) else None
+    return attr if attr and isinstance(attr, IntAttr | FloatAttr) else None

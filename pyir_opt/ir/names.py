@@ -35,7 +35,12 @@ class _Namer:
         postponed: list[Region] = []
         for block in blocks:
             for arg in block.args:
-                arg.name = self._claim(arg.name or "%arg", claimed)
+                name = arg.name
+                if name and name not in visible and "#" not in name:  # as nearly all are
+                    visible.add(name)
+                    claimed.append(name)
+                else:
+                    arg.name = self._claim(name or "%arg", claimed)
             op = block.first
             while op:
                 for inner in op.regions:
@@ -44,7 +49,7 @@ class _Namer:
                     else:
                         postponed.append(inner)
                 name = op.results[0].name if len(op.results) == 1 else ""
-                if name and name not in visible and "#" not in name:  # as nearly all are
+                if name and name not in visible and "#" not in name:
                     visible.add(name)
                     claimed.append(name)
                 elif op.results:
@@ -101,9 +106,10 @@ def _group_stem(results: tuple[Value, ...]) -> str | None:
 
 def _names_under(root: Operation) -> set[str]:
     ops = root.walk()
-    names = {result.name.partition("#")[0] for op in ops for result in op.results}
-    blocks = (block for op in ops if op.regions for block in op.blocks)
-    return names.union(arg.name for block in blocks for arg in block.args)
+    names = {result.name for op in ops for result in op.results}
+    regions = [region for op in ops for region in op.regions]
+    names |= {arg.name for region in regions for block in region.blocks for arg in block.args}
+    return names | {name.partition("#")[0] for name in names if "#" in name}
 
 
 def _name_blocks(region: Region) -> None:

@@ -175,15 +175,20 @@ class Interface(Generic[F]):
 
     def __init__(self) -> None:
         self._answers: dict[OpDef, F] = {}
+        self.by_definition: Memo[OpDef, F | None] = Memo(
+            lambda defn: self._answers.get(defn.plain) or self._answers.get(defn)
+        )
+        """What `of` gives, for the hottest callers: a hit runs no Python code."""
 
     def on(self, *defns: OpDef) -> Callable[[F], F]:
         """A decorator that gives the answer for these ops, and for their in-place twins."""
 
         def implement(answer: F) -> F:
             self._answers.update(dict.fromkeys(defns, answer))
+            self.by_definition.clear()
             return answer
 
         return implement
 
     def of(self, op: Operation) -> F | None:
-        return self._answers.get(op.defn.plain) or self._answers.get(op.defn)
+        return self.by_definition[op.defn]

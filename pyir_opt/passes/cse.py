@@ -77,7 +77,7 @@ class Merger:
         """Returns how many entries it added."""
         before = len(seen)
         for op in block.ops:
-            if op.regions:
+            if op.regions and not op.defn.traits & traits.FIXED_BODY:
                 self.merge_inside(op, seen)
             if op.block is None or op.defn.traits & traits.TERMINATOR:
                 continue

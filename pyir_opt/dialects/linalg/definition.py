@@ -6,7 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import Unpack
 
 from pyir_opt.dialects.linalg.checks import check_body, check_destinations, check_loops
-from pyir_opt.dialects.linalg.view import INDEXING, Indexing, count_inputs, structured
+from pyir_opt.dialects.linalg.view import (
+    INDEXING,
+    Indexing,
+    count_inputs,
+    ignored_inits,
+    structured,
+)
 from pyir_opt.ir import (
     DESTINATIONS,
     IGNORED_OPERANDS,
@@ -47,7 +53,7 @@ def declare_structured(
     defn.checks_structure(check_body)
     INDEXING.on(defn)(indexing)
     DESTINATIONS.on(defn)(_destinations)
-    IGNORED_OPERANDS.on(defn)(_ignored_inits)
+    IGNORED_OPERANDS.on(defn)(ignored_inits)
     IN_STEP.on(defn)(_in_step)
     return defn
 
@@ -72,12 +78,6 @@ def _destinations(op: Operation) -> Sequence[int]:
 def second_operand(op: Operation) -> Sequence[int]:
     """The destination of each op that is not structured."""
     return (1,)
-
-
-def _ignored_inits(op: Operation) -> Sequence[int]:
-    view = structured(op)
-    assert view
-    return view.ignored
 
 
 def _in_step(op: Operation, result: int) -> Sequence[int]:

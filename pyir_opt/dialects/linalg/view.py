@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from pyir_opt.ir import (
@@ -143,9 +144,7 @@ class Structured:
 
     @property
     def ignored(self) -> Sequence[int]:
-        """The positions of the inits that it overwrites in full and never reads."""
-        args = self.body.args
-        return [position for position in self.loops.overwritten if not args[position].users]
+        return ignored_inits(self.op)
 
     @property
     def is_contraction(self) -> bool:
@@ -190,16 +189,26 @@ _SEMIRINGS = {
 _CAST_NAMES = "extf extsi extui truncf trunci sitofp uitofp fptosi fptoui"
 _CASTS = {f"arith.{name}" for name in _CAST_NAMES.split()}
 
+_type_of = attrgetter("type")
 _known_loops: dict[tuple[object, ...], Loops] = {}
 
 
 def structured(op: Operation) -> Structured | None:
     """The view of a valid op, or None if it is not a structured one."""
-    indexing = INDEXING.of(op)
-    if indexing is None:
-        return None
-    key = (op.defn, op.attrs, *[value.type for value in op.operands])
+    return Structured(op, _loops_of(op)) if INDEXING.by_definition[op.defn] else None
+
+
+def ignored_inits(op: Operation) -> Sequence[int]:
+    """The positions of the inits that a structured op overwrites in full and never reads."""
+    args = op.regions[0].blocks[0].args
+    return [position for position in _loops_of(op).overwritten if not args[position].users]
+
+
+def _loops_of(op: Operation) -> Loops:
+    key = (op.defn, op.attrs, *map(_type_of, op.operands))
     loops = _known_loops.get(key)
     if loops is None:
+        indexing = INDEXING.of(op)
+        assert indexing
         loops = _known_loops[key] = Loops(op, indexing(op))
-    return Structured(op, loops)
+    return loops

@@ -49,7 +49,8 @@ def fold_constants(op: Operation, rw: Rewriter) -> Outcome:
     """f(constants) -> constant"""
     operands = []
     for value in op.operands:
-        if not isinstance(attr := constant_of(value), IntAttr | FloatAttr | DenseAttr):
+        attr = constant_of(value)
+        if not (attr and isinstance(attr, IntAttr | FloatAttr | DenseAttr)):
             return None
         operands.append(attr)
     splats = [attr.splat if isinstance(attr, DenseAttr) else attr for attr in operands]
