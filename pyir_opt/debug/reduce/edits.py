@@ -8,6 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from pyir_opt.debug.reduce.signatures import Signatures, function_around
 from pyir_opt.dialects import cf, func
 from pyir_opt.ir import Operation, Region, Value, traits
+from pyir_opt.ir.aliasing import leaving
 from pyir_opt.ir.opdef import PROPERTIES
 from pyir_opt.passes.canonicalize.blocks import erase_unreachable, merge_chains
 from pyir_opt.rewrite import Rewriter
@@ -95,7 +96,7 @@ def _unwrap(regions: Sequence[Region], rw: Rewriter) -> None:
             for inner in body.ops:
                 if not inner.defn.traits & traits.TERMINATOR:
                     rw.move(inner)
-            yielded = body.last.operands if body.last else []
+            yielded = leaving(body)
             if body.last and body.last.operand_types == op.result_types:
                 rw.replace(op, yielded)
                 continue
@@ -124,9 +125,13 @@ def _straighten(edges: Sequence[tuple[Operation, int]], rw: Rewriter) -> None:
         merge_chains(region, rw)
 
 
+def _functions(root: Operation) -> list[Operation]:
+    """Those with a body."""
+    return [op for op in root.walk() if op.defn is func.func and op.regions[0].blocks]
+
+
 def _results(root: Operation) -> list[tuple[Operation, int]]:
-    functions = [op for op in root.walk() if op.defn is func.func and op.regions[0].blocks]
-    return [(op, index) for op in functions for index in range(len(op[func.FUNCTION_TYPE].outputs))]
+    return [(op, i) for op in _functions(root) for i in range(len(op[func.FUNCTION_TYPE].outputs))]
 
 
 def _drop_results(results: Sequence[tuple[Operation, int]], rw: Rewriter) -> None:
@@ -136,8 +141,7 @@ def _drop_results(results: Sequence[tuple[Operation, int]], rw: Rewriter) -> Non
 
 
 def _unused_arguments(root: Operation) -> list[Value]:
-    functions = [op for op in root.walk() if op.defn is func.func and op.regions[0].blocks]
-    return [arg for op in functions for arg in op.body.args if not arg.users]
+    return [arg for op in _functions(root) for arg in op.body.args if not arg.users]
 
 
 def _drop_arguments(args: Sequence[Value], rw: Rewriter) -> None:
