@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from pyir_opt.ir.errors import Invalid, require
 from pyir_opt.ir.types import (
     I1,
     INDEX,
@@ -27,7 +26,7 @@ class Constraint(NamedTuple):
 
     @property
     def many(self) -> Constraint:
-        return self._replace(arity="many", description=f"variadic of {self.description}")
+        return self._replace(arity="many")
 
     @property
     def optional(self) -> Constraint:
@@ -41,6 +40,11 @@ class Constraint(NamedTuple):
             return self.accepts(type.element if holds else type)
 
         return Constraint(description, accepts)
+
+
+def exactly(type: Type) -> Constraint:
+    description = "1-bit signless integer" if type is I1 else str(type)
+    return Constraint(description, lambda other: other is type)
 
 
 def is_signless(type: Type) -> bool:
@@ -59,28 +63,3 @@ A_TENSOR = Constraint("tensor of any type values", lambda type: isinstance(type,
 A_RANKED_TENSOR = Constraint(
     "ranked tensor of any type values", lambda type: isinstance(type, TensorType)
 )
-
-
-def group_sizes(groups: Sequence[Constraint], total: int, role: str) -> list[int]:
-    """How `total` values divide among groups of which at most one varies in length."""
-    fixed = sum(group.arity == "one" for group in groups)
-    if fixed == len(groups) and total != fixed:
-        raise Invalid(f"expected {fixed} {role}s, but found {total}")
-    require(total >= fixed, f"expected {fixed} or more {role}s, but found {total}")
-    return [1 if group.arity == "one" else total - fixed for group in groups]
-
-
-def check_groups(
-    groups: Sequence[Constraint], sizes: Sequence[int], types: Sequence[Type], role: str
-) -> None:
-    start = 0
-    for group, size in zip(groups, sizes, strict=True):
-        if group.arity != "many" and size not in (1, int(group.arity == "one")):
-            wanted = "1 element" if group.arity == "one" else "0 or 1 element"
-            raise Invalid(f"{role} group starting at #{start} requires {wanted}, but found {size}")
-        for index in range(start, start + size):
-            if not group.accepts(types[index]):
-                raise Invalid(
-                    f"{role} #{index} must be {group.description}, but got '{types[index]}'"
-                )
-        start += size

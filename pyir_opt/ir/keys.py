@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from pyir_opt.ir.affine import AffineMap
 from pyir_opt.ir.attributes import (
@@ -23,6 +23,9 @@ from pyir_opt.ir.errors import Invalid
 from pyir_opt.ir.memo import Memo
 from pyir_opt.ir.spelling import Attribute
 from pyir_opt.ir.types import I32, I64, Type
+
+if TYPE_CHECKING:
+    from pyir_opt.ir.operation import Operation
 
 T = TypeVar("T")
 A = TypeVar("A", bound=Attribute)
@@ -62,6 +65,9 @@ class Key(Generic[T]):
 
     def __call__(self, value: T) -> NamedAttr:
         return self.name, self.kind.encode(value)
+
+    def of(self, op: Operation) -> T:
+        return self.values[op.attrs]
 
     def holds_filling(self, attrs: DictAttr) -> bool:
         """Whether the attribute has the value that would be filled in if it were left out."""

@@ -3,11 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar, Unpack
 
 from pyir_opt.ir.attributes import DictAttr
 from pyir_opt.ir.constraints import ANY, Constraint
+from pyir_opt.ir.groups import (
+    Operand,
+    OperandGroup,
+    Operands,
+    OptionalOperand,
+    Result,
+    ResultGroup,
+    Results,
+    place_groups,
+)
 from pyir_opt.ir.keys import SEGMENTS, Key
 from pyir_opt.ir.memo import Memo
 from pyir_opt.ir.traits import UNKNOWN
@@ -35,8 +45,8 @@ PROPERTIES = ""
 class Declaration(TypedDict, total=False):
     """What `Dialect.op` takes besides a name and traits."""
 
-    operands: Sequence[Constraint]
-    results: Sequence[Constraint]
+    operands: Sequence[OperandGroup | Constraint]
+    results: Sequence[ResultGroup | Constraint]
     attrs: Sequence[Key[Any]]
     regions: int | None
     """None for any number."""
@@ -53,6 +63,16 @@ class Declaration(TypedDict, total=False):
     """What mlir-opt names the arguments of its body, if not `%arg0` and so on."""
 
 
+def _TEMPORARY(g: Any, role: int) -> Any:
+    if not isinstance(g, Constraint):
+        return g
+    kinds: Any = [
+        {"one": Operand, "optional": OptionalOperand, "many": Operands},
+        {"one": Result, "many": Results},
+    ]
+    return kinds[role][g.arity]("unnamed", g)
+
+
 class OpDef:
     """Declared with `Dialect.op`; the methods below are decorators that add to it."""
 
@@ -61,8 +81,14 @@ class OpDef:
         self.traits = traits
         self.summary = ""
         self.meaning: Meaning | None = None
-        self.operands = declared.get("operands", ())
-        self.results = declared.get("results", ())
+        self.operands: Sequence[OperandGroup] = [
+            _TEMPORARY(g, 0) for g in declared.get("operands", ())
+        ]
+        self.results: Sequence[ResultGroup] = [
+            _TEMPORARY(g, 1) for g in declared.get("results", ())
+        ]
+        self.operand_positions = Memo(partial(place_groups, self.operands))
+        self.result_positions = Memo(partial(place_groups, self.results))
         self.has_one_result = [group.arity for group in self.results] == ["one"]
         """Then its meaning gives an array, and otherwise a sequence of them."""
         self.regions = declared.get("regions", 0)

@@ -7,11 +7,9 @@ ops that they are still putting together, and edit the module through the `Rewri
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from pyir_opt.ir.attributes import NO_ATTRS, DictAttr
-from pyir_opt.ir.constraints import group_sizes
-from pyir_opt.ir.keys import SEGMENTS, Key
 from pyir_opt.ir.locations import Location
 from pyir_opt.ir.opdef import OpDef
 from pyir_opt.ir.source import NOWHERE, Origin
@@ -19,6 +17,14 @@ from pyir_opt.ir.traits import ISOLATED
 from pyir_opt.ir.types import Type
 
 T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Field(Protocol[T_co]):
+    """A named part of an op: an attribute's `Key`, or a group of operands or results."""
+
+    def of(self, op: Operation) -> T_co: ...
+
 
 _ORDER_GAP = 1 << 24
 """Between the `order`s of appended ops, so that most insertions renumber nothing."""
@@ -100,8 +106,8 @@ class Operation:
         self.order = 0
         """Grows along the block, so that comparing two positions is O(1)."""
 
-    def __getitem__(self, key: Key[T]) -> T:
-        return key.values[self.attrs]
+    def __getitem__(self, field: Field[T]) -> T:
+        return field.of(self)
 
     def __repr__(self) -> str:
         return f"<{self.name} {', '.join(map(repr, self.results))}>"
@@ -159,13 +165,7 @@ class Operation:
 
     def operand_groups(self) -> list[list[Value]]:
         """The operands, in one list for each group that the definition declares."""
-        defn, operands = self.defn, self.operands
-        sizes = self[SEGMENTS] if defn.segmented else group_sizes(defn.operands, len(operands), "")
-        groups, start = [], 0
-        for size in sizes:
-            groups.append(operands[start : start + size])
-            start += size
-        return groups
+        return [group.values(self) for group in self.defn.operands]
 
     def ancestor_in(self, block: Block) -> Operation | None:
         """The op of that block which is this one or holds it."""

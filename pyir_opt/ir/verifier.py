@@ -12,10 +12,10 @@ An unknown op may end a block, and its regions may be graphs without terminators
 from __future__ import annotations
 
 from pyir_opt.ir import traits
-from pyir_opt.ir.constraints import check_groups, group_sizes
 from pyir_opt.ir.diagnostics import Diagnostic, IRError
 from pyir_opt.ir.dominance import walk_dominator_tree
 from pyir_opt.ir.errors import Invalid, require
+from pyir_opt.ir.groups import check_constraint, check_count, check_derived_type
 from pyir_opt.ir.keys import SEGMENTS
 from pyir_opt.ir.opdef import Check
 from pyir_opt.ir.operation import Block, Operation, Region, Value
@@ -170,17 +170,19 @@ def _check_signature(op: Operation) -> None:
         require(wanted in (None, found), f"{amount}, but found {found}")
     for key in defn.keys.values():
         op[key]  # reading an attribute refuses a missing or a wrong one
-    sizes = (
-        _segments(op) if defn.segmented else group_sizes(defn.operands, len(op.operands), "operand")
-    )
-    check_groups(defn.operands, sizes, op.operand_types, "operand")
-    sizes = group_sizes(defn.results, len(op.results), "result")
-    check_groups(defn.results, sizes, op.result_types, "result")
+    if defn.segmented:
+        _check_segments(op)
+    else:
+        check_count(defn.operands, len(op.operands), "operand")
+    check_count(defn.results, len(op.results), "result")
+    for check_group in (check_constraint, check_derived_type):
+        for group in (*defn.operands, *defn.results):
+            check_group(group, op)
     for check in defn.type_checks:
         check(op)
 
 
-def _segments(op: Operation) -> list[int]:
+def _check_segments(op: Operation) -> None:
     sizes, groups, name = op[SEGMENTS], len(op.defn.operands), SEGMENTS.name
     require(len(sizes) == groups, f"'{name}' must have {groups} elements, but got {len(sizes)}")
     require(min(sizes) >= 0, f"'{name}' attribute cannot have negative elements")
@@ -189,7 +191,6 @@ def _segments(op: Operation) -> list[int]:
         f"operand count ({len(op.operands)}) does not match with the total size ({sum(sizes)}) "
         f"specified in attribute '{name}'",
     )
-    return list(sizes)
 
 
 def _check_parent(op: Operation) -> None:

@@ -150,7 +150,7 @@ def _check_shapes(op: Operation) -> None:
 def _check_settings(op: Operation) -> None:
     require(op.results, "must have a result")
     settings, element = settings_of(op.defn), op.results[0].type.element
-    if op.defn.operands[-1] is SIZE_OPERANDS:
+    if op.defn.operands[-1].constraint is SIZE_OPERANDS:
         wanted = sum(op[one].count(DYNAMIC) for one in settings if one.notation is SIZES)
         require(wanted == len(op.operand_groups()[-1]), f"must have {wanted} size operands")
     for setting in settings:
@@ -200,6 +200,6 @@ def _by_role(op: Operation, extents: ActualExtents) -> list[Array | None]:
     for constraint, group in zip(op.defn.operands, op.operand_groups(), strict=True):
         if constraint.arity == "optional" and not group:
             arrays.append(None)
-        elif constraint is not SIZE_OPERANDS:
+        elif constraint.constraint is not SIZE_OPERANDS:
             arrays += [extents.arrays[value] for value in group]
     return arrays

@@ -1,0 +1,188 @@
+"""The named operands and results of an op.
+
+An op's definition divides its operands into groups, and its results likewise. A group has one
+value, at most one, or any number, and `op[GROUP]` gives them:
+
+    TENSOR, INDICES = Operand("tensor", A_RANKED_TENSOR), Operands("indices", INDEX)
+    RESULT = Result("result", ElementOf(TENSOR))
+
+A group also says what type its values have: any that meets a constraint, one fixed type, or a type
+that follows from another group's. The last two need not be written in the op's custom syntax, nor
+be given to `Builder.build`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+from pyir_opt.ir.constraints import ANY, Constraint, exactly
+from pyir_opt.ir.errors import Invalid, require
+from pyir_opt.ir.keys import SEGMENTS
+from pyir_opt.ir.types import Type
+
+if TYPE_CHECKING:
+    from pyir_opt.ir.operation import Operation, Value
+
+
+class Derived:
+    """The type that `derive` makes of the type of `source`, which is a group of one value.
+
+    `mismatch` is the verifier's message for any other type. `{}` in it is the name of the group.
+    """
+
+    def __init__(
+        self,
+        source: Operand | Result,
+        derive: Callable[[Type], Type],
+        mismatch: str,
+        constraint: Constraint = ANY,
+    ) -> None:
+        self.source = source
+        self.derive = derive
+        self.mismatch = mismatch
+        self.constraint = constraint
+
+
+class TypeOf(Derived):
+    """The same type as another group's."""
+
+    def __init__(self, source: Operand | Result, mismatch: str = "") -> None:
+        mismatch = mismatch or f"failed to verify that {{}} type matches type of {source.name}"
+        super().__init__(source, lambda type: type, mismatch, source.constraint)
+
+
+class ElementOf(Derived):
+    """The element type of another group's type."""
+
+    def __init__(self, source: Operand | Result, mismatch: str = "") -> None:
+        usual = f"failed to verify that {{}} type matches element type of {source.name}"
+        super().__init__(source, lambda type: type.element, mismatch or usual)
+
+
+class Group:
+    """What operands and results have in common. One group may serve several ops."""
+
+    role: ClassVar[Literal["operand", "result"]]
+    arity: ClassVar[Literal["one", "optional", "many"]]
+
+    def __init__(self, name: str, type: Constraint | Type | Derived = ANY) -> None:
+        self.name = name
+        self.fixed_type = type if isinstance(type, Type) else None
+        self.derived = type if isinstance(type, Derived) else None
+        if isinstance(type, Type):
+            self.constraint = exactly(type)
+        else:
+            self.constraint = type.constraint if isinstance(type, Derived) else type
+
+    def positions(self, op: Operation) -> range:
+        """Where its values are among the op's operands, or among its results."""
+        raise NotImplementedError
+
+    def values(self, op: Operation) -> Sequence[Value]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return f"${self.name}"
+
+
+class OperandGroup(Group):
+    role = "operand"
+
+    def positions(self, op: Operation) -> range:
+        defn = op.defn
+        return defn.operand_positions[op[SEGMENTS] if defn.segmented else len(op.operands)][self]
+
+    def values(self, op: Operation) -> list[Value]:
+        positions = self.positions(op)
+        return op.operands[positions.start : positions.stop]
+
+
+class Operand(OperandGroup):
+    arity = "one"
+
+    def position(self, op: Operation) -> int:
+        return self.positions(op).start
+
+    def of(self, op: Operation) -> Value:
+        return op.operands[self.positions(op).start]
+
+
+class OptionalOperand(OperandGroup):
+    arity = "optional"
+
+    def of(self, op: Operation) -> Value | None:
+        positions = self.positions(op)
+        return op.operands[positions.start] if positions else None
+
+
+class Operands(OperandGroup):
+    arity = "many"
+    of = OperandGroup.values
+
+
+class ResultGroup(Group):
+    role = "result"
+
+    def positions(self, op: Operation) -> range:
+        return op.defn.result_positions[len(op.results)][self]
+
+    def values(self, op: Operation) -> tuple[Value, ...]:
+        positions = self.positions(op)
+        return op.results[positions.start : positions.stop]
+
+
+class Result(ResultGroup):
+    arity = "one"
+
+    def of(self, op: Operation) -> Value:
+        return op.results[self.positions(op).start]
+
+
+class Results(ResultGroup):
+    arity = "many"
+    of = ResultGroup.values
+
+
+def place_groups(groups: Sequence[Group], sizes: int | Sequence[int]) -> dict[Group, range]:
+    """The positions of each group's values, given the size of each group.
+
+    If at most one group varies in length, the total number of values is enough.
+    """
+    if isinstance(sizes, int):
+        varying = sizes - sum(group.arity == "one" for group in groups)
+        sizes = [1 if group.arity == "one" else varying for group in groups]
+    positions, start = {}, 0
+    for group, size in zip(groups, sizes, strict=True):
+        positions[group] = range(start, start + size)
+        start += size
+    return positions
+
+
+def check_count(groups: Sequence[Group], total: int, role: str) -> None:
+    """Refuses a number of values that cannot divide among the groups."""
+    fixed = sum(group.arity == "one" for group in groups)
+    if fixed == len(groups):
+        require(total == fixed, f"expected {fixed} {role}s, but found {total}")
+    require(total >= fixed, f"expected {fixed} or more {role}s, but found {total}")
+
+
+def check_constraint(group: Group, op: Operation) -> None:
+    """Refuses a group of the wrong size, or with a value of a type that it does not accept."""
+    positions, role = group.positions(op), group.role
+    if group.arity != "many" and len(positions) not in (1, int(group.arity == "one")):
+        wanted = "1 element" if group.arity == "one" else "0 or 1 element"
+        found = f"but found {len(positions)}"
+        raise Invalid(f"{role} group starting at #{positions.start} requires {wanted}, {found}")
+    description, accepts, _ = group.constraint
+    for position, value in zip(positions, group.values(op), strict=True):
+        if not accepts(value.type):
+            wanted = f"variadic of {description}" if group.arity == "many" else description
+            raise Invalid(f"{role} #{position} must be {wanted}, but got '{value.type}'")
+
+
+def check_derived_type(group: Group, op: Operation) -> None:
+    if derived := group.derived:
+        wanted = derived.derive(derived.source.of(op).type)
+        if any(value.type is not wanted for value in group.values(op)):
+            raise Invalid(derived.mismatch.replace("{}", group.name))
