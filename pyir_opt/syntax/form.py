@@ -1,70 +1,40 @@
-"""Custom syntax: one `Form` for each shape of op, shared by the ops that have that shape."""
+"""An op's custom syntax: a Lark rule, and how to read and write what it matches.
+
+Most ops get their form from a format line. Syntax that no line can express, such as that of
+`scf.for`, is a subclass written by hand.
+"""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar
+import zlib
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
-from pyir_opt.ir import DictAttr, Operation, Type
-from pyir_opt.syntax.drafts import Draft, Name, TypedValues
+from pyir_opt.ir import Operation
+from pyir_opt.syntax.drafts import Draft
 
 if TYPE_CHECKING:
     from pyir_opt.syntax.printer import Printer
 
 
 class Form:
-    """Reads and writes the `custom_op` rule that starts with `terminal`."""
+    rule: str
+    """What follows the op's name, in Lark's notation."""
+    subrules: tuple[str, ...] = ()
+    """The definitions of the symbols in the rule that `core.lark` does not have."""
 
-    terminal: ClassVar[str]
+    @cached_property
+    def terminal(self) -> str:
+        """The token that the op's name becomes. Ops with equal rules share it, and the rule."""
+        return f"OP_{zlib.crc32(self.rule.encode()):08X}"
 
     def read(self, op: Draft, *parts: Any, **unused: Any) -> None:
-        """Fill in the draft from the rule's parts. May raise `Invalid`.
+        """Fills in the draft from the values of the rule's symbols. May raise `Invalid`.
 
         Each form lists its own parts; `**unused` is what lets a type checker accept that.
         """
         raise NotImplementedError
 
     def write(self, op: Operation, p: Printer) -> str | None:
-        """The text after the op's name, or None if only the generic form can say it all."""
+        """Returns the text after the op's name, or None if only the generic form can say it all."""
         raise NotImplementedError
-
-
-class ReturnLike(Form):
-    terminal = "RETURN_LIKE"
-
-    def read(self, op: Draft, attrs: DictAttr | None, values: TypedValues | None) -> None:
-        op.use_typed(values)
-        op.add_attrs(attrs)
-
-    def write(self, op: Operation, p: Printer) -> str:
-        return f"{p.attrs(op)} {p.typed_values(op.operands)}" if op.operands else p.attrs(op)
-
-
-class Cast(Form):
-    terminal = "CAST"
-
-    def read(self, op: Draft, value: Name, attrs: DictAttr | None, source: Type, to: Type) -> None:
-        op.use([value], source)
-        op.add_attrs(attrs)
-        op.types = [to]
-
-    def write(self, op: Operation, p: Printer) -> str:
-        value = op.operands[0]
-        return f" {value.name}{p.attrs(op)} : {p.show(value.type)} to {p.show(op.result.type)}"
-
-
-class OneValue(Form):
-    """`%t : tensor<4xf32>`, for an op whose result types are always the same."""
-
-    terminal = "ONE_VALUE"
-
-    def __init__(self, *results: Type) -> None:
-        self.results = results
-
-    def read(self, op: Draft, value: Name, attrs: DictAttr | None, type: Type) -> None:
-        op.use([value], type)
-        op.add_attrs(attrs)
-        op.types = self.results
-
-    def write(self, op: Operation, p: Printer) -> str:
-        value = op.operands[0]
-        return f" {value.name}{p.attrs(op)} : {p.show(value.type)}"

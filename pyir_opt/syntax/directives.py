@@ -1,0 +1,273 @@
+"""The elements of a format line. Each gives its part of the Lark rule, reads it and writes it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pyir_opt.ir import Attribute, FunctionType, Key, Operation, Type, Value, bare_or_quoted
+from pyir_opt.ir.groups import Group, OperandGroup
+from pyir_opt.ir.keys import Notation
+from pyir_opt.ir.types import spell_results
+from pyir_opt.syntax.drafts import Draft, Name
+from pyir_opt.syntax.literals import read_string
+
+if TYPE_CHECKING:
+    from pyir_opt.syntax.printer import Printer
+
+
+class Reading:
+    """What has been read of one op. Operands wait here until their types are known."""
+
+    def __init__(self, op: Draft, parts: Sequence[Any]) -> None:
+        self.op = op
+        self.parts: Iterator[Any] = iter(parts)
+        """The values of the rule's symbols. Each element takes its own."""
+        self.names: dict[str, Sequence[Name]] = {}
+        """The operands, by the name of their group."""
+        self.types: dict[str, Sequence[Type]] = {}
+        """The types that were written, by the name of their group."""
+
+
+class Element:
+    rule = ""
+    """Its symbols in the op's Lark rule."""
+    width = 1
+    """How many of those symbols have a value."""
+    writes_space = False
+    """Whether it writes the space before itself, since it may write nothing at all."""
+    keys: Sequence[Key[Any]] = ()
+    """The attributes that it writes, which `attr-dict` therefore leaves out."""
+    typed: Sequence[Group] = ()
+    """The groups whose types it writes."""
+
+    def read(self, reading: Reading) -> None:
+        raise NotImplementedError
+
+    def write(self, op: Operation, p: Printer) -> str:
+        raise NotImplementedError
+
+    def is_present(self, op: Operation) -> bool:
+        """For the anchor of an optional group: whether the op has anything for it to write."""
+        raise NotImplementedError
+
+
+CUSTOM_DIRECTIVES: dict[str, Callable[..., Element]] = {}
+"""`custom<Name>($a, $b)` is `CUSTOM_DIRECTIVES["Name"](a, b)`, with the op's groups and keys."""
+
+
+def _list_rule(group: Group, one: str, many: str, required: bool) -> str:
+    rule = many if group.arity == "many" else one
+    return rule if required or group.arity == "one" else f"[{rule}]"
+
+
+def _as_list(part: Any) -> list[Any]:
+    return part if isinstance(part, list) else [] if part is None else [part]
+
+
+class OperandNames(Element):
+    """`$indices`. In an optional group that it anchors, it is `required` to have a value."""
+
+    def __init__(self, group: OperandGroup, required: bool) -> None:
+        self.group = group
+        self.rule = _list_rule(group, "VALUE", "values", required)
+
+    def read(self, reading: Reading) -> None:
+        reading.names[self.group.name] = _as_list(next(reading.parts))
+
+    def write(self, op: Operation, p: Printer) -> str:
+        return p.values(self.group.values(op))
+
+    def is_present(self, op: Operation) -> bool:
+        return bool(self.group.positions(op))
+
+
+class GroupTypes(Element):
+    """`type($indices)`"""
+
+    def __init__(self, group: Group, required: bool) -> None:
+        self.group = group
+        self.typed = [group]
+        self.rule = _list_rule(group, "type", "types", required)
+
+    def read(self, reading: Reading) -> None:
+        reading.types[self.group.name] = _as_list(next(reading.parts))
+
+    def write(self, op: Operation, p: Printer) -> str:
+        return p.types(self.group.values(op))
+
+    def is_present(self, op: Operation) -> bool:
+        return bool(self.group.positions(op))
+
+
+class FunctionalType(Element):
+    """`functional-type(operands, results)`, as in `(i32, f32) -> i1`."""
+
+    rule = "signature"
+
+    def __init__(self, inputs: Sequence[Group], outputs: Sequence[Group]) -> None:
+        self.inputs, self.outputs = inputs, outputs
+        self.typed = [*inputs, *outputs]
+
+    def read(self, reading: Reading) -> None:
+        signature: FunctionType = next(reading.parts)
+        _divide(signature.inputs, self.inputs, reading)
+        _divide(signature.outputs, self.outputs, reading)
+
+    def write(self, op: Operation, p: Printer) -> str:
+        results = [value.type for value in _values_of(self.outputs, op)]
+        return f"({p.types(_values_of(self.inputs, op))}) -> {spell_results(results, p.show)}"
+
+
+def _divide(types: Sequence[Type], groups: Sequence[Group], reading: Reading) -> None:
+    """Gives each group as many types as it has values. The last group takes all that remain."""
+    for group in groups:
+        count = len(types) if group is groups[-1] else len(reading.names.get(group.name, [None]))
+        reading.types[group.name], types = types[:count], types[count:]
+
+
+def _values_of(groups: Sequence[Group], op: Operation) -> list[Value]:
+    return [value for group in groups for value in group.values(op)]
+
+
+class ArrowTypes(Element):
+    """`custom<ArrowTypes>($results)`, which is `-> i32`, `-> (i32, f32)` or nothing."""
+
+    rule = "[arrow_types]"
+    writes_space = True
+
+    def __init__(self, group: Group) -> None:
+        self.group = group
+        self.typed = [group]
+
+    def read(self, reading: Reading) -> None:
+        reading.types[self.group.name] = next(reading.parts) or ()
+
+    def write(self, op: Operation, p: Printer) -> str:
+        return p.result_types([value.type for value in self.group.values(op)])
+
+
+CUSTOM_DIRECTIVES["ArrowTypes"] = ArrowTypes
+
+
+class _Spelling(NamedTuple):
+    """How the attributes of one notation are written."""
+
+    rule: str
+    read: Callable[[Key[Any], Any], Attribute]
+    write: Callable[[Key[Any], Operation, Printer], str]
+
+
+def _encoded(convert: Callable[[Any], Any]) -> Callable[[Key[Any], Any], Attribute]:
+    return lambda key, part: key.kind.encode(convert(part))
+
+
+def _in_full(key: Key[Any], op: Operation, p: Printer) -> str:
+    return p.show(op.attrs.by_name[key.name])
+
+
+def _flags(key: Key[Any], op: Operation, p: Printer) -> str:
+    """`<a,b>` for the attribute `#dialect.name<a,b>`."""
+    return "<" + str(key.kind.encode(op[key])).partition("<")[2]
+
+
+_SPELLINGS: dict[Notation, _Spelling] = {
+    "attribute": _Spelling("attribute", lambda _, attr: attr, _in_full),
+    "literal": _Spelling("literal", lambda _, attr: attr, _in_full),
+    "string": _Spelling("STRING", _encoded(read_string), _in_full),
+    "integer": _Spelling("INT", _encoded(int), lambda key, op, _: str(op[key])),
+    "integers": _Spelling("integers", _encoded(tuple), lambda key, op, _: str(list(op[key]))),
+    "keyword": _Spelling("key", _encoded(str), lambda key, op, _: str(op[key])),
+    "symbol": _Spelling("SYMBOL", _encoded(str), lambda key, op, _: f"@{bare_or_quoted(op[key])}"),
+    "flags": _Spelling("flags", _encoded(tuple), _flags),
+}
+
+
+class AttributeValue(Element):
+    """`$dim`, in the notation of the attribute's kind."""
+
+    def __init__(self, key: Key[Any]) -> None:
+        self.key = key
+        self.keys = [key]
+        self.spelling = _SPELLINGS[key.kind.notation]
+        self.rule = self.spelling.rule
+
+    def read(self, reading: Reading) -> None:
+        reading.op.set((self.key.name, self.spelling.read(self.key, next(reading.parts))))
+
+    def write(self, op: Operation, p: Printer) -> str:
+        return self.spelling.write(self.key, op, p)
+
+    def is_present(self, op: Operation) -> bool:
+        return self.key.name in op.attrs.by_name and not self.key.holds_filling(op.attrs)
+
+
+class UnitAttribute(Element):
+    """A keyword that stands for a unit attribute, as in (`nofold` $nofold^)?."""
+
+    def __init__(self, key: Key[bool], keyword: str) -> None:
+        self.key = key
+        self.keys = [key]
+        self.keyword = keyword
+        self.rule = f'keyword{{"{keyword}"}}'
+
+    def read(self, reading: Reading) -> None:
+        next(reading.parts)
+        reading.op.set(self.key(True))
+
+    def write(self, op: Operation, p: Printer) -> str:
+        return self.keyword
+
+    def is_present(self, op: Operation) -> bool:
+        return op[self.key]
+
+
+class AttrDict(Element):
+    """`attr-dict` or `attr-dict-with-keyword`: the attributes that no other element writes."""
+
+    writes_space = True
+
+    def __init__(self, keyword: str) -> None:
+        self.keyword = keyword
+        self.rule = "[keyword_dict]" if keyword else "[dict]"
+        self.elided: Sequence[Key[Any]] = ()
+        """Set once the whole line is known."""
+
+    def read(self, reading: Reading) -> None:
+        reading.op.add_attrs(next(reading.parts))
+
+    def write(self, op: Operation, p: Printer) -> str:
+        return p.attrs(op, *self.elided, keyword=self.keyword)
+
+
+class RegionBody(Element):
+    """`$body`. A line names the op's regions in their order."""
+
+    rule = "region"
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+
+    def read(self, reading: Reading) -> None:
+        reading.op.add_region(next(reading.parts))
+
+    def write(self, op: Operation, p: Printer) -> str:
+        # An empty block needs its label, unless the op would imply that block anyway.
+        region = op.regions[self.index]
+        has_arguments = any(block.args for block in region.blocks[:1])
+        return p.region(region, arguments=has_arguments or not op.defn.imply)
+
+
+class SuccessorLabel(Element):
+    """`$dest`. A line names the op's successors in their order."""
+
+    rule = "BLOCK"
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+
+    def read(self, reading: Reading) -> None:
+        reading.op.successors.append(next(reading.parts))
+
+    def write(self, op: Operation, p: Printer) -> str:
+        return op.successors[self.index].name
