@@ -3,6 +3,7 @@
 Its signature says how to read the op. Positional parameters are the operands, and keyword-only
 ones are the attributes of those names. Each annotation picks a reader from the tables below, so
 `axis: int` among the operands asks for a constant, and `shape: Sizes` takes what is known of one.
+An attribute that the signature does not name is refused, unless `attributes.py` allows it.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from functools import cache
 from inspect import Parameter, signature
 from typing import Any, NamedTuple, NewType, TypeAlias, TypeVar
 
+from pyir_opt.importers.paddle.attributes import refuse_unread
 from pyir_opt.importers.paddle.constants import LARGEST, number_in, size_in, sizes_in
 from pyir_opt.importers.paddle.document import ELEMENTS, Node
 from pyir_opt.importers.paddle.tensors import Number, Size, Tensor
@@ -73,6 +75,7 @@ def convert(
             require(rest, f"lacks its operand '{parameter.name}'")
             args.append(_operand(rest.pop(0), parameter))
     require(not rest, "has too many operands")
+    refuse_unread(node, [name.removesuffix("_") for name in keywords])
     results = converter.function(*args, **keywords)
     return results if isinstance(results, tuple) else (results,)
 

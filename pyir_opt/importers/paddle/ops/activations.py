@@ -138,9 +138,12 @@ def log_softmax(x: Tensor, *, axis: int) -> Tensor:
 
 
 @converts("dropout")
-def dropout(x: Tensor, seed: Tensor | None, p: Number, *, is_test: bool, mode: str) -> Tensor:
+def dropout(
+    x: Tensor, seed: Tensor | None, p: Number, *, is_test: bool, mode: str, fix_seed: bool = False
+) -> Tensor:
     upscales = choice(mode, "mode", "upscale_in_train", "downgrade_in_infer") == "upscale_in_train"
     if is_test:
         return x if upscales else x * (1 - p)
+    require(seed is None and not fix_seed, "has a 'seed' in training, which is not supported")
     require(not isinstance(p, Tensor), "needs a constant probability in training")
     return x.apply(nn.dropout, p=p) * (1 if upscales else 1 - p)

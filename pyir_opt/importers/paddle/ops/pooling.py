@@ -68,12 +68,15 @@ def max_pool2d(
     kernel_size: Integers,
     strides: Integers,
     paddings: Integers,
+    global_pooling: bool,
     adaptive: bool,
     ceil_mode: bool,
 ) -> Tensor:
     """What an adaptive maximum is saved as. The indices are not computed."""
-    if adaptive:
-        return x.apply(nn.adaptive_pool2d, kind="max", size=kernel_size)
+    if global_pooling or adaptive:
+        return x.apply(
+            nn.adaptive_pool2d, kind="max", size=[1, 1] if global_pooling else kernel_size
+        )
     return _pooled(
         x, "max", kernel_size, strides, explicit_padding(paddings, "EXPLICIT"), ceil_mode
     )
@@ -90,11 +93,17 @@ def pool3d(
     exclusive: bool,
     data_format: str,
     pooling_type: str,
+    global_pooling: bool,
     adaptive: bool,
     padding_algorithm: str,
 ) -> Tensor:
     """Over each plane, and then across the planes. Local response norm is saved as this."""
     choice(data_format, "the layout", "NCDHW")
+    if global_pooling:
+        is_max = choice(pooling_type, "the kind", "max", "avg") == "max"
+        return x.of_rank(5).apply(
+            nn.reduce_max if is_max else nn.reduce_mean, axes=[2, 3, 4], keepdim=True
+        )
     choice(padding_algorithm, "the padding", "EXPLICIT")
     require(
         not adaptive and len(paddings) == 3,
