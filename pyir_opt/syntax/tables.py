@@ -33,7 +33,9 @@ All are plain tuples, since `marshal` saves no class.
 LITERAL, END = "LITERAL", "END"
 """The kinds of token that any state may meet: a keyword or punctuation, and the end of the text."""
 
-_LAYOUT = 2
+_CHECKSUM_BYTES = 4
+
+_LAYOUT = 3
 """Part of the cache's key. Raise it when the tables of an unchanged grammar would differ."""
 
 
@@ -62,9 +64,11 @@ def load_tables() -> Tables:
         os.path.join(user_cache, "pyir-opt", name),
     ]
     for path in paths:
-        with suppress(OSError, EOFError, ValueError, TypeError), open(path, "rb") as file:
-            tables: Tables = marshal.loads(file.read())
-            return tables
+        with suppress(OSError), open(path, "rb") as file:
+            checksum, data = file.read(_CHECKSUM_BYTES), file.read()
+            if data and checksum == _checksum(data):
+                tables: Tables = marshal.loads(data)
+                return tables
 
     from pyir_opt.syntax.grammar import build_tables
 
@@ -76,10 +80,19 @@ def load_tables() -> Tables:
     return tables
 
 
+def _checksum(data: bytes) -> bytes:
+    """Starts a cache file. Damaged tables may well load, and would then refuse valid input."""
+    return zlib.crc32(data).to_bytes(_CHECKSUM_BYTES)
+
+
 def _save(data: bytes, path: str) -> None:
     """Another run may be reading or writing the same path, so the file appears all at once."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     partial = f"{path}.{os.getpid()}"
-    with open(partial, "wb") as file:
-        file.write(data)
-    os.replace(partial, path)
+    try:
+        with open(partial, "wb") as file:
+            file.write(_checksum(data) + data)
+        os.replace(partial, path)
+    finally:
+        with suppress(FileNotFoundError):
+            os.remove(partial)

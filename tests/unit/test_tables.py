@@ -37,6 +37,13 @@ def test_a_damaged_cache_is_rebuilt(folders):
     assert load()[3] == rules
 
 
+def test_a_cache_that_still_loads_with_one_byte_changed_is_rebuilt(folders):
+    regexes = load()[4]
+    (saved,) = folders[0].glob("__pycache__/*")
+    saved.write_bytes(saved.read_bytes().replace(b"[b-z]", b"[c-z]", 1))
+    assert load()[4] == regexes
+
+
 def test_the_users_cache_serves_when_the_grammars_folder_cannot(folders):
     grammar, home = folders
     (grammar / "__pycache__").touch()
