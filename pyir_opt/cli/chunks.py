@@ -13,6 +13,7 @@ from pyir_opt.cli.options import Flags
 from pyir_opt.cli.progress import Progress, progress_bar
 from pyir_opt.cli.watchers import hooks_for
 from pyir_opt.ir import IRError, Module, Source
+from pyir_opt.ir.diagnostics import printable
 from pyir_opt.rewrite import PassCrash, Step, run_steps, spell_pipeline
 from pyir_opt.syntax import print_ir
 
@@ -70,7 +71,7 @@ def _with_reproducers(job: Job, module: Module) -> Job:
 
 def _optimize(job: Job, module: Module, progress: Progress) -> str:
     if job.flags["dump_pass_pipeline"]:
-        say(f"Pass Manager with {len(job.steps)} passes:\n{spell_pipeline(job.steps)}\n")
+        say(f"Pass Manager with {len(job.steps)} passes:\n{printable(spell_pipeline(job.steps))}\n")
     with ExitStack() as open_hooks:
         hooks = hooks_for(job)
         for hook in reversed(hooks):

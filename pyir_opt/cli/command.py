@@ -12,6 +12,7 @@ import click
 
 from pyir_opt import plugins
 from pyir_opt.ir import IRError, did_you_mean
+from pyir_opt.ir.diagnostics import printable_lines
 from pyir_opt.ir.limits import PYTHON_RECURSION
 from pyir_opt.passes import registry
 
@@ -154,4 +155,4 @@ def _describe(failure: Exception) -> object:
         return IRError("out of memory")
     from pyir_opt.debug.faults.crashes import describe_crash
 
-    return describe_crash(failure)
+    return printable_lines(describe_crash(failure))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, TYPE_CHECKING
 
 from pyir_opt.importers import is_paddle_program, read_module
 from pyir_opt.ir import IRError, Module, Source
+from pyir_opt.ir.diagnostics import printable_lines
 from pyir_opt.plugins import find_dialect
 
 if TYPE_CHECKING:
@@ -60,21 +61,21 @@ def load_weights(source: Source, module: Module) -> dict[int, Array]:
 
 def write_output(path: str, content: str | bytes) -> None:
     """A regular file is replaced whole or not at all. Anything else is opened and written."""
-    data = _encoded(content) if isinstance(content, str) else [content]
     with _explained(f"cannot write '{'<stdout>' if path == '-' else path}'"):
         if path == "-":
             print(end="", flush=True)  # what a plugin has printed comes first
-            _write(_STDOUT, data)
+            _write(_STDOUT, content)
         elif _is_replaceable(path):
-            _replace(os.path.realpath(path), data)
+            _replace(os.path.realpath(path), content)
         else:
-            _write(path, data)
+            _write(path, content)
 
 
-def _encoded(text: str) -> Iterator[bytes]:
+def _encoded(content: str | bytes) -> Iterator[bytes]:
     """Piece by piece, so that a large model is not in memory once more."""
-    for start in range(0, len(text), _PIECE):
-        yield text[start : start + _PIECE].encode(errors="surrogateescape")
+    for start in range(0, len(content), _PIECE):
+        piece = content[start : start + _PIECE]
+        yield piece.encode(errors="surrogateescape") if isinstance(piece, str) else piece
 
 
 def _is_replaceable(path: str) -> bool:
@@ -88,18 +89,22 @@ def _open(target: str | int, mode: str) -> IO[bytes]:
     return open(target, mode, closefd=isinstance(target, str))
 
 
-def _write(target: str | int, data: Iterable[bytes]) -> None:
+def _write(target: str | int, content: str | bytes) -> None:
     with _open(target, "ab") as file:
-        file.writelines(data)
+        if file.isatty():
+            if isinstance(content, bytes):
+                raise IRError("binary data is not written to a terminal; name a file")
+            content = printable_lines(content)
+        file.writelines(_encoded(content))
 
 
-def _replace(path: str, data: Iterable[bytes]) -> None:
+def _replace(path: str, content: str | bytes) -> None:
     draft = os.path.join(os.path.dirname(path), f".pyir-{os.urandom(8).hex()}")
     try:
         with open(draft, "xb") as file:
             with suppress(FileNotFoundError):
                 os.chmod(draft, os.stat(path).st_mode)
-            file.writelines(data)
+            file.writelines(_encoded(content))
         os.replace(draft, path)
     finally:
         with suppress(FileNotFoundError):

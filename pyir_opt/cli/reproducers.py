@@ -8,6 +8,7 @@ import tempfile
 from pyir_opt.cli.files import write_output
 from pyir_opt.cli.job import Job
 from pyir_opt.debug.faults.reproducers import replay_command, spell_reproducer
+from pyir_opt.ir.diagnostics import printable_lines
 
 
 def write_reproducer(job: Job, path: str) -> None:
@@ -23,4 +24,4 @@ def leave_reproducer(job: Job) -> str:
     write_reproducer(job, path)
     flags = ["--allow-unregistered-dialect"] * job.flags["allow_unregistered_dialect"]
     command = replay_command(path, *flags)
-    return f"note: reproducer generated at `{path}`; replay it with\n  {command}"
+    return printable_lines(f"note: reproducer generated at `{path}`; replay it with\n  {command}")

@@ -196,3 +196,23 @@ def test_a_long_run_shows_a_bar_that_gives_way_to_messages(waiting):
 def test_renumbered_output_is_what_mlir_opt_prints():
     model = EXAMPLES / "bert2.mlir"
     assert opt(model, "--renumber").stdout.strip() == run(MLIR_OPT, model).stdout.strip()
+
+
+CONTROLS = "\x1bc\x07\x00\x9b\r\u202e"
+OPAQUE = TWICE.replace("i32) {", f'i32) attributes {{a.b = #a.b<{CONTROLS} "{CONTROLS}">}} {{')
+
+
+@pytest.mark.parametrize("flag", ["--mlir-print-ir-after-all", "--print-ir-diff"])
+def test_control_characters_stay_in_the_program_and_out_of_messages(flag, scratch):
+    shown = opt("--allow-unregistered-dialect", "--cse", flag, "-o", "out", input=OPAQUE).stderr
+    assert '#a.b<?c????? "?c?????">' in shown
+    assert (scratch / "out").read_bytes().count(CONTROLS.encode()) == 2
+
+
+def test_control_characters_in_the_program_do_not_reach_a_terminal():
+    screen, terminal = pty.openpty()
+    command = ["pyir-opt", "--allow-unregistered-dialect"]
+    subprocess.run(command, input=OPAQUE.encode(), stdout=terminal, env=environment(), check=True)
+    assert "#a.b<?c????? " in read_until(screen, "return")
+    os.close(screen)
+    os.close(terminal)

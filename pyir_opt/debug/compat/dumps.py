@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from pyir_opt.debug.compat.titles import pass_title
 from pyir_opt.ir import Module, Operation, StringAttr
+from pyir_opt.ir.diagnostics import printable_lines
 from pyir_opt.rewrite import Instrumentation, Step
 from pyir_opt.syntax import PrintOptions, print_ir
 
@@ -61,7 +62,7 @@ class Dumps(Instrumentation):
 
 
 def to_stderr(step: Step, op: Operation, text: str) -> None:
-    sys.stderr.write(text)
+    sys.stderr.write(printable_lines(text))
 
 
 class FileTree:

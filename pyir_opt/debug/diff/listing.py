@@ -11,8 +11,8 @@ from pyir_opt.syntax import Printer, PrintOptions
 from pyir_opt.syntax.aliases import Aliases
 
 _MOST_ELEMENTS = 16
-_MARK = "\0"
-"""The printer never writes one otherwise."""
+_MARK = "\ud800"
+"""No file decodes to this character, so the user's text cannot hold one."""
 
 
 class Listing(NamedTuple):
@@ -38,7 +38,7 @@ class Lister:
                 indent, offset, text = line.split(_MARK)
                 places.append((-len(indent), number, int(offset)))
                 line = indent + text
-            lines[number] = line if line.isprintable() else printable(line)
+            lines[number] = printable(line)
         return Listing(lines, {offset: number for _, number, offset in sorted(places)})
 
 
