@@ -17,8 +17,10 @@ class UnitAttr(Attribute):
 def wrap(value: int, type: Type) -> int:
     """The value that a type's bits hold: signed, unless the type is `i1` or unsigned."""
     width = type.bitwidth or 0
-    value &= (1 << width) - 1
     unsigned = type is I1 or (isinstance(type, IntegerType) and type.signedness == "u")
+    if value.bit_length() < width and (value >= 0 or not unsigned):
+        return value  # The mask of a very wide type would take megabytes.
+    value &= (1 << width) - 1
     negative = not unsigned and width and value >> (width - 1)
     return value - (1 << width) if negative else value
 
@@ -152,7 +154,8 @@ class DialectAttr(Attribute):
     type: Type | None = None
 
     def _finish(self) -> None:
-        self.weight = len(self.text)  # its aliases are never written out
+        # Its aliases are never written out.
+        self.weight = len(self.text) + (self.type.weight if self.type else 0)
 
     def spell(self, show: Show) -> str:
         return self.text + ("" if self.type is None else f" : {show(self.type)}")

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
+from operator import mul
 
 from pyir_opt.ir.attributes import FloatAttr, IntAttr, scalar_attr, wrap
 from pyir_opt.ir.spelling import Attribute, Show, bare_or_quoted, quote
-from pyir_opt.ir.types import I1, ComplexType, FloatType, Type
+from pyir_opt.ir.types import ComplexType, FloatType, Type, is_bit
 
 _MOST_DECIMAL_ELEMENTS = 100
 """Longer constants print as one hex string, as they do in mlir-opt."""
@@ -27,6 +29,11 @@ class DenseAttr(ElementsAttr):
     """Numbers in row-major order, little-endian. A splat holds just one. Made by `of`."""
 
     data: bytes
+
+    def _finish(self) -> None:
+        if len(self.data) > storage_size(self.type.element):
+            # In decimal each row has its brackets, and axes of extent 1 can add any number.
+            self.weight += 2 * sum(accumulate((n or 0 for n in self.type.shape[:-1]), mul))
 
     @staticmethod
     def of(type: Type, data: bytes) -> DenseAttr:
@@ -64,15 +71,18 @@ class DenseAttr(ElementsAttr):
         return values * (self.type.count or 0) if self.is_splat else values
 
     def _stored(self) -> list[int]:
-        size, data = storage_size(_part(self.type.element)), self.data
-        return [int.from_bytes(data[i : i + size], "little") for i in range(0, len(data), size)]
+        """Hex data may have bits set above an element's width, and those mean nothing."""
+        part = _part(self.type.element)
+        size, mask = storage_size(part), (1 << (part.bitwidth or 0)) - 1
+        starts = range(0, len(self.data), size)
+        return [int.from_bytes(self.data[i : i + size], "little") & mask for i in starts]
 
     def literal(self, most_decimals: int = _MOST_DECIMAL_ELEMENTS) -> str:
         """With more elements than that it is in hex, unless that is negative."""
         element = self.type.element
         long = most_decimals >= 0 and len(self.data) > max(most_decimals, 1) * storage_size(element)
-        # MLIR packs the bits of a hex `i1` constant in some versions and not in others.
-        if long and element is not I1:
+        # MLIR packs the bits of a hex constant of one-bit integers in some versions only.
+        if long and not is_bit(_part(element)):
             return f'"0x{self.data.hex().upper()}"'
         items = [_spell_number(bits, _part(element)) for bits in self._stored()]
         if isinstance(element, ComplexType):

@@ -50,6 +50,8 @@ class Interned(_Measured):
             if isinstance(part, Interned):
                 self.depth = max(self.depth, part.depth + 1)
                 self.weight += part.weight
+            elif isinstance(part, int):
+                self.weight += 1 + part.bit_length() // 4
             else:
                 self.weight += len(part) if isinstance(part, str | bytes) else 1
         require(self.depth <= MAX_NESTING, f"nested more than {MAX_NESTING} levels deep")

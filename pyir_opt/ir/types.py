@@ -76,6 +76,11 @@ class IntegerType(Type):
         return f"{self.signedness}i{self.width}"
 
 
+def is_bit(type: Type) -> bool:
+    """Whether it is `i1`, `si1` or `ui1`."""
+    return isinstance(type, IntegerType) and type.width == 1
+
+
 class IndexType(Type):
     @property
     def bitwidth(self) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from pyir_opt.ir import (
     AffineMap,
@@ -13,13 +13,26 @@ from pyir_opt.ir import (
     DialectType,
     ElementsAttr,
     Location,
-    Memo,
     Resource,
     ResourceAttr,
 )
 from pyir_opt.syntax.options import PrintOptions
 
 _PREFIXES: dict[type[Attribute], str] = {AffineMap: "#map", AffineSet: "#set"}
+_LONGEST_REMEMBERED = 1 << 14
+
+
+class _ShortTexts(dict[Attribute, str]):
+    """A memo that forgets long texts, of which each level of nesting would hold another copy."""
+
+    def __init__(self, spell: Callable[[Attribute], str]) -> None:
+        self.spell = spell
+
+    def __missing__(self, attr: Attribute) -> str:
+        text = self.spell(attr)
+        if len(text) <= _LONGEST_REMEMBERED:
+            self[attr] = text
+        return text
 
 
 class Aliases:
@@ -30,8 +43,8 @@ class Aliases:
         self.inline = options.local_scope
         self.reserved = reserved
         """Names that no alias of ours may take; see `clash`."""
-        self.show = Memo(self._spell).__getitem__
-        self.show_location = Memo(self._spell_location).__getitem__
+        self.show = _ShortTexts(self._spell).__getitem__
+        self.show_location = _ShortTexts(self._spell_location).__getitem__
         self.made: dict[str, str] = {}
         """The aliases that we make up, `#map` and so on, each with the text that it stands for."""
         self.kept: dict[str, str] = {}

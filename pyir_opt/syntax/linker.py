@@ -18,6 +18,7 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.limits import MAX_NESTING
 from pyir_opt.syntax.drafts import BlockDraft, DeferredLocation, Draft, Name, RegionDraft
+from pyir_opt.syntax.expansion import TOO_LARGE, expansion_limit, location_weight
 from pyir_opt.syntax.reader import Reader
 
 _UNSTATED = DialectType("!unstated")
@@ -37,6 +38,8 @@ class Linker:
         """A stand-in for each name used before its definition, and where that was."""
         self.argument_offsets: dict[Value, int] = {}
         self.depth = 0
+        self.room = expansion_limit(self.source)
+        """How much more the ops may weigh."""
 
     def link_file(self, ops: list[tuple[Draft, int]]) -> Region:
         region = self._region([BlockDraft(None, (), ops)], 0)
@@ -51,9 +54,11 @@ class Linker:
             for name, type, location in args:
                 arg = block.add_argument(type)
                 start = self.argument_offsets[arg] = name.start + shift
+                self._expand(type.weight, start)
                 self._define(arg, self.text[start : name.end + shift], start)
                 if location:
                     arg.location = self._location(location, shift)
+                    self._expand(location_weight(arg.location), start)
             for op, moved in ops:
                 block.append(self._operation(op, shift + moved, labels))
         for _ in range(len(values) - outer):
@@ -72,15 +77,21 @@ class Linker:
     def _operation(self, draft: Draft, shift: int, labels: dict[str, Block]) -> Operation:
         text, values, defn = self.text, self.values, draft.defn
         operands = []
+        weight = draft.attrs.weight + 2 * self.depth  # Each level indents the op by two spaces.
         for (start, end), type in draft.operands:
             name = text[start + shift : end + shift]
             value = values.get(name)
             if value is None or (value.type is not type and type):
                 value = self._unusual_use(name, type, start + shift)
             operands.append(value)
+            weight += value.type.weight
+        for result_type in draft.types:
+            weight += result_type.weight
+        self._expand(weight, draft.offset + shift)
         origin = Origin(self.source, draft.offset + shift)
         if draft.location:
             origin.written = self._location(draft.location, shift)
+            self._expand(location_weight(origin.written), origin.offset)
         regions = self._regions(draft, shift) if draft.regions else ()
         op = Operation(defn, operands, draft.types, draft.attrs, regions, (), origin)
         if draft.successors:
@@ -98,6 +109,11 @@ class Linker:
                 self._define_group(op.results[index : index + count], name, start + shift)
             index += count
         return op
+
+    def _expand(self, weight: int, offset: int) -> None:
+        self.room -= weight
+        if self.room < 0:
+            raise self.reader.error(TOO_LARGE, offset)
 
     def _regions(self, draft: Draft, shift: int) -> list[Region]:
         self.depth += 1
@@ -123,6 +139,7 @@ class Linker:
 
     def _define_group(self, results: tuple[Value, ...], stem: str, offset: int) -> None:
         for number, result in enumerate(results):
+            self._expand(len(stem), offset)
             result.name = f"{stem}#{number}"
             self.values[result.name] = result
             self._meet_early_uses(result, result.name, offset)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from pyir_opt.ir import (
-    I1,
     INDEX,
     ComplexType,
     DenseAttr,
@@ -22,6 +22,7 @@ from pyir_opt.ir import (
     wrap,
 )
 from pyir_opt.ir.limits import MAX_LITERAL_DIGITS
+from pyir_opt.ir.types import is_bit
 
 Element = str | tuple[str, str] | list[Any]
 """A token, the two tokens of a complex number, or a list of elements."""
@@ -59,8 +60,7 @@ def read_int64(token: str) -> int:
 def read_scalar(token: str, type: Type) -> int:
     """An integer of the type, or the bits of a float."""
     if token in ("true", "false"):
-        is_bit = isinstance(type, IntegerType) and type.width == 1
-        require(is_bit, "expected i1 type for 'true' or 'false' values")
+        require(is_bit(type), "expected i1 type for 'true' or 'false' values")
         return int(token == "true")
     if isinstance(type, FloatType):
         return _read_float(token, type)
@@ -113,7 +113,10 @@ def check_elements_type(type: Type) -> None:
     require(type.static, "elements literal type must have static shape")
 
 
-def read_elements(element: Element | None, type: Type) -> DenseAttr | DenseStringsAttr:
+def read_elements(
+    element: Element | None, type: Type, reserve: Callable[[int], None]
+) -> DenseAttr | DenseStringsAttr:
+    """`reserve` is told how many bytes the numbers will take, and may refuse them."""
     check_elements_type(type)
     shape, leaves = flatten([] if element is None else element)
     if element is None:
@@ -127,6 +130,7 @@ def read_elements(element: Element | None, type: Type) -> DenseAttr | DenseStrin
         return DenseStringsAttr(type, strings[:1] if len(set(strings)) == 1 else strings)
     if isinstance(element, str) and element[0] == '"':
         return _read_hex_elements(element, type)
+    reserve(len(leaves) * storage_size(type.element))
     return DenseAttr.from_bits(type, _read_numbers(leaves, type.element))
 
 
@@ -150,10 +154,11 @@ def _read_hex_elements(token: str, type: Type) -> DenseAttr:
     if data is None:
         raise Invalid("expected string containing hex digits starting with `0x`")
     size = storage_size(type.element)
-    if type.element is I1 and data in (b"\0", b"\xff"):
+    packed = is_bit(type.element)
+    if packed and data in (b"\0", b"\xff"):
         return DenseAttr.from_bits(type, data)
-    if type.element is I1 and len(data) == -(-count // 8):  # eight to a byte
+    if packed and len(data) == -(-count // 8):  # eight to a byte
         return DenseAttr.from_bits(type, (data[i // 8] >> i % 8 for i in range(count)))
-    fits = len(data) in (size, size * count) and type.element is not I1
+    fits = len(data) in (size, size * count) and not packed
     require(fits, f"elements hex data size is invalid for provided type: '{type}'")
     return DenseAttr.of(type, data)

@@ -98,7 +98,7 @@ class AttributeReader(BaseReader):
         return attr
 
     def dialect_attr(self, text: str, type: Type | None) -> Attribute:
-        if alias := self.resolve_alias(text):
+        if alias := self.use_alias(text):
             require(type is None, "an alias cannot be given a type")
             return alias
         return DialectAttr(self.dialect_text(text), self.aliases_in(text), type)
@@ -107,7 +107,7 @@ class AttributeReader(BaseReader):
         return real, imaginary
 
     def dense_attr(self, element: Element | None, type: Type) -> Attribute:
-        return read_elements(element, type)
+        return read_elements(element, type, self.expand)
 
     def sparse_attr(self, indices: Element | None, values: Element | None, type: Type) -> Attribute:
         check_elements_type(type)
@@ -120,12 +120,11 @@ class AttributeReader(BaseReader):
             f"expected shape ({list(type.shape)}); inferred shape of indices literal "
             f"({list(index_shape)}); inferred shape of values literal ({list(value_shape)})",
         )
-        places = read_elements(indices, TensorType(index_shape, I64))
+        places = read_elements(indices, TensorType(index_shape, I64), self.expand)
         assert isinstance(places, DenseAttr)
         for position, index in enumerate(places.integers()):
             if not 0 <= index < (type.shape[position % type.rank] or 0):
                 row = position // type.rank
                 raise Invalid(f"sparse index #{row} is not contained within the value shape")
-        return SparseAttr(
-            type, places, read_elements(values, TensorType(value_shape, type.element))
-        )
+        value_type = TensorType(value_shape, type.element)
+        return SparseAttr(type, places, read_elements(values, value_type, self.expand))

@@ -18,7 +18,7 @@ from pyir_opt.ir import (
     Source,
     require,
 )
-from pyir_opt.ir.limits import MAX_ALIAS_GROWTH
+from pyir_opt.syntax.expansion import TOO_LARGE, expansion_limit
 from pyir_opt.syntax.literals import read_int64, read_string
 
 FindDialect = Callable[[str], Dialect | None]
@@ -39,9 +39,16 @@ class BaseReader:
         self.blobs = Memo(Resource)
         self.file_metadata: Metadata = {}
         self.distinct: dict[int, Attribute] = {}
+        self.room = expansion_limit(source)
+        """How much more the text may expand."""
 
     def error(self, message: str, offset: int, *notes: Diagnostic) -> IRError:
         return IRError(message, Origin(self.source, offset), *notes)
+
+    def expand(self, weight: int) -> None:
+        """Counts a phrase that stands for more than its own text."""
+        self.room -= weight
+        require(self.room >= 0, TOO_LARGE)
 
     def INT(self, token: str) -> int:
         return read_int64(token)
@@ -57,14 +64,18 @@ class BaseReader:
         kind = "attribute" if name[0] == "#" else "type"
         require("." not in name, f"{kind} names with a '.' are reserved for dialect-defined names")
         require(name not in self.aliases, f"redefinition of {kind} alias id '{name[1:]}'")
-        modest = value.weight <= len(self.source.text) + MAX_ALIAS_GROWTH
-        require(modest, f"this alias expands to more than {MAX_ALIAS_GROWTH} characters")
         self.aliases[name] = value
 
     def foreign_attr(self, *parts: object) -> str:
         return self.source.text[self.start : self.end]
 
     foreign_type = foreign_attr
+
+    def use_alias(self, text: str) -> Attribute | None:
+        """As `resolve_alias`, for a place where the value will be printed in full."""
+        if value := self.resolve_alias(text):
+            self.expand(value.weight)
+        return value
 
     def resolve_alias(self, text: str) -> Attribute | None:
         """The value of `#name` or `!name`; None if the text names a dialect instead."""
@@ -92,7 +103,9 @@ class BaseReader:
     def aliases_in(self, text: str) -> tuple[tuple[str, Attribute], ...]:
         """The aliases that another dialect's type or attribute needs."""
         names = dict.fromkeys(re.findall(_STRING_OR_ALIAS, text[1:]))
-        return tuple((name, self.aliases[name]) for name in names if name in self.aliases)
+        needed = tuple((name, self.aliases[name]) for name in names if name in self.aliases)
+        self.expand(sum(value.weight for _, value in needed))
+        return needed
 
     def dialect_of(self, name: str) -> Dialect | None:
         dialect = self.find_dialect(name)

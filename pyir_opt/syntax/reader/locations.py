@@ -14,6 +14,7 @@ from pyir_opt.ir import (
     require,
 )
 from pyir_opt.syntax.drafts import DeferredLocation
+from pyir_opt.syntax.expansion import location_weight
 from pyir_opt.syntax.literals import read_string
 from pyir_opt.syntax.reader.base import BaseReader
 
@@ -45,4 +46,5 @@ class LocationReader(BaseReader):
         value = self.resolve_alias(alias)
         if not isinstance(value, Location):
             raise Invalid(f"expected location, but found '{value or alias}'")
+        self.expand(location_weight(value))
         return value

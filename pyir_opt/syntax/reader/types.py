@@ -94,7 +94,7 @@ class TypeReader(BaseReader):
         return MemRefType(_shape(extents), element, layout, space)
 
     def dialect_type(self, text: str) -> Attribute:
-        alias = self.resolve_alias(text)
+        alias = self.use_alias(text)
         return alias or DialectType(self.dialect_text(text), self.aliases_in(text))
 
     def aliased_signature(self, text: str) -> Attribute:
