@@ -106,6 +106,8 @@ class Draft:
         if self.defn.traits & traits.UNKNOWN:
             self.set((PROPERTIES, properties))
         elif isinstance(properties, DictAttr):
+            if self.defn.form:
+                self.defn.form.check_undeclared(self.defn, properties)
             # As in MLIR, a property that the op does not declare is dropped.
             self.set(*(entry for entry in properties.entries if entry[0] in self.defn.keys))
         else:

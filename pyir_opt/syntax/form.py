@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from pyir_opt.ir import DictAttr, Operation, Type
+from pyir_opt.ir import DictAttr, OpDef, Operation, Type
 from pyir_opt.syntax.drafts import Draft, Name, TypedValues
 
 if TYPE_CHECKING:
@@ -22,6 +22,9 @@ class Form:
         Each form lists its own parts; `**unused` is what lets a type checker accept that.
         """
         raise NotImplementedError
+
+    def check_undeclared(self, defn: OpDef, attrs: DictAttr) -> None:
+        """May refuse some of the attributes or properties that the op does not declare."""
 
     def write(self, op: Operation, p: Printer) -> str | None:
         """The text after the op's name, or None if only the generic form can say it all."""

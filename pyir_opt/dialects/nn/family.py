@@ -149,6 +149,8 @@ def _check_shapes(op: Operation) -> None:
 
 def _check_settings(op: Operation) -> None:
     require(op.results, "must have a result")
+    assert op.defn.form
+    op.defn.form.check_undeclared(op.defn, op.attrs)
     settings, element = settings_of(op.defn), op.results[0].type.element
     if op.defn.operands[-1] is SIZE_OPERANDS:
         wanted = sum(op[one].count(DYNAMIC) for one in settings if one.notation is SIZES)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pyir_opt.dialects.nn.settings import DYNAMIC, FLAG, KEEP, SHAPE, SIZES, Setting
+from pyir_opt.dialects.nn.spellings import is_missing_setting, mistyped_keyword, respelt_keyword
 from pyir_opt.ir import (
     DictAttr,
     FloatType,
@@ -14,6 +15,7 @@ from pyir_opt.ir import (
     NamedAttr,
     OpDef,
     Operation,
+    StringAttr,
     Type,
     did_you_mean,
     require,
@@ -51,18 +53,39 @@ class CallLike(Form):
             op.set(SHAPE(tuple(extent or 0 for extent in types[0].shape)))
         for setting in settings_of(op.defn):
             if setting.name in keywords:
+                in_braces = attrs and setting.name in attrs.by_name
+                require(not in_braces, f"has '{setting.name}' twice")
                 op.set(_read_setting(setting, keywords[setting.name]))
                 if isinstance(listed := keywords[setting.name], list):
                     op.operands += [(one, None) for one in listed if isinstance(one, Name)]
 
+    def check_undeclared(self, defn: OpDef, attrs: DictAttr) -> None:
+        """Refuses an attribute that was meant as a setting, since nothing would read it."""
+        known = self._known_keywords(defn)
+        for name, value in attrs.entries:
+            if name in defn.keys or "." in name:  # a name with a dot is another dialect's
+                continue
+            require(name not in self.roles, f"takes '{name}' as an operand, not as an attribute")
+            if is_missing_setting(defn.plain.name, name):
+                raise Invalid(f"has no setting '{name}', and would ignore it")
+            meant = respelt_keyword(name, known)
+            # Text is taken for a label: `scope = "encoder"` is not a mistyped `slope`.
+            if not (meant or isinstance(value, StringAttr)):
+                meant = mistyped_keyword(name, known)
+            require(not meant, f"has no setting '{name}'; did you mean '{meant}'?")
+
+    def _known_keywords(self, defn: OpDef) -> list[str]:
+        return [*self.roles, *(setting.name for setting in settings_of(defn))]
+
     def _keywords(self, defn: OpDef, arguments: list[Any]) -> dict[str, Written]:
-        known = [*self.roles, *(setting.name for setting in settings_of(defn))]
+        known = self._known_keywords(defn)
         keywords: dict[str, Written] = {}
         for argument in arguments:
             require(not isinstance(argument, Name), "has a positional operand after a keyword")
             name, written = argument
             if name not in known:
-                raise Invalid(f"has no keyword '{name}'{did_you_mean(name, known)}")
+                hint = did_you_mean(respelt_keyword(name, known) or name, known)
+                raise Invalid(f"has no keyword '{name}'{hint}")
             require(name not in keywords, f"has '{name}' twice")
             keywords[name] = written
         return keywords
