@@ -232,6 +232,17 @@ def test_conversions_between_integers_and_floats():
     assert run("arith.scaling_truncf", (F32, 12), (F32, 4), to=F16) == 3
 
 
+def test_scaling_casts_round_each_step_as_their_expansion_does():
+    f8, exponent = FloatType("f8E4M3FN"), FloatType("f8E8M0FNU")
+    assert run("arith.scaling_extf", (f8, 2.0**-9), (exponent, 2.0**17), to=F16) == INF
+    assert run("arith.scaling_extf", (f8, 256), (exponent, 2.0**-26), to=F16) == 0
+    assert run("arith.scaling_extf", (F16, 2), (F32, 0), to=F32) == 2.0**-126
+    assert run("arith.scaling_truncf", (F16, 2.0**15), (exponent, 2.0**16), to=f8) == 0
+    # The quotient is too small for an `f32`, so there is nothing left to round upward.
+    upward = [arith.ROUNDING("upward")]
+    assert run("arith.scaling_truncf", (F32, 2.0**-140), (F32, 2.0**20), to=F16, attrs=upward) == 0
+
+
 @pytest.mark.parametrize("type", [F32, F64], ids=str)
 @pytest.mark.parametrize("name", ["exp", "log", "tanh", "sin", "cbrt"])
 def test_results_do_not_depend_on_layout(name, type):

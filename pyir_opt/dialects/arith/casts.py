@@ -179,20 +179,32 @@ def truncf(op: Operation, x: Array) -> Array:
     return rounded(widened(x), op.result.type, op[ROUNDING])
 
 
+def _in_type(x: Array, type: Type) -> Array:
+    """Doubles, each rounded to a value that the type has."""
+    return widened(rounded(x, type))
+
+
 def _power_of_two(scale: Array) -> Array:
-    return widened(rounded(np.abs(widened(scale)), FloatType("f8E8M0FNU"), "toward_zero"))
+    """The scale's exponent alone, as an `f8E8M0FNU`. That type has no zero, and no sign."""
+    magnitude = np.maximum(np.abs(widened(scale)), 2.0**-127)
+    return widened(rounded(magnitude, FloatType("f8E8M0FNU"), "toward_zero"))
 
 
 @_cast("scaling_extf", [FLOATS, FLOATS], FLOATS, _widens, CAST_FASTMATH)
 def scaling_extf(op: Operation, x: Array, scale: Array) -> Array:
     """Widens a float, and multiplies it by the power of two in a scale."""
-    return rounded(widened(x) * _power_of_two(scale), op.result.type)
+    # MLIR casts both factors to the result's type first, where the scale may become 0 or inf.
+    type = op.result.type
+    return rounded(_in_type(widened(x), type) * _in_type(_power_of_two(scale), type), type)
 
 
 @_cast("scaling_truncf", [FLOATS, FLOATS], FLOATS, _narrows, CAST_FASTMATH, ROUNDING)
 def scaling_truncf(op: Operation, x: Array, scale: Array) -> Array:
     """Divides a float by the power of two in a scale, and rounds it to a narrower type."""
-    return rounded(widened(x) / _power_of_two(scale), op.result.type, op[ROUNDING])
+    # MLIR divides in the input's type, so the scale and the quotient are both rounded to it.
+    type = op.operands[0].type
+    quotient = _in_type(widened(x) / _in_type(_power_of_two(scale), type), type)
+    return rounded(quotient, op.result.type, op[ROUNDING])
 
 
 def _nearest_float(n: Array, type: Type) -> Array:
