@@ -152,8 +152,14 @@ class Resource:
         return None if self.literal is None else bytes.fromhex(self.literal[len('"0x') + 8 : -1])
 
 
+ELIDED = "__elided__"
+"""The key that a printer writes in place of any constant that it leaves out."""
+
+
 class ResourceAttr(ElementsAttr):
     resource: Resource
+    occurrence: int = 0
+    """Tells elided constants apart: they share one key, but each stands for data of its own."""
 
     def spell(self, show: Show) -> str:
         return f"dense_resource<{bare_or_quoted(self.resource.key)}> : {show(self.type)}"

@@ -11,6 +11,7 @@ import re
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
+from pyir_opt.ir.elements import ELIDED
 from pyir_opt.syntax.reader import Reader
 
 
@@ -26,7 +27,8 @@ class Attempt(NamedTuple):
     names_before: int
 
     def remember(self, value: Any, end: int) -> None:
-        if end <= self.limit:
+        # The same text gives another attribute each time if it has an elided constant.
+        if end <= self.limit and ELIDED not in self.shortcut.reader.source.text[self.start : end]:
             self.shortcut.store(self, value, end)
 
 

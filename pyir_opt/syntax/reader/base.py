@@ -37,6 +37,7 @@ class BaseReader:
         """How many `%names` so far, by which the statement shortcut checks its guess."""
         self.aliases: dict[str, Attribute] = {}
         self.blobs = Memo(Resource)
+        self.elided_read = 0
         self.file_metadata: Metadata = {}
         self.distinct: dict[int, Attribute] = {}
         self.room = expansion_limit(source)

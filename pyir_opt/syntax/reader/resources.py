@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from pyir_opt.ir import Attribute, ResourceAttr, ShapedType, Type, require
+from pyir_opt.ir.elements import ELIDED
 from pyir_opt.syntax.reader.base import BaseReader
 
 _BLOB = re.compile(r'"0x[0-9a-fA-F]{8,}"')
@@ -15,7 +16,10 @@ Group = tuple[str, list[tuple[str, str]] | None]
 class ResourceReader(BaseReader):
     def resource_attr(self, key: str, type: Type) -> Attribute:
         require(isinstance(type, ShapedType), "`dense_resource` expected a shaped type")
-        return ResourceAttr(type, self.blobs[key])
+        if key != ELIDED:
+            return ResourceAttr(type, self.blobs[key])
+        self.elided_read += 1
+        return ResourceAttr(type, self.blobs[key], self.elided_read)
 
     def section(self, name: str, groups: list[Group] | None) -> None:
         known = name in ("dialect_resources", "external_resources")
