@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 from pyir_opt.dialects.arith.family import GIVES_POISON
 from pyir_opt.dialects.builders import build_constant
-from pyir_opt.dialects.numeric import Undefined, Unsupported, np, to_array, to_attr
+from pyir_opt.dialects.numeric import WORK, Array, Undefined, Unsupported, np, to_array, to_attr
 from pyir_opt.ir import (
     Attribute,
     DenseAttr,
@@ -24,6 +25,10 @@ from pyir_opt.rewrite import Miss, Outcome, Rewriter, Rule, rule
 
 MOST_FOLDED_ELEMENTS = 1024
 """A larger constant would cost more to store and print than to compute."""
+_MOST_AXES = 32
+"""Some of NumPy's functions take no more."""
+_MOST_TURNS = 1024
+"""Of the loop in a meaning, such as the one over a window's elements."""
 
 
 def foldable_in(dialect: Dialect) -> Callable[[OpDef], bool]:
@@ -56,13 +61,21 @@ def fold_constants(op: Operation, rw: Rewriter) -> Outcome:
     splats = [attr.splat if isinstance(attr, DenseAttr) else attr for attr in operands]
     if op.defn.traits & traits.ELEMENTWISE and None not in splats:
         return fold(op, [splat for splat in splats if splat], rw)
-    repeated = [attr.type for attr, splat in zip(operands, splats, strict=True) if splat]
-    return too_large([*repeated, *op.result_types]) or fold(op, operands, rw)
+    # A constant that is written out in full may have any size, since its text has paid for it.
+    unwritten = [
+        attr.type
+        for attr, splat in zip(operands, splats, strict=True)
+        if splat or attr.type.count == 0
+    ]
+    return too_large([*unwritten, *op.result_types]) or fold(op, operands, rw)
 
 
 def too_large(types: Sequence[Type]) -> Miss | None:
-    if any((type.count or 0) > MOST_FOLDED_ELEMENTS for type in types):
-        return Miss(f"not folded: it has more than {MOST_FOLDED_ELEMENTS} elements")
+    """An extent of 0 counts as 1, since an op may still loop along the other axes."""
+    for type in types:
+        if math.prod(extent or 1 for extent in type.shape) > MOST_FOLDED_ELEMENTS:
+            what = "elements" if type.count else "positions along its other axes"
+            return Miss(f"not folded: it has more than {MOST_FOLDED_ELEMENTS} {what}")
     return None
 
 
@@ -79,8 +92,12 @@ def fold(op: Operation, operands: Sequence[Scalar | DenseAttr], rw: Rewriter) ->
 
 def _compute(op: Operation, operands: Sequence[Scalar | DenseAttr]) -> Sequence[Attribute] | Miss:
     assert op.defn.meaning
+    if any(type.rank > _MOST_AXES for type in (*(x.type for x in operands), *op.result_types)):
+        return Miss(f"not folded: it has more than {_MOST_AXES} axes")
     try:
         arrays = list(map(to_array, operands))
+        if _turns(op, arrays) > _MOST_TURNS:
+            return Miss(f"not folded: it would take more than {_MOST_TURNS} steps")
         results = op.defn.meaning(op, *arrays)
         if (is_poison := GIVES_POISON.of(op)) and np.any(is_poison(op, *arrays)):
             return Miss("not folded: the result is poison")
@@ -90,3 +107,8 @@ def _compute(op: Operation, operands: Sequence[Scalar | DenseAttr]) -> Sequence[
         return Miss(f"not folded: {cause}")
     except Unsupported as cause:
         return Miss(f"not folded: cannot compute {cause}")
+
+
+def _turns(op: Operation, arrays: Sequence[Array]) -> int:
+    work = WORK.of(op)
+    return work(op, arrays)[0] if work else 1

@@ -6,7 +6,18 @@ from typing import cast
 
 from pyir_opt.dialects import nn
 from pyir_opt.dialects.builders import build_constant
-from pyir_opt.ir import I64, DenseAttr, Operation, Value, constant_of, number_attr, splat_of
+from pyir_opt.dialects.nn.windows import window_padding
+from pyir_opt.ir import (
+    I64,
+    DenseAttr,
+    Operation,
+    TensorType,
+    Type,
+    Value,
+    constant_of,
+    number_attr,
+    splat_of,
+)
 from pyir_opt.passes.canonicalize.constants import Scalar, can_be_constant
 from pyir_opt.passes.canonicalize.folding import fold, foldable_in, too_large
 from pyir_opt.passes.canonicalize.nn.context import context_of
@@ -51,7 +62,18 @@ def fold_constants(op: Operation, rw: Rewriter) -> Outcome:
         if (elements := _elements(value)) is None:
             return None
         operands.append(elements)
-    return too_large([*op.operand_types, *op.result_types]) or fold(op, operands, rw)
+    types = [*op.operand_types, *op.result_types]
+    if op.defn in (nn.conv2d, nn.pool2d):
+        types.append(_padded_image(op))
+    return too_large(types) or fold(op, operands, rw)
+
+
+def _padded_image(op: Operation) -> Type:
+    """What the windows slide over. With long strides it is far larger than the result."""
+    image = op.operands[0].type
+    sides = zip(image.shape, *window_padding(op), strict=True)
+    shape = tuple(before + (extent or 0) + after for extent, before, after in sides)
+    return TensorType(shape, image.element)
 
 
 RULES = [resolve_shape_arithmetic, fold_constants]
