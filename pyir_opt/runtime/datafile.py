@@ -5,12 +5,14 @@ from __future__ import annotations
 import warnings
 from collections.abc import Mapping, Sequence
 from io import BytesIO
+from typing import Any
 
 import numpy as np
 
 from pyir_opt.dialects.numeric import Array, Unsupported, dtype_of
-from pyir_opt.ir import IRError, Type
-from pyir_opt.runtime.compare import is_float, spell_shape
+from pyir_opt.ir import BF16, I1, INDEX, ComplexType, FloatType, IRError, Type, wrap
+from pyir_opt.ir.constraints import is_signless
+from pyir_opt.runtime.compare import is_float, spell_shape, widened
 from pyir_opt.runtime.plan import has_shape
 
 
@@ -34,23 +36,54 @@ class DataFile:
     def arguments(self, types: Sequence[Type]) -> Sequence[Array]:
         args = []
         for key, type in zip(self._keys("arg", len(types)), types, strict=True):
-            stored = self.arrays[key]
-            array = _converted(stored, type)
-            if array is None or not has_shape(array, type):
-                found = f"{stored.dtype} of shape {spell_shape(stored.shape)}"
-                raise IRError(f"'{key}' in '{self.name}' is {found}, which does not fit '{type}'")
-            args.append(array)
+            args.append(self._exactly(key, type))
+            if not has_shape(args[-1], type):
+                raise self._misfit(key, type)
         return args
 
     def results(self, types: Sequence[Type]) -> list[Array]:
-        """They stay as stored, since expected values may be more precise than the program's."""
-        keys = self._keys("out", len(types))
-        pairs = zip(keys, types, strict=True)
-        results = [_reinterpreted(self.arrays[key], type) for key, type in pairs]
-        for key, result in zip(keys, results, strict=True):
-            if not np.can_cast(result.dtype, np.clongdouble):
-                raise IRError(f"'{key}' in '{self.name}' holds {result.dtype}, not numbers")
+        """Expected floats are not rounded, since they may be more precise than the program's."""
+        results = []
+        for key, type in zip(self._keys("out", len(types)), types, strict=True):
+            if isinstance(type.element, FloatType | ComplexType):
+                numbers = self._numbers(key, type)
+                results.append(numbers if is_float(numbers) else widened(numbers))
+            else:
+                results.append(self._exactly(key, type))
         return results
+
+    def _exactly(self, key: str, type: Type) -> Array:
+        """The array in the type's own format. No value may change on the way."""
+        try:
+            array = _converted(self._numbers(key, type), type)
+        except Unsupported:
+            array = None
+        if array is None:
+            raise self._misfit(key, type)
+        return array
+
+    def _numbers(self, key: str, type: Type) -> Array:
+        """The numbers that an array stands for, which may be stored as their bits."""
+        stored, element = self.arrays[key], type.element
+        if stored.dtype == "V2":  # bf16 is the only type of this width that loses its name
+            return stored.view(dtype_of(BF16))
+        if element is BF16 and stored.dtype.kind == "u" and stored.itemsize == 2:  # from Paddle
+            return stored.astype(np.uint16).view(dtype_of(BF16))
+        holds = f"'{key}' in '{self.name}' holds"
+        if stored.dtype == "V1":
+            advice = "save it as float32, or as int8 if it has integers"
+            raise IRError(f"{holds} bytes of a type that the file does not name; {advice}")
+        if not np.can_cast(stored.dtype, np.clongdouble):
+            raise IRError(f"{holds} {stored.dtype}, not numbers")
+        if stored.dtype.kind in "iu" and _is_small_float(element, stored.itemsize):
+            doubt = f"which may be the values of '{element}' or its bits"
+            raise IRError(f"{holds} {stored.dtype}, {doubt}; save it as float32")
+        return stored
+
+    def _misfit(self, key: str, type: Type) -> IRError:
+        stored = self.arrays[key]
+        found = f"{stored.dtype} of shape {spell_shape(stored.shape)}"
+        return IRError(f"'{key}' in '{self.name}' is {found}, which does not fit '{type}'")
 
     def _keys(self, prefix: str, count: int) -> list[str]:
         keys = [f"{prefix}{index}" for index in range(count)]
@@ -63,35 +96,61 @@ class DataFile:
         return keys
 
 
-def _reinterpreted(stored: Array, type: Type) -> Array:
-    """An .npz keeps the bits of a bf16 or an f8, but not the name of its type."""
-    dtype = dtype_of(type)
-    nameless = stored.dtype.kind == "V" and stored.itemsize == dtype.itemsize
-    return stored.view(dtype) if nameless else stored
+def _is_small_float(element: Type, size: int) -> bool:
+    """Whether it is a float of so many bytes that NumPy lacks, so that programs pass its bits."""
+    if size == 2:
+        return element is BF16
+    return size == 1 and isinstance(element, FloatType) and element.bitwidth <= 8
 
 
-def _converted(stored: Array, type: Type) -> Array | None:
-    """The array in the type's own format, unless that would change a value."""
-    try:
-        stored, dtype = _reinterpreted(stored, type), dtype_of(type)
-        with warnings.catch_warnings(action="ignore"):
-            array = stored.astype(dtype)
-            kept = np.array_equal(array, stored, equal_nan=is_float(stored))
-    except (Unsupported, TypeError, ValueError):
+def _converted(numbers: Array, type: Type) -> Array | None:
+    """None if a number is not one of the type's."""
+    dtype, element = dtype_of(type), type.element
+    if numbers.dtype != dtype and _is_foreign(numbers):
+        numbers = widened(numbers)
+    if numbers.dtype.kind == "u" and numbers.itemsize == dtype.itemsize and _has_no_sign(element):
+        return _from_bits(numbers, element)
+    with warnings.catch_warnings(action="ignore"):
+        array = numbers.astype(dtype)
+        # Comparing an int64 with a float rounds it, so the way back is compared as well.
+        copies = array, array.astype(numbers.dtype)
+        if not all(np.array_equal(copy, numbers, equal_nan=is_float(numbers)) for copy in copies):
+            return None
+    if dtype.kind in "iu" and array.size:
+        ends = int(array.min()), int(array.max())
+        return array if all(wrap(end, element) == end for end in ends) else None
+    return array
+
+
+def _has_no_sign(element: Type) -> bool:
+    return element is INDEX or (is_signless(element) and element is not I1)
+
+
+def _from_bits(bits: Array, element: Type) -> Array | None:
+    """A signless integer may be given unsigned: 255 and -1 are the same `i8`."""
+    spare = 8 * bits.itemsize - (element.bitwidth or 0)
+    if ((bits << spare) >> spare != bits).any():
         return None
-    same_bits = {stored.dtype.kind, dtype.kind} == {"i", "u"} and stored.itemsize == dtype.itemsize
-    return array if kept or same_bits else None
+    return np.asarray((bits << spare).astype(dtype_of(element)) >> spare)
+
+
+def _is_foreign(array: Array) -> bool:
+    """Whether its type is one that `ml_dtypes` adds to NumPy. A file does not keep their names."""
+    return bool(array.dtype.isbuiltin == 2)
 
 
 def pack(args: Sequence[Array], results: Sequence[Array] = ()) -> bytes:
     """The bytes of an .npz file."""
     named = {f"arg{index}": array for index, array in enumerate(args)}
     named |= {f"out{index}": array for index, array in enumerate(results)}
+    stored: dict[str, Any] = {key: _storable(array) for key, array in named.items()}
     file = BytesIO()
-    np.savez(file, allow_pickle=False, **{key: _storable(array) for key, array in named.items()})
+    np.savez(file, **stored)
     return file.getvalue()
 
 
 def _storable(array: Array) -> Array:
     array = np.asarray(array)
-    return array.view(f"V{array.itemsize}") if array.dtype.isbuiltin == 2 else array
+    if not _is_foreign(array):
+        return array
+    return array.view("V2") if array.itemsize == 2 else array.astype(np.float32)

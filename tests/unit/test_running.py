@@ -40,7 +40,7 @@ def shell(tmp_path, monkeypatch):
         ({"arg0": X, "arg1": X}, "'data.npz' has 'arg1', but the function has 1"),
         ({"arg0": np.zeros(3, np.float32)}, "of shape [3], which does not fit 'tensor<2xf32>'"),
         ({"arg0": np.array([0.1, 0.2])}, "is float64 of shape [2], which does not fit"),
-        ({"arg0": np.array(["a", "b"])}, "which does not fit"),
+        ({"arg0": np.array(["a", "b"])}, "'arg0' in 'data.npz' holds <U1, not numbers"),
         ({"arg0": np.array([X, None], object)}, "'data.npz' is not an .npz file of arrays"),
         ({"arg0": X}, "'data.npz' has no 'out0'"),
         ({"arg0": X, "out0": np.array(["a", "b"])}, "'out0' in 'data.npz' holds <U1, not numbers"),
