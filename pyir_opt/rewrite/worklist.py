@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Sequence
 from typing import TYPE_CHECKING
 
 from pyir_opt.ir import Block, Memo, OpDef, Operation, Value, traits
@@ -14,6 +14,13 @@ if TYPE_CHECKING:
 
 _REWRITES_PER_OP = 100
 """Far more than rules that make progress ever need."""
+
+_WIDE = 32
+"""An op with more operands, results and regions than this is visited after all others.
+
+A visit takes time in proportion to the op's width, and each change to one of its operands asks for
+another. By waiting, the op sees all those changes in one visit.
+"""
 
 
 class Worklist:
@@ -31,6 +38,8 @@ class Worklist:
         )
         self.pending: dict[Operation, None] = {}
         """A stack without repeats."""
+        self.pending_wide: dict[Operation, None] = {}
+        """The same for wide ops. It is used only while `pending` is empty."""
         self.misses: dict[Operation, list[Miss]] = {}
         """From each op's last visit: an earlier miss may no longer hold."""
 
@@ -42,21 +51,32 @@ class Worklist:
             for miss in misses if op.block else ():
                 self.rw.remark(op, miss.reason)
 
-    def revisit(self, ops: Iterable[Operation]) -> None:
+    def revisit(self, ops: Sequence[Operation]) -> None:
         """After `run`, look again at some ops."""
         self._push(ops)
-        while self.pending:
-            op, _ = self.pending.popitem()
-            if op.block and op.block not in self.spared and (fired := self._visit(op)):
+        while stack := self.pending or self.pending_wide:
+            op, _ = stack.popitem()
+            if not op.block or op.block in self.spared:
+                continue
+            if op.defn.traits & traits.TERMINATOR:
+                self._push_parent(op)
+            if fired := self._visit(op):
                 self._push(self.rw.take_touched())
                 self.budget -= 1
                 if self.budget < 0:
                     raise RuntimeError(f"the rules never settle; the last was '{fired.name}'")
 
-    def _push(self, ops: Iterable[Operation]) -> None:
+    def _push(self, ops: Sequence[Operation]) -> None:
         """The first op will be visited first."""
-        rules_for = self.rules_for
-        self.pending.update(dict.fromkeys([op for op in ops if rules_for[op.defn]][::-1]))
+        for op in reversed(ops):
+            if self.rules_for[op.defn] or op.defn.traits & traits.TERMINATOR:
+                is_wide = len(op.operands) + len(op.results) + len(op.regions) > _WIDE
+                (self.pending_wide if is_wide else self.pending)[op] = None
+
+    def _push_parent(self, terminator: Operation) -> None:
+        """A change to what a region yields may let a rule fire on the op that has the region."""
+        if (parent := terminator.parent) and not parent.defn.traits & traits.ISOLATED:
+            self._push([parent])
 
     def _is_update(self, twin: Operation) -> bool:
         """Whether it writes to a writable argument. No rule loses such a write, so we ask once."""

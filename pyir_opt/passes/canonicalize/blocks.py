@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from pyir_opt.dialects import cf
-from pyir_opt.ir import Block, Operation, Region, Value
+from pyir_opt.ir import Block, Memo, Operation, Region, Value
 from pyir_opt.ir.dominance import reverse_postorder
 from pyir_opt.ir.search import reachable
 from pyir_opt.rewrite import Rewriter
@@ -39,26 +39,45 @@ def forward_arguments(region: Region, rw: Rewriter, worklist: Worklist) -> None:
     position = {block: index for index, block in enumerate(blocks)}
     loop_heads = {to for at in blocks for to in at.successors if position[to] <= position[at]}
     sources: dict[Block, dict[Block, None]] = defaultdict(dict)
+    edges = Memo(_edges)
     for block in blocks:
         if block in sources and block not in loop_heads and block.args:
-            _forward_into(block, list(sources[block]), rw, worklist)
+            _forward_into(block, list(sources[block]), edges, rw)
+            worklist.revisit(rw.take_touched())
         if block in sources or block in loop_heads or block is blocks[0]:
             for successor in block.successors:
                 sources[successor][block] = None
 
 
-def _forward_into(block: Block, sources: list[Block], rw: Rewriter, worklist: Worklist) -> None:
+_Edges = dict[Block, list[slice]]
+
+
+def _edges(branch: Operation) -> _Edges:
+    """For each successor, where the arguments of each edge to it are among the branch's operands.
+
+    Rules may replace these operands, but a branch that gets other successors is a new op.
+    """
+    edges: _Edges = defaultdict(list)
+    end = len(branch.operands)
+    for target in reversed(branch.successors):
+        start = end - len(target.args)
+        edges[target].append(slice(start, end))
+        end = start
+    return edges
+
+
+def _forward_into(
+    block: Block, sources: list[Block], edges: Memo[Operation, _Edges], rw: Rewriter
+) -> None:
     rows: list[Sequence[Value]] = []
     for branch in (source.last for source in sources):
-        if not (branch and (operands := cf.SUCCESSOR_OPERANDS.of(branch))):
+        if not (branch and cf.SUCCESSOR_OPERANDS.of(branch)):
             return
-        edges = zip(branch.successors, operands(branch), strict=True)
-        rows += [values for target, values in edges if target is block]
+        rows += [branch.operands[edge] for edge in edges[branch][block]]
     for arg in block.args:
         if arg.users and len({row[arg.index] for row in rows}) == 1:
             rw.replace_uses(arg, rows[0][arg.index])
             rw.commit("forward-block-argument", block.terminator)
-    worklist.revisit(rw.take_touched())
 
 
 def merge_chains(region: Region, rw: Rewriter) -> None:

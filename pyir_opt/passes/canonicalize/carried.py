@@ -1,19 +1,26 @@
-"""The values that `scf` ops carry: those that never vary, and those that nothing needs."""
+"""The values that `scf` ops carry: those that never vary, and those that nothing needs.
+
+Carried values may feed one another, so each rule decides about all of an op's values together,
+with one dataflow analysis. That takes time in proportion to the size of the op.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
 
 from pyir_opt.dialects import scf
-from pyir_opt.ir import NO_EFFECT, Operation, Value, effect_of, traits
+from pyir_opt.ir import NO_EFFECT, Memo, Operation, Value, effect_of, traits
 from pyir_opt.ir.effects import writes_argument
+from pyir_opt.ir.search import reachable
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
 _CARRIERS = (scf.if_, scf.index_switch, scf.for_, scf.while_)
 
 
-class Lane(NamedTuple):
+@dataclass(eq=False)
+class Lane:
     """The way of one value through an op."""
 
     sources: list[tuple[Operation, int]]
@@ -38,13 +45,7 @@ def _lanes(op: Operation) -> list[Lane]:
     return [Lane([(end, i) for end in ends], [result]) for i, result in enumerate(op.results)]
 
 
-def _carrier(op: Operation) -> Operation | None:
-    """A change to what a region hands on reaches the rules at its terminator."""
-    owner = op.parent if op.defn.traits & traits.TERMINATOR else op
-    return owner if owner and owner.defn in _CARRIERS else None
-
-
-def _erase_lanes(op: Operation, lanes: Sequence[Lane], rw: Rewriter) -> None:
+def _erase_lanes(op: Operation, lanes: Collection[Lane], rw: Rewriter) -> None:
     sources = dict.fromkeys(source for lane in lanes for source in lane.sources)
     for feeder in dict.fromkeys(feeder for feeder, _ in sources):
         kept = [value for i, value in enumerate(feeder.operands) if (feeder, i) not in sources]
@@ -52,74 +53,121 @@ def _erase_lanes(op: Operation, lanes: Sequence[Lane], rw: Rewriter) -> None:
     rw.erase_values(op, {value for lane in lanes for value in lane.receivers})
 
 
-@rule(*_CARRIERS, scf.yield_, scf.condition)
+@rule(*_CARRIERS)
 def forward_invariants(op: Operation, rw: Rewriter) -> Outcome:
     """A carried value that is the same on every way through -> that value"""
-    if not (owner := _carrier(op)):
+    if not (invariants := _invariant_lanes(op)):
         return None
-    lanes = [lane for lane in _lanes(owner) if _is_invariant(lane, owner)]
-    for lane in lanes:
+    for lane, value in invariants.items():
         for receiver in lane.receivers:
-            rw.replace_uses(receiver, lane.values[0])
-    if lanes:
-        _erase_lanes(owner, lanes, rw)
-    return op if lanes else None
+            rw.replace_uses(receiver, value)
+    _erase_lanes(op, invariants, rw)
+    return op
 
 
-def _is_invariant(lane: Lane, owner: Operation) -> bool:
-    first, *others = lane.values
-    if not all(value is first or value in lane.receivers for value in others):
-        return False
-    return not (first.block and first.block.region in owner.regions)
+def _invariant_lanes(op: Operation) -> dict[Lane, Value]:
+    """The lanes that only one value can reach, if it is from outside the op, with that value.
+
+    This works like constant propagation. A lane holds the first value that reaches it, and None
+    once a different one does. It passes each of these two changes on to the lanes that it feeds.
+    """
+    lanes = _lanes(op)
+    fed_by: dict[Value, list[Lane]] = {value: [] for lane in lanes for value in lane.receivers}
+    arrivals: list[tuple[Lane, Value | None]] = []
+    for lane in lanes:
+        for value in lane.values:
+            if value in fed_by:
+                fed_by[value].append(lane)
+            else:
+                is_inside = value.block and value.block.parent is op
+                arrivals.append((lane, None if is_inside else value))
+    held: dict[Lane, Value | None] = {}
+    for lane, arrival in arrivals:  # The loop also visits what is appended meanwhile.
+        if lane in held and held[lane] in (arrival, None):
+            continue
+        held[lane] = None if lane in held else arrival
+        arrivals += [(fed, held[lane]) for value in lane.receivers for fed in fed_by[value]]
+    return {lane: only for lane in lanes if (only := held.get(lane))}
 
 
-@rule(*_CARRIERS, scf.yield_, scf.condition)
+@rule(*_CARRIERS)
 def erase_unneeded_values(op: Operation, rw: Rewriter) -> Outcome:
     """A carried value that reaches no used result and no effect -> nothing"""
-    if not (owner := _carrier(op)):
+    if not (lanes := _unneeded_lanes(op)):
         return None
-    lanes = [lane for lane in _lanes(owner) if _is_unneeded(lane, owner)]
     for lane in lanes:
         # What still reads it is dead, and goes next. Until then, any value will do.
         rw.replace_uses(lane.receivers[0], lane.values[0])
-    if lanes:
-        _erase_lanes(owner, lanes, rw)
-    return op if lanes else None
+    _erase_lanes(op, lanes, rw)
+    return op
 
 
-def _is_unneeded(lane: Lane, owner: Operation) -> bool:
-    if lane.sources[0][0] is not owner:
-        return not any(value.users for value in lane.receivers)
-    # It is a loop's carried value: follow all that it decides, which may be only itself again.
-    reached = lane.receivers[::-1]
-    seen = set(reached)
-    for value in reached:
-        if value.op is owner and value.users:
-            return False
-        for user in value.users:
-            if (affected := _affected(user, value, owner)) is None:
-                return False
-            reached += [one for one in affected if one not in seen]
-            seen.update(affected)
-    return True
+def _unneeded_lanes(op: Operation) -> list[Lane]:
+    lanes = [lane for lane in _lanes(op) if not any(r.op and r.users for r in lane.receivers)]
+    # A loop's carried value may have users that only compute its next value. Such a lane can go
+    # as well, since it has an initial value to give those users.
+    carried = {lane.receivers[0]: lane for lane in lanes if lane.sources[0][0] is op}
+    needed = _Dependences(op).needed_among(carried)
+    return [
+        lane
+        for lane in lanes
+        if (arg := lane.receivers[0]) not in needed and (arg in carried or not arg.users)
+    ]
 
 
-def _affected(user: Operation, value: Value, loop: Operation) -> Sequence[Value] | None:
-    """What a value decides through one user. None if that is an effect, or the loop's course."""
-    owner = user.parent if user.defn.traits & traits.TERMINATOR else user
-    assert owner
-    if writes_argument(user):
-        return None
-    if owner.defn in _CARRIERS:
-        fed = [
-            lane
-            for lane in _lanes(owner)
-            if any(op is user and op.operands[i] is value for op, i in lane.sources)
-        ]
-        if len(fed) == value.users[user]:
-            return [receiver for lane in fed for receiver in lane.receivers]
-    contained = owner is not loop and owner.results and effect_of(owner) == NO_EFFECT
-    return owner.results if contained else None
+_Node = Value | Operation
+
+
+class _Dependences:
+    """A graph of what each value in a loop decides.
+
+    An op stands for all its results. The loop itself stands for whatever can be seen from outside:
+    its used results, its effects and its number of trips.
+    """
+
+    def __init__(self, loop: Operation) -> None:
+        self.loop = loop
+        self.lanes_fed = Memo(_lanes_by_source)
+        self.writes_argument: Memo[Operation, bool] = Memo(writes_argument)
+
+    def needed_among(self, values: Iterable[_Node]) -> set[_Node]:
+        """Follows the values forwards, and returns the nodes on the paths that reach the loop."""
+        deciders: dict[_Node, list[_Node]] = defaultdict(list)
+        decided = Memo(self._decided_by)
+        for node in reachable(values, decided.__getitem__):
+            for later in decided[node]:
+                deciders[later].append(node)
+        seen_outside: list[_Node] = [self.loop]
+        return set(reachable(seen_outside, deciders.__getitem__))
+
+    def _decided_by(self, node: _Node) -> Collection[_Node]:
+        if node is self.loop:
+            return []
+        if isinstance(node, Operation):
+            return node.results if node.results and effect_of(node) == NO_EFFECT else [self.loop]
+        if node.op is self.loop and node.users:
+            return [self.loop]
+        return [later for user in node.users for later in self._decided_through(user, node)]
+
+    def _decided_through(self, user: Operation, value: Value) -> Iterator[_Node]:
+        owner = user.parent if user.defn.traits & traits.TERMINATOR else user
+        assert owner
+        if self.writes_argument[user]:
+            yield self.loop
+        lanes = self.lanes_fed[owner][user, value] if owner.defn in _CARRIERS else []
+        for lane in lanes:
+            yield from lane.receivers
+        if len(lanes) < value.users[user]:  # It is more than carried: a bound, say, or a term.
+            yield owner
+
+
+def _lanes_by_source(op: Operation) -> dict[tuple[Operation, Value], list[Lane]]:
+    """The lanes into which the op, or one of its terminators, puts each value."""
+    lanes = defaultdict(list)
+    for lane in _lanes(op):
+        for feeder, position in lane.sources:
+            lanes[feeder, feeder.operands[position]].append(lane)
+    return lanes
 
 
 RULES = [forward_invariants, erase_unneeded_values]
