@@ -29,15 +29,13 @@ class BodyFolder:
     def _worklist(self) -> Worklist:
         return Worklist(rules_of("arith", "math", "affine", "cf", "tensor", "linalg"), self.rw)
 
-    def fold(self, body: Block) -> bool:
-        """Returns whether any op came or went."""
-        worklist, ops = self._worklist, body.ops
+    def fold(self, body: Block) -> None:
+        worklist = self._worklist
         worklist.spared = _AllBut(body)
         worklist.misses.clear()
-        worklist.run(ops)
+        worklist.run(body.ops)
         while touched := self._merge_equal_ops(body):
             worklist.revisit(touched)
-        return body.ops != ops
 
     def _merge_equal_ops(self, body: Block) -> list[Operation]:
         """Gives the ops on which a rule may now fire."""

@@ -30,6 +30,14 @@ class Fuser:
         self.unfolded: set[Operation] = set()
         """The ops whose bodies have been given new values since they were last simplified."""
 
+    def host(self, op: Operation) -> Nest | None:
+        """The op's nest, if it could take in another op.
+
+        One that has too many operands is refused before any plan is made: each of its producers
+        would ask, and a plan takes time in proportion to the number of operands.
+        """
+        return self.nests.of(op) if len(op.operands) <= self.policy.max_operands else None
+
     def assess(self, plan: Plan | Miss) -> Moves | Miss:
         """What must move for the fusion to be made, or why it will not be."""
         if isinstance(plan, Miss):

@@ -59,7 +59,10 @@ def into_gather(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
             rw.insert(op.clone(values))
     rw.replace(extract, [values.get(value, value) for value in end.operands])
     host.op.origin = host.op.origin.fused_with([nest.op.origin])
-    fuser.nests.changed(host.op, None)
+    # The host's body is not read again, since it may have an extract for each of many producers.
+    body = host.body.joined(nest.body._replace(has_indices=False))
+    loads = sum(access.value.type is not access.arg.type for access in nest.inputs)
+    fuser.nests.changed(host.op, body._replace(work=body.work + loads - 1))
     fuser.unfolded.add(host.op)
     fuser.rw.commit("fuse-into-gather", nest.op, "fused into the tensor.extract that reads it")
     return True

@@ -22,7 +22,7 @@ def into_only_reader(
     fuser: Fuser, nest: Nest, readers: Readers, *, may_repeat: bool = True
 ) -> bool:
     """g(f(x)) -> (g . f)(x). The tensor between them goes."""
-    if len(readers.ops) != 1 or not (host := fuser.nests.of(readers.ops[0])):
+    if len(readers.ops) != 1 or not (host := fuser.host(readers.ops[0])):
         return False
     plan = plan_producer(nest, host, readers)
     if isinstance(plan, Miss) or plan.kept or (not may_repeat and repeats_work(plan)):
@@ -43,7 +43,7 @@ def by_copying(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
     if not (slices or fuser.policy.is_worth_copying(nest)):
         return False
     whole = [op for op in readers.ops if op.defn is not tensor.extract_slice]
-    if not all(map(fuser.nests.of, whole)):
+    if not all(map(fuser.host, whole)):
         return False
     parts = [part for op in slices if (part := part_for(fuser, nest, op))]
     reads = _count_reads(fuser, readers)
@@ -72,7 +72,7 @@ def by_copying(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
 
 
 def _plan_copy(fuser: Fuser, nest: Nest, reader: Operation, readers: Readers) -> Plan | Miss:
-    host = fuser.nests.of(reader)
+    host = fuser.host(reader)
     return plan_producer(nest, host, readers, copy=True) if host else Miss("it has no loops")
 
 
@@ -82,7 +82,7 @@ def _copy_into(fuser: Fuser, nest: Nest, reader: Operation, readers: Readers) ->
 
 
 def _count_reads(fuser: Fuser, readers: Readers) -> int:
-    hosts = filter(None, map(fuser.nests.of, readers.ops))
+    hosts = filter(None, map(fuser.host, readers.ops))
     return sum(read.value in readers.aliases for host in hosts for read in host.reads)
 
 
@@ -107,7 +107,7 @@ def into_nearest_readers(fuser: Fuser, nest: Nest, readers: Readers) -> None:
 
 
 def _nearest_hosts(fuser: Fuser, readers: Readers) -> list[Nest]:
-    hosts = [host for op in readers.ops if (host := fuser.nests.of(op))]
+    hosts = [host for op in readers.ops if (host := fuser.host(op))]
     return sorted(hosts, key=lambda host: position(host.op))[:_MOST_HOSTS]
 
 
@@ -120,7 +120,13 @@ def why_unfused(fuser: Fuser, nest: Nest) -> Miss | None:
     return next(filter(None, (_why_no_host(fuser, op, readers) for op in readers.ops)), None)
 
 
+def _is_too_wide(fuser: Fuser, op: Operation) -> bool:
+    return fuser.nests.of(op) is not None and fuser.host(op) is None
+
+
 def _why_no_host(fuser: Fuser, reader: Operation, readers: Readers) -> Miss | None:
+    if _is_too_wide(fuser, reader):
+        return fuser.policy.too_wide
     view, outer = linalg.structured(reader), reader.ancestor_in(fuser.block)
     if view is None:
         if outer is not reader and outer is not None and linalg.structured(outer):

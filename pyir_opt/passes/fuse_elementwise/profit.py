@@ -29,13 +29,17 @@ class Policy(NamedTuple):
     max_operands: int
     """A loop over more streams gains nothing, and the limit keeps each rewrite O(1)."""
 
+    @property
+    def too_wide(self) -> Miss:
+        return Miss(f"the fused op would have more than {self.max_operands} operands")
+
     def fault(self, plan: Plan) -> Miss | None:
         guest, host = plan.guest, plan.host
         if plan.kept and plan.forwarded and not self.multi_use:
             return Miss("it has other users, and multi-use is off")
         at_most = len(guest.op.operands) + len(host.op.operands)
         if at_most > self.max_operands and _count_operands(plan) > self.max_operands:
-            return Miss(f"the fused op would have more than {self.max_operands} operands")
+            return self.too_wide
         if not repeats_work(plan):
             return None
         if self.is_cheap(guest) and not (guest.body.work and _rereads_everything(host)):

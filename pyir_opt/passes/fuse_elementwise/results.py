@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from functools import cache
+from itertools import chain
+
 from pyir_opt.dialects import tensor
 from pyir_opt.ir import NO_EFFECT, Operation, TensorType, Value, effect_of
 from pyir_opt.ir.aliasing import may_be_overwritten
 from pyir_opt.ir.effects import writes_argument
 from pyir_opt.passes.fuse_elementwise.fuser import Fuser
-from pyir_opt.passes.fuse_elementwise.nest import Nest
+from pyir_opt.passes.fuse_elementwise.nest import Access, Nest
 from pyir_opt.passes.fuse_elementwise.readers import Readers
 from pyir_opt.passes.fuse_elementwise.reshapes import reshaped
 from pyir_opt.passes.fuse_elementwise.store import store
@@ -63,24 +67,37 @@ def _used_by(op: Operation) -> list[Value]:
 
 def forward_results(fuser: Fuser, nest: Nest) -> bool:
     """A result that is a copy of an operand, or of an earlier result, is replaced by that."""
-    for number, (out, element) in enumerate(zip(nest.outputs, nest.yielded, strict=True)):
-        result = nest.op.results[number]
-        originals = [(one, one.value) for one in (*nest.inputs, out) if one.arg is element]
-        earlier = zip(nest.outputs[:number], nest.yielded, nest.op.results, strict=False)
-        originals += [(one, made) for one, same, made in earlier if same is element]
-        for access, original in originals:
-            if access.path != out.path or not nest.visits_once(out):
-                continue
-            if not Readers(nest.op).of_result[number] or may_be_overwritten(result):
-                continue  # a write into the copy must not reach the original
-            groups = tensor.groups_between(access.shape, out.shape)
-            is_tensor = isinstance(original.type, TensorType)
-            fits = original.type is out.value.type or (is_tensor and groups is not None)
-            stays = fuser.destinations.is_pinned(out.value)
-            if fits and not (stays or fuser.destinations.is_overwritten(original)):
-                if groups is not None:
-                    original = reshaped(fuser.rw.after(nest.op), original, out.shape, groups)
-                fuser.rw.replace_uses(result, original)
-                fuser.rw.commit("forward-copy", nest.op, f"replaced a copy of {original!r} by that")
-                return True
-    return False
+    # For each element in the body, the tensors that hold it.
+    holders: dict[Value, list[tuple[Access, Value]]] = defaultdict(list)
+    for access in nest.inputs:
+        holders[access.arg].append((access, access.value))
+    readers, changed = cache(lambda: Readers(nest.op)), False
+    for out, element, result in zip(nest.outputs, nest.yielded, nest.op.results, strict=True):
+        own = [(out, out.value)] if out.arg is element else []
+        for access, original in chain(own, holders[element]) if nest.op.block else ():
+            is_copy = access.path == out.path and nest.visits_once(out)
+            is_read = is_copy and readers().of_result[result.index]
+            if is_read and _replace_copy(fuser, out, access, original):
+                changed = True
+                break
+        holders[element].append((out, result))
+    return changed
+
+
+def _replace_copy(fuser: Fuser, out: Access, access: Access, original: Value) -> bool:
+    """Replace the output's result by the original, which the loops go through as `access` says."""
+    result = out.result
+    assert result and result.op
+    if may_be_overwritten(result):
+        return False  # a write into the copy must not reach the original
+    groups = tensor.groups_between(access.shape, out.shape)
+    is_tensor = isinstance(original.type, TensorType)
+    fits = original.type is out.value.type or (is_tensor and groups is not None)
+    stays = fuser.destinations.is_pinned(out.value)
+    if not fits or stays or fuser.destinations.is_overwritten(original):
+        return False
+    if groups is not None:
+        original = reshaped(fuser.rw.after(result.op), original, out.shape, groups)
+    fuser.rw.replace_uses(result, original)
+    fuser.rw.commit("forward-copy", result.op, f"replaced a copy of {original!r} by that")
+    return True

@@ -39,7 +39,7 @@ class Siblings:
     def _nearest_plan(self, guest: Nest, mine: Access, source: Source) -> Plan | None:
         fuser = self.fuser
         for op in self.later_readers.get(source, [])[: -_MOST_HOSTS - 1 : -1]:
-            host = fuser.nests.of(op) if op.order > guest.op.order else None
+            host = fuser.host(op) if op.order > guest.op.order else None
             if not (host and (theirs := _sources(host).get(source))):
                 continue
             if plan := plan_same_data(guest, mine, host, theirs):

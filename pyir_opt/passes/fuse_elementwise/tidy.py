@@ -40,8 +40,7 @@ class Tidier:
         while op.block:
             if op in fuser.unfolded:
                 fuser.unfolded.remove(op)
-                if not self._folder.fold(op.body):
-                    continue
+                self._folder.fold(op.body)
             elif not _simplify_once(fuser, nest := fuser.nests.again(nest)):
                 self._done[op] = nest
                 break
@@ -69,21 +68,31 @@ def _erase_dead_ops(fuser: Fuser, nest: Nest) -> bool:
 
 
 def _fold_splats(fuser: Fuser, nest: Nest) -> bool:
-    """An operand with one value everywhere becomes a scalar in the body."""
-    for access in nest.reads:
-        if not (scalar := _splat_value(access.value, nest.op)):
-            continue
-        others = [other for other in nest.inputs + nest.outputs if other is not access]
-        if not access.arg.users or (not access.result and nest.unbounded(others)):
-            continue
+    """Each operand with one value everywhere becomes a scalar in the body, all in one rewrite."""
+    reads = [access for access in nest.reads if access.arg.users]
+    splats = {one: scalar for one in reads if (scalar := _splat_value(one.value, nest.op))}
+    if splats:
+        _spare_loop_bounds(nest, splats)
+    if not splats:
+        return False
+    for access, scalar in splats.items():
         if isinstance(scalar, Attribute):
             scalar = build_constant(fuser.rw.before(nest.op), scalar)
         fuser.rw.replace_uses(access.arg, scalar)
-        store(fuser.rw, nest, nest.yielded)
-        fuser.unfolded.add(nest.op)
-        fuser.rw.commit("fold-splat", nest.op, f"made a scalar of {access.value!r}")
-        return True
-    return False
+        fuser.rw.remark(nest.op, f"made a scalar of {access.value!r}")
+    store(fuser.rw, nest, nest.yielded)
+    fuser.unfolded.add(nest.op)
+    fuser.rw.commit("fold-splat", nest.op)
+    return True
+
+
+def _spare_loop_bounds(nest: Nest, splats: dict[Access, Value | Attribute]) -> None:
+    """Take out of `splats` the inputs that must stay to give some loop its extent."""
+    staying = [access for access in nest.inputs if access not in splats] + nest.outputs
+    while loops := nest.unbounded(staying):
+        bound = max(reversed(nest.inputs), key=lambda one: len(loops & set(one.map.positions)))
+        staying.append(bound)
+        del splats[bound]
 
 
 def _splat_value(value: Value, user: Operation) -> Value | Attribute | None:
