@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import click
+import wide
 from measure import Command, best_of, generate
 from writers import LEVELS
 
@@ -19,6 +20,7 @@ SIZES = {
     "functions": 1500,
     "blocks": 1500,
     "updates": 1500,
+    **dict.fromkeys(wide.GENERATORS, 500),
 }
 _PASSES = "canonicalize cse dce fold-matmul fuse fuse-groups,lower inplace optimize"
 JOBS = {

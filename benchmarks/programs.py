@@ -3,7 +3,9 @@
 import random
 import sys
 from collections.abc import Callable
+from functools import partial
 
+import wide
 from writers import LEVELS, MAPS, Function, Tensor
 
 Level = type[Function]
@@ -124,4 +126,5 @@ GENERATORS: dict[str, Callable[[Level, int], str]] = {
 
 if __name__ == "__main__":
     shape, level, size = sys.argv[1:]
-    sys.stdout.write(MAPS + GENERATORS[shape](LEVELS[level], int(size)))
+    generate = wide.GENERATORS.get(shape) or partial(GENERATORS[shape], LEVELS[level])
+    sys.stdout.write(MAPS + generate(int(size)))

@@ -1,0 +1,117 @@
+"""Generators of programs in which one op, block or region grows, and not only the number of ops.
+
+Each uses the same dialects at every level.
+"""
+
+from collections.abc import Callable
+
+T = "tensor<8x8xf32>"
+_EMPTY = f"%e = tensor.empty() : {T}\n"
+
+
+def _copies(text: str, count: int) -> list[str]:
+    """In each copy of the text, `$` becomes its position and `$+` the next position."""
+    return [text.replace("$+", str(i + 1)).replace("$", str(i)) for i in range(count)]
+
+
+def _list(item: str, count: int) -> str:
+    return ", ".join(_copies(item, count))
+
+
+def _lines(line: str, count: int) -> str:
+    return "".join(_copies(f"{line}\n", count))
+
+
+def _main(args: str, body: str, results: str, types: str) -> str:
+    return f"func.func @main({args}) -> ({types}) {{\n{body}return {results} : {types}\n}}\n"
+
+
+def _named(result: str, op: str, *inputs: str) -> str:
+    ins = f"ins({', '.join(inputs)} : {_list(T, len(inputs))})"
+    return f"{result} = linalg.{op} {ins} outs(%e : {T}) -> {T}"
+
+
+def _generic(inputs: list[str], body: str, yielded: list[str]) -> str:
+    """An elementwise op. Its results are `%r#0` and so on, and its body's inputs `%in0`."""
+    ins, outs = len(inputs), len(yielded)
+    return (
+        f"%r:{outs} = linalg.generic {{indexing_maps = [{_list('#all', ins + outs)}],"
+        ' iterator_types = ["parallel", "parallel"]}'
+        f" ins({', '.join(inputs)} : {_list(T, ins)})"
+        f" outs({_list('%e', outs)} : {_list(T, outs)}) {{\n"
+        f"^bb0({_list('%in$: f32', ins)}, {_list('%out$: f32', outs)}):\n"
+        f"{body}linalg.yield {', '.join(yielded)} : {_list('f32', outs)}\n"
+        f"}} -> ({_list(T, outs)})\n"
+    )
+
+
+def carried(count: int) -> str:
+    """Each of a loop's carried values feeds the one before it, and only the first is used."""
+    types = _list("f32", count)
+    body = (
+        "%one = arith.constant 1 : index\n%end = arith.constant 4 : index\n"
+        f"%r:{count} = scf.for %i = %one to %end step %one"
+        f" iter_args({_list('%a$ = %x', count)}) -> ({types}) {{\n"
+        f"%a{count} = math.sin %x : f32\n{_lines('%b$ = arith.addf %a$, %a$+ : f32', count)}"
+        f"scf.yield {_list('%b$', count)} : {types}\n}}\n"
+    )
+    return _main("%x: f32", body, "%r#0", "f32")
+
+
+def operands(count: int) -> str:
+    """One op reads many producers."""
+    constant = f"%c$ = arith.constant dense<$.5> : {T}"
+    producers = _lines(f"{constant}\n{_named('%v$', 'add', '%x', '%c$')}", count)
+    sums = "%s0 = math.sin %in0 : f32\n" + _lines("%s$+ = arith.addf %s$, %in$ : f32", count)
+    reader = _generic(_copies("%v$", count), sums, [f"%s{count}"])
+    return _main(f"%x: {T}", _EMPTY + producers + reader, "%r#0", T)
+
+
+def results(count: int) -> str:
+    """One op has many results, each with a reader of its own."""
+    sines = "%s0 = math.sin %in0 : f32\n" + _lines("%s$+ = math.sin %s$ : f32", count)
+    body = _EMPTY + _generic(["%x"], sines, _copies("%s$", count))
+    body += _lines(_named("%v$", "exp", "%r#$"), count)
+    return _main(f"%x: {T}", body, _list("%v$", count), _list(T, count))
+
+
+def gathers(count: int) -> str:
+    """One body extracts an element from each of many producers."""
+    producers = _lines(_named("%v$", "exp", "%x$"), count)
+    extract = f"%g$ = tensor.extract %v$[%i, %i] : {T}"
+    sums = "%i = linalg.index 0 : index\n%s0 = math.sin %in0 : f32\n"
+    sums += _lines(f"{extract}\n%s$+ = arith.addf %s$, %g$ : f32", count)
+    body = _EMPTY + producers + _generic(["%x0"], sums, [f"%s{count}"])
+    return _main(_list(f"%x$: {T}", count), body, "%r#0", T)
+
+
+def cases(count: int) -> str:
+    """An `scf.index_switch` with many cases."""
+    arms = _lines("case $ {\n%c = arith.constant 1$ : index\nscf.yield %c : index\n}", count)
+    body = f"%r = scf.index_switch %x -> index\n{arms}default {{\nscf.yield %x : index\n}}\n"
+    return _main("%x: index", body, "%r", "index")
+
+
+def successors(count: int) -> str:
+    """A `cf.switch` with many targets, each of which takes an argument."""
+    values = _lines("%k$ = arith.constant 1$ : i32\n%v$ = arith.muli %x, %k$ : i32", count)
+    edges = _list("$: ^b$(%v$ : i32)", count)
+    switch = f"cf.switch %x : i32, [default: ^last(%x : i32), {edges}]\n"
+    targets = _lines(
+        "^b$(%a$: i32):\n%w$ = arith.xori %a$, %x : i32\ncf.br ^last(%w$ : i32)", count
+    )
+    return _main("%x: i32", f"{values}{switch}{targets}^last(%r: i32):\n", "%r", "i32")
+
+
+def elements(count: int) -> str:
+    """A `tensor.from_elements` whose operands, all but the last, fold one by one."""
+    whole = f"tensor<{count + 1}xf32>"
+    body = _lines("%k$ = arith.constant $.5 : f32\n%v$ = arith.negf %k$ : f32", count)
+    body += f"%r = tensor.from_elements {_list('%v$', count)}, %x : {whole}\n"
+    return _main("%x: f32", body, "%r", whole)
+
+
+GENERATORS: dict[str, Callable[[int], str]] = {
+    generator.__name__: generator
+    for generator in (carried, operands, results, gathers, cases, successors, elements)
+}
