@@ -14,7 +14,7 @@ _ALLOCATIONS_PER_COLLECTION = 2_000_000
 def _silent_on_interrupt(
     kind: type[BaseException], error: BaseException, trace: TracebackType | None
 ) -> None:
-    if kind is not KeyboardInterrupt:
+    if not issubclass(kind, KeyboardInterrupt):
         sys.__excepthook__(kind, error, trace)
 
 

@@ -12,6 +12,7 @@ from pyir_opt.cli.files import read_source, write_output
 from pyir_opt.cli.options import PATH
 from pyir_opt.cli.shell import run_shell, with_stderr
 from pyir_opt.debug.checks import RunLine, Section, run_lines, sections, with_checks
+from pyir_opt.debug.checks.authorship import refuse_to_lose_checks, with_note
 from pyir_opt.ir import IRError, Origin, Source
 from pyir_opt.ir.diagnostics import printable
 
@@ -20,13 +21,14 @@ _EXAMPLE = "// RUN: pyir-opt %s --cse | filecheck %s"
 
 @click.command("pyir-checks", cls=Command)
 @click.argument("files", type=PATH, nargs=-1, required=True)
-@click.option("--check", is_flag=True, help="Change nothing, and fail if a file would change.")
-def main(files: tuple[str, ...], check: bool) -> bool:
+@click.option("--check", is_flag=True, help="Change nothing, and fail if a check would change.")
+@click.option("--force", is_flag=True, help="Also replace CHECK lines that were written by hand.")
+def main(files: tuple[str, ...], check: bool, force: bool) -> bool:
     """Run each file's RUN lines, and rewrite its CHECK lines to match what they print."""
     failed = False
     for path in files:
         try:
-            _refresh(read_source(path), check)
+            _refresh(read_source(path), check, force)
         except IRError as error:
             say(error)
             say_notes(error)
@@ -34,17 +36,25 @@ def main(files: tuple[str, ...], check: bool) -> bool:
     return failed
 
 
-def _refresh(source: Source, check_only: bool) -> None:
-    text = _refreshed(source)
-    if text == source.text:
-        return
+def _refresh(source: Source, check_only: bool, force: bool) -> None:
+    checks, prefixes = _wanted_checks(source)
+    text = with_checks(source.text, checks, prefixes)
     if check_only:
-        raise IRError(f"the CHECK lines of '{source.name}' are not what pyir-checks would write")
-    write_output(source.name, text)
-    say(printable(f"updated {source.name}"))
+        if text != source.text:
+            raise IRError(
+                f"the CHECK lines of '{source.name}' are not what pyir-checks would write"
+            )
+        return
+    if not force:
+        refuse_to_lose_checks(source, text, prefixes)
+    text = with_note(text, list(checks))
+    if text != source.text:
+        write_output(source.name, text, same_program=True)
+        say(printable(f"updated {source.name}"))
 
 
-def _refreshed(source: Source) -> str:
+def _wanted_checks(source: Source) -> tuple[dict[str, list[Section]], list[str]]:
+    """The sections for each prefix that gets any, and all the prefixes of the RUN lines."""
     checks: dict[str, list[Section]] = {}
     with TemporaryDirectory(prefix="pyir-checks-") as scratch:
         lines = list(run_lines(source, scratch))
@@ -57,7 +67,7 @@ def _refreshed(source: Source) -> str:
             if line.prefixes and checks.setdefault(line.prefixes[-1], wanted) != wanted:
                 clash = f"an earlier line with the prefix {line.prefixes[-1]} prints something else"
                 raise IRError(f"{clash}; give this one a --check-prefix of its own", line.origin)
-    return with_checks(source.text, checks, [prefix for line in lines for prefix in line.prefixes])
+    return checks, [prefix for line in lines for prefix in line.prefixes]
 
 
 def _output_of(line: RunLine) -> str:

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from pyir_opt import plugins
+from pyir_opt.cli.files import protect
+from pyir_opt.cli.signals import die_of, interrupt_on_termination
 from pyir_opt.ir import IRError, did_you_mean
 from pyir_opt.ir.diagnostics import printable_lines
 from pyir_opt.ir.limits import PYTHON_RECURSION
@@ -47,9 +49,10 @@ class Command(click.Command):
         sys.setrecursionlimit(PYTHON_RECURSION)
         failed = True
         try:
+            interrupt_on_termination()
             failed = bool(self.main(standalone_mode=False))
-        except click.Abort:
-            raise KeyboardInterrupt from None  # so that a shell loop around the command ends too
+        except click.Abort as abort:
+            die_of(abort.__context__)
         except Exception as failure:
             say(_describe(failure))
             say_notes(failure)
@@ -118,10 +121,14 @@ def pass_list() -> str:
 
 def _load_plugins(args: list[str]) -> None:
     """Comes first, since a plugin's passes are flags too."""
+    ours = set(sys.modules)
     for arg, following in pairwise([*args, ""]):
         flag, _, path = arg.partition("=")
         if flag in ("-load", "--load") and (path or following):
             plugins.load_file(path or following)
+    # The plugins are inputs, and so is whatever they have imported.
+    for name in sys.modules.keys() - ours:
+        protect(getattr(sys.modules[name], "__file__", None))
 
 
 def _respelt(option: click.Option, value: str | None, rest: Iterator[str]) -> list[str]:

@@ -1,9 +1,15 @@
-"""Reading input and writing output, for all commands. `-` is stdin or stdout."""
+"""Reading input and writing output, for all commands. `-` is stdin or stdout.
+
+No command replaces one of its inputs with anything but that same program, whole. So whatever is
+read is noted here, and every write is held against that. Files are compared by identity, which
+sees through links and redirections.
+"""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+import stat
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, TYPE_CHECKING
 
@@ -20,17 +26,28 @@ _BYTECODE_MAGIC = b"ML\xefR"
 _STDIN, _STDOUT = 0, 1
 _PIECE = 1 << 20
 
+_programs: list[str | int] = []
+"""The path or the descriptor of each program that was read."""
+_other_inputs: list[str] = []
+
+
+def protect(path: str | None) -> None:
+    """Notes an input that is not a program. Nothing may be written over it."""
+    if path:
+        _other_inputs.append(path)
+
 
 def read_source(path: str) -> Source:
     name = "<stdin>" if path == "-" else path
-    with (
-        _explained(f"cannot open input file '{name}'"),
-        _open(_STDIN if path == "-" else path, "rb") as file,
-    ):
+    _programs.append(_STDIN if path == "-" else path)
+    with _explained(f"cannot open input file '{name}'"), _open(_programs[-1], "rb") as file:
         data = file.read()
     if data.startswith(_BYTECODE_MAGIC):
         raise IRError(f"'{name}' is MLIR bytecode; pipe it through mlir-opt to get text")
-    return Source(data.decode("utf-8-sig", "surrogateescape"), name)
+    source = Source(data.decode("utf-8-sig", "surrogateescape"), name)
+    if is_paddle_program(source):
+        protect(f"{os.path.splitext(path)[0]}.pdiparams")
+    return source
 
 
 def load_module(source: Source, allow_unregistered: bool = False) -> Module:
@@ -59,9 +76,47 @@ def load_weights(source: Source, module: Module) -> dict[int, Array]:
     return weights_beside(source.name, module)
 
 
-def write_output(path: str, content: str | bytes) -> None:
+def is_input(path: str) -> bool:
+    """Whether writing there would change a file that the command has read."""
+    return _is_among(path, [*_programs, *_other_inputs])
+
+
+def check_output(path: str | None, same_program: bool = False) -> None:
+    """Refuses what `write_output` would, for a command to call before its work.
+
+    `same_program` says that the output is the whole of the input program, which it may replace.
+    """
+    if path is None:
+        return
+    may_replace = same_program and not is_stream(path) and not _is_among(path, _other_inputs)
+    if not may_replace and is_input(path):
+        raise IRError(
+            f"cannot write '{_output_name(path)}': it is an input of this command, "
+            "and what it holds would be lost"
+        )
+
+
+def _is_among(output: str, inputs: Iterable[str | int]) -> bool:
+    identity = _identity(_STDOUT if output == "-" else output)
+    return identity is not None and identity in map(_identity, inputs)
+
+
+def _identity(file: str | int) -> tuple[int, int] | None:
+    """Only a regular file has one. A terminal, for one, may well be both read and written."""
+    with suppress(OSError):
+        if stat.S_ISREG((status := os.stat(file)).st_mode):
+            return status.st_dev, status.st_ino
+    return None
+
+
+def _output_name(path: str) -> str:
+    return "<stdout>" if path == "-" else path
+
+
+def write_output(path: str, content: str | bytes, same_program: bool = False) -> None:
     """A regular file is replaced whole or not at all. Anything else is opened and written."""
-    with _explained(f"cannot write '{'<stdout>' if path == '-' else path}'"):
+    check_output(path, same_program)
+    with _explained(f"cannot write '{_output_name(path)}'"):
         if path == "-":
             print(end="", flush=True)  # what a plugin has printed comes first
             _write(_STDOUT, content)
@@ -78,11 +133,15 @@ def _encoded(content: str | bytes) -> Iterator[bytes]:
         yield piece.encode(errors="surrogateescape") if isinstance(piece, str) else piece
 
 
+def is_stream(path: str) -> bool:
+    """A device, a pipe, or a name such as `/dev/stdout` for a file that the shell has open."""
+    if path == "-" or os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/")):
+        return True
+    return os.path.exists(path) and not os.path.isfile(path)
+
+
 def _is_replaceable(path: str) -> bool:
-    """`/dev/stdout` may lead to a regular file, which the shell has open."""
-    if os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/")):
-        return False
-    return not os.path.exists(path) or (os.path.isfile(path) and os.access(path, os.W_OK))
+    return not is_stream(path) and (not os.path.exists(path) or os.access(path, os.W_OK))
 
 
 def _open(target: str | int, mode: str) -> IO[bytes]:

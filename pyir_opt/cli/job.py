@@ -45,3 +45,8 @@ class Job(NamedTuple):
             pipeline = ",".join(step.name for step in self.steps)
             raise IRError(f"'{names}' is not among the passes that run: {pipeline or 'none'}")
         return chosen
+
+
+def replays_whole_file(flags: Flags) -> bool:
+    """Whether the input is one reproducer, which a new reproducer may then replace."""
+    return flags["run_reproducer"] and not flags["split_input_file"]

@@ -10,7 +10,8 @@ from click import Option
 from pyir_opt import dialects, plugins
 from pyir_opt.cli.chunks import run_chunks
 from pyir_opt.cli.command import PipelineCommand, ValueFlag, pass_list
-from pyir_opt.cli.files import read_source, write_output
+from pyir_opt.cli.files import check_output, protect, read_source, write_output
+from pyir_opt.cli.job import replays_whole_file
 from pyir_opt.cli.options import (
     INPUTS,
     OUTPUT,
@@ -19,10 +20,13 @@ from pyir_opt.cli.options import (
     PRINTING,
     READING,
     WITHOUT_EFFECT,
+    Flags,
     flag,
+    print_options,
 )
 from pyir_opt.cli.watchers import WATCHERS
-from pyir_opt.ir import IRError
+from pyir_opt.importers import is_paddle_program
+from pyir_opt.ir import IRError, Source
 
 _MARKER = "// -----"
 
@@ -78,12 +82,31 @@ def main(**flags: Any) -> bool:
     if flags["inputs"] and not (flags["verify_semantics"] or flags["bisect"]):
         raise IRError("--inputs is for --verify-semantics or --bisect; pyir-run runs a program")
     steps = plugins.read_pipeline(*flags["pass_pipeline"])
-    outputs = run_chunks(flags, read_source(flags["file"]), steps)
+    source = read_source(flags["file"])
+    same_program = _prints_same_program(flags, source)
+    protect(flags["inputs"])
+    check_output(flags["output"], same_program)
+    check_output(flags["report"])
+    check_output(flags["mlir_generate_reproducer"], replays_whole_file(flags))
+    check_output(flags["mlir_pass_pipeline_crash_reproducer"], replays_whole_file(flags))
+    outputs = run_chunks(flags, source, steps)
     failed = None in outputs
+    if flags["output"] != "-":
+        # The watchers conclude now, since the file must stay as it is if one of them fails.
+        click.get_current_context().close()
     if not failed or flags["output"] == "-":
         separator = f"{flags['output_split_marker']}\n"
-        write_output(flags["output"], separator.join(text or "" for text in outputs))
+        write_output(flags["output"], separator.join(text or "" for text in outputs), same_program)
     return failed
+
+
+def _prints_same_program(flags: Flags, source: Source) -> bool:
+    """Whether the output is the whole of the input, in the same language."""
+    printing = print_options(flags)
+    elides = printing.most_elements is not None or printing.longest_resource is not None
+    return not (
+        elides or flags["print_dot"] or flags["verify_diagnostics"] or is_paddle_program(source)
+    )
 
 
 def _dialect_list() -> str:

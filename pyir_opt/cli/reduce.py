@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from itertools import chain, count, filterfalse
 from subprocess import CompletedProcess, TimeoutExpired
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,12 +16,25 @@ import click
 
 from pyir_opt import plugins
 from pyir_opt.cli.command import PipelineCommand, say
-from pyir_opt.cli.files import load_inputs, load_module, read_source, write_output
+from pyir_opt.cli.files import (
+    check_output,
+    is_input,
+    is_stream,
+    load_inputs,
+    load_module,
+    protect,
+    read_source,
+    write_output,
+)
 from pyir_opt.cli.options import INPUTS, OUTPUT, PATH, PIPELINE, READING, Flags, ignored
 from pyir_opt.cli.shell import run_shell, with_stderr
-from pyir_opt.debug.reduce import Reducer
+from pyir_opt.cli.signals import uninterrupted
+from pyir_opt.debug.reduce import Reducer, count_ops
 from pyir_opt.debug.reduce.faults import FaultTest
 from pyir_opt.ir import IRError, Module, Source
+from pyir_opt.ir.diagnostics import printable
+from pyir_opt.rewrite import Step
+from pyir_opt.runtime import DataFile
 from pyir_opt.runtime.datafile import pack
 from pyir_opt.syntax import print_ir
 
@@ -47,16 +61,48 @@ def main(**flags: Any) -> None:
     steps = plugins.read_pipeline(*flags["pass_pipeline"])
     source = read_source(flags["file"])
     module = load_module(source, flags["allow_unregistered_dialect"])
-    read = partial(_read, flags)
+    protect(flags["inputs"])
     if flags["test"]:
-        _require_success(flags, print_ir(module))
-        write_output(flags["output"], _shrink(Reducer(module, read, partial(_succeeds, flags))))
+        _reduce_by_test(flags, module)
     else:
         data = load_inputs(flags["inputs"], source, module) if flags["inputs"] else None
-        fault = FaultTest(print_ir(module), read, steps, data, flags["entry"])
-        say(fault.fault)
-        text = _shrink(Reducer(module, read, fault))
-        write_output(flags["output"], f"{_run_line(flags, fault, text)}\n\n{text}")
+        _reduce_fault(flags, module, steps, data)
+
+
+def _reduce_by_test(flags: Flags, module: Module) -> None:
+    # A file that the command names, such as its script, is an input too.
+    with suppress(ValueError):
+        words = (word.rpartition("=")[2] for word in shlex.split(flags["test"]))
+        for path in filter(os.path.isfile, words):
+            protect(path)
+    check_output(flags["output"])
+    _require_success(flags, print_ir(module))
+    reducer = Reducer(module, partial(_read, flags), partial(_succeeds, flags))
+    with suppress(KeyboardInterrupt):
+        _shrink(reducer)
+    with uninterrupted():
+        write_output(flags["output"], reducer.text)
+    _say_outcome(module, reducer)
+
+
+def _reduce_fault(flags: Flags, module: Module, steps: list[Step], data: DataFile | None) -> None:
+    check_output(flags["output"])
+    read = partial(_read, flags)
+    fault = FaultTest(print_ir(module), read, steps, data, flags["entry"])
+    say(fault.fault)
+    reducer = Reducer(module, read, fault)
+    # After an interrupt there is no time to learn which passes and inputs can be left out.
+    steps, needs_inputs = fault.steps, True
+    with suppress(KeyboardInterrupt):
+        _shrink(reducer)
+        steps = fault.needed_steps(reducer.text)
+        needs_inputs = not fault.shows(reducer.text, steps, None)
+    with uninterrupted():
+        inputs = _save_inputs(flags["output"], fault, reducer.text) if needs_inputs else None
+        write_output(flags["output"], f"{_run_line(flags, fault, steps, inputs)}\n\n{reducer.text}")
+    _say_outcome(module, reducer)
+    if inputs:
+        say(printable(f"the inputs that show the fault are in '{inputs}'"))
 
 
 def _read(flags: Flags, text: str) -> Module:
@@ -78,39 +124,47 @@ def _succeeds(flags: Flags, text: str) -> bool:
 
 
 def _run_test(flags: Flags, text: str) -> CompletedProcess[str] | None:
-    """None if it takes too long."""
+    """None if it takes too long. Its temporary files go with the candidate, however it ends."""
     command = flags["test"] if "{}" in flags["test"] else f"{flags['test']} {{}}"
     with TemporaryDirectory(prefix="pyir-reduce-") as folder, suppress(TimeoutExpired):
         write_output(path := os.path.join(folder, "candidate.mlir"), text)
-        return run_shell(command.replace("{}", shlex.quote(path)), flags["timeout"])
+        return run_shell(command.replace("{}", shlex.quote(path)), flags["timeout"], TMPDIR=folder)
     return None
 
 
-def _shrink(reducer: Reducer) -> str:
-    """Ctrl-C ends the search, and keeps the best so far."""
-    counts = [reducer.ops]
-    with suppress(KeyboardInterrupt):
-        for _ in reducer.shrink():
-            if reducer.ops <= counts[-1] // 2:
-                counts.append(reducer.ops)
-                say(f"{reducer.ops} ops left")
-    say(f"reduced from {counts[0]} to {reducer.ops} ops")
-    return reducer.text
+def _shrink(reducer: Reducer) -> None:
+    last_shown = reducer.ops
+    for _ in reducer.shrink():
+        if reducer.ops <= last_shown // 2:
+            last_shown = reducer.ops
+            say(f"{reducer.ops} ops left")
 
 
-def _run_line(flags: Flags, fault: FaultTest, text: str) -> str:
+def _say_outcome(original: Module, reducer: Reducer) -> None:
+    say(f"reduced from {count_ops(original)} to {reducer.ops} ops")
+
+
+def _save_inputs(output: str, fault: FaultTest, text: str) -> str | None:
+    """Gives their path, if there are any. Only the output's own earlier inputs are replaced."""
+    data = fault.inputs_for(text)
+    if data is None:
+        return None
+    stem, is_taken = ("reduced", os.path.lexists) if is_stream(output) else (output, is_input)
+    numbered = (f"{stem}.inputs{number}.npz" for number in chain([""], count(2)))
+    path = next(filterfalse(is_taken, numbered))
+    write_output(path, pack(list(data.arrays.values())))
+    return path
+
+
+def _run_line(flags: Flags, fault: FaultTest, steps: list[Step], inputs: str | None) -> str:
     """For lit. It fails until the pass is mended."""
-    steps, output = fault.needed_steps(text), flags["output"]
-    beside = _paths_beside(output)
+    beside = _paths_beside(flags["output"])
     words = [f"--load={beside(path)}" for path in plugins.files]
     words += ["--allow-unregistered-dialect"] * flags["allow_unregistered_dialect"]
     words.append(f"--pass-pipeline={_quoted(','.join(map(str, steps)))}")
     words += ["--verify-semantics"] * fault.is_miscompile
-    if (data := fault.inputs_for(text)) and not fault.shows(text, steps, None):
-        path = f"{'reduced' if output == '-' else output}.inputs.npz"
-        write_output(path, pack(list(data.arrays.values())))
-        say(f"seeded inputs do not show the fault; those in '{path}' do")
-        words += [f"--inputs={beside(path)}", f"--entry={_quoted(fault.entry)}"]
+    if inputs:
+        words += [f"--inputs={beside(inputs)}", f"--entry={_quoted(fault.entry)}"]
     return f"// RUN: pyir-opt %s {' '.join(words)} | filecheck %s"
 
 

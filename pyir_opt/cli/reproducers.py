@@ -6,13 +6,14 @@ import os
 import tempfile
 
 from pyir_opt.cli.files import write_output
-from pyir_opt.cli.job import Job
+from pyir_opt.cli.job import Job, replays_whole_file
 from pyir_opt.debug.faults.reproducers import replay_command, spell_reproducer
 from pyir_opt.ir.diagnostics import printable_lines
 
 
 def write_reproducer(job: Job, path: str) -> None:
-    write_output(path, spell_reproducer(job.read_module(), job.steps, job.print_options.locations))
+    text = spell_reproducer(job.read_module(), job.steps, job.print_options.locations)
+    write_output(path, text, same_program=replays_whole_file(job.flags))
 
 
 def leave_reproducer(job: Job) -> str:

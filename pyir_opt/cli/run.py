@@ -8,7 +8,15 @@ from typing import Any
 import click
 
 from pyir_opt.cli.command import Command, say
-from pyir_opt.cli.files import load_inputs, load_module, load_weights, read_source, write_output
+from pyir_opt.cli.files import (
+    check_output,
+    load_inputs,
+    load_module,
+    load_weights,
+    protect,
+    read_source,
+    write_output,
+)
 from pyir_opt.cli.options import READING
 from pyir_opt.dialects import func
 from pyir_opt.dialects.numeric import Array
@@ -38,6 +46,8 @@ def main(**flags: Any) -> bool:
     if flags["check"] and not flags["inputs"]:
         raise IRError("--check needs --inputs, with the expected results as out0, out1 and so on")
     source = read_source(flags["file"])
+    protect(flags["inputs"])
+    check_output(flags["save"])
     module = load_module(source, flags["allow_unregistered_dialect"])
     _, function = find_entry(module, flags["entry"])
     interpreter = Interpreter(module)

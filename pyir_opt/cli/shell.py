@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import signal
 import sysconfig
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from subprocess import DEVNULL, PIPE, CompletedProcess, Popen
 
+from pyir_opt.cli.signals import uninterrupted
 from pyir_opt.ir import IRError
 from pyir_opt.ir.diagnostics import printable
 
@@ -15,25 +16,35 @@ _PRELUDE = 'not() { ! "$@"; }\n'
 """What lit provides."""
 
 
-def run_shell(command: str, timeout: float | None = None) -> CompletedProcess[str]:
-    """With pyir-opt on its PATH. Raises `TimeoutExpired`, having ended all that it started."""
+def run_shell(
+    command: str, timeout: float | None = None, **variables: str
+) -> CompletedProcess[str]:
+    """With pyir-opt on its PATH, and these variables in its environment.
+
+    However it ends, by `TimeoutExpired` or an interrupt too, all that it started has been ended.
+    """
     path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
-    with Popen(
-        ["bash", "-c", _PRELUDE + command],
-        stdin=DEVNULL,
-        stdout=PIPE,
-        stderr=PIPE,
-        env=os.environ | {"PATH": path},
-        encoding="utf-8",
-        errors="surrogateescape",
-        start_new_session=True,
-    ) as process:
-        try:
-            output, errors = process.communicate(timeout=timeout)
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+    with ExitStack() as cleanup:
+        with uninterrupted():
+            process = Popen(
+                ["bash", "-c", _PRELUDE + command],
+                stdin=DEVNULL,
+                stdout=PIPE,
+                stderr=PIPE,
+                env=os.environ | {"PATH": path} | variables,
+                encoding="utf-8",
+                errors="surrogateescape",
+                start_new_session=True,
+            )
+            cleanup.enter_context(process)
+            cleanup.callback(_kill_group, process.pid)
+        output, errors = process.communicate(timeout=timeout)
     return CompletedProcess(command, process.returncode, output, errors)
+
+
+def _kill_group(leader: int) -> None:
+    with suppress(ProcessLookupError):
+        os.killpg(leader, signal.SIGKILL)
 
 
 def with_stderr(error: IRError, done: CompletedProcess[str]) -> IRError:

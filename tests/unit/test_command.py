@@ -130,12 +130,13 @@ def test_a_closed_pipe_is_silent():
     assert (done.returncode, done.stderr) == (1, b"")
 
 
-def test_an_interrupt_shows_no_traceback(waiting):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_shows_no_traceback(waiting, number):
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(["pyir-opt", *waiting], env=environment(), **pipes) as process:
         assert process.stderr.readline() == b"waiting\n"
-        process.send_signal(signal.SIGINT)
-        assert (process.wait(), process.stderr.read().strip()) == (-signal.SIGINT, b"")
+        process.send_signal(number)
+        assert (process.wait(), process.stderr.read().strip()) == (-number, b"")
 
 
 def test_a_bug_of_ours_names_the_pass_and_leaves_a_reproducer():

@@ -1,5 +1,7 @@
 """`pyir-reduce`."""
 
+import os
+import select
 from pathlib import Path
 
 import numpy as np
@@ -101,6 +103,15 @@ def test_inputs_that_no_search_finds_are_carried_through_the_cuts(scratch):
     run("pyir-opt", *replay, "--inputs=small.ir.inputs.npz", status=1)
 
 
+@pytest.mark.parametrize("output", ["-", "reduced"])
+def test_the_saved_inputs_do_not_replace_the_given_ones(scratch, output):
+    (scratch / "rare.ir").write_text(RARE)
+    np.savez("reduced.inputs.npz", arg0=np.int32(127), arg1=np.int32(9721))
+    job = ["rare.ir", FAULTY, "--rarely-wrong", "--inputs=reduced.inputs.npz", "-o", output]
+    assert "'reduced.inputs2.npz'" in run("pyir-reduce", *job).stderr
+    assert np.load("reduced.inputs.npz")["arg1"] == 9721
+
+
 @pytest.mark.parametrize("command", ["grep -q index_cast", "pyir-opt {} | grep -q index_cast"])
 def test_a_command_decides(tangle, command):
     done = run("pyir-reduce", tangle, "--test", command)
@@ -112,17 +123,28 @@ def test_a_command_that_hangs_has_failed(tangle):
     assert "--test takes more than --timeout=0.1 on the input" in done.stderr
 
 
-def test_ctrl_c_keeps_the_best_so_far(tangle):
-    interrupt_once_smaller = "grep -q @declared {} || kill -INT $PPID; grep -q subi {}"
-    small = op_names(run("pyir-reduce", tangle, "--test", interrupt_once_smaller).stdout)
+@pytest.mark.parametrize("signal", ["INT", "TERM", "HUP"])
+def test_a_signal_stops_the_test_and_keeps_the_best_so_far(scratch, tangle, signal):
+    (temporary := scratch / "tmp").mkdir()
+    os.mkfifo("held")
+    held = os.open("held", os.O_RDONLY | os.O_NONBLOCK)
+    hang = f"exec 3> held; mktemp; sleep 100 & kill -{signal} $PPID; wait"
+    hang_once_smaller = f"grep -q @declared {{}} || ({hang}); grep -q subi {{}}"
+    run("pyir-reduce", tangle, "--test", hang_once_smaller, "-o", "small.ir", TMPDIR=temporary)
+    small = op_names((scratch / "small.ir").read_text())
     assert "arith.subi" in small
     assert len(small) < len(op_names(TANGLE))
+    assert not list(temporary.iterdir())
+    # The pipe ends when no process holds it open any more.
+    assert select.select([held], [], [], 30)[0] and os.read(held, 1) == b""
+    os.close(held)
 
 
 @pytest.mark.parametrize("flags", [["--cse"], ["--test=false"], [], ["--cse", "--test=true"]])
 def test_with_nothing_to_do_the_file_is_kept(scratch, tangle, flags):
-    assert run("pyir-reduce", tangle, *flags, "-o", tangle, status=1).stderr.startswith("error: ")
-    assert (scratch / tangle).read_text() == TANGLE
+    (scratch / "old").write_text("old")
+    assert run("pyir-reduce", tangle, *flags, "-o", "old", status=1).stderr.startswith("error: ")
+    assert (scratch / "old").read_text() == "old"
 
 
 def test_a_command_that_fails_from_the_start_has_its_say(scratch):

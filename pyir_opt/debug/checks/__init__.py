@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 
+from pyir_opt.debug.checks.authorship import directive_pattern
 from pyir_opt.debug.checks.patterns import FUNCTION, Section, sections
 from pyir_opt.debug.checks.run_lines import RunLine, run_lines
 
@@ -13,8 +13,7 @@ __all__ = ["RunLine", "Section", "run_lines", "sections", "with_checks"]
 
 def with_checks(text: str, checks: Mapping[str, Sequence[Section]], stale: Sequence[str]) -> str:
     """The test, with each prefix's sections in place of the directives with `stale` prefixes."""
-    prefixes = "|".join(map(re.escape, stale))
-    directive = re.compile(rf"\s*//\s*(?:{prefixes})(?:-(?:[A-Z]+|COUNT-\d+))?(?:\{{\w+\}})?:")
+    directive = directive_pattern(*stale)
     kept = [line for line in text.removesuffix("\n").split("\n") if not directive.match(line)]
     above: list[list[str]] = [[] for _ in range(len(kept) + 1)]
     for prefix, wanted in checks.items():
