@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 
 _TRUTH = {"true": True, "1": True, "": True, "false": False, "0": False}
 
+ChangesRounding = bool | Callable[..., bool]
+"""Whether a pass may change how results round, or a function that takes its op and options."""
+
 
 class Option(NamedTuple):
     name: str
@@ -50,7 +53,7 @@ class Pass:
     """Made by `define_pass`."""
 
     def __init__(
-        self, function: Callable[..., None], on: str | None, changes_rounding: bool | str
+        self, function: Callable[..., None], on: str | None, changes_rounding: ChangesRounding
     ) -> None:
         self.function = function
         self.name = function.__name__.replace("_", "-")
@@ -73,12 +76,12 @@ class Pass:
 
 
 def define_pass(
-    *, on: str | None = None, changes_rounding: bool | str = False
+    *, on: str | None = None, changes_rounding: ChangesRounding = False
 ) -> Callable[[Callable[..., None]], Pass]:
     """Make a pass of `function(op, rewriter, *, option: Annotated[bool, "Help."] = True)`.
 
     It runs on each op named `on`, or else on whatever op the pipeline nests it under.
-    `changes_rounding` may name the option that makes it so.
+    Unless it `changes_rounding`, it is held to keeping every bit of every result.
     """
     return lambda function: Pass(function, on, changes_rounding)
 
@@ -96,12 +99,16 @@ class Step(NamedTuple):
     def name(self) -> str:
         return self.definition.name
 
-    @property
-    def changes_rounding(self) -> bool:
-        cause = self.definition.changes_rounding
-        if isinstance(cause, bool):
-            return cause
-        return bool(self.options.get(cause, self.definition.options[cause].default))
+    def may_change_rounding(self, module: Operation) -> bool:
+        """Ask before the pass runs, since it may erase the flags that give it leave."""
+        changes = self.definition.changes_rounding
+        if isinstance(changes, bool):
+            return changes
+        options = self.definition.options.values()
+        given = {
+            one.name.replace("-", "_"): self.options.get(one.name, one.default) for one in options
+        }
+        return any(changes(op, **given) for op in self.targets(module))
 
     def targets(self, module: Operation) -> list[Operation]:
         """The ops that the pass runs on."""

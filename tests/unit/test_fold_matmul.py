@@ -10,7 +10,9 @@ from random_programs.kernels import accumulator, affine_map
 from random_programs.writer import ONE, RUNS, Extent, Writer, braces, commas, typed, types
 
 import pyir_opt
+from pyir_opt.passes import registry
 from pyir_opt.passes.fold_matmul import graph
+from pyir_opt.rewrite import parse_pipeline
 
 SIZES = [Extent.of(size) for size in (1, 2, 3, 4, 4, 6, 12)]
 UNKNOWN_SIZES = [Extent((4, 8, 12), True), Extent((6, 2, 0), True), Extent((3, 1, 2), True)]
@@ -71,7 +73,7 @@ def program(seed):
 
 @pytest.mark.parametrize("seed", range(80))
 def test_results_stay_and_one_run_is_enough(seed):
-    pipeline = "fold-matmul" if seed % 4 < 2 else "fold-matmul{scale=false}"
+    pipeline = "fold-matmul{scale=true}" if seed % 4 < 2 else "fold-matmul"
     once = checks.check_pipeline(program(seed), pipeline)
     module = pyir_opt.parse(once)
     pyir_opt.run_pipeline(module, pipeline)
@@ -84,6 +86,22 @@ def test_upstream_takes_every_product():
     module = pyir_opt.parse("\n".join(functions))
     pyir_opt.run_pipeline(module, "fold-matmul")
     assert upstream.why_not_bufferized(pyir_opt.to_text(module)) is None
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "flags", "expected"),
+    [
+        ("fold-matmul", "none", False),
+        ("fold-matmul", "nnan,contract", False),
+        ("fold-matmul", "reassoc", True),
+        ("fold-matmul{scale=true}", "none", True),
+    ],
+)
+def test_results_are_compared_exactly_unless_scales_may_move(pipeline, flags, expected):
+    body = f"%y = arith.mulf %x, %x fastmath<{flags}> : f32\nreturn %y : f32"
+    module = pyir_opt.parse(f"func.func @main(%x: f32) -> f32 {{ {body} }}")
+    [step] = parse_pipeline(pipeline, registry)
+    assert step.may_change_rounding(module) is expected
 
 
 def transposes(count, products_from):

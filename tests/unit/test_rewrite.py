@@ -46,7 +46,7 @@ def rebuild(op, rw):
     return rw.build(arith.negf, op.operands[0])
 
 
-@define_pass(on="func.func", changes_rounding="fast")
+@define_pass(on="func.func", changes_rounding=lambda func, *, fast, **others: fast)
 def simplify(
     func: Operation,
     rw: Rewriter,
@@ -162,7 +162,8 @@ def test_a_faulty_pipeline_is_explained(text, message):
 
 
 def test_an_option_may_decide_whether_rounding_changes():
-    assert [step.changes_rounding for step in parse_pipeline("twice", REGISTRY)] == [False, True]
+    module, steps = pyir_opt.parse("func.func @f() { return }"), parse_pipeline("twice", REGISTRY)
+    assert [step.may_change_rounding(module) for step in steps] == [False, True]
 
 
 @pytest.mark.parametrize(

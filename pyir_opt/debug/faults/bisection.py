@@ -75,13 +75,14 @@ class Bisector(SemanticsChecker):
     def _harm_after(self, count: int) -> _Harm | None:
         assert self.reference
         module, suspect = self._suspects_input(), self.steps[-1]
+        exact = not suspect.may_change_rounding(module)
         try:
             run_steps(module, [suspect], [RewriteLimit(count)])
         except PassCrash as crash:
             invalid = crash.__cause__
             reason = invalid.diagnostic.message if isinstance(invalid, IRError) else crash
             return _Harm(f"left invalid IR: {reason}", leaves_valid_ir=False)
-        found = self.reference.difference(module, exact=not suspect.changes_rounding)
+        found = self.reference.difference(module, exact=exact)
         return found and _Harm(f"changed what {found.function} does: {found.what}", True)
 
     def _suspects_input(self) -> Module:

@@ -31,11 +31,12 @@ class SemanticsChecker(Instrumentation):
         self._before = self._before or module.clone()
 
     def after_pass(self, step: Step, module: Module, changed: bool) -> None:
-        assert self.reference
+        assert self.reference and self._before
         if not changed:
             return
         self.failed = True  # also if the meaning of a plugin's op raises
-        if found := self.reference.follow(module, exact=not step.changes_rounding):
+        exact = not step.may_change_rounding(self._before)
+        if found := self.reference.follow(module, exact=exact):
             raise self.blame(step, found)
         self.failed, self._before = False, None
 

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from pyir_opt.dialects.nn.extents import ActualExtents, Extents, Sizes, broadcast
 from pyir_opt.dialects.nn.family import NUMBERS, declare_terms, nn_op
 from pyir_opt.dialects.nn.scalars import Lanes, array_of
-from pyir_opt.dialects.nn.settings import ALPHA, TRANS_A, TRANS_B, TRANS_OUT
+from pyir_opt.dialects.nn.settings import ALPHA, SCALE_A, SCALE_B, TRANS_A, TRANS_B, TRANS_OUT
 from pyir_opt.dialects.numeric import Array, np
-from pyir_opt.ir import Operation
+from pyir_opt.ir import Operation, Type
 from pyir_opt.ir.traits import COSTLY, PURE
 
 
@@ -26,21 +26,30 @@ def _multiplied(op: Operation, e: Extents) -> Sequence[Sizes]:
     return [[*broadcast(op.operands, e, skip=2), *((n, m) if op[TRANS_OUT] else (m, n))]]
 
 
-@nn_op("matmul", PURE | COSTLY, [NUMBERS] * 2, _multiplied, TRANS_A, TRANS_B, TRANS_OUT, ALPHA)
+_SETTINGS = (TRANS_A, TRANS_B, TRANS_OUT, SCALE_A, SCALE_B, ALPHA)
+
+
+@nn_op("matmul", PURE | COSTLY, [NUMBERS] * 2, _multiplied, *_SETTINGS)
 def matmul(op: Operation, e: ActualExtents, a: Array, b: Array) -> Array:
-    """`alpha * (a @ b)`, with batch axes broadcast. Each flag swaps a tensor's last two axes."""
+    """`((a * scale_a) @ (b * scale_b)) * alpha`. Each flag swaps a tensor's last two axes."""
+    type = op.result.type
     result = np.zeros(e.results[0], a.dtype)
     a, b, total = (
-        _swapped(a, op[TRANS_A]),
-        _swapped(b, op[TRANS_B]),
+        _swapped(_scaled(a, op[SCALE_A], type), op[TRANS_A]),
+        _swapped(_scaled(b, op[SCALE_B], type), op[TRANS_B]),
         _swapped(result, op[TRANS_OUT]),
     )
     for k in range(a.shape[-1]):
         total += a[..., :, k, None] * b[..., None, k, :]
-    return result if op[ALPHA] == 1 else array_of(Lanes(result, op.result.type) * op[ALPHA])
+    return _scaled(result, op[ALPHA], type)
 
 
 declare_terms(matmul, lambda op, e: e.shape(op.operands[0])[-2 if op[TRANS_A] else -1])
+
+
+def _scaled(x: Array, factor: float, type: Type) -> Array:
+    """Rounds as `nn.scale` does, so that a product can take that op's place."""
+    return x if factor == 1 else np.asarray(array_of(Lanes(x, type) * factor))
 
 
 def _swapped(x: Array, swap: bool) -> Array:

@@ -93,6 +93,8 @@ HIGH = Setting[float]("max", NUMBER, 1.0)
 TRANS_A = Setting[bool]("trans_a", FLAG, False)
 TRANS_B = Setting[bool]("trans_b", FLAG, False)
 TRANS_OUT = Setting[bool]("trans_out", FLAG, False)
+SCALE_A = Setting[float]("scale_a", NUMBER, 1.0)
+SCALE_B = Setting[float]("scale_b", NUMBER, 1.0)
 ALPHA = Setting[float]("alpha", NUMBER, 1.0)
 
 SHAPE = Setting[Integers]("shape", SIZES)

@@ -1,6 +1,6 @@
 """Absorbs transposes, broadcasts and scales into the matrix products next to them.
 
-On `nn` they become flags and `alpha`, which is all in `graph`. On linalg, in reading order:
+On `nn` they become the product's settings, which is all in `graph`. On linalg, in reading order:
 
     members    what an op next to a product does: reshape, permute, broadcast, cast, scale
     layouts    which of the product's loops run along each axis of a tensor
@@ -20,18 +20,23 @@ from typing import Annotated
 from pyir_opt.dialects.linalg.view import INDEXING
 from pyir_opt.ir import Operation, traits
 from pyir_opt.ir.dominance import reverse_postorder
+from pyir_opt.passes.fold_matmul import scales
 from pyir_opt.passes.fold_matmul.context import Context
 from pyir_opt.passes.fold_matmul.plan import plan_product
 from pyir_opt.passes.fold_matmul.rebuild import rebuild
 from pyir_opt.rewrite import Rewriter, define_pass
 
 
-@define_pass(on="func.func", changes_rounding="scale")
+def _changes_rounding(func: Operation, *, scale: bool) -> bool:
+    return scale or any(map(scales.may_be_reassociated, func.walk()))
+
+
+@define_pass(on="func.func", changes_rounding=_changes_rounding)
 def fold_matmul(
     func: Operation,
     rw: Rewriter,
     *,
-    scale: Annotated[bool, "Move constant scales too, which changes rounding."] = True,
+    scale: Annotated[bool, "Move and gather float scales, which changes rounding."] = False,
 ) -> None:
     """Absorb transposes, broadcasts and scales into matrix products."""
     context = Context(func, scale)

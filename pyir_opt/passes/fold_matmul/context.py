@@ -6,17 +6,21 @@ from functools import cached_property
 
 from pyir_opt.analysis.destinations import Destinations, destination_of
 from pyir_opt.analysis.shapes import Shapes
-from pyir_opt.ir import Operation, Value, ignored_operands, traits
+from pyir_opt.ir import FloatType, Operation, Type, Value, ignored_operands, traits
 
 _SHORT_CHAIN = 8
 
 
 class Context:
-    def __init__(self, func: Operation, moves_scales: bool) -> None:
+    def __init__(self, func: Operation, may_round: bool) -> None:
         self.func = func
-        self.moves_scales = moves_scales
+        self._may_round = may_round
         self.shapes = Shapes(func)
         self.destinations = Destinations()
+
+    def moves_scales(self, element: Type) -> bool:
+        """Whether scales may move without any `fastmath` flag. Integers wrap alike anywhere."""
+        return self._may_round or not isinstance(element, FloatType)
 
     def must_stay(self, op: Operation) -> bool:
         """Whether it writes into a loop's carried value or a writable argument."""

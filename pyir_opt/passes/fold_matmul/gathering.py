@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from pyir_opt.dialects import arith
-from pyir_opt.ir import Operation, Type, Value
+from pyir_opt.ir import Operation, Value
 from pyir_opt.passes.fold_matmul import scales
 from pyir_opt.passes.fold_matmul.chains import Side
 from pyir_opt.passes.fold_matmul.context import Context, pinned
@@ -22,12 +22,15 @@ def gather_scales(
     product: Operation, sides: Sequence[Side], filling: Filling | None, context: Context
 ) -> float | Miss:
     """Mark the scales that move, if that is less work, and give their product."""
-    *inputs, result = sides
-    element = product.result.type.element
-    found = [_scales_before(side, element) for side in inputs] + [_scales_after(result)]
-    steps = [step for side in found for step, _ in side]
-    if len(steps) == len(found[-1]) < 2:
+    result, element = sides[-1], product.result.type.element
+    found = _find_scales(product, sides, by_flags=False)
+    if not _can_gather(found):
         return 1
+    if not context.moves_scales(element):
+        found = _find_scales(product, sides, by_flags=True)
+        if not _can_gather(found):
+            return Miss("that changes rounding, and needs scale=true or fastmath flags")
+    steps = [step for side in found for step, _ in side]
     if _is_bitwise(product):
         return Miss("a scale does not distribute over 'and' and 'or'")
     start = uniform_number(filling) if isinstance(filling, Value) else filling and filling.value
@@ -58,24 +61,46 @@ def _promises_no_overflow(product: Operation) -> bool:
     return any(op[arith.OVERFLOW] != arith.OVERFLOW.default for op in integer_ops)
 
 
-def _scales_before(side: Side, element: Type) -> Scales:
+def _can_gather(found: Sequence[Scales]) -> bool:
+    """A lone scale on the result is where it belongs already."""
+    *before, after = found
+    return any(before) or len(after) > 1
+
+
+def _find_scales(product: Operation, sides: Sequence[Side], by_flags: bool) -> list[Scales]:
+    """Those of each side that could move. With `by_flags`, all ops on the way must allow it."""
+    *inputs, result = sides
+    before = [_scales_before(side, product, by_flags) for side in inputs]
+    return [*before, _scales_after(result, by_flags)]
+
+
+def _scales_before(side: Side, product: Operation, by_flags: bool) -> Scales:
     """Those that only widening casts part from the sums. The product may cast its inputs too."""
+
+    def allows(op: Operation) -> bool:
+        return not by_flags or scales.flags_allow(op, across_sum=True)
+
     found: Scales = []
-    for member, _, layout in side.stops if scales.widens(side.near.type.element, element) else ():
+    widens = scales.widens(side.near.type.element, product.result.type.element)
+    if not (widens and all(map(allows, product.body.ops[:-1]))):
+        return found
+    for member, _, layout in side.stops:
         for step in reversed(member.steps):
+            source, result = step.op.operands[0].type.element, step.op.result.type.element
+            if not (scales.widens(source, result) and allows(step.op)):
+                return found
             if step.constant is not None:
                 found.append((step, flat(layout)))
-            elif not scales.widens(step.op.operands[0].type.element, step.op.result.type.element):
-                return found
     return found
 
 
-def _scales_after(side: Side) -> Scales:
+def _scales_after(side: Side, by_flags: bool) -> Scales:
     """Those before the first cast: one behind it may be too large for the product's type."""
     found: Scales = []
     for member, _, layout in side.stops:
         for step in member.steps:
-            if step.constant is None:
+            is_strict = by_flags and not scales.flags_allow(step.op, across_sum=False)
+            if step.constant is None or is_strict:
                 return found
             found.append((step, flat(layout)))
     return found

@@ -75,12 +75,11 @@ class Plan:
         for side, chain in zip(self.inputs, members, strict=False):
             self._follow(side, chain, partial(chains.step_back, summed=summed, context=context))
         self._follow(self.result, members[-1], self._step_forward)
-        if context.moves_scales:
-            gathered = gather_scales(self.op, self.sides, self.filling, context)
-            if isinstance(gathered, Miss):
-                self.declined.append(f"scale not moved: {gathered.reason}")
-            else:
-                self.factor = gathered
+        gathered = gather_scales(self.op, self.sides, self.filling, context)
+        if isinstance(gathered, Miss):
+            self.declined.append(f"scale not moved: {gathered.reason}")
+        else:
+            self.factor = gathered
         self._settle()
 
     def _follow(

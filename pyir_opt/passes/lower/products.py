@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from pyir_opt.dialects import linalg, nn
-from pyir_opt.ir import AffineMap, OpDef, Operation, Value
+from pyir_opt.ir import AffineMap, OpDef, Operation, Value, number_attr
 from pyir_opt.passes.lower.reshaping import collapse, groups_without
 from pyir_opt.passes.lower.site import LOWERING, Access, Site, aligned, indexing_map, whole
 
 
 @LOWERING.on(nn.matmul)
 def _matmul(op: Operation, site: Site) -> Value:
-    shape, (a, b) = site.shapes[0], op.operands
+    shape = site.shapes[0]
+    a, b = (
+        _scaled(site, op.operands[0], op[nn.SCALE_A]),
+        _scaled(site, op.operands[1], op[nn.SCALE_B]),
+    )
     trans_a, trans_b = op[nn.TRANS_A], op[nn.TRANS_B]
     if op[nn.TRANS_OUT]:  # (AB)' is B'A'
         a, b, trans_a, trans_b = b, a, not trans_b, not trans_a
@@ -22,6 +28,18 @@ def _matmul(op: Operation, site: Site) -> Value:
     inputs = [lhs.value, rhs.value]
     product = site.named(_contraction(maps), inputs, zeros, linalg.INDEXING_MAPS(maps))
     return product if op[nn.ALPHA] == 1 else site.update(lambda x: x * op[nn.ALPHA], product)
+
+
+def _scaled(site: Site, x: Value, factor: float) -> Value:
+    """A scaled copy of an input. Products that scale one tensor alike share the copy."""
+    if factor == 1:
+        return x
+
+    def build() -> Operation:
+        into = site.empty(site.extents.shape(x), x.type.element)
+        return cast(Operation, site.map(lambda element: element * factor, [whole(x)], into).op)
+
+    return site.code.reused.once((x, number_attr(factor, x.type.element)), build).result
 
 
 def _factor(site: Site, x: Value, matrix: tuple[int, int]) -> Access:

@@ -33,6 +33,9 @@ class _Checker(Instrumentation):
         module = pyir_opt.parse(program.text)
         self._references = [Reference(module, {"@main": args}) for args in program.runs]
 
+    def before_pass(self, step, module):
+        self._exact = not step.may_change_rounding(module)
+
     def after_pass(self, step, module, changed):
         if not changed:
             return
@@ -40,7 +43,7 @@ class _Checker(Instrumentation):
         read_back = pyir_opt.parse(text)
         assert pyir_opt.to_text(read_back) == text, f"after {step}, the text reads back otherwise"
         for reference in self._references:
-            found = reference.follow(read_back, exact=not step.changes_rounding)
+            found = reference.follow(read_back, exact=self._exact)
             assert not found, f"after {step}, {found.what}:\n{text}"
 
 

@@ -198,7 +198,8 @@ def _operand(w, shape, element):
 def matmul(w, x):
     if x.rank < 2:
         return broadcast(w, x)
-    flags = w.some(["trans_a", "trans_b", "trans_out", "alpha = 2"], 0.2)
+    scales = ["scale_a = 3", "scale_b = -5", "alpha = 2"]
+    flags = w.some(["trans_a", "trans_b", "trans_out", *scales], 0.2)
     *batch, rows, inner = _swapped(x.shape) if "trans_a" in flags else x.shape
     columns = w.choose(w.extent(), rows, inner)
     other, shape = [*batch[w.choose(0, 0, 1) :], inner, columns], [*batch, rows, columns]
