@@ -10,7 +10,7 @@ import zlib
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from pyir_opt.ir import Operation
+from pyir_opt.ir import DictAttr, OpDef, Operation
 from pyir_opt.syntax.drafts import Draft
 
 if TYPE_CHECKING:
@@ -34,6 +34,9 @@ class Form:
         Each form lists its own parts; `**unused` is what lets a type checker accept that.
         """
         raise NotImplementedError
+
+    def check_undeclared(self, defn: OpDef, attrs: DictAttr) -> None:
+        """May refuse some of the attributes or properties that the op does not declare."""
 
     def write(self, op: Operation, p: Printer) -> str | None:
         """Returns the text after the op's name, or None if only the generic form can say it all."""
