@@ -9,7 +9,8 @@ from pyir_opt.analysis.destinations import Destinations, destination_of
 from pyir_opt.analysis.uses import is_unset, open_destinations
 from pyir_opt.ir import NO_EFFECT, Operation, Value, effect_of, traits, written_operands
 from pyir_opt.ir.aliasing import is_read
-from pyir_opt.ir.interfaces import operands_in_step
+from pyir_opt.ir.flow import runs_for_each_element
+from pyir_opt.ir.interfaces import elementwise_operands
 
 Choices = dict[Value, Value]
 """From each result to the value that it is written over."""
@@ -22,7 +23,7 @@ def find_choices(holder: Operation, destinations: Destinations) -> Choices:
     choices: Choices = {}
     for op in holder.children:
         own = op.defn.traits
-        if op.regions and not own & traits.PURE_ON_TENSORS:
+        if op.regions and op.defn.flow is not runs_for_each_element:
             choices.update(find_choices(op, destinations))
         if own & _NO_DESTINATION:
             continue
@@ -61,7 +62,9 @@ def _plainly_holds(result: Value, over: Value) -> bool:
     op, start = result.op, destination_of(over)
     if not (op and start and is_unset(start) and over.block is op.block and len(over.users) == 1):
         return False
-    reads = [position for position in operands_in_step(op, result) if op.operands[position] is over]
+    reads = [
+        position for position in elementwise_operands(op, result) if op.operands[position] is over
+    ]
     return over.users[op] == len(reads) + 1 and not op.defn.traits & traits.IN_PLACE
 
 

@@ -12,13 +12,13 @@ from pyir_opt.analysis.liveness import Liveness
 from pyir_opt.analysis.uses import is_tensor, is_unset
 from pyir_opt.analysis.walks import walk_buffers
 from pyir_opt.dialects import func, tensor
-from pyir_opt.ir import DESTINATIONS, Operation, ShapedType, Value, traits
+from pyir_opt.ir import Operation, ShapedType, Value, traits
 from pyir_opt.ir.aliasing import leaving
 from pyir_opt.ir.interfaces import VARIANTS
 
 UNKNOWN_EXTENT = 16
 
-_NO_WORK = traits.VIEW | traits.CONSTANT | traits.UNSET | traits.CALLS | traits.UNKNOWN
+_NO_WORK = traits.VIEW | traits.CONSTANT | traits.UNSET | traits.UNKNOWN
 
 
 class Cost(NamedTuple):
@@ -73,8 +73,8 @@ class _Meter:
         if op.regions and not own & (traits.REPEATS | traits.ONE_KERNEL):
             inside = self._inside(op)
             return inside._replace(peak=max(0, inside.peak - made))
-        writes = any(map(is_tensor, op.results)) or DESTINATIONS.of(op) or own & traits.REPEATS
-        if own & _NO_WORK or not writes or _is_there_already(op):
+        writes = any(map(is_tensor, op.results)) or op.defn.effects.written or own & traits.REPEATS
+        if own & _NO_WORK or op.defn.effects.call or not writes or _is_there_already(op):
             return Cost(costly=self._costly(op))
         inside, ends = self._inside(op), [one for block in op.blocks for one in leaving(block)]
         allocated = inside.allocated + (0 if any(map(is_tensor, ends)) else made)
@@ -126,7 +126,7 @@ class _Meter:
             once = sum(self._costly(inner) for block in op.blocks for inner in block.ops)
             return once and once * (self.sizes.trips(op) if own & traits.REPEATS else 1)
         # A product or a convolution is dear too, but only for its many multiplications.
-        each_element = own & traits.ELEMENTWISE or VARIANTS.of(op) or DESTINATIONS.of(op)
+        each_element = own & traits.ELEMENTWISE or VARIANTS.of(op) or op.defn.effects.written
         if own & traits.COSTLY and each_element and op.results:
             return self.sizes.count(op.results[0], op)
         return 0

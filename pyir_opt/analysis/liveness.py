@@ -12,9 +12,9 @@ from pyir_opt.analysis.buffers import Buffer, Owner
 from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.analysis.uses import NEVER, Uses, is_tensor, is_unset
 from pyir_opt.ir import Block, Operation, Value, traits, written_operands
-from pyir_opt.ir.interfaces import operands_in_step
+from pyir_opt.ir.interfaces import elementwise_operands
 
-OPAQUE = traits.UNKNOWN | traits.CALLS | traits.MAY_ALIAS
+OPAQUE = traits.UNKNOWN | traits.MAY_ALIAS
 
 _COPIED_FIRST = (Owner.CONSTANT, Owner.NOBODY, Owner.OUTSIDE, Owner.SUCCESSOR)
 """A bufferizer gives an op that writes into one of these a new buffer."""
@@ -66,7 +66,7 @@ class Liveness:
             if self.buffers.get(other) is buffer and position not in unread:
                 if other is not value:
                     return f"shares its buffer with {other!r}"
-                if position not in operands_in_step(op, result):
+                if position not in elementwise_operands(op, result):
                     return "is not read in step with the writes"
         return ""
 
@@ -114,7 +114,7 @@ class Liveness:
     def run(self, op: Operation) -> None:
         """Give the op's results their buffers, unless they have some."""
         own = op.defn.traits
-        if own & OPAQUE:
+        if own & OPAQUE or op.defn.effects.call:
             self.lose_track(op)
         for result in op.results:
             if result not in self.buffers and is_tensor(result):

@@ -13,15 +13,15 @@ from pyir_opt.analysis.destinations import Destinations, is_within
 from pyir_opt.analysis.liveness import OPAQUE, Liveness
 from pyir_opt.analysis.uses import BEYOND, is_tensor
 from pyir_opt.dialects.func import is_writable_argument
-from pyir_opt.ir import DESTINATIONS, Block, Operation, Region, Value, traits
+from pyir_opt.ir import Block, Operation, Region, Value, traits
 from pyir_opt.ir.aliasing import leaving, passed
 from pyir_opt.ir.dominance import reverse_postorder
+from pyir_opt.ir.flow import runs_for_each_element
 
 Walk = Iterator[tuple[Operation, Liveness]]
 """Each op just before it runs. Whoever walks may edit or delay it, and add ops before it."""
 
-_NOT_ENTERED = traits.UNKNOWN | traits.GRAPH | traits.PURE_ON_TENSORS
-"""The last are the structured ops, whose bodies compute on scalars."""
+_NOT_ENTERED = traits.UNKNOWN | traits.GRAPH
 
 
 def walk_buffers(function: Operation, destinations: Destinations) -> Walk:
@@ -45,7 +45,12 @@ def _walk_block(live: Liveness) -> Walk:
         yield op, live
         if op in live.delayed:
             continue  # it has moved down
-        if op.regions and op.block and not op.defn.traits & _NOT_ENTERED:
+        if (
+            op.regions
+            and op.block
+            and not op.defn.traits & _NOT_ENTERED
+            and op.defn.flow is not runs_for_each_element
+        ):
             yield from _walk_regions(op, live)
         live.run(op)
         live.free_dead(reads)
@@ -59,7 +64,7 @@ def _walk_regions(op: Operation, outer: Liveness) -> Walk:
         outer.lose_track(op)
         return
     blocks = [region.blocks[0] for region in regions]
-    if DESTINATIONS.of(op):  # it gives only what it writes into its destinations
+    if op.defn.effects.written:  # it gives only what it writes into its destinations
         for block in blocks:
             yield from _walk_block(Liveness(block, outer.destinations))
     elif op.defn.traits & traits.REPEATS:
@@ -171,6 +176,6 @@ def _is_private(block: Block, place: int) -> bool:
 
 
 def _may_pass_on(op: Operation, block: Block) -> bool:
-    if op.block is not block or op.defn.traits & (traits.VIEW | OPAQUE):
+    if op.block is not block or op.defn.traits & (traits.VIEW | OPAQUE) or op.defn.effects.call:
         return True
-    return bool(op.regions) and not DESTINATIONS.of(op)
+    return bool(op.regions) and not op.defn.effects.written

@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 
 from pyir_opt import dialects, rewrite
 from pyir_opt.api.building import find_op
-from pyir_opt.ir import Diagnostic, Dialect, OpDef, Operation, Value, traits
+from pyir_opt.ir import Diagnostic, Dialect, OpDef, Operation, Value
 from pyir_opt.ir.constraints import ANY
+from pyir_opt.ir.effects import ANYTHING, PURE
 from pyir_opt.ir.opdef import Declaration, Meaning
 from pyir_opt.passes import registry
 from pyir_opt.rewrite import Miss, Outcome, Pass, Rewriter, Rule
@@ -103,7 +104,8 @@ def define_op(
     dialect = dialects.find_dialect(prefix) or dialects.add_dialect(Dialect(prefix))
     plain = Declaration(operands=[ANY] * operands, results=[ANY] * results)
     declared = _declaration_of(find_op(like)) if like else plain
-    return dialect.op(mnemonic, traits.PURE if pure else 0, **declared)
+    declared["effects"] = PURE if pure else ANYTHING
+    return dialect.op(mnemonic, **declared)
 
 
 def _declaration_of(model: OpDef) -> Declaration:

@@ -19,9 +19,9 @@ from pyir_opt.ir import (
     require,
 )
 from pyir_opt.ir.constraints import AN_INDEX
+from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.keys import AFFINE_MAP
 from pyir_opt.ir.opdef import Declaration
-from pyir_opt.ir.traits import PARTIAL, PURE
 from pyir_opt.syntax import Draft, Form, Name, Printer
 
 dialect = Dialect("affine", partial=True, attributes=())
@@ -80,6 +80,7 @@ def _results(op: Operation, operands: Sequence[Array]) -> list[Array]:
 
 
 _ON_A_MAP: Declaration = {
+    "effects": [MayBeUndefined()],
     "operands": [AN_INDEX.many],
     "results": [AN_INDEX],
     "attrs": [MAP],
@@ -89,19 +90,19 @@ _ON_A_MAP: Declaration = {
 }
 
 
-@dialect.op("apply", PURE | PARTIAL, **_ON_A_MAP)
+@dialect.op("apply", **_ON_A_MAP)
 def apply(op: Operation, *operands: Array) -> Array:
     """The one result of an affine map."""
     return _results(op, operands)[0]
 
 
-@dialect.op("min", PURE | PARTIAL, **_ON_A_MAP)
+@dialect.op("min", **_ON_A_MAP)
 def min_(op: Operation, *operands: Array) -> Array:
     """The least result of an affine map."""
     return np.asarray(reduce(np.minimum, _results(op, operands)))
 
 
-@dialect.op("max", PURE | PARTIAL, **_ON_A_MAP)
+@dialect.op("max", **_ON_A_MAP)
 def max_(op: Operation, *operands: Array) -> Array:
     """The greatest result of an affine map."""
     return np.asarray(reduce(np.maximum, _results(op, operands)))

@@ -5,9 +5,10 @@ from __future__ import annotations
 from pyir_opt.dialects.regions import add_empty_body
 from pyir_opt.ir import Dialect, DictAttr, Operation, Type, bare_or_quoted, optional_key, require
 from pyir_opt.ir.constraints import ANY
+from pyir_opt.ir.effects import PURE
 from pyir_opt.ir.keys import STRING
 from pyir_opt.ir.symbols import SYM_VISIBILITY, check_visibility
-from pyir_opt.ir.traits import GRAPH, ISOLATED, MAY_ALIAS, NO_TERMINATOR, PURE, SYMBOL_TABLE
+from pyir_opt.ir.traits import GRAPH, ISOLATED, MAY_ALIAS, NO_TERMINATOR, SYMBOL_TABLE
 from pyir_opt.syntax import Draft, Form, Printer, RegionDraft, TypedValues
 
 dialect = Dialect("builtin", attributes=())
@@ -72,7 +73,8 @@ class UnrealizedCastForm(Form):
 unrealized_conversion_cast = dialect.declare(
     "unrealized_conversion_cast",
     "Stands for a conversion between types that has no meaning yet.",
-    PURE | MAY_ALIAS,
+    MAY_ALIAS,
+    effects=PURE,
     operands=[ANY.many],
     results=[ANY.many],
     form=UnrealizedCastForm(),

@@ -24,7 +24,6 @@ from pyir_opt.ir.attributes import (
 from pyir_opt.ir.constraints import Constraint
 from pyir_opt.ir.diagnostics import Diagnostic, IRError, did_you_mean
 from pyir_opt.ir.dominance import defined_before
-from pyir_opt.ir.effects import ANY_EFFECT, MAY_FAIL, NO_EFFECT, effect_of, is_dead
 from pyir_opt.ir.elements import (
     DenseAttr,
     DenseStringsAttr,
@@ -47,7 +46,6 @@ from pyir_opt.ir.groups import (
     TypeOf,
 )
 from pyir_opt.ir.interfaces import (
-    DESTINATIONS,
     IGNORED_OPERANDS,
     constant_of,
     ignored_operands,
@@ -62,6 +60,7 @@ from pyir_opt.ir.module import Metadata, Module
 from pyir_opt.ir.names import mend_names
 from pyir_opt.ir.opdef import PROPERTIES, Dialect, Interface, OpDef, unknown_op
 from pyir_opt.ir.operation import Block, Operation, Region, Value
+from pyir_opt.ir.purity import ANY_EFFECT, MAY_FAIL, NO_EFFECT, effect_of, is_dead
 from pyir_opt.ir.source import NOWHERE, Origin, Source
 from pyir_opt.ir.spelling import Attribute, bare_or_quoted, quote
 from pyir_opt.ir.symbols import SymbolTables
@@ -103,7 +102,6 @@ from pyir_opt.ir.verifier import op_error, verify
 __all__ = [
     "ANY_EFFECT",
     "BF16",
-    "DESTINATIONS",
     "F16",
     "F32",
     "F64",

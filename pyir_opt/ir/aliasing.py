@@ -5,12 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from pyir_opt.ir import traits
-from pyir_opt.ir.interfaces import (
-    DESTINATIONS,
-    WRITABLE_ARGUMENTS,
-    ignored_operands,
-    written_operands,
-)
+from pyir_opt.ir.interfaces import WRITABLE_ARGUMENTS, ignored_operands, written_operands
 from pyir_opt.ir.operation import Block, Operation, Value
 from pyir_opt.ir.search import reachable
 from pyir_opt.ir.types import AnyTensorType
@@ -34,7 +29,7 @@ def _handovers(op: Operation) -> Pairs:
     own = op.defn.traits
     if own & traits.VIEW:
         return [(op.operands[0], op.results[0])]
-    if own & (traits.ISOLATED | traits.UNKNOWN) or DESTINATIONS.of(op):
+    if own & (traits.ISOLATED | traits.UNKNOWN) or op.defn.effects.written:
         return []
     blocks = op.blocks
     given = [op.operands, *map(leaving, blocks)] if blocks else []
@@ -76,8 +71,8 @@ def is_read(value: Value) -> bool:
 
 def overwritten_by(op: Operation) -> list[Value]:
     """The operands whose buffers the op may write to."""
-    if destinations := DESTINATIONS.of(op):
-        return [op.operands[position] for position in destinations(op)]
+    if op.defn.effects.written:
+        return [op.operands[position] for position in written_operands(op)]
     return op.operands if op.defn.traits & (traits.IN_PLACE | traits.REPEATS) else []
 
 

@@ -1,104 +1,110 @@
-"""What running an op may do, besides giving its results."""
+"""What running an op may do besides giving its results, as the op's declaration lists it.
+
+    effects=PURE                                   arith.addf
+    effects=[MayBeUndefined()]                     arith.divsi
+    effects=[Reads(MEMREF), MayBeUndefined()]      a load
+    effects=[Reads(INPUTS), Writes(INITS)]         a linalg op
+
+An op that declares no list may do anything. The list leaves out what the ops in its regions do.
+
+Reads and writes are effects on memrefs only, since a tensor is a value. A tensor that an op
+`Writes` is a *destination*: the op gives a new tensor as its result, and a bufferizer puts that
+into the destination's buffer if it can.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
-from pyir_opt.ir import traits
-from pyir_opt.ir.aliasing import sources_of
-from pyir_opt.ir.interfaces import WRITABLE_ARGUMENTS, written_operands
-from pyir_opt.ir.operation import Operation, Value
-from pyir_opt.ir.search import reachable
-from pyir_opt.ir.types import AnyMemRefType
+from pyir_opt.ir.groups import Group, OperandGroup
 
-NO_EFFECT = 0
-"""It may be merged, moved or dropped."""
-MAY_FAIL = 1
-"""It may fail an assert: it must run, but it may move, and a duplicate of it may go."""
-ANY_EFFECT = 2
-"""It must stay where it is. Effects are ordered, so `max` gives the strongest."""
+if TYPE_CHECKING:
+    from pyir_opt.ir.keys import Key
+    from pyir_opt.ir.operation import Operation, Value
 
-_HANDS_ON = traits.TERMINATOR | traits.YIELDS
-_HARMLESS = traits.PURE | _HANDS_ON
-_PURE_OR_IN_PLACE = traits.PURE | traits.IN_PLACE
+Positions = Callable[["Operation"], Sequence[int]]
 
 
-KnownSharing = dict[Value, bool]
-"""Whether each value met so far may have a writable argument's buffer.
-
-Whoever asks about every op of a chain passes one along, so that the chain is followed once.
-"""
+class Effect:
+    """One entry of an op's list of effects."""
 
 
-def effect_of(op: Operation, known: KnownSharing | None = None) -> int:
-    """The strongest effect of the op and of those inside it."""
-    own = op.defn.traits
-    if own & traits.IN_PLACE and writes_argument(op, known):
-        return ANY_EFFECT
-    if own & _HARMLESS:
-        effect = NO_EFFECT
-    elif own & traits.ASSERTS:
-        effect = MAY_FAIL
-    elif own & traits.PURE_ON_TENSORS and not _touches_memory(op):
-        effect = NO_EFFECT
-    else:
-        return ANY_EFFECT
-    for region in op.regions:
-        for block in region.blocks:
-            inner = block.first
-            while inner:
-                # Most ops of a body are pure scalar ones, which are not worth a call.
-                if inner.regions or inner.defn.traits & _PURE_OR_IN_PLACE != traits.PURE:
-                    effect = max(effect, effect_of(inner, known))
-                    if effect == ANY_EFFECT:
-                        return effect
-                inner = inner.next
-    return effect
+class Access(Effect):
+    """An effect on the memory of a group of values or, without a group, on any memory.
+
+    Where no group names the operands, a function may give their positions.
+    """
+
+    def __init__(self, target: Group | Positions | None = None) -> None:
+        self.positions = target.positions if isinstance(target, Group) else target
+        self._on_results = isinstance(target, Group) and target.role == "result"
+
+    def values(self, op: Operation) -> list[Value]:
+        """The values of the group, of whatever type. There are none if it is on any memory."""
+        values = op.results if self._on_results else op.operands
+        return [values[position] for position in self.positions(op)] if self.positions else []
 
 
-def _touches_memory(op: Operation) -> bool:
-    return any(isinstance(value.type, AnyMemRefType) for value in op.operands)
+class Reads(Access):
+    """It reads elements."""
 
 
-def writes_argument(op: Operation, known: KnownSharing | None = None) -> bool:
-    """Whether the op may write into a writable argument, where the caller will see it."""
-    written = [op.operands[position] for position in written_operands(op)]
-    return bool(written) and shares_argument(written, op, known)
+class Writes(Access):
+    """It changes elements. The n-th tensor that it writes is the destination of its n-th result."""
 
 
-def shares_argument(
-    values: Iterable[Value], user: Operation, known: KnownSharing | None = None
-) -> bool:
-    """Whether any may have the buffer of a writable argument of the function around `user`."""
-    function = user.function
-    if not (writable := _writable_positions(function)):
-        return False
-    known = {} if known is None else known
-    passed: list[Value] = []
-    for value in reachable(values, lambda one: () if one in known else sources_of(one)):
-        if known.get(value) or (value.argument_of is function.body and value.index in writable):
-            known[value] = True
-            for later in reversed(passed):  # some of them were on the way, and others beside it
-                if any(map(known.get, sources_of(later))):
-                    known[later] = True
-            return True
-        passed.append(value)
-    known.update(dict.fromkeys(passed, False))
-    return False
+class Allocates(Access):
+    """It gives new memory, which nothing else refers to."""
 
 
-def is_dead(op: Operation, known: KnownSharing | None = None) -> bool:
-    """Whether erasing the op would change nothing."""
-    for result in op.results:
-        if result.users:
-            return False
-    if op.defn.traits & _HANDS_ON or effect_of(op, known) != NO_EFFECT:
-        return False
-    if not _writable_positions(op.function):
-        return True  # as in nearly every function, which spares the walk
-    return not any(writes_argument(inner, known) for inner in op.walk())
+class Frees(Access):
+    """It releases memory, which nothing may use afterwards."""
 
 
-def _writable_positions(function: Operation) -> Collection[int]:
-    ask = WRITABLE_ARGUMENTS.of(function)
-    return ask(function) if ask else ()
+class MayFail(Effect):
+    """It may stop the program, so it must run even if its results are unused."""
+
+
+class MayBeUndefined(Effect):
+    """It is undefined on some operands, so it may be dropped but must not be speculated."""
+
+
+class DrawsRandom(Effect):
+    """It advances the random generator, so no two runs of it are the same."""
+
+
+class Calls(Effect):
+    """It passes `arguments` to a function, which `callee` names unless the call is indirect."""
+
+    def __init__(self, arguments: OperandGroup, callee: Key[str] | None = None) -> None:
+        self.arguments = arguments
+        self.callee = callee
+
+
+PURE: Sequence[Effect] = ()
+ANYTHING: Sequence[Effect] = (Reads(), Writes(), Frees(), MayFail())
+
+
+class Effects:
+    """An op's list of effects, sorted by kind so that each question takes one lookup."""
+
+    def __init__(self, declared: Sequence[Effect]) -> None:
+        kinds = set(map(type, declared))
+        self.declared = declared
+        self.call = next((one for one in declared if isinstance(one, Calls)), None)
+        self.accesses = [one for one in declared if isinstance(one, Access)]
+        if self.call:
+            self.accesses += (Reads(), Writes(), Frees())
+        self.on_any_memory = any(one.positions is None for one in self.accesses)
+        writes = (one.positions for one in self.accesses if isinstance(one, Writes))
+        self.written = next(writes, None)
+        """Gives the positions of the operands that it writes, if it names them."""
+        self.may_fail = bool(self.call) or MayFail in kinds
+        self.draws_random = DrawsRandom in kinds
+        self.pure = kinds <= {MayBeUndefined}
+        """Whatever its operands are, it does nothing but give its results."""
+        self.pure_on_tensors = kinds <= {MayBeUndefined, Reads, Writes} and not self.on_any_memory
+        """It is pure as long as no operand is a memref."""
+        self.speculatable = not kinds
+        """It may also run where it did not before."""

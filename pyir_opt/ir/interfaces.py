@@ -10,9 +10,7 @@ from pyir_opt.ir.opdef import Interface, OpDef
 from pyir_opt.ir.operation import Operation, Value
 from pyir_opt.ir.spelling import Attribute
 from pyir_opt.ir.traits import CONSTANT
-
-DESTINATIONS: Interface[Callable[[Operation], Sequence[int]]] = Interface()
-"""For each result, the position of the operand whose buffer it is written into."""
+from pyir_opt.ir.types import AnyTensorType
 
 IGNORED_OPERANDS: Interface[Callable[[Operation], Sequence[int]]] = Interface()
 """The positions of the destinations that the op provably overwrites in full without reading.
@@ -20,7 +18,7 @@ IGNORED_OPERANDS: Interface[Callable[[Operation], Sequence[int]]] = Interface()
 Any other tensor of the same extents could stand there and the results would be the same.
 """
 
-IN_STEP: Interface[Callable[[Operation, int], Sequence[int]]] = Interface()
+ELEMENTWISE_ACCESS: Interface[Callable[[Operation, int], Sequence[int]]] = Interface()
 """For the result with a given number, the positions of the operands that it could overwrite.
 
 It has their size, and the op is done with each of their elements by the time it writes that one.
@@ -31,15 +29,19 @@ WRITABLE_ARGUMENTS: Interface[Callable[[Operation], Collection[int]]] = Interfac
 
 Variant = tuple[OpDef, DictAttr]
 VARIANTS: Interface[Callable[[Operation, int | None], Variant | None]] = Interface()
-"""For an op with an in-place twin, or the twin: the definition and attributes with which it would
-overwrite the operand at a position, or None if that does not fit. Position None is the plain op.
+"""For an op that has an in-place variant, and for that variant: the definition and attributes with
+which it overwrites the operand at a position, or None if it cannot. Position None is the plain op.
 """
 
 
 def written_operands(op: Operation) -> Sequence[int]:
-    """The op's `DESTINATIONS`: none, if each of its results gets a new buffer."""
-    answer = DESTINATIONS.by_definition[op.defn]
-    return answer(op) if answer else ()
+    """The position of each result's destination, or none if the results get new buffers."""
+    written = op.defn.effects.written
+    return written(op) if written and op.results and _gives_tensors(op) else ()
+
+
+def _gives_tensors(op: Operation) -> bool:
+    return isinstance(op.results[0].type, AnyTensorType)
 
 
 def ignored_operands(op: Operation) -> Sequence[int]:
@@ -47,8 +49,8 @@ def ignored_operands(op: Operation) -> Sequence[int]:
     return answer(op) if answer else ()
 
 
-def operands_in_step(op: Operation, result: Value) -> Sequence[int]:
-    answer = IN_STEP.of(op)
+def elementwise_operands(op: Operation, result: Value) -> Sequence[int]:
+    answer = ELEMENTWISE_ACCESS.of(op)
     return answer(op, result.index) if answer else ()
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar, Unpack
 
 from pyir_opt.ir.attributes import DictAttr
 from pyir_opt.ir.constraints import ANY, Constraint
+from pyir_opt.ir.effects import ANYTHING, PURE, Effect, Effects
 from pyir_opt.ir.groups import (
     Operand,
     OperandGroup,
@@ -20,9 +21,10 @@ from pyir_opt.ir.groups import (
 )
 from pyir_opt.ir.keys import SEGMENTS, Key
 from pyir_opt.ir.memo import Memo
-from pyir_opt.ir.traits import UNKNOWN
+from pyir_opt.ir.traits import TERMINATOR, UNKNOWN
 
 if TYPE_CHECKING:
+    from pyir_opt.ir.flow import Edge
     from pyir_opt.ir.operation import Operation
     from pyir_opt.ir.symbols import SymbolTables
     from pyir_opt.ir.types import Type
@@ -35,6 +37,8 @@ Check = Callable[["Operation"], None]
 SymbolCheck = Callable[["Operation", "SymbolTables"], None]
 Inference = Callable[["Operation"], Sequence["Type"]]
 """The result types that follow from an op's operands and attributes."""
+Flow = Callable[["Operation"], Sequence["Edge"]]
+"""Where control and values go in an op with regions or successors; see `flow`."""
 
 F = TypeVar("F")
 
@@ -48,9 +52,12 @@ class Declaration(TypedDict, total=False):
     operands: Sequence[OperandGroup | Constraint]
     results: Sequence[ResultGroup | Constraint]
     attrs: Sequence[Key[Any]]
+    effects: Sequence[Effect]
+    """Without them the op may do anything, unless it is a terminator."""
     regions: int | None
     """None for any number."""
     successors: int | None
+    flow: Flow
     parents: Sequence[str]
     """The ops that it may be directly inside; empty for any."""
     form: Form
@@ -91,6 +98,8 @@ class OpDef:
         self.result_positions = Memo(partial(place_groups, self.results))
         self.has_one_result = [group.arity for group in self.results] == ["one"]
         """Then its meaning gives an array, and otherwise a sequence of them."""
+        self.effects = Effects(declared.get("effects", PURE if traits & TERMINATOR else ANYTHING))
+        self.flow = declared.get("flow")
         self.regions = declared.get("regions", 0)
         self.successors = declared.get("successors", 0)
         self.parents = declared.get("parents", ())
@@ -110,7 +119,7 @@ class OpDef:
         """Run once on the root if such an op is anywhere in it. Raises `IRError`."""
         self.imply: Callable[[Operation], None] | None = None
         self.plain = self
-        """For an in-place twin, the op that computes the same into a new buffer."""
+        """For an in-place variant, the op that computes the same into a new buffer."""
         self.with_defaults = Memo(self._with_defaults)
 
     @property
@@ -139,6 +148,11 @@ class OpDef:
         """Lets `Rewriter.build` work out the result types."""
         self.infer = infer
         return infer
+
+    def flows(self, flow: Flow) -> Flow:
+        """Gives the edges along which control and values pass through the op."""
+        self.flow = flow
+        return flow
 
     def implies(self, imply: Callable[[Operation], None]) -> Callable[[Operation], None]:
         """Adds to a new op's regions what its custom form leaves out: a terminator, or a body."""
@@ -207,7 +221,7 @@ class Interface(Generic[F]):
         """What `of` gives, for the hottest callers: a hit runs no Python code."""
 
     def on(self, *defns: OpDef) -> Callable[[F], F]:
-        """A decorator that gives the answer for these ops, and for their in-place twins."""
+        """A decorator that gives the answer for these ops, and for their in-place variants."""
 
         def implement(answer: F) -> F:
             self._answers.update(dict.fromkeys(defns, answer))

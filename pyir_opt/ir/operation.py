@@ -54,7 +54,7 @@ class Value:
         return self.op.block if self.op else self.argument_of
 
     def made_by(self, *defns: OpDef | str) -> Operation | None:
-        """Its defining op, if that is one of these or the in-place twin of one."""
+        """Its defining op, if that is one of these or the in-place variant of one."""
         op = self.op
         return op if op and (op.defn.plain in defns or op.defn.plain.name in defns) else None
 

@@ -10,7 +10,6 @@ from pyir_opt.analysis.destinations import Destinations, accumulators, is_fill
 from pyir_opt.analysis.uses import reads_elements
 from pyir_opt.ir import (
     ANY_EFFECT,
-    DESTINATIONS,
     Block,
     DictAttr,
     Memo,
@@ -22,7 +21,7 @@ from pyir_opt.ir import (
     written_operands,
 )
 from pyir_opt.ir.dominance import walk_dominator_tree
-from pyir_opt.ir.effects import KnownSharing
+from pyir_opt.ir.purity import KnownSharing
 from pyir_opt.rewrite import Rewriter, define_pass
 from pyir_opt.rewrite.blanks import release_needless
 
@@ -108,7 +107,9 @@ class Merger:
 
         That is as dear as a fill, and as dear as inserting the same part into another tensor.
         """
-        inserts_elsewhere = not op.regions and DESTINATIONS.of(op) and op.operands != first.operands
+        inserts_elsewhere = (
+            not op.regions and op.defn.effects.written and op.operands != first.operands
+        )
         cheap = is_fill(op) or (inserts_elsewhere and not op.defn.traits & traits.IN_PLACE)
         return bool(cheap) and (self.starts_accumulator[op] or self.starts_accumulator[first])
 

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from pyir_opt.ir import Block, Diagnostic, DictAttr, OpDef, Operation, Region, Value, is_dead
 from pyir_opt.ir.builder import Builder
-from pyir_opt.ir.effects import KnownSharing
+from pyir_opt.ir.purity import KnownSharing
 from pyir_opt.rewrite.hooks import Instrumentation
 from pyir_opt.rewrite.passes import Step
 from pyir_opt.rewrite.rules import Rule

@@ -16,8 +16,8 @@ from pyir_opt.analysis.choices import find_choices, stale_choices
 from pyir_opt.analysis.destinations import Destinations, writer_of
 from pyir_opt.ir import IRError, Operation, Value, ignored_operands, traits
 from pyir_opt.ir.aliasing import updated_values, writable_arguments
-from pyir_opt.ir.effects import writes_argument
 from pyir_opt.ir.interfaces import VARIANTS
+from pyir_opt.ir.purity import writes_argument
 from pyir_opt.rewrite.blanks import Blanks, release_needless
 from pyir_opt.rewrite.rewriter import Rewriter
 from pyir_opt.rewrite.updates import copy_for_later_uses

@@ -9,7 +9,7 @@ import numpy as np
 
 from pyir_opt.dialects import func
 from pyir_opt.dialects.numeric import Array
-from pyir_opt.ir import FloatType, Operation, Origin, traits
+from pyir_opt.ir import FloatType, Operation, Origin
 from pyir_opt.ir.symbols import SYM_VISIBILITY
 from pyir_opt.runtime.cases import Case, Search, is_telling, room_after, why_not_telling
 from pyir_opt.runtime.compare import Tolerance, first_difference, is_float, widened
@@ -147,9 +147,8 @@ def _disagreement(
 
 def _may_be_overtaken(actual: Outcome, function: Operation) -> bool:
     """An assert may move, so undefined behaviour that came after it may now come first."""
-    stoppers = traits.ASSERTS | traits.CALLS
     undefined = isinstance(actual.stop, UndefinedBehaviour)
-    return undefined and any(op.defn.traits & stoppers for op in function.walk())
+    return undefined and any(_may_stop(op) for op in function.walk())
 
 
 def _tolerance_in(function: Operation) -> Tolerance:
@@ -169,3 +168,9 @@ def _scaled(tolerance: Tolerance | None, expected: Array) -> Tolerance | None:
     sizes = sizes[np.isfinite(sizes)]
     typical = float(np.median(sizes)) if sizes.size else 0
     return tolerance._replace(atol=tolerance.atol * max(1, typical))
+
+
+def _may_stop(op: Operation) -> bool:
+    """Whether it is an assert or a call."""
+    effects = op.defn.effects
+    return bool(effects.call) or (effects.may_fail and not effects.on_any_memory)

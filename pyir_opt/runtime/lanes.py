@@ -1,8 +1,6 @@
 """Which bodies can run once for many points, each scalar an array with one lane a point."""
 
-from pyir_opt.ir import Block, Operation, ShapedType, traits
-
-_NO_ORDER = traits.PURE | traits.ASSERTS
+from pyir_opt.ir import Block, Operation, ShapedType
 
 
 def runs_in_lanes(block: Block) -> bool:
@@ -12,4 +10,5 @@ def runs_in_lanes(block: Block) -> bool:
 def _broadcasts(op: Operation) -> bool:
     """A tensor or a region would differ from lane to lane, and an effect has an order."""
     makes_scalars = not any(isinstance(result.type, ShapedType) for result in op.results)
-    return bool(op.defn.traits & _NO_ORDER) and makes_scalars and not op.regions
+    effects = op.defn.effects
+    return not (effects.accesses or effects.draws_random) and makes_scalars and not op.regions

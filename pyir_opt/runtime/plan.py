@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 Execute = Callable[["Frame", Operation, Sequence[Array]], Sequence[Array]]
 
-_TAKES_RUNNER = traits.CALLS | traits.RANDOM
 _NO_READS = traits.VIEW | traits.SHAPE_ONLY
 
 
@@ -120,14 +119,14 @@ def has_shape(array: Array, type: Type) -> bool:
 
 def _hands_on(op: Operation) -> bool:
     """Whether it passes tensors between regions without looking at their elements."""
-    return bool(op.regions or op.defn.traits & traits.CALLS) and op.defn is not tensor.pad
+    return bool(op.regions or op.defn.effects.call) and op.defn is not tensor.pad
 
 
 def _compute(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Array]:
     source = unset.source_of(args)
     if source is None or _hands_on(op):
         return _apply_meaning(frame, op, args)
-    if op.defn.traits & traits.ASSERTS:
+    if op.defn.effects.may_fail and not op.results:
         raise Undefined("it depends on a value that was never set")
     unread = [0] if op.defn.traits & traits.SHAPE_ONLY else ignored_operands(op)
     args = [unset.plain(arg) if i in unread else arg for i, arg in enumerate(args)]
@@ -147,7 +146,7 @@ def _apply_meaning(frame: Frame, op: Operation, args: Sequence[Array]) -> list[A
     if work := WORK.of(op):
         turns, elements = work(op, args)
         frame.run.budget.spend(turns, turns * elements)
-    takes_runner = op.regions or defn.traits & _TAKES_RUNNER
+    takes_runner = op.regions or defn.effects.call or defn.effects.draws_random
     given = defn.meaning(op, frame, *args) if takes_runner else defn.meaning(op, *args)
     if defn.has_one_result:
         return [np.asanyarray(given)]

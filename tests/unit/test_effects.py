@@ -3,7 +3,7 @@
 from itertools import permutations
 
 import pyir_opt
-from pyir_opt.ir import effects
+from pyir_opt.ir import purity as effects
 
 BRANCH = """
 !t = tensor<4xf32>

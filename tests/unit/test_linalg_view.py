@@ -5,7 +5,7 @@ import pytest
 
 from pyir_opt.dialects import find_dialect, linalg
 from pyir_opt.dialects.numeric import Undefined
-from pyir_opt.ir import DESTINATIONS, Source, ignored_operands, verify
+from pyir_opt.ir import Source, ignored_operands, verify, written_operands
 from pyir_opt.syntax import parse_module
 
 
@@ -50,7 +50,7 @@ def test_an_init_is_ignored_only_if_surely_overwritten(
 ):
     op = generic(["i, j", init_map], iterators, [input, init], f"linalg.yield {yielded} : f32")
     assert list(ignored_operands(op)) == [1] * ignored
-    assert list(DESTINATIONS.of(op)(op)) == [1]
+    assert list(written_operands(op)) == [1]
 
 
 def test_a_memref_is_never_ignored():

@@ -11,7 +11,6 @@ from pyir_opt.analysis.shapes.arithmetic import at_most
 from pyir_opt.analysis.shapes.facts import Facts
 from pyir_opt.analysis.shapes.polynomials import Atom, Size, Sizes, is_modest, just, terms_of
 from pyir_opt.ir import (
-    DESTINATIONS,
     I1,
     I64,
     INDEX,
@@ -208,7 +207,7 @@ class Inference:
                 pending += op.operands
             else:
                 self._revisiting = self.moment_after(op)
-                if not op.regions or DESTINATIONS.of(op):  # no region is walked now
+                if not op.regions or op.defn.effects.written:  # no region is walked now
                     self._apply_rule(op)
                 self.extents(pending.pop())
         self._revisiting = 0

@@ -108,7 +108,7 @@ def _unwrap(regions: Sequence[Region], rw: Rewriter) -> None:
 
 
 def _edges(root: Operation) -> list[tuple[Operation, int]]:
-    branches = [op for op in root.walk() if cf.SUCCESSOR_OPERANDS.of(op)]
+    branches = [op for op in root.walk() if op.successors and op.defn.flow]
     return [(op, index) for op in branches for index in range(len(op.successors))]
 
 

@@ -26,8 +26,9 @@ from pyir_opt.ir import (
     require,
 )
 from pyir_opt.ir.constraints import ANY
+from pyir_opt.ir.effects import PURE
 from pyir_opt.ir.keys import ANY_ATTR
-from pyir_opt.ir.traits import CONSTANT, PURE
+from pyir_opt.ir.traits import CONSTANT
 from pyir_opt.syntax import Draft, Form, Printer
 
 VALUE = Key("value", ANY_ATTR)
@@ -66,7 +67,8 @@ def name_for(value: Attribute) -> str:
 
 @dialect.op(
     "constant",
-    PURE | CONSTANT,
+    CONSTANT,
+    effects=PURE,
     results=[ANY],
     attrs=[VALUE],
     form=ConstantForm(),

@@ -23,8 +23,9 @@ from pyir_opt.ir import (
     require,
 )
 from pyir_opt.ir.constraints import A_BOOL, A_FLOAT, AN_INTEGER_OR_INDEX
+from pyir_opt.ir.effects import PURE, Effect
 from pyir_opt.ir.opdef import Declaration, Meaning
-from pyir_opt.ir.traits import ELEMENTWISE, PURE
+from pyir_opt.ir.traits import ELEMENTWISE
 
 dialect = Dialect("arith", attributes=("fastmath", "overflow"))
 
@@ -57,7 +58,8 @@ def elementwise(
             return np.asarray(results) if len(op.results) == 1 else list(map(np.asarray, results))
 
         quietly.__doc__ = meaning.__doc__
-        defn = owner.op(mnemonic, PURE | ELEMENTWISE | traits, **declared)(quietly)
+        declared.setdefault("effects", PURE)
+        defn = owner.op(mnemonic, ELEMENTWISE | traits, **declared)(quietly)
         defn.checks_types(_check_containers)
         return defn
 
@@ -70,6 +72,7 @@ def integer_op(
     compute: Compute,
     traits: int = 0,
     *,
+    effects: Sequence[Effect] = PURE,
     view: View = signed,
     flags: Key[Any] | None = None,
     arity: int = 2,
@@ -82,7 +85,8 @@ def integer_op(
         return wrapped(apply(compute, *[view(x, type) for x in operands]), type)
 
     meaning.__doc__ = summary
-    return elementwise(mnemonic, traits, owner, **on_integers(arity, flags))(meaning)
+    declared: Declaration = {**on_integers(arity, flags), "effects": effects}
+    return elementwise(mnemonic, traits, owner, **declared)(meaning)
 
 
 def on_integers(arity: int, flags: Key[Any] | None = None) -> Declaration:

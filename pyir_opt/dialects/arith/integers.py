@@ -26,7 +26,9 @@ from pyir_opt.dialects.arith.flags import EXACT, OVERFLOW
 from pyir_opt.dialects.arith.numbers import signed, unsigned, width_of, wrapped
 from pyir_opt.dialects.numeric import Array, Undefined, np
 from pyir_opt.ir import DictAttr, Key, OpDef, Operation, Type, require
-from pyir_opt.ir.traits import COMMUTATIVE, COSTLY, PARTIAL
+from pyir_opt.ir.effects import MayBeUndefined
+from pyir_opt.ir.opdef import Declaration
+from pyir_opt.ir.traits import COMMUTATIVE, COSTLY
 from pyir_opt.syntax import Draft, Form, Name, Printer
 
 addi = integer_op("addi", "Adds integers.", "add", COMMUTATIVE, flags=OVERFLOW)
@@ -40,10 +42,23 @@ minsi = integer_op("minsi", "The signed minimum.", "minimum", COMMUTATIVE)
 maxui = integer_op("maxui", "The unsigned maximum.", "maximum", COMMUTATIVE, view=unsigned)
 minui = integer_op("minui", "The unsigned minimum.", "minimum", COMMUTATIVE, view=unsigned)
 
-shli = integer_op("shli", "Shifts left.", "left_shift", PARTIAL, view=unsigned, flags=OVERFLOW)
-shrsi = integer_op("shrsi", "Shifts right, copying the sign.", "right_shift", PARTIAL, flags=EXACT)
+shli = integer_op(
+    "shli", "Shifts left.", "left_shift", effects=[MayBeUndefined()], view=unsigned, flags=OVERFLOW
+)
+shrsi = integer_op(
+    "shrsi",
+    "Shifts right, copying the sign.",
+    "right_shift",
+    effects=[MayBeUndefined()],
+    flags=EXACT,
+)
 shrui = integer_op(
-    "shrui", "Shifts zeros in from the left.", "right_shift", PARTIAL, view=unsigned, flags=EXACT
+    "shrui",
+    "Shifts zeros in from the left.",
+    "right_shift",
+    effects=[MayBeUndefined()],
+    view=unsigned,
+    flags=EXACT,
 )
 
 
@@ -67,7 +82,8 @@ def _division(
         return wrapped(apply(compute, x, y), type)
 
     meaning.__doc__ = summary
-    return elementwise(mnemonic, PARTIAL | COSTLY, **on_integers(2, flags))(meaning)
+    declared: Declaration = {**on_integers(2, flags), "effects": [MayBeUndefined()]}
+    return elementwise(mnemonic, COSTLY, **declared)(meaning)
 
 
 def _divide_toward_zero(x: Array, y: Array) -> Any:

@@ -2,7 +2,6 @@
 
 from pyir_opt.dialects.cf.asserts import MESSAGE, AssertionFailed, assert_
 from pyir_opt.dialects.cf.branches import (
-    SUCCESSOR_OPERANDS,
     TAKEN_SUCCESSOR,
     br,
     cond_br,
@@ -13,6 +12,6 @@ from pyir_opt.dialects.cf.branches import (
 from pyir_opt.dialects.cf.switches import switch, with_successor_operands
 
 __all__ = [
-    "MESSAGE", "SUCCESSOR_OPERANDS", "TAKEN_SUCCESSOR", "AssertionFailed", "assert_", "br",
+    "MESSAGE", "TAKEN_SUCCESSOR", "AssertionFailed", "assert_", "br",
     "cond_br", "dialect", "follow", "successor_operands", "switch", "with_successor_operands",
 ]  # fmt: skip

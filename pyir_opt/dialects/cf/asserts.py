@@ -8,8 +8,8 @@ from pyir_opt.dialects.cf.branches import dialect
 from pyir_opt.dialects.numeric import Array, Undefined, np
 from pyir_opt.ir import I1, DictAttr, Key, Operation, quote
 from pyir_opt.ir.constraints import A_BOOL
+from pyir_opt.ir.effects import MayFail
 from pyir_opt.ir.keys import STRING
-from pyir_opt.ir.traits import ASSERTS
 from pyir_opt.syntax import Draft, Form, Name, Printer
 from pyir_opt.syntax.literals import read_string
 
@@ -33,7 +33,7 @@ class AssertForm(Form):
         return f" {op.operands[0].name}, {message}{p.attrs(op, MESSAGE)}"
 
 
-@dialect.op("assert", ASSERTS, operands=[A_BOOL], attrs=[MESSAGE], form=AssertForm())
+@dialect.op("assert", effects=[MayFail()], operands=[A_BOOL], attrs=[MESSAGE], form=AssertForm())
 def assert_(op: Operation, condition: Array) -> Sequence[Array]:
     """Stops the program, with a message, unless a condition holds."""
     if not np.all(condition):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from pyir_opt.ir import (
@@ -18,14 +18,16 @@ from pyir_opt.ir import (
     require,
 )
 from pyir_opt.ir.constraints import A_BOOL, ANY
+from pyir_opt.ir.flow import Edge, flow_of, passing_all
+from pyir_opt.ir.groups import Operands
 from pyir_opt.ir.keys import INT32_ARRAY
 from pyir_opt.ir.traits import TERMINATOR
 from pyir_opt.syntax import Draft, Form, Name, Printer, TypedValues
 
 dialect = Dialect("cf", attributes=())
 
-SUCCESSOR_OPERANDS: Interface[Callable[[Operation], Sequence[Sequence[Value]]]] = Interface()
-"""For each successor of a branch, the values that its arguments take."""
+TRUE_OPERANDS = Operands("trueDestOperands", ANY)
+FALSE_OPERANDS = Operands("falseDestOperands", ANY)
 
 TAKEN_SUCCESSOR: Interface[Callable[[Operation, int], int]] = Interface()
 """The position of the successor that a branch takes, given the value of its first operand."""
@@ -50,9 +52,14 @@ def write_targets(op: Operation, p: Printer) -> list[str]:
 
 
 def successor_operands(op: Operation) -> Sequence[Sequence[Value]]:
-    operands = SUCCESSOR_OPERANDS.of(op)
-    assert operands
-    return operands(op)
+    """For each successor of a branch, the values that its arguments take."""
+    return [edge.passed for edge in flow_of(op)]
+
+
+def edges_to_successors(op: Operation, each: Iterable[range]) -> list[Edge]:
+    """The flow of a branch, given the positions of the operands for each successor."""
+    pairs = zip(op.successors, each, strict=True)
+    return [Edge(op, block, positions, block.args) for block, positions in pairs]
 
 
 def check_targets(op: Operation) -> None:
@@ -85,9 +92,9 @@ br = dialect.declare(
 )
 
 
-@SUCCESSOR_OPERANDS.on(br)
-def _all_operands(op: Operation) -> Sequence[Sequence[Value]]:
-    return [op.operands]
+@br.flows
+def _flow_of_br(op: Operation) -> list[Edge]:
+    return [passing_all(op, op.successors[0])]
 
 
 WEIGHTS = optional_key("branch_weights", INT32_ARRAY)
@@ -123,7 +130,7 @@ cond_br = dialect.declare(
     "cond_br",
     "Goes to the first block if a condition holds, and else to the second.",
     TERMINATOR,
-    operands=[A_BOOL, ANY.many, ANY.many],
+    operands=[A_BOOL, TRUE_OPERANDS, FALSE_OPERANDS],
     attrs=[WEIGHTS],
     successors=2,
     form=ConditionalBranchForm(),
@@ -138,9 +145,9 @@ def _check_weights(op: Operation) -> None:
         require(any(weights), "branch weights cannot all be zero")
 
 
-@SUCCESSOR_OPERANDS.on(cond_br)
-def _operands_after_condition(op: Operation) -> Sequence[Sequence[Value]]:
-    return op.operand_groups()[1:]
+@cond_br.flows
+def _flow_of_cond_br(op: Operation) -> list[Edge]:
+    return edges_to_successors(op, [TRUE_OPERANDS.positions(op), FALSE_OPERANDS.positions(op)])
 
 
 @TAKEN_SUCCESSOR.on(cond_br)

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
 from pyir_opt.dialects.cf.branches import (
-    SUCCESSOR_OPERANDS,
     TAKEN_SUCCESSOR,
     Target,
     br,
     check_targets,
     dialect,
+    edges_to_successors,
     write_targets,
 )
 from pyir_opt.ir import (
@@ -33,6 +33,8 @@ from pyir_opt.ir import (
     wrap,
 )
 from pyir_opt.ir.constraints import ANY
+from pyir_opt.ir.flow import Edge
+from pyir_opt.ir.groups import Operands
 from pyir_opt.ir.keys import INT32_ARRAY
 from pyir_opt.ir.traits import TERMINATOR
 from pyir_opt.syntax import Draft, Form, Name, Printer
@@ -47,6 +49,8 @@ CASE_VALUES = optional_key(
     "case_values", Kind("integer elements attribute", _integer_elements, lambda attr: attr)
 )
 CASE_SEGMENTS = Key("case_operand_segments", INT32_ARRAY)
+DEFAULT_OPERANDS = Operands("defaultOperands", ANY)
+CASE_OPERANDS = Operands("caseOperands", ANY)
 
 
 def _case_values(op: Operation) -> tuple[int, ...]:
@@ -94,8 +98,8 @@ switch = dialect.declare(
     TERMINATOR,
     operands=[
         Constraint("integer", lambda type: isinstance(type, IntegerType)),
-        ANY.many,
-        ANY.many,
+        DEFAULT_OPERANDS,
+        CASE_OPERANDS,
     ],
     attrs=[CASE_VALUES, CASE_SEGMENTS],
     successors=None,
@@ -121,11 +125,11 @@ def _check_cases(op: Operation) -> None:
     )
 
 
-@SUCCESSOR_OPERANDS.on(switch)
-def _operands_by_case(op: Operation) -> Sequence[Sequence[Value]]:
-    _, default, rest = op.operand_groups()
-    bounds = pairwise(accumulate(op[CASE_SEGMENTS], initial=0))
-    return [default, *(rest[start:end] for start, end in bounds)]
+@switch.flows
+def _flow_of_switch(op: Operation) -> list[Edge]:
+    bounds = pairwise(accumulate(op[CASE_SEGMENTS], initial=CASE_OPERANDS.positions(op).start))
+    cases = [range(start, end) for start, end in bounds]
+    return edges_to_successors(op, [DEFAULT_OPERANDS.positions(op), *cases])
 
 
 @TAKEN_SUCCESSOR.on(switch)

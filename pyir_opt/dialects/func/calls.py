@@ -28,12 +28,14 @@ from pyir_opt.ir import (
     require,
 )
 from pyir_opt.ir.constraints import ANY
+from pyir_opt.ir.effects import PURE, Calls
+from pyir_opt.ir.groups import Operands
 from pyir_opt.ir.keys import SYMBOL
-from pyir_opt.ir.traits import CALLS, PURE
 from pyir_opt.syntax import Draft, Form, Name, Printer
 
 CALLEE = Key("callee", SYMBOL)
 FUNCTION = Key("value", SYMBOL)
+ARGUMENTS = Operands("operands", ANY)
 
 A_FUNCTION = Constraint("function type", lambda type: isinstance(type, FunctionType))
 
@@ -56,8 +58,8 @@ class CallForm(Form):
 
 @dialect.op(
     "call",
-    CALLS,
-    operands=[ANY.many],
+    effects=[Calls(ARGUMENTS, CALLEE)],
+    operands=[ARGUMENTS],
     results=[ANY.many],
     attrs=[CALLEE, ARG_ATTRS, RES_ATTRS, NO_INLINE],
     form=CallForm(),
@@ -110,8 +112,8 @@ class CallIndirectForm(Form):
 
 @dialect.op(
     "call_indirect",
-    CALLS,
-    operands=[A_FUNCTION, ANY.many],
+    effects=[Calls(ARGUMENTS)],
+    operands=[A_FUNCTION, ARGUMENTS],
     results=[ANY.many],
     attrs=[ARG_ATTRS, RES_ATTRS],
     form=CallIndirectForm(),
@@ -141,7 +143,12 @@ class FunctionConstantForm(Form):
 
 
 @dialect.op(
-    "constant", PURE, results=[ANY], attrs=[FUNCTION], form=FunctionConstantForm(), result_hint="f"
+    "constant",
+    effects=PURE,
+    results=[ANY],
+    attrs=[FUNCTION],
+    form=FunctionConstantForm(),
+    result_hint="f",
 )
 def constant(op: Operation) -> Array:
     """A function as a value."""

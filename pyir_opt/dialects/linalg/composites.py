@@ -11,7 +11,6 @@ from pyir_opt.dialects.linalg.definition import A_SHAPED, dialect, second_operan
 from pyir_opt.dialects.linalg.forms import write_operands
 from pyir_opt.dialects.numeric import Array, Undefined, Unsupported, np
 from pyir_opt.ir import (
-    DESTINATIONS,
     IGNORED_OPERANDS,
     DictAttr,
     FloatType,
@@ -22,11 +21,14 @@ from pyir_opt.ir import (
     require,
 )
 from pyir_opt.ir.constraints import A_RANKED_TENSOR
+from pyir_opt.ir.effects import MayBeUndefined, Reads, Writes
+from pyir_opt.ir.groups import Operand
 from pyir_opt.ir.keys import INT64
-from pyir_opt.ir.traits import COSTLY, PURE_ON_TENSORS
+from pyir_opt.ir.traits import COSTLY
 from pyir_opt.syntax import Draft, Form, Printer, TypedValues
 
 DIMENSION = Key("dimension", INT64)
+INPUT, OUTPUT = Operand("input", A_SHAPED), Operand("output", A_SHAPED)
 
 
 class CompositeForm(Form):
@@ -62,8 +64,9 @@ class SoftmaxForm(CompositeForm):
 
 @dialect.op(
     "softmax",
-    PURE_ON_TENSORS | COSTLY,
-    operands=[A_SHAPED, A_SHAPED],
+    COSTLY,
+    effects=[Reads(INPUT), Writes(OUTPUT), MayBeUndefined()],
+    operands=[INPUT, OUTPUT],
     results=[A_RANKED_TENSOR.many],
     attrs=[DIMENSION],
     form=SoftmaxForm(),
@@ -92,7 +95,6 @@ def _check_softmax(op: Operation) -> None:
     require(0 <= op[DIMENSION] < input.rank, "incorrect dimension specified")
 
 
-@DESTINATIONS.on(softmax)
 @IGNORED_OPERANDS.on(softmax)
 def _tensor_init(op: Operation) -> Sequence[int]:
     return second_operand(op) if op.results else ()

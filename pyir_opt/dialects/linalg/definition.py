@@ -14,7 +14,6 @@ from pyir_opt.dialects.linalg.view import (
     structured,
 )
 from pyir_opt.ir import (
-    DESTINATIONS,
     IGNORED_OPERANDS,
     AnyTensorType,
     Constraint,
@@ -25,10 +24,12 @@ from pyir_opt.ir import (
     Type,
 )
 from pyir_opt.ir.constraints import A_RANKED_TENSOR, ANY
-from pyir_opt.ir.interfaces import IN_STEP
+from pyir_opt.ir.effects import MayBeUndefined, Reads, Writes
+from pyir_opt.ir.flow import runs_for_each_element
+from pyir_opt.ir.interfaces import ELEMENTWISE_ACCESS
 from pyir_opt.ir.keys import AFFINE_MAP, array_of
 from pyir_opt.ir.opdef import Declaration
-from pyir_opt.ir.traits import PURE_ON_TENSORS, REPEATS
+from pyir_opt.ir.traits import REPEATS
 
 _ENUMS = ("iterator_type", "elementwise_kind", "type_fn", "unary_fn", "binary_fn", "ternary_fn")
 dialect = Dialect("linalg", attributes=_ENUMS)
@@ -48,13 +49,14 @@ def declare_structured(
     declared.setdefault("results", _RESULTS)
     declared.setdefault("argument_hint", name_arguments)
     declared["regions"], declared["infer"] = 1, _tensor_init_types
-    defn = dialect.declare(mnemonic, summary, PURE_ON_TENSORS | REPEATS, **declared)
+    declared["effects"] = [Reads(_all_operands), Writes(_inits), MayBeUndefined()]
+    declared["flow"] = runs_for_each_element
+    defn = dialect.declare(mnemonic, summary, REPEATS, **declared)
     defn.type_checks += (check_destinations, check_loops)
     defn.checks_structure(check_body)
     INDEXING.on(defn)(indexing)
-    DESTINATIONS.on(defn)(_destinations)
     IGNORED_OPERANDS.on(defn)(ignored_inits)
-    IN_STEP.on(defn)(_in_step)
+    ELEMENTWISE_ACCESS.on(defn)(_elementwise_inputs)
     return defn
 
 
@@ -71,8 +73,12 @@ def name_arguments(op: Operation, init: str = "out") -> Sequence[str]:
     return ["in"] * inputs + [init] * (len(op.operands) - inputs)
 
 
-def _destinations(op: Operation) -> Sequence[int]:
-    return range(len(op.operands) - len(op.results), len(op.operands))
+def _all_operands(op: Operation) -> Sequence[int]:
+    return range(len(op.operands))
+
+
+def _inits(op: Operation) -> Sequence[int]:
+    return range(count_inputs(op), len(op.operands))
 
 
 def second_operand(op: Operation) -> Sequence[int]:
@@ -80,7 +86,7 @@ def second_operand(op: Operation) -> Sequence[int]:
     return (1,)
 
 
-def _in_step(op: Operation, result: int) -> Sequence[int]:
+def _elementwise_inputs(op: Operation, result: int) -> Sequence[int]:
     view = structured(op)
     assert view
     init = len(view.inputs) + result

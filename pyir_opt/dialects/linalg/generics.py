@@ -32,8 +32,9 @@ from pyir_opt.ir import (
     require,
 )
 from pyir_opt.ir.constraints import AN_INDEX, ANY
+from pyir_opt.ir.effects import PURE
 from pyir_opt.ir.keys import INT64, STRING, array_of, dialect_enum
-from pyir_opt.ir.traits import PURE, READS_LOOP, TERMINATOR
+from pyir_opt.ir.traits import READS_LOOP, TERMINATOR
 from pyir_opt.syntax import Draft, Form, Printer, RegionDraft, ReturnLike, TypedValues
 
 _ITERATOR = dialect_enum("linalg.iterator_type", [PARALLEL, REDUCTION])
@@ -123,7 +124,7 @@ generic = declare_structured(
 yield_ = dialect.declare(
     "yield",
     "Ends a body, with a new element for each init.",
-    PURE | TERMINATOR,
+    TERMINATOR,
     operands=[ANY.many],
     form=ReturnLike(),
 )
@@ -168,7 +169,8 @@ class IndexForm(Form):
 index = dialect.declare(
     "index",
     "The position along one loop of the structured op that it is directly in.",
-    PURE | READS_LOOP,
+    READS_LOOP,
+    effects=PURE,
     results=[AN_INDEX],
     attrs=[DIM],
     form=IndexForm(),

@@ -8,7 +8,6 @@ from pyir_opt.dialects.linalg.definition import dialect, second_operand
 from pyir_opt.dialects.mixed import STATIC_PART, MixedNames, merge, read_mixed, spell_mixed
 from pyir_opt.dialects.numeric import Array, Undefined, np
 from pyir_opt.ir import (
-    DESTINATIONS,
     IGNORED_OPERANDS,
     DictAttr,
     Key,
@@ -20,8 +19,8 @@ from pyir_opt.ir import (
     require,
 )
 from pyir_opt.ir.constraints import A_RANKED_TENSOR, AN_INDEX, ANY
+from pyir_opt.ir.effects import MayBeUndefined, Writes
 from pyir_opt.ir.keys import INT64_ARRAY
-from pyir_opt.ir.traits import PARTIAL, PURE
 from pyir_opt.syntax import Draft, Form, Name, Printer, TypedValues
 
 OUTER_ORDER: Key[tuple[int, ...]] = Key("outer_dims_perm", INT64_ARRAY, ())
@@ -96,7 +95,7 @@ def _tiled_indices(
 
 @dialect.op(
     "pack",
-    PURE | PARTIAL,
+    effects=[Writes(second_operand), MayBeUndefined()],
     operands=[A_RANKED_TENSOR, A_RANKED_TENSOR, ANY.optional, AN_INDEX.many],
     results=[A_RANKED_TENSOR],
     attrs=_KEYS,
@@ -116,7 +115,7 @@ def pack(op: Operation, source: Array, dest: Array, *rest: Array) -> Array:
 
 @dialect.op(
     "unpack",
-    PURE | PARTIAL,
+    effects=[Writes(second_operand), MayBeUndefined()],
     operands=[A_RANKED_TENSOR, A_RANKED_TENSOR, AN_INDEX.many],
     results=[A_RANKED_TENSOR],
     attrs=_KEYS,
@@ -128,7 +127,6 @@ def unpack(op: Operation, source: Array, dest: Array, *sizes: Array) -> Array:
     return np.asarray(source[tuple(_tiled_indices(op, dest, source, sizes))])
 
 
-DESTINATIONS.on(pack, unpack)(second_operand)
 IGNORED_OPERANDS.on(pack, unpack)(second_operand)
 
 

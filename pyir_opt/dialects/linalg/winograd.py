@@ -10,7 +10,6 @@ from pyir_opt.dialects.linalg.composites import CompositeForm
 from pyir_opt.dialects.linalg.definition import dialect, second_operand
 from pyir_opt.dialects.numeric import Array, Undefined, Unsupported, np
 from pyir_opt.ir import (
-    DESTINATIONS,
     I32,
     Constraint,
     Extent,
@@ -24,9 +23,9 @@ from pyir_opt.ir import (
     compatible_shapes,
     require,
 )
+from pyir_opt.ir.effects import Writes
 from pyir_opt.ir.keys import numbered_enum
 from pyir_opt.ir.opdef import Meaning
-from pyir_opt.ir.traits import PURE
 
 FMR = Key("fmr", numbered_enum(I32, ["F_2_3", "F_4_3", "F_2_5"]))
 """`F_m_r` computes `m` outputs at a time for a filter of size `r`."""
@@ -177,7 +176,7 @@ def _declare_winograd(
     defn = dialect.declare(
         f"winograd_{what}_transform",
         f"Transforms the {what} of a Winograd convolution.",
-        PURE,
+        effects=[Writes(second_operand)],
         operands=[input, init],
         results=[init],
         attrs=[FMR],
@@ -185,7 +184,6 @@ def _declare_winograd(
         check_types=[check_destinations, check_shapes],
     )
     defn.meaning = meaning
-    DESTINATIONS.on(defn)(second_operand)
     return defn
 
 

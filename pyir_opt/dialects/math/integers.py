@@ -7,7 +7,8 @@ from pyir_opt.dialects.arith.numbers import signed, unsigned, width_of, wrapped
 from pyir_opt.dialects.math.floats import dialect
 from pyir_opt.dialects.numeric import Array, Undefined, np
 from pyir_opt.ir import Operation
-from pyir_opt.ir.traits import COSTLY, PARTIAL
+from pyir_opt.ir.effects import MayBeUndefined
+from pyir_opt.ir.traits import COSTLY
 
 absi = integer_op("absi", "The magnitude of a signed integer.", "abs", arity=1, owner=dialect)
 ctpop = integer_op(
@@ -41,5 +42,10 @@ def _integer_power(x: Array, n: Array) -> Array:
 
 
 ipowi = integer_op(
-    "ipowi", "An integer to a signed power.", _integer_power, COSTLY | PARTIAL, owner=dialect
+    "ipowi",
+    "An integer to a signed power.",
+    _integer_power,
+    COSTLY,
+    effects=[MayBeUndefined()],
+    owner=dialect,
 )

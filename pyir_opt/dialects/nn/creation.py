@@ -11,7 +11,8 @@ from pyir_opt.dialects.nn.scalars import Lanes, array_of, convert
 from pyir_opt.dialects.nn.settings import HIGH, KEEP, LOW, PROBABILITY, SHAPE, VALUE
 from pyir_opt.dialects.numeric import Array, Runner, np, to_array
 from pyir_opt.ir import I64, Operation, number_attr, require
-from pyir_opt.ir.traits import PURE, RANDOM, SHAPE_ONLY
+from pyir_opt.ir.effects import DrawsRandom
+from pyir_opt.ir.traits import SHAPE_ONLY
 
 
 def _given_shape(op: Operation, e: Extents) -> Sequence[Sizes]:
@@ -22,13 +23,13 @@ def _given_shape(op: Operation, e: Extents) -> Sequence[Sizes]:
     return [shape]
 
 
-@nn_op("full", PURE, [], _given_shape, VALUE, SHAPE, element=None)
+@nn_op("full", 0, [], _given_shape, VALUE, SHAPE, element=None)
 def full(op: Operation, e: ActualExtents) -> Array:
     """A new tensor with one value everywhere."""
     return np.broadcast_to(to_array(number_attr(op[VALUE], op.result.type.element)), e.results[0])
 
 
-@nn_op("arange", PURE, [], _given_shape, SHAPE, result=NUMBERS, element=None)
+@nn_op("arange", 0, [], _given_shape, SHAPE, result=NUMBERS, element=None)
 def arange(op: Operation, e: ActualExtents) -> Array:
     """0, 1, 2 and so on, in row-major order."""
     counting = Lanes(np.arange(prod(e.results[0]), dtype=np.int64), I64)
@@ -39,19 +40,30 @@ def _one_for_each_axis(op: Operation, e: Extents) -> Sequence[Sizes]:
     return [[op.operands[0].type.rank]]
 
 
-@nn_op("shape", PURE | SHAPE_ONLY, [TENSOR], _one_for_each_axis, element=lambda op: I64)
+@nn_op("shape", SHAPE_ONLY, [TENSOR], _one_for_each_axis, element=lambda op: I64)
 def shape(op: Operation, e: Extents, x: Array) -> Array:
     """The extents of a tensor."""
     return np.array(x.shape)
 
 
-@nn_op("uniform", RANDOM, [], _given_shape, LOW, HIGH, SHAPE, result=FLOATS, element=None)
+@nn_op(
+    "uniform",
+    0,
+    [],
+    _given_shape,
+    LOW,
+    HIGH,
+    SHAPE,
+    result=FLOATS,
+    element=None,
+    effects=[DrawsRandom()],
+)
 def uniform(op: Operation, e: ActualExtents, run: Runner) -> Array:
     """Random numbers, spread evenly from `min` to `max`."""
     return op[LOW] + (op[HIGH] - op[LOW]) * run.random().random(e.results[0])
 
 
-@nn_op("dropout", RANDOM, [FLOATS], like_input, PROBABILITY)
+@nn_op("dropout", 0, [FLOATS], like_input, PROBABILITY, effects=[DrawsRandom()])
 def dropout(op: Operation, e: Extents, run: Runner, x: Array) -> Array:
     """As in training: zeroes each element with probability `p`, and divides the rest by `1 - p`."""
     p = op[PROBABILITY]

@@ -13,7 +13,8 @@ from pyir_opt.dialects.nn.scalars import Formula, Lanes, Scalar, array_of
 from pyir_opt.dialects.nn.settings import BIAS, MAX, MIN, SCALE, Setting
 from pyir_opt.dialects.numeric import Array, np
 from pyir_opt.ir import I1, Constraint, Interface, OpDef, Operation, Type, require
-from pyir_opt.ir.traits import COMMUTATIVE, COSTLY, ELEMENTWISE, PARTIAL, PURE
+from pyir_opt.ir.effects import MayBeUndefined
+from pyir_opt.ir.traits import COMMUTATIVE, COSTLY, ELEMENTWISE
 
 FORMULA: Interface[Formula] = Interface()
 """`formula(op, *elements)` is an element of the result, from one of each operand that is there."""
@@ -35,7 +36,7 @@ def elementwise_op(
             return np.asarray(array_of(result))
 
         meaning.__doc__ = formula.__doc__
-        all_traits = PURE | ELEMENTWISE | traits
+        all_traits = ELEMENTWISE | traits
         declare = nn_op(
             mnemonic, all_traits, operands, _broadcast_shape, *settings, in_place=True, **rest
         )
@@ -99,7 +100,12 @@ add = _simple("add", "`x + y`.", _TWO, Scalar.__add__, COMMUTATIVE)
 sub = _simple("sub", "`x - y`.", _TWO, Scalar.__sub__)
 mul = _simple("mul", "`x * y`.", _TWO, Scalar.__mul__, COMMUTATIVE)
 div = _simple(
-    "div", "`x / y`; integers round toward 0.", _TWO, Scalar.__truediv__, COSTLY | PARTIAL
+    "div",
+    "`x / y`; integers round toward 0.",
+    _TWO,
+    Scalar.__truediv__,
+    COSTLY,
+    effects=[MayBeUndefined()],
 )
 maximum = _simple("maximum", "The greater, or NaN.", [TENSOR] * 2, scalars.maximum, COMMUTATIVE)
 minimum = _simple("minimum", "The lesser, or NaN.", [TENSOR] * 2, scalars.minimum, COMMUTATIVE)
@@ -124,19 +130,19 @@ def abs_(op: Operation, x: Scalar) -> Scalar:
     return x.apply(math.absf if x.is_float else math.absi)
 
 
-@elementwise_op("pow", COSTLY | PARTIAL, _TWO)
+@elementwise_op("pow", COSTLY, _TWO, effects=[MayBeUndefined()])
 def pow_(op: Operation, x: Scalar, y: Scalar) -> Scalar:
     """`x` to the power `y`."""
     return x.apply(math.powf if x.is_float else math.ipowi, y)
 
 
-@elementwise_op("floor_div", COSTLY | PARTIAL, _TWO)
+@elementwise_op("floor_div", COSTLY, _TWO, effects=[MayBeUndefined()])
 def floor_div(op: Operation, x: Scalar, y: Scalar) -> Scalar:
     """`x / y`, rounded down."""
     return (x / y).apply(math.floor) if x.is_float else x.apply(arith.floordivsi, y)
 
 
-@elementwise_op("mod", COSTLY | PARTIAL, _TWO)
+@elementwise_op("mod", COSTLY, _TWO, effects=[MayBeUndefined()])
 def mod(op: Operation, x: Scalar, y: Scalar) -> Scalar:
     """The remainder, with the sign of `y`."""
     rest = x.apply(arith.remf if x.is_float else arith.remsi, y)
@@ -150,7 +156,7 @@ def scale(op: Operation, x: Scalar) -> Scalar:
     return scaled + op[BIAS] if op[BIAS] else scaled
 
 
-@elementwise_op("cast", PARTIAL, [TENSOR], element=None)
+@elementwise_op("cast", 0, [TENSOR], element=None, effects=[MayBeUndefined()])
 def cast(op: Operation, x: Scalar) -> Scalar:
     """Converts to the result's element type. Floats lose their fraction; all but 0 is true."""
     return scalars.convert(x, op.result.type.element)

@@ -16,8 +16,8 @@ from pyir_opt.dialects.nn.extents import (
     static_shape,
 )
 from pyir_opt.dialects.nn.form import CallLike, settings_of
+from pyir_opt.dialects.nn.in_place import declare_in_place_variant
 from pyir_opt.dialects.nn.settings import DYNAMIC, NUMBER, SIZES, Setting
-from pyir_opt.dialects.nn.twins import declare_twin
 from pyir_opt.dialects.numeric import WORK, Array, Undefined, check_size, dtype_of, np
 from pyir_opt.ir import (
     I1,
@@ -34,6 +34,7 @@ from pyir_opt.ir import (
     wrap,
 )
 from pyir_opt.ir.constraints import is_signless
+from pyir_opt.ir.effects import PURE, Effect
 from pyir_opt.ir.opdef import Meaning
 
 dialect = Dialect("nn")
@@ -90,6 +91,7 @@ def nn_op(
     optional: Mapping[str, Constraint] = {},
     result: Constraint = TENSOR,
     element: ElementRule | None = shared_element,
+    effects: Sequence[Effect] = PURE,
     in_place: bool = False,
 ) -> Callable[[Meaning], OpDef]:
     """Declares an op from `meaning(op, extents, *operands)`, where `extents` are the actual ones.
@@ -109,6 +111,7 @@ def nn_op(
             operands=groups,
             results=[result],
             attrs=settings,
+            effects=effects,
             form=CallLike(list(optional)),
             check_types=[_check_settings, _check_shapes],
         )
@@ -117,7 +120,7 @@ def nn_op(
         if element:
             _infer_with(defn, element)
         if in_place:
-            declare_twin(dialect, defn)
+            declare_in_place_variant(dialect, defn)
         return defn
 
     return define

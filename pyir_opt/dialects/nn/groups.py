@@ -9,7 +9,9 @@ from pyir_opt.dialects.numeric import Array, Runner
 from pyir_opt.dialects.regions import check_one_block, terminator_of
 from pyir_opt.ir import DictAttr, Operation, Type, Value, require
 from pyir_opt.ir.constraints import A_RANKED_TENSOR
-from pyir_opt.ir.traits import ONE_KERNEL, PURE, SINGLE_BLOCK, TERMINATOR
+from pyir_opt.ir.effects import PURE
+from pyir_opt.ir.flow import runs_one_region
+from pyir_opt.ir.traits import ONE_KERNEL, SINGLE_BLOCK, TERMINATOR
 from pyir_opt.syntax import Draft, Form, Printer, RegionDraft, ReturnLike
 
 
@@ -29,9 +31,11 @@ class GroupForm(Form):
 
 @dialect.op(
     "group",
-    PURE | SINGLE_BLOCK | ONE_KERNEL,
+    SINGLE_BLOCK | ONE_KERNEL,
+    effects=PURE,
     results=[A_RANKED_TENSOR.many],
     regions=1,
+    flow=runs_one_region,
     form=GroupForm(),
 )
 def group(op: Operation, run: Runner) -> list[Array]:

@@ -32,7 +32,7 @@ from pyir_opt.dialects.nn.settings import (
 )
 from pyir_opt.dialects.numeric import Array, Undefined, check_size, np, to_array
 from pyir_opt.ir import Operation, Type, number_attr, require
-from pyir_opt.ir.traits import PARTIAL, PURE
+from pyir_opt.ir.effects import MayBeUndefined
 
 
 def _transposed(op: Operation, e: Extents) -> Sequence[Sizes]:
@@ -43,7 +43,7 @@ def _transposed(op: Operation, e: Extents) -> Sequence[Sizes]:
     return [[shape[axis] for axis in op[PERM]]]
 
 
-@nn_op("transpose", PURE, [TENSOR], _transposed, PERM)
+@nn_op("transpose", 0, [TENSOR], _transposed, PERM)
 def transpose(op: Operation, e: Extents, x: Array) -> Array:
     """Result axis i is input axis `perm[i]`."""
     return np.transpose(x, op[PERM])
@@ -54,7 +54,7 @@ def _flipped(op: Operation, e: Extents) -> Sequence[Sizes]:
     return [e.shape(op.operands[0])]
 
 
-@nn_op("flip", PURE, [TENSOR], _flipped, AXES)
+@nn_op("flip", 0, [TENSOR], _flipped, AXES)
 def flip(op: Operation, e: Extents, x: Array) -> Array:
     """Reverses the order along these axes."""
     return np.flip(x, op[AXES])
@@ -75,7 +75,7 @@ def _stretched(op: Operation, e: Extents) -> Sequence[Sizes]:
     return [shape]
 
 
-@nn_op("broadcast_to", PURE, [TENSOR], _stretched, SHAPE, element=first_element)
+@nn_op("broadcast_to", 0, [TENSOR], _stretched, SHAPE, element=first_element)
 def broadcast_to(op: Operation, e: ActualExtents, x: Array) -> Array:
     """Repeats along new leading axes, and along those of extent 1. `keep` copies an extent."""
     return np.broadcast_to(x, e.results[0])
@@ -95,7 +95,7 @@ def _common_shape(shapes: Sequence[Sizes], e: Extents) -> Sizes:
     return reduce(lambda a, b: equal_shapes(a, b, e), shapes)
 
 
-@nn_op("concat", PURE, [TENSOR.many], _concatenated, AXIS)
+@nn_op("concat", 0, [TENSOR.many], _concatenated, AXIS)
 def concat(op: Operation, e: Extents, *parts: Array) -> Array:
     """Joins tensors along an axis."""
     return np.concatenate(parts, op[AXIS])
@@ -108,7 +108,7 @@ def _stacked(op: Operation, e: Extents) -> Sequence[Sizes]:
     return [[*shape[:axis], len(op.operands), *shape[axis:]]]
 
 
-@nn_op("stack", PURE, [TENSOR.many], _stacked, AXIS)
+@nn_op("stack", 0, [TENSOR.many], _stacked, AXIS)
 def stack(op: Operation, e: Extents, *parts: Array) -> Array:
     """Joins tensors of one shape along a new axis."""
     return np.stack(parts, op[AXIS])
@@ -128,7 +128,7 @@ def _parts(op: Operation, e: Extents) -> Sequence[Sizes]:
     return [[*shape[:axis], size, *shape[axis + 1 :]] for size in sizes]
 
 
-@nn_op("split", PURE, [TENSOR], _parts, AXIS, SECTIONS, result=TENSOR.many)
+@nn_op("split", 0, [TENSOR], _parts, AXIS, SECTIONS, result=TENSOR.many)
 def split(op: Operation, e: ActualExtents, x: Array) -> list[Array]:
     """Cuts an axis into `sections`, of which one may be -1, or else into equal parts."""
     ends = list(accumulate(shape[op[AXIS]] for shape in e.results))
@@ -150,7 +150,7 @@ def padded(x: Array, before: Sizes, after: Sizes, value: float, type: Type) -> A
     return result
 
 
-@nn_op("pad", PURE, [TENSOR], _padded, BEFORE, AFTER, PAD_VALUE)
+@nn_op("pad", 0, [TENSOR], _padded, BEFORE, AFTER, PAD_VALUE)
 def pad(op: Operation, e: Extents, x: Array) -> Array:
     """Adds copies of a value before and after each axis."""
     return padded(x, op[BEFORE], op[AFTER], op[PAD_VALUE], op.result.type)
@@ -168,7 +168,15 @@ def _take(x: Array, indices: Array, axis: int, least: int) -> Array:
     return np.take(x, indices, axis)
 
 
-@nn_op("gather", PURE | PARTIAL, [TENSOR, INDICES], _gathered, AXIS, element=first_element)
+@nn_op(
+    "gather",
+    0,
+    [TENSOR, INDICES],
+    _gathered,
+    AXIS,
+    element=first_element,
+    effects=[MayBeUndefined()],
+)
 def gather(op: Operation, e: Extents, x: Array, indices: Array) -> Array:
     """Picks along an axis. A negative index counts from the end."""
     return _take(x, indices, op[AXIS], -x.shape[op[AXIS]])
@@ -185,7 +193,13 @@ def _table_element(op: Operation) -> Type:
 
 
 @nn_op(
-    "embedding", PURE | PARTIAL, [INDICES, TENSOR], _embedded, PADDING_IDX, element=_table_element
+    "embedding",
+    0,
+    [INDICES, TENSOR],
+    _embedded,
+    PADDING_IDX,
+    element=_table_element,
+    effects=[MayBeUndefined()],
 )
 def embedding(op: Operation, e: Extents, ids: Array, table: Array) -> Array:
     """The row of a table for each id; zeros for `padding_idx`."""
@@ -202,13 +216,13 @@ def _diagonals(x: Array) -> Array:
     return np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None]
 
 
-@nn_op("triu", PURE, [TENSOR], _matrices, DIAGONAL, in_place=True)
+@nn_op("triu", 0, [TENSOR], _matrices, DIAGONAL, in_place=True)
 def triu(op: Operation, e: Extents, x: Array) -> Array:
     """Zeroes each matrix below a diagonal."""
     return np.where(_diagonals(x) >= op[DIAGONAL], x, np.zeros_like(x))
 
 
-@nn_op("tril", PURE, [TENSOR], _matrices, DIAGONAL, in_place=True)
+@nn_op("tril", 0, [TENSOR], _matrices, DIAGONAL, in_place=True)
 def tril(op: Operation, e: Extents, x: Array) -> Array:
     """Zeroes each matrix above a diagonal."""
     return np.where(_diagonals(x) <= op[DIAGONAL], x, np.zeros_like(x))

@@ -26,7 +26,7 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.aliasing import leaving, passed
 from pyir_opt.ir.dominance import reverse_postorder
-from pyir_opt.ir.traits import CALLS, CONSTANT, IN_PLACE, ISOLATED, REPEATS, VIEW
+from pyir_opt.ir.traits import CONSTANT, IN_PLACE, ISOLATED, REPEATS, VIEW
 
 
 def check_ownership(root: Operation) -> None:
@@ -61,7 +61,7 @@ class _Walk:
             self._share(op.operands[0], op.results[0])
         elif own & CONSTANT:
             self.borrowed.update(op.results)
-        elif own & CALLS:
+        elif op.defn.effects.call:
             self._visit_call(op)
 
     def _visit_call(self, call: Operation) -> None:

@@ -14,7 +14,7 @@ from pyir_opt.dialects.nn.scalars import Lanes, array_of
 from pyir_opt.dialects.nn.settings import ALPHA, TRANS_A, TRANS_B, TRANS_OUT
 from pyir_opt.dialects.numeric import Array, np
 from pyir_opt.ir import Operation
-from pyir_opt.ir.traits import COSTLY, PURE
+from pyir_opt.ir.traits import COSTLY
 
 
 def _multiplied(op: Operation, e: Extents) -> Sequence[Sizes]:
@@ -26,7 +26,7 @@ def _multiplied(op: Operation, e: Extents) -> Sequence[Sizes]:
     return [[*broadcast(op.operands, e, skip=2), *((n, m) if op[TRANS_OUT] else (m, n))]]
 
 
-@nn_op("matmul", PURE | COSTLY, [NUMBERS] * 2, _multiplied, TRANS_A, TRANS_B, TRANS_OUT, ALPHA)
+@nn_op("matmul", COSTLY, [NUMBERS] * 2, _multiplied, TRANS_A, TRANS_B, TRANS_OUT, ALPHA)
 def matmul(op: Operation, e: ActualExtents, a: Array, b: Array) -> Array:
     """`alpha * (a @ b)`, with batch axes broadcast. Each flag swaps a tensor's last two axes."""
     result = np.zeros(e.results[0], a.dtype)

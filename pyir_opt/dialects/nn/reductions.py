@@ -17,7 +17,7 @@ from pyir_opt.dialects.nn.scalars import Lanes, Scalar, array_of, exp, limits, m
 from pyir_opt.dialects.nn.settings import AXES, AXIS, CHANNEL_AXIS, EPSILON, KEEPDIM, LAST_AXIS
 from pyir_opt.dialects.numeric import Array, np
 from pyir_opt.ir import Constraint, Interface, OpDef, Operation, Type
-from pyir_opt.ir.traits import COSTLY, PURE
+from pyir_opt.ir.traits import COSTLY
 
 
 class Reducer(NamedTuple):
@@ -72,7 +72,7 @@ def _reduction(mnemonic: str, what: str, operand: Constraint, reducer: Reducer) 
         return np.reshape(array_of(reduced), e.results[0])
 
     meaning.__doc__ = f"The {what} over `axes`, or over all if there are none."
-    defn = nn_op(mnemonic, PURE, [operand], _reduced, AXES, KEEPDIM)(meaning)
+    defn = nn_op(mnemonic, 0, [operand], _reduced, AXES, KEEPDIM)(meaning)
     REDUCER.on(defn)(reducer)
     return defn
 
@@ -87,7 +87,7 @@ def mean(x: Scalar, axes: Sequence[int]) -> Scalar:
     return SUM(x, axes) / prod(array_of(x).shape[axis] for axis in axes)
 
 
-@nn_op("reduce_mean", PURE | COSTLY, [FLOATS], _reduced, AXES, KEEPDIM)
+@nn_op("reduce_mean", COSTLY, [FLOATS], _reduced, AXES, KEEPDIM)
 def reduce_mean(op: Operation, e: ActualExtents, x: Array) -> Array:
     """The mean over `axes`, or over all if there are none."""
     return np.reshape(array_of(mean(Lanes(x, op.result.type), reduced_axes(op))), e.results[0])
@@ -101,7 +101,7 @@ def _searched(op: Operation, e: Extents) -> Sequence[Sizes]:
     return _reduced(op, e)
 
 
-@nn_op("argmax", PURE, [NUMBERS], _searched, AXIS, KEEPDIM, result=INDICES, element=None)
+@nn_op("argmax", 0, [NUMBERS], _searched, AXIS, KEEPDIM, result=INDICES, element=None)
 def argmax(op: Operation, e: Extents, x: Array) -> Array:
     """Where along an axis the first NaN is, or else the first maximum."""
     return np.asarray(np.argmax(x, op[AXIS], keepdims=op[KEEPDIM]))
@@ -118,14 +118,14 @@ def _shifted(op: Operation, array: Array) -> Scalar:
     return x - MAXIMUM(x, reduced_axes(op))
 
 
-@nn_op("softmax", PURE | COSTLY, [FLOATS], _along_axis, LAST_AXIS, in_place=True)
+@nn_op("softmax", COSTLY, [FLOATS], _along_axis, LAST_AXIS, in_place=True)
 def softmax(op: Operation, e: Extents, x: Array) -> Array:
     """`exp(x)`, divided by its sum along an axis."""
     powers = exp(_shifted(op, x))
     return np.asarray(array_of(powers / SUM(powers, reduced_axes(op))))
 
 
-@nn_op("log_softmax", PURE | COSTLY, [FLOATS], _along_axis, LAST_AXIS, in_place=True)
+@nn_op("log_softmax", COSTLY, [FLOATS], _along_axis, LAST_AXIS, in_place=True)
 def log_softmax(op: Operation, e: Extents, x: Array) -> Array:
     """The logarithm of `softmax`."""
     shifted = _shifted(op, x)
@@ -156,7 +156,7 @@ def _with_trailing_parameters(op: Operation, e: Extents) -> Sequence[Sizes]:
 
 @nn_op(
     "layer_norm",
-    PURE | COSTLY,
+    COSTLY,
     [FLOATS],
     _with_trailing_parameters,
     *(LAST_AXIS, EPSILON),
@@ -182,7 +182,7 @@ def _with_channel_parameters(op: Operation, e: Extents) -> Sequence[Sizes]:
 
 @nn_op(
     "batch_norm",
-    PURE | COSTLY,
+    COSTLY,
     [FLOATS] * 3,
     _with_channel_parameters,
     *(CHANNEL_AXIS, EPSILON),

@@ -34,7 +34,7 @@ from pyir_opt.dialects.nn.settings import (
 )
 from pyir_opt.dialects.numeric import Array, np
 from pyir_opt.ir import OpDef, Operation, require
-from pyir_opt.ir.traits import PURE, SLICE, VIEW
+from pyir_opt.ir.traits import SLICE, VIEW
 
 
 def _reshaping(mnemonic: str, summary: str, shape: ShapeRule, *settings: Setting[Any]) -> OpDef:
@@ -42,7 +42,7 @@ def _reshaping(mnemonic: str, summary: str, shape: ShapeRule, *settings: Setting
         return x.reshape(e.results[0])
 
     meaning.__doc__ = summary
-    return nn_op(mnemonic, PURE | VIEW, [TENSOR], shape, *settings, element=first_element)(meaning)
+    return nn_op(mnemonic, VIEW, [TENSOR], shape, *settings, element=first_element)(meaning)
 
 
 def _reshaped(op: Operation, e: Extents) -> Sequence[Sizes]:
@@ -148,7 +148,7 @@ def _sliced(op: Operation, e: Extents) -> Sequence[Sizes]:
 
 @nn_op(
     "slice",
-    PURE | VIEW | SLICE,
+    VIEW | SLICE,
     [TENSOR],
     _sliced,
     *(AXES, STARTS, ENDS, STEPS, DECREASE_AXIS),

@@ -26,7 +26,7 @@ from pyir_opt.dialects.nn.settings import (
 )
 from pyir_opt.dialects.numeric import WORK, Array, np
 from pyir_opt.ir import I64, Operation, Value, require
-from pyir_opt.ir.traits import COSTLY, PURE
+from pyir_opt.ir.traits import COSTLY
 
 
 def _image(value: Value, e: Extents) -> Sizes:
@@ -82,7 +82,7 @@ def _convolved(op: Operation, e: Extents) -> Sequence[Sizes]:
     return [[batch, filters, *_positions(op, image, reaches, False, e)]]
 
 
-@nn_op("conv2d", PURE | COSTLY, [FLOATS] * 2, _convolved, STRIDES, PADDING, DILATIONS, GROUPS)
+@nn_op("conv2d", COSTLY, [FLOATS] * 2, _convolved, STRIDES, PADDING, DILATIONS, GROUPS)
 def conv2d(op: Operation, e: ActualExtents, x: Array, weight: Array) -> Array:
     """Correlates NCHW images with FCHW filters. Each group of filters sees its own channels."""
     (batch, filters, *counts), (_, depth, *kernel) = e.results[0], weight.shape
@@ -123,7 +123,7 @@ def _pooled(op: Operation, e: Extents) -> Sequence[Sizes]:
 
 @nn_op(
     "pool2d",
-    PURE | COSTLY,
+    COSTLY,
     [FLOATS],
     _pooled,
     POOLING,
@@ -163,7 +163,7 @@ def adaptive_window(place: Size, count: int, extent: Size) -> tuple[Size, Size]:
     return place * extent // count, ((place + 1) * extent + (count - 1)) // count
 
 
-@nn_op("adaptive_pool2d", PURE | COSTLY, [FLOATS], _adapted, POOLING, OUTPUT_SIZE)
+@nn_op("adaptive_pool2d", COSTLY, [FLOATS], _adapted, POOLING, OUTPUT_SIZE)
 def adaptive_pool2d(op: Operation, e: ActualExtents, x: Array) -> Array:
     """The maximum or the average of each of `size` windows that together cover the image."""
     result, reduce = np.empty(e.results[0], x.dtype), mean if op[POOLING] == "avg" else MAXIMUM

@@ -17,8 +17,10 @@ from pyir_opt.dialects.scf.base import (
 )
 from pyir_opt.ir import I1, INDEX, DictAttr, Key, Operation, Region, Type, require
 from pyir_opt.ir.constraints import A_BOOL, AN_INDEX, ANY
+from pyir_opt.ir.effects import PURE
+from pyir_opt.ir.flow import runs_one_region
 from pyir_opt.ir.keys import INT64_ARRAY, PRESENT
-from pyir_opt.ir.traits import PURE, SINGLE_BLOCK
+from pyir_opt.ir.traits import SINGLE_BLOCK
 from pyir_opt.syntax import Draft, Form, Name, Printer, RegionDraft
 from pyir_opt.syntax.drafts import BlockDraft
 
@@ -50,7 +52,14 @@ class IfForm(Form):
 
 
 @dialect.op(
-    "if", PURE | SINGLE_BLOCK, operands=[A_BOOL], results=[ANY.many], regions=2, form=IfForm()
+    "if",
+    SINGLE_BLOCK,
+    effects=PURE,
+    operands=[A_BOOL],
+    results=[ANY.many],
+    regions=2,
+    flow=runs_one_region,
+    form=IfForm(),
 )
 def if_(op: Operation, run: Runner, condition: Array) -> list[Array]:
     """Runs the first region if the condition holds, and else the second, which may be empty."""
@@ -109,11 +118,13 @@ class SwitchForm(Form):
 
 @dialect.op(
     "index_switch",
-    PURE | SINGLE_BLOCK,
+    SINGLE_BLOCK,
+    effects=PURE,
     operands=[AN_INDEX],
     results=[ANY.many],
     attrs=[CASES],
     regions=None,
+    flow=runs_one_region,
     form=SwitchForm(),
 )
 def index_switch(op: Operation, run: Runner, selector: Array) -> list[Array]:
@@ -174,7 +185,13 @@ class ExecuteForm(Form):
 
 
 @dialect.op(
-    "execute_region", PURE, results=[ANY.many], attrs=[NO_INLINE], regions=1, form=ExecuteForm()
+    "execute_region",
+    effects=PURE,
+    results=[ANY.many],
+    attrs=[NO_INLINE],
+    regions=1,
+    flow=runs_one_region,
+    form=ExecuteForm(),
 )
 def execute_region(op: Operation, run: Runner) -> list[Array]:
     """Runs its region, which may have several blocks."""

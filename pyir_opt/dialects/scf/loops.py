@@ -21,11 +21,16 @@ from pyir_opt.dialects.scf.base import (
 )
 from pyir_opt.ir import I1, INDEX, DictAttr, FunctionType, Key, Operation, Type, require, wrap
 from pyir_opt.ir.constraints import A_BOOL, AN_INTEGER_OR_INDEX, ANY
+from pyir_opt.ir.effects import MayBeUndefined
+from pyir_opt.ir.flow import Edge, passing_all
+from pyir_opt.ir.groups import Operands
 from pyir_opt.ir.keys import PRESENT
-from pyir_opt.ir.traits import PARTIAL, PURE, REPEATS, SINGLE_BLOCK, TERMINATOR
+from pyir_opt.ir.traits import REPEATS, SINGLE_BLOCK, TERMINATOR
 from pyir_opt.syntax import Argument, Draft, Form, Name, Printer, RegionDraft, TypedValues
 
 UNSIGNED = Key("unsignedCmp", PRESENT, False)
+INITS = Operands("inits", ANY)
+PASSED = Operands("args", ANY)
 
 _CARRIED_COUNT = "mismatch in number of loop-carried values and defined values"
 
@@ -66,8 +71,9 @@ class ForForm(Form):
 
 @dialect.op(
     "for",
-    PURE | PARTIAL | SINGLE_BLOCK | REPEATS,
-    operands=[AN_INTEGER_OR_INDEX, AN_INTEGER_OR_INDEX, AN_INTEGER_OR_INDEX, ANY.many],
+    SINGLE_BLOCK | REPEATS,
+    effects=[MayBeUndefined()],
+    operands=[AN_INTEGER_OR_INDEX, AN_INTEGER_OR_INDEX, AN_INTEGER_OR_INDEX, INITS],
     results=[ANY.many],
     attrs=[UNSIGNED],
     regions=1,
@@ -93,6 +99,17 @@ def _counters(op: Operation, operands: Sequence[Array]) -> range:
 @WORK.on(for_)
 def _trips(op: Operation, operands: Sequence[Array]) -> tuple[int, int]:
     return length(_counters(op, operands)), 0
+
+
+@for_.flows
+def _flow_of_for(op: Operation) -> list[Edge]:
+    body, end, inits = op.body, op.body.terminator, INITS.positions(op)
+    return [
+        Edge(op, body, inits, body.args[1:]),
+        Edge(op, op, inits, op.results),
+        Edge(end, body, range(len(end.operands)), body.args[1:]),
+        passing_all(end, op),
+    ]
 
 
 @for_.implies
@@ -141,7 +158,7 @@ condition = dialect.declare(
     "condition",
     "Hands values to the body of `scf.while` if the flag holds, and else makes them its results.",
     TERMINATOR,
-    operands=[A_BOOL, ANY.many],
+    operands=[A_BOOL, PASSED],
     parents=["scf.while"],
     form=ConditionForm(),
 )
@@ -177,7 +194,8 @@ class WhileForm(Form):
 
 @dialect.op(
     "while",
-    PURE | PARTIAL | SINGLE_BLOCK | REPEATS,
+    SINGLE_BLOCK | REPEATS,
+    effects=[MayBeUndefined()],
     operands=[ANY.many],
     results=[ANY.many],
     regions=2,
@@ -190,6 +208,18 @@ def while_(op: Operation, run: Runner, *firsts: Array) -> list[Array]:
     while goes_on:
         goes_on, *values = run.region(before, run.region(after, values))
     return values
+
+
+@while_.flows
+def _flow_of_while(op: Operation) -> list[Edge]:
+    before, after = op.blocks
+    test = before.terminator
+    return [
+        passing_all(op, before),
+        Edge(test, after, PASSED.positions(test), after.args),
+        Edge(test, op, PASSED.positions(test), op.results),
+        passing_all(after.terminator, before),
+    ]
 
 
 @while_.checks_structure

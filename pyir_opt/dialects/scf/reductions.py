@@ -7,9 +7,12 @@ from collections.abc import Sequence
 from pyir_opt.dialects.numeric import Array, Runner, Undefined
 from pyir_opt.dialects.regions import check_one_block, unterminated_block
 from pyir_opt.dialects.scf.base import dialect, points, write_results
+from pyir_opt.dialects.scf.loops import INITS
 from pyir_opt.ir import INDEX, SEGMENTS, DictAttr, Operation, Type, integer_of, require
 from pyir_opt.ir.constraints import AN_INDEX, ANY
-from pyir_opt.ir.traits import PARTIAL, PURE, REPEATS, SINGLE_BLOCK, TERMINATOR
+from pyir_opt.ir.effects import MayBeUndefined
+from pyir_opt.ir.flow import Edge
+from pyir_opt.ir.traits import REPEATS, SINGLE_BLOCK, TERMINATOR
 from pyir_opt.syntax import Argument, Draft, Form, Name, OneValue, Printer, RegionDraft, TypedValues
 
 
@@ -51,8 +54,9 @@ class ParallelForm(Form):
 
 @dialect.op(
     "parallel",
-    PURE | PARTIAL | SINGLE_BLOCK | REPEATS,
-    operands=[AN_INDEX.many, AN_INDEX.many, AN_INDEX.many, ANY.many],
+    SINGLE_BLOCK | REPEATS,
+    effects=[MayBeUndefined()],
+    operands=[AN_INDEX.many, AN_INDEX.many, AN_INDEX.many, INITS],
     results=[ANY.many],
     regions=1,
     form=ParallelForm(),
@@ -68,6 +72,19 @@ def parallel(op: Operation, run: Runner, *operands: Array) -> list[Array]:
         for index, value in enumerate(run.region(op.regions[0], point)):
             (totals[index],) = run.region(combiners[index], [totals[index], value])
     return totals
+
+
+@parallel.flows
+def _flow_of_parallel(op: Operation) -> list[Edge]:
+    """A value that the body gives goes through its combiner, again and again, to the result."""
+    body, end, inits = op.body, op.body.terminator, INITS.positions(op)
+    edges = [Edge(op, body), Edge(op, op, inits, op.results), Edge(end, body), Edge(end, op)]
+    for result, init, combiner in zip(op.results, inits, end.blocks, strict=True):
+        combined = combiner.terminator
+        for source, position in ((op, init), (end, result.index), (combined, 0)):
+            edges.append(Edge(source, combiner, [position] * 2, combiner.args))
+        edges.append(Edge(combined, op, [0], [result]))
+    return edges
 
 
 @parallel.implies

@@ -33,7 +33,6 @@ from pyir_opt.dialects.scf.base import (
     write_results,
 )
 from pyir_opt.ir import (
-    DESTINATIONS,
     INDEX,
     Block,
     DialectAttr,
@@ -47,13 +46,17 @@ from pyir_opt.ir import (
     require,
 )
 from pyir_opt.ir.constraints import A_RANKED_TENSOR, AN_INDEX, ANY
+from pyir_opt.ir.effects import MayBeUndefined, Writes
+from pyir_opt.ir.flow import Edge
+from pyir_opt.ir.groups import Operands
 from pyir_opt.ir.keys import array_of, instance_of
-from pyir_opt.ir.traits import NO_TERMINATOR, PARTIAL, PURE, REPEATS, SINGLE_BLOCK, TERMINATOR
+from pyir_opt.ir.traits import NO_TERMINATOR, REPEATS, SINGLE_BLOCK, TERMINATOR
 from pyir_opt.syntax import Argument, Draft, Form, Name, Printer, RegionDraft
 
 LOWER_BOUNDS = Key("staticLowerBound", STATIC_PART)
 UPPER_BOUNDS = Key("staticUpperBound", STATIC_PART)
 STEPS = Key("staticStep", STATIC_PART)
+OUTPUTS = Operands("outputs", A_RANKED_TENSOR)
 RANGE_KEYS = (LOWER_BOUNDS, UPPER_BOUNDS, STEPS)
 MAPPING = optional_key(
     "mapping", array_of(instance_of(DialectAttr, "a device"), "Device Mapping array attribute")
@@ -100,8 +103,9 @@ class ForallForm(Form):
 
 @dialect.op(
     "forall",
-    PURE | PARTIAL | SINGLE_BLOCK | REPEATS,
-    operands=[AN_INDEX.many, AN_INDEX.many, AN_INDEX.many, A_RANKED_TENSOR.many],
+    SINGLE_BLOCK | REPEATS,
+    effects=[Writes(OUTPUTS), MayBeUndefined()],
+    operands=[AN_INDEX.many, AN_INDEX.many, AN_INDEX.many, OUTPUTS],
     results=[ANY.many],
     attrs=[*RANGE_KEYS, MAPPING],
     regions=1,
@@ -121,9 +125,12 @@ def forall(op: Operation, run: Runner, *operands: Array) -> list[Array]:
     return [buffer.result() for buffer in results]
 
 
-@DESTINATIONS.on(forall)
-def _shared_outputs(op: Operation) -> range:
-    return range(len(op.operands) - len(op.results), len(op.operands))
+@forall.flows
+def _flow_of_forall(op: Operation) -> list[Edge]:
+    """The results do not flow from anywhere: the outputs are their destinations."""
+    body, end = op.body, op.body.terminator
+    entry = Edge(op, body, OUTPUTS.positions(op), body.args[len(op[STEPS]) :])
+    return [entry, Edge(op, op), Edge(end, body), Edge(end, op)]
 
 
 @forall.implies
@@ -140,7 +147,7 @@ def _check_forall(op: Operation) -> None:
         check_mixed(what, op[key], values, rank)
     counts = f"produces {len(op.results)} results, but has only {len(outputs)} outputs"
     require(len(op.results) == len(outputs), counts)
-    for position, result in zip(_shared_outputs(op), op.results, strict=True):
+    for position, result in zip(OUTPUTS.positions(op), op.results, strict=True):
         type = op.operands[position].type
         require(
             type is result.type,

@@ -8,8 +8,12 @@ from collections.abc import Sequence
 from pyir_opt.dialects.mixed import merge
 from pyir_opt.dialects.numeric import Array, Undefined, check_size
 from pyir_opt.ir import Dialect, Operation, Type, require
+from pyir_opt.ir.constraints import A_RANKED_TENSOR
+from pyir_opt.ir.groups import Operand
 
 dialect = Dialect("tensor", attributes=())
+
+DEST = Operand("dest", A_RANKED_TENSOR)
 
 
 def check_dynamic_sizes(op: Operation) -> None:

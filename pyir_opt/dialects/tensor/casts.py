@@ -6,7 +6,8 @@ from pyir_opt.dialects.numeric import Array, Unsupported, dtype_of
 from pyir_opt.dialects.tensor.base import dialect, reshaped
 from pyir_opt.ir import Constraint, FloatType, IntegerType, Operation, compatible_shapes, require
 from pyir_opt.ir.constraints import A_TENSOR
-from pyir_opt.ir.traits import PARTIAL, PURE, VIEW
+from pyir_opt.ir.effects import MayBeUndefined
+from pyir_opt.ir.traits import VIEW
 from pyir_opt.syntax import Cast
 
 A_TENSOR_OF_NUMBERS = Constraint(
@@ -17,7 +18,8 @@ A_TENSOR_OF_NUMBERS = Constraint(
 
 @dialect.op(
     "cast",
-    PURE | PARTIAL | VIEW,
+    VIEW,
+    effects=[MayBeUndefined()],
     operands=[A_TENSOR],
     results=[A_TENSOR],
     form=Cast(),
@@ -30,7 +32,8 @@ def cast(op: Operation, x: Array) -> Array:
 
 @dialect.op(
     "bitcast",
-    PURE | PARTIAL | VIEW,
+    VIEW,
+    effects=[MayBeUndefined()],
     operands=[A_TENSOR_OF_NUMBERS],
     results=[A_TENSOR_OF_NUMBERS],
     form=Cast(),

@@ -20,8 +20,9 @@ from pyir_opt.ir import (
     require,
 )
 from pyir_opt.ir.constraints import A_RANKED_TENSOR, AN_INDEX, ANY
+from pyir_opt.ir.effects import PURE, MayBeUndefined
 from pyir_opt.ir.keys import INT64
-from pyir_opt.ir.traits import PARTIAL, PURE, UNSET
+from pyir_opt.ir.traits import UNSET
 from pyir_opt.syntax import Draft, Form, Name, Printer
 
 DIM = Key("dim", INT64)
@@ -46,7 +47,8 @@ class EmptyForm(Form):
 
 @dialect.op(
     "empty",
-    PURE | PARTIAL | UNSET,
+    UNSET,
+    effects=[MayBeUndefined()],
     operands=[AN_INDEX.many],
     results=[A_RANKED_TENSOR],
     form=EmptyForm(),
@@ -76,7 +78,7 @@ class SplatForm(Form):
 
 @dialect.op(
     "splat",
-    PURE | PARTIAL,
+    effects=[MayBeUndefined()],
     operands=[ANY, AN_INDEX.many],
     results=[A_RANKED_TENSOR],
     form=SplatForm(),
@@ -110,7 +112,7 @@ class FromElementsForm(Form):
 
 @dialect.op(
     "from_elements",
-    PURE,
+    effects=PURE,
     operands=[ANY.many],
     results=[A_STATIC_TENSOR],
     form=FromElementsForm(),
@@ -152,7 +154,7 @@ class ConcatForm(Form):
 
 @dialect.op(
     "concat",
-    PURE | PARTIAL,
+    effects=[MayBeUndefined()],
     operands=[A_RANKED_TENSOR.many],
     results=[A_RANKED_TENSOR],
     attrs=[DIM],

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from pyir_opt.dialects.numeric import Array, np
-from pyir_opt.dialects.tensor.base import check_in_bounds, dialect
-from pyir_opt.ir import DESTINATIONS, INDEX, Constraint, DictAttr, Operation, Type, require
+from pyir_opt.dialects.tensor.base import DEST, check_in_bounds, dialect
+from pyir_opt.ir import INDEX, Constraint, DictAttr, Operation, Type, require
 from pyir_opt.ir.constraints import A_RANKED_TENSOR, A_TENSOR, AN_INDEX, ANY
-from pyir_opt.ir.traits import PARTIAL, PURE, SHAPE_ONLY
+from pyir_opt.ir.effects import PURE, MayBeUndefined, Writes
+from pyir_opt.ir.traits import SHAPE_ONLY
 from pyir_opt.syntax import Draft, Form, Name, OneValue, Printer
 
 A_TENSOR_WITH_AXES = Constraint(
@@ -17,7 +18,8 @@ A_TENSOR_WITH_AXES = Constraint(
 
 @dialect.op(
     "rank",
-    PURE | SHAPE_ONLY,
+    SHAPE_ONLY,
+    effects=PURE,
     operands=[A_TENSOR],
     results=[AN_INDEX],
     form=OneValue(INDEX),
@@ -44,7 +46,8 @@ class DimForm(Form):
 
 @dialect.op(
     "dim",
-    PURE | PARTIAL | SHAPE_ONLY,
+    SHAPE_ONLY,
+    effects=[MayBeUndefined()],
     operands=[A_TENSOR_WITH_AXES, AN_INDEX],
     results=[AN_INDEX],
     form=DimForm(),
@@ -75,7 +78,7 @@ class ExtractForm(Form):
 
 @dialect.op(
     "extract",
-    PURE | PARTIAL,
+    effects=[MayBeUndefined()],
     operands=[A_RANKED_TENSOR, AN_INDEX.many],
     results=[ANY],
     form=ExtractForm(),
@@ -121,8 +124,8 @@ class InsertForm(Form):
 
 @dialect.op(
     "insert",
-    PURE | PARTIAL,
-    operands=[ANY, A_RANKED_TENSOR, AN_INDEX.many],
+    effects=[Writes(DEST), MayBeUndefined()],
+    operands=[ANY, DEST, AN_INDEX.many],
     results=[A_RANKED_TENSOR],
     form=InsertForm(),
     infer=lambda op: [op.operands[1].type],
@@ -134,9 +137,6 @@ def insert(op: Operation, value: Array, dest: Array, *indices: Array) -> Array:
     updated = dest.copy()
     updated[indices] = value
     return updated
-
-
-DESTINATIONS.on(insert)(lambda _: [1])
 
 
 @insert.checks_types

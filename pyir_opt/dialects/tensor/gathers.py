@@ -15,8 +15,8 @@ from pyir_opt.ir import (
     require,
 )
 from pyir_opt.ir.constraints import A_RANKED_TENSOR, AN_INTEGER_OR_INDEX
+from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.keys import INT64_ARRAY, PRESENT
-from pyir_opt.ir.traits import PARTIAL, PURE
 from pyir_opt.syntax import Draft, Form, Name, Printer
 
 Axes = tuple[int, ...]
@@ -77,7 +77,7 @@ def _addressed(x: Array, coordinates: Array, axes: Axes) -> tuple[Array, tuple[A
 
 @dialect.op(
     "gather",
-    PURE | PARTIAL,
+    effects=[MayBeUndefined()],
     operands=[A_RANKED_TENSOR, COORDINATES],
     results=[A_RANKED_TENSOR],
     attrs=[GATHER_DIMS, UNIQUE],
@@ -95,7 +95,7 @@ def gather(op: Operation, x: Array, coordinates: Array) -> Array:
 
 @dialect.op(
     "scatter",
-    PURE | PARTIAL,
+    effects=[MayBeUndefined()],
     operands=[A_RANKED_TENSOR, A_RANKED_TENSOR, COORDINATES],
     results=[A_RANKED_TENSOR],
     attrs=[SCATTER_DIMS, UNIQUE],

@@ -17,8 +17,10 @@ from pyir_opt.dialects.regions import check_one_block, terminator_of
 from pyir_opt.dialects.tensor.base import check_dynamic_sizes, conforming, dialect, new_shape
 from pyir_opt.ir import INDEX, DictAttr, Key, Operation, TensorType, Type, require
 from pyir_opt.ir.constraints import A_RANKED_TENSOR, AN_INDEX, ANY
+from pyir_opt.ir.effects import MayBeUndefined
+from pyir_opt.ir.flow import runs_for_each_element
 from pyir_opt.ir.keys import PRESENT
-from pyir_opt.ir.traits import PARTIAL, PURE, REPEATS, SINGLE_BLOCK, TERMINATOR
+from pyir_opt.ir.traits import REPEATS, SINGLE_BLOCK, TERMINATOR
 from pyir_opt.syntax import Draft, Form, Name, OneValue, Printer, RegionDraft
 
 LOW = Key("static_low", STATIC_PART)
@@ -69,10 +71,12 @@ class GenerateForm(Form):
 
 @dialect.op(
     "generate",
-    PURE | PARTIAL | SINGLE_BLOCK | REPEATS,
+    SINGLE_BLOCK | REPEATS,
+    effects=[MayBeUndefined()],
     operands=[AN_INDEX.many],
     results=[A_RANKED_TENSOR],
     regions=1,
+    flow=runs_for_each_element,
     form=GenerateForm(),
     check_types=[check_dynamic_sizes],
     result_hint="generated",
@@ -131,11 +135,13 @@ class PadForm(Form):
 
 @dialect.op(
     "pad",
-    PURE | PARTIAL | SINGLE_BLOCK | REPEATS,
+    SINGLE_BLOCK | REPEATS,
+    effects=[MayBeUndefined()],
     operands=[A_RANKED_TENSOR, AN_INDEX.many, AN_INDEX.many],
     results=[A_RANKED_TENSOR],
     attrs=[LOW, HIGH, NOFOLD],
     regions=1,
+    flow=runs_for_each_element,
     form=PadForm(),
     result_hint="padded",
 )

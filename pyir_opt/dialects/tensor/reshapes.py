@@ -18,8 +18,9 @@ from pyir_opt.ir import (
     require,
 )
 from pyir_opt.ir.constraints import A_RANKED_TENSOR, A_TENSOR, AN_INDEX, AN_INTEGER_OR_INDEX
+from pyir_opt.ir.effects import PURE, MayBeUndefined
 from pyir_opt.ir.keys import INT64_LIST, array_of
-from pyir_opt.ir.traits import PARTIAL, PURE, VIEW
+from pyir_opt.ir.traits import VIEW
 from pyir_opt.syntax import Draft, Form, Name, Printer
 
 REASSOCIATION = Key(
@@ -52,7 +53,8 @@ class ReshapeForm(Form):
 
 @dialect.op(
     "reshape",
-    PURE | PARTIAL | VIEW,
+    VIEW,
+    effects=[MayBeUndefined()],
     operands=[A_TENSOR, A_SHAPE],
     results=[A_TENSOR],
     form=ReshapeForm(),
@@ -138,7 +140,8 @@ def output_shape(op: Operation) -> Mixed:
 
 @dialect.op(
     "collapse_shape",
-    PURE | VIEW,
+    VIEW,
+    effects=PURE,
     operands=[A_RANKED_TENSOR],
     results=[A_RANKED_TENSOR],
     attrs=[REASSOCIATION],
@@ -153,7 +156,8 @@ def collapse_shape(op: Operation, x: Array) -> Array:
 
 @dialect.op(
     "expand_shape",
-    PURE | PARTIAL | VIEW,
+    VIEW,
+    effects=[MayBeUndefined()],
     operands=[A_RANKED_TENSOR, AN_INDEX.many],
     results=[A_RANKED_TENSOR],
     attrs=[REASSOCIATION, OUTPUT_SHAPE],

@@ -15,10 +15,11 @@ from pyir_opt.dialects.mixed import (
     spell_mixed,
 )
 from pyir_opt.dialects.numeric import Array, Undefined
-from pyir_opt.dialects.tensor.base import dialect
-from pyir_opt.ir import DESTINATIONS, DictAttr, Key, Operation, Shape, TensorType, Type, require
+from pyir_opt.dialects.tensor.base import DEST, dialect
+from pyir_opt.ir import DictAttr, Key, Operation, Shape, TensorType, Type, require
 from pyir_opt.ir.constraints import A_RANKED_TENSOR, AN_INDEX
-from pyir_opt.ir.traits import PARTIAL, PURE, SLICE, VIEW, YIELDS
+from pyir_opt.ir.effects import PURE, MayBeUndefined, Writes
+from pyir_opt.ir.traits import SLICE, VIEW, YIELDS
 from pyir_opt.syntax import Draft, Form, Name, Printer
 
 OFFSETS = Key("static_offsets", STATIC_PART)
@@ -129,7 +130,8 @@ def write_slice(op: Operation, part: Array, whole: Array, dynamic: Sequence[Arra
 
 @dialect.op(
     "extract_slice",
-    PURE | PARTIAL | VIEW | SLICE,
+    VIEW | SLICE,
+    effects=[MayBeUndefined()],
     operands=[A_RANKED_TENSOR, *_BOUNDS],
     results=[A_RANKED_TENSOR],
     attrs=SLICE_KEYS,
@@ -144,8 +146,8 @@ def extract_slice(op: Operation, x: Array, *dynamic: Array) -> Array:
 
 @dialect.op(
     "insert_slice",
-    PURE | PARTIAL,
-    operands=[A_RANKED_TENSOR, A_RANKED_TENSOR, *_BOUNDS],
+    effects=[Writes(DEST), MayBeUndefined()],
+    operands=[A_RANKED_TENSOR, DEST, *_BOUNDS],
     results=[A_RANKED_TENSOR],
     attrs=SLICE_KEYS,
     form=InsertSliceForm(),
@@ -159,13 +161,11 @@ def insert_slice(op: Operation, part: Array, dest: Array, *dynamic: Array) -> Ar
     return updated
 
 
-DESTINATIONS.on(insert_slice)(lambda _: [1])
-
-
 parallel_insert_slice = dialect.declare(
     "parallel_insert_slice",
     "Writes one iteration's slice of a result of `scf.forall`.",
     YIELDS,
+    effects=PURE,
     operands=[A_RANKED_TENSOR, A_RANKED_TENSOR, *_BOUNDS],
     attrs=SLICE_KEYS,
     form=InsertSliceForm(),

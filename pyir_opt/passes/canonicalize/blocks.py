@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pyir_opt.dialects import cf
 from pyir_opt.ir import Block, Operation, Region, Value
 from pyir_opt.ir.dominance import reverse_postorder
+from pyir_opt.ir.flow import flow_of
 from pyir_opt.ir.search import reachable
 from pyir_opt.rewrite import Rewriter
 from pyir_opt.rewrite.worklist import Worklist
@@ -50,10 +51,9 @@ def forward_arguments(region: Region, rw: Rewriter, worklist: Worklist) -> None:
 def _forward_into(block: Block, sources: list[Block], rw: Rewriter, worklist: Worklist) -> None:
     rows: list[Sequence[Value]] = []
     for branch in (source.last for source in sources):
-        if not (branch and (operands := cf.SUCCESSOR_OPERANDS.of(branch))):
+        if not (branch and branch.defn.flow):
             return
-        edges = zip(branch.successors, operands(branch), strict=True)
-        rows += [values for target, values in edges if target is block]
+        rows += [edge.passed for edge in flow_of(branch) if edge.target is block]
     for arg in block.args:
         if arg.users and len({row[arg.index] for row in rows}) == 1:
             rw.replace_uses(arg, rows[0][arg.index])
@@ -80,9 +80,9 @@ def erase_unused_arguments(region: Region, rw: Rewriter) -> None:
     """Erase the arguments that are at most handed on to others of their kind."""
     blocks = _blocks_that_run(region)
     branches = {
-        last: operands(last)
+        last: cf.successor_operands(last)
         for block in blocks
-        if (last := block.last) and (operands := cf.SUCCESSOR_OPERANDS.of(last))
+        if (last := block.last) and last.successors and last.defn.flow
     }
     fixed = {to for at in blocks if at.last not in branches for to in at.successors}
     unused = {arg for block in blocks[1:] if block not in fixed for arg in block.args}

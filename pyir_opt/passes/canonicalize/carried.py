@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pyir_opt.dialects import scf
 from pyir_opt.ir import NO_EFFECT, Operation, Value, effect_of, traits
-from pyir_opt.ir.effects import writes_argument
+from pyir_opt.ir.purity import writes_argument
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
 _CARRIERS = (scf.if_, scf.index_switch, scf.for_, scf.while_)

@@ -9,7 +9,7 @@ from pyir_opt.dialects import tensor
 from pyir_opt.dialects.builders import build_dim, build_index
 from pyir_opt.dialects.mixed import merge
 from pyir_opt.ir import INDEX, Operation, Value, integer_of
-from pyir_opt.ir.interfaces import VARIANTS, operands_in_step
+from pyir_opt.ir.interfaces import VARIANTS, elementwise_operands
 from pyir_opt.passes.canonicalize.ranges import RANGE, Range, signed_limits
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
@@ -33,7 +33,7 @@ def _given_extent(value: Value, axis: int) -> int | Value | None:
 
 def _earlier_axis(value: Value, axis: int) -> Axis | None:
     """The axis of an operand that has the same extent."""
-    if (op := value.op) and VARIANTS.of(op) and (alike := operands_in_step(op, value)):
+    if (op := value.op) and VARIANTS.of(op) and (alike := elementwise_operands(op, value)):
         return op.operands[alike[0]], axis  # whether or not the op works in place
     if destination := destination_of(value):
         return destination, axis

@@ -22,6 +22,8 @@ from pyir_opt.ir import (
 from pyir_opt.passes.canonicalize.constants import Scalar, can_be_constant
 from pyir_opt.rewrite import Miss, Outcome, Rewriter, Rule, rule
 
+_NOT_COMPUTED = traits.CONSTANT | traits.UNSET | traits.TERMINATOR | traits.YIELDS
+
 MOST_FOLDED_ELEMENTS = 1024
 """A larger constant would cost more to store and print than to compute."""
 
@@ -30,7 +32,7 @@ def foldable_in(dialect: Dialect) -> Callable[[OpDef], bool]:
     """Picks the ops of a dialect whose results follow from their operands alone."""
 
     def is_foldable(defn: OpDef) -> bool:
-        computes = defn.traits & (traits.PURE | traits.CONSTANT | traits.UNSET) == traits.PURE
+        computes = defn.effects.pure_on_tensors and not defn.traits & _NOT_COMPUTED
         return computes and defn.regions == 0 and defn.dialect_name == dialect.name
 
     return is_foldable

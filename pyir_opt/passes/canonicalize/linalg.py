@@ -14,11 +14,11 @@ from pyir_opt.passes.canonicalize.ranges import RANGE, Range, signed_limits
 from pyir_opt.passes.canonicalize.tensor import skip_copy
 from pyir_opt.rewrite import Miss, Outcome, Rewriter, rule
 
-_STAYS_PUT = traits.PARTIAL | traits.CONSTANT | traits.READS_LOOP | traits.TERMINATOR
+_STAYS_PUT = traits.CONSTANT | traits.READS_LOOP | traits.TERMINATOR | traits.YIELDS
 
 
 def _may_run_anywhere(defn: OpDef) -> bool:
-    return defn.traits & (traits.PURE | _STAYS_PUT) == traits.PURE and defn.regions == 0
+    return defn.effects.speculatable and not defn.traits & _STAYS_PUT and defn.regions == 0
 
 
 @rule(_may_run_anywhere)

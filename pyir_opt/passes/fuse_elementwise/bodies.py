@@ -25,7 +25,7 @@ class Body(NamedTuple):
     def of(block: Block) -> Body:
         work, costly, effect, has_indices, gathers = 0, "", NO_EFFECT, False, False
         for op in block.ops:
-            if op.regions or not op.defn.traits & (traits.PURE | traits.TERMINATOR):
+            if op.regions or not op.defn.effects.pure:
                 effect = max(effect, effect_of(op))
             has_indices |= op.defn is linalg.index
             gathers |= op.defn is tensor.extract

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pyir_opt.dialects import tensor
 from pyir_opt.ir import NO_EFFECT, Operation, TensorType, Value, effect_of
 from pyir_opt.ir.aliasing import may_be_overwritten
-from pyir_opt.ir.effects import writes_argument
+from pyir_opt.ir.purity import writes_argument
 from pyir_opt.passes.fuse_elementwise.fuser import Fuser
 from pyir_opt.passes.fuse_elementwise.nest import Nest
 from pyir_opt.passes.fuse_elementwise.readers import Readers

@@ -6,7 +6,7 @@ from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.dialects import nn
 from pyir_opt.ir import ANY_EFFECT, Block, Memo, Operation, Value, effect_of
 from pyir_opt.ir.aliasing import overwritten_by
-from pyir_opt.ir.effects import KnownSharing
+from pyir_opt.ir.purity import KnownSharing
 from pyir_opt.passes.fuse_elementwise.ordering import position
 from pyir_opt.passes.fuse_elementwise.pinned import PinnedBuffers, passes_effect
 from pyir_opt.passes.fuse_groups.assemble import needs

@@ -6,8 +6,8 @@ from pyir_opt.analysis.buffers import Owner
 from pyir_opt.analysis.destinations import accumulators
 from pyir_opt.analysis.liveness import OPAQUE, Liveness
 from pyir_opt.analysis.uses import is_tensor
-from pyir_opt.ir import DESTINATIONS, NO_EFFECT, Operation, Value, effect_of, traits
-from pyir_opt.ir.interfaces import operands_in_step
+from pyir_opt.ir import NO_EFFECT, Operation, Value, effect_of, traits
+from pyir_opt.ir.interfaces import elementwise_operands
 from pyir_opt.rewrite import Rewriter
 
 _NEVER_OVERWRITTEN = (Owner.CALLER, Owner.CONSTANT, Owner.NOBODY)
@@ -45,9 +45,13 @@ def _is_needed_only_after(op: Operation, reader: Operation) -> bool:
 
 
 def _may_overwrite(op: Operation, value: Value, live: Liveness) -> bool:
-    if op.defn.traits & (OPAQUE | traits.IN_PLACE) or (op.regions and not DESTINATIONS.of(op)):
+    if (
+        op.defn.traits & (OPAQUE | traits.IN_PLACE)
+        or op.defn.effects.call
+        or (op.regions and not op.defn.effects.written)
+    ):
         return True
-    positions = [position for result in op.results for position in operands_in_step(op, result)]
+    positions = [position for result in op.results for position in elementwise_operands(op, result)]
     root, buffer = live.destinations.view_root, live.buffer_of(value)
     return any(
         root(operand) is root(value) or live.buffers.get(operand) is buffer

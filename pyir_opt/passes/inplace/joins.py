@@ -13,7 +13,7 @@ from pyir_opt.analysis.liveness import Liveness
 from pyir_opt.analysis.uses import is_tensor
 from pyir_opt.ir import Operation, Value, traits, written_operands
 from pyir_opt.ir.aliasing import leaving
-from pyir_opt.ir.interfaces import operands_in_step
+from pyir_opt.ir.interfaces import elementwise_operands
 from pyir_opt.ir.search import reachable
 
 
@@ -68,6 +68,6 @@ def _can_only_take(given: Value, tensor: Value) -> bool:
     op = given.op
     if not (op and op.block):
         return False
-    takeable = {op.operands[position] for position in operands_in_step(op, given)}
+    takeable = {op.operands[position] for position in elementwise_operands(op, given)}
     users = [user for user in tensor.users if user.ancestor_in(op.block)]
     return takeable == {tensor} and users == [op]

@@ -7,7 +7,7 @@ from pyir_opt.analysis.destinations import writer_of
 from pyir_opt.analysis.liveness import Liveness
 from pyir_opt.dialects import linalg
 from pyir_opt.ir import Operation, Value, defined_before
-from pyir_opt.ir.interfaces import VARIANTS, operands_in_step
+from pyir_opt.ir.interfaces import VARIANTS, elementwise_operands
 from pyir_opt.passes.inplace.delay import delay
 from pyir_opt.passes.inplace.joins import meets_another
 from pyir_opt.passes.inplace.loops import align_loops, read_from_outs, why_unaligned
@@ -16,7 +16,7 @@ from pyir_opt.rewrite import Rewriter
 
 def take_operand(rw: Rewriter, live: Liveness, op: Operation, result: Value) -> bool:
     """Take the first operand that will do. Returns whether there was one."""
-    for position in operands_in_step(op, result):
+    for position in elementwise_operands(op, result):
         if not _objection(live, op, op.operands[position], result, live.now):
             _take(rw, live, op, position, result)
             return True
@@ -25,7 +25,7 @@ def take_operand(rw: Rewriter, live: Liveness, op: Operation, result: Value) -> 
 
 def wait_for_operand(rw: Rewriter, live: Liveness, op: Operation, result: Value) -> bool:
     """Delay the op, if it can then take an operand. Returns whether it did."""
-    for position in operands_in_step(op, result):
+    for position in elementwise_operands(op, result):
         value = op.operands[position]
         end = live.buffer_of(value).last_read
         if not _objection(live, op, value, result, end) and delay(rw, live, op, value):
@@ -35,7 +35,7 @@ def wait_for_operand(rw: Rewriter, live: Liveness, op: Operation, result: Value)
 
 def explain(rw: Rewriter, live: Liveness, op: Operation, result: Value) -> None:
     """Say why the result has taken none of the operands that look as if it could."""
-    fitting, unread = operands_in_step(op, result), live.uses.open.get(op, ())
+    fitting, unread = elementwise_operands(op, result), live.uses.open.get(op, ())
     reasons: dict[Value, str] = {}
     for position, value in enumerate(op.operands):
         if position in fitting:

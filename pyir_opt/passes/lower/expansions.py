@@ -11,7 +11,7 @@ from pyir_opt.dialects import arith, linalg, tensor
 from pyir_opt.dialects.builders import build_empty, build_index
 from pyir_opt.ir import AffineMap, Block, Operation, Region, Value
 from pyir_opt.ir.builder import Builder
-from pyir_opt.ir.effects import shares_argument
+from pyir_opt.ir.purity import shares_argument
 from pyir_opt.rewrite import Rewriter
 
 

@@ -27,7 +27,7 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.affine import Constant, Dim
 from pyir_opt.ir.builder import Builder
-from pyir_opt.ir.effects import shares_argument
+from pyir_opt.ir.purity import shares_argument
 from pyir_opt.passes.lower.scalars import Element, ScalarCode, index_cast, value_of
 from pyir_opt.passes.lower.sizes import RuntimeExtents, Size
 

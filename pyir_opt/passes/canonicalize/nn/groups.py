@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pyir_opt.dialects import nn
 from pyir_opt.ir import Operation, Value, traits
-from pyir_opt.ir.effects import shares_argument
+from pyir_opt.ir.purity import shares_argument
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
 

@@ -42,7 +42,7 @@ def hoist(rw: Rewriter, group: Operation, wanted: Callable[[Operation], bool]) -
         if wanted(op) and not any(value.block is body for value in used):
             rw.before(group).move(op)
             moved = True
-        elif op.defn.traits & traits.ASSERTS:
+        elif op.defn.effects.may_fail:
             break  # what follows may rely on it
     if moved:
         rw.commit("hoist-from-group", group)

@@ -6,20 +6,13 @@ from collections.abc import Sequence
 
 from pyir_opt.dialects.nn.ownership import check_ownership
 from pyir_opt.dialects.nn.settings import INTO
-from pyir_opt.ir import (
-    DESTINATIONS,
-    Dialect,
-    DictAttr,
-    OpDef,
-    Operation,
-    compatible_shapes,
-    require,
-)
-from pyir_opt.ir.interfaces import IN_STEP, VARIANTS, Variant
+from pyir_opt.ir import Dialect, DictAttr, OpDef, Operation, compatible_shapes, require
+from pyir_opt.ir.effects import Writes
+from pyir_opt.ir.interfaces import ELEMENTWISE_ACCESS, VARIANTS, Variant
 from pyir_opt.ir.traits import COMMUTATIVE, ELEMENTWISE, IN_PLACE
 
 
-def declare_twin(dialect: Dialect, plain: OpDef) -> None:
+def declare_in_place_variant(dialect: Dialect, plain: OpDef) -> None:
     assert plain.form
     twin = dialect.declare(
         f"{plain.name.partition('.')[2]}_",
@@ -28,13 +21,13 @@ def declare_twin(dialect: Dialect, plain: OpDef) -> None:
         operands=plain.operands,
         results=plain.results,
         attrs=[*plain.keys.values(), INTO],
+        effects=[*plain.effects.declared, Writes(_destination)],
         form=plain.form,
         check_types=[_check_twin],
     )
     twin.plain, twin.meaning, twin.infer = plain, plain.meaning, plain.infer
     twin.module_check = check_ownership
-    DESTINATIONS.on(twin)(_destination)
-    IN_STEP.on(plain)(_fitting)
+    ELEMENTWISE_ACCESS.on(plain)(_fitting)
 
     @VARIANTS.on(plain)
     def variant(op: Operation, destination: int | None) -> Variant | None:

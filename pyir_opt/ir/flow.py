@@ -1,0 +1,66 @@
+"""Where control goes within an op that has regions or successors, and which values it takes along.
+
+An op's definition gives its flow as a list of edges. This loop has four:
+
+    %r = scf.for %i = %a to %b step %c iter_args(%x = %first) { ... scf.yield %next }
+
+    scf.for   -> the body    %first becomes %x
+    scf.for   -> scf.for     %first becomes %r, if the loop has no trip
+    scf.yield -> the body    %next becomes %x
+    scf.yield -> scf.for     %next becomes %r
+
+Of an op with regions that declares no flow nothing is known: they may run at any time, and any
+value may reach any other.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pyir_opt.ir.operation import Block, Operation, Value
+
+
+class Edge(NamedTuple):
+    source: Operation
+    """The op itself as it starts, or a terminator in one of its regions."""
+    target: Block | Operation
+    """The block that runs next, or the op itself as it ends."""
+    positions: Sequence[int] = ()
+    """Of the operands of the source that are passed on."""
+    receivers: Sequence[Value] = ()
+    """The arguments of the block, or the results of the op, that get them."""
+
+    @property
+    def passed(self) -> list[Value]:
+        return [self.source.operands[position] for position in self.positions]
+
+    @property
+    def pairs(self) -> list[tuple[Value, Value]]:
+        """Each value that is passed on, with its receiver."""
+        return list(zip(self.passed, self.receivers, strict=True))
+
+
+def flow_of(op: Operation) -> Sequence[Edge]:
+    """The op's edges, or none if it declares no flow."""
+    flow = op.defn.flow
+    return flow(op) if flow else ()
+
+
+def passing_all(source: Operation, target: Block | Operation) -> Edge:
+    """The edge on which all the source's operands become all the target's values."""
+    receivers = target.args if isinstance(target, Block) else target.results
+    return Edge(source, target, range(len(source.operands)), receivers)
+
+
+def runs_one_region(op: Operation) -> list[Edge]:
+    """The flow of an op that runs one of its regions once, and gives what that yields."""
+    edges = [Edge(op, region.blocks[0] if region.blocks else op) for region in op.regions]
+    ends = (block.terminator for block in op.blocks if not block.successors)
+    return edges + [passing_all(end, op) for end in ends]
+
+
+def runs_for_each_element(op: Operation) -> list[Edge]:
+    """The flow of an op whose body takes and yields single elements, and so none of its values."""
+    body = op.body
+    return [Edge(source, target) for source in (op, body.terminator) for target in (body, op)]
