@@ -14,7 +14,7 @@ from pyir_opt.dialects.nn.scalars import Lanes, array_of
 from pyir_opt.dialects.nn.settings import ALPHA, SCALE_A, SCALE_B, TRANS_A, TRANS_B, TRANS_OUT
 from pyir_opt.dialects.numeric import Array, np
 from pyir_opt.ir import Operation, Type
-from pyir_opt.ir.traits import COSTLY, PURE
+from pyir_opt.ir.traits import COSTLY
 
 
 def _multiplied(op: Operation, e: Extents) -> Sequence[Sizes]:
@@ -29,7 +29,7 @@ def _multiplied(op: Operation, e: Extents) -> Sequence[Sizes]:
 _SETTINGS = (TRANS_A, TRANS_B, TRANS_OUT, SCALE_A, SCALE_B, ALPHA)
 
 
-@nn_op("matmul", PURE | COSTLY, [NUMBERS] * 2, _multiplied, *_SETTINGS)
+@nn_op("matmul", COSTLY, [NUMBERS] * 2, _multiplied, *_SETTINGS)
 def matmul(op: Operation, e: ActualExtents, a: Array, b: Array) -> Array:
     """`((a * scale_a) @ (b * scale_b)) * alpha`. Each flag swaps a tensor's last two axes."""
     type = op.result.type

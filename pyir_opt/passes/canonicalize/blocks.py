@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pyir_opt.dialects import cf
 from pyir_opt.ir import Block, Memo, Operation, Region, Value
 from pyir_opt.ir.dominance import reverse_postorder
+from pyir_opt.ir.flow import Edge, flow_of
 from pyir_opt.ir.search import reachable
 from pyir_opt.rewrite import Rewriter
 from pyir_opt.rewrite.worklist import Worklist
@@ -49,20 +50,17 @@ def forward_arguments(region: Region, rw: Rewriter, worklist: Worklist) -> None:
                 sources[successor][block] = None
 
 
-_Edges = dict[Block, list[slice]]
+_Edges = dict[Block | Operation, list[Edge]]
 
 
 def _edges(branch: Operation) -> _Edges:
-    """For each successor, where the arguments of each edge to it are among the branch's operands.
+    """The branch's edges, by their target.
 
-    Rules may replace these operands, but a branch that gets other successors is a new op.
+    Rules may replace its operands, but a branch that gets other successors is a new op.
     """
     edges: _Edges = defaultdict(list)
-    end = len(branch.operands)
-    for target in reversed(branch.successors):
-        start = end - len(target.args)
-        edges[target].append(slice(start, end))
-        end = start
+    for edge in flow_of(branch):
+        edges[edge.target].append(edge)
     return edges
 
 
@@ -71,9 +69,9 @@ def _forward_into(
 ) -> None:
     rows: list[Sequence[Value]] = []
     for branch in (source.last for source in sources):
-        if not (branch and cf.SUCCESSOR_OPERANDS.of(branch)):
+        if not (branch and branch.defn.flow):
             return
-        rows += [branch.operands[edge] for edge in edges[branch][block]]
+        rows += [edge.passed for edge in edges[branch][block]]
     for arg in block.args:
         if arg.users and len({row[arg.index] for row in rows}) == 1:
             rw.replace_uses(arg, rows[0][arg.index])
@@ -99,9 +97,9 @@ def erase_unused_arguments(region: Region, rw: Rewriter) -> None:
     """Erase the arguments that are at most handed on to others of their kind."""
     blocks = _blocks_that_run(region)
     branches = {
-        last: operands(last)
+        last: cf.successor_operands(last)
         for block in blocks
-        if (last := block.last) and (operands := cf.SUCCESSOR_OPERANDS.of(last))
+        if (last := block.last) and last.successors and last.defn.flow
     }
     fixed = {to for at in blocks if at.last not in branches for to in at.successors}
     unused = {arg for block in blocks[1:] if block not in fixed for arg in block.args}

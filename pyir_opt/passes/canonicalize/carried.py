@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from pyir_opt.dialects import scf
 from pyir_opt.ir import NO_EFFECT, Memo, Operation, Value, effect_of, traits
-from pyir_opt.ir.effects import writes_argument
+from pyir_opt.ir.purity import writes_argument
 from pyir_opt.ir.search import reachable
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
