@@ -1,7 +1,8 @@
 """Saves programs with Paddle, and Paddle's results beside them. It needs `paddlepaddle`.
 
-`export.py` alone remakes `saved/` from `programs.py`. `export.py FOLDER NAME...` saves those
-programs, or whole models from `models.py`. `NAME_dynamic` has `?` wherever the program allows one.
+`export.py` alone remakes `saved/` from `programs.py` and `layer_edges.py`.
+`export.py FOLDER NAME...` saves those programs, or whole models from `models.py`.
+`NAME_dynamic` has `?` wherever the program allows one.
 """
 
 import gzip
@@ -12,6 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import layer_edges  # noqa: F401  (it adds to the table of programs)
 import models
 import numpy as np
 import paddle

@@ -10,6 +10,7 @@ from pyir_opt.importers.paddle.ops import (
     pooling,
     products,
     reductions,
+    resizing,
     sequences,
     shapes,
     slices,
@@ -18,5 +19,5 @@ from pyir_opt.importers.paddle.ops import (
 
 __all__ = [
     "activations", "arithmetic", "creation", "images", "indexing", "norms", "pooling",
-    "products", "reductions", "sequences", "shapes", "slices", "windows",
+    "products", "reductions", "resizing", "sequences", "shapes", "slices", "windows",
 ]  # fmt: skip

@@ -35,7 +35,7 @@ def rrelu(x: Tensor, *, lower: float, upper: float, is_test: bool) -> Tensor:
 @converts("prelu")
 def prelu(x: Tensor, slope: Tensor, *, data_format: str, mode: str) -> Tensor:
     if choice(mode, "mode", "all", "channel", "element") == "channel":
-        slope = slope.along(1 if data_format.startswith("NC") else -1, x)
+        slope = slope.flatten().along(1 if data_format.startswith("NC") else -1, x)
     return where(x > 0, x, x * (slope.reshape([]) if mode == "all" else slope))
 
 
@@ -74,8 +74,9 @@ def softplus(x: Tensor, *, beta: float, threshold: float) -> Tensor:
 
 @converts("mish")
 def mish(x: Tensor, *, lambda_: float) -> Tensor:
-    require(lambda_ == _SOFTPLUS_THRESHOLD, f"has the threshold {lambda_}, which is not supported")
-    return x.apply(nn.mish)
+    if lambda_ == _SOFTPLUS_THRESHOLD:
+        return x.apply(nn.mish)
+    return x * softplus(x, beta=1, threshold=lambda_).apply(nn.tanh)
 
 
 @converts("logsigmoid")
@@ -100,7 +101,7 @@ def tanh_shrink(x: Tensor) -> Tensor:
 
 @converts("hardshrink")
 def hardshrink(x: Tensor, *, threshold: float) -> Tensor:
-    return x * (abs(x) > threshold).cast(x.element)
+    return x * abs(x).apply(nn.greater_equal, threshold).cast(x.element)
 
 
 @converts("softshrink")
@@ -110,7 +111,7 @@ def softshrink(x: Tensor, *, threshold: float) -> Tensor:
 
 @converts("thresholded_relu")
 def thresholded_relu(x: Tensor, *, threshold: float, value: float) -> Tensor:
-    return where(x > threshold, x, value)
+    return where(x.apply(nn.less_equal, threshold), x.like(value), x)
 
 
 @converts("swiglu")

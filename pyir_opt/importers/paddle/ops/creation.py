@@ -16,8 +16,20 @@ from pyir_opt.importers.paddle.tensors import (
     build,
     full,
     held_as,
+    where,
 )
-from pyir_opt.ir import F32, F64, I64, DenseAttr, FloatAttr, TensorType, Type, number_attr, require
+from pyir_opt.ir import (
+    F32,
+    F64,
+    I64,
+    DenseAttr,
+    FloatAttr,
+    FloatType,
+    TensorType,
+    Type,
+    number_attr,
+    require,
+)
 from pyir_opt.ir.builder import Builder
 
 
@@ -100,26 +112,48 @@ def assign_out(x: Tensor, old: Tensor) -> Tensor:
 
 @converts("arange")
 def count(builder: Builder, start: Number, end: Number, step: Number, *, dtype: Type) -> Tensor:
+    """The bounds and the step take the result's type first, and it counts the steps too."""
+    start, end, step = (_in_type(one, dtype) for one in (start, end, step))
     if isinstance(start, Tensor) or isinstance(end, Tensor) or isinstance(step, Tensor):
-        start, step = (one.cast(dtype) if isinstance(one, Tensor) else one for one in (start, step))
         reach = as_tensor(builder, end, dtype) - start
-        steps = reach if step == 1 and not reach.is_float else -(-reach // step)
+        if reach.is_float:
+            steps = (reach / step).apply(nn.ceil)
+        else:
+            steps = reach if step == 1 else -(-reach // step)
         length: Size = steps.cast(I64).apply(nn.maximum, 0)
     else:
-        require(step and abs((end - start) / step) < 1 << 62, "never ends")
-        length = max(0, ceil((end - start) / step))
+        require(step, "never ends")
+        if isinstance(dtype, FloatType):
+            quotient = _rounded(_rounded(end - start, dtype) / step, dtype)
+        else:
+            quotient = -((start - end) // step)
+        require(abs(quotient) < 1 << 62, "never ends")
+        length = max(0, ceil(quotient))
     return arange(builder, length, dtype) * step + start
+
+
+def _in_type(number: Number, element: Type) -> Number:
+    return number.cast(element) if isinstance(number, Tensor) else _rounded(number, element)
+
+
+def _rounded(number: float, element: Type) -> float:
+    return number_attr(held_as(number, element), element).value
 
 
 @converts("linspace")
 def linspace(builder: Builder, start: Number, stop: Number, number: Size, *, dtype: Type) -> Tensor:
-    first, last, gaps = (as_tensor(builder, one, F64) for one in (start, stop, number - 1))
-    step = (last - first) / gaps.apply(nn.maximum, 1)
-    return (arange(builder, number, F64) * step + first).cast(dtype)
+    """The first half counts up from the start, and the second half down from the stop."""
+    first, last = (as_tensor(builder, one, dtype) for one in (start, stop))
+    places, gaps = arange(builder, number, F64), as_tensor(builder, number - 1, F64)
+    step = (last - first).cast(F64) / gaps.apply(nn.maximum, 1)
+    rising, falling = places * step + first.cast(F64), last.cast(F64) - (gaps - places) * step
+    half = as_tensor(builder, number // 2, F64).apply(nn.maximum, 1)
+    return where(places < half, rising, falling).cast(dtype)
 
 
 @converts("eye")
 def eye(builder: Builder, rows: Size, columns: Size, *, dtype: Type) -> Tensor:
+    columns = rows if columns == -1 else columns
     return arange(builder, rows).unsqueeze(1).apply(nn.equal, arange(builder, columns)).cast(dtype)
 
 
@@ -130,7 +164,8 @@ def one_hot(x: Tensor, classes: Size) -> Tensor:
 
 @converts("sequence_mask")
 def sequence_mask(stated: Stated, lengths: Tensor, limit: Size) -> Tensor:
-    limit = lengths.apply(nn.reduce_max).cast(I64) if limit == -1 else limit
+    if isinstance(limit, int) and limit < 0:
+        limit = lengths.apply(nn.reduce_max).apply(nn.maximum, 0).cast(I64)
     return (arange(lengths.builder, limit, lengths.element) < lengths.unsqueeze(-1)).cast(
         stated.element
     )

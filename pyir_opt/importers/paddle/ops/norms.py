@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pyir_opt.dialects import nn
-from pyir_opt.importers.paddle.converters import Integers, converts
+from pyir_opt.importers.paddle.converters import Integers, choice, converts
 from pyir_opt.importers.paddle.tensors import Tensor
 from pyir_opt.ir import F32, F64, require
 
@@ -71,7 +71,9 @@ def rms_norm(
 def instance_norm(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, *, epsilon: float
 ) -> Tensor:
-    return _affine(x.apply(nn.layer_norm, None, None, axis=2, epsilon=epsilon), weight, bias, 1)
+    instances = x.unsqueeze(2) if x.rank == 2 else x
+    y = instances.apply(nn.layer_norm, None, None, axis=2, epsilon=epsilon)
+    return _affine(y.squeeze(2) if x.rank == 2 else y, weight, bias, 1)
 
 
 @converts("group_norm")
@@ -85,7 +87,7 @@ def group_norm(
     data_format: str,
 ) -> Tensor:
     require(groups > 0 and x.rank > 1, "needs channels, and at least one group")
-    channels_last = _channel_axis(x, data_format) != 1
+    channels_last = choice(data_format, "the layout", "NCHW", "NHWC") == "NHWC"
     x = x.transpose(0, x.rank - 1, *range(1, x.rank - 1)) if channels_last else x
     grouped = x.unflatten(1, groups, x.size(1) // groups)
     x = grouped.apply(nn.layer_norm, None, None, axis=2, epsilon=epsilon).flatten(1, 2)

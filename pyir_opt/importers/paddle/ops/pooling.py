@@ -1,38 +1,43 @@
-"""Pooling."""
+"""Pooling, of images and of volumes."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from math import inf
+from typing import NamedTuple
 
 from pyir_opt.dialects import nn
 from pyir_opt.importers.paddle.converters import Integers, choice, converts
 from pyir_opt.importers.paddle.ops.windows import (
-    explicit_padding,
-    from_nchw,
-    require_pairs,
-    same_padding,
-    to_nchw,
+    Padding,
+    channels_first,
+    in_layout,
+    padding_of,
+    require_positive,
+    static_padding,
+    with_one_window,
 )
-from pyir_opt.importers.paddle.tensors import Tensor
-from pyir_opt.ir import FloatType, require
+from pyir_opt.importers.paddle.tensors import Tensor, where
+from pyir_opt.ir import require
+
+_LOWEST = -(2 - 2**-23) * 2**127
+"""Paddle starts a maximum from the lowest finite `float32`, whatever the element type."""
 
 
-def _pooled(
-    x: Tensor,
-    kind: str,
-    kernel: Integers,
-    strides: Integers,
-    padding: Integers,
-    ceil_mode: bool,
-    exclusive: bool = False,
-) -> Tensor:
-    require_pairs(kernel, strides)
-    window = {"kernel": kernel, "strides": strides, "padding": padding, "ceil_mode": ceil_mode}
-    y = x.apply(nn.pool2d, kind=kind, exclusive=exclusive and kind == "avg", **window)
-    overhangs = ceil_mode and any(padding[2 * i + 1] + strides[i] > kernel[i] for i in (0, 1))
-    if overhangs and kind == "max" and isinstance(x.element, FloatType):
-        return y.apply(nn.maximum, -x.element.format.maximum)  # Paddle's maximum of no elements
-    return y
+class Window(NamedTuple):
+    kernel: Integers
+    strides: Integers
+    padding: Padding
+    ceil_mode: bool
+
+    def may_miss(self) -> bool:
+        """Whether a window can lie wholly outside the image."""
+        for extent, stride, amounts in zip(self.kernel, self.strides, self.padding, strict=True):
+            # An amount that only the run knows is for 'SAME', and so is less than the kernel.
+            before, after = (extent - 1 if isinstance(n, Tensor) else n for n in amounts)
+            if max(before, after + (stride - 1) * self.ceil_mode) >= extent:
+                return True
+        return False
 
 
 @converts("pool2d")
@@ -50,36 +55,18 @@ def pool2d(
     adaptive: bool,
     padding_algorithm: str,
 ) -> Tensor:
-    x, kind = to_nchw(x, data_format), choice(pooling_type, "the kind", "max", "avg")
+    """Also serves for volumes, where the kernel has three extents."""
+    require(len(kernel) in (2, 3), "needs a window of two or three extents")
+    x = channels_first(x, data_format, 2 + len(kernel))
+    kind = choice(pooling_type, "the kind", "max", "avg")
     if global_pooling or adaptive:
-        size = [1, 1] if global_pooling else kernel
-        return from_nchw(x.apply(nn.adaptive_pool2d, kind=kind, size=size), data_format)
-    if padding_algorithm == "SAME":
-        x, padding = same_padding(x, kernel, strides, -inf if kind == "max" else None)
-    else:
-        padding = explicit_padding(paddings, padding_algorithm)
-    return from_nchw(_pooled(x, kind, kernel, strides, padding, ceil_mode, exclusive), data_format)
-
-
-@converts("max_pool2d_with_index")
-def max_pool2d(
-    x: Tensor,
-    *,
-    kernel_size: Integers,
-    strides: Integers,
-    paddings: Integers,
-    global_pooling: bool,
-    adaptive: bool,
-    ceil_mode: bool,
-) -> Tensor:
-    """What an adaptive maximum is saved as. The indices are not computed."""
-    if global_pooling or adaptive:
-        return x.apply(
-            nn.adaptive_pool2d, kind="max", size=[1, 1] if global_pooling else kernel_size
-        )
-    return _pooled(
-        x, "max", kernel_size, strides, explicit_padding(paddings, "EXPLICIT"), ceil_mode
-    )
+        # Paddle's kernel would slide a fixed window. Its own layers use `max_pool2d_with_index`.
+        require(kind == "avg" or not adaptive, "is an 'adaptive' maximum, which is not supported")
+        return in_layout(_covered(x, kind, kernel, global_pooling, adaptive), data_format)
+    padding = padding_of(x, kernel, strides, paddings, padding_algorithm)
+    window = Window(kernel, strides, padding, ceil_mode)
+    y = _maxima(x, window) if kind == "max" else _averages(x, window, exclusive)
+    return in_layout(y, data_format)
 
 
 @converts("pool3d")
@@ -97,28 +84,120 @@ def pool3d(
     adaptive: bool,
     padding_algorithm: str,
 ) -> Tensor:
-    """Over each plane, and then across the planes. Local response norm is saved as this."""
-    choice(data_format, "the layout", "NCDHW")
-    if global_pooling:
-        is_max = choice(pooling_type, "the kind", "max", "avg") == "max"
-        return x.of_rank(5).apply(
-            nn.reduce_max if is_max else nn.reduce_mean, axes=[2, 3, 4], keepdim=True
+    """Local response norm is saved as this too."""
+    return pool2d(
+        x,
+        kernel_size,
+        strides=strides,
+        paddings=paddings,
+        ceil_mode=ceil_mode,
+        exclusive=exclusive,
+        data_format=data_format,
+        pooling_type=pooling_type,
+        global_pooling=global_pooling,
+        adaptive=adaptive,
+        padding_algorithm=padding_algorithm,
+    )
+
+
+@converts("max_pool2d_with_index")
+def max_pool2d(
+    x: Tensor,
+    *,
+    kernel_size: Integers,
+    strides: Integers,
+    paddings: Integers,
+    global_pooling: bool,
+    adaptive: bool,
+    ceil_mode: bool,
+) -> Tensor:
+    """What an adaptive maximum is saved as. It skips a NaN. The indices are not computed."""
+    x = where(x.of_rank(4) > _LOWEST, x, _LOWEST)
+    if global_pooling or adaptive:
+        return _covered(x, "max", kernel_size, global_pooling, adaptive)
+    padding = padding_of(x, kernel_size, strides, paddings, "EXPLICIT")
+    return _maxima(x, Window(kernel_size, strides, padding, ceil_mode))
+
+
+def _covered(x: Tensor, kind: str, size: Integers, global_pooling: bool, adaptive: bool) -> Tensor:
+    """Pools over windows that together cover the image, and give a result of this size."""
+    if global_pooling and adaptive:  # the one sets the size to the image's, and the other keeps it
+        return x
+    if global_pooling or size == [1] * (x.rank - 2):
+        reduction = nn.reduce_max if kind == "max" else nn.reduce_mean
+        return x.apply(reduction, axes=range(2, x.rank), keepdim=True)
+    require_positive(x, size)
+    return _by_planes(
+        x,
+        lambda planes: planes.apply(nn.adaptive_pool2d, kind=kind, size=size[-2:]),
+        lambda rows: rows.apply(nn.adaptive_pool2d, kind=kind, size=[size[0], size[1] * size[2]]),
+    )
+
+
+def _maxima(x: Tensor, window: Window) -> Tensor:
+    y = _slid(x, "max", window, exclusive=False)
+    return y.apply(nn.maximum, _LOWEST) if window.may_miss() else y
+
+
+def _averages(x: Tensor, window: Window, exclusive: bool) -> Tensor:
+    """Paddle divides by the length of the window, cut off where the image ends.
+
+    Unless it is `exclusive`, the image is taken to have the padding from before it at both ends.
+    That is not `nn`'s divisor if the two amounts differ, nor for a window that misses the image.
+    """
+    padding = _full_padding(x, window)
+    is_static = all(isinstance(amount, int) for pair in padding for amount in pair)
+    is_even = all(before == after for before, after in padding)
+    if is_static and (exclusive or is_even) and not window.may_miss():
+        return _slid(x, "avg", window, exclusive)
+    y = _slid(x, "avg", window, exclusive=False, count_overhang=True)
+    per_axis = zip(window.kernel, window.strides, padding, strict=True)
+    for axis, (extent, stride, (before, _)) in enumerate(per_axis, 2):
+        starts = y.positions(axis) * stride - before
+        ends = (starts + extent).apply(nn.minimum, x.size(axis) + (0 if exclusive else before))
+        lengths = ends - (starts.apply(nn.maximum, 0) if exclusive else starts)
+        y = y * (y.like(extent) / lengths.cast(y.element)).along(axis, y)
+    return y
+
+
+def _full_padding(x: Tensor, window: Window) -> Padding:
+    """With `ceil_mode`, a window may overhang by one less than a stride without more padding."""
+    reaches = [
+        extent - (stride - 1) * window.ceil_mode
+        for extent, stride in zip(window.kernel, window.strides, strict=True)
+    ]
+    return with_one_window(x, window.padding, reaches, window.strides)
+
+
+def _slid(
+    x: Tensor, kind: str, window: Window, exclusive: bool, count_overhang: bool = False
+) -> Tensor:
+    """With `count_overhang`, an average always divides by the size of the whole kernel."""
+    kernel, strides, _, ceil_mode = window
+    fill = -inf if kind == "max" else 0
+    x, amounts = static_padding(x, _full_padding(x, window), kernel, fill)
+    if ceil_mode and count_overhang:
+        amounts[1::2] = [after + n - 1 for after, n in zip(amounts[1::2], strides, strict=True)]
+
+    def pool(x: Tensor, kernel: Integers, strides: Integers, padding: Integers) -> Tensor:
+        flags = {"ceil_mode": ceil_mode and not count_overhang, "exclusive": exclusive}
+        return x.apply(
+            nn.pool2d, kind=kind, kernel=kernel, strides=strides, padding=padding, **flags
         )
-    choice(padding_algorithm, "the padding", "EXPLICIT")
-    require(
-        not adaptive and len(paddings) == 3,
-        "is adaptive or unevenly padded, which is not supported",
+
+    return _by_planes(
+        x,
+        lambda planes: pool(planes, kernel[-2:], strides[-2:], amounts[-4:]),
+        lambda rows: pool(rows, [kernel[0], 1], [strides[0], 1], [*amounts[:2], 0, 0]),
     )
-    kind, (batch, channels, depth, _, _) = (
-        choice(pooling_type, "the kind", "max", "avg"),
-        x.of_rank(5).sizes(),
-    )
-    padding = explicit_padding(paddings[1:], "EXPLICIT")
-    planes = _pooled(
-        x.flatten(1, 2), kind, kernel_size[1:], strides[1:], padding, ceil_mode, exclusive
-    )
-    rows, padding = planes.reshape([batch, channels, depth, -1]), [paddings[0], paddings[0], 0, 0]
-    pooled = _pooled(
-        rows, kind, [kernel_size[0], 1], [strides[0], 1], padding, ceil_mode, exclusive
-    )
-    return pooled.unflatten(3, *planes.sizes()[2:])
+
+
+def _by_planes(
+    x: Tensor, within: Callable[[Tensor], Tensor], across: Callable[[Tensor], Tensor]
+) -> Tensor:
+    """A volume is pooled within each plane, and then across the planes, which are laid as rows."""
+    if x.rank == 4:
+        return within(x)
+    planes = within(x.flatten(1, 2))
+    rows = planes.flatten(2, 3).unflatten(1, x.size(1), x.size(2))
+    return across(rows).unflatten(3, *planes.sizes()[2:])

@@ -8,12 +8,20 @@ from pyir_opt.dialects import nn
 from pyir_opt.dialects.nn.scalars import limits
 from pyir_opt.importers.paddle.converters import Integers, Stated, converts
 from pyir_opt.importers.paddle.ops.indexing import take_along_axis
+from pyir_opt.importers.paddle.ops.shapes import numel
 from pyir_opt.importers.paddle.structured import build_loop, with_row
 from pyir_opt.importers.paddle.tensors import Size, Tensor, full, where
-from pyir_opt.ir import I1, I64, OpDef, Type, require
+from pyir_opt.ir import F32, I1, I64, FloatType, OpDef, Type
+
+_LOG_OF_ZERO = -1e20
+"""As Paddle's cross entropy has it."""
 
 
 def _reduced(x: Tensor, defn: OpDef, axes: Integers, keepdim: bool) -> Tensor:
+    if defn is nn.reduce_mean and not x.is_float:  # Paddle takes it in `float32`, and casts back
+        return _reduced(x.cast(F32), defn, axes, keepdim).cast(x.element)
+    if x.element is I1:
+        defn = {nn.reduce_sum: nn.reduce_max, nn.reduce_prod: nn.reduce_min}.get(defn, defn)
     return x.apply(defn, axes=axes, keepdim=keepdim) if x.rank else x
 
 
@@ -25,18 +33,20 @@ def _by_operand(name: str, defn: OpDef) -> None:
         return _reduced(x.cast(stated.element), defn, [] if reduce_all else axes, keepdim)
 
 
-def _by_attribute(name: str, defn: OpDef) -> None:
+def _by_attribute(name: str, defn: OpDef, element: Type | None = None) -> None:
+    """The file gives the result the operand's type, even for `any` and `all` of numbers."""
+
     @converts(name)
     def convert(stated: Stated, x: Tensor, *, axis: Integers, keepdim: bool) -> Tensor:
-        return _reduced(x.cast(stated.element), defn, axis, keepdim)
+        return _reduced(x.cast(element or x.element), defn, axis, keepdim).cast(stated.element)
 
 
 for _name in "sum", "mean", "prod", "max", "min":
     _by_operand(_name, nn.dialect.ops[f"reduce_{_name}"])
 _by_attribute("amax", nn.reduce_max)
 _by_attribute("amin", nn.reduce_min)
-_by_attribute("any", nn.reduce_max)
-_by_attribute("all", nn.reduce_min)
+_by_attribute("any", nn.reduce_max, I1)
+_by_attribute("all", nn.reduce_min, I1)
 
 
 @converts("mean_all")
@@ -49,18 +59,25 @@ def cross_entropy(
     x: Tensor, labels: Tensor, *, soft_label: bool, use_softmax: bool, ignore_index: int, axis: int
 ) -> tuple[Tensor, Tensor]:
     """Gives the probabilities, and the loss."""
-    logs = x.apply(nn.log_softmax, axis=axis) if use_softmax else x.apply(nn.log)
+    if use_softmax:
+        logs = x.apply(nn.log_softmax, axis=axis)
+        x = logs.apply(nn.exp)
+    else:
+        logs = x.apply(nn.log).apply(nn.maximum, _LOG_OF_ZERO)
     if soft_label:
-        terms = logs * labels
+        terms = where(labels.cast(I1), logs * labels, 0)  # a class that is ruled out adds no NaN
     else:
         labels = labels.cast(I64)
         named = x.positions(axis).along(axis, x).apply(nn.equal, labels)
         terms = where(named & labels.apply(nn.not_equal, ignore_index), logs, 0)
-    return logs.apply(nn.exp), -_reduced(terms, nn.reduce_sum, [axis], keepdim=True)
+    return x, -_reduced(terms, nn.reduce_sum, [axis], keepdim=True)
 
 
 @converts("argmax")
 def argmax(x: Tensor, axis: int, *, keepdims: bool, flatten: bool, dtype: Type) -> Tensor:
+    if isinstance(x.element, FloatType):  # Paddle starts from the lowest number, so no NaN wins
+        lowest = -x.element.format.maximum
+        x = where(x > lowest, x, lowest)
     if flatten or not x.rank:
         place = x.flatten().apply(nn.argmax, axis=0, element=dtype)
         return place.reshape([1] * x.rank) if keepdims else place
@@ -78,7 +95,7 @@ def _in_reverse_order(x: Tensor) -> Tensor:
 
 @converts("logsumexp")
 def logsumexp(x: Tensor, *, axis: Integers, keepdim: bool, reduce_all: bool) -> Tensor:
-    axes = [] if reduce_all else axis
+    axes = [] if reduce_all or not x.rank else axis
     peak = _reduced(x, nn.reduce_max, axes, True)
     peak = where(abs(peak) < inf, peak, 0)
     result = _reduced((x - peak).apply(nn.exp), nn.reduce_sum, axes, True).apply(nn.log) + peak
@@ -87,7 +104,13 @@ def logsumexp(x: Tensor, *, axis: Integers, keepdim: bool, reduce_all: bool) -> 
 
 @converts("p_norm")
 def p_norm(x: Tensor, *, porder: float, axis: int, keepdim: bool, asvector: bool) -> Tensor:
-    axes = [] if asvector else [axis]
+    norm = _p_norm(x, porder, [] if asvector else [axis], keepdim)
+    if 0 <= porder < inf or all(x.shape):
+        return norm
+    return where(numel(x) > 0, norm, 0)  # the norm of no elements is 0, of whatever order
+
+
+def _p_norm(x: Tensor, porder: float, axes: Integers, keepdim: bool) -> Tensor:
     if abs(porder) == inf:
         return _reduced(abs(x), nn.reduce_max if porder > 0 else nn.reduce_min, axes, keepdim)
     if porder == 2:
@@ -110,31 +133,39 @@ def frobenius_norm(x: Tensor, axes: Integers, *, keep_dim: bool, reduce_all: boo
 @converts("cumsum")
 def cumsum(x: Tensor, axis: int, *, flatten: bool, exclusive: bool, reverse: bool) -> Tensor:
     """Each place sums those before it, which takes time in the square of the extent."""
-    require(not exclusive and not reverse, "is exclusive or reversed, which is not supported")
+    if not flatten and not x.rank:
+        return x
     x, axis = (x.flatten(), 0) if flatten else (x, x.axis(axis))
     places, terms = x.positions(axis), x.unsqueeze(axis)
-    counts = places.along(axis + 1, terms).apply(nn.less_equal, places.along(axis, terms))
+    ahead = places.along(axis, terms) - places.along(axis + 1, terms)
+    counts = (-ahead if reverse else ahead) > (0 if exclusive else -1)
     return where(counts, terms, 0).apply(nn.reduce_sum, axes=[axis + 1])
 
 
 @converts("topk")
 def topk(x: Tensor, count: Size, *, axis: int, largest: bool) -> tuple[Tensor, Tensor]:
-    """Each turn of a loop picks the first of the best that are left. A NaN counts as infinity."""
+    """Each turn of a loop picks the first of the best that are left. A NaN is above infinity."""
+    if not x.rank:
+        return x, full(x.builder, 0, I64)
     axis, builder = x.axis(axis), x.builder
-    keys = where(x.apply(nn.not_equal, x), x.like(inf), x) if x.is_float else x
-    keys = keys if largest else _in_reverse_order(keys)
-    places = x.positions(axis).along(axis, x)
+    sizes = x.sizes()
+    if 0 in (shape := [*sizes[:axis], count, *sizes[axis + 1 :]]):
+        return full(builder, 0, x.element, shape), full(builder, 0, I64, shape)
+    keys = x if largest else _in_reverse_order(x)
+    places, is_nan = x.positions(axis).along(axis, x), x.apply(nn.not_equal, x)
 
     def turn(done: Tensor, picked: Tensor, free: Tensor) -> list[Tensor]:
-        best = where(free, keys, limits(x.element)[0]).apply(
-            nn.reduce_max, axes=[axis], keepdim=True
+        numbers = where(free & is_nan.apply(nn.not_), keys, limits(x.element)[0])
+        best = numbers.apply(nn.reduce_max, axes=[axis], keepdim=True)
+        # The best number scores 2 and the other numbers 0. A NaN scores just above or just below.
+        scores = where(
+            is_nan, places.like(3 if largest else 1), keys.apply(nn.equal, best).cast(I64) * 2
         )
-        hits = (free & keys.apply(nn.equal, best)).cast(I64)
-        place = hits.apply(nn.argmax, axis=axis, element=I64)
+        place = where(free, scores, 0).apply(nn.argmax, axis=axis, element=I64)
         free &= places.apply(nn.not_equal, place.unsqueeze(axis))
         return [done + 1 < count, done + 1, with_row(picked, done, place), free]
 
-    sizes, zero = x.sizes(), full(builder, 0, I64)
+    zero = full(builder, 0, I64)
     blank = full(builder, 0, I64, [count, *sizes[:axis], *sizes[axis + 1 :]])
     _, picked, _ = build_loop([zero < count, zero, blank, full(builder, True, I1, sizes)], turn)
     indices = picked.transpose(*range(1, axis + 1), 0, *range(axis + 1, x.rank))
@@ -143,4 +174,4 @@ def topk(x: Tensor, count: Size, *, axis: int, largest: bool) -> tuple[Tensor, T
 
 @converts("argsort")
 def argsort(x: Tensor, *, axis: int, descending: bool) -> tuple[Tensor, Tensor]:
-    return topk(x, x.size(axis), axis=axis, largest=descending)
+    return topk(x, x.size(axis) if x.rank else 1, axis=axis, largest=descending)

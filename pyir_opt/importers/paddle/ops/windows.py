@@ -2,116 +2,163 @@
 
 from __future__ import annotations
 
+from typing import TypeAlias
+
 from pyir_opt.dialects import nn
 from pyir_opt.importers.paddle.converters import Integers, Sizes, choice, converts
-from pyir_opt.importers.paddle.tensors import Tensor, arange
+from pyir_opt.importers.paddle.tensors import Size, Tensor, arange
 from pyir_opt.ir import require
 
-
-def to_nchw(x: Tensor, data_format: str) -> Tensor:
-    is_nhwc = choice(data_format, "the layout", "NCHW", "NHWC", "AnyLayout") == "NHWC"
-    return x.of_rank(4).transpose(0, 3, 1, 2) if is_nhwc else x.of_rank(4)
+Padding: TypeAlias = list[tuple[Size, Size]]
+"""The amounts before and after each spatial axis."""
 
 
-def from_nchw(x: Tensor, data_format: str) -> Tensor:
-    return x.transpose(0, 2, 3, 1) if data_format == "NHWC" else x
+def channels_first(x: Tensor, data_format: str, rank: int = 4) -> Tensor:
+    spatial = "HW" if rank == 4 else "DHW"
+    choice(data_format, "the layout", f"NC{spatial}", f"N{spatial}C", "AnyLayout")
+    x = x.of_rank(rank)
+    return x.transpose(0, rank - 1, *range(1, rank - 1)) if data_format.endswith("C") else x
 
 
-def require_pairs(*pairs: Integers) -> None:
-    fit = all(len(pair) == 2 and min(pair) > 0 for pair in pairs)
-    require(fit, "needs two positive numbers each for its window, strides and dilations")
+def in_layout(x: Tensor, data_format: str) -> Tensor:
+    """Undoes `channels_first`."""
+    return x.transpose(0, *range(2, x.rank), 1) if data_format.endswith("C") else x
 
 
-def explicit_padding(paddings: Integers, algorithm: str) -> Integers:
-    """Top, bottom, left and right."""
-    require(len(paddings) in (2, 4), "needs two or four amounts of padding")
-    if choice(algorithm, "the padding", "EXPLICIT", "VALID") == "VALID":
-        return [0] * 4
-    return paddings if len(paddings) == 4 else [amount for amount in paddings for _ in range(2)]
+def require_positive(x: Tensor, *settings: Integers) -> None:
+    fit = all(len(numbers) == x.rank - 2 and min(numbers) > 0 for numbers in settings)
+    require(fit, f"needs {x.rank - 2} positive numbers each for its window, strides and dilations")
 
 
-def same_padding(
-    x: Tensor, kernel: Integers, strides: Integers, fill: float | None
+def padding_of(
+    x: Tensor, kernel: Integers, strides: Integers, paddings: Integers, algorithm: str
+) -> Padding:
+    require_positive(x, kernel, strides)
+    count = len(kernel)
+    require(len(paddings) in (count, 2 * count), "needs one or two amounts of padding an axis")
+    if choice(algorithm, "the padding", "EXPLICIT", "VALID", "SAME") == "VALID":
+        return [(0, 0)] * count
+    if algorithm == "SAME":
+        return [_same_padding(x, 2 + i, kernel[i], strides[i]) for i in range(count)]
+    if len(paddings) == count:
+        return [(amount, amount) for amount in paddings]
+    return list(zip(paddings[::2], paddings[1::2], strict=True))
+
+
+def _same_padding(x: Tensor, axis: int, reach: int, stride: int) -> tuple[Size, Size]:
+    """The padding that gives a window for each stride."""
+    total = reach - 1 - (0 if stride == 1 else (x.size(axis) - 1) % stride)
+    total = total.apply(nn.maximum, 0) if isinstance(total, Tensor) else max(total, 0)
+    return total // 2, (total + 1) // 2
+
+
+def with_one_window(x: Tensor, padding: Padding, reaches: Integers, strides: Integers) -> Padding:
+    """Adds the padding that the first window lacks, where that is less than a stride.
+
+    Paddle counts `(extent - reach) / stride + 1` windows, and its division rounds toward zero.
+    """
+    extended: Padding = []
+    for extent, (before, after), reach, stride in zip(
+        x.shape[2:], padding, reaches, strides, strict=True
+    ):
+        lack = reach - (extent + before + after) if extent else 0
+        is_short = isinstance(lack, int) and 0 < lack < stride
+        extended.append((before, after + lack if is_short else after))
+    return extended
+
+
+def static_padding(
+    x: Tensor, padding: Padding, reaches: Integers, fill: float
 ) -> tuple[Tensor, Integers]:
-    """The padding that gives a window for each stride. If that is not static, `x` is padded."""
-    require_pairs(kernel, strides)
-    padding = []
-    for axis, reach, stride in zip((2, 3), kernel, strides, strict=True):
-        total = reach - 1 - (0 if stride == 1 else (x.size(axis) - 1) % stride)
-        if isinstance(total, int):
-            padding += [max(total, 0) // 2, (max(total, 0) + 1) // 2]
+    """Applies the amounts that only the run knows, and gives the rest as `nn` lists them."""
+    amounts = []
+    for axis, ((before, after), reach) in enumerate(zip(padding, reaches, strict=True), 2):
+        if isinstance(before, int) and isinstance(after, int):
+            amounts += [before, after]
             continue
-        require(fill is not None, "has 'SAME' padding on an unknown extent, which is not supported")
-        before, after = (
-            [n * (one == axis) for one in range(4)] for n in ((reach - 1) // 2, reach // 2)
-        )
-        x = x.apply(nn.pad, before=before, after=after, value=fill)
-        x = x.cut(axis, before[axis] - total.apply(nn.maximum, 0) // 2)
-        padding += [0, 0]
-    return x, padding
+        end = x.size(axis) + after + reach  # 'SAME' never pads by more than a window
+        x = pad_axis(x, axis, reach, reach, fill).cut(axis, reach - before, end)
+        amounts += [0, 0]
+    return x, amounts
 
 
-def _kernel_of(weight: Tensor) -> Integers:
-    return [extent or 0 for extent in weight.of_rank(4).shape[2:]]
+def pad_axis(x: Tensor, axis: int, before: int, after: int, fill: float) -> Tensor:
+    low, high = ([amount * (one == axis) for one in range(x.rank)] for amount in (before, after))
+    return x.apply(nn.pad, before=low, after=high, value=fill) if before or after else x
 
 
-@converts("conv2d", "depthwise_conv2d")
-def conv2d(
+def _kernel_of(weight: Tensor, x: Tensor) -> Integers:
+    """An extent that is not known counts as 1, so it asks for no padding."""
+    return [extent or 1 for extent in weight.of_rank(x.rank).shape[2:]]
+
+
+def _reaches(kernel: Integers, dilations: Integers) -> Integers:
+    return [(extent - 1) * gap + 1 for extent, gap in zip(kernel, dilations, strict=True)]
+
+
+def _dilations_under(algorithm: str, x: Tensor, weight: Tensor, dilations: Integers) -> Integers:
+    """With 'SAME' padding, Paddle ignores the dilations."""
+    require_positive(x, dilations)
+    if algorithm != "SAME":
+        return dilations
+    require(None not in weight.shape[2:], "needs a filter of a known size for 'SAME' padding")
+    return [1] * len(dilations)
+
+
+def _convolution(rank: int, *names: str) -> None:
+    @converts(*names)
+    def convert(
+        x: Tensor,
+        weight: Tensor,
+        *,
+        strides: Integers,
+        paddings: Integers,
+        padding_algorithm: str,
+        dilations: Integers,
+        groups: int,
+        data_format: str,
+    ) -> Tensor:
+        x = channels_first(x, data_format, rank)
+        dilations = _dilations_under(padding_algorithm, x, weight, dilations)
+        reaches = _reaches(_kernel_of(weight, x), dilations)
+        padding = padding_of(x, reaches, strides, paddings, padding_algorithm)
+        x, amounts = static_padding(x, with_one_window(x, padding, reaches, strides), reaches, 0)
+        convolve = _convolve_images if rank == 4 else _convolve_volumes
+        return in_layout(convolve(x, weight, strides, amounts, dilations, groups), data_format)
+
+
+_convolution(4, "conv2d", "depthwise_conv2d")
+_convolution(5, "conv3d")
+
+
+def _convolve_images(
     x: Tensor,
     weight: Tensor,
-    *,
     strides: Integers,
-    paddings: Integers,
-    padding_algorithm: str,
+    padding: Integers,
     dilations: Integers,
     groups: int,
-    data_format: str,
 ) -> Tensor:
-    x = to_nchw(x, data_format)
-    if padding_algorithm == "SAME":  # with which Paddle ignores the dilations
-        (x, padding), dilations = same_padding(x, _kernel_of(weight), strides, 0), [1, 1]
-    else:
-        padding = explicit_padding(paddings, padding_algorithm)
-    y = x.apply(
+    return x.apply(
         nn.conv2d, weight, strides=strides, padding=padding, dilations=dilations, groups=groups
     )
-    return from_nchw(y, data_format)
 
 
-@converts("conv3d")
-def conv3d(
+def _convolve_volumes(
     x: Tensor,
     weight: Tensor,
-    *,
     strides: Integers,
-    paddings: Integers,
-    padding_algorithm: str,
+    padding: Integers,
     dilations: Integers,
     groups: int,
-    data_format: str,
 ) -> Tensor:
     """The planes under a window become more channels of an image, and depth joins the batch."""
-    choice(data_format, "the layout", "NCDHW")
-    choice(padding_algorithm, "the padding", "EXPLICIT")
-    fit = len(strides) == len(paddings) == len(dilations) == 3 and strides[0] > 0
-    require(fit, "needs three strides, paddings and dilations")
-    amounts, taps = [0, 0, paddings[0], 0, 0], weight.of_rank(5).size(2)
-    x = x.apply(nn.pad, before=amounts, after=amounts)
-    count = (x.size(2) - (taps - 1) * dilations[0] - 1) // strides[0] + 1
+    x = pad_axis(x, 2, padding[0], padding[1], 0)
+    count = (x.size(2) - (weight.size(2) - 1) * dilations[0] - 1) // strides[0] + 1
     starts = (arange(x.builder, count) * strides[0]).unsqueeze(1)
     planes = x.take(2, starts + weight.positions(2) * dilations[0]).transpose(0, 2, 1, 3, 4, 5)
-    y = (
-        planes.flatten(2, 3)
-        .flatten(0, 1)
-        .apply(
-            nn.conv2d,
-            weight.flatten(1, 2),
-            strides=strides[1:],
-            padding=explicit_padding(paddings[1:], "EXPLICIT"),
-            dilations=dilations[1:],
-            groups=groups,
-        )
-    )
+    images, filters = planes.flatten(2, 3).flatten(0, 1), weight.flatten(1, 2)
+    y = _convolve_images(images, filters, strides[1:], padding[2:], dilations[1:], groups)
     return y.unflatten(0, x.size(0), count).transpose(0, 2, 1, 3, 4)
 
 
@@ -130,26 +177,21 @@ def conv2d_transpose(
     data_format: str,
 ) -> Tensor:
     """A plain convolution with mirrored filters, over an image with zeros between its pixels."""
-    x, kernel = to_nchw(x, data_format), _kernel_of(weight)
-    require_pairs(kernel, strides, dilations)
-    extras = output_padding or [0, 0]
+    x = channels_first(x, data_format)
+    require(None not in weight.shape[2:], "needs a filter of a known size")
+    dilations = _dilations_under(padding_algorithm, x, weight, dilations)
+    reaches, extras = _reaches(_kernel_of(weight, x), dilations), output_padding or [0, 0]
     require(
         groups > 0 and len(extras) == len(size or extras) == 2, "has wrong groups or output sizes"
     )
-    crops = explicit_padding(paddings, padding_algorithm)
-    reaches = [(extent - 1) * gap for extent, gap in zip(kernel, dilations, strict=True)]
+    crops = padding_of(x, reaches, strides, paddings, padding_algorithm)
     gaps = [0, 0, 0, strides[0] - 1, 0, strides[1] - 1]
     spread = x.unsqueeze(3, 5).apply(nn.pad, before=[0] * 6, after=gaps).flatten(4, 5).flatten(2, 3)
     filters = weight.unflatten(0, groups, weight.size(0) // groups).transpose(0, 2, 1, 3, 4)
     filters = filters.flatten(0, 1).apply(nn.flip, axes=[2, 3])
-    padding = [
-        reaches[0],
-        reaches[0] + max(extras[0], 0),
-        reaches[1],
-        reaches[1] + max(extras[1], 0),
-    ]
-    y = spread.apply(nn.conv2d, filters, padding=padding, dilations=dilations, groups=groups)
-    for i in range(2):
-        whole = (x.size(2 + i) - 1) * strides[i] + (reaches[i] + 1 + extras[i] - crops[2 * i + 1])
-        y = y.cut(2 + i, crops[2 * i], size[i] + crops[2 * i] if size else whole)
-    return from_nchw(y, data_format)
+    padding = [reaches[i] - 1 + extra for i in (0, 1) for extra in (0, max(extras[i], 0))]
+    y = _convolve_images(spread, filters, [1, 1], padding, dilations, groups)
+    for i, (before, after) in enumerate(crops):
+        end = (x.size(2 + i) - 1) * strides[i] + (reaches[i] + extras[i] - after)
+        y = y.cut(2 + i, before, size[i] + before if size else end)
+    return in_layout(y, data_format)
