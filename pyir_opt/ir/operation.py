@@ -6,6 +6,7 @@ ops that they are still putting together, and edit the module through the `Rewri
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -22,6 +23,9 @@ T = TypeVar("T")
 
 _ORDER_GAP = 1 << 24
 """Between the `order`s of appended ops, so that most insertions renumber nothing."""
+
+_MOST_SEARCHED = 64
+"""An op with more operands keeps an index of them, or replacing each would take quadratic time."""
 
 
 class Value:
@@ -64,7 +68,7 @@ class Operation:
     """One class for all ops; what differs by name is in `defn`."""
 
     __slots__ = (
-        "attrs", "block", "defn", "next", "operands", "order",
+        "_positions", "attrs", "block", "defn", "next", "operands", "order",
         "origin", "previous", "regions", "results", "successors",
     )  # fmt: skip
 
@@ -83,6 +87,8 @@ class Operation:
         for value in self.operands:
             users = value.users
             users[self] = users.get(self, 0) + 1
+        self._positions: dict[Value, list[int]] | None = None
+        """Where each value is, or once was, among many operands. It is built on first use."""
         if len(types) == 1:  # by far the commonest case
             self.results: tuple[Value, ...] = (Value(types[0], self, 0),)
         else:
@@ -191,19 +197,30 @@ class Operation:
         self._release(self.operands[index])
         self.operands[index] = value
         value.users[self] = value.users.get(self, 0) + 1
+        if self._positions is not None:
+            self._positions[value].append(index)
 
     def set_operands(self, values: Iterable[Value]) -> None:
         old, self.operands = self.operands, list(values)
+        self._positions = None
         for value in self.operands:
             value.users[self] = value.users.get(self, 0) + 1
         for value in old:
             self._release(value)
 
     def replace_operand(self, old: Value, new: Value) -> None:
-        index = -1
-        for _ in range(old.users.get(self, 0)):
-            index = self.operands.index(old, index + 1)
-            self.set_operand(index, new)
+        operands = self.operands
+        is_wide = len(operands) > _MOST_SEARCHED
+        for index in self._take_positions(old) if is_wide else range(len(operands)):
+            if operands[index] is old:
+                self.set_operand(index, new)
+
+    def _take_positions(self, value: Value) -> list[int]:
+        if self._positions is None:
+            self._positions = defaultdict(list)
+            for index, operand in enumerate(self.operands):
+                self._positions[operand].append(index)
+        return self._positions.pop(value, [])
 
     def _release(self, value: Value) -> None:
         users = value.users

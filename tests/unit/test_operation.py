@@ -34,6 +34,24 @@ def test_use_lists_count_repeated_operands():
     assert not a.users
 
 
+def test_a_wide_op_follows_any_mix_of_edits():
+    rng, values = random.Random(0), ir.Block([ir.I32] * 40).args
+    expected = rng.choices(values, k=200)
+    op = ir.Operation(OP, expected)
+    for step in range(300):
+        old, new = rng.choices(values, k=2)
+        old.replace_uses(new)
+        expected = [new if value is old else value for value in expected]
+        index = rng.randrange(len(expected))
+        expected[index] = rng.choice(values)
+        op.set_operand(index, expected[index])
+        if step % 50 == 0:
+            expected.reverse()
+            op.set_operands(expected)
+        assert op.operands == expected
+        assert [value.users.get(op, 0) for value in values] == list(map(expected.count, values))
+
+
 def test_a_block_may_be_edited_while_it_is_walked():
     block = ir.Block()
     first, second, third = (block.append(ir.Operation(OP)) for _ in range(3))
