@@ -3,49 +3,72 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from pyir_opt.ir.operation import Block, Operation, Region, Value
 
 
-def reverse_postorder(region: Region) -> list[Block]:
-    """The blocks that the entry reaches, each before its successors except along a loop."""
+def _depth_first(region: Region) -> tuple[dict[Block, Block], list[Block]]:
+    """Each reachable block's parent in a depth-first search, in preorder, and the postorder."""
     entry = region.blocks[0]
-    seen, finished, stack = {entry}, [], [(entry, iter(entry.successors))]
+    parents, finished, stack = {entry: entry}, [], [(entry, iter(entry.successors))]
     while stack:
         block, successors = stack[-1]
-        if following := next((one for one in successors if one not in seen), None):
-            seen.add(following)
+        if following := next((one for one in successors if one not in parents), None):
+            parents[following] = block
             stack.append((following, iter(following.successors)))
         else:
             finished.append(block)
             stack.pop()
-    return finished[::-1]
+    return parents, finished
+
+
+def reverse_postorder(region: Region) -> list[Block]:
+    """The blocks that the entry reaches, each before its successors except along a loop."""
+    return _depth_first(region)[1][::-1]
 
 
 def immediate_dominators(region: Region) -> dict[Block, Block]:
-    """For each reachable block; the entry is its own. By Cooper, Harvey and Kennedy's method."""
-    blocks = reverse_postorder(region)
-    rank = {block: i for i, block in enumerate(blocks)}
-    predecessors: dict[Block, list[Block]] = {block: [] for block in blocks}
-    # Latest first: the meeting point then only climbs, so a block with many costs linear time.
-    for block in reversed(blocks):
+    """For each reachable block, in reverse postorder. The entry is its own.
+
+    This is Lengauer and Tarjan's algorithm, which takes O(m log n) time however loops nest. Blocks
+    are numbered in preorder. The semidominator of a block is the first from which a path leads to
+    it through later blocks only. It is also the immediate dominator, unless a block between the
+    two in the search tree has an earlier semidominator. Then those two have the same dominator.
+    """
+    parents, postorder = _depth_first(region)
+    blocks = list(parents)
+    number = {block: i for i, block in enumerate(blocks)}
+    predecessors: list[list[int]] = [[] for _ in blocks]
+    for block in blocks:
         for successor in block.successors:
-            predecessors[successor].append(block)
-    dominator = {blocks[0]: blocks[0]}
-    changed = True
-    while changed:
-        changed = False
-        for block in blocks[1:]:
-            meeting, *others = (one for one in predecessors[block] if one in dominator)
-            for other in others:
-                while meeting is not other:
-                    if rank[meeting] > rank[other]:
-                        meeting = dominator[meeting]
-                    else:
-                        other = dominator[other]
-            changed |= dominator.get(block) is not meeting
-            dominator[block] = meeting
-    return dominator
+            predecessors[number[successor]].append(number[block])
+    semi = list(range(len(blocks)))
+    ancestor = [number[parents[block]] for block in blocks]
+    best = list(semi)  # The block with the earliest semidominator on the way up to `ancestor`.
+
+    def best_above(start: int, current: int) -> int:
+        """The best on the way up through the blocks after `current`. It compresses that path."""
+        path = [start]
+        while ancestor[path[-1]] > current:
+            path.append(ancestor[path[-1]])
+        for upper, lower in pairwise(reversed(path)):
+            best[lower] = min(best[lower], best[upper], key=semi.__getitem__)
+            ancestor[lower] = ancestor[upper]
+        return best[start]
+
+    semidominated: list[list[int]] = [[] for _ in blocks]
+    rival = list(semi)  # The best of the blocks between each block and its semidominator.
+    for current in reversed(range(len(blocks))):
+        for later in semidominated[current]:
+            rival[later] = best_above(later, current)
+        for source in predecessors[current]:
+            semi[current] = min(semi[current], semi[best_above(source, current)])
+        semidominated[semi[current]].append(current)
+    dominator: list[int] = []
+    for own, other in zip(semi, rival, strict=True):
+        dominator.append(dominator[other] if semi[other] < own else own)
+    return {block: blocks[dominator[number[block]]] for block in reversed(postorder)}
 
 
 def walk_dominator_tree(region: Region) -> Iterator[tuple[Block, bool]]:
