@@ -26,18 +26,18 @@ class Plan(NamedTuple):
 
     def fused(self) -> Nest:
         guest, host, loops = self.guest, self.host, self.loops
-        answered = [access.arg for access, _ in self.forwarded]
+        answered, kept = {access.arg for access, _ in self.forwarded}, set(self.kept)
         inputs = [access.through(compose(access.map, loops)) for access in guest.inputs]
         outputs = list(host.outputs)
         for number, out in enumerate(guest.outputs):
-            if number in self.kept:
+            if number in kept:
                 outputs.append(out.through(compose(out.map, loops)))
             elif out.arg.users:
                 inputs.append(self._as_input(out))
         inputs += [access for access in host.inputs if access.arg not in answered]
         if host.unbounded(outputs) and host.unbounded(inputs + outputs):
             # Only the guest's result said how long a loop is. Now its `outs` will.
-            unread = [out for i, out in enumerate(guest.outputs) if i not in self.kept]
+            unread = [out for i, out in enumerate(guest.outputs) if i not in kept]
             inputs += [self._as_input(out) for out in unread if not out.arg.users]
         reductions = host.reductions
         if guest.reductions:
