@@ -85,6 +85,12 @@ def gathers(count: int) -> str:
     return _main(_list(f"%x$: {T}", count), body, "%r#0", T)
 
 
+def negations(count: int) -> str:
+    """A chain of negations with a reader each. Fused, they cancel, and leave many equal results."""
+    link = f"{_named('%x$+', 'negf', '%x$')}\n{_named('%v$', 'exp', '%x$+')}"
+    return _main(f"%x0: {T}", _EMPTY + _lines(link, count), _list("%v$", count), _list(T, count))
+
+
 def cases(count: int) -> str:
     """An `scf.index_switch` with many cases."""
     arms = _lines("case $ {\n%c = arith.constant 1$ : index\nscf.yield %c : index\n}", count)
@@ -103,6 +109,15 @@ def successors(count: int) -> str:
     return _main("%x: i32", f"{values}{switch}{targets}^last(%r: i32):\n", "%r", "i32")
 
 
+def nested_loops(depth: int) -> str:
+    """Loops of blocks, each inside the one before."""
+    heads = "cf.br ^head0\n" + _lines("^head$:\ncf.br ^head$+", depth)
+    heads += f"^head{depth}:\ncf.br ^latch{depth}\n"
+    latches = _lines("^latch$+:\ncf.cond_br %again, ^head$+, ^latch$", depth)
+    again = "%again = arith.cmpf ogt, %x, %x : f32\n"
+    return _main("%x: f32", f"{again}{heads}{latches}^latch0:\n", "%x", "f32")
+
+
 def elements(count: int) -> str:
     """A `tensor.from_elements` whose operands, all but the last, fold one by one."""
     whole = f"tensor<{count + 1}xf32>"
@@ -113,5 +128,15 @@ def elements(count: int) -> str:
 
 GENERATORS: dict[str, Callable[[int], str]] = {
     generator.__name__: generator
-    for generator in (carried, operands, results, gathers, cases, successors, elements)
+    for generator in (
+        carried,
+        operands,
+        results,
+        gathers,
+        negations,
+        cases,
+        successors,
+        nested_loops,
+        elements,
+    )
 }
