@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from pyir_opt.ir import traits
 from pyir_opt.ir.aliasing import sources_of
-from pyir_opt.ir.interfaces import WRITABLE_ARGUMENTS, written_operands
+from pyir_opt.ir.interfaces import CHECKS_EXTENTS, WRITABLE_ARGUMENTS, written_operands
 from pyir_opt.ir.operation import Operation, Value
 from pyir_opt.ir.search import reachable
 from pyir_opt.ir.types import AnyMemRefType
@@ -14,7 +14,7 @@ from pyir_opt.ir.types import AnyMemRefType
 NO_EFFECT = 0
 """It may be merged, moved or dropped."""
 MAY_FAIL = 1
-"""It may fail an assert: it must run, but it may move, and a duplicate of it may go."""
+"""It may fail an assert or a check: it must run, but it may move, and a duplicate of it may go."""
 ANY_EFFECT = 2
 """It must stay where it is. Effects are ordered, so `max` gives the strongest."""
 
@@ -30,13 +30,26 @@ Whoever asks about every op of a chain passes one along, so that the chain is fo
 """
 
 
-def effect_of(op: Operation, known: KnownSharing | None = None) -> int:
-    """The strongest effect of the op and of those inside it."""
+def checks_extents(op: Operation) -> bool:
+    """Whether the op has a run-time check that could fail, as far as its types tell."""
+    answer = CHECKS_EXTENTS.by_definition[op.defn]
+    return answer(op) if answer else False
+
+
+def effect_of(
+    op: Operation,
+    known: KnownSharing | None = None,
+    may_fail: Callable[[Operation], bool] = checks_extents,
+) -> int:
+    """The strongest effect of the op and of those inside it.
+
+    A caller that knows more about extents than the types tell passes its own `may_fail`.
+    """
     own = op.defn.traits
     if own & traits.IN_PLACE and writes_argument(op, known):
         return ANY_EFFECT
     if own & _HARMLESS:
-        effect = NO_EFFECT
+        effect = MAY_FAIL if may_fail(op) else NO_EFFECT
     elif own & traits.ASSERTS:
         effect = MAY_FAIL
     elif own & traits.PURE_ON_TENSORS and not _touches_memory(op):
@@ -48,8 +61,9 @@ def effect_of(op: Operation, known: KnownSharing | None = None) -> int:
             inner = block.first
             while inner:
                 # Most ops of a body are pure scalar ones, which are not worth a call.
-                if inner.regions or inner.defn.traits & _PURE_OR_IN_PLACE != traits.PURE:
-                    effect = max(effect, effect_of(inner, known))
+                is_pure = inner.defn.traits & _PURE_OR_IN_PLACE == traits.PURE
+                if inner.regions or not is_pure or CHECKS_EXTENTS.by_definition[inner.defn]:
+                    effect = max(effect, effect_of(inner, known, may_fail))
                     if effect == ANY_EFFECT:
                         return effect
                 inner = inner.next
@@ -87,12 +101,16 @@ def shares_argument(
     return False
 
 
-def is_dead(op: Operation, known: KnownSharing | None = None) -> bool:
+def is_dead(
+    op: Operation,
+    known: KnownSharing | None = None,
+    may_fail: Callable[[Operation], bool] = checks_extents,
+) -> bool:
     """Whether erasing the op would change nothing."""
     for result in op.results:
         if result.users:
             return False
-    if op.defn.traits & _HANDS_ON or effect_of(op, known) != NO_EFFECT:
+    if op.defn.traits & _HANDS_ON or effect_of(op, known, may_fail) != NO_EFFECT:
         return False
     if not _writable_positions(op.function):
         return True  # as in nearly every function, which spares the walk

@@ -26,6 +26,12 @@ IN_STEP: Interface[Callable[[Operation, int], Sequence[int]]] = Interface()
 It has their size, and the op is done with each of their elements by the time it writes that one.
 """
 
+CHECKS_EXTENTS: Interface[Callable[[Operation], bool]] = Interface()
+"""Whether a pure op checks, when it runs, something about extents that its types leave open.
+
+Later code may rely on that check, so the op has the same effect as an assert.
+"""
+
 WRITABLE_ARGUMENTS: Interface[Callable[[Operation], Collection[int]]] = Interface()
 """The positions of a function's arguments that its caller lets it overwrite."""
 

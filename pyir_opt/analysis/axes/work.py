@@ -20,7 +20,9 @@ def cheap_work(op: Operation, axes: Axes) -> int | None:
     """How many scalar ops an element takes. None if the op is not one to repeat."""
     if op.defn.traits & traits.VIEW:
         return 0
-    if axes.private or axes.reduces or costly_op(op) or effect_of(op):
+    if axes.private or axes.reduces or costly_op(op):
+        return None
+    if effect_of(op, may_fail=lambda _: False):  # extents are checked before any loop starts
         return None
     if op.regions:
         return sum(not inner.defn.traits & _FREE for inner in op.walk()[1:])

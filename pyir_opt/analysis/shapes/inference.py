@@ -35,6 +35,9 @@ SHAPE_RULE: Interface[Rule] = Interface()
 The rule of an op with regions also walks those that are worth it.
 """
 
+PROVES_CHECKS: Interface[Callable[[Operation, Inference], bool]] = Interface()
+"""For an op that checks extents: whether what is known already shows that all its checks pass."""
+
 _RULED_DIALECTS = ("affine", "arith", "cf", "linalg", "nn", "scf", "tensor")
 _MOST_NUMBERS = 16
 
@@ -212,6 +215,17 @@ class Inference:
                     self._apply_rule(op)
                 self.extents(pending.pop())
         self._revisiting = 0
+
+    def proves_checks(self, op: Operation) -> bool:
+        """Only what ran before the op counts, since no check can vouch for itself."""
+        for value in op.operands:
+            self.catch_up(value)
+        _load_rules(op.defn)
+        prove = PROVES_CHECKS.of(op)
+        self._revisiting = self.moment_after(self.op_before(op))
+        proved = prove is not None and prove(op, self)
+        self._revisiting = 0
+        return proved
 
     @property
     def walking(self) -> bool:

@@ -8,6 +8,7 @@ from typing import cast
 from pyir_opt.analysis.shapes.inference import Inference
 from pyir_opt.analysis.shapes.polynomials import Size, Sizes
 from pyir_opt.ir import Operation, Value
+from pyir_opt.ir.effects import checks_extents
 
 
 class Shapes:
@@ -16,6 +17,9 @@ class Shapes:
     Each answer holds where the op `at` runs: it draws on what that op and those before it imply,
     never on a later op or on code that may have been skipped. Compare only answers for one `at`.
     With `before`, what `at` itself implies is left out.
+
+    What an op checks stays true while a pass edits the function, because an op whose check may
+    fail is never dead. A rewrite that drops or replaces such an op must ask `may_fail` first.
 
     The function is walked once, at the first question that types do not answer. A pass may go on
     asking while it adds, replaces and erases ops, but not about an op that it has moved earlier.
@@ -44,6 +48,10 @@ class Shapes:
     def same_extents(self, a: Value, b: Value, at: Operation) -> bool:
         ranked = a.type.ranked and b.type.ranked
         return a is b or (ranked and self.extents(a, at) == self.extents(b, at))
+
+    def may_fail(self, op: Operation) -> bool:
+        """Whether the op has a run-time check that the code before it does not prove."""
+        return checks_extents(op) and not self._inference.proves_checks(op)
 
     def unknown(self) -> Size:
         """An integer that is provably equal to no other."""

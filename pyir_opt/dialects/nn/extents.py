@@ -122,6 +122,26 @@ class StaticExtents(Extents):
         return _Unknown()
 
 
+class _CheckFinder(StaticExtents):
+    found = False
+
+    def unify(self, a: Size, b: Size) -> Size:
+        self.found = True
+        return super().unify(a, b)
+
+    def bound(self, a: Size, b: Size, what: str) -> None:
+        self.found = True
+
+
+def has_run_time_check(op: Operation) -> bool:
+    """Whether the op's shape rule states anything that the types do not settle."""
+    if all(value.type.static and value.type.rank for value in op.operands):
+        return False  # no extent is dynamic, and no operand is a size
+    finder = _CheckFinder()
+    result_shapes(op, finder)
+    return finder.found
+
+
 class ActualExtents(Extents):
     """Those of the arrays on which one op is running."""
 

@@ -12,6 +12,7 @@ from pyir_opt.dialects.nn.extents import (
     Extents,
     ShapeRule,
     StaticExtents,
+    has_run_time_check,
     result_shapes,
     static_shape,
 )
@@ -34,6 +35,7 @@ from pyir_opt.ir import (
     wrap,
 )
 from pyir_opt.ir.constraints import is_signless
+from pyir_opt.ir.interfaces import CHECKS_EXTENTS
 from pyir_opt.ir.opdef import Meaning
 
 dialect = Dialect("nn")
@@ -114,6 +116,7 @@ def nn_op(
         )
         defn.meaning = _checked(meaning)
         SHAPE_RULE.on(defn)(shape)
+        CHECKS_EXTENTS.on(defn)(has_run_time_check)
         if element:
             _infer_with(defn, element)
         if in_place:

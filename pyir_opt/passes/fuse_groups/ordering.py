@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.dialects import nn
-from pyir_opt.ir import ANY_EFFECT, Block, Memo, Operation, Value, effect_of
+from pyir_opt.ir import ANY_EFFECT, Block, Memo, Operation, ShapedType, Value, effect_of, traits
 from pyir_opt.ir.aliasing import overwritten_by
-from pyir_opt.ir.effects import KnownSharing
+from pyir_opt.ir.effects import KnownSharing, checks_extents
 from pyir_opt.passes.fuse_elementwise.ordering import position
 from pyir_opt.passes.fuse_elementwise.pinned import PinnedBuffers, passes_effect
 from pyir_opt.passes.fuse_groups.assemble import needs
@@ -16,6 +16,29 @@ _FURTHEST = 512
 """How many uses or ops one search may look at, so that all of them together take linear time."""
 
 _TOO_FAR = Miss("too many ops lie between them")
+
+
+def overtaken_check(moving: list[Operation], last: Operation) -> Miss | None:
+    """Why some ops, given in their order, may not move down as far as `last`, if so.
+
+    An `nn` op checks its own extents, but any other op may rely on a check above it.
+    """
+    op = next((one for one in moving if any(map(checks_extents, nn.members(one)))), last)
+    looked_at = 0
+    while op is not last and op.next:
+        op = op.next
+        inside = op.walk()
+        if (looked_at := looked_at + len(inside)) > _FURTHEST:
+            return _TOO_FAR
+        if any(map(_trusts_extents, inside)):
+            return Miss(f"{op.name} may rely on a check that would come after it")
+    return None
+
+
+def _trusts_extents(op: Operation) -> bool:
+    if op.defn.dialect_name in ("nn", "scf") or op.defn.traits & traits.SHAPE_ONLY:
+        return False
+    return not all(type.static for type in op.operand_types if isinstance(type, ShapedType))
 
 
 class Ordering:
@@ -47,6 +70,9 @@ class Ordering:
                     reached[op] = None
                     pending.append(op)
         sunk = sorted(pending[len(nodes) - 1 :], key=position)
+        moving = sorted(pending, key=position)
+        if miss := overtaken_check(moving, last):
+            return miss
         reads = (x for op in pending for member in nn.members(op) for x in member.operands)
         if miss := passes_effect(reads, nodes[0], last, self.destinations):
             return miss

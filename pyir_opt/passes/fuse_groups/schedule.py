@@ -15,7 +15,7 @@ from pyir_opt.passes.fuse_elementwise.ordering import position
 from pyir_opt.passes.fuse_groups.assemble import assemble, copy_for, escaping
 from pyir_opt.passes.fuse_groups.legality import sharing_fault
 from pyir_opt.passes.fuse_groups.nodes import Graph, is_product
-from pyir_opt.passes.fuse_groups.ordering import Ordering
+from pyir_opt.passes.fuse_groups.ordering import Ordering, overtaken_check
 from pyir_opt.rewrite import Miss, Rewriter
 
 _MOST_TRIES = 4
@@ -84,6 +84,8 @@ class Schedule:
                 needed = escaping([consumer], self.destinations)
                 if not sharing_fault([node, *nn.members(consumer)], needed, self.finder):
                     copy = copy_for(self.rw, node, consumer)
+                    if not (node.is_used or overtaken_check([node], copy)):
+                        self.rw.erase(node)  # its copies make its checks
                     self._form("group-copy", [copy, consumer], "computed again in a consumer")
 
     def _into_any_consumer(self, node: Operation) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from pyir_opt.analysis.shapes import arithmetic
-from pyir_opt.analysis.shapes.inference import SHAPE_RULE, Inference, holds_numbers
+from pyir_opt.analysis.shapes.inference import PROVES_CHECKS, SHAPE_RULE, Inference, holds_numbers
 from pyir_opt.analysis.shapes.polynomials import Size, Sizes
 from pyir_opt.dialects import nn
 from pyir_opt.ir import I64, Interface, Invalid, OpDef, Operation, Value
@@ -42,6 +42,29 @@ class _Symbols(nn.Extents):
         if less is None:
             return self.sizes.unknown(f"{self.op.results[0].name}.bound", from_extents=False)
         return then if less else otherwise
+
+
+class _Prover(_Symbols):
+    """Runs a shape rule without learning from it, and notes whether it states anything new."""
+
+    proved = True
+
+    def unify(self, a: Size, b: Size) -> Size:
+        self.proved &= self.sizes.simplify(a) == self.sizes.simplify(b)
+        return b if isinstance(b, int) else a
+
+    def bound(self, a: Size, b: Size, what: str) -> None:
+        self.proved &= arithmetic.at_most(b, a)
+
+
+@PROVES_CHECKS.on(*nn.dialect.ops.values())
+def _proves_checks(op: Operation, sizes: Inference) -> bool:
+    prover = _Prover(op, sizes)
+    try:
+        nn.result_shapes(op, prover)
+    except Invalid:
+        return False
+    return prover.proved
 
 
 _ELEMENTS: Interface[Callable[..., Sequence[Size] | None]] = Interface()

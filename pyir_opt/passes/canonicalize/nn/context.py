@@ -37,6 +37,13 @@ def context_of(op: Operation, rw: Rewriter) -> Context:
     return rw.shared(_contexts)[op.function]
 
 
+def needed_check(op: Operation, rw: Rewriter) -> Miss | None:
+    """A reason not to drop the op, if nothing before it proves what it checks."""
+    if context_of(op, rw).shapes.may_fail(op):
+        return Miss(f"not simplified: {op.name} checks an extent at run time")
+    return None
+
+
 def must_stay(op: Operation, source: Value, rw: Rewriter) -> Miss | None:
     """Why `source` may not be read in place of the op's result or operand, if so.
 

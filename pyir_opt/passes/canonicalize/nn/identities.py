@@ -6,7 +6,7 @@ from pyir_opt.dialects import nn
 from pyir_opt.ir import F32, F64, FloatType, OpDef, Operation, Type, Value
 from pyir_opt.ir.traits import COMMUTATIVE
 from pyir_opt.passes.canonicalize.constants import equals
-from pyir_opt.passes.canonicalize.nn.context import must_stay, would_verify
+from pyir_opt.passes.canonicalize.nn.context import must_stay, needed_check, would_verify
 from pyir_opt.passes.canonicalize.nn.values import number_in
 from pyir_opt.rewrite import Miss, Outcome, Rewriter, rule
 
@@ -21,7 +21,9 @@ _NEUTRAL: dict[OpDef, float] = {
 
 def bypass(op: Operation, source: Value, rw: Rewriter) -> Outcome:
     """The outcome for an op whose result has the elements of `source`, unless it broadcasts."""
-    return (must_stay(op, source, rw) or source) if source.type is op.result.type else None
+    if source.type is not op.result.type:
+        return None
+    return needed_check(op, rw) or must_stay(op, source, rw) or source
 
 
 @rule(*_NEUTRAL)

@@ -8,7 +8,12 @@ from pyir_opt.dialects import nn
 from pyir_opt.dialects.nn.form import settings_of
 from pyir_opt.dialects.nn.settings import SIZES
 from pyir_opt.ir import DictAttr, OpDef, Operation, Value
-from pyir_opt.passes.canonicalize.nn.context import context_of, must_stay, would_verify
+from pyir_opt.passes.canonicalize.nn.context import (
+    context_of,
+    must_stay,
+    needed_check,
+    would_verify,
+)
 from pyir_opt.passes.canonicalize.nn.identities import bypass
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
@@ -56,10 +61,13 @@ def merge_reshapes(op: Operation, rw: Rewriter) -> Outcome:
     """reshape(reshape(x)) -> reshape(x), where either may also flatten, squeeze or unsqueeze"""
     if not (inner := op.operands[0].made_by(*_RESHAPES)):
         return None
+    if miss := needed_check(inner, rw):
+        return miss
     x, shapes = inner.operands[0], context_of(op, rw).shapes
-    if (shape := _shape_from(shapes.extents(x, op), shapes.extents(op.result, op))) is not None:
+    shape = _shape_from(shapes.extents(x, op), shapes.extents(op.result, op))
+    if shape is not None and not shapes.may_fail(op):
         return _rebuild(op, nn.reshape, [x], DictAttr.of([nn.SHAPE(shape)]), rw)
-    if op.defn is nn.reshape and nn.KEEP not in op[nn.SHAPE]:
+    if op.defn is nn.reshape and nn.KEEP not in op[nn.SHAPE]:  # the same sizes, so the same checks
         return _rebuild(op, nn.reshape, [x, *op.operands[1:]], op.attrs, rw)
     return None
 
@@ -116,13 +124,17 @@ def _keeps_safely(op: Operation, attrs: DictAttr, rw: Rewriter) -> bool:
 def _literal(op: Operation, value: Value, axis: int, rw: Rewriter) -> int:
     """What may be written at one place of a list of sizes for a value."""
     shapes = context_of(op, rw).shapes
-    (size,) = shapes.numbers(value, at=op) or ()
+    (size,) = shapes.numbers(value, at=op, before=True) or ()
     if isinstance(size, int):
         least = -nn.OPEN_END if op.defn is nn.slice_ else 0  # in a shape, -1 would be inferred
         return size if least <= size < nn.OPEN_END else nn.DYNAMIC
     if op.defn not in (nn.reshape, nn.broadcast_to):
         return nn.DYNAMIC
-    old = shapes.extents(op.operands[0], at=op)
+    if op.defn is nn.reshape and nn.INFERRED in op[nn.SHAPE]:
+        return (
+            nn.DYNAMIC
+        )  # beside a -1, a given extent is checked not to be 0, and a kept one is not
+    old = shapes.extents(op.operands[0], at=op, before=True)
     axis -= op.result.type.rank - len(old) if op.defn is nn.broadcast_to else 0
     return nn.KEEP if 0 <= axis < len(old) and old[axis] == size else nn.DYNAMIC
 

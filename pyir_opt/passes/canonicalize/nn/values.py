@@ -15,12 +15,13 @@ from pyir_opt.ir import (
     Type,
     Value,
     constant_of,
+    is_dead,
     number_attr,
     splat_of,
 )
 from pyir_opt.passes.canonicalize.constants import Scalar, can_be_constant
 from pyir_opt.passes.canonicalize.folding import fold, foldable_in, too_large
-from pyir_opt.passes.canonicalize.nn.context import context_of
+from pyir_opt.passes.canonicalize.nn.context import context_of, needed_check
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
 _SOURCES = (nn.full, nn.arange)
@@ -49,7 +50,8 @@ def resolve_shape_arithmetic(op: Operation, rw: Rewriter) -> Outcome:
     numbers = context_of(op, rw).shapes.numbers(op.result, at=op)
     if not (numbers and can_be_constant(type) and all(isinstance(n, int) for n in numbers)):
         return None
-    return build_constant(rw, DenseAttr.from_bits(type, cast(list[int], numbers)))
+    elements = DenseAttr.from_bits(type, cast(list[int], numbers))
+    return needed_check(op, rw) or build_constant(rw, elements)
 
 
 @rule(foldable_in(nn.dialect))
@@ -76,4 +78,13 @@ def _padded_image(op: Operation) -> Type:
     return TensorType(shape, image.element)
 
 
-RULES = [resolve_shape_arithmetic, fold_constants]
+@rule(lambda defn: defn.dialect_name == "nn")
+def erase_proved_check(op: Operation, rw: Rewriter) -> Outcome:
+    """An unused op whose run-time checks are proved -> nothing"""
+    if not op.is_used and is_dead(op, may_fail=context_of(op, rw).shapes.may_fail):
+        rw.erase(op)
+        return op
+    return None
+
+
+RULES = [erase_proved_check, resolve_shape_arithmetic, fold_constants]
