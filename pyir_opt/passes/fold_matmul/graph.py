@@ -138,6 +138,8 @@ class _Walk:
             while (user := only_user(value)) and (member := _read_member(user)):
                 if member.source is not value or user.defn is nn.broadcast_to:
                     return
+                if self.context.shapes.may_fail(user):
+                    return
                 yield member
                 value = user.result
         else:
@@ -216,6 +218,11 @@ class _Walk:
             type = last.result.type.with_element(product.result.type.element)
             new = rw.build(nn.matmul, *product.operands, types=[type], attrs=attrs)
             rw.replace(last, [_repeat(rw.before(last), new.result, self.kept)])
+            # An op with a run-time check is never dead, but the new product makes the same checks.
+            old = [product, *self.kept, *(member.op for member in self.absorbed[:-1])]
+            for op in sorted(old, key=lambda op: -op.order):
+                if not op.is_used:
+                    rw.erase(op)
         else:
             rw.set_operand(product, self.side, _repeat(rw, source, self.kept[::-1]))
             rw.set_attrs(product, attrs)
