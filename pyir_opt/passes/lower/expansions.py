@@ -1,4 +1,4 @@
-"""An `expand_shape` that makes two dynamic axes of one becomes a copy: upstream compiles none.
+"""An `expand_shape` that makes two dynamic axes of one is replaced: upstream compiles none.
 
 This comes last, since in a group's loop most of those axes have shrunk to 1.
 """
@@ -9,9 +9,20 @@ from collections.abc import Iterable
 
 from pyir_opt.dialects import arith, linalg, tensor
 from pyir_opt.dialects.builders import build_empty, build_index
-from pyir_opt.ir import AffineMap, Block, Operation, Region, Value
+from pyir_opt.ir import (
+    INDEX,
+    AffineMap,
+    Block,
+    Operation,
+    Region,
+    TensorType,
+    Value,
+    written_operands,
+)
+from pyir_opt.ir.aliasing import sources_of, updated_values
 from pyir_opt.ir.builder import Builder
 from pyir_opt.ir.effects import shares_argument
+from pyir_opt.ir.search import reachable
 from pyir_opt.rewrite import Rewriter
 
 
@@ -19,11 +30,30 @@ def copy_expansions(ops: Iterable[Operation], rw: Rewriter) -> None:
     for op in ops:
         if op.defn is not tensor.expand_shape:
             continue
-        ambiguous = tensor.is_ambiguous(op.result.type.shape, op[tensor.REASSOCIATION])
+        if not tensor.is_ambiguous(op.result.type.shape, op[tensor.REASSOCIATION]):
+            continue
         # A write through a view of an argument must still reach the caller.
-        if ambiguous and not shares_argument(op.operands[:1], op):
+        if not shares_argument(op.operands[:1], op):
             rw.replace(op, _copy(op, rw.before(op)))
             rw.commit("copy-expansion", op, "made a copy of a reshape with two dynamic extents")
+        elif not _is_written_slice(op):
+            rw.replace(op, _view(op, rw.before(op)))
+            rw.commit(
+                "reshape-expansion", op, "made a tensor.reshape of one with two dynamic extents"
+            )
+
+
+def _is_written_slice(op: Operation) -> bool:
+    """Upstream would copy a slice for `tensor.reshape`, and the write would go to that copy."""
+    sources, later = reachable(op.operands[:1], sources_of), updated_values([op.result])
+    is_slice = any(value.made_by(tensor.extract_slice) for value in sources)
+    return is_slice and any(value.op and written_operands(value.op) for value in later)
+
+
+def _view(op: Operation, rw: Rewriter) -> Operation:
+    sizes = [n if isinstance(n, Value) else build_index(rw, n) for n in tensor.output_shape(op)]
+    shape = rw.build(tensor.from_elements, sizes, types=[TensorType((len(sizes),), INDEX)])
+    return rw.build(tensor.reshape, op.operands[0], shape.result, types=op.result_types)
 
 
 def _copy(op: Operation, rw: Rewriter) -> Operation:
