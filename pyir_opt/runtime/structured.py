@@ -16,6 +16,7 @@ import numpy as np
 from pyir_opt.dialects import linalg
 from pyir_opt.dialects.numeric import Array, Undefined, Unsupported, check_size
 from pyir_opt.ir import AffineMap, Operation, VectorType
+from pyir_opt.runtime.accumulation import find_accumulators, run_in_tiles
 from pyir_opt.runtime.unset import Partial, marked, mask_of, plain
 from pyir_opt.runtime.windows import Loops, Step, Window, window
 
@@ -38,6 +39,10 @@ def run_structured(frame: Frame, op: Operation, args: Sequence[Array]) -> list[A
     if 0 in extents:
         return [_working_copy(args[first + i], keep_unset=True) for i in range(len(op.results))]
     check_size(lanes := [extents[loop] for loop in at_once])
+    if in_lanes and (accumulators := find_accumulators(frame, view, args, loops)):
+        for init in args[first:]:
+            frame.run.arguments.lend(init)
+        return run_in_tiles(frame, view, args, loops, accumulators)
     frame.foresee(view.body, math.prod(extents[loop] for loop in loops.stepped), math.prod(lanes))
     operands = [_Operand(args[i], view.maps[i], loops) for i in range(first)]
     for position in range(first, len(args)):

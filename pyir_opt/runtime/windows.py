@@ -63,6 +63,11 @@ def window(array: Array, map: AffineMap, loops: Loops) -> Window:
     return np.ndarray(shape, array.dtype, array, offset, ordered)
 
 
+def is_strided(map: AffineMap) -> bool:
+    """Whether a window through this map is a view of the array."""
+    return _linear_terms(map) is not None
+
+
 def _check_bounds(low: int, high: int, extent: int) -> None:
     if low < 0 or high >= extent:
         raise Undefined(f"index {low if low < 0 else high} is out of bounds for extent {extent}")

@@ -170,7 +170,7 @@ def _checked(meaning: Meaning) -> Meaning:
 
     def run(op: Operation, *given: Any) -> Array | list[Array]:
         runner = given[: len(given) - len(op.operands)]  # only a random op has one
-        extents = _actual_extents(op, given[len(runner) :])
+        extents = actual_extents(op, given[len(runner) :])
         with np.errstate(all="ignore"):
             results = meaning(op, extents, *runner, *_by_role(op, extents))
             dtype = dtype_of(op.results[0].type)
@@ -181,7 +181,7 @@ def _checked(meaning: Meaning) -> Meaning:
     return run
 
 
-def _actual_extents(op: Operation, arrays: Sequence[Array]) -> ActualExtents:
+def actual_extents(op: Operation, arrays: Sequence[Array]) -> ActualExtents:
     try:
         extents = ActualExtents(op, arrays)
     except Invalid as fault:
@@ -196,7 +196,7 @@ def declare_terms(defn: OpDef, count: Callable[[Operation, Extents], int]) -> No
 
     @WORK.on(defn)
     def work(op: Operation, arrays: Sequence[Array]) -> tuple[int, int]:
-        extents = _actual_extents(op, arrays)
+        extents = actual_extents(op, arrays)
         return count(op, extents), prod(extents.results[0])
 
 

@@ -1,7 +1,7 @@
 """Reductions, and the composite ops that are built around them.
 
 A sum takes its terms one by one in row-major order, as the loops from `lower` do. NumPy's own
-adds in pairs, in a pattern that depends on how the array lies in memory.
+adds in pairs, in a pattern that depends on how the array lies in memory. `sums` has the precision.
 """
 
 from __future__ import annotations
@@ -13,11 +13,24 @@ from typing import NamedTuple
 from pyir_opt.dialects import math
 from pyir_opt.dialects.nn.extents import ActualExtents, Extents, Sizes, axis_of, equal_shapes
 from pyir_opt.dialects.nn.family import FLOATS, INDICES, NUMBERS, TENSOR, nn_op
-from pyir_opt.dialects.nn.scalars import Lanes, Scalar, array_of, exp, limits, maximum, minimum
+from pyir_opt.dialects.nn.scalars import (
+    Lanes,
+    Scalar,
+    array_of,
+    convert,
+    exp,
+    limits,
+    maximum,
+    minimum,
+)
 from pyir_opt.dialects.nn.settings import AXES, AXIS, CHANNEL_AXIS, EPSILON, KEEPDIM, LAST_AXIS
+from pyir_opt.dialects.nn.sums import accumulator_type, at_least_single, rounded
 from pyir_opt.dialects.numeric import Array, np
 from pyir_opt.ir import Constraint, Interface, OpDef, Operation, Type
 from pyir_opt.ir.traits import COSTLY, PURE
+
+_CHUNK_ELEMENTS = 1 << 18
+"""A reduction takes this many at a time, so that it needs little memory of its own."""
 
 
 class Reducer(NamedTuple):
@@ -26,20 +39,35 @@ class Reducer(NamedTuple):
     ufunc: str = ""
     """NumPy's name for `combine`, if the order of the elements matters."""
 
-    def __call__(self, x: Scalar, axes: Sequence[int]) -> Scalar:
-        """Reduces an array, and keeps the axes with extent 1."""
+    def accumulator(self, element: Type, terms: object) -> Type:
+        """The type in which it combines so many elements."""
+        return accumulator_type(element, terms) if self is SUM else element
+
+    def __call__(self, x: Scalar, axes: Sequence[int], terms: int | None = None) -> Scalar:
+        """Reduces an array, and keeps the axes with extent 1. The result is not yet `rounded`.
+
+        If given, `terms` decides the accumulator's type, in place of the number that there are.
+        """
         array = array_of(x)
         shape = [1 if axis in axes else size for axis, size in enumerate(array.shape)]
-        count = prod(array.shape[axis] for axis in axes)
-        rows = np.moveaxis(array, sorted(axes), range(len(axes))).reshape(count, prod(shape))
-        start = np.full((1, prod(shape)), array_of(x.like(self.start(x.type))))
-        rows = np.concatenate([start, rows])
+        count, lanes = prod(array.shape[axis] for axis in axes), prod(shape)
+        type = self.accumulator(x.type, terms or count)
+        rows = np.moveaxis(array, sorted(axes), range(len(axes))).reshape(count, lanes)
+        total = np.full((1, lanes), array_of(x.constant(self.start(type), type)))
+        step = max(1, _CHUNK_ELEMENTS // max(1, lanes))
+        for first in range(0, count if lanes else 0, step):
+            total = self.fold(total, rows[first : first + step].astype(total.dtype), type)
+        return Lanes(total.reshape(shape), type)
+
+    def fold(self, total: Array, terms: Array, type: Type) -> Array:
+        """Combines one row with each row of `terms` in turn."""
+        rows: Array = np.concatenate([total, terms])
         if self.ufunc:
             rows = getattr(np, self.ufunc).accumulate(rows, dtype=rows.dtype)[-1:]
         while len(rows) > 1:  # the halves may overlap, which changes no maximum
             half = (len(rows) + 1) // 2
-            rows = array_of(self.combine(Lanes(rows[:half], x.type), Lanes(rows[-half:], x.type)))
-        return Lanes(rows.reshape(shape), x.type)
+            rows = array_of(self.combine(Lanes(rows[:half], type), Lanes(rows[-half:], type)))
+        return rows
 
 
 SUM = Reducer(Scalar.__add__, lambda _: 0, "add")
@@ -69,7 +97,7 @@ def _reduced(op: Operation, e: Extents) -> Sequence[Sizes]:
 def _reduction(mnemonic: str, what: str, operand: Constraint, reducer: Reducer) -> OpDef:
     def meaning(op: Operation, e: ActualExtents, x: Array) -> Array:
         reduced = reducer(Lanes(x, op.result.type), reduced_axes(op))
-        return np.reshape(array_of(reduced), e.results[0])
+        return np.reshape(array_of(rounded(reduced, op.result.type.element)), e.results[0])
 
     meaning.__doc__ = f"The {what} over `axes`, or over all if there are none."
     defn = nn_op(mnemonic, PURE, [operand], _reduced, AXES, KEEPDIM)(meaning)
@@ -83,8 +111,8 @@ reduce_max = _reduction("reduce_max", "maximum", TENSOR, MAXIMUM)
 reduce_min = _reduction("reduce_min", "minimum", TENSOR, MINIMUM)
 
 
-def mean(x: Scalar, axes: Sequence[int]) -> Scalar:
-    return SUM(x, axes) / prod(array_of(x).shape[axis] for axis in axes)
+def mean(x: Scalar, axes: Sequence[int], terms: int | None = None) -> Scalar:
+    return rounded(SUM(x, axes, terms) / prod(array_of(x).shape[axis] for axis in axes), x.type)
 
 
 @nn_op("reduce_mean", PURE | COSTLY, [FLOATS], _reduced, AXES, KEEPDIM)
@@ -118,18 +146,30 @@ def _shifted(op: Operation, array: Array) -> Scalar:
     return x - MAXIMUM(x, reduced_axes(op))
 
 
+def share(power: Scalar, total: Scalar) -> Scalar:
+    """An element of a softmax, from its power and their sum, which may be too large for f16."""
+    type = at_least_single(power.type)
+    return convert(convert(power, type) / convert(total, type), power.type)
+
+
+def logarithm(total: Scalar, element: Type) -> Scalar:
+    """Of the sum of a softmax's powers."""
+    return convert(convert(total, at_least_single(element)).apply(math.log), element)
+
+
 @nn_op("softmax", PURE | COSTLY, [FLOATS], _along_axis, LAST_AXIS, in_place=True)
 def softmax(op: Operation, e: Extents, x: Array) -> Array:
     """`exp(x)`, divided by its sum along an axis."""
     powers = exp(_shifted(op, x))
-    return np.asarray(array_of(powers / SUM(powers, reduced_axes(op))))
+    return np.asarray(array_of(share(powers, SUM(powers, reduced_axes(op)))))
 
 
 @nn_op("log_softmax", PURE | COSTLY, [FLOATS], _along_axis, LAST_AXIS, in_place=True)
 def log_softmax(op: Operation, e: Extents, x: Array) -> Array:
     """The logarithm of `softmax`."""
     shifted = _shifted(op, x)
-    return np.asarray(array_of(shifted - SUM(exp(shifted), reduced_axes(op)).apply(math.log)))
+    total = SUM(exp(shifted), reduced_axes(op))
+    return np.asarray(array_of(shifted - logarithm(total, shifted.type)))
 
 
 _AFFINE = {"weight": FLOATS, "bias": FLOATS}

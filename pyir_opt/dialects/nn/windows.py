@@ -7,7 +7,7 @@ from itertools import product
 from math import prod
 
 from pyir_opt.dialects.nn.extents import ActualExtents, Extents, Size, Sizes
-from pyir_opt.dialects.nn.family import FLOATS, declare_terms, nn_op
+from pyir_opt.dialects.nn.family import FLOATS, actual_extents, declare_terms, nn_op
 from pyir_opt.dialects.nn.movement import padded
 from pyir_opt.dialects.nn.reductions import MAXIMUM, SUM, Reducer, mean
 from pyir_opt.dialects.nn.scalars import Lanes, Scalar, array_of, convert, maximum, minimum
@@ -24,6 +24,7 @@ from pyir_opt.dialects.nn.settings import (
     Integers,
     Setting,
 )
+from pyir_opt.dialects.nn.sums import rounded
 from pyir_opt.dialects.numeric import WORK, Array, np
 from pyir_opt.ir import I64, Operation, Value, require
 from pyir_opt.ir.traits import COSTLY, PURE
@@ -136,20 +137,35 @@ def _pooled(op: Operation, e: Extents) -> Sequence[Sizes]:
 def pool2d(op: Operation, e: ActualExtents, x: Array) -> Array:
     """The maximum or the average of each window. An `exclusive` average does not count padding."""
     reducer, type, counts = pooling_reducer(op), op.result.type.element, e.results[0][2:]
-    total = Lanes(x, type).like(reducer.start(type))
     image = padded(x, *window_padding(op), reducer.start(type), type)
-    for _, _, pixels in _taps(image, op[KERNEL], counts, op[STRIDES]):
-        total = reducer.combine(total, Lanes(pixels, type))
+    (height, width), (down, across) = op[KERNEL], op[STRIDES]
+    windows = np.lib.stride_tricks.sliding_window_view(image, (height, width), (2, 3))
+    windows = windows[:, :, ::down, ::across]
+    if height * width > prod(counts):  # the shorter loop is the one to run in Python
+        each = [reducer(Lanes(windows[:, :, i, j], type), [2, 3]) for i, j in np.ndindex(*counts)]
+        side_by_side = np.concatenate(list(map(array_of, each)), axis=3)
+        total: Scalar = Lanes(side_by_side.reshape(e.results[0]), each[0].type)
+    else:
+        total = Lanes(x, type).constant(
+            reducer.start(type), reducer.accumulator(type, height * width)
+        )
+        for row, column in np.ndindex(height, width):
+            pixels = Lanes(windows[..., row, column], type)
+            total = reducer.combine(total, convert(pixels, total.type))
     if reducer is SUM:
         rows, columns = (
             window_length(op, axis, Lanes(places, I64), Lanes(np.array(x.shape[2 + axis]), I64))
             for axis, places in enumerate(np.indices(counts, sparse=True))
         )
-        total /= convert(rows * columns, type)
-    return np.asarray(array_of(total))
+        total /= convert(rows * columns, total.type)
+    return np.asarray(array_of(rounded(total, type)))
 
 
-declare_terms(pool2d, lambda op, e: prod(op[KERNEL]))
+@WORK.on(pool2d)
+def _shorter_loop(op: Operation, arrays: Sequence[Array]) -> tuple[int, int]:
+    batch, channels, *counts = actual_extents(op, arrays).results[0]
+    shorter, longer = sorted([prod(op[KERNEL]), prod(counts)])
+    return shorter, longer * batch * channels
 
 
 def _adapted(op: Operation, e: Extents) -> Sequence[Sizes]:
@@ -163,14 +179,24 @@ def adaptive_window(place: Size, count: int, extent: Size) -> tuple[Size, Size]:
     return place * extent // count, ((place + 1) * extent + (count - 1)) // count
 
 
+def largest_window(op: Operation, e: Extents) -> list[Size]:
+    """A bound on each side of the windows. Their area decides if all the sums are long or short."""
+    sides = []
+    for count, extent in zip(op[OUTPUT_SIZE], e.shape(op.operands[0])[2:], strict=True):
+        least = extent // count
+        sides.append(e.minimum(least + e.minimum(extent - least * count, 1) * 2, extent))
+    return sides
+
+
 @nn_op("adaptive_pool2d", PURE | COSTLY, [FLOATS], _adapted, POOLING, OUTPUT_SIZE)
 def adaptive_pool2d(op: Operation, e: ActualExtents, x: Array) -> Array:
     """The maximum or the average of each of `size` windows that together cover the image."""
-    result, reduce = np.empty(e.results[0], x.dtype), mean if op[POOLING] == "avg" else MAXIMUM
+    result, terms = np.empty(e.results[0], x.dtype), prod(largest_window(op, e))
+    reduce = mean if op[POOLING] == "avg" else MAXIMUM
     for place in np.ndindex(*op[OUTPUT_SIZE]):
         rows, columns = map(adaptive_window, place, op[OUTPUT_SIZE], x.shape[2:])
         window = Lanes(x[..., slice(*rows), slice(*columns)], op.result.type)
-        result[(..., *place)] = array_of(reduce(window, [2, 3]))[..., 0, 0]
+        result[(..., *place)] = array_of(reduce(window, [2, 3], terms))[..., 0, 0]
     return result
 
 

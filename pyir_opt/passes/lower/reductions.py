@@ -5,12 +5,51 @@ from __future__ import annotations
 from functools import partial
 from math import prod
 
-from pyir_opt.dialects import math, nn
-from pyir_opt.dialects.nn.reductions import MAXIMUM, SUM, Reducer, inverse_deviation, normalized
-from pyir_opt.dialects.nn.scalars import Formula, Scalar, exp, where
-from pyir_opt.ir import Operation, Type, Value
+from pyir_opt.dialects import nn
+from pyir_opt.dialects.nn.extents import Sizes
+from pyir_opt.dialects.nn.reductions import (
+    MAXIMUM,
+    SUM,
+    Reducer,
+    inverse_deviation,
+    logarithm,
+    normalized,
+    share,
+)
+from pyir_opt.dialects.nn.scalars import Formula, Scalar, convert, exp, where
+from pyir_opt.dialects.nn.sums import most_short_terms, rounded
+from pyir_opt.ir import FloatType, Operation, Type, Value
 from pyir_opt.passes.lower.scalars import index_cast
 from pyir_opt.passes.lower.site import LOWERING, Access, Site, whole
+from pyir_opt.passes.lower.sizes import Size
+
+
+class Accumulator:
+    """How a reducer takes in so many elements. `nn.sums` says why a sum may need a wider type."""
+
+    def __init__(self, site: Site, reducer: Reducer, element: Type, terms: Size) -> None:
+        self.reducer = reducer
+        self.element = element
+        self.type = reducer.accumulator(element, terms)
+        self.start = reducer.start(element)
+        self._is_short: Scalar | None = None
+        """Decided before the loop, where the number of terms is known only at run time."""
+        if self.type is not element and not isinstance(terms, int):
+            assert isinstance(element, FloatType)
+            self._is_short = site.size(terms).compare("le", most_short_terms(element))
+
+    def step(self, total: Scalar, term: Scalar) -> Scalar:
+        total = self.reducer.combine(total, convert(term, self.type))
+        if self._is_short is None:
+            return total
+        return where(self._is_short, convert(rounded(total, self.element), self.type), total)
+
+
+def finish(site: Site, formula: Formula, total: Value, shape: Sizes) -> Value:
+    """`formula(total)` in the op's element type, over the accumulator if that has the type too."""
+    element = site.op.operands[0].type.element
+    into = total if total.type.element is element else site.empty(shape, element)
+    return site.map(formula, [total], into)
 
 
 class Rows:
@@ -32,21 +71,22 @@ class Rows:
     def reduce(
         self, reducer: Reducer, x: Value, *statistics: Access, term: Formula = lambda x: x
     ) -> Access:
-        """Combines `term(x, *statistics)` along each row."""
+        """Combines `term(x, *statistics)` along each row. A sum may come in a wider type."""
+        accumulator = Accumulator(self.site, reducer, self.element, self.length)
 
         def step(*elements: Scalar) -> list[Scalar]:
-            return [reducer.combine(elements[-1], term(*elements[:-1]))]
+            return [accumulator.step(elements[-1], term(*elements[:-1]))]
 
-        start = self.start(reducer.start(self.element), self.element)
+        start = self.start(accumulator.start, accumulator.type)
         (total,) = self.site.generic(step, [whole(x), *statistics], [start])
         return Access(total, self.loops)
 
-    def update(self, formula: Formula, statistic: Access) -> Access:
-        return Access(self.site.update(formula, statistic.value), self.loops)
+    def finish(self, formula: Formula, total: Access) -> Access:
+        return Access(finish(self.site, formula, total.value, self.shape), self.loops)
 
     def average(self, total: Access, then: Formula = lambda x: x) -> Access:
-        count = self.site.count(self.length, self.element)
-        return self.update(lambda sum: then(sum / count), total)
+        count = self.site.count(self.length, total.value.type.element)
+        return self.finish(lambda sum: then(rounded(sum / count, self.element)), total)
 
 
 @LOWERING.on(nn.reduce_sum, nn.reduce_prod, nn.reduce_max, nn.reduce_min, nn.reduce_mean)
@@ -54,7 +94,11 @@ def _reduce(op: Operation, site: Site) -> Value:
     rows, reducer = Rows(site, nn.reduced_axes(op), op[nn.KEEPDIM]), nn.REDUCER.of(op)
     assert reducer
     total = rows.reduce(reducer, op.operands[0])
-    return (rows.average(total) if op.defn is nn.reduce_mean else total).value
+    if op.defn is nn.reduce_mean:
+        total = rows.average(total)
+    elif total.value.type.element is not rows.element:
+        total = rows.finish(lambda sum: rounded(sum, rows.element), total)
+    return total.value
 
 
 @LOWERING.on(nn.argmax)
@@ -79,7 +123,7 @@ def _softmax(op: Operation, site: Site) -> Value:
     rows, x = Rows(site, nn.reduced_axes(op)), op.operands[0]
     highest = rows.reduce(MAXIMUM, x)
     powers = site.map(lambda x, top: exp(x - top), [x, highest], site.destination())
-    return site.update(Scalar.__truediv__, powers, rows.reduce(SUM, powers))
+    return site.update(share, powers, rows.reduce(SUM, powers))
 
 
 @LOWERING.on(nn.log_softmax)
@@ -87,8 +131,9 @@ def _log_softmax(op: Operation, site: Site) -> Value:
     rows, x = Rows(site, nn.reduced_axes(op)), op.operands[0]
     highest = rows.reduce(MAXIMUM, x)
     shifted = site.map(Scalar.__sub__, [x, highest], site.destination())
-    logarithm = rows.update(lambda sum: sum.apply(math.log), rows.reduce(SUM, shifted, term=exp))
-    return site.update(Scalar.__sub__, shifted, logarithm)
+    total = rows.reduce(SUM, shifted, term=exp)
+    offset = rows.finish(lambda sum: logarithm(sum, rows.element), total)
+    return site.update(Scalar.__sub__, shifted, offset)
 
 
 @LOWERING.on(nn.layer_norm)

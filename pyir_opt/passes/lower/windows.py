@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 
 from pyir_opt.dialects import linalg, nn
 from pyir_opt.dialects.nn.reductions import SUM
 from pyir_opt.dialects.nn.scalars import Scalar, convert, minimum, where
+from pyir_opt.dialects.nn.sums import rounded
 from pyir_opt.dialects.nn.windows import (
     adaptive_window,
+    largest_window,
     pooling_reducer,
     window_length,
     window_padding,
 )
 from pyir_opt.ir import I64, DenseAttr, Operation, TensorType, Value
 from pyir_opt.passes.lower.movement import padded, padded_shape
-from pyir_opt.passes.lower.reductions import Rows
+from pyir_opt.passes.lower.reductions import Accumulator, Rows, finish
 from pyir_opt.passes.lower.reshaping import collapse, expand, groups_without
 from pyir_opt.passes.lower.scalars import index_cast
 from pyir_opt.passes.lower.site import LOWERING, Access, Site, whole
@@ -67,29 +69,37 @@ def _pool2d(op: Operation, site: Site) -> Value:
     if reducer is not SUM:
         return total
     if image is x:
-        return site.update(lambda sum: sum / prod(op[nn.KERNEL]), total)
+        return _average(site, total, lambda: prod(op[nn.KERNEL]))
 
-    def average(sum: Scalar) -> Scalar:
+    def area() -> Scalar:
         rows, columns = (
             window_length(op, axis, site.position(2 + axis), site.size(extent))
             for axis, extent in enumerate(site.extents.shape(x)[2:])
         )
-        return _divided(sum, rows * columns)
+        return rows * columns
 
-    return site.update(average, total)
+    return _average(site, total, area)
 
 
 def _pool(
     op: Operation, site: Site, x: Value, kernel: Sequence[int], strides: Sequence[int]
 ) -> Value:
     reducer, element = pooling_reducer(op), x.type.element
-    start = site.filled(site.shapes[0], reducer.start(element), element)
+    accumulator = Accumulator(site, reducer, element, prod(kernel))
+    start = site.filled(site.shapes[0], accumulator.start, accumulator.type)
     name = "pooling_nchw_sum" if reducer is SUM else "pooling_nchw_max"
     return _slide(site, name, [x, site.empty(kernel, element)], start, strides)
 
 
-def _divided(sum: Scalar, count: Scalar) -> Scalar:
-    return sum / convert(index_cast(count, I64), sum.type)
+def _average(site: Site, total: Value, area: Callable[[], int | Scalar]) -> Value:
+    """`area()` is how many elements count in the current window."""
+
+    def divide(sum: Scalar) -> Scalar:
+        count = area()
+        divisor = count if isinstance(count, int) else convert(index_cast(count, I64), sum.type)
+        return rounded(sum / divisor, site.op.result.type.element)
+
+    return finish(site, divide, total, site.shapes[0])
 
 
 @LOWERING.on(nn.adaptive_pool2d)
@@ -104,13 +114,15 @@ def _adaptive_pool2d(op: Operation, site: Site) -> Value:
     if len(kernel) < len(axes):
         return _pool_unevenly(op, site)
     total = _pool(op, site, x, kernel, kernel)
-    return site.update(lambda sum: sum / prod(kernel), total) if reducer is SUM else total
+    return _average(site, total, lambda: prod(kernel)) if reducer is SUM else total
 
 
 def _pool_unevenly(op: Operation, site: Site) -> Value:
     """The loops run over the largest window, and skip what lies outside the current one."""
     x, element, reducer = op.operands[0], op.result.type.element, pooling_reducer(op)
     axes = list(zip(op[nn.OUTPUT_SIZE], site.extents.shape(x)[2:], strict=True))
+    largest = largest_window(op, site.extents)
+    accumulator = Accumulator(site, reducer, element, prod(largest))
 
     def windows() -> list[tuple[Scalar, Scalar]]:
         return [
@@ -123,13 +135,13 @@ def _pool_unevenly(op: Operation, site: Site) -> Value:
         row, column = top + site.position(4), left + site.position(5)
         nearest = minimum(row, bottom - 1), minimum(column, right - 1)
         pixel = site.read(x, [site.position(0), site.position(1), *nearest])
-        return [where((row < bottom) & (column < right), reducer.combine(total, pixel), total)]
+        term = where((row < bottom) & (column < right), pixel, accumulator.start)
+        return [accumulator.step(total, term)]
 
-    def average(sum: Scalar) -> Scalar:
+    def area() -> Scalar:
         (top, bottom), (left, right) = windows()
-        return _divided(sum, (bottom - top) * (right - left))
+        return (bottom - top) * (right - left)
 
-    largest = [site.extents.minimum(extent // count + 2, extent) for count, extent in axes]
-    start = site.filled(site.shapes[0], reducer.start(element), element)
+    start = site.filled(site.shapes[0], accumulator.start, accumulator.type)
     (total,) = site.generic(step, [Access(site.empty(largest, element), [4, 5])], [whole(start)])
-    return site.update(average, total) if reducer is SUM else total
+    return _average(site, total, area) if reducer is SUM else total
