@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pyir_opt.dialects import arith, linalg, tensor
 from pyir_opt.dialects.builders import build_empty, build_index
 from pyir_opt.ir import (
-    INDEX,
+    I64,
     AffineMap,
     Block,
     Operation,
@@ -52,7 +52,9 @@ def _is_written_slice(op: Operation) -> bool:
 
 def _view(op: Operation, rw: Rewriter) -> Operation:
     sizes = [n if isinstance(n, Value) else build_index(rw, n) for n in tensor.output_shape(op)]
-    shape = rw.build(tensor.from_elements, sizes, types=[TensorType((len(sizes),), INDEX)])
+    # Upstream's conversion to LLVM takes a shape of integers, but not one of indices.
+    sizes = [rw.build(arith.index_cast, size, types=[I64]).result for size in sizes]
+    shape = rw.build(tensor.from_elements, sizes, types=[TensorType((len(sizes),), I64)])
     return rw.build(tensor.reshape, op.operands[0], shape.result, types=op.result_types)
 
 
