@@ -219,7 +219,7 @@ class _Walk:
             new = rw.build(nn.matmul, *product.operands, types=[type], attrs=attrs)
             rw.replace(last, [_repeat(rw.before(last), new.result, self.kept)])
             # An op with a run-time check is never dead, but the new product makes the same checks.
-            old = [product, *self.kept, *(member.op for member in self.absorbed[:-1])]
+            old = [product, *(member.op for member in self.kept + self.absorbed[:-1])]
             for op in sorted(old, key=lambda op: -op.order):
                 if not op.is_used:
                     rw.erase(op)
