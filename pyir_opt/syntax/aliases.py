@@ -75,6 +75,10 @@ class Aliases:
             return f"dense<{attr.literal(most_decimals)}> : {self.show(attr.type)}"
         return attr.spell(self.show)
 
+    def set_aside(self, text: str) -> str:
+        """What to write for a text that may be long; see `WeightsAside`."""
+        return text
+
     def _unaliased(self, attr: Attribute) -> str:
         return attr.spell(self.show) if type(attr) in _PREFIXES else self.show(attr)
 

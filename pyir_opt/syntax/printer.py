@@ -32,6 +32,9 @@ from pyir_opt.syntax.weights import WeightsAside
 _DEFAULT_DIALECT = {"builtin.module": "builtin", "func.func": "func"}
 """Directly inside each of these, the ops of its dialect are written without their prefix."""
 
+_DEEP_INDENT = 32
+"""A region that is indented further would be copied too often, once into each op around it."""
+
 
 def print_ir(op: Operation, options: PrintOptions = PrintOptions()) -> str:  # noqa: B008
     """The op as a whole file: aliases, the op, and resources.
@@ -122,7 +125,8 @@ class Printer:
                 op = op.next
         self.indent = outer
         lines.append(outer + "}")
-        return "\n".join(lines)
+        text = "\n".join(lines)
+        return self.aliases.set_aside(text) if len(outer) > _DEEP_INDENT else text
 
     def _label(self, block: Block) -> str:
         if not block.args:

@@ -1,6 +1,7 @@
 """Keeps a model's weights out of its text until the rest is written.
 
 An op's text is copied into that of each op around it, which would copy every weight several times.
+The text of a deeply nested region is kept out in the same way.
 """
 
 from __future__ import annotations
@@ -13,31 +14,40 @@ from pyir_opt.syntax.options import PrintOptions
 
 _LONG = 1 << 14
 _MARK = "\ud800"
-"""Stands on both sides of a weight's number. No file decodes to this character."""
+"""Stands on both sides of a text's number. No file decodes to this character."""
 
 
 class WeightsAside(Aliases):
-    """Writes a short stand-in for each long literal."""
+    """Writes a short stand-in for each long text."""
 
     def __init__(self, options: PrintOptions, reserved: Collection[str] = ()) -> None:
         super().__init__(options, reserved)
-        self._weights: list[str] = []
+        self._texts: list[str] = []
 
     def spell_elements(self, attr: ElementsAttr) -> str:
-        return self._set_aside(super().spell_elements(attr))
+        return self.set_aside(super().spell_elements(attr))
 
     def blobs(self) -> dict[str, str]:
-        return {key: self._set_aside(literal) for key, literal in super().blobs().items()}
+        return {key: self.set_aside(literal) for key, literal in super().blobs().items()}
 
     def put_back(self, text: str) -> str:
         """Replaces the stand-ins. The text is complete: nothing may be spelt after this."""
-        pieces = text.split(_MARK) if self._weights else [text]
-        pieces[1::2] = [self._weights[int(number)] for number in pieces[1::2]]
-        self._weights.clear()
+        if not self._texts:
+            return text
+        pieces: list[str] = []
+        self._expand(text, pieces)
+        self._texts.clear()
         return "".join(pieces)
 
-    def _set_aside(self, literal: str) -> str:
-        if len(literal) < _LONG or _MARK in literal:
-            return literal
-        self._weights.append(literal)
-        return f"{_MARK}{len(self._weights) - 1}{_MARK}"
+    def _expand(self, text: str, pieces: list[str]) -> None:
+        for position, piece in enumerate(text.split(_MARK)):
+            if position % 2:
+                self._expand(self._texts[int(piece)], pieces)
+            else:
+                pieces.append(piece)
+
+    def set_aside(self, text: str) -> str:
+        if len(text) < _LONG:
+            return text
+        self._texts.append(text)
+        return f"{_MARK}{len(self._texts) - 1}{_MARK}"

@@ -76,3 +76,9 @@ def test_ops_may_share_a_deep_call_stack():
     frames = (f'#s{n + 1} = loc(callsite("{"f" * 100}":{n}:1 at #s{n}))\n' for n in range(100))
     text = "#s0 = loc(unknown)\n" + "".join(frames) + repeated("module {} loc(#s100)", 5000)
     assert run("pyir-opt", input=text).stdout.count("module") == 5001
+
+
+def test_long_regions_and_weights_deep_inside_are_printed_in_their_places():
+    weights = f'dense<"0x{"0102" * 5000}"> : tensor<10000xi8>'
+    text = "module { " * 200 + repeated(holding("@ : i32"), 300) + holding(weights) + " }" * 200
+    assert run("pyir-opt", input=text).stdout.split() == text.replace("{}", "{ }").split()
