@@ -75,13 +75,15 @@ def _atom_bounds(atom: Atom) -> tuple[float, float]:
     lows, highs = zip(*map(_bounds, atom.arguments), strict=True)
     if atom.name == "floordiv":
         return (0, highs[0]) if min(lows) >= 0 else (-math.inf, math.inf)
+    if atom.name == "stretch":
+        return min(lows), max(highs)
     pick = min if atom.name == "min" else max
     return pick(lows), pick(highs)
 
 
 def _applied(name: str, a: Size, b: Size) -> Size:
     operands = terms_of(a), terms_of(b)
-    if name != "floordiv":
+    if name in ("min", "max"):
         operands = max(operands), min(operands)
     return just(Atom(max(age_of(a), age_of(b)), name, is_exact(a) and is_exact(b), operands))
 
@@ -92,6 +94,20 @@ def minimum(a: Size, b: Size) -> Size:
 
 def maximum(a: Size, b: Size) -> Size:
     return b if at_most(a, b) else a if at_most(b, a) else _applied("max", a, b)
+
+
+def stretch(extent: Size, size: Size) -> Size:
+    """`size` if the extent is 1, and otherwise the extent."""
+    if extent == 1:
+        return size
+    if isinstance(extent, int) or at_most(2, extent) or size == 1 or _absorbs(extent, size):
+        return extent
+    return _applied("stretch", extent, size)
+
+
+def _absorbs(extent: Size, size: Size) -> bool:
+    """Whether the extent is 1 only if the size is. A stretch is 1 only if both arguments are."""
+    return extent == size or any(_absorbs(part, size) for part in _arguments_of("stretch", extent))
 
 
 def floor_div(a: Size, b: Size) -> Size:
@@ -130,5 +146,6 @@ FUNCTIONS: dict[str, Callable[[Size, Size], Size]] = {
     "min": minimum,
     "max": maximum,
     "floordiv": floor_div,
+    "stretch": stretch,
 }
 """By the name of the atom that each makes."""

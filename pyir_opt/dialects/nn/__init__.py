@@ -77,6 +77,7 @@ from pyir_opt.dialects.nn.movement import (
     pad,
     split,
     stack,
+    stretch,
     transpose,
     tril,
     triu,
@@ -179,6 +180,6 @@ __all__ = [
     "reduce_min", "reduce_prod", "reduce_sum", "reduced_axes", "relu", "relu6", "reshape",
     "result_shapes", "round_", "rsqrt", "scale", "shape", "sigmoid", "silu", "sin", "sinh",
     "slice_", "slice_spans", "softmax", "softplus", "split", "sqrt", "square", "squeeze", "stack",
-    "sub", "tan", "tanh", "transpose", "tril", "triu", "ungrouped", "uniform", "unsqueeze", "where",
-    "xor", "yield_",
+    "stretch", "sub", "tan", "tanh", "transpose", "tril", "triu", "ungrouped", "uniform",
+    "unsqueeze", "where", "xor", "yield_",
 ]  # fmt: skip

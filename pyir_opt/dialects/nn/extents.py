@@ -57,6 +57,10 @@ class Extents:
     def maximum(self, a: Size, b: Size) -> Size:
         return self.if_less(a, b, b, a)
 
+    def stretched(self, extent: Size, size: Size) -> Size:
+        """`size` if the extent is 1, and otherwise the extent."""
+        return self.if_less(extent, 2, extent * size, extent)
+
     def unify(self, a: Size, b: Size) -> Size:
         """The hook of `equal`."""
         return b if isinstance(b, int) else a

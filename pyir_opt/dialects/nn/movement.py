@@ -60,7 +60,7 @@ def flip(op: Operation, e: Extents, x: Array) -> Array:
     return np.flip(x, op[AXES])
 
 
-def _stretched(op: Operation, e: Extents) -> Sequence[Sizes]:
+def _broadcast(op: Operation, e: Extents) -> Sequence[Sizes]:
     x, written, shape = op.operands[0], op[SHAPE], sizes_of(op, SHAPE, e)
     old, added = e.shape(x), len(shape) - x.type.rank
     require(added >= 0, "cannot lower the rank")
@@ -75,9 +75,25 @@ def _stretched(op: Operation, e: Extents) -> Sequence[Sizes]:
     return [shape]
 
 
-@nn_op("broadcast_to", PURE, [TENSOR], _stretched, SHAPE, element=first_element)
+@nn_op("broadcast_to", PURE, [TENSOR], _broadcast, SHAPE, element=first_element)
 def broadcast_to(op: Operation, e: ActualExtents, x: Array) -> Array:
     """Repeats along new leading axes, and along those of extent 1. `keep` copies an extent."""
+    return np.broadcast_to(x, e.results[0])
+
+
+def _stretched(op: Operation, e: Extents) -> Sequence[Sizes]:
+    shape, sizes = list(e.shape(op.operands[0])), sizes_of(op, SHAPE, e)
+    require(len(sizes) == len(shape), "needs a size for each axis")
+    for axis, size in enumerate(sizes):
+        if op[SHAPE][axis] != KEEP:
+            e.at_least(size, 0, "an extent")
+            shape[axis] = e.stretched(shape[axis], size)
+    return [shape]
+
+
+@nn_op("stretch", PURE, [TENSOR], _stretched, SHAPE, element=first_element)
+def stretch(op: Operation, e: ActualExtents, x: Array) -> Array:
+    """Repeats each axis whose extent is 1 at run time to the given size. Other axes stay."""
     return np.broadcast_to(x, e.results[0])
 
 

@@ -32,6 +32,20 @@ def _broadcast_to(op: Operation, site: Site) -> Value:
     return site.map(lambda x: x, op.operands[:1], site.destination())
 
 
+@LOWERING.on(nn.stretch)
+def _stretch(op: Operation, site: Site) -> Value:
+    x = op.operands[0]
+    extents = site.extents.shape(x)
+
+    def index(axis: int) -> Scalar:
+        position = site.position(axis)
+        if op[nn.SHAPE][axis] == nn.KEEP:
+            return position
+        return where(site.size(extents[axis]).compare("ne", 1), position, 0)
+
+    return site.map(lambda: site.read(x, map(index, range(x.type.rank))), [], site.destination())
+
+
 @LOWERING.on(nn.flip)
 def _flip(op: Operation, site: Site) -> Value:
     shape = site.shapes[0]

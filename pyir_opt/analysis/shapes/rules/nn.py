@@ -37,6 +37,9 @@ class _Symbols(nn.Extents):
     def maximum(self, a: Size, b: Size) -> Size:
         return arithmetic.maximum(a, b)
 
+    def stretched(self, extent: Size, size: Size) -> Size:
+        return arithmetic.stretch(extent, size)
+
     def choose(self, a: Size, b: Size, then: Size, otherwise: Size) -> Size:
         less = arithmetic.is_less(a, b)
         if less is None:

@@ -30,7 +30,7 @@ def _rebuild(
     return op
 
 
-@rule(*_RESHAPES, nn.slice_, nn.broadcast_to, nn.pad, nn.concat, nn.split)
+@rule(*_RESHAPES, nn.slice_, nn.broadcast_to, nn.stretch, nn.pad, nn.concat, nn.split)
 def drop_same_shape(op: Operation, rw: Rewriter) -> Outcome:
     """identity(x) -> x, and likewise a reshape, slice, broadcast or pad that changes no extent"""
     x = op.operands[0]
