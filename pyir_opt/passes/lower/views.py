@@ -24,6 +24,8 @@ def _reshape(op: Operation, site: Site) -> Value:
     x, (old, *_, new) = op.operands[0], site.extents.symbols.checked
     if 0 in old or 0 in new:
         return site.destination()
+    if all(extent == 1 for extent in new):  # so there is one element, and every extent is 1
+        old = (1,) * len(old)
     # A `?` that is provably a number must be one in the types too, if it is to be dropped.
     x = site.cast(x, TensorType(static_shape(old), x.type.element))
     pairs = zip(new, site.shapes[0], strict=True)
