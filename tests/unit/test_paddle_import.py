@@ -58,6 +58,67 @@ def test_an_extent_that_is_static_stays_so_through_a_shape():
     assert body(b.program(ones)) == ["%full_with_tensor = nn.full value = 1.0"]
 
 
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
+def test_each_format_version_is_read(version):
+    b = Block()  # before version 3, this op has no `output_size`
+    y = b.op("repeat_interleave", b.data("2xf32"), gives="4xf32", repeats=2, axis=0)
+    text = b.program(y).replace('"version": 4', f'"version": {version}')
+    assert results(text, X) == [[-1, -1, 2, 2]]
+
+
+def stretched_values(text):
+    return re.findall(r"nn\.stretch (%\w+), shape = (\[.*\])", "\n".join(body(text)))
+
+
+def test_extents_that_are_provably_equal_are_not_stretched():
+    b = Block()
+    x, y = b.data("?x?xf32"), b.data("?x?xf32", "y")
+    square = b.op("matmul", x, x, gives="?x?xf32")
+    turned = b.op("transpose", x, gives="?x?xf32", perm=[1, 0])
+    stack = b.op("stack", b.op("0.combine", x, y, gives="list"), gives="2x?x?xf32", axis=0)
+    sums = [b.op("add", *pair, gives="?x?xf32") for pair in [(square, turned), (x, y)]]
+    assert stretched_values(b.program(stack, *sums)) == []
+
+
+def test_only_the_axes_that_may_differ_are_stretched():
+    b = Block()
+    x = b.data("?x?xf32")
+    part = b.op(
+        "slice", x, b.integers(0), b.integers(3), gives="?x?xf32", axes=[1], decrease_axis=[]
+    )
+    text = b.program(b.op("add", part, x, gives="?x?xf32"))
+    assert [shape[:7] for _, shape in stretched_values(text)] == ["[keep, "] * 2
+
+
+def test_a_tensor_is_stretched_against_another_only_once():
+    b = Block()
+    total, mask = b.data("?xf32"), b.data("?xf32", "mask")
+    for _ in range(3):
+        total = b.op("add", total, mask, gives="?xf32")
+    text = b.program(total)
+    assert [name for name, _ in stretched_values(text)] == ["%x", "%mask", "%mask", "%mask"]
+    assert results(text, X[:1], X) == [[-4, 5]]
+    assert results(text, X, X[:1]) == [[-4, -1]]
+
+
+def test_an_equality_from_one_branch_does_not_hold_after_it():
+    b, then = Block(), Block()
+    x, y, condition = b.data("?xf32"), b.data("?xf32", "y"), b.data("bool", "c")
+    then.yielding(then.op("dot", x, y, gives="f32"))
+    dot = b.op("if", condition, gives="f32", regions=[then, Block().yielding(b.data("f32", "z"))])
+    text = b.program(dot, b.op("add", x, y, gives="?xf32"))
+    assert results(text, X, X[1:], False, 0.0) == [0, [1, 4]]
+
+
+def test_an_extent_stretches_in_the_first_turn_of_a_loop_and_not_later():
+    b, turn = Block(), Block("?xf32", "bool")
+    x, y = b.data("?xf32"), b.data("?xf32", "y")
+    yes, no = b.data("bool", "yes"), b.data("bool", "no")
+    turn.yielding(turn.args[1], turn.op("add", turn.args[0], y, gives="?xf32"), no)
+    total, _ = b.op("while", yes, x, yes, gives=["?xf32", "bool"], regions=[turn])
+    assert results(b.program(total), X[:1], X, True, False) == [[-3, 3]]
+
+
 def test_any_name_of_an_input_reads_back():
     b = Block()
     values = [b.data("f32", name) for name in ("0 größe", "", "a/b", "a_b", "\ud800")]
@@ -212,7 +273,7 @@ REFUSALS = {
     "extents to be equal, but they are 2 and 3": lambda b, x: b.op(
         "add", x, b.data("3xf32"), gives="2xf32"
     ),
-    "'nn.exp' op operand #0 must be": lambda b, x: b.op("exp", b.data("i64"), gives="i64"),
+    "'nn.erf' op operand #0 must be": lambda b, x: b.op("erf", b.data("i64"), gives="i64"),
     "in training mode": lambda b, x: b.op(
         "rrelu", x, gives="2xf32", lower=0, upper=1, is_test=False
     ),
@@ -231,7 +292,7 @@ def test_an_op_that_cannot_be_imported_is_named(message):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 4', '"version": 3', "has format version 3; only version 4 is read"),
+        ('"version": 4', '"version": 5', "has format version 5; only versions 1 to 4 are read"),
         ('"pir"', '"onnx"', "its magic is 'onnx', not 'pir'"),
         ('"base_code"', '"name"', "this JSON is not a Paddle program"),
         ('"ops"', '"operations"', "damaged Paddle program: expected a list for 'ops'"),

@@ -24,7 +24,6 @@ _HARMLESS = {
     "create_array": {"dtype"},
     "full": {"dtype"},
     "full_like": {"dtype"},
-    "repeat_interleave": {"output_size"},
     "sequence_mask": {"out_dtype"},
     "slice": {"infer_flags"},
     "sum": {"dtype"},

@@ -9,6 +9,7 @@ from pyir_opt.ir import I32, I64, DenseAttr, FloatType, Value, constant_of, numb
 LARGEST = -nn.KEEP - 1
 """An integer beyond this is as good as infinite, and would be taken for one of `nn`'s marks."""
 _MOST_SIZES = 64
+_LONGEST_CHAIN = 8
 
 
 def number_in(x: Tensor) -> Number:
@@ -52,6 +53,20 @@ def shape_behind(x: Tensor) -> Tensor | None:
     narrowing = x.value.made_by(nn.cast) if x.element is I32 else None
     op = (narrowing.operands[0] if narrowing else x.value).made_by(nn.shape)
     return Tensor(x.builder, op.operands[0]) if op else None
+
+
+def may_be_mark(size: Tensor) -> bool:
+    """Whether a size may turn out to be a mark, such as the -1 that asks for an inferred extent.
+
+    An extent is taken for a plain number, and so is the result of arithmetic. That keeps them
+    visible to the shape analysis, and the op that uses one stops the run if it is negative.
+    """
+    value = size.value
+    for _ in range(_LONGEST_CHAIN):
+        if op := value.made_by(nn.cast, nn.reshape, nn.squeeze, nn.unsqueeze, nn.slice_):
+            value = op.operands[0]
+    arithmetic = nn.add, nn.sub, nn.mul, nn.div, nn.floor_div, nn.scale, nn.reduce_prod
+    return not value.made_by(nn.shape, *arithmetic)
 
 
 def _integers(value: Value) -> tuple[int, ...] | None:

@@ -25,7 +25,9 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.limits import MAX_NESTING
 
-VERSION = 4
+VERSIONS = range(1, 5)
+"""Paddle 3.0 to 3.3 save these. For our ops, a later one only widens the types of attributes, which
+read the same, and gives `repeat_interleave` an `output_size`."""
 ABSENT = 0
 """The id of an optional operand that is not given."""
 
@@ -96,8 +98,8 @@ def read_program(source: Source) -> Body:
     header = top.get("base_code", Record)
     if (magic := header.get("magic", str)) != "pir":
         raise IRError(f"not a Paddle program: its magic is '{magic}', not 'pir'", header.origin)
-    if (version := header.get("version", int)) != VERSION:
-        supported = f"only version {VERSION} is read, which Paddle 3.3 saves"
+    if (version := header.get("version", int)) not in VERSIONS:
+        supported = f"only versions {VERSIONS[0]} to {VERSIONS[-1]} are read"
         raise IRError(
             f"this Paddle program has format version {version}; {supported}", header.origin
         )
@@ -116,7 +118,8 @@ def _node(op: Record, depth: int) -> Node:
     tag = op.get("#", str)
     if tag == "p":
         result, name = _slot(op.get("O", Record), "%"), op.item("A", 3, str)
-        kind = "parameter" if op.item("OA", 0, int) else "scratch"  # by whether it is saved
+        is_saved = "OA" not in op.fields or op.item("OA", 0, int)  # only a trainable program says
+        kind = "parameter" if is_saved else "scratch"
         return Node(kind, [], [result], {"name": name}, [], op.origin)
     attrs = {attr.get("N", str): _attribute(attr.get("AT", Record)) for attr in op.records("A")}
     origin = op.origin

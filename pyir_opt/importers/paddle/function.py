@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from pyir_opt.dialects import func
+from pyir_opt.importers.paddle.broadcasting import drop_needless_stretches
 from pyir_opt.importers.paddle.document import Body, Node
 from pyir_opt.importers.paddle.tensors import Tensor
 from pyir_opt.importers.paddle.translator import Translator
@@ -49,10 +50,16 @@ def build_main(program: Body, origin: Origin) -> Operation:
     attrs = [SYM_NAME("main"), func.FUNCTION_TYPE(type)]
     attrs += [func.ARG_ATTRS(tuple(roles))] if roles else []
     main = Operation(func.func, attrs=DictAttr.of(attrs), regions=[Region(body)], origin=origin)
+    _erase_dead_ops(main)  # first, so that a check which will not run proves nothing
+    drop_needless_stretches(main)
+    _erase_dead_ops(main)
+    return main
+
+
+def _erase_dead_ops(main: Operation) -> None:
     for op in reversed(main.walk()):  # mostly the constants that have become attributes
         if op is not main and op.block and not op.regions and is_dead(op):
             op.erase()
-    return main
 
 
 def _add_argument(node: Node, body: Block, translator: Translator) -> DictAttr:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from pyir_opt.dialects import arith, scf, tensor
+from pyir_opt.dialects import arith, cf, nn, scf, tensor
 from pyir_opt.dialects.builders import build_cast
 from pyir_opt.dialects.mixed import split
-from pyir_opt.importers.paddle.tensors import Size, Tensor
-from pyir_opt.ir import I1, I64, INDEX, Block, Invalid, Region, TensorType, Type, Value
+from pyir_opt.importers.paddle.tensors import Size, Tensor, equal
+from pyir_opt.ir import I1, I64, INDEX, Block, Invalid, Region, TensorType, Type, Value, require
 from pyir_opt.ir.builder import Builder
 
 
@@ -71,6 +71,22 @@ def truth(condition: Tensor) -> Value:
     value = condition.builder.build(tensor.extract, _flag(condition), [], types=[I1]).result
     value.name = "%holds"
     return value
+
+
+def check(condition: Tensor, message: str) -> None:
+    """Stops the run unless every element of the condition is true."""
+    holds = truth(condition.apply(nn.reduce_min) if condition.rank else condition)
+    condition.builder.build(cf.assert_, holds, attrs=[cf.MESSAGE(message)])
+
+
+def check_equal(a: Size, b: Size, need: str) -> None:
+    """Refuses the program if both sizes are known, and otherwise compares them at run time."""
+    if isinstance(a, Tensor):
+        check(equal(a, b), f"a Paddle op needs {need}")
+    elif isinstance(b, Tensor):
+        check_equal(b, a, need)
+    else:
+        require(a == b, f"needs {need}")
 
 
 def either(a: Type, b: Type) -> Type | None:

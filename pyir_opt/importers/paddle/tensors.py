@@ -231,6 +231,10 @@ def where(condition: Tensor, x: Tensor, y: Number) -> Tensor:
     return condition.apply(nn.where, x, x.like(y))
 
 
+def equal(x: Tensor, y: Number) -> Tensor:
+    return x.apply(nn.equal, y)
+
+
 def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
     require(parts, "needs at least one tensor")
     return build(parts[0].builder, nn.concat, parts, axis=axis)[0] if parts[1:] else parts[0]

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from pyir_opt.importers.paddle import ops  # noqa: F401  (it fills the table of converters)
 from pyir_opt.importers.paddle.converters import Held, convert, converter_of, tensor_in
 from pyir_opt.importers.paddle.document import ABSENT, UINT8, Body, Node, Slot
+from pyir_opt.importers.paddle.ops.arithmetic import GIVE_FLOATS
 from pyir_opt.importers.paddle.regions import Regions
 from pyir_opt.importers.paddle.tensors import Tensor
 from pyir_opt.ir import Block, Invalid, IRError, compatible_shapes, require
@@ -106,9 +107,10 @@ def _overwritten_by(node: Node) -> list[int]:
 def _as_stated(result: Tensor, slot: Slot, node: Node) -> Tensor:
     """Types are inferred afresh, since Paddle's describe only the first turn of a loop."""
     type = result.value.type
-    fits = slot.type and slot.type.element is type.element and compatible_shapes(slot.type, type)
+    fits = slot.type and compatible_shapes(slot.type, type)
+    fits = fits and slot.type and (slot.type.element is type.element or node.name in GIVE_FLOATS)
     require(fits, f"gives '{type}', but the file says '{slot.type or 'a list'}'")
-    if slot.element is UINT8:
+    if slot.element is UINT8 and not result.is_float:
         result = result & 0xFF
     if result.value.op and result.value.op.origin is node.origin:
         result.value.name = f"%{node.name.removeprefix('builtin.').removesuffix('_')}"

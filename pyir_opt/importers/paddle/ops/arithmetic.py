@@ -6,11 +6,15 @@ import operator
 from functools import reduce
 from math import inf
 
-from pyir_opt.dialects import cf, nn
+from pyir_opt.dialects import nn
+from pyir_opt.importers.paddle.broadcasting import broadcastable
 from pyir_opt.importers.paddle.converters import converts
-from pyir_opt.importers.paddle.structured import truth
-from pyir_opt.importers.paddle.tensors import Number, Tensor, where
-from pyir_opt.ir import F32, I1, OpDef, Type, require
+from pyir_opt.importers.paddle.structured import check
+from pyir_opt.importers.paddle.tensors import Number, Tensor, equal, where
+from pyir_opt.ir import BF16, F16, F32, I1, OpDef, Type, require, wrap
+
+GIVE_FLOATS = "exp", "expm1", "log", "log1p", "log2", "log10"
+"""These give `float32` for integers, although a saved program states the operand's type."""
 
 
 def unary(name: str, defn: OpDef) -> None:
@@ -19,17 +23,24 @@ def unary(name: str, defn: OpDef) -> None:
         return x.apply(defn)
 
 
+def _of_any_number(name: str) -> None:
+    @converts(name)
+    def convert(x: Tensor) -> Tensor:
+        return (x if x.is_float else x.cast(F32)).apply(nn.dialect.ops[name])
+
+
 def _binary(name: str, defn: OpDef, on_truth: OpDef | None = None) -> None:
     @converts(name)
     def convert(x: Tensor, y: Tensor) -> Tensor:
-        x, y = _promoted(x, y)
+        x, y = broadcastable(*_promoted(x, y))
         return x.apply(on_truth if on_truth and x.element is I1 else defn, y)
 
 
 def _logical(name: str, defn: OpDef) -> None:
     @converts(name)
     def convert(x: Tensor, y: Tensor) -> Tensor:
-        return x.cast(I1).apply(defn, y.cast(I1))
+        x, y = broadcastable(x.cast(I1), y.cast(I1))
+        return x.apply(defn, y)
 
 
 def _promoted(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
@@ -38,9 +49,11 @@ def _promoted(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     return x.cast(leader.element), y.cast(leader.element)
 
 
+for _name in GIVE_FLOATS:
+    _of_any_number(_name)
 for _name in (
-    *("exp", "expm1", "log", "log1p", "log2", "log10", "sqrt", "rsqrt", "erf", "abs", "square"),
-    *("reciprocal", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"),
+    *("sqrt", "rsqrt", "erf", "abs", "square", "reciprocal"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"),
 ):
     unary(_name, nn.dialect.ops[_name])
 unary("bitwise_not", nn.not_)
@@ -49,9 +62,7 @@ _binary("add", nn.add, nn.or_)
 _binary("subtract", nn.sub)
 _binary("multiply", nn.mul, nn.and_)
 _binary("divide", nn.div)
-_binary("floor_divide", nn.floor_div)
 _binary("remainder", nn.mod)
-_binary("elementwise_pow", nn.pow_)
 _binary("maximum", nn.maximum)
 _binary("minimum", nn.minimum)
 _binary("equal", nn.equal)
@@ -63,6 +74,32 @@ _binary("greater_equal", nn.greater_equal)
 for _name in "and", "or", "xor":
     _binary(f"bitwise_{_name}", nn.dialect.ops[_name])
     _logical(f"logical_{_name}", nn.dialect.ops[_name])
+
+
+@converts("floor_divide")
+def floor_divide(x: Tensor, y: Tensor) -> Tensor:
+    """As in Python, `1 // 0.1` is 9, although `1 / 0.1` rounds to 10."""
+    x, y = broadcastable(*_promoted(x, y))
+    if not x.is_float:
+        return x // y
+    if x.element in (F16, BF16):
+        return floor_divide(x.cast(F32), y.cast(F32)).cast(x.element)
+    # This is the remainder with the sign of `x`. It is exact, so `x - rest` is a multiple of `y`.
+    rest = abs(x) % abs(y)
+    rest = where(x < 0, -rest, rest)
+    rounded_up = (abs(rest) > 0) & (rest < 0).apply(nn.xor, y < 0)
+    quotient = (x - rest) / y - rounded_up.cast(x.element)
+    whole = floor(quotient)
+    whole = where(quotient - whole > 0.5, whole + 1, whole)
+    # The plain quotient has the right sign for a zero, and is the answer for a divisor of zero.
+    return where(equal(y, 0), x / y, where(equal(quotient, 0), x / y * 0, whole))
+
+
+@converts("elementwise_pow")
+def elementwise_pow(x: Tensor, y: Tensor) -> Tensor:
+    """The integer 0 to a negative power is 0."""
+    x, y = broadcastable(*_promoted(x, y))
+    return x.apply(nn.pow_, y if x.is_float else where(equal(x, 0), abs(y), y))
 
 
 @converts("logical_not")
@@ -79,10 +116,16 @@ def cast(x: Tensor, *, dtype: Type) -> Tensor:
 def scale(x: Tensor, factor: Number, *, bias: float, bias_after_scale: bool) -> Tensor:
     if x.element is I1:
         return scale(x.cast(F32), factor, bias=bias, bias_after_scale=bias_after_scale).cast(I1)
+    factor = factor.cast(x.element) if isinstance(factor, Tensor) else _converted(factor, x)
+    bias = _converted(bias, x)
     if not isinstance(factor, Tensor) and (bias_after_scale or not bias):
         return x.apply(nn.scale, scale=factor, bias=bias)
-    factor = factor.cast(x.element) if isinstance(factor, Tensor) else factor
     return x * factor + bias if bias_after_scale else (x + bias) * factor
+
+
+def _converted(number: float, x: Tensor) -> float:
+    """A number that is too large for an integer tensor wraps around."""
+    return wrap(int(number), x.element) if not x.is_float and abs(number) < 1 << 63 else number
 
 
 @converts("increment")
@@ -119,13 +162,18 @@ def trunc(x: Tensor) -> Tensor:
 
 @converts("round")
 def rounded(x: Tensor, *, decimals: int = 0) -> Tensor:
-    require(decimals == 0, "rounds to decimals, which is not supported")
-    return x.apply(nn.round_) if x.is_float else x
+    if not x.is_float or not decimals:
+        return x.apply(nn.round_) if x.is_float else x
+    require(abs(decimals) <= 308, f"cannot round to {decimals} decimals")
+    unit = 10.0 ** abs(decimals)
+    near = rounded(x * unit) / unit if decimals > 0 else rounded(x / unit) * unit
+    return where(isfinite(x), near, x)
 
 
 @converts("sign")
 def sign(x: Tensor) -> Tensor:
-    return (x > 0).cast(x.element) - (x < 0).cast(x.element)
+    signs = (x > 0).cast(x.element) - (x < 0).cast(x.element)
+    return where(isnan(x), x, signs) if x.is_float else signs
 
 
 @converts("isnan")
@@ -145,37 +193,40 @@ def isfinite(x: Tensor) -> Tensor:
 
 @converts("fmax")
 def fmax(x: Tensor, y: Tensor) -> Tensor:
+    x, y = broadcastable(*_promoted(x, y))
     return where(isnan(x), y, where(x < y, y, x))
 
 
 @converts("fmin")
 def fmin(x: Tensor, y: Tensor) -> Tensor:
+    x, y = broadcastable(*_promoted(x, y))
     return where(isnan(x), y, where(x > y, y, x))
 
 
 @converts("where", overwrites=1)
 def select(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    return where(condition, *_promoted(x, y))
+    return where(*broadcastable(condition, *_promoted(x, y)))
 
 
 @converts("masked_fill")
 def masked_fill(x: Tensor, mask: Tensor, value: Tensor) -> Tensor:
-    return where(mask.cast(I1), value.cast(x.element), x)
+    return where(*broadcastable(mask.cast(I1), value.cast(x.element), x))
 
 
 @converts("lerp")
 def lerp(x: Tensor, y: Tensor, weight: Tensor) -> Tensor:
+    x, y, weight = broadcastable(x, y, weight)
     return x + weight * (y - x)
 
 
 @converts("add_n")
 def add_n(terms: list[Tensor]) -> Tensor:
+    """An empty term is skipped."""
     require(terms, "needs at least one tensor")
-    return reduce(operator.add, terms)
+    return reduce(operator.add, [x for x in terms if 0 not in x.shape] or terms)
 
 
 @converts("assert")
-def check(condition: Tensor, shown: list[Tensor] | None) -> tuple[()]:
-    message = cf.MESSAGE("an assertion of the Paddle program failed")
-    condition.builder.build(cf.assert_, truth(condition), attrs=[message])
+def assertion(condition: Tensor, shown: list[Tensor] | None) -> tuple[()]:
+    check(condition.cast(I1), "an assertion of the Paddle program failed")
     return ()

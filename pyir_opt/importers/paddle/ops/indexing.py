@@ -5,9 +5,23 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyir_opt.dialects import nn
+from pyir_opt.importers.paddle.broadcasting import broadcastable, stretched_to
 from pyir_opt.importers.paddle.converters import Integers, Sizes, choice, converts
+from pyir_opt.importers.paddle.structured import check, check_equal
 from pyir_opt.importers.paddle.tensors import Size, Tensor, as_tensor, concat, where
 from pyir_opt.ir import I1, I64, require
+
+
+def check_indices(indices: Tensor, size: Size, *, from_end: bool = True) -> None:
+    """Paddle stops at an index that is out of range, where `nn` would read any memory."""
+    indices = indices.cast(I64)
+    below = -1 - size if from_end else -1
+    check((indices > below) & (indices < size), "an index of the Paddle program is out of range")
+
+
+def _picked(x: Tensor, axis: int, indices: Tensor) -> Tensor:
+    check_indices(indices, x.size(axis))
+    return x.take(axis, indices)
 
 
 @converts("roll")
@@ -16,22 +30,25 @@ def roll(x: Tensor, shifts: Sizes, *, axis: Integers) -> Tensor:
         return roll(x.flatten(), shifts, axis=[0]).reshape(x.sizes())
     require(len(shifts) == len(axis), "needs a shift for each axis")
     for one, shift in zip(axis, shifts, strict=True):
-        x = x.take(one, (x.positions(one) - shift) % x.size(one))
+        size = x.size(one)
+        period = size.apply(nn.maximum, 1) if isinstance(size, Tensor) else max(size, 1)
+        x = x.take(one, (x.positions(one) - shift) % period)
     return x
 
 
 @converts("gather")
 def gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
-    return x.take(axis, indices.squeeze(1) if indices.rank == 2 else indices)
+    return _picked(x, axis, indices.squeeze(1) if indices.rank == 2 else indices)
 
 
 @converts("index_select")
 def index_select(x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
-    return x.take(axis, indices.flatten() if indices.rank != 1 else indices)
+    return _picked(x, axis, indices.flatten() if indices.rank != 1 else indices)
 
 
 @converts("embedding")
 def embedding(ids: Tensor, table: Tensor, *, padding_idx: int) -> Tensor:
+    check_indices(ids, table.size(0), from_end=False)
     return ids.apply(nn.embedding, table, padding_idx=None if padding_idx == -1 else padding_idx)
 
 
@@ -39,8 +56,9 @@ def _flat_index(x: Tensor, coordinates: Sequence[Tensor]) -> Tensor:
     """Into the leading axes of `x`, merged. The coordinates broadcast against each other."""
     require(0 < len(coordinates) <= x.rank, "needs at least one index, and at most one an axis")
     flat: Size = 0
-    for axis, index in enumerate(one.cast(I64) for one in coordinates):
+    for axis, index in enumerate(broadcastable(*(one.cast(I64) for one in coordinates))):
         size = x.size(axis)
+        check_indices(index, size)
         flat = where(index < 0, index + size, index) + flat * size
     return as_tensor(x.builder, flat, I64)
 
@@ -55,7 +73,8 @@ def _written(x: Tensor, coordinates: Sequence[Tensor], new: Tensor) -> Tensor:
     """`x[i, j, ...] = new`. Each row of `x` looks for the last index that names it."""
     flat, rows = _flat_index(x, coordinates), x.flatten(0, len(coordinates) - 1)
     flat = flat if flat.rank else flat.unsqueeze(0)
-    new = new.cast(x.element).broadcast_to([*flat.sizes(), *rows.sizes()[1:]])
+    shape = [*flat.sizes(), *rows.sizes()[1:]]
+    new = stretched_to(new.cast(x.element), shape).broadcast_to(shape)
     new, flat = new.flatten(0, flat.rank - 1), flat.flatten()
     names = rows.positions(0).unsqueeze(1).apply(nn.equal, flat)
     last = where(names, flat.positions(0), -1).apply(nn.reduce_max, axes=[1])
@@ -71,7 +90,10 @@ def _coordinates(x: Tensor, indices: Tensor, axis: int) -> list[Tensor]:
 
 @converts("gather_nd")
 def gather_nd(x: Tensor, indices: Tensor) -> Tensor:
-    depth = indices.shape[indices.axis(-1)] or 0
+    depth = indices.shape[indices.axis(-1)]
+    require(depth is not None, "needs indices whose last extent is known")
+    if not depth:
+        return x.broadcast_to([*indices.sizes()[:-1], *x.sizes()])
     return _read(x, [indices.at(-1, axis) for axis in range(min(depth, x.rank + 1))])
 
 
@@ -85,15 +107,23 @@ def index_sample(x: Tensor, indices: Tensor) -> Tensor:
     return take_along_axis(x, indices, axis=1)
 
 
+def _cropped(new: Tensor, axis: int, size: Size) -> Tensor:
+    """Values beyond the last index are not written."""
+    return new if new.shape[axis] in (1, size) else new.cut(axis, 0, size)
+
+
 @converts("put_along_axis")
 def put_along_axis(x: Tensor, indices: Tensor, new: Tensor, *, axis: int, reduce: str) -> Tensor:
     choice(reduce, "the reduction", "assign")
+    for one in range(new.rank if new.rank == indices.rank else 0):
+        new = _cropped(new, one, indices.size(one))
     return _written(x, _coordinates(x, indices, axis), new)
 
 
 @converts("scatter")
 def scatter(x: Tensor, indices: Tensor, new: Tensor, *, overwrite: bool) -> Tensor:
     require(overwrite, "accumulates, which is not supported")
+    new = _cropped(new, 0, indices.size(0)) if indices.rank else new
     return _written(x, [indices.flatten()], new)
 
 
@@ -102,7 +132,12 @@ def index_put(x: Tensor, indices: list[Tensor], new: Tensor, *, accumulate: bool
     require(not accumulate, "accumulates, which is not supported")
     if all(index.element is not I1 for index in indices):
         return _written(x, indices, new)
-    single = len(indices) == 1 and set(new.shape) <= {1}
-    require(single, "writes several values through a mask, which is not supported")
-    mask = indices[0].unsqueeze(*range(indices[0].rank, x.rank))
-    return where(mask, new.reshape([]).cast(x.element), x)
+    mask, row = indices[0], x.sizes()[indices[0].rank :]
+    extra = range(new.rank - len(row))
+    single = len(indices) == 1 and all(new.shape[axis] in (1, None) for axis in extra)
+    require(single, "writes several rows through a mask, which is not supported")
+    for axis in range(mask.rank):
+        check_equal(mask.size(axis), x.size(axis), "a mask with the extents of its tensor")
+    new = new.squeeze(*extra).cast(x.element)
+    new = stretched_to(new, row).broadcast_to(row) if new.rank else new
+    return where(mask.unsqueeze(*range(mask.rank, x.rank)), new, x)

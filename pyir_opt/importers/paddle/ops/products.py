@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from pyir_opt.dialects import nn
+from pyir_opt.importers.paddle.broadcasting import broadcastable, stretched, stretched_against
 from pyir_opt.importers.paddle.converters import converts
-from pyir_opt.importers.paddle.tensors import Tensor
+from pyir_opt.importers.paddle.tensors import Tensor, full
 from pyir_opt.ir import require
 
 
@@ -12,8 +13,11 @@ from pyir_opt.ir import require
 def matmul(x: Tensor, y: Tensor, *, transpose_x: bool = False, transpose_y: bool = False) -> Tensor:
     """A vector is a matrix of one row on the left, and of one column on the right."""
     a, b = x.unsqueeze(0) if x.rank == 1 else x, y.unsqueeze(1) if y.rank == 1 else y
-    product = a.apply(nn.matmul, b, trans_a=transpose_x and a is x, trans_b=transpose_y and b is y)
-    return product.squeeze(*[-2] * (a is not x), *[-1] * (b is not y))
+    a, b = broadcastable(a, b, skip=2)
+    product = a.apply(
+        nn.matmul, b, trans_a=transpose_x and x.rank > 1, trans_b=transpose_y and y.rank > 1
+    )
+    return product.squeeze(*[-2] * (x.rank == 1), *[-1] * (y.rank == 1))
 
 
 @converts("dot")
@@ -23,7 +27,12 @@ def dot(x: Tensor, y: Tensor) -> Tensor:
 
 @converts("addmm")
 def addmm(addend: Tensor, x: Tensor, y: Tensor, *, beta: float, alpha: float) -> Tensor:
-    return addend * beta + x.apply(nn.matmul, y, alpha=alpha)
+    """As in BLAS, a term whose factor is zero is not read, so a NaN in it does not spread."""
+    if alpha:
+        product = x.apply(nn.matmul, y, alpha=alpha)
+    else:
+        product = full(x.builder, 0, x.element, [x.size(0), y.size(1)])
+    return stretched_against(addend, product) * beta + product if beta else product
 
 
 @converts("einsum")
@@ -42,14 +51,28 @@ def einsum(operands: list[Tensor], *, equation: str) -> Tensor:
     if len(operands) == 1:
         return _arranged(operands[0], terms[0], output)
     (x, y), (left, right) = operands, terms
+    x, y = _stretched_by_label(x, left, y, right), _stretched_by_label(y, right, x, left)
     batch = "".join(label for label in output if label in left and label in right)
     rows, columns = ("".join(c for c in output if c in term and c not in batch) for term in terms)
     summed = "".join(label for label in left if label in right and label not in output)
     a, b = _arranged(x, left, batch + rows + summed), _arranged(y, right, batch + summed + columns)
-    product = matmul(_matrices(a, len(batch), len(rows)), _matrices(b, len(batch), len(summed)))
+    a, b = _matrices(a, len(batch), len(rows)), _matrices(b, len(batch), len(summed))
+    product = a.apply(nn.matmul, b)
     sizes = [x.size(left.index(c)) for c in rows] + [y.size(right.index(c)) for c in columns]
     product = product.reshape([*product.sizes()[:-2], *sizes])
     return _arranged(product, batch + rows + columns, output)
+
+
+def _stretched_by_label(x: Tensor, labels: str, other: Tensor, other_labels: str) -> Tensor:
+    """An axis of extent 1 stretches to the other's axis with that label, even if it is summed."""
+    sizes = {
+        axis: other.size(other_labels.index(label))
+        for axis, label in enumerate(labels)
+        if label in other_labels
+    }
+    shape = [sizes.get(axis, 1) if n == 1 else nn.KEEP for axis, n in enumerate(x.shape)]
+    grows = any(size not in (1, nn.KEEP) for size in shape)
+    return stretched(x.broadcast_to(shape) if grows else x, sizes)
 
 
 def _arranged(x: Tensor, labels: str, wanted: str) -> Tensor:

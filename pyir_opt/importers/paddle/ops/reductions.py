@@ -68,6 +68,8 @@ def cross_entropy(
         terms = where(labels.cast(I1), logs * labels, 0)  # a class that is ruled out adds no NaN
     else:
         labels = labels.cast(I64)
+        if labels.size(axis) != 1:  # a `?` here must be 1, and has to say so to be broadcast
+            labels = labels.squeeze(axis).unsqueeze(axis)
         named = x.positions(axis).along(axis, x).apply(nn.equal, labels)
         terms = where(named & labels.apply(nn.not_equal, ignore_index), logs, 0)
     return x, -_reduced(terms, nn.reduce_sum, [axis], keepdim=True)

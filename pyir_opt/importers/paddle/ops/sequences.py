@@ -6,13 +6,15 @@ from collections.abc import Callable, Sequence
 
 from pyir_opt.dialects import nn
 from pyir_opt.importers.paddle.converters import Stated, choice, converts
-from pyir_opt.importers.paddle.structured import build_loop, with_row
+from pyir_opt.importers.paddle.ops.indexing import check_indices
+from pyir_opt.importers.paddle.structured import build_loop, check, with_row
 from pyir_opt.importers.paddle.tensors import (
     Size,
     Tensor,
     as_tensor,
     build,
     concat,
+    equal,
     full,
     stack,
     where,
@@ -30,14 +32,21 @@ def create_array(builder: Builder, stated: Stated) -> Tensor:
 
 @converts("array_write_")
 def array_write(array: Tensor, member: Tensor, index: Size) -> Tensor:
+    length = as_tensor(array.builder, array.size(0), I64)
+    check_indices(as_tensor(array.builder, index, I64), length + 1, from_end=False)
     # An empty array does not yet have the extents of its members.
+    if member.rank > 1:  # otherwise the reshape checks this
+        fits = equal(array.apply(nn.shape).cut(0, 1), member.apply(nn.shape))
+        check(fits.apply(nn.or_, equal(length, 0)), "the members of a list must have one shape")
     array = array.apply(nn.reshape, shape=[array.size(0), *member.sizes()])
     return concat([array.cut(0, 0, index), member.unsqueeze(0), array.cut(0, index + 1)], 0)
 
 
 @converts("array_read", "slice_array_dense")
 def array_read(array: Tensor, index: Size) -> Tensor:
-    return array.take(0, as_tensor(array.builder, index, I64))
+    place = as_tensor(array.builder, index, I64)
+    check_indices(place, array.size(0))
+    return array.take(0, place)
 
 
 @converts("array_length")

@@ -7,8 +7,20 @@ from functools import reduce
 from itertools import accumulate, pairwise
 
 from pyir_opt.dialects import nn
+from pyir_opt.importers.paddle.broadcasting import broadcastable, stretched_to
+from pyir_opt.importers.paddle.constants import may_be_mark
 from pyir_opt.importers.paddle.converters import Integers, Sizes, Stated, converts
-from pyir_opt.importers.paddle.tensors import Size, Tensor, as_tensor, build, concat, stack
+from pyir_opt.importers.paddle.structured import check, check_equal
+from pyir_opt.importers.paddle.tensors import (
+    Size,
+    Tensor,
+    as_tensor,
+    build,
+    concat,
+    equal,
+    stack,
+    where,
+)
 from pyir_opt.ir import I64, require
 
 _MOST_PARTS = 1 << 16
@@ -42,8 +54,27 @@ def numel(x: Tensor) -> Tensor:
 @converts("reshape")
 def reshape(x: Tensor, shape: Sizes) -> Tensor:
     """A 0 copies the extent on its axis, unless the tensor has no elements."""
-    copies = 0 not in x.shape
-    return x.reshape([x.size(axis) if n == 0 and copies else n for axis, n in enumerate(shape)])
+    if 0 not in x.shape:
+        shape = [x.size(axis) if n == 0 else n for axis, n in enumerate(shape)]
+    elif -1 in shape:  # which could not be inferred beside a 0
+        shape = [nn.KEEP if n == 0 else n for n in shape]
+    marked = _possible_marks(shape)
+    if not marked:
+        return x.reshape(shape)
+    count = numel(x)
+    for axis, size in marked.items():
+        if axis < x.rank:
+            shape[axis] = where(equal(size, 0) & (count > 0), size.like(x.size(axis)), size)
+    given = abs(as_tensor(x.builder, reduce(operator.mul, shape), I64))  # a -1 counts as 1
+    inferred = count // given.apply(nn.maximum, 1)
+    for axis, size in marked.items():
+        shape[axis] = where(equal(size, -1), inferred, shape[axis])
+    return x.reshape(shape)
+
+
+def _possible_marks(sizes: Sizes) -> dict[int, Tensor]:
+    """The sizes that may turn out to be -1 or 0 at run time, by their position."""
+    return {i: n for i, n in enumerate(sizes) if isinstance(n, Tensor) and may_be_mark(n)}
 
 
 @converts("flatten")
@@ -53,8 +84,11 @@ def flatten(x: Tensor, *, start_axis: int, stop_axis: int) -> Tensor:
 
 @converts("squeeze")
 def squeeze(x: Tensor, axes: Integers) -> Tensor:
-    """An axis that is known to be longer than 1 stays."""
+    """An axis longer than 1 stays. The run stops where a `?` would give another rank."""
     if not axes or not x.rank:
+        for size in x.sizes():
+            if isinstance(size, Tensor):
+                check(size.apply(nn.not_equal, 1), "a squeeze without axes met a '?' that is 1")
         return x.squeeze(*(axis for axis, extent in enumerate(x.shape) if extent == 1))
     return x.squeeze(*sorted({x.axis(axis) for axis in axes if x.shape[x.axis(axis)] in (1, None)}))
 
@@ -75,12 +109,16 @@ def transpose(x: Tensor, *, perm: Integers) -> Tensor:
 
 @converts("flip")
 def flip(x: Tensor, *, axis: Integers) -> Tensor:
-    return x.apply(nn.flip, axes=axis)
+    return x.apply(nn.flip, axes=sorted(set(map(x.axis, axis))))
 
 
 @converts("expand")
 def expand(x: Tensor, shape: Sizes) -> Tensor:
-    return x.broadcast_to([nn.KEEP if size == -1 else size for size in shape])
+    shape = [nn.KEEP if size == -1 else size for size in shape]
+    for position, size in _possible_marks(shape).items():
+        if (axis := position - len(shape)) >= -x.rank:
+            shape[position] = where(equal(size, -1), size.like(x.size(axis)), size)
+    return stretched_to(x, shape).broadcast_to(shape)
 
 
 @converts("expand_as")
@@ -90,6 +128,7 @@ def expand_as(x: Tensor, model: Tensor | None, *, target_shape: Integers) -> Ten
 
 @converts("broadcast_tensors")
 def broadcast_tensors(tensors: list[Tensor]) -> list[Tensor]:
+    tensors = broadcastable(*tensors)
     shape: Sizes = [1] * max((x.rank for x in tensors), default=0)
     for x in tensors:
         for axis in range(-x.rank, 0):
@@ -124,7 +163,9 @@ def tile(x: Tensor, repeats: Sizes) -> Tensor:
 
 
 @converts("repeat_interleave")
-def repeat_interleave(x: Tensor, *, repeats: int, axis: int) -> Tensor:
+def repeat_interleave(x: Tensor, *, repeats: int, axis: int, output_size: int = -1) -> Tensor:
+    if output_size > 0:
+        check_equal(x.size(axis) * repeats, output_size, "an 'output_size' that fits its repeats")
     return _repeated(x, x.axis(axis), repeats, each_element=True)
 
 
@@ -142,8 +183,15 @@ def stacked(parts: list[Tensor], *, axis: int) -> Tensor:
 def split(x: Tensor, sections: Sizes, axis: int) -> list[Tensor]:
     if not any(isinstance(size, Tensor) for size in sections):
         return build(x.builder, nn.split, x, axis=axis, sections=sections)
-    rest = x.size(axis) - sum(size for size in sections if size != -1)
-    bounds = [0, *accumulate(rest if size == -1 else size for size in sections)]
+    sizes = [as_tensor(x.builder, size, I64) for size in sections]
+    rest = x.size(axis) - reduce(operator.add, (size.apply(nn.maximum, 0) for size in sizes))
+    sections = [rest if size == -1 else size for size in sections]
+    for position, size in _possible_marks(sections).items():
+        sections[position] = where(equal(size, -1), rest, size)
+    bounds = [0, *accumulate(sections)]
+    for section in sections:
+        check(as_tensor(x.builder, section, I64) > -1, "a section of a split is negative")
+    check_equal(bounds[-1], x.size(axis), "sections that add up to the extent")
     return [x.cut(axis, start, end) for start, end in pairwise(bounds)]
 
 

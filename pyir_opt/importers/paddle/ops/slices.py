@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from functools import reduce
 
 from pyir_opt.dialects import nn
+from pyir_opt.importers.paddle.broadcasting import stretched_to
 from pyir_opt.importers.paddle.constants import shape_behind, sizes_in
 from pyir_opt.importers.paddle.converters import Integers, Sizes, converts
 from pyir_opt.importers.paddle.ops.creation import constant
-from pyir_opt.importers.paddle.tensors import Size, Tensor, as_tensor, full, stack, where
-from pyir_opt.ir import I1, TensorType, require
+from pyir_opt.importers.paddle.tensors import Tensor, as_tensor, full, stack, where
+from pyir_opt.ir import I1, require
 
 
 @converts("slice")
@@ -26,28 +27,7 @@ def sliced(
         if picked:
             return picked[0] if decrease_axis else stack(picked, 0)
     ends = _with_last_elements(starts, ends, [axis in decrease_axis for axis in axes])
-    part = x.apply(nn.slice_, axes=axes, starts=starts, ends=ends, decrease_axis=decrease_axis)
-    # `x[:, :1]` has to say that its extent is 1, or it could not broadcast.
-    singles = [
-        x.axis(axis)
-        for axis, *bounds in zip(axes, starts, ends, strict=True)
-        if _is_single(*bounds)
-    ]
-    kept = [axis for axis in range(x.rank) if axis not in map(x.axis, decrease_axis)]
-    shape = [
-        1 if n is None and axis in singles else n for axis, n in zip(kept, part.shape, strict=True)
-    ]
-    part.value.type = TensorType(tuple(shape), x.element)
-    return Tensor(x.builder, part.value)
-
-
-def _is_single(start: Size, end: Size) -> bool:
-    if isinstance(start, Tensor) and isinstance(end, Tensor):
-        step = end.value.made_by(nn.scale)
-        return bool(step and (*step.operands, step[nn.SCALE], step[nn.BIAS]) == (start.value, 1, 1))
-    if isinstance(start, Tensor) or isinstance(end, Tensor):
-        return False
-    return end >= nn.OPEN_END if start == -1 else end == start + 1
+    return x.apply(nn.slice_, axes=axes, starts=starts, ends=ends, decrease_axis=decrease_axis)
 
 
 def _with_last_elements(starts: Sizes, ends: Sizes, single: Sequence[bool]) -> Sizes:
@@ -94,13 +74,15 @@ def set_slice(
 ) -> Tensor:
     """Each element of `x` looks up whether it is in the slice, and where."""
     require(not none_axes, "has None among its indices, which is not supported")
-    ends = _with_last_elements(starts, ends, [axis in decrease_axes for axis in axes])
     old = strided_slice(x, starts, ends, steps, axes=axes)
     if 0 in old.shape:
         return x
     new, rank = new.cast(x.element), x.rank - len(decrease_axes)
     new = new.squeeze(*range(new.rank - rank))
     new = new.unsqueeze(*range(rank - new.rank)).unsqueeze(*decrease_axes)
+    # A 1 in the type is left to `where`, and the broadcast checks each of the other extents.
+    shape = [1 if n == 1 else size for n, size in zip(new.shape, old.sizes(), strict=True)]
+    new = stretched_to(new, shape).broadcast_to(shape)
     inside = []
     for axis, start, end, step in zip(map(x.axis, axes), starts, ends, steps, strict=True):
         places = x.positions(axis)
