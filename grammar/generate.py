@@ -33,7 +33,9 @@ def _lines(dialect: Dialect, homes: dict[str, str]) -> Iterator[str]:
     yield f"// Generated from pyir_opt/dialects/{dialect.name}/ by generate.py. Do not edit."
     for form, names in by_rule.values():
         yield ""
-        yield from wrap(", ".join(sorted(names)), 100, initial_indent="// ", subsequent_indent="// ")
+        yield from wrap(
+            ", ".join(sorted(names)), 100, initial_indent="// ", subsequent_indent="// "
+        )
         if form.rule in homes:
             yield f"// See {form.terminal} in {homes[form.rule]}.lark."
             continue

@@ -57,6 +57,10 @@ class Extents:
     def maximum(self, a: Size, b: Size) -> Size:
         return self.if_less(a, b, b, a)
 
+    def stretched(self, extent: Size, size: Size) -> Size:
+        """`size` if the extent is 1, and otherwise the extent."""
+        return self.if_less(extent, 2, extent * size, extent)
+
     def unify(self, a: Size, b: Size) -> Size:
         """The hook of `equal`."""
         return b if isinstance(b, int) else a
@@ -120,6 +124,26 @@ class StaticExtents(Extents):
 
     def choose(self, a: Size, b: Size, then: Size, otherwise: Size) -> Size:
         return _Unknown()
+
+
+class _CheckFinder(StaticExtents):
+    found = False
+
+    def unify(self, a: Size, b: Size) -> Size:
+        self.found = True
+        return super().unify(a, b)
+
+    def bound(self, a: Size, b: Size, what: str) -> None:
+        self.found = True
+
+
+def has_run_time_check(op: Operation) -> bool:
+    """Whether the op's shape rule states anything that the types do not settle."""
+    if all(value.type.static and value.type.rank for value in op.operands):
+        return False  # no extent is dynamic, and no operand is a size
+    finder = _CheckFinder()
+    result_shapes(op, finder)
+    return finder.found
 
 
 class ActualExtents(Extents):

@@ -12,6 +12,7 @@ from pyir_opt.dialects.nn.extents import (
     Extents,
     ShapeRule,
     StaticExtents,
+    has_run_time_check,
     result_shapes,
     static_shape,
 )
@@ -35,6 +36,7 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.constraints import is_signless
 from pyir_opt.ir.effects import PURE, Effect
+from pyir_opt.ir.interfaces import CHECKS_EXTENTS
 from pyir_opt.ir.opdef import Meaning
 
 dialect = Dialect("nn")
@@ -117,6 +119,7 @@ def nn_op(
         )
         defn.meaning = _checked(meaning)
         SHAPE_RULE.on(defn)(shape)
+        CHECKS_EXTENTS.on(defn)(has_run_time_check)
         if element:
             _infer_with(defn, element)
         if in_place:
@@ -170,7 +173,7 @@ def _checked(meaning: Meaning) -> Meaning:
 
     def run(op: Operation, *given: Any) -> Array | list[Array]:
         runner = given[: len(given) - len(op.operands)]  # only a random op has one
-        extents = _actual_extents(op, given[len(runner) :])
+        extents = actual_extents(op, given[len(runner) :])
         with np.errstate(all="ignore"):
             results = meaning(op, extents, *runner, *_by_role(op, extents))
             dtype = dtype_of(op.results[0].type)
@@ -181,7 +184,7 @@ def _checked(meaning: Meaning) -> Meaning:
     return run
 
 
-def _actual_extents(op: Operation, arrays: Sequence[Array]) -> ActualExtents:
+def actual_extents(op: Operation, arrays: Sequence[Array]) -> ActualExtents:
     try:
         extents = ActualExtents(op, arrays)
     except Invalid as fault:
@@ -196,7 +199,7 @@ def declare_terms(defn: OpDef, count: Callable[[Operation, Extents], int]) -> No
 
     @WORK.on(defn)
     def work(op: Operation, arrays: Sequence[Array]) -> tuple[int, int]:
-        extents = _actual_extents(op, arrays)
+        extents = actual_extents(op, arrays)
         return count(op, extents), prod(extents.results[0])
 
 
