@@ -17,7 +17,7 @@ import numpy as np
 from pyir_opt.dialects import arith, linalg
 from pyir_opt.dialects.nn.reductions import MAXIMUM, MINIMUM, PRODUCT, SUM, Reducer
 from pyir_opt.dialects.numeric import Array
-from pyir_opt.ir import FloatType, Value, traits
+from pyir_opt.ir import FloatType, Value
 from pyir_opt.runtime.unset import plain, source_of
 from pyir_opt.runtime.windows import Loops, Step, is_strided, window
 
@@ -91,7 +91,7 @@ def _reducer_of(frame: Frame, view: linalg.Structured, number: int) -> tuple[Red
     dependent = {accumulator}
     for op in body.ops[:-1]:
         if not dependent.isdisjoint(op.operands):
-            if op.defn.traits & (traits.PARTIAL | traits.ASSERTS):
+            if not op.defn.effects.speculatable:
                 return None
             dependent.update(op.results)
     terms = [value for value in combine.operands if value is not accumulator]
