@@ -6,14 +6,12 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import NamedTuple
 
-from pyir_opt.analysis.destinations import Destinations, accumulators, destination_of
 from pyir_opt.analysis.estimates import Estimates
-from pyir_opt.analysis.liveness import Liveness
-from pyir_opt.analysis.uses import is_tensor, is_unset
-from pyir_opt.analysis.walks import walk_buffers
+from pyir_opt.buffers.accesses import accumulators, destination_of, is_tensor, is_unset
+from pyir_opt.buffers.aliases import Aliases
+from pyir_opt.buffers.liveness import Liveness, walk_function
 from pyir_opt.dialects import func, tensor
 from pyir_opt.ir import Operation, ShapedType, Value, traits
-from pyir_opt.ir.aliasing import leaving
 from pyir_opt.ir.interfaces import VARIANTS
 
 UNKNOWN_EXTENT = 16
@@ -52,7 +50,7 @@ class _Meter:
     def __init__(self, function: Operation, unknown_extent: int) -> None:
         self.function = function
         self.sizes = Estimates(function, unknown_extent)
-        self.lives = {op.block: live for op, live in walk_buffers(function, Destinations())}
+        self.lives = {op.block: live for op, live in walk_function(function, Aliases())}
 
     def measure(self) -> Cost:
         return self._inside(self.function)._replace(estimated=self.sizes.guessed)
@@ -76,7 +74,8 @@ class _Meter:
         writes = any(map(is_tensor, op.results)) or op.defn.effects.written or own & traits.REPEATS
         if own & _NO_WORK or op.defn.effects.call or not writes or _is_there_already(op):
             return Cost(costly=self._costly(op))
-        inside, ends = self._inside(op), [one for block in op.blocks for one in leaving(block)]
+        inside = self._inside(op)
+        ends = [one for block in op.blocks if block.last for one in block.last.operands]
         allocated = inside.allocated + (0 if any(map(is_tensor, ends)) else made)
         if own & traits.ONE_KERNEL:  # its temporaries are only a row long
             allocated, inside = made, Cost()

@@ -60,7 +60,7 @@ from pyir_opt.ir.module import Metadata, Module
 from pyir_opt.ir.names import mend_names
 from pyir_opt.ir.opdef import PROPERTIES, Dialect, Interface, OpDef, unknown_op
 from pyir_opt.ir.operation import Block, Operation, Region, Value
-from pyir_opt.ir.purity import ANY_EFFECT, MAY_FAIL, NO_EFFECT, effect_of, is_dead
+from pyir_opt.ir.purity import ANY_EFFECT, MAY_FAIL, NO_EFFECT, effect_of
 from pyir_opt.ir.source import NOWHERE, Origin, Source
 from pyir_opt.ir.spelling import Attribute, bare_or_quoted, quote
 from pyir_opt.ir.symbols import SymbolTables
@@ -202,7 +202,6 @@ __all__ = [
     "effect_of",
     "ignored_operands",
     "integer_of",
-    "is_dead",
     "mend_names",
     "number_attr",
     "op_error",

@@ -211,16 +211,23 @@ class Operation:
     def replace_operand(self, old: Value, new: Value) -> None:
         operands = self.operands
         is_wide = len(operands) > _MOST_SEARCHED
-        for index in self._take_positions(old) if is_wide else range(len(operands)):
+        for index in self._operand_index().pop(old, []) if is_wide else range(len(operands)):
             if operands[index] is old:
                 self.set_operand(index, new)
 
-    def _take_positions(self, value: Value) -> list[int]:
+    def positions_of(self, value: Value) -> list[int]:
+        """Where the value is among the operands."""
+        operands = self.operands
+        is_wide = len(operands) > _MOST_SEARCHED
+        candidates = self._operand_index()[value] if is_wide else range(len(operands))
+        return [index for index in dict.fromkeys(candidates) if operands[index] is value]
+
+    def _operand_index(self) -> dict[Value, list[int]]:
         if self._positions is None:
             self._positions = defaultdict(list)
             for index, operand in enumerate(self.operands):
                 self._positions[operand].append(index)
-        return self._positions.pop(value, [])
+        return self._positions
 
     def _release(self, value: Value) -> None:
         users = value.users

@@ -1,14 +1,15 @@
-"""What running an op may do, besides giving its results."""
+"""The effects of an op and of the ops inside it, summed up as one of three levels.
+
+A write into a tensor's buffer does not count here. Whether one can be seen depends on whose buffer
+it is, which `buffers.legality` knows.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable
 
-from pyir_opt.ir import traits
-from pyir_opt.ir.aliasing import sources_of
-from pyir_opt.ir.interfaces import CHECKS_EXTENTS, WRITABLE_ARGUMENTS, written_operands
-from pyir_opt.ir.operation import Operation, Value
-from pyir_opt.ir.search import reachable
+from pyir_opt.ir.interfaces import CHECKS_EXTENTS
+from pyir_opt.ir.operation import Operation
 from pyir_opt.ir.types import AnyMemRefType
 
 NO_EFFECT = 0
@@ -16,16 +17,7 @@ NO_EFFECT = 0
 MAY_FAIL = 1
 """It may fail an assert or a check: it must run, but it may move, and a duplicate of it may go."""
 ANY_EFFECT = 2
-"""It must stay where it is. Effects are ordered, so `max` gives the strongest."""
-
-_HANDS_ON = traits.TERMINATOR | traits.YIELDS
-
-
-KnownSharing = dict[Value, bool]
-"""Whether each value met so far may have a writable argument's buffer.
-
-Whoever asks about every op of a chain passes one along, so that the chain is followed once.
-"""
+"""It must stay where it is. The levels are ordered, so `max` gives the strongest."""
 
 
 def checks_extents(op: Operation) -> bool:
@@ -34,20 +26,10 @@ def checks_extents(op: Operation) -> bool:
     return answer(op) if answer else False
 
 
-def effect_of(
-    op: Operation,
-    known: KnownSharing | None = None,
-    may_fail: Callable[[Operation], bool] = checks_extents,
-) -> int:
-    """The strongest effect of the op and of those inside it.
-
-    A caller that knows more about extents than the types tell passes its own `may_fail`.
-    """
-    own = op.defn.traits
-    if own & traits.IN_PLACE and writes_argument(op, known):
-        return ANY_EFFECT
+def effect_of(op: Operation, may_fail: Callable[[Operation], bool] = checks_extents) -> int:
+    """A caller that knows more about extents than the types tell passes its own `may_fail`."""
     effects = op.defn.effects
-    if effects.on_any_memory or effects.draws_random or (effects.accesses and _touches_memory(op)):
+    if effects.on_any_memory or effects.draws_random or _touches_memory(op):
         return ANY_EFFECT
     effect = MAY_FAIL if effects.may_fail or may_fail(op) else NO_EFFECT
     for region in op.regions:
@@ -55,12 +37,9 @@ def effect_of(
             inner = block.first
             while inner:
                 # Most ops of a body are pure scalar ones, which are not worth a call.
-                if (
-                    inner.regions
-                    or not inner.defn.effects.pure
-                    or CHECKS_EXTENTS.by_definition[inner.defn]
-                ):
-                    effect = max(effect, effect_of(inner, known, may_fail))
+                defn = inner.defn
+                if inner.regions or not defn.effects.pure or CHECKS_EXTENTS.by_definition[defn]:
+                    effect = max(effect, effect_of(inner, may_fail))
                     if effect == ANY_EFFECT:
                         return effect
                 inner = inner.next
@@ -68,52 +47,5 @@ def effect_of(
 
 
 def _touches_memory(op: Operation) -> bool:
-    return any(isinstance(value.type, AnyMemRefType) for value in op.operands)
-
-
-def writes_argument(op: Operation, known: KnownSharing | None = None) -> bool:
-    """Whether the op may write into a writable argument, where the caller will see it."""
-    written = [op.operands[position] for position in written_operands(op)]
-    return bool(written) and shares_argument(written, op, known)
-
-
-def shares_argument(
-    values: Iterable[Value], user: Operation, known: KnownSharing | None = None
-) -> bool:
-    """Whether any may have the buffer of a writable argument of the function around `user`."""
-    function = user.function
-    if not (writable := _writable_positions(function)):
-        return False
-    known = {} if known is None else known
-    passed: list[Value] = []
-    for value in reachable(values, lambda one: () if one in known else sources_of(one)):
-        if known.get(value) or (value.argument_of is function.body and value.index in writable):
-            known[value] = True
-            for later in reversed(passed):  # some of them were on the way, and others beside it
-                if any(map(known.get, sources_of(later))):
-                    known[later] = True
-            return True
-        passed.append(value)
-    known.update(dict.fromkeys(passed, False))
-    return False
-
-
-def is_dead(
-    op: Operation,
-    known: KnownSharing | None = None,
-    may_fail: Callable[[Operation], bool] = checks_extents,
-) -> bool:
-    """Whether erasing the op would change nothing."""
-    for result in op.results:
-        if result.users:
-            return False
-    if op.defn.traits & _HANDS_ON or effect_of(op, known, may_fail) != NO_EFFECT:
-        return False
-    if not _writable_positions(op.function):
-        return True  # as in nearly every function, which spares the walk
-    return not any(writes_argument(inner, known) for inner in op.walk())
-
-
-def _writable_positions(function: Operation) -> Collection[int]:
-    ask = WRITABLE_ARGUMENTS.of(function)
-    return ask(function) if ask else ()
+    accesses = op.defn.effects.accesses
+    return any(isinstance(x.type, AnyMemRefType) for one in accesses for x in one.values(op))

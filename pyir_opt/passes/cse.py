@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
-from pyir_opt.analysis.choices import find_choices
-from pyir_opt.analysis.destinations import Destinations, accumulators, is_fill
-from pyir_opt.analysis.uses import reads_elements
+from pyir_opt.buffers.accesses import accumulators, is_fill, reads_elements
+from pyir_opt.buffers.legality import can_replace, reads_the_same
 from pyir_opt.ir import (
     ANY_EFFECT,
     Block,
@@ -21,9 +20,8 @@ from pyir_opt.ir import (
     written_operands,
 )
 from pyir_opt.ir.dominance import walk_dominator_tree
-from pyir_opt.ir.purity import KnownSharing
 from pyir_opt.rewrite import Rewriter, define_pass
-from pyir_opt.rewrite.blanks import release_needless
+from pyir_opt.rewrite.repair import erase_needless_ops, find_choices
 
 if TYPE_CHECKING:
     from pyir_opt.analysis.shapes import Shapes
@@ -39,7 +37,7 @@ _SIZES_TRIED = 4
 def cse(root: Operation, rw: Rewriter) -> None:
     """Merge ops that compute the same values."""
     Merger(rw).merge_inside(root, {})
-    release_needless(rw, find_choices(root, Destinations()))
+    erase_needless_ops(rw, find_choices(root, rw.aliases))
 
 
 class Merger:
@@ -48,11 +46,10 @@ class Merger:
     def __init__(self, rw: Rewriter) -> None:
         self.rw = rw
         self.shapes = Memo(_shapes_in)
-        self.destinations = Destinations()
+        self.aliases = rw.aliases
         self.regions_key: Memo[Operation, Hashable] = Memo(lambda op: _regions_key(op, {}))
-        known: KnownSharing = {}
         self.has_effects: Memo[Operation, bool] = Memo(
-            lambda op: effect_of(op, known) == ANY_EFFECT
+            lambda op: effect_of(op) == ANY_EFFECT or rw.aliases.updates_argument(op)
         )
         self.starts_accumulator: Memo[Operation, bool] = Memo(_starts_accumulator)
         self.kept_apart: dict[Value, Value] = {}
@@ -83,7 +80,7 @@ class Merger:
             first = self._first_equal(op, seen)
             if first is op or self.has_effects[op] or self.has_effects[first]:
                 continue
-            if self._is_cheaper_than_reading(first, op):
+            if self._is_cheaper_than_reading(first, op) or not self._is_legal(first, op):
                 continue
             if self._would_cost_a_copy(first, op):
                 self.kept_apart[op.result] = first.result
@@ -92,6 +89,12 @@ class Merger:
                 self.rw.replace(op, first)
                 self.rw.commit("merge-equal-ops", op, f"merged with an equal {op.name} above")
         return len(seen) - before
+
+    def _is_legal(self, first: Operation, op: Operation) -> bool:
+        aliases = self.aliases
+        pairs = zip(op.results, first.results, strict=True)
+        is_replaceable = all(can_replace(aliases, *pair) for pair in pairs)
+        return is_replaceable and bool(reads_the_same(aliases, first, op))
 
     def _is_cheaper_than_reading(self, first: Operation, op: Operation) -> bool:
         """A kernel keeps its own copy of a fill or a broadcast, which it never has to store."""
@@ -114,7 +117,7 @@ class Merger:
         return bool(cheap) and (self.starts_accumulator[op] or self.starts_accumulator[first])
 
     def _first_equal(self, op: Operation, seen: Seen) -> Operation:
-        free = self.destinations.free_operands(op)
+        free = self.aliases.free_destinations(op)
         key = self._key(op, free)
         first = _enter(seen, key, op)
         if first is op:
@@ -126,11 +129,11 @@ class Merger:
             first = _enter(seen, (key, attempt), op) if attempt else first
             if first is op or all(self._same_extents(first, op, position) for position in free):
                 return first
-        extents = [self.destinations.extents(op.operands[position]) for position in free]
+        extents = [self.aliases.extents(op.operands[position]) for position in free]
         return _enter(seen, (key, None, *extents), op)
 
     def _same_extents(self, first: Operation, op: Operation, position: int) -> bool:
-        a, b, plainly = first.operands[position], op.operands[position], self.destinations.extents
+        a, b, plainly = first.operands[position], op.operands[position], self.aliases.extents
         return plainly(a) == plainly(b) or self.shapes[op.function].same_extents(a, b, op)
 
     def _key(self, op: Operation, free: list[int]) -> Hashable:
@@ -169,8 +172,8 @@ def _signature(op: Operation, operands: list[Hashable]) -> Hashable:
     return defn, attrs, frozenset(operands) if unordered else tuple(operands), op.result_types
 
 
-def _plain_attrs(twin: Operation) -> DictAttr:
-    return twin.attrs.without(*(twin.defn.keys.keys() - twin.defn.plain.keys.keys()))
+def _plain_attrs(variant: Operation) -> DictAttr:
+    return variant.attrs.without(*(variant.defn.keys.keys() - variant.defn.plain.keys.keys()))
 
 
 def _regions_key(op: Operation, numbers: dict[Value | Block, int]) -> Hashable:

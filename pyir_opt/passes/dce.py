@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from pyir_opt.analysis.choices import find_choices
-from pyir_opt.analysis.destinations import Destinations
-from pyir_opt.ir import Memo, Operation, is_dead
+from pyir_opt.buffers.legality import is_dead
+from pyir_opt.ir import Memo, Operation
 from pyir_opt.ir.purity import checks_extents
 from pyir_opt.rewrite import Rewriter, define_pass
-from pyir_opt.rewrite.blanks import release_needless
+from pyir_opt.rewrite.repair import erase_needless_ops, find_choices
 
 if TYPE_CHECKING:
     from pyir_opt.analysis.shapes import Shapes
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 def dce(root: Operation, rw: Rewriter) -> None:
     """Erase the ops that have no used result and no effect."""
     erase_dead(root.walk()[1:], rw)
-    release_needless(rw, find_choices(root, Destinations()))
+    erase_needless_ops(rw, find_choices(root, rw.aliases))
 
 
 def erase_dead(ops: Sequence[Operation], rw: Rewriter) -> None:
@@ -33,7 +32,7 @@ def erase_dead(ops: Sequence[Operation], rw: Rewriter) -> None:
     # A commit also erases the ops that only the erased one used, unless they check extents. Going
     # backwards, the sweep comes to those after their users.
     for op in reversed(ops):
-        if op.block and is_dead(op, may_fail=may_fail):
+        if op.block and is_dead(rw.aliases, op, may_fail=may_fail):
             rw.erase(op)
             rw.commit("erase-dead-op", op, f"erased an unused {op.name}")
 

@@ -11,7 +11,7 @@ from pyir_opt.rewrite.passes import Step
 from pyir_opt.rewrite.rewriter import Rewriter
 
 if TYPE_CHECKING:
-    from pyir_opt.rewrite.settle import Settler
+    from pyir_opt.rewrite.repair import Repair
 
 
 class PassCrash(Exception):
@@ -36,9 +36,9 @@ def _run_until_stopped(
 ) -> None:
     if not steps:
         return
-    from pyir_opt.rewrite.settle import Settler  # with its analyses, which a round trip skips
+    from pyir_opt.rewrite.repair import Repair  # with its analyses, which a round trip skips
 
-    settler = Settler(module)
+    repair = Repair(module)
     for step in steps:
         try:
             for hook in hooks:
@@ -47,7 +47,7 @@ def _run_until_stopped(
             return
         rw = Rewriter(step, hooks)
         try:
-            finished = _run_step(step, module, rw, settler)
+            finished = _run_step(step, module, rw, repair)
         except (IRError, PassCrash):
             for hook in reversed(hooks):
                 hook.after_failure(step, module)
@@ -58,11 +58,11 @@ def _run_until_stopped(
             return
 
 
-def _run_step(step: Step, module: Module, rw: Rewriter, settler: Settler) -> bool:
+def _run_step(step: Step, module: Module, rw: Rewriter, repair: Repair) -> bool:
     """False if a hook stopped the pass."""
     options = {name.replace("-", "_"): value for name, value in step.options.items()}
     finished = True
-    settler.before_pass()
+    repair.before_pass(rw)
     try:
         for target in step.targets(module):
             step.definition(target, rw, **options)
@@ -75,8 +75,13 @@ def _run_step(step: Step, module: Module, rw: Rewriter, settler: Settler) -> boo
         raise PassCrash(step, f"raised {type(cause).__name__}: {cause}") from cause
     if rw.changed:
         if not rw.settled:
-            settler.settle(Rewriter(step))  # unseen by the hooks: the pass is not valid without it
+            # Its edits are no rewrites to count or stop at: the pass is not valid without them.
+            repairing = Rewriter(step)
+            repairing.listeners = rw.listeners
+            repair.after_pass(repairing)
         _tidy(step, module)
+        if argument := repair.lost_update(rw):
+            raise PassCrash(step, f"lost a write to {argument!r}, which the caller could see")
     return finished
 
 

@@ -3,6 +3,9 @@
 A pass makes the edits of one rewrite, and then calls `commit`. That erases whatever the rewrite
 left unused, and is where counting, remarks and bisection come from. The IR must be valid at each
 commit, since a hook may stop the pass there.
+
+The Rewriter also keeps the alias graph true, by one rule: each edit of an op drops the answers that
+were derived from that op. A pass that edits an op directly must therefore call `touch`.
 """
 
 from __future__ import annotations
@@ -10,9 +13,10 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any, TypeVar
 
-from pyir_opt.ir import Block, Diagnostic, DictAttr, OpDef, Operation, Region, Value, is_dead
+from pyir_opt.buffers.aliases import Aliases
+from pyir_opt.buffers.legality import is_dead
+from pyir_opt.ir import Block, Diagnostic, DictAttr, OpDef, Operation, Region, Value
 from pyir_opt.ir.builder import Builder
-from pyir_opt.ir.purity import KnownSharing
 from pyir_opt.rewrite.hooks import Instrumentation
 from pyir_opt.rewrite.passes import Step
 from pyir_opt.rewrite.rules import Rule
@@ -30,7 +34,12 @@ class Rewriter(Builder):
         """Empty if no one reads remarks, so that a pass can skip wording them."""
         self.changed = False
         self.settled = False
-        """Set by a pass that itself leaves no in-place choice stale, to skip `settle`."""
+        """Set by a pass that itself leaves no in-place choice stale, to skip their repair."""
+        self.aliases = Aliases()
+        self.updates: dict[Value, Value] = {}
+        """From the last value written to a writable argument, or its replacement, to that."""
+        self.built: dict[Operation, None] | None = {}
+        """The ops built since the last commit, or None once any other op has been edited."""
         self._touched: dict[Operation, None] = {}
         self._maybe_unused: dict[Operation, None] = {}
         self._shared: dict[object, Any] = {}
@@ -50,10 +59,19 @@ class Rewriter(Builder):
     def commit(self, name: str, op: Operation, remark: str | None = None) -> None:
         """End the rewrite called `name`, which happened at `op`."""
         self.erase_unused()
+        self.built = {}
         if remark and self.listeners:
             self.remark(op, remark)
         for hook in self.hooks:
             hook.after_rewrite(self.step, name, op.origin)
+
+    def discard(self) -> None:
+        """Take back a rewrite that has only built ops."""
+        assert self.built is not None, "an op that was there before has been edited"
+        for op in reversed(list(self.built)):
+            if op.block:
+                self.erase(op)
+        self.built, self._touched, self._maybe_unused = {}, {}, {}
 
     def remark(self, op: Operation, message: str) -> None:
         """Say what was done at `op`, or why it was not."""
@@ -62,7 +80,7 @@ class Rewriter(Builder):
 
     def touch(self, op: Operation) -> None:
         """Report an edit that was made directly, such as one inside the op's regions."""
-        self.changed = True
+        self._edit(op)
         self._touched[op] = None
 
     def take_touched(self) -> list[Operation]:
@@ -73,7 +91,12 @@ class Rewriter(Builder):
     def insert(self, op: Operation) -> Operation:
         super().insert(op)
         self.changed = True
-        self._touched.update(dict.fromkeys(op.walk()))
+        inside = dict.fromkeys(op.walk())
+        self._touched.update(inside)
+        if self.built is not None:
+            self.built.update(inside)
+        for inner in inside:
+            self.aliases.forget(inner)
         self._maybe_unused[op] = None
         return op
 
@@ -97,7 +120,7 @@ class Rewriter(Builder):
         old = op.operands[index]
         op.set_operand(index, value)
         self._release([old])
-        self.touch(op)
+        self._swapped_operand(op)
 
     def set_operands(self, op: Operation, values: Iterable[Value]) -> None:
         old = op.operands
@@ -111,6 +134,12 @@ class Rewriter(Builder):
         for index, value in enumerate(op.results):
             value.op, value.index = op, index
         self.touch(op)
+
+    def set_arguments(self, block: Block, args: Iterable[Value]) -> None:
+        """Drop or reorder a block's arguments, or adopt those of another."""
+        block.set_arguments(args)
+        if block.parent:
+            self.touch(block.parent)
 
     def set_attrs(self, op: Operation, attrs: DictAttr, defn: OpDef | None = None) -> None:
         """With `defn`, the op also becomes another with the same operands and results."""
@@ -126,7 +155,9 @@ class Rewriter(Builder):
         for user in list(old.users):
             if where is None or where(user):
                 user.replace_operand(old, new)
-                self.touch(user)
+                self._swapped_operand(user)
+        if where is None and old in self.updates:
+            self.updates[new] = self.updates.pop(old)
         self._release([old])
 
     def replace(self, op: Operation, new: Operation | Sequence[Value]) -> None:
@@ -143,7 +174,6 @@ class Rewriter(Builder):
         self._detach(op)
         op.erase()
         self._release(used)
-        self.changed = True
 
     def erase_blocks(self, region: Region, blocks: Container[Block]) -> None:
         """Erase blocks that nothing branches to, or nothing that will stay."""
@@ -151,23 +181,35 @@ class Rewriter(Builder):
             for op in reversed(block.ops) if block in blocks else ():
                 self.erase(op)
         region.blocks = [block for block in region.blocks if block not in blocks]
-        self.changed = True
+        if region.op:
+            self._edit(region.op)
 
     def erase_values(self, op: Operation, values: Container[Value]) -> None:
         """Erase unused values from among the op's results and the arguments of its blocks."""
         self.set_results(op, (result for result in op.results if result not in values))
         for block in op.blocks:
-            block.set_arguments(arg for arg in block.args if arg not in values)
+            self.set_arguments(block, (arg for arg in block.args if arg not in values))
 
     def erase_unused(self) -> None:
         """Erase the ops that the edits so far have left unused. `commit` does this."""
-        known: KnownSharing = {}
         while self._maybe_unused:
             op, _ = self._maybe_unused.popitem()
-            if op.block and is_dead(op, known):
+            if op.block and is_dead(self.aliases, op):
                 self.erase(op)
 
+    def _edit(self, op: Operation, *, same_structure: bool = False) -> None:
+        """Every edit of an op that is in the module comes through here."""
+        self.changed = True
+        self.aliases.forget(op, same_structure=same_structure)
+        if self.built is not None and op not in self.built:
+            self.built = None
+
+    def _swapped_operand(self, op: Operation) -> None:
+        self._edit(op, same_structure=True)
+        self._touched[op] = None
+
     def _detach(self, op: Operation) -> None:
+        self._edit(op)
         if self.following is op:
             self.following = op.next
         op.detach()

@@ -1,12 +1,17 @@
-"""Applies rules until none fires, looking again only at the ops near each change."""
+"""Applies rules until none fires, looking again only at the ops near each change.
+
+A rule that returns a replacement need not think of buffers. The worklist asks `can_replace`, and on
+a refusal it erases what the rule built, and keeps the reason for a remark.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Container, Sequence
 from typing import TYPE_CHECKING
 
+from pyir_opt.buffers.accesses import reads_elements
+from pyir_opt.buffers.legality import ALLOWED, Verdict, can_read, can_replace
 from pyir_opt.ir import Block, Memo, OpDef, Operation, Value, traits
-from pyir_opt.ir.aliasing import updated_values, writable_arguments
 from pyir_opt.rewrite.rules import Miss, Rule
 
 if TYPE_CHECKING:
@@ -32,9 +37,6 @@ class Worklist:
         """The rewrites still allowed. Running out means that rules undo one another."""
         self.rules_for: Memo[OpDef, list[Rule]] = Memo(
             lambda defn: [rule for rule in rules if rule.starts_from(defn)]
-        )
-        self.updated: Memo[Operation, set[Value]] = Memo(
-            lambda function: updated_values(writable_arguments(function))
         )
         self.pending: dict[Operation, None] = {}
         """A stack without repeats."""
@@ -78,28 +80,53 @@ class Worklist:
         if (parent := terminator.parent) and not parent.defn.traits & traits.ISOLATED:
             self._push([parent])
 
-    def _is_update(self, twin: Operation) -> bool:
-        """Whether it writes to a writable argument. No rule loses such a write, so we ask once."""
-        return not self.updated[twin.function].isdisjoint(twin.results)
-
     def _visit(self, op: Operation) -> Rule | None:
         """The first rule that fires."""
         rw = self.rw
         self.misses.pop(op, None)
-        if op.defn.traits & traits.IN_PLACE and self._is_update(op):
-            return None  # whatever replaced it would not write there
+        if op.defn.traits & traits.IN_PLACE and rw.aliases.updates_argument(op):
+            return None  # Rules see it as the plain op, so any edit could lose the write.
         rw.before(op)
+        rw.built, changed = {}, rw.changed
         for rule in self.rules_for[op.defn]:
             outcome = rule.function(op, rw)
             if outcome is None:
                 continue
-            if isinstance(outcome, Miss):
-                self.misses.setdefault(op, []).append(outcome)
-                continue
             if outcome is op:
                 rw.touch(op)
+            elif isinstance(outcome, Miss):
+                self.misses.setdefault(op, []).append(outcome)
+                continue
+            elif verdict := self._may_replace(op, values := _values_of(outcome)):
+                rw.replace(op, values)
             else:
-                rw.replace(op, [outcome] if isinstance(outcome, Value) else outcome)
+                rw.discard()
+                rw.changed = changed
+                miss = Miss(f"{rule.name} is not applied: {verdict.reason}")
+                self.misses.setdefault(op, []).append(miss)
+                continue
             rw.commit(rule.name, op, rule.summary)
             return rule
         return None
+
+    def _may_replace(self, op: Operation, values: Sequence[Value]) -> Verdict:
+        """A rule that has edited other ops cannot be taken back, so it has asked for itself."""
+        aliases, built = self.rw.aliases, self.rw.built
+        if built is None:
+            return ALLOWED
+        for old, new in zip(op.results, values, strict=True):
+            if not (verdict := can_replace(aliases, old, new)):
+                return verdict
+        for reader in built:
+            for value in () if reader.defn.traits & traits.VIEW else reader.operands:
+                is_new = value.op not in built and op not in value.users
+                is_read = is_new and reads_elements(reader, value)
+                if is_read and not (verdict := can_read(aliases, value, op)):
+                    return verdict
+        return ALLOWED
+
+
+def _values_of(outcome: Operation | Value | Sequence[Value]) -> Sequence[Value]:
+    if isinstance(outcome, Operation):
+        return outcome.results
+    return [outcome] if isinstance(outcome, Value) else outcome

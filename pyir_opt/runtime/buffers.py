@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pyir_opt.dialects.func import is_writable_argument
+from pyir_opt.buffers.accesses import is_writable_argument
 from pyir_opt.dialects.numeric import Array, Undefined, Unsupported, dtype_of
 from pyir_opt.dialects.tensor.base import check_in_bounds, new_shape
 from pyir_opt.ir import INDEX, AnyMemRefType, AnyTensorType, MemRefType, Operation, written_operands

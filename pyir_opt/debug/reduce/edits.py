@@ -8,7 +8,6 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from pyir_opt.debug.reduce.signatures import Signatures, function_around
 from pyir_opt.dialects import cf, func
 from pyir_opt.ir import Operation, Region, Value, traits
-from pyir_opt.ir.aliasing import leaving
 from pyir_opt.ir.opdef import PROPERTIES
 from pyir_opt.passes.canonicalize.blocks import erase_unreachable, merge_chains
 from pyir_opt.rewrite import Rewriter
@@ -96,7 +95,7 @@ def _unwrap(regions: Sequence[Region], rw: Rewriter) -> None:
             for inner in body.ops:
                 if not inner.defn.traits & traits.TERMINATOR:
                     rw.move(inner)
-            yielded = leaving(body)
+            yielded = body.last.operands if body.last else []
             if body.last and body.last.operand_types == op.result_types:
                 rw.replace(op, yielded)
                 continue

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from pyir_opt.analysis.uses import is_unset
+from pyir_opt.buffers.accesses import is_unset
 from pyir_opt.dialects.linalg.view import INDEXING
 from pyir_opt.dialects.nn.groups import group, members, ungrouped
 from pyir_opt.ir import (

@@ -8,7 +8,6 @@ from pyir_opt.dialects.func.functions import (
     argument_attrs,
     dialect,
     func,
-    is_writable_argument,
     return_,
 )
 
@@ -22,6 +21,5 @@ __all__ = [
     "constant",
     "dialect",
     "func",
-    "is_writable_argument",
     "return_",
 ]

@@ -16,7 +16,6 @@ from pyir_opt.ir import (
     Key,
     Operation,
     Type,
-    Value,
     bare_or_quoted,
     optional_key,
     require,
@@ -40,15 +39,6 @@ NO_INLINE = Key("no_inline", PRESENT, False)
 def argument_attrs(function: Operation) -> Sequence[DictAttr]:
     """One dictionary for each argument."""
     return function[ARG_ATTRS] or [NO_ATTRS] * len(function[FUNCTION_TYPE].inputs)
-
-
-def is_writable_argument(value: Value) -> bool:
-    """Whether the caller lets its function overwrite this argument."""
-    block = value.argument_of
-    function = block.parent if block else None
-    if function is None or function.defn is not func or block is not function.body:
-        return False
-    return value.index in _writable_positions(function.attrs)
 
 
 @cache

@@ -1,10 +1,10 @@
-"""In-place twins: `nn.relu_` is `nn.relu`, but writes its result over an operand."""
+"""In-place variants: `nn.relu_` is `nn.relu`, but writes its result over an operand."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pyir_opt.dialects.nn.ownership import check_ownership
+from pyir_opt.buffers.ownership import check_ownership
 from pyir_opt.dialects.nn.settings import INTO
 from pyir_opt.ir import Dialect, DictAttr, OpDef, Operation, compatible_shapes, require
 from pyir_opt.ir.effects import Writes
@@ -14,7 +14,7 @@ from pyir_opt.ir.traits import COMMUTATIVE, ELEMENTWISE, IN_PLACE
 
 def declare_in_place_variant(dialect: Dialect, plain: OpDef) -> None:
     assert plain.form
-    twin = dialect.declare(
+    variant = dialect.declare(
         f"{plain.name.partition('.')[2]}_",
         f"`{plain.name}`, written over an operand.",
         plain.traits & ~COMMUTATIVE | IN_PLACE,  # a swap would change the destination
@@ -23,18 +23,18 @@ def declare_in_place_variant(dialect: Dialect, plain: OpDef) -> None:
         attrs=[*plain.keys.values(), INTO],
         effects=[*plain.effects.declared, Writes(_destination)],
         form=plain.form,
-        check_types=[_check_twin],
+        check_types=[_check_variant],
     )
-    twin.plain, twin.meaning, twin.infer = plain, plain.meaning, plain.infer
-    twin.module_check = check_ownership
+    variant.plain, variant.meaning, variant.infer = plain, plain.meaning, plain.infer
+    variant.module_check = check_ownership
     ELEMENTWISE_ACCESS.on(plain)(_fitting)
 
     @VARIANTS.on(plain)
-    def variant(op: Operation, destination: int | None) -> Variant | None:
+    def choose(op: Operation, destination: int | None) -> Variant | None:
         attrs: DictAttr = op.attrs.without(INTO.name)
         if destination is None:
             return plain, attrs
-        return (twin, attrs.updated(INTO(destination))) if _fits(op, destination) else None
+        return (variant, attrs.updated(INTO(destination))) if _fits(op, destination) else None
 
 
 def _destination(op: Operation) -> Sequence[int]:
@@ -55,7 +55,7 @@ def _fits(op: Operation, position: int) -> bool:
     return type.element is result.element and compatible_shapes(type, result) and not stretched
 
 
-def _check_twin(op: Operation) -> None:
+def _check_variant(op: Operation) -> None:
     for check in op.defn.plain.type_checks:
         check(op)
     require(_fits(op, op[INTO]), f"cannot write its result into operand #{op[INTO]}")

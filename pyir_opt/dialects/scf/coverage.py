@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from pyir_opt.buffers.accesses import is_needed
 from pyir_opt.dialects import tensor
 from pyir_opt.dialects.scf.threads import forall, forall_ranges
 from pyir_opt.ir import IGNORED_OPERANDS, Operation, Value
-from pyir_opt.ir.aliasing import is_read
 
 
 @IGNORED_OPERANDS.on(forall)
@@ -23,7 +23,7 @@ def _is_overwritten(loop: Operation, arg: Value) -> bool:
     if len(writes) != 1 or writes[0].operands[0] is arg or not covers(loop, writes[0]):
         return False
     others = (user for user in arg.users if user is not writes[0])
-    return all(user.defn is tensor.extract_slice and not is_read(user.result) for user in others)
+    return all(user.defn is tensor.extract_slice and not is_needed(user.result) for user in others)
 
 
 def covers(loop: Operation, write: Operation) -> bool:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from pyir_opt.buffers.aliases import Aliases
+from pyir_opt.buffers.legality import is_dead
 from pyir_opt.dialects import func
 from pyir_opt.importers.paddle.broadcasting import drop_needless_stretches
 from pyir_opt.importers.paddle.document import Body, Node
@@ -19,7 +21,6 @@ from pyir_opt.ir import (
     Region,
     StringAttr,
     Value,
-    is_dead,
     require,
 )
 from pyir_opt.ir.builder import Builder
@@ -58,7 +59,7 @@ def build_main(program: Body, origin: Origin) -> Operation:
 
 def _erase_dead_ops(main: Operation) -> None:
     for op in reversed(main.walk()):  # mostly the constants that have become attributes
-        if op is not main and op.block and not op.regions and is_dead(op):
+        if op is not main and op.block and not op.regions and is_dead(Aliases(), op):
             op.erase()
 
 

@@ -10,9 +10,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
+from pyir_opt.buffers.aliases import Aliases
 from pyir_opt.dialects import scf
-from pyir_opt.ir import NO_EFFECT, Memo, Operation, Value, effect_of, traits
-from pyir_opt.ir.purity import writes_argument
+from pyir_opt.ir import NO_EFFECT, Memo, Operation, Value, effect_of, traits, written_operands
 from pyir_opt.ir.search import reachable
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
@@ -93,7 +93,7 @@ def _invariant_lanes(op: Operation) -> dict[Lane, Value]:
 @rule(*_CARRIERS)
 def erase_unneeded_values(op: Operation, rw: Rewriter) -> Outcome:
     """A carried value that reaches no used result and no effect -> nothing"""
-    if not (lanes := _unneeded_lanes(op)):
+    if not (lanes := _unneeded_lanes(op, rw.aliases)):
         return None
     for lane in lanes:
         # What still reads it is dead, and goes next. Until then, any value will do.
@@ -102,12 +102,12 @@ def erase_unneeded_values(op: Operation, rw: Rewriter) -> Outcome:
     return op
 
 
-def _unneeded_lanes(op: Operation) -> list[Lane]:
+def _unneeded_lanes(op: Operation, aliases: Aliases) -> list[Lane]:
     lanes = [lane for lane in _lanes(op) if not any(r.op and r.users for r in lane.receivers)]
     # A loop's carried value may have users that only compute its next value. Such a lane can go
     # as well, since it has an initial value to give those users.
     carried = {lane.receivers[0]: lane for lane in lanes if lane.sources[0][0] is op}
-    needed = _Dependences(op).needed_among(carried)
+    needed = _Dependences(op, aliases).needed_among(carried)
     return [
         lane
         for lane in lanes
@@ -125,10 +125,10 @@ class _Dependences:
     its used results, its effects and its number of trips.
     """
 
-    def __init__(self, loop: Operation) -> None:
+    def __init__(self, loop: Operation, aliases: Aliases) -> None:
         self.loop = loop
         self.lanes_fed = Memo(_lanes_by_source)
-        self.writes_argument: Memo[Operation, bool] = Memo(writes_argument)
+        self.updates_argument = Memo(aliases.updates_argument)
 
     def needed_among(self, values: Iterable[_Node]) -> set[_Node]:
         """Follows the values forwards, and returns the nodes on the paths that reach the loop."""
@@ -144,7 +144,8 @@ class _Dependences:
         if node is self.loop:
             return []
         if isinstance(node, Operation):
-            return node.results if node.results and effect_of(node) == NO_EFFECT else [self.loop]
+            is_pure = effect_of(node) == NO_EFFECT and not self.updates_argument[node]
+            return node.results if node.results and is_pure else [self.loop]
         if node.op is self.loop and node.users:
             return [self.loop]
         return [later for user in node.users for later in self._decided_through(user, node)]
@@ -152,7 +153,7 @@ class _Dependences:
     def _decided_through(self, user: Operation, value: Value) -> Iterator[_Node]:
         owner = user.parent if user.defn.traits & traits.TERMINATOR else user
         assert owner
-        if self.writes_argument[user]:
+        if written_operands(user) and self.updates_argument[user]:
             yield self.loop
         lanes = self.lanes_fed[owner][user, value] if owner.defn in _CARRIERS else []
         for lane in lanes:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from pyir_opt.analysis.destinations import destination_of
+from pyir_opt.buffers.accesses import destination_of
 from pyir_opt.dialects import tensor
 from pyir_opt.dialects.builders import build_dim, build_index
 from pyir_opt.dialects.mixed import merge

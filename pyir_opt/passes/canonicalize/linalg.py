@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.dialects import linalg, tensor
 from pyir_opt.dialects.builders import build_index
 from pyir_opt.dialects.linalg.bodies import has_implied_body
 from pyir_opt.ir import INDEX, OpDef, Operation, Value, traits
 from pyir_opt.passes.canonicalize.hoisting import hoist
 from pyir_opt.passes.canonicalize.ranges import RANGE, Range, signed_limits
-from pyir_opt.passes.canonicalize.tensor import skip_copy
-from pyir_opt.rewrite import Miss, Outcome, Rewriter, rule
+from pyir_opt.rewrite import Outcome, Rewriter, rule
 
 _STAYS_PUT = traits.CONSTANT | traits.READS_LOOP | traits.TERMINATOR | traits.YIELDS
 
@@ -59,12 +57,9 @@ def merge_transposes(op: Operation, rw: Rewriter) -> Outcome:
         return None
     if inner.operands[0].type.element is not inner.result.type.element:
         return None
-    if rw.shared(Destinations).is_overwritten(inner.operands[0], op):
-        return Miss(f"the transposes stay apart: {inner.operands[0]!r} is updated in place")
     permutation = tuple(inner[linalg.PERMUTATION][axis] for axis in op[linalg.PERMUTATION])
-    rw.set_operand(op, 0, inner.operands[0])
-    rw.set_attrs(op, op.attrs.updated(linalg.PERMUTATION(permutation)))
-    return op
+    attrs = op.attrs.updated(linalg.PERMUTATION(permutation))
+    return rw.build(linalg.transpose, inner.operands[0], op.operands[1], attrs=attrs)
 
 
 @rule(linalg.generic, linalg.transpose, linalg.broadcast)
@@ -78,19 +73,8 @@ def drop_identity(op: Operation, rw: Rewriter) -> Outcome:
     same_place = view.maps[position] is view.maps[-1] and view.maps[-1].is_permutation
     if not (view.on_tensors and same_place):
         return None
-    return skip_copy(op, op.operands[position], op.operands[-1], rw)
-
-
-@rule(linalg.yield_)
-def drop_emptied_generic(op: Operation, rw: Rewriter) -> Outcome:
-    """A generic whose body has simplified to an identity -> its input"""
-    loop = op.parent
-    if op.previous or loop is None or loop.defn is not linalg.generic:
-        return None
-    if not isinstance(source := drop_identity.function(loop, rw), Value):
-        return None
-    rw.replace(loop, [source])
-    return op
+    source = op.operands[position]
+    return source if source.type is op.result.type else None
 
 
 @rule(tensor.extract)
@@ -106,6 +90,5 @@ RULES = [
     index_of_one_trip,
     merge_transposes,
     drop_identity,
-    drop_emptied_generic,
     extract_from_fill,
 ]

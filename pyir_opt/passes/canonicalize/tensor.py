@@ -2,31 +2,13 @@
 
 from __future__ import annotations
 
-from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.dialects import tensor
 from pyir_opt.dialects.mixed import Mixed, with_lists
 from pyir_opt.ir import Operation, Type, Value, integer_of, splat_of, traits
-from pyir_opt.ir.aliasing import may_be_overwritten
 from pyir_opt.passes.canonicalize import extents, reshapes
 from pyir_opt.passes.canonicalize.constants import build_uniform
 from pyir_opt.passes.canonicalize.folding import folding
-from pyir_opt.rewrite import Miss, Outcome, Rewriter, rule
-
-
-def skip_copy(op: Operation, source: Value, destination: Value, rw: Rewriter) -> Outcome:
-    """The outcome for an op that only copies all of one tensor over another."""
-    if source.type is not destination.type:
-        return None
-    if source is destination:
-        return source
-    destinations = rw.shared(Destinations)
-    if destinations.is_pinned(destination):
-        return Miss("the copy stays: it writes a loop's carried value or a writable argument")
-    if destinations.is_overwritten(source):
-        return Miss(f"the copy stays: {source!r} is updated in place")
-    if destinations.is_argument(source) and may_be_overwritten(op.result):
-        return Miss("the copy stays: a write into it would land in an argument")
-    return source
+from pyir_opt.rewrite import Outcome, Rewriter, rule
 
 
 @rule(
@@ -115,7 +97,7 @@ def insert_known_slice(op: Operation, rw: Rewriter) -> Outcome:
     same_tensor = extract and extract.operands[0] is whole
     if extract and same_tensor and tensor.slice_bounds(extract) == tensor.slice_bounds(op):
         return whole
-    return skip_copy(op, part, whole, rw) if _is_whole(op, whole) else None
+    return part if part.type is whole.type and _is_whole(op, whole) else None
 
 
 @rule(tensor.pad)
@@ -123,13 +105,13 @@ def drop_empty_padding(op: Operation, rw: Rewriter) -> Outcome:
     """pad(x, 0, 0) -> x"""
     source = op.operands[0]
     pads = op[tensor.NOFOLD] or any(any(_with_numbers(side)) for side in tensor.padding(op))
-    return None if pads else skip_copy(op, source, op.result, rw)
+    return source if source.type is op.result.type and not pads else None
 
 
 @rule(tensor.concat)
 def drop_lone_concat(op: Operation, rw: Rewriter) -> Outcome:
     """concat(x) -> x"""
-    return skip_copy(op, op.operands[0], op.result, rw) if len(op.operands) == 1 else None
+    return op.operands[0] if op.operand_types == op.result_types else None
 
 
 RULES = [

@@ -39,7 +39,7 @@ def fold_matmul(
     scale: Annotated[bool, "Move and gather float scales, which changes rounding."] = False,
 ) -> None:
     """Absorb transposes, broadcasts and scales into matrix products."""
-    context = Context(func, scale)
+    context = Context(func, rw.aliases, scale)
     for op in _ops_in_order(func):
         if op.name == "nn.matmul":
             from pyir_opt.passes.fold_matmul.graph import fold_product  # loads the dialect

@@ -7,6 +7,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from pyir_opt.analysis.shapes import reshape_runs
+from pyir_opt.buffers.legality import can_read, can_relocate
 from pyir_opt.dialects import tensor
 from pyir_opt.ir import Operation, Value
 from pyir_opt.passes.fold_matmul.context import Context, only_user
@@ -58,7 +59,7 @@ def members_before(value: Value, reader: Operation, context: Context) -> list[Me
     """A cast or a scale that has to stay for others would run twice, so it ends the chain."""
     members: list[Member] = []
     while value.op and (member := read_member(value.op, context.shapes)):
-        is_gone = context.destinations.is_overwritten(member.source, reader)
+        is_gone = not can_read(context.aliases, member.source, reader)
         if is_gone or not context.may_walk_on(len(members)):
             break
         members.append(member)
@@ -70,16 +71,16 @@ def members_before(value: Value, reader: Operation, context: Context) -> list[Me
 
 
 def _is_private(op: Operation, context: Context) -> bool:
-    return only_user(op.result) is not None and not context.must_stay(op)
+    return bool(only_user(op.result) and can_relocate(context.aliases, op.result))
 
 
 def members_after(product: Operation, context: Context) -> list[Member]:
     """The product will take the place of the last, so its inputs must last until then."""
     members, value = [], product.result
     while (user := only_user(value)) and (member := read_member(user, context.shapes)):
-        if member.source is not value or context.must_stay(user):
+        if member.source is not value or not can_relocate(context.aliases, user.result):
             break
-        if any(context.destinations.is_overwritten(one, user) for one in product.operands[:2]):
+        if not all(can_read(context.aliases, one, user) for one in product.operands[:2]):
             break
         members.append(member)
         value = user.result

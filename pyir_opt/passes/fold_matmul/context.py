@@ -4,28 +4,24 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from pyir_opt.analysis.destinations import Destinations, destination_of
 from pyir_opt.analysis.shapes import Shapes
+from pyir_opt.buffers.accesses import destination_of
+from pyir_opt.buffers.aliases import Aliases
 from pyir_opt.ir import FloatType, Operation, Type, Value, ignored_operands, traits
 
 _SHORT_CHAIN = 8
 
 
 class Context:
-    def __init__(self, func: Operation, may_round: bool) -> None:
+    def __init__(self, func: Operation, aliases: Aliases, may_round: bool) -> None:
         self.func = func
         self._may_round = may_round
         self.shapes = Shapes(func)
-        self.destinations = Destinations()
+        self.aliases = aliases
 
     def moves_scales(self, element: Type) -> bool:
         """Whether scales may move without any `fastmath` flag. Integers wrap alike anywhere."""
         return self._may_round or not isinstance(element, FloatType)
-
-    def must_stay(self, op: Operation) -> bool:
-        """Whether it writes into a loop's carried value or a writable argument."""
-        destination = destination_of(op.result)
-        return destination is not None and self.destinations.is_pinned(destination)
 
     @cached_property
     def _steps_left(self) -> int:
@@ -37,11 +33,6 @@ class Context:
             return True
         self._steps_left -= 1
         return self._steps_left > 0
-
-
-def pinned(product: Operation) -> str:
-    """Why a product that `must_stay` keeps its result as it is."""
-    return f"the result must stay in the buffer of {product.operands[-1]}"
 
 
 def only_user(value: Value) -> Operation | None:

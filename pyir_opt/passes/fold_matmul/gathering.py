@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from pyir_opt.buffers.legality import can_relocate
 from pyir_opt.dialects import arith
 from pyir_opt.ir import Operation, Value
 from pyir_opt.passes.fold_matmul import scales
 from pyir_opt.passes.fold_matmul.chains import Side
-from pyir_opt.passes.fold_matmul.context import Context, pinned
+from pyir_opt.passes.fold_matmul.context import Context
 from pyir_opt.passes.fold_matmul.layouts import Loop, flat
 from pyir_opt.passes.fold_matmul.members import Filling, Step, uniform_number
 from pyir_opt.rewrite import Miss
@@ -36,8 +37,8 @@ def gather_scales(
     start = uniform_number(filling) if isinstance(filling, Value) else filling and filling.value
     if start != 0:
         return Miss("the sums do not start at zero")
-    if context.must_stay(product):
-        return Miss(pinned(product))
+    if not (verdict := can_relocate(context.aliases, product.result)):
+        return Miss(verdict.reason)
     if scales.overflows_easily(element) or _promises_no_overflow(product):
         return Miss(f"the sums could overflow {element}")
     factor = scales.gather((step.factor for step in steps), element)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from pyir_opt.buffers.legality import can_read
 from pyir_opt.dialects import nn
 from pyir_opt.ir import FloatType, Operation, Shape, TensorType, Value, number_attr
 from pyir_opt.ir.interfaces import VARIANTS
@@ -146,7 +147,7 @@ class _Walk:
             value, depth = self.product.operands[self.side], 0
             while value.op and (member := _read_member(value.op)):
                 value, depth = member.source, depth + 1
-                is_gone = self.context.destinations.is_overwritten(value, self.product)
+                is_gone = not can_read(self.context.aliases, value, self.product)
                 if is_gone or not self.context.may_walk_on(depth):
                     return
                 yield member

@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from itertools import takewhile
 
+from pyir_opt.buffers.legality import can_read, can_relocate
 from pyir_opt.dialects import linalg
 from pyir_opt.dialects.linalg.bodies import has_implied_body
 from pyir_opt.ir import AffineMap, Operation
 from pyir_opt.passes.fold_matmul import chains
 from pyir_opt.passes.fold_matmul.chains import Side, Stop
-from pyir_opt.passes.fold_matmul.context import Context, pinned
+from pyir_opt.passes.fold_matmul.context import Context
 from pyir_opt.passes.fold_matmul.gathering import gather_scales
 from pyir_opt.passes.fold_matmul.layouts import (
     Layout,
@@ -99,12 +100,13 @@ class Plan:
         if not member or member.is_reshape or member.steps:
             return None
         stop = chains.step_back(member, self.result.near_layout, [], self.context)
-        is_gone = self.context.destinations.is_overwritten(member.source)
-        return None if isinstance(stop, Miss) or is_gone else stop
+        assert self.op.block  # The product may move down, as far as the end of its block.
+        lasts = can_read(self.context.aliases, member.source, self.op.block.terminator)
+        return stop if lasts and not isinstance(stop, Miss) else None
 
     def _step_forward(self, member: Member, layout: Layout) -> Stop | Miss:
-        if self.context.must_stay(self.op):
-            return Miss(pinned(self.op))
+        if not (verdict := can_relocate(self.context.aliases, self.op.result)):
+            return Miss(verdict.reason)
         stop = chains.step_forward(member, layout, self.context)
         if isinstance(stop, Miss) or self.filling or self.bias or flat(stop.layout) == flat(layout):
             return stop
@@ -147,8 +149,10 @@ class Plan:
 
     def fault(self) -> str | None:
         """Why the plan cannot be carried out."""
-        if not self.keeps_init and self.context.must_stay(self.op):
-            return pinned(self.op)
+        if not self.keeps_init and not (
+            verdict := can_relocate(self.context.aliases, self.op.result)
+        ):
+            return verdict.reason
         if None not in self.view.extents:
             return None
         out = self.axes(self.result.layout)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pyir_opt.analysis.destinations import destination_of
+from pyir_opt.buffers.accesses import destination_of
 from pyir_opt.dialects import arith, linalg
 from pyir_opt.dialects.builders import build_cast, build_constant, build_empty
 from pyir_opt.dialects.linalg.forms import CACHED_MAPS
@@ -93,7 +93,7 @@ def _new_init(
     _, bias, layout = plan.bias
     axes = [maps[-1].positions.index(loop) for loop in plan.positions(layout)]
     bias = regroup(rw, bias, layout, plan.axes(layout))
-    if axes == list(range(type.rank)) and not plan.context.destinations.is_argument(bias):
+    if axes == list(range(type.rank)) and plan.context.aliases.is_temporary(bias):
         return build_cast(rw, bias, type)
     return _kernel(rw, bias, axes, empty, [], 1)
 

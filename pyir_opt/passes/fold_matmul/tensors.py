@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from pyir_opt.analysis.destinations import destination_of
+from pyir_opt.buffers.accesses import destination_of
 from pyir_opt.dialects import linalg, tensor
 from pyir_opt.dialects.builders import build_cast, build_dim, build_reshape, build_split_sizes
 from pyir_opt.ir import TensorType, Value

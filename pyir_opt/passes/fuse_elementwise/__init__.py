@@ -10,7 +10,6 @@ A producer or a sibling, the *guest*, moves into a later op, the *host*. To read
     legality   whether it can
     profit     whether it should
     ordering   what has to move for the fused op to come before its users
-    pinned     what may not move, since a buffer is updated in place
     merge      the edit itself; `store` writes the result back, and `indices` follows the new loops
 
 `slices`, `gathers` and `bridges` deal with the tensor ops that stand between two linalg ops.
@@ -21,7 +20,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Annotated
 
-from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.dialects.linalg.view import INDEXING
 from pyir_opt.ir import Block, Operation, traits
@@ -43,9 +41,9 @@ def fuse_elementwise(
     max_operands: Annotated[int, "The most operands that a fused op may have."] = 64,
 ) -> None:
     """Merge linalg ops that can share their loops, without adding costly work."""
-    policy, destinations = Policy(multi_use, siblings, recompute, max_operands), Destinations()
+    policy = Policy(multi_use, siblings, recompute, max_operands)
     for block, shapes in _blocks_with_loops(root, Shapes(root)):
-        fuse_block(Fuser(block, rw, policy, shapes, destinations))
+        fuse_block(Fuser(block, rw, policy, shapes))
 
 
 def _blocks_with_loops(op: Operation, shapes: Shapes) -> Iterator[tuple[Block, Shapes]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from pyir_opt.analysis.shapes import reshape_runs
+from pyir_opt.buffers.legality import can_relocate
 from pyir_opt.dialects import arith, linalg, tensor
 from pyir_opt.dialects.builders import build_dim, build_empty, build_index
 from pyir_opt.ir import AffineMap, Block, OpDef, Operation, Region, TensorType
@@ -27,7 +28,7 @@ def _concat_as_nest(fuser: Fuser, op: Operation) -> Operation | None:
     equal = all(one.type is piece for one in pieces)
     if not (1 < count <= _MOST_PIECES and equal and is_plain(piece)):
         return None
-    if op.defn is tensor.insert_slice and fuser.destinations.is_pinned(op.result):
+    if not can_relocate(fuser.aliases, op.result):
         return None
     shape = (*piece.shape[:axis], count, *piece.shape[axis:])
     groups = tuple((i,) * (i <= axis) + (i + 1,) * (i >= axis) for i in range(piece.rank))

@@ -2,30 +2,26 @@
 
 from __future__ import annotations
 
-from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.analysis.extracts import trips_of
 from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.dialects import linalg
 from pyir_opt.ir import Block, Operation
+from pyir_opt.passes.fuse_elementwise.legality import buffer_fault
 from pyir_opt.passes.fuse_elementwise.merge import copy_of, merge
 from pyir_opt.passes.fuse_elementwise.nest import Nest, Nests
 from pyir_opt.passes.fuse_elementwise.ordering import Moves, find_moves
-from pyir_opt.passes.fuse_elementwise.pinned import PinnedBuffers
 from pyir_opt.passes.fuse_elementwise.plan import Plan
 from pyir_opt.passes.fuse_elementwise.profit import Policy
 from pyir_opt.rewrite import Miss, Rewriter
 
 
 class Fuser:
-    def __init__(
-        self, block: Block, rw: Rewriter, policy: Policy, shapes: Shapes, destinations: Destinations
-    ) -> None:
+    def __init__(self, block: Block, rw: Rewriter, policy: Policy, shapes: Shapes) -> None:
         self.block = block
         self.rw = rw
         self.policy = policy
         self.shapes = shapes
-        self.destinations = destinations
-        self.pinned = PinnedBuffers(block, destinations)
+        self.aliases = rw.aliases
         self.nests = Nests(block)
         self.unfolded: set[Operation] = set()
         """The ops whose bodies have been given new values since they were last simplified."""
@@ -43,7 +39,11 @@ class Fuser:
         if isinstance(plan, Miss):
             return plan
         moves = self.policy.fault(plan) or find_moves(plan)
-        return moves if isinstance(moves, Miss) else self.pinned.fault(plan, moves) or moves
+        return (
+            moves
+            if isinstance(moves, Miss)
+            else buffer_fault(self.aliases, plan, moves.sunk) or moves
+        )
 
     def fuse(self, plan: Plan | Miss, name: str, remark: str, *, copy: bool = False) -> bool:
         """Make the fusion if it may be made. With `copy` the guest also stays where it is."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pyir_opt.analysis.extracts import map_of_extract
+from pyir_opt.buffers.legality import can_read, can_relocate
 from pyir_opt.dialects import linalg, tensor
 from pyir_opt.dialects.builders import build_index
 from pyir_opt.ir import NO_EFFECT, Value
@@ -21,7 +22,7 @@ def raise_extracts(fuser: Fuser, nest: Nest) -> bool:
     for extract in [inner for inner in op.body.ops if inner.defn is tensor.extract]:
         source = extract.operands[0]
         if is_plain(source.type) and (map := map_of_extract(extract, fuser.shapes)):
-            arg = op.body.add_argument(extract.result.type)
+            arg = Value(extract.result.type, None, 0, op.body)
             inputs.append(Access(source, map, source.type.shape, arg))
             fuser.rw.replace(extract, [arg])
     if inputs:
@@ -36,6 +37,11 @@ def into_gather(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
         return False
     host = extract.parent and fuser.nests.of(extract.parent)
     if not host or extract.operands[0].op is not nest.op or not _is_formula(fuser, nest):
+        return False
+    read = nest.op.operands + nest.op.captures()
+    if not can_relocate(fuser.aliases, nest.op.result):
+        return False
+    if not all(can_read(fuser.aliases, value, host.op) for value in read):
         return False
     if not fuser.policy.is_worth_gathering(nest, host):
         return False
@@ -78,6 +84,4 @@ def _is_formula(fuser: Fuser, nest: Nest) -> bool:
         out.map.is_permutation
         and not out.arg.users
         and all(isinstance(index, Dim | Constant) for index in indices)
-        and not fuser.pinned.roots(nest.op.operands + nest.op.captures())
-        and not any(map(fuser.destinations.lies_in_memory, nest.op.operands))
     )

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from pyir_opt.analysis.uses import is_tensor
-from pyir_opt.ir import ANY_EFFECT, MAY_FAIL, AffineMap
+from pyir_opt.buffers.accesses import is_tensor
+from pyir_opt.buffers.aliases import Aliases
+from pyir_opt.buffers.legality import can_move, may_share
+from pyir_opt.ir import ANY_EFFECT, MAY_FAIL, AffineMap, Operation
 from pyir_opt.passes.fuse_elementwise.nest import Access, Nest, idle_loops
 from pyir_opt.passes.fuse_elementwise.plan import Plan, compose, reducing
 from pyir_opt.rewrite import Miss
@@ -83,3 +85,39 @@ def _gains_a_bound(map: AffineMap, loops: AffineMap) -> bool:
     """`d0 + d1` may turn into `d0`, which says that the axis is exactly as long as the loop."""
     pairs = zip(map.positions, compose(map, loops).positions, strict=True)
     return any(before is None and after is not None for before, after in pairs)
+
+
+def buffer_fault(aliases: Aliases, plan: Plan, sunk: list[Operation]) -> Miss | None:
+    """Why the guest may not move into the host, or the sunk ops below it, if so."""
+    guest, host, along = plan.guest, plan.host, set(sunk)
+    assert host.op.next
+    for op, before in ((guest.op, host.op), *((op, host.op.next) for op in sunk)):
+        if not (verdict := can_move(aliases, op, before, along)):
+            return Miss(verdict.reason)
+    # A result that is kept shares the host's loops, and a regrouped one gets a reshaped buffer.
+    moved = [guest.outputs[number] for number in plan.kept]
+    moved += [out for out in host.outputs if out.groups is not None]
+    if any(aliases.is_pinned(out.value) for out in moved):
+        return Miss("a write to a buffer that is updated in place would move")
+    overwritten = {out.value for out in host.outputs if host.visits_once(out)}
+    for out in guest.outputs:
+        is_seen = aliases.is_pinned(out.value) and not aliases.is_carried(out.value)
+        if is_seen and overwritten.isdisjoint((out.value, out.result)):
+            return Miss("its write to an argument would be lost")
+    return _overwrite_fault(aliases, plan)
+
+
+def _overwrite_fault(aliases: Aliases, plan: Plan) -> Miss | None:
+    """The host may overwrite an element of a pinned buffer only at the point that reads it."""
+    guest, host = plan.guest, plan.host
+    for out in (out for out in host.outputs if aliases.is_pinned(out.value)):
+        read_elsewhere = guest.op.captures() + [
+            access.value
+            for access in guest.reads
+            if host.reductions
+            or access.value not in (out.value, *[own.value for own in guest.outputs])
+            or compose(access.map, plan.loops) is not out.map
+        ]
+        if any(may_share(aliases, out.value, value) for value in read_elsewhere):
+            return Miss("its consumer overwrites what it reads")
+    return None

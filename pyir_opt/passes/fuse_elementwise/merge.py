@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pyir_opt.analysis.destinations import destination_of
+from pyir_opt.buffers.accesses import destination_of
 from pyir_opt.dialects.builders import build_empty
 from pyir_opt.ir import Operation, TensorType, Value
 from pyir_opt.passes.fuse_elementwise.bodies import Body
@@ -23,9 +23,9 @@ def merge(rw: Rewriter, plan: Plan, moves: Moves) -> Body:
     _remap_both(rw, plan)
 
     *ops, end = guest.body.ops
-    for op in reversed(ops):
-        op.detach()
-        host.body.insert(op, host.body.first)
+    rw.at_start(host.body)
+    for op in ops:
+        rw.move(op)
     for access, number in plan.forwarded:
         rw.replace_uses(access.arg, end.operands[number])
     yielded = plan.host.yielded + [end.operands[number] for number in plan.kept]
@@ -76,11 +76,13 @@ def _stand_in(rw: Rewriter, value: Value, guest: Operation) -> Value:
 
 def copy_of(nest: Nest) -> Nest:
     """The nest of a new op that is in no block and has no users."""
-    twins: dict[Value, Value] = {}
-    op = nest.op.clone(twins)
+    copies: dict[Value, Value] = {}
+    op = nest.op.clone(copies)
 
     def copied(access: Access) -> Access:
-        return access._replace(arg=twins[access.arg], result=access.result and twins[access.result])
+        return access._replace(
+            arg=copies[access.arg], result=access.result and copies[access.result]
+        )
 
     inputs, outputs = list(map(copied, nest.inputs)), list(map(copied, nest.outputs))
     return nest._replace(op=op, inputs=inputs, outputs=outputs)

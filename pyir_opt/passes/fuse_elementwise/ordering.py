@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from pyir_opt.analysis.uses import reads_elements
+from pyir_opt.buffers.accesses import reads_elements
 from pyir_opt.dialects import linalg
-from pyir_opt.ir import ANY_EFFECT, Operation, Value, effect_of, traits
+from pyir_opt.ir import MAY_FAIL, Operation, Value, effect_of
 from pyir_opt.passes.fuse_elementwise.plan import Plan
 from pyir_opt.rewrite import Miss
 
@@ -52,9 +52,7 @@ def find_moves(plan: Plan) -> Moves | Miss:
                 sunk[op] = None
                 values += op.results
     for op in sunk:
-        if effect_of(op) == ANY_EFFECT or op.defn.traits & traits.YIELDS:
-            return Miss(f"{op.name} uses it first, and cannot move")
-        if effect_of(op) and not linalg.structured(op):
+        if effect_of(op) == MAY_FAIL and not linalg.structured(op):
             return Miss(f"{op.name} uses it first, in a check that later ops may rely on")
     return Moves(sorted(sunk, key=position), released)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import chain
 
-from pyir_opt.analysis.uses import reads_elements
+from pyir_opt.buffers.accesses import reads_elements
 from pyir_opt.ir import Operation, Value
 from pyir_opt.passes.fuse_elementwise.reshapes import RESHAPES
 

@@ -6,10 +6,9 @@ from collections import defaultdict
 from functools import cache
 from itertools import chain
 
+from pyir_opt.buffers.legality import can_replace
 from pyir_opt.dialects import tensor
 from pyir_opt.ir import NO_EFFECT, Operation, TensorType, Value, effect_of
-from pyir_opt.ir.aliasing import may_be_overwritten
-from pyir_opt.ir.purity import writes_argument
 from pyir_opt.passes.fuse_elementwise.fuser import Fuser
 from pyir_opt.passes.fuse_elementwise.nest import Access, Nest
 from pyir_opt.passes.fuse_elementwise.readers import Readers
@@ -19,7 +18,7 @@ from pyir_opt.passes.fuse_elementwise.store import store
 
 def drop_unread_results(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
     """Users that want only the shape or the buffer of a result get the `outs` that it went into."""
-    if writes_argument(nest.op):
+    if fuser.aliases.updates_argument(nest.op):
         return False
     op, live = nest.op, _live_outputs(nest, readers)
     if not live and nest.body.effect == NO_EFFECT:
@@ -88,13 +87,10 @@ def _replace_copy(fuser: Fuser, out: Access, access: Access, original: Value) ->
     """Replace the output's result by the original, which the loops go through as `access` says."""
     result = out.result
     assert result and result.op
-    if may_be_overwritten(result):
-        return False  # a write into the copy must not reach the original
     groups = tensor.groups_between(access.shape, out.shape)
     is_tensor = isinstance(original.type, TensorType)
     fits = original.type is out.value.type or (is_tensor and groups is not None)
-    stays = fuser.destinations.is_pinned(out.value)
-    if not fits or stays or fuser.destinations.is_overwritten(original):
+    if not (fits and can_replace(fuser.aliases, result, original)):
         return False
     if groups is not None:
         original = reshaped(fuser.rw.after(result.op), original, out.shape, groups)

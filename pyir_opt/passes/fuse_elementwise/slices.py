@@ -6,6 +6,7 @@ import math
 from itertools import starmap
 from typing import NamedTuple
 
+from pyir_opt.buffers.legality import can_relocate
 from pyir_opt.dialects import mixed, tensor
 from pyir_opt.dialects.builders import build_empty
 from pyir_opt.ir import NO_EFFECT, AffineExpr, AffineMap, Operation, TensorType, Value
@@ -73,7 +74,9 @@ def _can_be_cut(fuser: Fuser, nest: Nest) -> bool:
     if len(nest.outputs) != 1 or nest.reductions or nest.body.effect != NO_EFFECT:
         return False
     (out,) = nest.outputs
-    if out.arg.users or not nest.visits_once(out) or fuser.destinations.is_pinned(out.value):
+    if out.arg.users or not nest.visits_once(out):
+        return False
+    if not can_relocate(fuser.aliases, nest.op.result):
         return False
     return all(
         isinstance(index, Dim) or (isinstance(index, Constant) and extent)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from functools import cache
 
-from pyir_opt.analysis.uses import is_tensor
+from pyir_opt.buffers.accesses import is_tensor
 from pyir_opt.dialects import linalg
 from pyir_opt.dialects.builders import build_empty
 from pyir_opt.ir import NO_ATTRS, AffineExpr, AffineMap, DictAttr, TensorType, Value
@@ -25,7 +25,7 @@ def store(rw: Rewriter, nest: Nest, yielded: Sequence[Value]) -> None:
     accesses = inputs + nest.outputs
     rw.before(op)
     rw.set_operands(op, [_operand(rw, access) for access in accesses])
-    block.set_arguments([access.arg for access in accesses])
+    rw.set_arguments(block, [access.arg for access in accesses])
 
     maps, reductions = _spelled_alike(nest, accesses), nest.reductions
     if kept := _without_unused_loops(maps):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pyir_opt.buffers.legality import is_dead
 from pyir_opt.dialects import linalg, tensor
 from pyir_opt.dialects.builders import build_constant
 from pyir_opt.ir import (
@@ -13,7 +14,6 @@ from pyir_opt.ir import (
     TensorType,
     Value,
     constant_of,
-    is_dead,
     traits,
 )
 from pyir_opt.ir.affine import Constant
@@ -59,7 +59,7 @@ def _simplify_once(fuser: Fuser, nest: Nest) -> bool:
 
 
 def _erase_dead_ops(fuser: Fuser, nest: Nest) -> bool:
-    dead = [op for op in nest.op.body.ops if is_dead(op)]
+    dead = [op for op in nest.op.body.ops if is_dead(fuser.aliases, op)]
     for op in dead:
         fuser.rw.erase(op)
     if dead:

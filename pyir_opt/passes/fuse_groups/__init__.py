@@ -15,7 +15,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from pyir_opt.analysis.axes import AXES, AxesFinder
-from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.dialects import nn, scf
 from pyir_opt.ir import Block, Operation, traits
@@ -34,10 +33,10 @@ def fuse_groups(root: Operation, rw: Rewriter) -> None:
 
 def form_groups(root: Operation, rw: Rewriter, may_join: Callable[[Operation], bool]) -> None:
     """Goes on until a round changes nothing, so a second run would change nothing either."""
-    destinations, blocks = Destinations(), list(_blocks(root))
+    aliases, blocks = rw.aliases, list(_blocks(root))
     while blocks:
         finder = AxesFinder(Shapes(root))
-        graphs = [Graph(block, finder, destinations, may_join) for block in blocks]
+        graphs = [Graph(block, finder, aliases, may_join) for block in blocks]
         for graph in graphs:
             ask_shapes_earlier(graph, rw)
         blocks = [graph.block for graph in graphs if Schedule(graph, rw).run()]

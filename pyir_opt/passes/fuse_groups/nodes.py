@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from pyir_opt.analysis.axes import Axes, AxesFinder
-from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.analysis.shapes.inference import holds_numbers
+from pyir_opt.buffers.aliases import Aliases
 from pyir_opt.dialects import linalg, nn
 from pyir_opt.ir import I64, Block, Operation, Value, traits
 from pyir_opt.passes.fuse_elementwise.ordering import position
@@ -26,7 +26,7 @@ Consumers = dict[Operation, list[Operation]]
 class Graph(NamedTuple):
     block: Block
     finder: AxesFinder
-    destinations: Destinations
+    aliases: Aliases
     may_join: Callable[[Operation], bool]
 
     def is_node(self, op: Operation) -> bool:
@@ -46,7 +46,7 @@ class Graph(NamedTuple):
 
     def reads(self, node: Operation, value: Value) -> bool:
         users = (member for member in nn.members(node) if member in value.users)
-        return any(needs(user, value, self.destinations) for user in users)
+        return any(needs(user, value, self.aliases) for user in users)
 
     def consumers(self, node: Operation) -> Consumers:
         """Empty if there are so many that no group could hold them."""
@@ -59,7 +59,7 @@ class Graph(NamedTuple):
                 op = user.ancestor_in(self.block) or user
                 if self._is_view(op) and op.operands[0] is value:
                     paths.append((op.result, [*views, op]))
-                elif needs(user, value, self.destinations):
+                elif needs(user, value, self.aliases):
                     found.setdefault(op, {}).update(dict.fromkeys(views))
         return {op: sorted(views, key=position) for op, views in found.items()}
 

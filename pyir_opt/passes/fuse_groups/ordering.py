@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from pyir_opt.analysis.destinations import Destinations
+from pyir_opt.buffers.aliases import Aliases
+from pyir_opt.buffers.legality import can_move
 from pyir_opt.dialects import nn
-from pyir_opt.ir import ANY_EFFECT, Block, Memo, Operation, ShapedType, Value, effect_of, traits
-from pyir_opt.ir.aliasing import overwritten_by
-from pyir_opt.ir.purity import KnownSharing, checks_extents
+from pyir_opt.ir import Block, Operation, ShapedType, traits
+from pyir_opt.ir.purity import checks_extents
 from pyir_opt.passes.fuse_elementwise.ordering import position
-from pyir_opt.passes.fuse_elementwise.pinned import PinnedBuffers, passes_effect
 from pyir_opt.passes.fuse_groups.assemble import needs
 from pyir_opt.rewrite import Miss
 
@@ -42,11 +41,9 @@ def _trusts_extents(op: Operation) -> bool:
 
 
 class Ordering:
-    def __init__(self, block: Block, destinations: Destinations) -> None:
+    def __init__(self, block: Block, aliases: Aliases) -> None:
         self.block = block
-        self.destinations = destinations
-        self._known: KnownSharing = {}
-        self.has_pinned_buffers = PinnedBuffers(block, destinations).in_scope
+        self.aliases = aliases
 
     def must_follow(self, nodes: list[Operation]) -> list[Operation] | Miss:
         """The ops above the last node that depend on the others, in their order."""
@@ -59,13 +56,13 @@ class Ordering:
                     return _TOO_FAR
                 for user in value.users:
                     op = user.ancestor_in(self.block)
-                    if not op or op.order > last.order or not needs(user, value, self.destinations):
+                    if not op or op.order > last.order or not needs(user, value, self.aliases):
                         continue
                     if op in nodes and maker not in nodes:
                         return Miss(f"a path between them runs through {maker.name}")
                     if op in reached:
                         continue
-                    if not op.results or effect_of(op, self._known) == ANY_EFFECT:
+                    if not op.results:
                         return Miss(f"{op.name} needs it first, and cannot move")
                     reached[op] = None
                     pending.append(op)
@@ -73,42 +70,9 @@ class Ordering:
         moving = sorted(pending, key=position)
         if miss := overtaken_check(moving, last):
             return miss
-        reads = (x for op in pending for member in nn.members(op) for x in member.operands)
-        if miss := passes_effect(reads, nodes[0], last, self.destinations):
-            return miss
-        return (self._overtaking(nodes, sunk) if self.has_pinned_buffers else None) or sunk
-
-    def _overtaking(self, nodes: list[Operation], sunk: list[Operation]) -> Miss | None:
-        """A write to a loop's carried value, or to a writable argument, is not ours to undo.
-
-        So it keeps its order with every other access to that buffer.
-        """
-        rank = dict.fromkeys(nodes, 1) | dict.fromkeys(sunk, 2)  # those that stay come first
-        pinned = Memo(self._pinned)
-        if not any(pinned[op][0] for op in rank):
-            return None
-        touched: dict[Value, int] = {}
-        written: dict[Value, int] = {}
-        op = nodes[0]
-        for _ in range(_FURTHEST):
-            own, (reads, writes) = rank.get(op, 0), pinned[op]
-            for root in reads:
-                if (touched if root in writes else written).get(root, 0) > own:
-                    return Miss(f"an update of {root!r} in place lies between them")
-                touched[root] = max(own, touched.get(root, 0))
-            written.update(dict.fromkeys(writes, own))
-            if op is nodes[-1] or not op.next:
-                return None
-            op = op.next
-        return _TOO_FAR
-
-    def _pinned(self, op: Operation) -> tuple[list[Value], list[Value]]:
-        """The pinned buffers that the op touches, and those of them that it writes."""
-
-        def roots(values: list[Value]) -> list[Value]:
-            tensors = (value for value in values if value.type.element is not value.type)
-            return list(map(self.destinations.buffer_root, filter(is_pinned, tensors)))
-
-        ops, is_pinned = op.walk(), self.destinations.is_pinned
-        touched = roots([value for inner in ops for value in inner.operands])
-        return touched, roots([value for inner in ops for value in overwritten_by(inner)])
+        assert last.next
+        for op in moving:
+            place = (last, reached) if op in nodes else (last.next, set(sunk))
+            if not (verdict := can_move(self.aliases, op, *place)):
+                return Miss(verdict.reason)
+        return sunk

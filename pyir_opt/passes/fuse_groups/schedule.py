@@ -27,9 +27,9 @@ _FURTHEST_SIBLING = 24
 class Schedule:
     def __init__(self, graph: Graph, rw: Rewriter) -> None:
         self.graph = graph
-        self.block, self.finder, self.destinations, _ = graph
+        self.block, self.finder, self.aliases, _ = graph
         self.rw = rw
-        self.ordering = Ordering(self.block, self.destinations)
+        self.ordering = Ordering(self.block, self.aliases)
         self.changed = False
         self.misses: dict[tuple[Operation, Operation], Miss] = {}
         self.later: dict[Hashable, list[Operation]] = {}
@@ -75,13 +75,13 @@ class Schedule:
 
     def _by_copying(self, node: Operation) -> None:
         """What is cheaper to compute than to read, each consumer computes for itself."""
-        is_pinned = self.destinations.is_pinned
+        is_pinned = self.aliases.is_pinned
         if not stretches(node, self.finder) or any(map(is_pinned, node.operands)):
             return
         users = [user.ancestor_in(self.block) for user in node.result.users]
         for consumer in sorted(filter(None, dict.fromkeys(users)), key=position):
             if self.graph.is_node(consumer) and self.graph.reads(consumer, node.result):
-                needed = escaping([consumer], self.destinations)
+                needed = escaping([consumer], self.aliases)
                 if not sharing_fault([node, *nn.members(consumer)], needed, self.finder):
                     copy = copy_for(self.rw, node, consumer)
                     if not (node.is_used or overtaken_check([node], copy)):
@@ -133,13 +133,13 @@ class Schedule:
         if isinstance(sunk := self.ordering.must_follow(nodes), Miss):
             return sunk
         members = [member for node in nodes for member in nn.members(node)]
-        fault = sharing_fault(members, escaping(nodes, self.destinations), self.finder)
+        fault = sharing_fault(members, escaping(nodes, self.aliases), self.finder)
         return fault or self._form(name, nodes, f"grouped with {nodes[-1].results[0]!r}", sunk)
 
     def _form(
         self, name: str, nodes: list[Operation], remark: str, sunk: Sequence[Operation] = ()
     ) -> Operation:
-        group = assemble(self.rw, nodes, list(sunk), self.destinations)
+        group = assemble(self.rw, nodes, list(sunk), self.aliases)
         self.changed = True
         self.rw.commit(name, nodes[0], remark)
         return group

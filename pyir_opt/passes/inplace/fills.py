@@ -1,25 +1,25 @@
 """Each accumulator gets a fill of its own, just before it.
 
-A bufferizer would copy a shared fill. And the later a fill runs, the more buffers have died.
+An accumulator, such as the `outs` of a matmul, is read and then overwritten. If several start from
+one fill, a bufferizer copies it for each, and a copy costs more than a fill. Also, the later a fill
+runs, the more dead buffers there are for it to take.
 """
 
 from __future__ import annotations
 
-from pyir_opt.analysis.choices import find_choices
-from pyir_opt.analysis.destinations import Destinations, accumulators, is_fill
-from pyir_opt.analysis.uses import open_destinations
+from pyir_opt.buffers.accesses import accumulators, is_fill
 from pyir_opt.ir import Memo, Operation, Value, traits, written_operands
 from pyir_opt.rewrite import Rewriter
-from pyir_opt.rewrite.blanks import Blanks, release_needless
+from pyir_opt.rewrite.repair import empty_like, erase_needless_ops, find_choices
 
 _MOST_VIEWS = 4
-"""Between a fill and its accumulator."""
+"""How many reshapes may lie between a fill and its accumulator."""
 
 
 def give_out_fills(rw: Rewriter, function: Operation) -> None:
-    destinations, blanks = Destinations(), Blanks(rw)
+    aliases = rw.aliases
     is_open_fill: Memo[Operation, bool] = Memo(
-        lambda op: is_fill(op) and bool(open_destinations(op, destinations))
+        lambda op: is_fill(op) and bool(aliases.open_destinations(op))
     )
     shared: set[Operation | None] = set()
     for op in function.walk():
@@ -28,11 +28,11 @@ def give_out_fills(rw: Rewriter, function: Operation) -> None:
             if not (steps and is_open_fill[steps[0]] and position in accumulators(op)):
                 continue
             if not (_is_own(steps, op) or _is_tiled(op, position)):
-                _give(rw, steps, op, position, blanks)
+                _give(rw, steps, op, position)
                 shared.update(steps)
-    if any(op and op.block for op in shared):  # it may now be left only as an ignored `outs`
-        choices = find_choices(function, Destinations()).items()
-        release_needless(rw, {result: over for result, over in choices if over.op in shared})
+    if any(op and op.block for op in shared):  # A fill may now be only an ignored `outs`.
+        choices = find_choices(function, rw.aliases).items()
+        erase_needless_ops(rw, {result: over for result, over in choices if over.op in shared})
 
 
 def _steps_from(value: Value, user: Operation) -> list[Operation]:
@@ -47,7 +47,7 @@ def _steps_from(value: Value, user: Operation) -> list[Operation]:
 
 
 def _may_move(op: Operation, user: Operation) -> bool:
-    """Into a loop too, where it takes the place of a copy, but not into an unknown op."""
+    """A fill may move into a loop, where it replaces a copy, but not into an unknown op."""
     holder: Operation | None = user
     while holder and holder.block is not op.block:
         holder = holder.parent
@@ -63,7 +63,7 @@ def _is_tiled(op: Operation, position: int) -> bool:
 
 
 def _is_own(steps: list[Operation], user: Operation) -> bool:
-    """Whether the fill serves only this user, and only the like of it runs in between."""
+    """Whether the fill serves only this user, and only other fills or views run in between."""
     if any(sum(step.result.users.values()) > 1 for step in steps):
         return False
     op = steps[0].next
@@ -75,11 +75,9 @@ def _is_own(steps: list[Operation], user: Operation) -> bool:
 _NO_WORK = traits.VIEW | traits.UNSET | traits.CONSTANT | traits.SHAPE_ONLY
 
 
-def _give(
-    rw: Rewriter, steps: list[Operation], user: Operation, position: int, blanks: Blanks
-) -> None:
+def _give(rw: Rewriter, steps: list[Operation], user: Operation, position: int) -> None:
     start = steps[0].operands[-1]
-    copies = {start: blanks.like(start, user)}
+    copies = {start: empty_like(rw, start, user)}
     rw.before(user)
     for step in steps:
         rw.insert(step.clone(copies))

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Container
 
+from pyir_opt.buffers.aliases import Aliases
 from pyir_opt.dialects import func, linalg, tensor
 from pyir_opt.dialects.builders import build_dim, build_empty
 from pyir_opt.ir import Operation, Value
-from pyir_opt.ir.aliasing import sources_of
 from pyir_opt.rewrite import Rewriter
 
 
@@ -21,12 +21,16 @@ def copy_leaving_slices(root: Operation, rw: Rewriter, original: Container[Opera
     for op in root.walk():
         if op.defn in (func.return_, func.call):
             for index, value in enumerate(op.operands):
-                if None in value.type.shape[1:] and _may_have_gaps(value, original, contiguous):
+                if None in value.type.shape[1:] and _may_have_gaps(
+                    rw.aliases, value, original, contiguous
+                ):
                     rw.set_operand(op, index, _copy(value, rw.before(op)))
                     rw.commit("copy-slice", op, "copied a slice with dynamic strides")
 
 
-def _may_have_gaps(value: Value, original: Container[Operation], contiguous: set[Value]) -> bool:
+def _may_have_gaps(
+    aliases: Aliases, value: Value, original: Container[Operation], contiguous: set[Value]
+) -> bool:
     """`contiguous` remembers the values that have none, so that no search passes them again."""
     reached, pending = {value}, [value]
     while pending:
@@ -34,7 +38,9 @@ def _may_have_gaps(value: Value, original: Container[Operation], contiguous: set
         if cut and cut not in original:
             return True
         fresh = [
-            one for one in sources_of(pending.pop()) if one not in reached and one not in contiguous
+            one
+            for one in aliases.sources[pending.pop()]
+            if one not in reached and one not in contiguous
         ]
         reached.update(fresh)
         pending += fresh

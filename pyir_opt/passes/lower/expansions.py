@@ -7,22 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from pyir_opt.buffers.aliases import WRITABLE
 from pyir_opt.dialects import arith, linalg, tensor
 from pyir_opt.dialects.builders import build_empty, build_index
-from pyir_opt.ir import (
-    I64,
-    AffineMap,
-    Block,
-    Operation,
-    Region,
-    TensorType,
-    Value,
-    written_operands,
-)
-from pyir_opt.ir.aliasing import sources_of, updated_values
+from pyir_opt.ir import I64, AffineMap, Block, Operation, Region, TensorType, Value
 from pyir_opt.ir.builder import Builder
-from pyir_opt.ir.purity import shares_argument
-from pyir_opt.ir.search import reachable
 from pyir_opt.rewrite import Rewriter
 
 
@@ -33,21 +22,15 @@ def copy_expansions(ops: Iterable[Operation], rw: Rewriter) -> None:
         if not tensor.is_ambiguous(op.result.type.shape, op[tensor.REASSOCIATION]):
             continue
         # A write through a view of an argument must still reach the caller.
-        if not shares_argument(op.operands[:1], op):
+        if not rw.aliases.origins(op.result) & WRITABLE:
             rw.replace(op, _copy(op, rw.before(op)))
             rw.commit("copy-expansion", op, "made a copy of a reshape with two dynamic extents")
-        elif not _is_written_slice(op):
+        elif not (rw.aliases.is_slice(op.result) and any(rw.aliases.writes(op.result))):
+            # Upstream would copy a slice for `tensor.reshape`, and a write would go to the copy.
             rw.replace(op, _view(op, rw.before(op)))
             rw.commit(
                 "reshape-expansion", op, "made a tensor.reshape of one with two dynamic extents"
             )
-
-
-def _is_written_slice(op: Operation) -> bool:
-    """Upstream would copy a slice for `tensor.reshape`, and the write would go to that copy."""
-    sources, later = reachable(op.operands[:1], sources_of), updated_values([op.result])
-    is_slice = any(value.made_by(tensor.extract_slice) for value in sources)
-    return is_slice and any(value.op and written_operands(value.op) for value in later)
 
 
 def _view(op: Operation, rw: Rewriter) -> Operation:

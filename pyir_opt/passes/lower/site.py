@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from pyir_opt.buffers.legality import can_replace
 from pyir_opt.dialects import linalg, nn, tensor
 from pyir_opt.dialects.builders import build_cast, build_empty
 from pyir_opt.dialects.linalg.definition import name_arguments
@@ -27,7 +28,6 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.affine import Constant, Dim
 from pyir_opt.ir.builder import Builder
-from pyir_opt.ir.purity import shares_argument
 from pyir_opt.passes.lower.scalars import Element, ScalarCode, index_cast, value_of
 from pyir_opt.passes.lower.sizes import RuntimeExtents, Size
 
@@ -82,9 +82,9 @@ class Site:
     def cast(self, value: Value, type: Type) -> Value:
         return build_cast(self.rw, value, type)
 
-    def unshared(self, value: Value, shape: Sizes) -> Value:
-        """For a result that was no view: a write to it must not reach a writable argument."""
-        if not shares_argument([value], self.op):
+    def unshared(self, value: Value, shape: Sizes, result: int = 0) -> Value:
+        """The value if it may stand for a result that was no view, and else a copy of it."""
+        if can_replace(self.rw.aliases, self.op.results[result], value):
             return value
         return self.map(lambda x: x, [value], self.empty(shape, value.type.element))
 

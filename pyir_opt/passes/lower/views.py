@@ -44,11 +44,11 @@ def _slice(op: Operation, site: Site) -> Value:
 
 @LOWERING.on(nn.split)
 def _split(op: Operation, site: Site) -> list[Value]:
-    x, start, parts = op.operands[0], 0, []
+    x, start, parts = op.operands[0], 0, list[Value]()
     axis = nn.axis_of(op[nn.AXIS], x.type.rank)
     for shape in site.shapes:
         spans = [Span(start if i == axis else 0, size) for i, size in enumerate(shape)]
-        parts.append(site.unshared(_extract(site, x, spans, shape), shape))
+        parts.append(site.unshared(_extract(site, x, spans, shape), shape, len(parts)))
         start += shape[axis]
     return parts
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from pyir_opt.buffers.aliases import WRITABLE
 from pyir_opt.dialects import nn
 from pyir_opt.ir import Operation, Value, traits
-from pyir_opt.ir.purity import shares_argument
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
 
@@ -16,7 +16,7 @@ def drop_group_results(op: Operation, rw: Rewriter) -> Outcome:
     for value, result in zip(end.operands, op.results, strict=True):
         if value.block is not op.body or value in kept:
             rw.replace_uses(result, kept.get(value, value))
-        elif result.users or _is_written_in_place(value, op):
+        elif result.users or _is_written_in_place(value, rw):
             kept[value] = result
     if len(kept) == len(op.results):
         return None
@@ -31,9 +31,9 @@ def drop_simplified_results(op: Operation, rw: Rewriter) -> Outcome:
     return op if op.parent and drop_group_results.function(op.parent, rw) else None
 
 
-def _is_written_in_place(value: Value, group: Operation) -> bool:
-    is_twin = value.op and value.op.defn.traits & traits.IN_PLACE
-    return bool(is_twin) or shares_argument([value], group)
+def _is_written_in_place(value: Value, rw: Rewriter) -> bool:
+    is_variant = value.op and value.op.defn.traits & traits.IN_PLACE
+    return bool(is_variant or rw.aliases.origins(value) & WRITABLE)
 
 
 RULES = [drop_group_results, drop_simplified_results]

@@ -6,7 +6,7 @@ from pyir_opt.dialects import nn
 from pyir_opt.ir import F32, F64, FloatType, OpDef, Operation, Type, Value
 from pyir_opt.ir.traits import COMMUTATIVE
 from pyir_opt.passes.canonicalize.constants import equals
-from pyir_opt.passes.canonicalize.nn.context import must_stay, needed_check, would_verify
+from pyir_opt.passes.canonicalize.nn.context import needed_check, would_verify
 from pyir_opt.passes.canonicalize.nn.values import number_in
 from pyir_opt.rewrite import Miss, Outcome, Rewriter, rule
 
@@ -23,7 +23,7 @@ def bypass(op: Operation, source: Value, rw: Rewriter) -> Outcome:
     """The outcome for an op whose result has the elements of `source`, unless it broadcasts."""
     if source.type is not op.result.type:
         return None
-    return needed_check(op, rw) or must_stay(op, source, rw) or source
+    return needed_check(op, rw) or source
 
 
 @rule(*_NEUTRAL)
@@ -85,7 +85,7 @@ def merge_casts(op: Operation, rw: Rewriter) -> Outcome:
         return Miss(f"the casts do not merge: '{between.type.element}' may lose values")
     if not would_verify(op, nn.cast, [x], inner.attrs):
         return None
-    return must_stay(op, x, rw) or rw.build(nn.cast, x, types=op.result_types)
+    return rw.build(nn.cast, x, types=op.result_types)
 
 
 def _holds_all(wide: Type, narrow: Type) -> bool:

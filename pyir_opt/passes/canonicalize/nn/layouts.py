@@ -8,12 +8,7 @@ from pyir_opt.dialects import nn
 from pyir_opt.dialects.nn.form import settings_of
 from pyir_opt.dialects.nn.settings import SIZES
 from pyir_opt.ir import DictAttr, OpDef, Operation, Value
-from pyir_opt.passes.canonicalize.nn.context import (
-    context_of,
-    must_stay,
-    needed_check,
-    would_verify,
-)
+from pyir_opt.passes.canonicalize.nn.context import needed_check, shapes_around, would_verify
 from pyir_opt.passes.canonicalize.nn.identities import bypass
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
@@ -36,7 +31,7 @@ def drop_same_shape(op: Operation, rw: Rewriter) -> Outcome:
     x = op.operands[0]
     if op.result_types != (x.type,):
         return None
-    same = context_of(op, rw).shapes.same_extents(x, op.result, at=op)
+    same = shapes_around(op, rw).same_extents(x, op.result, at=op)
     return bypass(op, x, rw) if same else None
 
 
@@ -53,7 +48,11 @@ def merge_transposes(op: Operation, rw: Rewriter) -> Outcome:
         return None
     x, perm = inner.operands[0], tuple(inner[nn.PERM][axis] for axis in op[nn.PERM])
     attrs = op.attrs.updated(nn.PERM(perm))
-    return must_stay(op, x, rw) or _rebuild(op, nn.transpose, [x], attrs, rw)
+    return (
+        rw.build(nn.transpose, x, types=op.result_types, attrs=attrs)
+        if would_verify(op, nn.transpose, [x], attrs)
+        else None
+    )
 
 
 @rule(*_RESHAPES)
@@ -63,7 +62,7 @@ def merge_reshapes(op: Operation, rw: Rewriter) -> Outcome:
         return None
     if miss := needed_check(inner, rw):
         return miss
-    x, shapes = inner.operands[0], context_of(op, rw).shapes
+    x, shapes = inner.operands[0], shapes_around(op, rw)
     shape = _shape_from(shapes.extents(x, op), shapes.extents(op.result, op))
     if shape is not None and not shapes.may_fail(op):
         return _rebuild(op, nn.reshape, [x], DictAttr.of([nn.SHAPE(shape)]), rw)
@@ -116,14 +115,14 @@ def _keeps_safely(op: Operation, attrs: DictAttr, rw: Rewriter) -> bool:
     """A reshape counts elements without its kept axes, which matters when one of those is 0."""
     if op.defn is not nn.reshape:
         return True
-    shapes = context_of(op, rw).shapes
+    shapes = shapes_around(op, rw)
     kept = [axis for axis, size in enumerate(nn.SHAPE.values[attrs]) if size == nn.KEEP]
     return _same_rest(shapes.extents(op.operands[0], op), shapes.extents(op.result, op), kept)
 
 
 def _literal(op: Operation, value: Value, axis: int, rw: Rewriter) -> int:
     """What may be written at one place of a list of sizes for a value."""
-    shapes = context_of(op, rw).shapes
+    shapes = shapes_around(op, rw)
     (size,) = shapes.numbers(value, at=op, before=True) or ()
     if isinstance(size, int):
         least = -nn.OPEN_END if op.defn is nn.slice_ else 0  # in a shape, -1 would be inferred

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import cast
 
+from pyir_opt.buffers.legality import is_dead
 from pyir_opt.dialects import nn
 from pyir_opt.dialects.builders import build_constant
 from pyir_opt.dialects.nn.windows import window_padding
@@ -15,13 +16,12 @@ from pyir_opt.ir import (
     Type,
     Value,
     constant_of,
-    is_dead,
     number_attr,
     splat_of,
 )
 from pyir_opt.passes.canonicalize.constants import Scalar, can_be_constant
 from pyir_opt.passes.canonicalize.folding import fold, foldable_in, too_large
-from pyir_opt.passes.canonicalize.nn.context import context_of, needed_check
+from pyir_opt.passes.canonicalize.nn.context import needed_check, shapes_around
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
 _SOURCES = (nn.full, nn.arange)
@@ -47,7 +47,7 @@ def resolve_shape_arithmetic(op: Operation, rw: Rewriter) -> Outcome:
     type = op.results[0].type
     if type.element is not I64 or len(op.results) > 1 or op.defn in _SOURCES:
         return None
-    numbers = context_of(op, rw).shapes.numbers(op.result, at=op)
+    numbers = shapes_around(op, rw).numbers(op.result, at=op)
     if not (numbers and can_be_constant(type) and all(isinstance(n, int) for n in numbers)):
         return None
     elements = DenseAttr.from_bits(type, cast(list[int], numbers))
@@ -81,7 +81,7 @@ def _padded_image(op: Operation) -> Type:
 @rule(lambda defn: defn.dialect_name == "nn")
 def erase_proved_check(op: Operation, rw: Rewriter) -> Outcome:
     """An unused op whose run-time checks are proved -> nothing"""
-    if not op.is_used and is_dead(op, may_fail=context_of(op, rw).shapes.may_fail):
+    if not op.is_used and is_dead(rw.aliases, op, may_fail=shapes_around(op, rw).may_fail):
         rw.erase(op)
         return op
     return None

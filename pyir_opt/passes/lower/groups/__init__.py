@@ -15,7 +15,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from pyir_opt.analysis.axes import AxesFinder, Sharing, whole_read
-from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.dialects import nn
 from pyir_opt.dialects.linalg.view import INDEXING
@@ -38,13 +37,11 @@ def lower_groups(root: Operation, rw: Rewriter) -> None:
         fuse_members(group, rw, shapes)
         trim(group, rw)
         split_fills(group, rw)
-    finder, destinations = AxesFinder(Shapes(root)), Destinations()
+    finder, aliases = AxesFinder(Shapes(root)), rw.aliases
     for group in _remaining(groups):
         sharing = _shared_axes(rw, group, finder)
         miss = (
-            build_forall(rw, group, sharing, destinations)
-            if isinstance(sharing, Sharing)
-            else sharing
+            build_forall(rw, group, sharing, aliases) if isinstance(sharing, Sharing) else sharing
         )
         if miss:
             _inline(rw, group, f"not one loop: {miss.reason}")

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from pyir_opt.analysis.axes import Port, Sharing
-from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.analysis.shapes import Size
+from pyir_opt.buffers.aliases import Aliases
 from pyir_opt.dialects import scf
 from pyir_opt.dialects.builders import build_empty
 from pyir_opt.dialects.mixed import split
@@ -19,11 +19,9 @@ from pyir_opt.rewrite import Miss, Rewriter
 _COUNTER_NAMES = "ijklmn"
 
 
-def build_forall(
-    rw: Rewriter, group: Operation, sharing: Sharing, destinations: Destinations
-) -> Miss | None:
+def build_forall(rw: Rewriter, group: Operation, sharing: Sharing, aliases: Aliases) -> Miss | None:
     """Replaces the group, or says why not and changes nothing."""
-    outputs, extents = plan_outputs(group, sharing, destinations), ExtentValues(rw, group, sharing)
+    outputs, extents = plan_outputs(group, sharing, aliases), ExtentValues(rw, group, sharing)
     if isinstance(outputs, Miss):
         return outputs
     if not all(map(extents.can_build, _sizes_needed(sharing, outputs))):

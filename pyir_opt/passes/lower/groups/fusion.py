@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.dialects import nn
 from pyir_opt.ir import Operation
@@ -16,7 +15,7 @@ _POLICY = Policy(multi_use=True, siblings=True, recompute=8, max_operands=64)
 
 
 def fuse_members(group: Operation, rw: Rewriter, shapes: Shapes) -> None:
-    fuser = Fuser(group.body, rw, _POLICY, shapes, Destinations())
+    fuser = Fuser(group.body, rw, _POLICY, shapes)
     listeners, rw.listeners = rw.listeners, []  # that a reduction does not fuse is no news here
     fuse_block(fuser)
     rw.listeners = listeners

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from pyir_opt.analysis.axes import Port, Sharing
-from pyir_opt.analysis.destinations import Destinations, destination_of
-from pyir_opt.analysis.uses import is_unset
+from pyir_opt.buffers.accesses import destination_of, is_unset
+from pyir_opt.buffers.aliases import Aliases
 from pyir_opt.ir import Operation, TensorType, Value, ignored_operands, traits, written_operands
 from pyir_opt.rewrite import Miss
 
@@ -19,9 +19,7 @@ class Output(NamedTuple):
     """The tensor from outside that is overwritten, or None for a new one."""
 
 
-def plan_outputs(
-    group: Operation, sharing: Sharing, destinations: Destinations
-) -> list[Output] | Miss:
+def plan_outputs(group: Operation, sharing: Sharing, aliases: Aliases) -> list[Output] | Miss:
     outputs: list[Output] = []
     for value in group.body.terminator.operands:
         assert value.op
@@ -31,13 +29,13 @@ def plan_outputs(
             first = None
         if init and not is_unset(init):
             taken = init in [output.init for output in outputs]
-            is_free = not taken and _is_free(init, port, sharing, destinations)
-            must_stay = destinations.is_pinned(init) or (first and _accumulates(first))
+            is_free = not taken and _is_free(init, port, sharing, aliases)
+            must_stay = aliases.is_pinned(init) or (first and _accumulates(first))
             if not (is_free and (must_stay or _is_last_reader(first, init, sharing))):
                 init = None
         if first and _accumulates(first) and not init:
             first = None  # it accumulates into some other tensor
-        if destinations.is_pinned(value) and not init:
+        if aliases.is_pinned(value) and not init:
             return Miss("one row might overwrite what another reads")
         outputs.append(Output(port, first, init))
     return outputs
@@ -69,12 +67,12 @@ def _outside_destination(value: Value, group: Operation) -> Value | None:
     return found
 
 
-def _is_free(init: Value, result: Port, sharing: Sharing, destinations: Destinations) -> bool:
+def _is_free(init: Value, result: Port, sharing: Sharing, aliases: Aliases) -> bool:
     """Whether each row of the buffer is read only at the point that writes it."""
-    root, layout = destinations.buffer_root(init), sharing.layout(result)
+    root, layout = aliases.root(init), sharing.layout(result)
 
     def overlaps(value: Value) -> bool:
-        return isinstance(value.type, TensorType) and destinations.buffer_root(value) is root
+        return isinstance(value.type, TensorType) and aliases.root(value) is root
 
     for op, ports in sharing.operands.items():
         if any(map(overlaps, op.captures())):

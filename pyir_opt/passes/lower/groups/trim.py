@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import reduce
 
 from pyir_opt.analysis.axes import AXES
-from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.dialects import arith, linalg, nn, tensor
 from pyir_opt.dialects.builders import build_dim
 from pyir_opt.ir import Operation, Value, integer_of, traits
@@ -51,7 +50,7 @@ def hoist(rw: Rewriter, group: Operation, wanted: Callable[[Operation], bool]) -
 
 def _trim_results(rw: Rewriter, group: Operation) -> None:
     """Each result becomes a different value that a loop makes. Views of those follow the group."""
-    body, end, destinations = group.body, group.body.terminator, Destinations()
+    body, end, aliases = group.body, group.body.terminator, rw.aliases
     results: dict[Value, Value] = {}
 
     def outside(value: Value, result: Value | None = None) -> Value:
@@ -67,7 +66,7 @@ def _trim_results(rw: Rewriter, group: Operation) -> None:
 
     rw.after(group)
     for value, result in zip(end.operands, group.results, strict=True):
-        needed = result.users or destinations.is_pinned(value)
+        needed = result.users or aliases.is_pinned(value)
         if needed and (same := outside(value, result)) is not result:
             rw.replace_uses(result, same)
     if tuple(results.values()) != group.results:

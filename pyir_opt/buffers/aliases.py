@@ -1,0 +1,333 @@
+"""The alias graph: which values may share a buffer. It holds tensors and memrefs alike.
+
+An edge goes from a value to one that may get its buffer, in one of four ways:
+
+    a view         %v = tensor.extract_slice %a ...       %a -> %v
+    a destination  %r = linalg.add ins(...) outs(%a)      %a -> %r
+    region flow    scf.for ... iter_args(%x = %a)         %a -> %x
+    an opaque op   %r = func.call @f(%a)                  %a -> %r
+
+A value that a region captures needs no edge, since the ops in there are among its users.
+
+Most buffers are temporaries. If an edit adds a read of one after a write, the write can go to
+another buffer. A *pinned* buffer allows no such repair, because its writes must land where they do.
+It is a writable argument, a value that a loop carries, or memory that a memref refers to.
+
+Edges are found on demand and answers are cached, so a chain is followed only once. Each answer
+records the ops and values that it was derived from. When an op is edited, `forget` drops the
+answers that were derived from it, directly or not, and keeps all others.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
+
+from pyir_opt.buffers.accesses import (
+    destination_of,
+    has_buffer,
+    has_scalar_body,
+    has_writable_arguments,
+    is_memref,
+    is_opaque,
+    is_unset,
+    is_within,
+    is_writable_argument,
+    may_overwrite,
+)
+from pyir_opt.ir import (
+    Memo,
+    Operation,
+    SymbolTables,
+    Value,
+    ignored_operands,
+    traits,
+    written_operands,
+)
+from pyir_opt.ir.flow import flow_of
+from pyir_opt.ir.search import reachable
+
+ARGUMENT, WRITABLE, MEMORY = 1, 2, 4
+"""The bits of `Aliases.origins`: a function's argument, a writable one, and a memref."""
+
+Use = tuple[Operation, int]
+"""An op, and the position of one of its operands."""
+
+
+class Aliases:
+    def __init__(self) -> None:
+        self.sources = Memo(self._find_sources)
+        """The values from which each one may directly get its buffer."""
+        self._previous = Memo(self._find_previous)
+        self.root = _Chains(self._previous.__getitem__)
+        """The first value that held the buffer. It stops where two buffers may meet."""
+        self.view_root = _Chains(self._viewed)
+        """The value of which this one is a view, or else itself."""
+        self.shape_root = _Chains(self._destination)
+        """The first value that held the buffer under the same type."""
+        self._slice_root = _Chains(self._previous_unless_slice)
+        self._origins: dict[Value, int] = {}
+        chains = (self.root, self.view_root, self.shape_root, self._slice_root)
+        self._answers: list[dict[Value, Any]] = [self.sources, self._previous, self._origins]
+        self._answers += (chain.ends for chain in chains)
+        self._derived_from: dict[Operation | Value, list[Value]] = defaultdict(list)
+        self._wiring = Memo(_Wiring)
+        self._calls = Memo(_Calls)
+
+    def forget(self, op: Operation, *, same_structure: bool = False) -> None:
+        """Called when the op is edited. With `same_structure`, operands were only swapped."""
+        stale = self._derived_from.pop(op, None)
+        while stale:
+            value = stale.pop()
+            for answers in self._answers:
+                answers.pop(value, None)
+            stale += self._derived_from.pop(value, ())
+        if same_structure:
+            return
+        own = op.defn.traits
+        self._wiring.pop(op, None)
+        if own & traits.ISOLATED or op.defn.effects.call:
+            self._calls.clear()
+        if own & traits.TERMINATOR and (parent := op.parent) in self._wiring:
+            assert parent
+            self.forget(parent)
+
+    # Where a value's buffer comes from.
+
+    def _find_sources(self, value: Value) -> list[Value]:
+        op = value.op
+        holder = op or (value.argument_of.parent if value.argument_of else None)
+        if holder is None:
+            return []
+        self._derived_from[holder].append(value)
+        if holder.block is None:
+            sources = []
+        elif op and op.defn.traits & traits.VIEW:
+            sources = op.operands[:1]
+        elif destination := destination_of(value):
+            sources = [destination]
+        elif op and is_opaque(op):
+            # The first result stands for all, so that the edges stay as few as the values.
+            first = next(filter(has_buffer, op.results), value)
+            sources = list(filter(has_buffer, op.operands)) if value is first else [first]
+        elif holder.regions and not has_scalar_body(holder):
+            uses = self._wiring[holder].senders.get(value, ())
+            sources = [sender.operands[position] for sender, position in uses]
+            for sender, _ in uses:
+                self._derived_from[sender].append(value)
+        else:
+            sources = []
+        for source in sources:
+            self._derived_from[source].append(value)
+        return sources
+
+    def _find_previous(self, value: Value) -> Value | None:
+        """The one value that surely held the buffer before this result did."""
+        op, sources = value.op, self.sources[value]
+        if not (op and sources) or is_opaque(op):
+            return None
+        if written_operands(op) or (len(sources) == 1 and not op.defn.traits & traits.REPEATS):
+            return sources[0]
+        return self._passed_through(value, op)
+
+    def _passed_through(self, result: Value, op: Operation) -> Value | None:
+        """The value from before a loop or a branch that comes out of it on every path."""
+        outside, arguments = [], 0
+        pending = list(dict.fromkeys(self.sources[result]))
+        seen = set(pending)
+        for value in pending:
+            if not is_within(value, op):
+                outside.append(value)
+                continue
+            if value.argument_of and value.argument_of.parent is op:
+                earlier, arguments = self.sources[value], arguments + 1
+            else:
+                earlier = [previous] if (previous := self._previous[value]) else []
+            # With more arguments than regions on the way, the loop makes values change places.
+            if not earlier or arguments > len(op.regions):
+                return None
+            pending += [one for one in dict.fromkeys(earlier) if one not in seen]
+            seen.update(earlier)
+        return outside[0] if len(outside) == 1 and outside[0].type is result.type else None
+
+    def _viewed(self, value: Value) -> Value | None:
+        previous = self._previous[value]
+        return previous if value.op and value.op.defn.traits & traits.VIEW else None
+
+    def _destination(self, value: Value) -> Value | None:
+        previous = self._previous[value]
+        return previous if value.op and written_operands(value.op) else None
+
+    def _previous_unless_slice(self, value: Value) -> Value | None:
+        previous = self._previous[value]
+        return None if value.op and value.op.defn.traits & traits.SLICE else previous
+
+    def origins(self, value: Value) -> int:
+        """The kinds of outside buffer that it may lie in: `ARGUMENT`, `WRITABLE` and `MEMORY`."""
+        root, known = self.root(value), self._origins
+        if root not in known:
+            takers: dict[Value, list[Value]] = defaultdict(list)
+
+            def step(taker: Value) -> list[Value]:
+                roots = [] if taker in known else list(map(self.root, self.sources[taker]))
+                for source in roots:
+                    takers[source].append(taker)
+                return roots
+
+            pending = list(reachable([root], step))
+            known.update({one: _own_origins(one) for one in pending if one not in known})
+            for source in pending:  # A value is appended again each time that it gains a bit.
+                for taker in takers.get(source, ()):
+                    if known[source] & ~known[taker]:
+                        known[taker] |= known[source]
+                        pending.append(taker)
+        return known[root]
+
+    def is_carried(self, value: Value) -> bool:
+        """Whether it lies in the buffer of a value that a loop around it carries."""
+        block = self.root(value).argument_of
+        return bool(block and block.parent and block.parent.defn.traits & traits.REPEATS)
+
+    def is_pinned(self, value: Value) -> bool:
+        """Whether a write into the value must stay there, even if nothing reads it."""
+        return bool(self.origins(value) & (WRITABLE | MEMORY)) or self.is_carried(value)
+
+    def is_temporary(self, value: Value) -> bool:
+        """Whether nothing outside the function, or outside the current trip of a loop, sees it."""
+        return not (self.origins(value) or self.is_carried(value))
+
+    def is_slice(self, value: Value) -> bool:
+        """Whether the value lies in a part of some larger buffer."""
+        first = self._slice_root(value).op
+        return bool(first and first.defn.traits & traits.SLICE)
+
+    def extents(self, value: Value) -> Hashable:
+        """A key that is equal for two values only if they have the same type and extents."""
+        if value.type.static:
+            return value.type
+        root = self.shape_root(value)
+        return (root.type, *root.op.operands) if root.op and is_unset(root) else root
+
+    # Where a value's buffer goes.
+
+    def passed_to(self, user: Operation, value: Value) -> Sequence[Value]:
+        """The values that get the buffer from one user, with its elements unchanged."""
+        own, call = user.defn.traits, user.defn.effects.call
+        if own & traits.VIEW:
+            return user.results if user.operands[0] is value else ()
+        if call and (callee := self._calls[_module_of(user)].callees.get(user)):
+            first = call.arguments.positions(user).start
+            return [callee.body.args[position - first] for position in user.positions_of(value)]
+        if is_opaque(user):
+            return list(filter(has_buffer, user.results))
+        holder = user.parent if own & traits.TERMINATOR else user
+        if not (holder and holder.regions) or has_scalar_body(holder):
+            return ()
+        positions = user.positions_of(value)
+        if holder.defn.traits & traits.ISOLATED and not user.successors:
+            callers = self._calls[_module_of(user)].callers.get(holder, ())
+            return [caller.results[position] for caller in callers for position in positions]
+        receivers = self._wiring[holder].receivers
+        return [one for position in positions for one in receivers.get((user, position), ())]
+
+    def uses(self, value: Value) -> Iterator[tuple[Operation, Value]]:
+        """Each op that uses the value's elements, with the name under which it does.
+
+        The search goes into the functions that are called, and out to those that call this one.
+        """
+
+        def step(name: Value) -> Iterator[Value]:
+            return (other for user in name.users for other in self.passed_to(user, name))
+
+        return ((user, name) for name in reachable([value], step) for user in name.users)
+
+    def writes(self, value: Value) -> Iterator[tuple[Operation, Value]]:
+        """Those of its `uses` that may overwrite it. Of a call, what the callee does counts."""
+        for user, name in self.uses(value):
+            is_followed = user.defn.effects.call and user in self._calls[_module_of(user)].callees
+            if not is_followed and may_overwrite(user, name):
+                yield user, name
+
+    # Questions about an op.
+
+    def free_destinations(self, op: Operation) -> list[int]:
+        """The positions at which any tensor of the same extents would give the same results."""
+        return [i for i in ignored_operands(op) if not self.is_pinned(op.operands[i])]
+
+    def open_destinations(self, op: Operation) -> list[int]:
+        """The free ones, less slices: what goes into a slice is meant for the larger tensor."""
+        return [
+            position
+            for position in ignored_operands(op)
+            if is_unset(value := op.operands[position])
+            or not (self.is_pinned(value) or self.is_slice(value))
+        ]
+
+    def updates_argument(self, op: Operation) -> bool:
+        """Whether it, or an op inside it, may write into a writable argument."""
+        return has_writable_arguments(op.function) and any(
+            self.origins(inner.operands[position]) & WRITABLE
+            for inner in op.walk()
+            for position in written_operands(inner)
+        )
+
+
+def _own_origins(value: Value) -> int:
+    holder = value.argument_of.parent if value.argument_of else None
+    bits = MEMORY if is_memref(value) else 0
+    if holder and holder.defn.traits & traits.ISOLATED and value.argument_of is holder.body:
+        bits |= ARGUMENT | (WRITABLE if is_writable_argument(value) else 0)
+    return bits
+
+
+def _module_of(op: Operation) -> Operation:
+    while parent := op.parent:
+        op = parent
+    return op
+
+
+class _Chains:
+    """Gives the far end of the chain that `step` follows, in amortized constant time."""
+
+    def __init__(self, step: Callable[[Value], Value | None]) -> None:
+        self.step = step
+        self.ends: dict[Value, Value] = {}
+
+    def __call__(self, value: Value) -> Value:
+        if end := self.ends.get(value):
+            return end
+        path: dict[Value, None] = {}  # A graph region may hold a cycle.
+        while value not in self.ends and value not in path and (earlier := self.step(value)):
+            path[value] = None
+            value = earlier
+        end = self.ends.setdefault(value, value)
+        self.ends.update(dict.fromkeys(path, end))
+        return end
+
+
+class _Wiring:
+    """The flow through one op, and between its blocks, indexed from both ends."""
+
+    def __init__(self, op: Operation) -> None:
+        self.senders: dict[Value, list[Use]] = defaultdict(list)
+        self.receivers: dict[Use, list[Value]] = defaultdict(list)
+        for source in (op, *(block.terminator for block in op.blocks if block.successors)):
+            for edge in flow_of(source):
+                for position, receiver in zip(edge.positions, edge.receivers, strict=True):
+                    self.senders[receiver].append((edge.source, position))
+                    self.receivers[edge.source, position].append(receiver)
+
+
+class _Calls:
+    """The direct calls in a module, of the functions that have a body."""
+
+    def __init__(self, module: Operation) -> None:
+        self.callees: dict[Operation, Operation] = {}
+        self.callers: dict[Operation, list[Operation]] = defaultdict(list)
+        symbols = SymbolTables()
+        for op in module.walk():
+            name = op.defn.effects.call and op.defn.effects.call.callee
+            if name and (callee := symbols.lookup(op[name], op)) and callee.blocks:
+                self.callees[op] = callee
+                self.callers[callee].append(op)
