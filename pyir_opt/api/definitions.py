@@ -10,8 +10,7 @@ from typing import Any, TypeVar
 
 from pyir_opt import dialects, rewrite
 from pyir_opt.api.building import find_op
-from pyir_opt.ir import Diagnostic, Dialect, OpDef, Operation, Value
-from pyir_opt.ir.constraints import ANY
+from pyir_opt.ir import Diagnostic, Dialect, OpDef, Operand, Operation, Result, Value
 from pyir_opt.ir.effects import ANYTHING, PURE
 from pyir_opt.ir.opdef import Declaration, Meaning
 from pyir_opt.passes import registry
@@ -102,14 +101,17 @@ def define_op(
     if not mnemonic or prefix in dialects.BUILT_IN:
         raise ValueError(f"'{name}' is not in a dialect of your own, as 'toy.square' would be")
     dialect = dialects.find_dialect(prefix) or dialects.add_dialect(Dialect(prefix))
-    plain = Declaration(operands=[ANY] * operands, results=[ANY] * results)
+    plain = Declaration(
+        operands=[Operand(f"operand{i}") for i in range(operands)],
+        results=[Result(f"result{i}") for i in range(results)],
+    )
     declared = _declaration_of(find_op(like)) if like else plain
     declared["effects"] = PURE if pure else ANYTHING
     return dialect.op(mnemonic, **declared)
 
 
 def _declaration_of(model: OpDef) -> Declaration:
-    if model.regions != 0 or model.successors != 0:
+    if model.regions != () or model.successors != ():
         raise ValueError(f"'{model.name}' has regions or successors, so no op can be like it")
     declared = Declaration(
         operands=model.operands,
@@ -117,8 +119,8 @@ def _declaration_of(model: OpDef) -> Declaration:
         attrs=list(model.keys.values()),
         check_types=[_asked_of(model, check) for check in model.type_checks],
     )
-    if model.form:
-        declared["form"] = model.form
+    if model.format:
+        declared["format"] = model.format
     if model.infer:
         declared["infer"] = _asked_of(model, model.infer)
     return declared

@@ -1,11 +1,15 @@
-"""The ops that we model, one module or package a dialect, each imported on first use."""
+"""The ops that we model, one package a dialect, each imported on first use."""
 
+import os
 import sys
 from importlib import import_module
 
 from pyir_opt.ir import Dialect
 
-MODELLED = ("builtin", "func", "arith", "math", "affine", "cf", "scf", "tensor", "linalg", "nn")
+MODELLED = sorted(
+    name for name in os.listdir(__path__[0]) if os.path.exists(f"{__path__[0]}/{name}/__init__.py")
+)
+"""Each package in this folder is the dialect of its name."""
 
 # mlir-opt knows these, so their generic ops need no --allow-unregistered-dialect here either.
 _UPSTREAM = """

@@ -11,19 +11,20 @@ from typing import TypeVar
 
 from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import (
-    INDEX,
     SEGMENTS,
     Attribute,
     Key,
     Kind,
     NamedAttr,
+    Operands,
     Operation,
     Shape,
     Value,
     require,
 )
 from pyir_opt.ir.keys import INT64_ARRAY
-from pyir_opt.syntax import Draft, Name
+from pyir_opt.syntax import Name, Printer
+from pyir_opt.syntax.directives import CUSTOM_DIRECTIVES, Element, Reading
 
 T = TypeVar("T")
 
@@ -85,16 +86,29 @@ def with_lists(
     return operands, [*attrs, SEGMENTS(tuple(sizes))]
 
 
-def read_mixed(op: Draft, key: Key[Shape], items: MixedNames) -> None:
-    """Set the attribute, and add the next group of operands."""
-    static, names = split(items)
-    op.set(key(static))
-    op.use(names, INDEX)
-
-
 def spell_mixed(items: Mixed) -> str:
     """`0, %i, 4`"""
     return ", ".join([str(item) if isinstance(item, int) else item.name for item in items])
+
+
+class DynamicIndexList(Element):
+    """`custom<DynamicIndexList>($offsets, $static_offsets)` in a format line."""
+
+    rule = "mixed_indices"
+
+    def __init__(self, dynamic: Operands, static: Key[Shape]) -> None:
+        self.dynamic, self.static = dynamic, static
+        self.named, self.keys = [dynamic], [static]
+
+    def read(self, reading: Reading) -> None:
+        static, reading.names[self.dynamic.name] = split(next(reading.parts))
+        reading.op.set(self.static(static))
+
+    def write(self, op: Operation, p: Printer) -> str:
+        return f"[{spell_mixed(merge(op[self.static], op[self.dynamic]))}]"
+
+
+CUSTOM_DIRECTIVES["DynamicIndexList"] = DynamicIndexList
 
 
 def check_mixed(what: str, static: Shape, dynamic: Sequence[Value], length: int) -> None:

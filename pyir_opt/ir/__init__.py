@@ -36,6 +36,8 @@ from pyir_opt.ir.elements import (
 from pyir_opt.ir.errors import Invalid, require
 from pyir_opt.ir.floats import FLOAT_FORMATS
 from pyir_opt.ir.groups import (
+    OPERANDS,
+    RESULTS,
     Derived,
     ElementOf,
     Operand,
@@ -118,7 +120,9 @@ __all__ = [
     "NOWHERE",
     "NO_ATTRS",
     "NO_EFFECT",
+    "OPERANDS",
     "PROPERTIES",
+    "RESULTS",
     "SEGMENTS",
     "TRUE",
     "UNIT",

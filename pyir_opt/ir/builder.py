@@ -64,7 +64,7 @@ class Builder:
             absent = [0] * (len(defn.operands) - len(groups))
             attrs = attrs.updated(SEGMENTS((*map(len, groups), *absent)))
         if regions is None:
-            regions = [Region() for _ in range(defn.regions or 0)]
+            regions = [Region() for _ in defn.regions or ()]
         values = [value for group in groups for value in group]
         op = Operation(defn, values, types or (), attrs, regions, successors, self.origin)
         if types is None and defn.infer:

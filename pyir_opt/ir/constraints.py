@@ -1,9 +1,9 @@
-"""Which types an operand or a result may have, and how many of them there are."""
+"""Which types an operand or a result may have."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from pyir_opt.ir.types import (
     I1,
@@ -18,19 +18,10 @@ from pyir_opt.ir.types import (
 
 
 class Constraint(NamedTuple):
-    """One group of operands or results. Descriptions use mlir-opt's words."""
+    """A set of types. Descriptions use mlir-opt's words, since tests match its messages."""
 
     description: str
     accepts: Callable[[Type], bool]
-    arity: Literal["one", "optional", "many"] = "one"
-
-    @property
-    def many(self) -> Constraint:
-        return self._replace(arity="many")
-
-    @property
-    def optional(self) -> Constraint:
-        return self._replace(arity="optional")
 
     def like(self, description: str) -> Constraint:
         """The same scalars, and also vectors and tensors of them."""
@@ -52,8 +43,7 @@ def is_signless(type: Type) -> bool:
 
 
 ANY = Constraint("any type", lambda _: True)
-AN_INDEX = Constraint("index", lambda type: type is INDEX)
-A_BOOL = Constraint("1-bit signless integer", lambda type: type is I1)
+A_BOOL = exactly(I1)
 A_FLOAT = Constraint("floating-point", lambda type: isinstance(type, FloatType))
 AN_INTEGER = Constraint("signless integer", is_signless)
 AN_INTEGER_OR_INDEX = Constraint(

@@ -14,11 +14,11 @@ be given to `Builder.build`.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pyir_opt.ir.constraints import ANY, Constraint, exactly
 from pyir_opt.ir.errors import Invalid, require
-from pyir_opt.ir.keys import SEGMENTS
+from pyir_opt.ir.keys import SEGMENTS, Key
 from pyir_opt.ir.types import Type
 
 if TYPE_CHECKING:
@@ -26,15 +26,16 @@ if TYPE_CHECKING:
 
 
 class Derived:
-    """The type that `derive` makes of the type of `source`, which is a group of one value.
+    """The type, or the types, that `derive` makes of the type of a single operand or result.
 
-    `mismatch` is the verifier's message for any other type. `{}` in it is the name of the group.
+    If the source is an attribute's key, `derive` gets the attribute's value instead. `mismatch` is
+    the verifier's message for any other type, and `{}` in it is the name of the group.
     """
 
     def __init__(
         self,
-        source: Operand | Result,
-        derive: Callable[[Type], Type],
+        source: Operand | Result | Key[Any],
+        derive: Callable[[Any], Type | Sequence[Type]],
         mismatch: str,
         constraint: Constraint = ANY,
     ) -> None:
@@ -42,6 +43,10 @@ class Derived:
         self.derive = derive
         self.mismatch = mismatch
         self.constraint = constraint
+
+    def types(self, op: Operation) -> Type | Sequence[Type]:
+        source = self.source
+        return self.derive(op[source] if isinstance(source, Key) else op[source].type)
 
 
 class TypeOf(Derived):
@@ -61,7 +66,11 @@ class ElementOf(Derived):
 
 
 class Group:
-    """What operands and results have in common. One group may serve several ops."""
+    """What operands and results have in common.
+
+    An op's values are found by the name of their group, so `op[SOURCE]` serves every op that has
+    a "source", whichever types it accepts there.
+    """
 
     role: ClassVar[Literal["operand", "result"]]
     arity: ClassVar[Literal["one", "optional", "many"]]
@@ -74,6 +83,10 @@ class Group:
             self.constraint = exactly(type)
         else:
             self.constraint = type.constraint if isinstance(type, Derived) else type
+
+    def typed(self, types: Constraint | Type | Derived) -> Self:
+        """The group of this name, for an op that accepts other types in it."""
+        return type(self)(self.name, types)
 
     def positions(self, op: Operation) -> range:
         """Where its values are among the op's operands, or among its results."""
@@ -91,7 +104,8 @@ class OperandGroup(Group):
 
     def positions(self, op: Operation) -> range:
         defn = op.defn
-        return defn.operand_positions[op[SEGMENTS] if defn.segmented else len(op.operands)][self]
+        sizes = SEGMENTS.values[op.attrs] if defn.segmented else len(op.operands)
+        return defn.operand_positions[sizes][self.name]
 
     def values(self, op: Operation) -> list[Value]:
         positions = self.positions(op)
@@ -105,7 +119,9 @@ class Operand(OperandGroup):
         return self.positions(op).start
 
     def of(self, op: Operation) -> Value:
-        return op.operands[self.positions(op).start]
+        # Most operands come before any group that varies in length, and are found at once.
+        position = op.defn.fixed_positions.get(self.name)
+        return op.operands[self.positions(op).start if position is None else position]
 
 
 class OptionalOperand(OperandGroup):
@@ -125,7 +141,7 @@ class ResultGroup(Group):
     role = "result"
 
     def positions(self, op: Operation) -> range:
-        return op.defn.result_positions[len(op.results)][self]
+        return op.defn.result_positions[len(op.results)][self.name]
 
     def values(self, op: Operation) -> tuple[Value, ...]:
         positions = self.positions(op)
@@ -136,7 +152,7 @@ class Result(ResultGroup):
     arity = "one"
 
     def of(self, op: Operation) -> Value:
-        return op.results[self.positions(op).start]
+        return op.results[0 if op.defn.has_one_result else self.positions(op).start]
 
 
 class Results(ResultGroup):
@@ -144,27 +160,37 @@ class Results(ResultGroup):
     of = ResultGroup.values
 
 
-def place_groups(groups: Sequence[Group], sizes: int | Sequence[int]) -> dict[Group, range]:
-    """The positions of each group's values, given the size of each group.
+OPERANDS, RESULTS = Operands("operands"), Results("results")
+"""Any number of values, of any types."""
 
-    If at most one group varies in length, the total number of values is enough.
+
+def place_groups(groups: Sequence[Group], sizes: int | Sequence[int]) -> dict[str, range]:
+    """The positions of each group's values, by its name, given the size of each group.
+
+    Given only the total, the groups that vary in length share equally what the others leave.
     """
     if isinstance(sizes, int):
-        varying = sizes - sum(group.arity == "one" for group in groups)
-        sizes = [1 if group.arity == "one" else varying for group in groups]
+        varying = sum(group.arity != "one" for group in groups)
+        share = (sizes - len(groups) + varying) // (varying or 1)
+        sizes = [1 if group.arity == "one" else share for group in groups]
     positions, start = {}, 0
     for group, size in zip(groups, sizes, strict=True):
-        positions[group] = range(start, start + size)
+        positions[group.name] = range(start, start + size)
         start += size
     return positions
 
 
 def check_count(groups: Sequence[Group], total: int, role: str) -> None:
     """Refuses a number of values that cannot divide among the groups."""
-    fixed = sum(group.arity == "one" for group in groups)
-    if fixed == len(groups):
+    varying = [group.name for group in groups if group.arity != "one"]
+    fixed = len(groups) - len(varying)
+    if not varying:
         require(total == fixed, f"expected {fixed} {role}s, but found {total}")
+        return
     require(total >= fixed, f"expected {fixed} or more {role}s, but found {total}")
+    require(
+        (total - fixed) % len(varying) == 0, f"expected equal number of {' and '.join(varying)}"
+    )
 
 
 def check_constraint(group: Group, op: Operation) -> None:
@@ -174,7 +200,7 @@ def check_constraint(group: Group, op: Operation) -> None:
         wanted = "1 element" if group.arity == "one" else "0 or 1 element"
         found = f"but found {len(positions)}"
         raise Invalid(f"{role} group starting at #{positions.start} requires {wanted}, {found}")
-    description, accepts, _ = group.constraint
+    description, accepts = group.constraint
     for position, value in zip(positions, group.values(op), strict=True):
         if not accepts(value.type):
             wanted = f"variadic of {description}" if group.arity == "many" else description
@@ -183,6 +209,22 @@ def check_constraint(group: Group, op: Operation) -> None:
 
 def check_derived_type(group: Group, op: Operation) -> None:
     if derived := group.derived:
-        wanted = derived.derive(derived.source.of(op).type)
-        if any(value.type is not wanted for value in group.values(op)):
-            raise Invalid(derived.mismatch.replace("{}", group.name))
+        wanted, found = derived.types(op), [value.type for value in group.values(op)]
+        matches = found == ([wanted] * len(found) if isinstance(wanted, Type) else list(wanted))
+        require(matches, derived.mismatch.replace("{}", group.name))
+
+
+def follows_from_operands(result: ResultGroup) -> bool:
+    """Whether the result's type is known as soon as the op's operands and attributes are."""
+    if result.derived:
+        return not isinstance(result.derived.source, Result)
+    return result.fixed_type is not None and result.arity == "one"
+
+
+def declared_result_types(op: Operation) -> list[Type]:
+    """The result types of an op all of whose results follow from its operands."""
+    types: list[Type] = []
+    for result in op.defn.results:
+        given = result.derived.types(op) if result.derived else result.fixed_type
+        types += [given] if isinstance(given, Type) else given or ()
+    return types

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast
 
 from pyir_opt.ir.affine import AffineMap
 from pyir_opt.ir.attributes import (
@@ -33,6 +33,12 @@ A = TypeVar("A", bound=Attribute)
 _REQUIRED: Any = object()
 
 
+Notation = Literal[
+    "attribute", "literal", "string", "integer", "integers", "keyword", "symbol", "flags"
+]
+"""How a format line writes an attribute: in full, or in one of the shorter ways."""
+
+
 class Kind(Generic[T]):
     """A set of attributes and their plain Python values. `decode` gives None for any other."""
 
@@ -41,10 +47,12 @@ class Kind(Generic[T]):
         description: str,
         decode: Callable[[Attribute], T | None],
         encode: Callable[[T], Attribute],
+        notation: Notation = "attribute",
     ) -> None:
         self.description = description
         self.decode = decode
         self.encode = encode
+        self.notation = notation
 
 
 class Key(Generic[T]):
@@ -91,9 +99,11 @@ def optional_key(name: str, kind: Kind[T]) -> Key[T | None]:
     return Key(name, cast("Kind[T | None]", kind), None)
 
 
-def instance_of(cls: type[A], description: str) -> Kind[A]:
+def instance_of(cls: type[A], description: str, notation: Notation = "attribute") -> Kind[A]:
     """Attributes that are their own Python value."""
-    return Kind(description, lambda attr: attr if isinstance(attr, cls) else None, lambda a: a)
+    return Kind(
+        description, lambda attr: attr if isinstance(attr, cls) else None, lambda a: a, notation
+    )
 
 
 def integer(type: Type) -> Kind[int]:
@@ -101,7 +111,10 @@ def integer(type: Type) -> Kind[int]:
         return attr.value if isinstance(attr, IntAttr) and attr.type is type else None
 
     return Kind(
-        f"{type.bitwidth}-bit signless integer attribute", decode, lambda n: IntAttr(n, type)
+        f"{type.bitwidth}-bit signless integer attribute",
+        decode,
+        lambda n: IntAttr(n, type),
+        "integer",
     )
 
 
@@ -112,7 +125,7 @@ def dense_array(element: Type) -> Kind[tuple[int, ...]]:
     def encode(values: tuple[int, ...]) -> Attribute:
         return DenseArrayAttr(element, values)
 
-    return Kind(f"{element} dense array attribute", decode, encode)
+    return Kind(f"{element} dense array attribute", decode, encode, "integers")
 
 
 def array_of(item: Kind[T], description: str) -> Kind[tuple[T, ...]]:
@@ -129,28 +142,30 @@ def numbered_enum(type: Type, cases: Sequence[str]) -> Kind[str]:
     """A word that is stored as its position among the cases."""
     numbers = ", ".join(map(str, range(len(cases))))
     description = f"allowed {type.bitwidth}-bit signless integer cases: {numbers}"
-    return _enum(description, {case: IntAttr(i, type) for i, case in enumerate(cases)})
+    return _enum(description, {case: IntAttr(i, type) for i, case in enumerate(cases)}, "keyword")
 
 
 def dialect_enum(name: str, cases: Sequence[str]) -> Kind[str]:
     """A word that is stored as `#name<word>`."""
     attrs = {case: DialectAttr(f"#{name}<{case}>") for case in cases}
-    return _enum(f"one of #{name}<{'|'.join(cases)}>", attrs)
+    return _enum(f"one of #{name}<{'|'.join(cases)}>", attrs, "attribute")
 
 
 def string_enum(cases: Sequence[str]) -> Kind[str]:
     """A word that is stored as a string."""
-    return _enum(f"one of {', '.join(cases)}", {case: StringAttr(case) for case in cases})
+    return _enum(
+        f"one of {', '.join(cases)}", {case: StringAttr(case) for case in cases}, "keyword"
+    )
 
 
-def _enum(description: str, attrs: dict[str, Any]) -> Kind[str]:
+def _enum(description: str, attrs: dict[str, Any], notation: Notation) -> Kind[str]:
     def encode(case: str) -> Attribute:
         if case not in attrs:
             expected = "expected string or keyword containing one of the following enum values"
             raise Invalid(f"{expected}: {', '.join(attrs)}")
         return cast(Attribute, attrs[case])
 
-    return Kind(description, {attr: case for case, attr in attrs.items()}.get, encode)
+    return Kind(description, {attr: case for case, attr in attrs.items()}.get, encode, notation)
 
 
 ANY_ATTR = instance_of(Attribute, "any attribute")
@@ -169,11 +184,14 @@ STRING: Kind[str] = Kind(
     "string attribute",
     lambda attr: attr.value if isinstance(attr, StringAttr) else None,
     StringAttr,
+    "string",
 )
+SYMBOL_NAME = Kind(STRING.description, STRING.decode, STRING.encode, "symbol")
 SYMBOL: Kind[str] = Kind(
     "flat symbol reference attribute",
     lambda attr: attr.path[0] if isinstance(attr, SymbolRefAttr) and len(attr.path) == 1 else None,
     lambda name: SymbolRefAttr((name,)),
+    "symbol",
 )
 
 SEGMENTS = Key("operandSegmentSizes", INT32_ARRAY)

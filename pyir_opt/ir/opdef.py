@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar, Unpack
 
 from pyir_opt.ir.attributes import DictAttr
-from pyir_opt.ir.constraints import ANY, Constraint
 from pyir_opt.ir.effects import ANYTHING, PURE, Effect, Effects
 from pyir_opt.ir.groups import (
-    Operand,
+    OPERANDS,
+    RESULTS,
     OperandGroup,
-    Operands,
-    OptionalOperand,
-    Result,
     ResultGroup,
-    Results,
+    declared_result_types,
+    follows_from_operands,
     place_groups,
 )
 from pyir_opt.ir.keys import SEGMENTS, Key
@@ -49,35 +48,28 @@ PROPERTIES = ""
 class Declaration(TypedDict, total=False):
     """What `Dialect.op` takes besides a name and traits."""
 
-    operands: Sequence[OperandGroup | Constraint]
-    results: Sequence[ResultGroup | Constraint]
+    operands: Sequence[OperandGroup]
+    equal_groups: bool
+    """Its groups of many operands are all equally long, so no attribute need say how long."""
+    results: Sequence[ResultGroup]
     attrs: Sequence[Key[Any]]
     effects: Sequence[Effect]
     """Without them the op may do anything, unless it is a terminator."""
-    regions: int | None
-    """None for any number."""
-    successors: int | None
+    regions: Sequence[str] | None
+    """Their names, or None for any number of them."""
+    successors: Sequence[str] | None
     flow: Flow
     parents: Sequence[str]
     """The ops that it may be directly inside; empty for any."""
-    form: Form
-    """Its custom syntax; without one it is written in the generic form."""
+    format: str | Form
+    """Its custom syntax, as a format line if one can express it; see `syntax.formats`."""
     check_types: Sequence[Check]
     infer: Inference
+    """Needed only where the groups of results do not fix or derive their types."""
     result_hint: str | Callable[[Operation], Sequence[str]]
     """What mlir-opt names its result, if not a number; or a function that names each result."""
     argument_hint: Callable[[Operation], Sequence[str]]
     """What mlir-opt names the arguments of its body, if not `%arg0` and so on."""
-
-
-def _TEMPORARY(g: Any, role: int) -> Any:
-    if not isinstance(g, Constraint):
-        return g
-    kinds: Any = [
-        {"one": Operand, "optional": OptionalOperand, "many": Operands},
-        {"one": Result, "many": Results},
-    ]
-    return kinds[role][g.arity]("unnamed", g)
 
 
 class OpDef:
@@ -88,26 +80,26 @@ class OpDef:
         self.traits = traits
         self.summary = ""
         self.meaning: Meaning | None = None
-        self.operands: Sequence[OperandGroup] = [
-            _TEMPORARY(g, 0) for g in declared.get("operands", ())
-        ]
-        self.results: Sequence[ResultGroup] = [
-            _TEMPORARY(g, 1) for g in declared.get("results", ())
-        ]
+        self.operands = declared.get("operands", ())
+        self.results = declared.get("results", ())
+        leading = takewhile(lambda group: group.arity == "one", self.operands)
+        self.fixed_positions = {group.name: position for position, group in enumerate(leading)}
         self.operand_positions = Memo(partial(place_groups, self.operands))
         self.result_positions = Memo(partial(place_groups, self.results))
         self.has_one_result = [group.arity for group in self.results] == ["one"]
         """Then its meaning gives an array, and otherwise a sequence of them."""
         self.effects = Effects(declared.get("effects", PURE if traits & TERMINATOR else ANYTHING))
         self.flow = declared.get("flow")
-        self.regions = declared.get("regions", 0)
-        self.successors = declared.get("successors", 0)
+        self.regions = declared.get("regions", ())
+        self.successors = declared.get("successors", ())
         self.parents = declared.get("parents", ())
-        self.form = declared.get("form")
-        self.infer = declared.get("infer")
+        self.format = declared.get("format")
+        inferable = all(map(follows_from_operands, self.results))
+        self.infer = declared.get("infer", declared_result_types if inferable else None)
         self.result_hint = declared.get("result_hint")
         self.argument_hint = declared.get("argument_hint")
-        self.segmented = sum(group.arity != "one" for group in self.operands) > 1
+        varying = sum(group.arity != "one" for group in self.operands)
+        self.segmented = varying > 1 and not declared.get("equal_groups")
         """Several groups of operands vary in length, so an attribute says how they divide."""
         self.keys = {key.name: key for key in declared.get("attrs", ())}
         if self.segmented:
@@ -171,7 +163,7 @@ class OpDef:
 def unknown_op(name: str) -> OpDef:
     """The definition of an op that we know nothing about."""
     return OpDef(
-        name, UNKNOWN, operands=[ANY.many], results=[ANY.many], regions=None, successors=None
+        name, UNKNOWN, operands=[OPERANDS], results=[RESULTS], regions=None, successors=None
     )
 
 

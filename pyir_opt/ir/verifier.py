@@ -161,13 +161,14 @@ class _Verifier:
 
 def _check_signature(op: Operation) -> None:
     defn = op.defn
-    for wanted, found, what in (
+    for names, found, what in (
         (defn.regions, len(op.regions), "region"),
         (defn.successors, len(op.successors), "successor"),
     ):
+        wanted = found if names is None else len(names)
         amounts = {0: f"requires zero {what}s", 1: f"requires one {what}"}
-        amount = amounts.get(wanted or 0, f"expected {wanted} {what}s")
-        require(wanted in (None, found), f"{amount}, but found {found}")
+        amount = amounts.get(wanted, f"expected {wanted} {what}s")
+        require(wanted == found, f"{amount}, but found {found}")
     for key in defn.keys.values():
         op[key]  # reading an attribute refuses a missing or a wrong one
     if defn.segmented:

@@ -5,8 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pyir_opt.ir import Attribute, FunctionType, Key, Operation, Type, Value, bare_or_quoted
-from pyir_opt.ir.groups import Group, OperandGroup
+from pyir_opt.ir import (
+    Attribute,
+    DictAttr,
+    FunctionType,
+    Key,
+    Memo,
+    Operation,
+    Type,
+    Value,
+    bare_or_quoted,
+)
+from pyir_opt.ir.groups import Group, Operand, OperandGroup, Result
 from pyir_opt.ir.keys import Notation
 from pyir_opt.ir.types import spell_results
 from pyir_opt.syntax.drafts import Draft, Name
@@ -38,6 +48,8 @@ class Element:
     """Whether it writes the space before itself, since it may write nothing at all."""
     keys: Sequence[Key[Any]] = ()
     """The attributes that it writes, which `attr-dict` therefore leaves out."""
+    named: Sequence[Group] = ()
+    """The groups whose operands it writes."""
     typed: Sequence[Group] = ()
     """The groups whose types it writes."""
 
@@ -70,13 +82,15 @@ class OperandNames(Element):
 
     def __init__(self, group: OperandGroup, required: bool) -> None:
         self.group = group
+        self.named = [group]
         self.rule = _list_rule(group, "VALUE", "values", required)
 
     def read(self, reading: Reading) -> None:
         reading.names[self.group.name] = _as_list(next(reading.parts))
 
     def write(self, op: Operation, p: Printer) -> str:
-        return p.values(self.group.values(op))
+        group = self.group
+        return group.of(op).name if isinstance(group, Operand) else p.values(group.values(op))
 
     def is_present(self, op: Operation) -> bool:
         return bool(self.group.positions(op))
@@ -87,6 +101,7 @@ class GroupTypes(Element):
 
     def __init__(self, group: Group, required: bool) -> None:
         self.group = group
+        self.single = group if isinstance(group, Operand | Result) else None
         self.typed = [group]
         self.rule = _list_rule(group, "type", "types", required)
 
@@ -94,6 +109,8 @@ class GroupTypes(Element):
         reading.types[self.group.name] = _as_list(next(reading.parts))
 
     def write(self, op: Operation, p: Printer) -> str:
+        if self.single:
+            return p.show(self.single.of(op).type)
         return p.types(self.group.values(op))
 
     def is_present(self, op: Operation) -> bool:
@@ -191,6 +208,9 @@ class AttributeValue(Element):
         self.keys = [key]
         self.spelling = _SPELLINGS[key.kind.notation]
         self.rule = self.spelling.rule
+        self._is_present: Memo[DictAttr, bool] = Memo(
+            lambda attrs: key.name in attrs.by_name and not key.holds_filling(attrs)
+        )
 
     def read(self, reading: Reading) -> None:
         reading.op.set((self.key.name, self.spelling.read(self.key, next(reading.parts))))
@@ -199,7 +219,7 @@ class AttributeValue(Element):
         return self.spelling.write(self.key, op, p)
 
     def is_present(self, op: Operation) -> bool:
-        return self.key.name in op.attrs.by_name and not self.key.holds_filling(op.attrs)
+        return self._is_present[op.attrs]
 
 
 class UnitAttribute(Element):

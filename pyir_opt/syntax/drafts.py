@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pyir_opt.ir import (
     NO_ATTRS,
@@ -18,6 +18,9 @@ from pyir_opt.ir import (
     require,
     traits,
 )
+
+if TYPE_CHECKING:
+    from pyir_opt.syntax.form import Form
 
 
 class Name(NamedTuple):
@@ -55,8 +58,9 @@ TypedValues = tuple[list[Name], list[Type]]
 class Draft:
     """What a `Form` fills in."""
 
-    def __init__(self, defn: OpDef, offset: int) -> None:
+    def __init__(self, defn: OpDef, form: Form | None, offset: int) -> None:
         self.defn = defn
+        self.form = form
         self.offset = offset
         self.operands: list[tuple[Name, Type | None]] = []
         """A type is None where the syntax leaves it to the value's definition."""
@@ -74,8 +78,8 @@ class Draft:
 
     @property
     def terminal(self) -> str:
-        assert self.defn.form
-        return self.defn.form.terminal
+        assert self.form
+        return self.form.terminal
 
     def use(self, names: Sequence[Name] | None, types: Type | Sequence[Type] | None) -> None:
         """Add the next of the groups of operands that the op declares. One type serves for all."""
@@ -106,8 +110,8 @@ class Draft:
         if self.defn.traits & traits.UNKNOWN:
             self.set((PROPERTIES, properties))
         elif isinstance(properties, DictAttr):
-            if self.defn.form:
-                self.defn.form.check_undeclared(self.defn, properties)
+            if self.form:
+                self.form.check_undeclared(self.defn, properties)
             # As in MLIR, a property that the op does not declare is dropped.
             self.set(*(entry for entry in properties.entries if entry[0] in self.defn.keys))
         else:

@@ -25,11 +25,14 @@ from pyir_opt.syntax.form import Form
 if TYPE_CHECKING:
     from pyir_opt.syntax.printer import Printer
 
+RETURN_LIKE = "attr-dict ($operands^ `:` type($operands))?"
+"""The format of most terminators, as in `return %a, %b : i32, f32`."""
+
 _TOKEN = r"`[^`]*`|\)\?|[\w<>-]+\([^()]*\)\^?|\$\w+\^?|[\w-]+|\S"
 """A literal, the end of an optional group, a directive with its arguments, or a variable."""
 
 _SHORTER_RULES = {'"(" [values] ")"': "parenthesized_values", '"[" [values] "]"': "indices"}
-"""Lark writes a rule out once for each choice of its optional parts, so fewer of those is faster."""
+"""Lark repeats a rule for each choice of its optional parts, so fewer of those build faster."""
 
 
 class Literal(Element):
@@ -54,6 +57,7 @@ class OptionalGroup(Element):
         self.rule = f"[{_rule_of(elements)}]"
         self.width = sum(element.width for element in elements)
         self.keys = [key for element in elements for key in element.keys]
+        self.named = [group for element in elements for group in element.named]
         self.typed = [group for element in elements for group in element.typed]
         self.pieces: list[Piece] = []
         """Set once the spacing of the whole line is known."""
@@ -80,6 +84,9 @@ class Format(Form):
         if len(dictionaries) != 1:
             raise ValueError(f"the format of '{defn.name}' must have one attr-dict")
         dictionaries[0].elided = [key for element in self.elements for key in element.keys]
+        for operand in self.operands:
+            if not any(operand in element.named for element in self.elements):
+                raise ValueError(f"the format of '{defn.name}' does not have the operand {operand}")
         typed = [group for element in self.elements for group in element.typed]
         for group in (*self.operands, *self.results):
             if not (group in typed or group.fixed_type or group.derived):
@@ -201,7 +208,10 @@ Piece = tuple[str, Element | None]
 
 
 def _write(pieces: Sequence[Piece], op: Operation, p: Printer) -> str:
-    return "".join([text + element.write(op, p) if element else text for text, element in pieces])
+    written = ""
+    for text, element in pieces:
+        written += text + element.write(op, p) if element else text
+    return written
 
 
 class _Spacing:

@@ -26,6 +26,7 @@ from pyir_opt.ir import (
     spell_results,
 )
 from pyir_opt.syntax.aliases import Aliases
+from pyir_opt.syntax.formats import forms
 from pyir_opt.syntax.options import PrintOptions
 from pyir_opt.syntax.weights import WeightsAside
 
@@ -134,8 +135,8 @@ class Printer:
         return f"{block.name}({', '.join([self.argument(arg) for arg in block.args])})"
 
     def operation(self, op: Operation) -> str:
-        defn, results = op.defn, op.results
-        custom = defn.form.write(op, self) if defn.form and not self.options.generic else None
+        form, results = forms[op.defn], op.results
+        custom = form.write(op, self) if form and not self.options.generic else None
         text = self._generic(op) if custom is None else _custom_name(op) + custom
         if self.options.locations:
             text += self._location(op.origin.location())

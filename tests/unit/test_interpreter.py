@@ -55,7 +55,7 @@ def test_every_op_that_computes_has_a_meaning():
 
 
 def is_structured(defn):
-    return defn.name.startswith("linalg.") and defn.regions == 1
+    return defn.name.startswith("linalg.") and defn.regions
 
 
 # ---- Exactness

@@ -95,7 +95,7 @@ def views(module):
 
 
 def test_the_cases_cover_every_named_op():
-    named = {defn for defn in linalg.dialect.ops.values() if isinstance(defn.form, NamedForm)}
+    named = {defn for defn in linalg.dialect.ops.values() if isinstance(defn.format, NamedForm)}
     assert {view.op.defn for view in views(read(TEXT))} == named
 
 

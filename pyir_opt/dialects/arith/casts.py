@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
-from pyir_opt.dialects.arith.family import FLOATS, GIVES_POISON, INTEGERS, View, elementwise
-from pyir_opt.dialects.arith.flags import CAST_FASTMATH, OVERFLOW
-from pyir_opt.dialects.arith.forms import Flagged, WrittenFlags
+from pyir_opt.dialects.arith.family import (
+    FLOATS,
+    GIVES_POISON,
+    INTEGERS,
+    OPERAND,
+    RESULT,
+    View,
+    elementwise,
+)
+from pyir_opt.dialects.arith.flags import CAST_FASTMATH, FLAG_FORMATS, OVERFLOW
 from pyir_opt.dialects.arith.numbers import (
     NEAREST_EVEN,
     ROUNDING_MODES,
@@ -25,11 +32,11 @@ from pyir_opt.ir import (
     INDEX,
     AnyTensorType,
     Constraint,
-    DictAttr,
     FloatType,
     Key,
     MemRefType,
     OpDef,
+    Operand,
     Operation,
     Type,
     compatible_shapes,
@@ -38,8 +45,8 @@ from pyir_opt.ir import (
 from pyir_opt.ir.constraints import AN_INTEGER, is_signless
 from pyir_opt.ir.keys import numbered_enum
 from pyir_opt.ir.opdef import Meaning
-from pyir_opt.syntax import Draft, Name, Printer
 
+SCALE = Operand("scale", FLOATS)
 ROUNDING = Key("roundingmode", numbered_enum(I32, ROUNDING_MODES), NEAREST_EVEN)
 
 
@@ -56,34 +63,6 @@ _BITCASTABLE = _or_memref(
     Constraint("", lambda type: is_signless(type) or isinstance(type, FloatType)).like(""),
     "signless-integer-or-float-like or memref of signless-integer or float",
 )
-
-
-class ConversionForm(Flagged):
-    terminal = "CONVERSION"
-
-    def read(
-        self,
-        op: Draft,
-        values: list[Name],
-        rounding: str | None,
-        flags: WrittenFlags | None,
-        attrs: DictAttr | None,
-        sources: list[Type],
-        to: Type,
-    ) -> None:
-        op.use(values, sources)
-        self.read_attrs(op, flags, attrs)
-        if rounding:
-            require(ROUNDING.name in op.defn.keys, "takes no rounding mode; expected ':'")
-            op.set(ROUNDING(rounding))
-        op.types = [to]
-
-    def write(self, op: Operation, p: Printer) -> str:
-        if ROUNDING.name in op.defn.keys and ROUNDING.name in op.attrs.by_name:
-            attrs = f" {op[ROUNDING]}{self.write_attrs(op, p, ROUNDING)}"
-        else:
-            attrs = self.write_attrs(op, p)
-        return f" {p.values(op.operands)}{attrs} : {p.types(op.operands)} to {p.types(op.results)}"
 
 
 def _widens(source: Type, to: Type) -> bool:
@@ -104,15 +83,18 @@ def _has_one_index(source: Type, to: Type) -> bool:
 
 def _cast(
     mnemonic: str,
-    operands: Sequence[Constraint],
+    source: Constraint,
     result: Constraint,
     legal: Callable[[Type, Type], bool] | None = None,
-    *attrs: Key[Any],
+    flags: Key[Any] | None = None,
+    *,
+    rounds: bool = False,
+    scales: bool = False,
 ) -> Callable[[Meaning], OpDef]:
-    """The first of the attributes, if any, is its kind of promise."""
+    """Declares a cast. One that `rounds` takes a rounding mode, and one that `scales` a scale."""
 
     def check(op: Operation) -> None:
-        source, to = op.operands[0].type, op.result.type
+        source, to = op[OPERAND].type, op.result.type
         require(
             source.shape == to.shape or not isinstance(source, AnyTensorType),
             "failed to verify that input and output have the same tensor dimensions",
@@ -127,53 +109,61 @@ def _cast(
             f"operand type '{source}' and result type '{to}' are cast incompatible",
         )
 
-    form = ConversionForm(*attrs[:1])
+    operands = [OPERAND.typed(source), *[SCALE] * scales]
+    names = " `,` ".join(f"${operand.name}" for operand in operands)
+    types = " `,` ".join(f"type(${operand.name})" for operand in operands)
+    settings = f"{'($roundingmode^)?' * rounds} {FLAG_FORMATS[flags]}"
     return elementwise(
-        mnemonic, operands=operands, results=[result], attrs=attrs, form=form, check_types=[check]
+        mnemonic,
+        operands=operands,
+        results=[RESULT.typed(result)],
+        attrs=[key for key in (flags, ROUNDING if rounds else None) if key],
+        format=f"{names} {settings} attr-dict `:` {types} `to` type($result)",
+        check_types=[check],
     )
 
 
 def _resized(op: Operation, x: Array, view: View) -> Array:
-    return wrapped(view(x, op.operands[0].type), op.result.type)
+    return wrapped(view(x, op[OPERAND].type), op.result.type)
 
 
-@_cast("extsi", [_FIXED_WIDTH], _FIXED_WIDTH, _widens)
+@_cast("extsi", _FIXED_WIDTH, _FIXED_WIDTH, _widens)
 def extsi(op: Operation, x: Array) -> Array:
     """Widens an integer, copying the sign."""
     return _resized(op, x, signed)
 
 
-@_cast("extui", [_FIXED_WIDTH], _FIXED_WIDTH, _widens)
+@_cast("extui", _FIXED_WIDTH, _FIXED_WIDTH, _widens)
 def extui(op: Operation, x: Array) -> Array:
     """Widens an integer with zeros."""
     return _resized(op, x, unsigned)
 
 
-@_cast("trunci", [_FIXED_WIDTH], _FIXED_WIDTH, _narrows, OVERFLOW)
+@_cast("trunci", _FIXED_WIDTH, _FIXED_WIDTH, _narrows, OVERFLOW)
 def trunci(op: Operation, x: Array) -> Array:
     """Keeps the low bits of an integer."""
     return _resized(op, x, signed)
 
 
-@_cast("index_cast", [_INDEX_CASTABLE], _INDEX_CASTABLE, _has_one_index)
+@_cast("index_cast", _INDEX_CASTABLE, _INDEX_CASTABLE, _has_one_index)
 def index_cast(op: Operation, x: Array) -> Array:
     """Converts between an index and a signed integer."""
     return _resized(op, x, signed)
 
 
-@_cast("index_castui", [_INDEX_CASTABLE], _INDEX_CASTABLE, _has_one_index)
+@_cast("index_castui", _INDEX_CASTABLE, _INDEX_CASTABLE, _has_one_index)
 def index_castui(op: Operation, x: Array) -> Array:
     """Converts between an index and an unsigned integer."""
     return _resized(op, x, unsigned)
 
 
-@_cast("extf", [FLOATS], FLOATS, _widens, CAST_FASTMATH)
+@_cast("extf", FLOATS, FLOATS, _widens, CAST_FASTMATH)
 def extf(op: Operation, x: Array) -> Array:
     """Widens a float."""
     return rounded(widened(x), op.result.type)
 
 
-@_cast("truncf", [FLOATS], FLOATS, _narrows, CAST_FASTMATH, ROUNDING)
+@_cast("truncf", FLOATS, FLOATS, _narrows, CAST_FASTMATH, rounds=True)
 def truncf(op: Operation, x: Array) -> Array:
     """Rounds a float to a narrower type."""
     return rounded(widened(x), op.result.type, op[ROUNDING])
@@ -190,7 +180,7 @@ def _power_of_two(scale: Array) -> Array:
     return widened(rounded(magnitude, FloatType("f8E8M0FNU"), "toward_zero"))
 
 
-@_cast("scaling_extf", [FLOATS, FLOATS], FLOATS, _widens, CAST_FASTMATH)
+@_cast("scaling_extf", FLOATS, FLOATS, _widens, CAST_FASTMATH, scales=True)
 def scaling_extf(op: Operation, x: Array, scale: Array) -> Array:
     """Widens a float, and multiplies it by the power of two in a scale."""
     # MLIR casts both factors to the result's type first, where the scale may become 0 or inf.
@@ -198,11 +188,11 @@ def scaling_extf(op: Operation, x: Array, scale: Array) -> Array:
     return rounded(_in_type(widened(x), type) * _in_type(_power_of_two(scale), type), type)
 
 
-@_cast("scaling_truncf", [FLOATS, FLOATS], FLOATS, _narrows, CAST_FASTMATH, ROUNDING)
+@_cast("scaling_truncf", FLOATS, FLOATS, _narrows, CAST_FASTMATH, rounds=True, scales=True)
 def scaling_truncf(op: Operation, x: Array, scale: Array) -> Array:
     """Divides a float by the power of two in a scale, and rounds it to a narrower type."""
     # MLIR divides in the input's type, so the scale and the quotient are both rounded to it.
-    type = op.operands[0].type
+    type = op[OPERAND].type
     quotient = _in_type(widened(x) / _in_type(_power_of_two(scale), type), type)
     return rounded(quotient, op.result.type, op[ROUNDING])
 
@@ -215,29 +205,29 @@ def _nearest_float(n: Array, type: Type) -> Array:
     return rounded(widened(n), type)
 
 
-@_cast("sitofp", [_FIXED_WIDTH], FLOATS)
+@_cast("sitofp", _FIXED_WIDTH, FLOATS)
 def sitofp(op: Operation, x: Array) -> Array:
     """The float nearest to a signed integer."""
-    return _nearest_float(signed(x, op.operands[0].type), op.result.type)
+    return _nearest_float(signed(x, op[OPERAND].type), op.result.type)
 
 
-@_cast("uitofp", [_FIXED_WIDTH], FLOATS)
+@_cast("uitofp", _FIXED_WIDTH, FLOATS)
 def uitofp(op: Operation, x: Array) -> Array:
     """The float nearest to an unsigned integer."""
-    return _nearest_float(unsigned(x, op.operands[0].type), op.result.type)
+    return _nearest_float(unsigned(x, op[OPERAND].type), op.result.type)
 
 
 def _whole_part(op: Operation, x: Array, dtype: str) -> Array:
     return wrapped(np.where(_is_out_of_range(op, x), 0, widened(x)).astype(dtype), op.result.type)
 
 
-@_cast("fptosi", [FLOATS], _FIXED_WIDTH)
+@_cast("fptosi", FLOATS, _FIXED_WIDTH)
 def fptosi(op: Operation, x: Array) -> Array:
     """A float's whole part, as a signed integer."""
     return _whole_part(op, x, "int64")
 
 
-@_cast("fptoui", [FLOATS], _FIXED_WIDTH)
+@_cast("fptoui", FLOATS, _FIXED_WIDTH)
 def fptoui(op: Operation, x: Array) -> Array:
     """A float's whole part, as an unsigned integer."""
     return _whole_part(op, x, "uint64")
@@ -250,7 +240,7 @@ def _is_out_of_range(op: Operation, x: Array) -> Any:
     return ~((whole >= lowest) & (whole < lowest + count))
 
 
-@_cast("bitcast", [_BITCASTABLE], _BITCASTABLE, _keeps_width)
+@_cast("bitcast", _BITCASTABLE, _BITCASTABLE, _keeps_width)
 def bitcast(op: Operation, x: Array) -> Array:
     """The same bits, as another type."""
     to, raw = op.result.type, f"uint{8 * x.itemsize}"

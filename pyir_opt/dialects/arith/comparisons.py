@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 from pyir_opt.dialects.arith.family import (
     BOOLS,
     FLOATS,
     INTEGERS,
+    LHS,
+    RESULT,
     apply,
-    check_truth_values,
     elementwise,
+    matching_pair,
     truth_values,
 )
-from pyir_opt.dialects.arith.flags import FASTMATH
-from pyir_opt.dialects.arith.forms import Flagged, WrittenFlags
+from pyir_opt.dialects.arith.flags import FASTMATH, FLAG_FORMATS
 from pyir_opt.dialects.arith.numbers import signed, unsigned
 from pyir_opt.dialects.numeric import Array, np
-from pyir_opt.ir import I1, I64, DictAttr, Key, Operation, Type, require
-from pyir_opt.ir.constraints import ANY
+from pyir_opt.ir import I1, I64, DictAttr, Key, Operand, Operation, Type, TypeOf, require
 from pyir_opt.ir.keys import numbered_enum
 from pyir_opt.ir.traits import MAY_ALIAS
 from pyir_opt.syntax import Draft, Form, Name, Printer
@@ -43,56 +42,26 @@ _RELATIONS = {
 }
 
 
-class CompareForm(Flagged):
-    terminal = "COMPARE"
-
-    def __init__(self, predicate: Key[str], flags: Key[Any] | None = None) -> None:
-        super().__init__(flags)
-        self.predicate = predicate
-
-    def read(
-        self,
-        op: Draft,
-        predicate: str,
-        values: list[Name],
-        flags: WrittenFlags | None,
-        attrs: DictAttr | None,
-        type: Type,
-    ) -> None:
-        op.use(values, type)
-        self.read_attrs(op, flags, attrs)
-        op.set(self.predicate(predicate))
-        op.types = [type.with_element(I1)]
-
-    def write(self, op: Operation, p: Printer) -> str:
-        attrs, type = self.write_attrs(op, p, self.predicate), p.show(op.operands[0].type)
-        return f" {op[self.predicate]}, {p.values(op.operands)}{attrs} : {type}"
-
-
 @elementwise(
     "cmpi",
-    operands=[INTEGERS, INTEGERS],
-    results=[BOOLS],
+    operands=matching_pair(INTEGERS),
+    results=[RESULT.typed(truth_values(LHS))],
     attrs=[CMPI_PREDICATE],
-    form=CompareForm(CMPI_PREDICATE),
-    check_types=[check_truth_values],
-    infer=truth_values,
+    format="$predicate `,` $lhs `,` $rhs attr-dict `:` type($lhs)",
 )
 def cmpi(op: Operation, x: Array, y: Array) -> Any:
     """Compares integers, as signed or as unsigned."""
-    predicate, type = op[CMPI_PREDICATE], op.operands[0].type
+    predicate, type = op[CMPI_PREDICATE], op[LHS].type
     view = unsigned if predicate[0] == "u" else signed
     return apply(_RELATIONS[predicate[-2:]], view(x, type), view(y, type))
 
 
 @elementwise(
     "cmpf",
-    operands=[FLOATS, FLOATS],
-    results=[BOOLS],
+    operands=matching_pair(FLOATS),
+    results=[RESULT.typed(truth_values(LHS))],
     attrs=[CMPF_PREDICATE, FASTMATH],
-    form=CompareForm(CMPF_PREDICATE, FASTMATH),
-    check_types=[check_truth_values],
-    infer=truth_values,
+    format=f"$predicate `,` $lhs `,` $rhs {FLAG_FORMATS[FASTMATH]} attr-dict `:` type($lhs)",
 )
 def cmpf(op: Operation, x: Array, y: Array) -> Any:
     """Compares floats. On a NaN the `u` predicates hold, and the `o` ones do not."""
@@ -102,8 +71,17 @@ def cmpf(op: Operation, x: Array, y: Array) -> Any:
     return np.where((x != x) | (y != y), predicate[0] == "u" or predicate == "true", on_numbers)
 
 
+CONDITION, TRUE_VALUE = Operand("condition", BOOLS), Operand("true_value")
+_LIKE_TRUE_VALUE = TypeOf(
+    TRUE_VALUE, "failed to verify that all of {true_value, false_value, result} have same type"
+)
+FALSE_VALUE = Operand("false_value", _LIKE_TRUE_VALUE)
+
+
 class SelectForm(Form):
-    terminal = "SELECT"
+    """The condition's type is written only if it is not `i1`."""
+
+    rule = 'values [dict] ":" type ["," type]'
 
     def read(
         self, op: Draft, values: list[Name], attrs: DictAttr | None, first: Type, last: Type | None
@@ -115,16 +93,12 @@ class SelectForm(Form):
         op.types = [type]
 
     def write(self, op: Operation, p: Printer) -> str:
-        shown = op.results if op.operands[0].type is I1 else op.operands[:2]
+        shown = op.results if op[CONDITION].type is I1 else [op[CONDITION], op.result]
         return f" {p.values(op.operands)}{p.attrs(op)} : {p.types(shown)}"
 
 
 def _check_select(op: Operation) -> None:
-    condition, type = op.operands[0].type, op.result.type
-    require(
-        op.operand_types[1:] == (type, type),
-        "failed to verify that all of {true_value, false_value, result} have same type",
-    )
+    condition, type = op[CONDITION].type, op.result.type
     require(
         condition is I1 or condition.shape == type.shape,
         "failed to verify that condition is signless i1 or has matching shape",
@@ -139,16 +113,11 @@ def _check_select(op: Operation) -> None:
 @elementwise(
     "select",
     MAY_ALIAS,
-    operands=[BOOLS, ANY, ANY],
-    results=[ANY],
-    form=SelectForm(),
+    operands=[CONDITION, TRUE_VALUE, FALSE_VALUE],
+    results=[RESULT.typed(_LIKE_TRUE_VALUE)],
+    format=SelectForm(),
     check_types=[_check_select],
 )
 def select(op: Operation, condition: Array, x: Array, y: Array) -> Array:
     """The second operand where the first is true, and elsewhere the third."""
     return np.where(condition, x, y)
-
-
-@select.infers
-def _like_choices(op: Operation) -> Sequence[Type]:
-    return [op.operands[1].type]

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from pyir_opt.dialects.arith.family import dialect
 from pyir_opt.dialects.numeric import Array, to_array
 from pyir_opt.ir import (
@@ -11,8 +9,8 @@ from pyir_opt.ir import (
     INDEX,
     Attribute,
     DenseAttr,
+    Derived,
     DialectAttr,
-    DictAttr,
     ElementsAttr,
     FloatAttr,
     IntAttr,
@@ -20,18 +18,20 @@ from pyir_opt.ir import (
     Invalid,
     Key,
     Operation,
+    Result,
     StringAttr,
     Type,
     VectorType,
     require,
 )
-from pyir_opt.ir.constraints import ANY
 from pyir_opt.ir.effects import PURE
-from pyir_opt.ir.keys import ANY_ATTR
+from pyir_opt.ir.keys import instance_of
 from pyir_opt.ir.traits import CONSTANT
-from pyir_opt.syntax import Draft, Form, Printer
 
-VALUE = Key("value", ANY_ATTR)
+VALUE = Key("value", instance_of(Attribute, "any attribute", "literal"))
+
+
+_MISMATCH = "failed to verify that all of {value, result} have same type"
 
 
 def _type_of(value: Attribute) -> Type:
@@ -42,18 +42,6 @@ def _type_of(value: Attribute) -> Type:
         return value.type
     require(isinstance(value, StringAttr), "attribute 'value' must have a type")
     raise Invalid("value must be an integer, float, or elements attribute")
-
-
-class ConstantForm(Form):
-    terminal = "CONSTANT"
-
-    def read(self, op: Draft, attrs: DictAttr | None, value: Attribute) -> None:
-        op.add_attrs(attrs)
-        op.set(VALUE(value))
-        op.types = [_type_of(value)]
-
-    def write(self, op: Operation, p: Printer) -> str:
-        return f"{p.attrs(op, VALUE)} {p.show(op[VALUE])}"
 
 
 def name_for(value: Attribute) -> str:
@@ -68,10 +56,10 @@ def name_for(value: Attribute) -> str:
 @dialect.op(
     "constant",
     CONSTANT,
-    effects=PURE,
-    results=[ANY],
+    results=[Result("result", Derived(VALUE, _type_of, _MISMATCH))],
     attrs=[VALUE],
-    form=ConstantForm(),
+    effects=PURE,
+    format="attr-dict $value",
     result_hint=lambda op: [name_for(op[VALUE])],
 )
 def constant(op: Operation) -> Array:
@@ -79,15 +67,9 @@ def constant(op: Operation) -> Array:
     return to_array(op[VALUE])
 
 
-@constant.infers
-def _type_of_value(op: Operation) -> Sequence[Type]:
-    return [_type_of(op[VALUE])]
-
-
 @constant.checks_types
 def _check_constant(op: Operation) -> None:
     value, type = op[VALUE], op.result.type
-    require(_type_of(value) is type, "failed to verify that all of {value, result} have same type")
     has_sign = isinstance(type, IntegerType) and type.signedness
     require(not has_sign, "integer return type must be signless")
     if isinstance(type, VectorType) and type.scalable:

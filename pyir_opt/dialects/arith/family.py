@@ -5,19 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Unpack
 
-from pyir_opt.dialects.arith.flags import FASTMATH
-from pyir_opt.dialects.arith.forms import Arithmetic
+from pyir_opt.dialects.arith.flags import FASTMATH, FLAG_FORMATS
 from pyir_opt.dialects.arith.numbers import signed, wrapped
 from pyir_opt.dialects.numeric import Array, np
 from pyir_opt.ir import (
     I1,
     AnyTensorType,
+    Constraint,
+    Derived,
     Dialect,
     Interface,
     Key,
     OpDef,
+    Operand,
     Operation,
+    Result,
     Type,
+    TypeOf,
     VectorType,
     compatible_shapes,
     require,
@@ -32,6 +36,10 @@ dialect = Dialect("arith", attributes=("fastmath", "overflow"))
 BOOLS = A_BOOL.like("bool-like")
 FLOATS = A_FLOAT.like("floating-point-like")
 INTEGERS = AN_INTEGER_OR_INDEX.like("signless-integer-like")
+
+OPERAND, LHS, RHS = Operand("operand"), Operand("lhs"), Operand("rhs")
+RESULT = Result("result")
+UNARY, BINARY = (OPERAND,), (LHS, RHS)
 
 GIVES_POISON: Interface[Callable[..., Any]] = Interface()
 """`test(op, *operands)` is true where the result is poison, and the meaning made a number up."""
@@ -75,54 +83,52 @@ def integer_op(
     effects: Sequence[Effect] = PURE,
     view: View = signed,
     flags: Key[Any] | None = None,
-    arity: int = 2,
+    operands: Sequence[Operand] = BINARY,
     owner: Dialect = dialect,
 ) -> OpDef:
     """An op on integers of one type: computed in 64 bits, then wrapped."""
 
-    def meaning(op: Operation, *operands: Array) -> Array:
+    def meaning(op: Operation, *arrays: Array) -> Array:
         type = op.result.type
-        return wrapped(apply(compute, *[view(x, type) for x in operands]), type)
+        return wrapped(apply(compute, *[view(x, type) for x in arrays]), type)
 
     meaning.__doc__ = summary
-    declared: Declaration = {**on_integers(arity, flags), "effects": effects}
+    declared: Declaration = {**of_one_type(INTEGERS, operands, flags), "effects": effects}
     return elementwise(mnemonic, traits, owner, **declared)(meaning)
 
 
-def on_integers(arity: int, flags: Key[Any] | None = None) -> Declaration:
+def of_one_type(
+    types: Constraint,
+    operands: Sequence[Operand],
+    flags: Key[Any] | None = None,
+    results: Sequence[Result] = (RESULT,),
+) -> Declaration:
+    """The declaration of an op whose operands and results all have the same type."""
+    first = operands[0].typed(types)
+    same = TypeOf(first, "requires the same type for all operands and results")
+    names = " `,` ".join(f"${operand.name}" for operand in operands)
     return {
-        "operands": [INTEGERS] * arity,
-        "results": [INTEGERS],
+        "operands": [first, *(operand.typed(same) for operand in operands[1:])],
+        "results": [result.typed(same) for result in results],
         "attrs": [flags] if flags else [],
-        "form": Arithmetic(flags),
-        "check_types": [check_same_type],
-        "infer": like_first_operand,
+        "format": f"{names} {FLAG_FORMATS[flags]} attr-dict `:` type(${first.name})",
     }
 
 
-def on_floats(arity: int) -> Declaration:
-    return on_integers(arity, FASTMATH) | {"operands": [FLOATS] * arity, "results": [FLOATS]}
+def on_floats(*operands: Operand) -> Declaration:
+    return of_one_type(FLOATS, operands, FASTMATH)
 
 
-def like_first_operand(op: Operation) -> Sequence[Type]:
-    return [op.operands[0].type] * len(op.defn.results)
+def matching_pair(types: Constraint) -> list[Operand]:
+    """The two operands, of one type, of an op whose result has another."""
+    lhs = LHS.typed(types)
+    return [lhs, RHS.typed(TypeOf(lhs, "requires all operands to have the same type"))]
 
 
-def truth_values(op: Operation) -> Sequence[Type]:
-    return [op.operands[0].type.with_element(I1)]
-
-
-def check_same_type(op: Operation) -> None:
-    types = {*op.operand_types, *op.result_types}
-    require(len(types) == 1, "requires the same type for all operands and results")
-
-
-def check_truth_values(op: Operation) -> None:
-    require(len(set(op.operand_types)) == 1, "requires all operands to have the same type")
-    require(
-        op.results[-1].type is truth_values(op)[0],
-        "failed to verify that result type has i1 element type and same shape as operands",
-    )
+def truth_values(operand: Operand) -> Derived:
+    """The type that has an `i1` for each element of the operand."""
+    mismatch = "failed to verify that result type has i1 element type and same shape as operands"
+    return Derived(operand, lambda type: type.with_element(I1), mismatch, BOOLS)
 
 
 def _check_containers(op: Operation) -> None:

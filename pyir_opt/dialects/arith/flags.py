@@ -1,4 +1,4 @@
-"""The promises that an arithmetic op may carry. Each reads as false when nothing is promised."""
+"""The flags that an arithmetic op may carry. Each reads as false when no flag is set."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def _flag_set(name: str, cases: Flags, separator: str, **groups: Flags) -> Kind[
         flags = expand(written)
         return DialectAttr(f"#{name}<{group_names.get(flags) or separator.join(flags)}>")
 
-    return Kind(f"#{name} flags", decode, encode)
+    return Kind(f"#{name} flags", decode, encode, "flags")
 
 
 _FAST = ("reassoc", "nnan", "ninf", "nsz", "arcp", "contract", "afn")
@@ -42,10 +42,11 @@ CAST_FASTMATH = Key("fastmath", _FASTMATH_FLAGS, ())
 OVERFLOW = Key("overflowFlags", _flag_set("arith.overflow", ("nsw", "nuw"), ", "), (), filled=True)
 EXACT = Key("isExact", PRESENT, False)
 
-KEYWORDS: dict[Key[Any], str] = {
-    FASTMATH: "fastmath",
-    CAST_FASTMATH: "fastmath",
-    OVERFLOW: "overflow",
-    EXACT: "exact",
+FLAG_FORMATS: dict[Key[Any] | None, str] = {
+    FASTMATH: "(`fastmath` `` $fastmath^)?",
+    CAST_FASTMATH: "(`fastmath` `` $fastmath^)?",
+    OVERFLOW: "(`overflow` `` $overflowFlags^)?",
+    EXACT: "(`exact` $isExact^)?",
+    None: "",
 }
-"""The word that brings in each kind of promise in the custom form."""
+"""How a format line writes each kind of flags."""

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-from pyir_opt.dialects.arith.family import Compute, apply, elementwise, on_floats
+from collections.abc import Sequence
+
+from pyir_opt.dialects.arith.family import BINARY, UNARY, Compute, apply, elementwise, on_floats
 from pyir_opt.dialects.numeric import Array, np
-from pyir_opt.ir import OpDef, Operation
+from pyir_opt.ir import OpDef, Operand, Operation
 from pyir_opt.ir.traits import COMMUTATIVE, COSTLY
 
 
 def _float_op(
-    mnemonic: str, summary: str, compute: Compute, traits: int = 0, arity: int = 2
+    mnemonic: str,
+    summary: str,
+    compute: Compute,
+    traits: int = 0,
+    operands: Sequence[Operand] = BINARY,
 ) -> OpDef:
-    def meaning(op: Operation, *operands: Array) -> Array:
-        return np.asarray(apply(compute, *operands))
+    def meaning(op: Operation, *arrays: Array) -> Array:
+        return np.asarray(apply(compute, *arrays))
 
     meaning.__doc__ = summary
-    return elementwise(mnemonic, traits, **on_floats(arity))(meaning)
+    return elementwise(mnemonic, traits, **on_floats(*operands))(meaning)
 
 
 def maximum(x: Array, y: Array) -> Array:
@@ -36,7 +42,7 @@ def _minimum_number(x: Array, y: Array) -> Array:
     return np.where(x != x, y, np.where(y != y, x, minimum(x, y)))
 
 
-negf = _float_op("negf", "Flips the sign of a float.", "negative", arity=1)
+negf = _float_op("negf", "Flips the sign of a float.", "negative", operands=UNARY)
 addf = _float_op("addf", "Adds floats.", "add", COMMUTATIVE)
 subf = _float_op("subf", "Subtracts floats.", "subtract")
 mulf = _float_op("mulf", "Multiplies floats.", "multiply", COMMUTATIVE)

@@ -6,30 +6,29 @@ program is still right if a `select` drops it. Only what may trap raises `Undefi
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 from pyir_opt.dialects.arith.family import (
-    BOOLS,
+    BINARY,
     GIVES_POISON,
     INTEGERS,
+    LHS,
     Compute,
     View,
     apply,
-    check_truth_values,
     elementwise,
     integer_op,
-    on_integers,
+    matching_pair,
+    of_one_type,
     truth_values,
 )
 from pyir_opt.dialects.arith.flags import EXACT, OVERFLOW
 from pyir_opt.dialects.arith.numbers import signed, unsigned, width_of, wrapped
 from pyir_opt.dialects.numeric import Array, Undefined, np
-from pyir_opt.ir import DictAttr, Key, OpDef, Operation, Type, require
+from pyir_opt.ir import Key, OpDef, Operation, Result, TypeOf
 from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.opdef import Declaration
 from pyir_opt.ir.traits import COMMUTATIVE, COSTLY
-from pyir_opt.syntax import Draft, Form, Name, Printer
 
 addi = integer_op("addi", "Adds integers.", "add", COMMUTATIVE, flags=OVERFLOW)
 subi = integer_op("subi", "Subtracts integers.", "subtract", flags=OVERFLOW)
@@ -82,7 +81,7 @@ def _division(
         return wrapped(apply(compute, x, y), type)
 
     meaning.__doc__ = summary
-    declared: Declaration = {**on_integers(2, flags), "effects": [MayBeUndefined()]}
+    declared: Declaration = {**of_one_type(INTEGERS, BINARY, flags), "effects": [MayBeUndefined()]}
     return elementwise(mnemonic, COSTLY, **declared)(meaning)
 
 
@@ -103,27 +102,18 @@ remsi = _division("remsi", "The signed remainder, with the dividend's sign.", "f
 remui = _division("remui", "The unsigned remainder.", "fmod", unsigned)
 
 
-class CarryForm(Form):
-    terminal = "ADD_WITH_CARRY"
-
-    def read(
-        self, op: Draft, values: list[Name], attrs: DictAttr | None, sum: Type, carry: Type
-    ) -> None:
-        op.use(values, sum)
-        op.add_attrs(attrs)
-        op.types = [sum, carry]
-
-    def write(self, op: Operation, p: Printer) -> str:
-        return f" {p.values(op.operands)}{p.attrs(op)} : {p.types(op.results)}"
+_SUM_MISMATCH = "failed to verify that all of {lhs, rhs, sum} have same type"
 
 
 @elementwise(
     "addui_extended",
     COMMUTATIVE,
-    operands=[INTEGERS, INTEGERS],
-    results=[INTEGERS, BOOLS],
-    form=CarryForm(),
-    check_types=[check_truth_values],
+    operands=matching_pair(INTEGERS),
+    results=[
+        Result("sum", TypeOf(LHS.typed(INTEGERS), _SUM_MISMATCH)),
+        Result("overflow", truth_values(LHS)),
+    ],
+    format="$lhs `,` $rhs attr-dict `:` type($lhs) `,` type($overflow)",
     result_hint=lambda _: ("sum", "overflow"),
 )
 def addui_extended(op: Operation, x: Array, y: Array) -> tuple[Array, Array]:
@@ -131,17 +121,6 @@ def addui_extended(op: Operation, x: Array, y: Array) -> tuple[Array, Array]:
     type = op.results[0].type
     total = wrapped(unsigned(x, type) + unsigned(y, type), type)
     return total, unsigned(total, type) < unsigned(x, type)
-
-
-@addui_extended.infers
-def _sum_and_carry(op: Operation) -> Sequence[Type]:
-    return [op.operands[0].type, *truth_values(op)]
-
-
-@addui_extended.checks_types
-def _check_sum(op: Operation) -> None:
-    same = op.results[0].type is op.operands[0].type
-    require(same, "failed to verify that all of {lhs, rhs, sum} have same type")
 
 
 def _full_product(mnemonic: str, summary: str, view: View) -> OpDef:
@@ -152,8 +131,8 @@ def _full_product(mnemonic: str, summary: str, view: View) -> OpDef:
         return [wrapped(np.asarray(half % (1 << 64), np.uint64), type) for half in halves]
 
     meaning.__doc__ = summary
-    declared = on_integers(2)
-    declared.update({"results": [INTEGERS] * 2, "result_hint": lambda _: ("low", "high")})
+    declared = of_one_type(INTEGERS, BINARY, results=[Result("low"), Result("high")])
+    declared["result_hint"] = lambda _: ("low", "high")
     return elementwise(mnemonic, COMMUTATIVE, **declared)(meaning)
 
 

@@ -7,27 +7,27 @@ from typing import Any
 
 from pyir_opt.ir import (
     I1,
+    OPERANDS,
     Block,
     Dialect,
-    DictAttr,
     Interface,
     Invalid,
+    Operand,
+    Operands,
     Operation,
     Value,
     optional_key,
     require,
 )
-from pyir_opt.ir.constraints import A_BOOL, ANY
 from pyir_opt.ir.flow import Edge, flow_of, passing_all
-from pyir_opt.ir.groups import Operands
 from pyir_opt.ir.keys import INT32_ARRAY
 from pyir_opt.ir.traits import TERMINATOR
-from pyir_opt.syntax import Draft, Form, Name, Printer, TypedValues
 
 dialect = Dialect("cf", attributes=())
 
-TRUE_OPERANDS = Operands("trueDestOperands", ANY)
-FALSE_OPERANDS = Operands("falseDestOperands", ANY)
+CONDITION = Operand("condition", I1)
+TRUE_OPERANDS = Operands("true_operands")
+FALSE_OPERANDS = Operands("false_operands")
 
 TAKEN_SUCCESSOR: Interface[Callable[[Operation, int], int]] = Interface()
 """The position of the successor that a branch takes, given the value of its first operand."""
@@ -38,17 +38,6 @@ def follow(branch: Operation, value_of: Callable[[Value], Any]) -> tuple[Block, 
     taken = TAKEN_SUCCESSOR.of(branch)
     index = taken(branch, int(value_of(branch.operands[0]))) if taken else 0
     return branch.successors[index], successor_operands(branch)[index]
-
-
-Target = tuple[Name, TypedValues | None]
-"""What the `branch_target` rule reads: `^bb1(%a : i32)`."""
-
-
-def write_targets(op: Operation, p: Printer) -> list[str]:
-    return [
-        f"{block.name}({p.typed_values(values)})" if values else block.name
-        for block, values in zip(op.successors, successor_operands(op), strict=True)
-    ]
 
 
 def successor_operands(op: Operation) -> Sequence[Sequence[Value]]:
@@ -75,20 +64,13 @@ def check_targets(op: Operation) -> None:
                 raise Invalid(f"type mismatch for bb argument #{arg.index} of successor #{index}")
 
 
-class BranchForm(Form):
-    terminal = "BRANCH"
-
-    def read(self, op: Draft, target: Target, attrs: DictAttr | None) -> None:
-        op.successors.append(target[0])
-        op.use_typed(target[1])
-        op.add_attrs(attrs)
-
-    def write(self, op: Operation, p: Printer) -> str:
-        return f" {write_targets(op, p)[0]}{p.attrs(op)}"
-
-
 br = dialect.declare(
-    "br", "Goes to a block.", TERMINATOR, operands=[ANY.many], successors=1, form=BranchForm()
+    "br",
+    "Goes to a block.",
+    TERMINATOR,
+    operands=[OPERANDS],
+    successors=["dest"],
+    format="$dest (`(` $operands^ `:` type($operands) `)`)? attr-dict",
 )
 
 
@@ -100,40 +82,18 @@ def _flow_of_br(op: Operation) -> list[Edge]:
 WEIGHTS = optional_key("branch_weights", INT32_ARRAY)
 
 
-class ConditionalBranchForm(Form):
-    terminal = "COND_BRANCH"
-
-    def read(
-        self,
-        op: Draft,
-        condition: Name,
-        weights: list[int] | None,
-        if_true: Target,
-        if_false: Target,
-        attrs: DictAttr | None,
-    ) -> None:
-        op.use([condition], I1)
-        for block, values in (if_true, if_false):
-            op.successors.append(block)
-            op.use_typed(values)
-        op.add_attrs(attrs)
-        if weights is not None:
-            op.set(WEIGHTS(tuple(weights)))
-
-    def write(self, op: Operation, p: Printer) -> str:
-        weights = "" if (each := op[WEIGHTS]) is None else f" weights({list(each)})"
-        targets = ", ".join(write_targets(op, p))
-        return f" {op.operands[0].name}{weights}, {targets}{p.attrs(op, WEIGHTS)}"
-
-
 cond_br = dialect.declare(
     "cond_br",
     "Goes to the first block if a condition holds, and else to the second.",
     TERMINATOR,
-    operands=[A_BOOL, TRUE_OPERANDS, FALSE_OPERANDS],
+    operands=[CONDITION, TRUE_OPERANDS, FALSE_OPERANDS],
     attrs=[WEIGHTS],
-    successors=2,
-    form=ConditionalBranchForm(),
+    successors=["true_dest", "false_dest"],
+    format=(
+        "$condition (`weights` `(` $branch_weights^ `)`)? `,` "
+        "$true_dest (`(` $true_operands^ `:` type($true_operands) `)`)? `,` "
+        "$false_dest (`(` $false_operands^ `:` type($false_operands) `)`)? attr-dict"
+    ),
 )
 
 

@@ -7,12 +7,11 @@ from itertools import accumulate, pairwise
 
 from pyir_opt.dialects.cf.branches import (
     TAKEN_SUCCESSOR,
-    Target,
     br,
     check_targets,
     dialect,
     edges_to_successors,
-    write_targets,
+    successor_operands,
 )
 from pyir_opt.ir import (
     SEGMENTS,
@@ -24,6 +23,8 @@ from pyir_opt.ir import (
     Invalid,
     Key,
     Kind,
+    Operand,
+    Operands,
     Operation,
     Type,
     Value,
@@ -32,12 +33,10 @@ from pyir_opt.ir import (
     require,
     wrap,
 )
-from pyir_opt.ir.constraints import ANY
 from pyir_opt.ir.flow import Edge
-from pyir_opt.ir.groups import Operands
 from pyir_opt.ir.keys import INT32_ARRAY
 from pyir_opt.ir.traits import TERMINATOR
-from pyir_opt.syntax import Draft, Form, Name, Printer
+from pyir_opt.syntax import Draft, Form, Name, Printer, TypedValues
 
 
 def _integer_elements(attr: Attribute) -> DenseAttr | None:
@@ -49,16 +48,26 @@ CASE_VALUES = optional_key(
     "case_values", Kind("integer elements attribute", _integer_elements, lambda attr: attr)
 )
 CASE_SEGMENTS = Key("case_operand_segments", INT32_ARRAY)
-DEFAULT_OPERANDS = Operands("defaultOperands", ANY)
-CASE_OPERANDS = Operands("caseOperands", ANY)
+FLAG = Operand("flag", Constraint("integer", lambda type: isinstance(type, IntegerType)))
+DEFAULT_OPERANDS = Operands("default_operands")
+CASE_OPERANDS = Operands("case_operands")
 
 
 def _case_values(op: Operation) -> tuple[int, ...]:
     return values.integers() if (values := op[CASE_VALUES]) else ()
 
 
+Target = tuple[Name, TypedValues | None]
+"""What the `branch_target` rule reads: `^bb1(%a : i32)`."""
+
+
 class SwitchForm(Form):
-    terminal = "SWITCH"
+    rule = 'VALUE ":" type "," "[" "default" ":" branch_target branch_cases "]" [dict]'
+    subrules = (
+        'branch_target: BLOCK ["(" typed_values ")"]',
+        'branch_cases: ("," branch_case)*',
+        'branch_case: INT ":" branch_target',
+    )
 
     def read(
         self,
@@ -83,10 +92,14 @@ class SwitchForm(Form):
             op.set(CASE_VALUES(DenseAttr.from_bits(VectorType((len(cases),), type), numbers)))
 
     def write(self, op: Operation, p: Printer) -> str:
-        flag = op.operands[0]
+        flag = op[FLAG]
         bits = (number % (1 << (flag.type.bitwidth or 0)) for number in _case_values(op))
         labels = ["default", *(str(n if n < 1 << 63 else wrap(n, flag.type)) for n in bits)]
-        cases = zip(labels, write_targets(op, p), strict=True)
+        targets = [
+            f"{block.name}({p.typed_values(values)})" if values else block.name
+            for block, values in zip(op.successors, successor_operands(op), strict=True)
+        ]
+        cases = zip(labels, targets, strict=True)
         lines = ",".join(f"\n{p.indent}  {label}: {target}" for label, target in cases)
         attrs = p.attrs(op, CASE_VALUES, CASE_SEGMENTS)
         return f" {p.typed_values([flag])}, [{lines}\n{p.indent}]{attrs}"
@@ -96,20 +109,16 @@ switch = dialect.declare(
     "switch",
     "Goes to the block of the case that equals an integer, or else to the default.",
     TERMINATOR,
-    operands=[
-        Constraint("integer", lambda type: isinstance(type, IntegerType)),
-        DEFAULT_OPERANDS,
-        CASE_OPERANDS,
-    ],
+    operands=[FLAG, DEFAULT_OPERANDS, CASE_OPERANDS],
     attrs=[CASE_VALUES, CASE_SEGMENTS],
     successors=None,
-    form=SwitchForm(),
+    format=SwitchForm(),
 )
 
 
 @switch.checks_types
 def _check_cases(op: Operation) -> None:
-    values, sizes, flag = op[CASE_VALUES], op[CASE_SEGMENTS], op.operands[0].type
+    values, sizes, flag = op[CASE_VALUES], op[CASE_SEGMENTS], op[FLAG].type
     require(op.successors, "requires at least 1 successors but found 0")
     count, destinations = values.type.count if values else 0, len(op.successors) - 1
     if values and values.type.element is not flag:
@@ -118,7 +127,7 @@ def _check_cases(op: Operation) -> None:
         )
     mismatch = f"({count}) should match number of case destinations ({destinations})"
     require(count == destinations, f"number of case values {mismatch}")
-    divides = min(sizes, default=0) >= 0 and sum(sizes) == len(op.operand_groups()[2])
+    divides = min(sizes, default=0) >= 0 and sum(sizes) == len(op[CASE_OPERANDS])
     require(
         divides and len(sizes) == destinations,
         f"'{CASE_SEGMENTS.name}' must divide the case operands among the cases",

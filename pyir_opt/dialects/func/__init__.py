@@ -1,27 +1,4 @@
 """The `func` dialect: functions, calls and returns."""
 
-from pyir_opt.dialects.func.calls import call, call_indirect, constant
-from pyir_opt.dialects.func.functions import (
-    ARG_ATTRS,
-    FUNCTION_TYPE,
-    RES_ATTRS,
-    argument_attrs,
-    dialect,
-    func,
-    is_writable_argument,
-    return_,
-)
-
-__all__ = [
-    "ARG_ATTRS",
-    "FUNCTION_TYPE",
-    "RES_ATTRS",
-    "argument_attrs",
-    "call",
-    "call_indirect",
-    "constant",
-    "dialect",
-    "func",
-    "is_writable_argument",
-    "return_",
-]
+from pyir_opt.dialects.func.calls import *
+from pyir_opt.dialects.func.functions import *

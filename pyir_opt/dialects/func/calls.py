@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pyir_opt.dialects.func.functions import (
     ARG_ATTRS,
@@ -14,55 +14,40 @@ from pyir_opt.dialects.func.functions import (
 )
 from pyir_opt.dialects.numeric import Array, Runner, np
 from pyir_opt.ir import (
+    RESULTS,
     Constraint,
+    Derived,
     Diagnostic,
-    DictAttr,
     FunctionType,
     Invalid,
     Key,
+    Operand,
+    Operands,
     Operation,
+    Result,
     SymbolTables,
     Type,
-    bare_or_quoted,
     op_error,
     require,
 )
-from pyir_opt.ir.constraints import ANY
 from pyir_opt.ir.effects import PURE, Calls
-from pyir_opt.ir.groups import Operands
 from pyir_opt.ir.keys import SYMBOL
-from pyir_opt.syntax import Draft, Form, Name, Printer
 
 CALLEE = Key("callee", SYMBOL)
 FUNCTION = Key("value", SYMBOL)
-ARGUMENTS = Operands("operands", ANY)
+ARGUMENTS = Operands("arguments")
 
 A_FUNCTION = Constraint("function type", lambda type: isinstance(type, FunctionType))
-
-
-class CallForm(Form):
-    terminal = "CALL"
-
-    def read(
-        self, op: Draft, callee: str, args: list[Name], attrs: DictAttr | None, type: FunctionType
-    ) -> None:
-        op.use(args, type.inputs)
-        op.add_attrs(attrs)
-        op.set(CALLEE(callee))
-        op.types = type.outputs
-
-    def write(self, op: Operation, p: Printer) -> str:
-        callee, args = bare_or_quoted(op[CALLEE]), p.values(op.operands)
-        return f" @{callee}({args}){p.attrs(op, CALLEE)} : {p.signature(op)}"
+CALLEE_VALUE = Operand("callee", A_FUNCTION)
 
 
 @dialect.op(
     "call",
-    effects=[Calls(ARGUMENTS, CALLEE)],
     operands=[ARGUMENTS],
-    results=[ANY.many],
+    results=[RESULTS],
     attrs=[CALLEE, ARG_ATTRS, RES_ATTRS, NO_INLINE],
-    form=CallForm(),
+    effects=[Calls(ARGUMENTS, CALLEE)],
+    format="$callee `(` $arguments `)` attr-dict `:` functional-type($arguments, results)",
 )
 def call(op: Operation, run: Runner, *args: Array) -> list[Array]:
     """Calls a function by name."""
@@ -94,60 +79,35 @@ def _quoted(types: Sequence[Type]) -> str:
     return ", ".join(f"'{type}'" for type in types)
 
 
-class CallIndirectForm(Form):
-    terminal = "CALL_INDIRECT"
+def _from_callee(part: Callable[[FunctionType], Sequence[Type]]) -> Derived:
+    def derive(type: Type) -> Sequence[Type]:
+        if not isinstance(type, FunctionType):
+            raise Invalid(f"expected function type, but got '{type}'")
+        return part(type)
 
-    def read(
-        self, op: Draft, callee: Name, args: list[Name], attrs: DictAttr | None, type: FunctionType
-    ) -> None:
-        op.use([callee], type)
-        op.use(args, type.inputs)
-        op.add_attrs(attrs)
-        op.types = type.outputs
-
-    def write(self, op: Operation, p: Printer) -> str:
-        callee, *args = op.operands
-        return f" {callee.name}({p.values(args)}){p.attrs(op)} : {p.show(callee.type)}"
+    mismatch = "failed to verify that callee type matches the argument and result types"
+    return Derived(CALLEE_VALUE, derive, mismatch)
 
 
 @dialect.op(
     "call_indirect",
-    effects=[Calls(ARGUMENTS)],
-    operands=[A_FUNCTION, ARGUMENTS],
-    results=[ANY.many],
+    operands=[CALLEE_VALUE, ARGUMENTS.typed(_from_callee(lambda type: type.inputs))],
+    results=[RESULTS.typed(_from_callee(lambda type: type.outputs))],
     attrs=[ARG_ATTRS, RES_ATTRS],
-    form=CallIndirectForm(),
+    effects=[Calls(ARGUMENTS)],
+    format="$callee `(` $arguments `)` attr-dict `:` type($callee)",
 )
 def call_indirect(op: Operation, run: Runner, callee: Array, *args: Array) -> list[Array]:
     """Calls a function that is a value."""
     return run.call(op, str(callee), args)
 
 
-@call_indirect.checks_types
-def _check_signature(op: Operation) -> None:
-    callee, *inputs = op.operand_types
-    matches = callee is FunctionType(tuple(inputs), op.result_types)
-    require(matches, "failed to verify that callee type matches the argument and result types")
-
-
-class FunctionConstantForm(Form):
-    terminal = "FUNC_CONSTANT"
-
-    def read(self, op: Draft, attrs: DictAttr | None, function: str, type: Type) -> None:
-        op.add_attrs(attrs)
-        op.set(FUNCTION(function))
-        op.types = [type]
-
-    def write(self, op: Operation, p: Printer) -> str:
-        return f"{p.attrs(op, FUNCTION)} @{bare_or_quoted(op[FUNCTION])} : {p.types(op.results)}"
-
-
 @dialect.op(
     "constant",
-    effects=PURE,
-    results=[ANY],
+    results=[Result("result")],
     attrs=[FUNCTION],
-    form=FunctionConstantForm(),
+    effects=PURE,
+    format="attr-dict $value `:` type($result)",
     result_hint="f",
 )
 def constant(op: Operation) -> Array:

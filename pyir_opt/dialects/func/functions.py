@@ -8,6 +8,7 @@ from typing import Any
 
 from pyir_opt.ir import (
     NO_ATTRS,
+    OPERANDS,
     TRUE,
     Dialect,
     DictAttr,
@@ -21,12 +22,11 @@ from pyir_opt.ir import (
     optional_key,
     require,
 )
-from pyir_opt.ir.constraints import ANY
 from pyir_opt.ir.interfaces import WRITABLE_ARGUMENTS
 from pyir_opt.ir.keys import DICTIONARY, PRESENT, array_of, instance_of
 from pyir_opt.ir.symbols import SYM_NAME, SYM_VISIBILITY, check_visibility
 from pyir_opt.ir.traits import ISOLATED, SYMBOL_TABLE, TERMINATOR, UNKNOWN
-from pyir_opt.syntax import Argument, Draft, Form, Printer, RegionDraft, ReturnLike
+from pyir_opt.syntax import RETURN_LIKE, Argument, Draft, Form, Printer, RegionDraft
 
 dialect = Dialect("func", attributes=())
 
@@ -59,7 +59,16 @@ def _writable_positions(attrs: DictAttr) -> Collection[int]:
 
 
 class FuncForm(Form):
-    terminal = "FUNC"
+    rule = "[visibility] SYMBOL parameters [function_results] [keyword_dict] [region]"
+    subrules = (
+        '!?visibility: "public" | "private" | "nested"',
+        'parameters: "(" (parameter ("," parameter)*)? ")"',
+        'parameter: [VALUE ":"] type [dict] [trailing_location]',
+        'function_results: "->" "(" (function_result ("," function_result)*)? ")" | "->" '
+        "bare_result",
+        "function_result: type [dict]",
+        "bare_result: plain_type",
+    )
 
     def read(
         self,
@@ -125,8 +134,8 @@ func = dialect.declare(
     "A named function; without a body, a declaration.",
     ISOLATED,
     attrs=[SYM_NAME, SYM_VISIBILITY, FUNCTION_TYPE, ARG_ATTRS, RES_ATTRS, NO_INLINE],
-    regions=1,
-    form=FuncForm(),
+    regions=["body"],
+    format=FuncForm(),
     check_types=[check_visibility],
 )
 
@@ -170,9 +179,9 @@ return_ = dialect.declare(
     "return",
     "Leaves the function with its results.",
     TERMINATOR,
-    operands=[ANY.many],
+    operands=[OPERANDS],
     parents=["func.func"],
-    form=ReturnLike(),
+    format=RETURN_LIKE,
 )
 
 

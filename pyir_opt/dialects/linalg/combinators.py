@@ -7,8 +7,8 @@ from typing import Any
 
 from pyir_opt.dialects import find_dialect
 from pyir_opt.dialects.linalg.bodies import find_op, new_body
-from pyir_opt.dialects.linalg.definition import declare_structured, name_arguments
-from pyir_opt.dialects.linalg.forms import write_operands
+from pyir_opt.dialects.linalg.definition import INIT, declare_structured, name_arguments
+from pyir_opt.dialects.linalg.forms import OPERAND_RULES, write_operands
 from pyir_opt.dialects.linalg.generics import yield_
 from pyir_opt.dialects.linalg.layouts import (
     A_TENSOR_OR_MEMREF,
@@ -16,7 +16,7 @@ from pyir_opt.dialects.linalg.layouts import (
     result_types,
     write_axes,
 )
-from pyir_opt.dialects.linalg.view import PARALLEL, REDUCTION, Indexing
+from pyir_opt.dialects.linalg.view import INITS, INPUTS, PARALLEL, REDUCTION, Indexing
 from pyir_opt.ir import (
     NO_ATTRS,
     AffineMap,
@@ -39,7 +39,14 @@ _PAYLOAD_ATTRS = optional_key("linalg.payload_attrs", DICTIONARY)
 
 
 class MapForm(Form):
-    terminal = "LINALG_MAP"
+    """The body stands before the operands as `{ arith.addf }`, or in full after them."""
+
+    rule = "[payload] [ins] outs [dict] [combiner]"
+    subrules = (
+        *OPERAND_RULES,
+        'payload: "{" IDENTIFIER [dict] "}"',
+        "combiner: arguments region",
+    )
 
     def read(
         self,
@@ -79,7 +86,7 @@ class MapForm(Form):
 
 
 class ReduceForm(MapForm):
-    terminal = "LINALG_REDUCE"
+    rule = '[payload] [ins] [outs] "dimensions" "=" integers [dict] [combiner]'
 
     def read(self, op: Draft, *parts: Any, **unused: Any) -> None:
         payload, inputs, inits, dimensions, attrs, combiner = parts
@@ -134,8 +141,8 @@ def _map_indexing(op: Operation) -> Indexing:
 
 def _reduce_indexing(op: Operation) -> Indexing:
     types, dimensions = op.operand_types, op[DIMENSIONS]
-    count = len(types) // 2
-    require(count and len(types) == 2 * count, "expected equal number of inputs and outputs")
+    count = len(op[INPUTS])
+    require(count, "expected equal number of inputs and outputs")
     for role, group in (("input", types[:count]), ("output", types[count:])):
         for number, type in enumerate(group):
             require(
@@ -172,8 +179,8 @@ map_ = declare_structured(
     "map",
     "Runs its body on the elements at each index of the operands.",
     _map_indexing,
-    operands=[A_TENSOR_OR_MEMREF.many, A_TENSOR_OR_MEMREF],
-    form=MapForm(),
+    operands=[INPUTS.typed(A_TENSOR_OR_MEMREF), INIT.typed(A_TENSOR_OR_MEMREF)],
+    format=MapForm(),
     result_hint="mapped",
     argument_hint=partial(name_arguments, init="init"),
 )
@@ -181,11 +188,12 @@ reduce = declare_structured(
     "reduce",
     "Combines the inputs' elements along `dimensions` into the inits.",
     _reduce_indexing,
-    operands=[A_TENSOR_OR_MEMREF.many],
+    operands=[INPUTS.typed(A_TENSOR_OR_MEMREF), INITS.typed(A_TENSOR_OR_MEMREF)],
     attrs=[DIMENSIONS],
-    form=ReduceForm(),
+    format=ReduceForm(),
     result_hint="reduced",
     argument_hint=partial(name_arguments, init="init"),
+    equal_groups=True,
 )
 map_.implies(_imply)
 reduce.implies(_imply)

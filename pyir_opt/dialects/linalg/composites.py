@@ -3,73 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from pyir_opt.dialects.arith.numbers import rounded, widened
 from pyir_opt.dialects.linalg.checks import check_destinations
-from pyir_opt.dialects.linalg.definition import A_SHAPED, dialect, second_operand
-from pyir_opt.dialects.linalg.forms import write_operands
+from pyir_opt.dialects.linalg.definition import INIT, INPUT, TENSOR_RESULTS, dialect
+from pyir_opt.dialects.linalg.view import A_SHAPED
 from pyir_opt.dialects.numeric import Array, Undefined, Unsupported, np
-from pyir_opt.ir import (
-    IGNORED_OPERANDS,
-    DictAttr,
-    FloatType,
-    Key,
-    Operation,
-    Type,
-    compatible_shapes,
-    require,
-)
-from pyir_opt.ir.constraints import A_RANKED_TENSOR
+from pyir_opt.ir import IGNORED_OPERANDS, FloatType, Key, Operation, compatible_shapes, require
 from pyir_opt.ir.effects import MayBeUndefined, Reads, Writes
-from pyir_opt.ir.groups import Operand
 from pyir_opt.ir.keys import INT64
 from pyir_opt.ir.traits import COSTLY
-from pyir_opt.syntax import Draft, Form, Printer, TypedValues
 
 DIMENSION = Key("dimension", INT64)
-INPUT, OUTPUT = Operand("input", A_SHAPED), Operand("output", A_SHAPED)
 
-
-class CompositeForm(Form):
-    """`{attrs} key(value) ins(...) outs(...) -> type`"""
-
-    key: Key[Any]
-
-    def read(
-        self,
-        op: Draft,
-        attrs: DictAttr | None,
-        value: int | str,
-        input: TypedValues,
-        init: TypedValues,
-        types: list[Type] | None,
-    ) -> None:
-        require(len(input[0]) == len(init[0]) == 1, "expected one input and one init")
-        op.add_attrs(attrs)
-        op.set(self.key(value))
-        op.use_typed(input)
-        op.use_typed(init)
-        op.types = types or ()
-
-    def write(self, op: Operation, p: Printer) -> str:
-        setting = f"{p.attrs(op, self.key)} {self.key.name}({op[self.key]})"
-        return f"{setting}{write_operands(op, p)}{p.result_types(op.result_types)}"
-
-
-class SoftmaxForm(CompositeForm):
-    terminal = "LINALG_SOFTMAX"
-    key = DIMENSION
+INS_AND_OUTS = "`ins` `(` $inputs `:` type($inputs) `)` `outs` `(` $outputs `:` type($outputs) `)`"
+"""The part of a format line that an op with one input and one init shares."""
 
 
 @dialect.op(
     "softmax",
     COSTLY,
-    effects=[Reads(INPUT), Writes(OUTPUT), MayBeUndefined()],
-    operands=[INPUT, OUTPUT],
-    results=[A_RANKED_TENSOR.many],
+    operands=[INPUT.typed(A_SHAPED), INIT.typed(A_SHAPED)],
+    results=[TENSOR_RESULTS],
     attrs=[DIMENSION],
-    form=SoftmaxForm(),
+    effects=[Reads(INPUT), Writes(INIT), MayBeUndefined()],
+    format=f"attr-dict `dimension` `(` $dimension `)` {INS_AND_OUTS} (`->` type($results)^)?",
     check_types=[check_destinations],
 )
 def softmax(op: Operation, x: Array, init: Array) -> list[Array]:
@@ -97,4 +55,4 @@ def _check_softmax(op: Operation) -> None:
 
 @IGNORED_OPERANDS.on(softmax)
 def _tensor_init(op: Operation) -> Sequence[int]:
-    return second_operand(op) if op.results else ()
+    return INIT.positions(op) if op.results else ()

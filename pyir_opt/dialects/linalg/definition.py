@@ -8,6 +8,8 @@ from typing import Unpack
 from pyir_opt.dialects.linalg.checks import check_body, check_destinations, check_loops
 from pyir_opt.dialects.linalg.view import (
     INDEXING,
+    INITS,
+    INPUTS,
     Indexing,
     count_inputs,
     ignored_inits,
@@ -15,15 +17,15 @@ from pyir_opt.dialects.linalg.view import (
 )
 from pyir_opt.ir import (
     IGNORED_OPERANDS,
+    RESULTS,
     AnyTensorType,
-    Constraint,
     Dialect,
     OpDef,
+    Operand,
     Operation,
-    ShapedType,
     Type,
 )
-from pyir_opt.ir.constraints import A_RANKED_TENSOR, ANY
+from pyir_opt.ir.constraints import A_RANKED_TENSOR
 from pyir_opt.ir.effects import MayBeUndefined, Reads, Writes
 from pyir_opt.ir.flow import runs_for_each_element
 from pyir_opt.ir.interfaces import ELEMENTWISE_ACCESS
@@ -34,7 +36,10 @@ from pyir_opt.ir.traits import REPEATS
 _ENUMS = ("iterator_type", "elementwise_kind", "type_fn", "unary_fn", "binary_fn", "ternary_fn")
 dialect = Dialect("linalg", attributes=_ENUMS)
 
-A_SHAPED = Constraint("shaped of any type values", lambda type: isinstance(type, ShapedType))
+INPUT, INIT = Operand(INPUTS.name), Operand(INITS.name)
+"""For an op with a single `ins`, or a single `outs`."""
+TENSOR_RESULTS = RESULTS.typed(A_RANKED_TENSOR)
+
 MAP_LIST = array_of(AFFINE_MAP, "AffineMap array attribute")
 
 
@@ -45,11 +50,11 @@ def declare_structured(
     **declared: Unpack[Declaration],
 ) -> OpDef:
     """Add an op whose meaning is its loops and its body. Its own `check_types` run first."""
-    declared.setdefault("operands", (_INPUTS, _INITS))
-    declared.setdefault("results", _RESULTS)
+    declared.setdefault("operands", (INPUTS, INITS))
+    declared.setdefault("results", (TENSOR_RESULTS,))
     declared.setdefault("argument_hint", name_arguments)
-    declared["regions"], declared["infer"] = 1, _tensor_init_types
-    declared["effects"] = [Reads(_all_operands), Writes(_inits), MayBeUndefined()]
+    declared["regions"], declared["infer"] = ["body"], _tensor_init_types
+    declared["effects"] = [Reads(INPUTS), Reads(INITS), Writes(INITS), MayBeUndefined()]
     declared["flow"] = runs_for_each_element
     defn = dialect.declare(mnemonic, summary, REPEATS, **declared)
     defn.type_checks += (check_destinations, check_loops)
@@ -60,30 +65,13 @@ def declare_structured(
     return defn
 
 
-_INPUTS, _INITS, _RESULTS = ANY.many, A_SHAPED.many, (A_RANKED_TENSOR.many,)
-
-
 def _tensor_init_types(op: Operation) -> Sequence[Type]:
-    inits = op.operand_types[count_inputs(op) :]
-    return [type for type in inits if isinstance(type, AnyTensorType)]
+    return [init.type for init in op[INITS] if isinstance(init.type, AnyTensorType)]
 
 
 def name_arguments(op: Operation, init: str = "out") -> Sequence[str]:
     inputs = count_inputs(op)
     return ["in"] * inputs + [init] * (len(op.operands) - inputs)
-
-
-def _all_operands(op: Operation) -> Sequence[int]:
-    return range(len(op.operands))
-
-
-def _inits(op: Operation) -> Sequence[int]:
-    return range(count_inputs(op), len(op.operands))
-
-
-def second_operand(op: Operation) -> Sequence[int]:
-    """The destination of each op that is not structured."""
-    return (1,)
 
 
 def _elementwise_inputs(op: Operation, result: int) -> Sequence[int]:

@@ -54,7 +54,7 @@ def _same_index(arity: int, op: Operation) -> Indexing:
 
 def _declare(name: str, summary: str, arity: int, formula: Formula, *keys: Key[Any]) -> OpDef:
     defn = declare_structured(
-        name, summary, partial(_same_index, arity), attrs=keys, form=NamedForm()
+        name, summary, partial(_same_index, arity), attrs=keys, format=NamedForm()
     )
     imply_body(defn, formula, arity)
     return defn
@@ -125,7 +125,7 @@ fill_rng_2d = declare_structured(
     "fill_rng_2d",
     "Fills a matrix with numbers that follow from a seed and from their position.",
     _random_indexing,
-    form=NamedForm(),
+    format=NamedForm(),
 )
 imply_body(fill_rng_2d, _random, 4)
 
@@ -135,10 +135,10 @@ def _identity_maps(types: Sequence[Type]) -> NamedAttr:
 
 
 class ElementwiseForm(MappedForm):
-    terminal = "LINALG_ELEMENTWISE"
+    rule = '"kind" "=" attribute ["indexing_maps" "=" attribute] named_operands'
 
     def read(self, op: Draft, *parts: Any, **unused: Any) -> None:
-        kind, rest = parts
+        kind, *rest = parts
         require(KIND.kind.decode(kind), "expected ElementwiseKind attribute")
         super().read(op, *rest)
         op.set((KIND.name, kind))
@@ -168,6 +168,6 @@ elementwise = declare_structured(
     "Applies the function that `kind` names, to the elements that the maps pick.",
     _elementwise_indexing,
     attrs=[KIND, INDEXING_MAPS],
-    form=ElementwiseForm(),
+    format=ElementwiseForm(),
 )
 imply_body(elementwise, _chosen_function, None)

@@ -7,7 +7,7 @@ from typing import Any
 
 from pyir_opt.dialects.linalg.bodies import has_implied_body
 from pyir_opt.dialects.linalg.definition import MAP_LIST
-from pyir_opt.dialects.linalg.view import count_inputs
+from pyir_opt.dialects.linalg.view import INITS, INPUTS
 from pyir_opt.ir import Key, Operation, optional_key
 from pyir_opt.syntax import Draft, Form, Printer
 
@@ -15,10 +15,12 @@ CACHED_MAPS = optional_key("linalg.memoized_indexing_maps", MAP_LIST)
 """mlir-opt leaves this cache on convolutions, and shows it only in the generic form."""
 
 
+OPERAND_RULES = ('?ins: "ins" "(" typed_values ")"', '?outs: "outs" "(" typed_values ")"')
+
+
 def write_operands(op: Operation, p: Printer) -> str:
     """` ins(%a : f32) outs(%b : tensor<f32>)`"""
-    split = count_inputs(op)
-    inputs, inits = op.operands[:split], op.operands[split:]
+    inputs, inits = op[INPUTS], op[INITS]
     text = f" ins({p.typed_values(inputs)})" if inputs else ""
     return f"{text} outs({p.typed_values(inits)})" if inits else text
 
@@ -26,7 +28,11 @@ def write_operands(op: Operation, p: Printer) -> str:
 class NamedForm(Form):
     """`{attrs} ins(...) outs(...) -> type`, with the body left out."""
 
-    terminal = "LINALG_NAMED"
+    rule = "named_operands"
+    subrules = (
+        *OPERAND_RULES,
+        "named_operands: [properties] [dict] ins [outs] [dict] [arrow_types]",
+    )
 
     def read(self, op: Draft, *parts: Any, **unused: Any) -> None:
         properties, attrs, inputs, inits, trailing_attrs, types = parts[0]

@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from pyir_opt.dialects.linalg.definition import MAP_LIST, declare_structured, dialect
-from pyir_opt.dialects.linalg.forms import write_operands
+from pyir_opt.dialects.linalg.forms import OPERAND_RULES, write_operands
 from pyir_opt.dialects.linalg.view import (
     INDEXING,
+    INITS,
     PARALLEL,
     REDUCTION,
     Indexing,
-    count_inputs,
     scalar_types,
 )
 from pyir_opt.ir import (
     INDEX,
+    OPERANDS,
     SEGMENTS,
     AffineMap,
     ArrayAttr,
@@ -26,16 +27,16 @@ from pyir_opt.ir import (
     Memo,
     NamedAttr,
     Operation,
+    Result,
     StringAttr,
     Type,
     optional_key,
     require,
 )
-from pyir_opt.ir.constraints import AN_INDEX, ANY
 from pyir_opt.ir.effects import PURE
 from pyir_opt.ir.keys import INT64, STRING, array_of, dialect_enum
 from pyir_opt.ir.traits import READS_LOOP, TERMINATOR
-from pyir_opt.syntax import Draft, Form, Printer, RegionDraft, ReturnLike, TypedValues
+from pyir_opt.syntax import RETURN_LIKE, Draft, Form, Printer, RegionDraft, TypedValues
 
 _ITERATOR = dialect_enum("linalg.iterator_type", [PARALLEL, REDUCTION])
 
@@ -81,7 +82,8 @@ def _with_iterator_strings(attrs: DictAttr) -> DictAttr:
 
 
 class GenericForm(Form):
-    terminal = "LINALG_GENERIC"
+    rule = 'attribute [ins] [outs] ["attrs" "=" dict] region [arrow_types]'
+    subrules = OPERAND_RULES
     _as_stored = Memo(_with_iterator_enums)
     _as_written = Memo(_with_iterator_strings)
 
@@ -118,15 +120,15 @@ generic = declare_structured(
     "Runs its body at each point of a loop nest, on the elements that the maps pick.",
     _written_indexing,
     attrs=_LEADING,
-    form=GenericForm(),
+    format=GenericForm(),
 )
 
 yield_ = dialect.declare(
     "yield",
     "Ends a body, with a new element for each init.",
     TERMINATOR,
-    operands=[ANY.many],
-    form=ReturnLike(),
+    operands=[OPERANDS],
+    format=RETURN_LIKE,
 )
 
 
@@ -140,7 +142,7 @@ def _structured_parent(op: Operation) -> Operation:
 @yield_.checks_structure
 def _check_yield(op: Operation) -> None:
     parent = _structured_parent(op)
-    inits = parent.operands[count_inputs(parent) :]
+    inits = parent[INITS]
     if len(op.operands) != len(inits):
         raise Invalid(
             f"expected number of yield values ({len(op.operands)}) to match the number of "
@@ -154,27 +156,14 @@ def _check_yield(op: Operation) -> None:
             )
 
 
-class IndexForm(Form):
-    terminal = "LINALG_INDEX"
-
-    def read(self, op: Draft, dim: int, attrs: DictAttr | None, type: Type) -> None:
-        op.add_attrs(attrs)
-        op.set(DIM(dim))
-        op.types = [type]
-
-    def write(self, op: Operation, p: Printer) -> str:
-        return f" {op[DIM]}{p.attrs(op, DIM)} : index"
-
-
 index = dialect.declare(
     "index",
     "The position along one loop of the structured op that it is directly in.",
     READS_LOOP,
-    effects=PURE,
-    results=[AN_INDEX],
+    results=[Result("result", INDEX)],
     attrs=[DIM],
-    form=IndexForm(),
-    infer=lambda _: [INDEX],
+    effects=PURE,
+    format="$dim attr-dict `:` type($result)",
 )
 
 

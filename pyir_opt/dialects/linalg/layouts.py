@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from pyir_opt.dialects.linalg.bodies import has_implied_body, imply_body
-from pyir_opt.dialects.linalg.definition import declare_structured
+from pyir_opt.dialects.linalg.definition import INIT, INPUT, declare_structured
 from pyir_opt.dialects.linalg.elementwise import pass_through
-from pyir_opt.dialects.linalg.forms import write_operands
+from pyir_opt.dialects.linalg.forms import OPERAND_RULES, write_operands
 from pyir_opt.dialects.linalg.view import PARALLEL, Indexing
 from pyir_opt.ir import (
     AffineMap,
@@ -45,7 +45,11 @@ def write_axes(op: Operation, p: Printer, key: Axes) -> str:
 
 
 class AxesForm(Form):
-    terminal = "LINALG_AXES"
+    rule = '[dict] ins outs axes_keyword "=" integers [dict]'
+    subrules = (
+        *OPERAND_RULES,
+        '!?axes_keyword: "permutation" | "dimensions"',
+    )
 
     def __init__(self, key: Axes) -> None:
         self.key = key
@@ -127,9 +131,9 @@ def _declare(
         name,
         summary,
         indexing,
-        operands=[A_TENSOR_OR_MEMREF] * 2,
+        operands=[INPUT.typed(A_TENSOR_OR_MEMREF), INIT.typed(A_TENSOR_OR_MEMREF)],
         attrs=[key],
-        form=AxesForm(key),
+        format=AxesForm(key),
         result_hint=hint,
     )
     imply_body(defn, pass_through, 2)

@@ -152,7 +152,9 @@ def _pool(combine: str, op: Operation, x: Value, window: Value, total: Value) ->
 def _declare(name: str, what: str, row: str, formula: Formula) -> None:
     steps = (STRIDES, DILATIONS) if ": n" in row else ()
     summary = f"{what} `{row.partition(': ')[2]}`."
-    defn = declare_structured(name, summary, partial(_indexing, row), attrs=steps, form=NamedForm())
+    defn = declare_structured(
+        name, summary, partial(_indexing, row), attrs=steps, format=NamedForm()
+    )
     defn.checks_types(_check_cached_maps)
     imply_body(defn, formula, row.count(",") + 2)
 

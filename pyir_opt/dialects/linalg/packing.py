@@ -4,70 +4,43 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pyir_opt.dialects.linalg.definition import dialect, second_operand
-from pyir_opt.dialects.mixed import STATIC_PART, MixedNames, merge, read_mixed, spell_mixed
+from pyir_opt.dialects.linalg.definition import dialect
+from pyir_opt.dialects.mixed import STATIC_PART, merge
 from pyir_opt.dialects.numeric import Array, Undefined, np
 from pyir_opt.ir import (
     IGNORED_OPERANDS,
-    DictAttr,
+    INDEX,
     Key,
+    Operand,
+    Operands,
     Operation,
+    OptionalOperand,
+    Result,
     Shape,
     TensorType,
-    Type,
+    TypeOf,
     compatible_shapes,
     require,
 )
-from pyir_opt.ir.constraints import A_RANKED_TENSOR, AN_INDEX, ANY
+from pyir_opt.ir.constraints import A_RANKED_TENSOR
 from pyir_opt.ir.effects import MayBeUndefined, Writes
 from pyir_opt.ir.keys import INT64_ARRAY
-from pyir_opt.syntax import Draft, Form, Name, Printer, TypedValues
 
 OUTER_ORDER: Key[tuple[int, ...]] = Key("outer_dims_perm", INT64_ARRAY, ())
 TILED_AXES = Key("inner_dims_pos", INT64_ARRAY)
 TILES = Key("static_inner_tiles", STATIC_PART)
 
+SOURCE, DEST = Operand("source", A_RANKED_TENSOR), Operand("dest", A_RANKED_TENSOR)
+PADDING_VALUE = OptionalOperand("padding_value")
+DYNAMIC_TILES = Operands("inner_tiles", INDEX)
+
+_RESULT = Result("result", TypeOf(DEST))
 _KEYS = (OUTER_ORDER, TILED_AXES, TILES)
-
-
-class PackForm(Form):
-    terminal = "LINALG_PACK"
-
-    def read(
-        self,
-        op: Draft,
-        source: Name,
-        padding: TypedValues | None,
-        tiling: tuple[list[int] | None, list[int], MixedNames],
-        dest: Name,
-        attrs: DictAttr | None,
-        source_type: Type,
-        dest_type: Type,
-    ) -> None:
-        order, axes, tiles = tiling
-        op.use([source], source_type)
-        op.use([dest], dest_type)
-        if op.defn is pack:
-            op.use_typed(padding)
-        else:
-            require(padding is None, "expected 'inner_dims_pos'")
-        op.add_attrs(attrs)
-        read_mixed(op, TILES, tiles)
-        op.set(TILED_AXES(tuple(axes)))
-        if order is not None:
-            op.set(OUTER_ORDER(tuple(order)))
-        op.types = [dest_type]
-
-    def write(self, op: Operation, p: Printer) -> str:
-        (source,), (dest,), *paddings, tiles = op.operand_groups()
-        text = f" {source.name}"
-        if any(paddings):
-            text += f" padding_value({p.typed_values(paddings[0])})"
-        if OUTER_ORDER.name in op.attrs.by_name:
-            text += f" outer_dims_perm = {list(op[OUTER_ORDER])}"
-        text += f" inner_dims_pos = {list(op[TILED_AXES])}"
-        text += f" inner_tiles = [{spell_mixed(merge(op[TILES], tiles))}] into {dest.name}"
-        return f"{text}{p.attrs(op, *_KEYS)} : {p.show(source.type)} -> {p.show(dest.type)}"
+_TILING_FORMAT = (
+    "(`outer_dims_perm` `=` $outer_dims_perm^)? `inner_dims_pos` `=` $inner_dims_pos "
+    "`inner_tiles` `=` custom<DynamicIndexList>($inner_tiles, $static_inner_tiles) "
+    "`into` $dest attr-dict `:` type($source) `->` type($dest)"
+)
 
 
 def _packed_shape(op: Operation, shape: Shape, tiles: Sequence[int | None]) -> Shape:
@@ -95,16 +68,17 @@ def _tiled_indices(
 
 @dialect.op(
     "pack",
-    effects=[Writes(second_operand), MayBeUndefined()],
-    operands=[A_RANKED_TENSOR, A_RANKED_TENSOR, ANY.optional, AN_INDEX.many],
-    results=[A_RANKED_TENSOR],
+    operands=[SOURCE, DEST, PADDING_VALUE, DYNAMIC_TILES],
+    results=[_RESULT],
     attrs=_KEYS,
-    form=PackForm(),
+    effects=[Writes(DEST), MayBeUndefined()],
+    format="$source (`padding_value` `(` $padding_value^ `:` type($padding_value) `)`)? "
+    + _TILING_FORMAT,
     result_hint="pack",
 )
 def pack(op: Operation, source: Array, dest: Array, *rest: Array) -> Array:
     """Cuts axes into tiles, and pads the tiles that are not full."""
-    padded = len(op.operand_groups()[2])
+    padded = len(PADDING_VALUE.positions(op))
     indices = _tiled_indices(op, source, dest, rest[padded:])
     if not padded and source.size != dest.size:
         raise Undefined("a tile is not full, and there is no padding value")
@@ -115,11 +89,11 @@ def pack(op: Operation, source: Array, dest: Array, *rest: Array) -> Array:
 
 @dialect.op(
     "unpack",
-    effects=[Writes(second_operand), MayBeUndefined()],
-    operands=[A_RANKED_TENSOR, A_RANKED_TENSOR, AN_INDEX.many],
-    results=[A_RANKED_TENSOR],
+    operands=[SOURCE, DEST, DYNAMIC_TILES],
+    results=[_RESULT],
     attrs=_KEYS,
-    form=PackForm(),
+    effects=[Writes(DEST), MayBeUndefined()],
+    format=f"$source {_TILING_FORMAT}",
     result_hint="unpack",
 )
 def unpack(op: Operation, source: Array, dest: Array, *sizes: Array) -> Array:
@@ -127,7 +101,7 @@ def unpack(op: Operation, source: Array, dest: Array, *sizes: Array) -> Array:
     return np.asarray(source[tuple(_tiled_indices(op, dest, source, sizes))])
 
 
-IGNORED_OPERANDS.on(pack, unpack)(second_operand)
+IGNORED_OPERANDS.on(pack, unpack)(DEST.positions)
 
 
 def _are_axes(axes: Sequence[int], rank: int) -> bool:
@@ -137,12 +111,11 @@ def _are_axes(axes: Sequence[int], rank: int) -> bool:
 @pack.checks_types
 @unpack.checks_types
 def _check_tiling(op: Operation) -> None:
-    source, dest = op.operand_types[:2]
+    source, dest = op[SOURCE].type, op[DEST].type
     plain, packed = (source, dest) if op.defn is pack else (dest, source)
     order, axes, tiles = op[OUTER_ORDER], op[TILED_AXES], op[TILES]
-    require(op.result.type is dest, "failed to verify that result type matches type of dest")
     dynamic = tiles.count(None)
-    require(len(op.operand_groups()[-1]) == dynamic, f"expected {dynamic} dynamic tile values")
+    require(len(op[DYNAMIC_TILES]) == dynamic, f"expected {dynamic} dynamic tile values")
     require(0 not in tiles, "invalid zero tile factor")
     require(_are_axes(axes, plain.rank), "invalid inner_dims_pos vector")
     require(_are_axes(order, plain.rank), "invalid outer_dims_perm vector")
@@ -171,9 +144,9 @@ def _check_tiling(op: Operation) -> None:
 
 @pack.checks_types
 def _check_padding(op: Operation) -> None:
-    (source,), (dest,), padding, _ = op.operand_groups()
-    if padding:
-        wanted, found = source.type.element, padding[0].type
+    source, dest = op[SOURCE], op[DEST]
+    if padding := op[PADDING_VALUE]:
+        wanted, found = source.type.element, padding.type
         require(found is wanted, f"expected padding_value has '{wanted}' but got: '{found}'")
         return
     order = op[OUTER_ORDER] or range(source.type.rank)

@@ -20,7 +20,7 @@ from pyir_opt.syntax import Draft, Printer
 class MappedForm(NamedForm):
     """`indexing_maps = [...]` comes first, unless the maps are the op's usual ones."""
 
-    terminal = "LINALG_MAPPED"
+    rule = '["indexing_maps" "=" attribute] named_operands'
 
     def read(self, op: Draft, *parts: Any, **unused: Any) -> None:
         maps, operands = parts
@@ -54,7 +54,7 @@ def _declare_matmul(name: str, summary: str, row: str) -> OpDef:
     usual = read_row(row)
     maps = Key(INDEXING_MAPS.name, MAP_LIST, usual.maps, filled=True)
     indexing = partial(_matmul_indexing, usual)
-    defn = declare_structured(name, summary, indexing, attrs=[maps, CAST], form=MappedForm())
+    defn = declare_structured(name, summary, indexing, attrs=[maps, CAST], format=MappedForm())
     imply_body(defn, _multiply_add, 3)
     return defn
 
@@ -120,6 +120,6 @@ contract = declare_structured(
     "Adds the products of two operands' elements, summed over the loops that the init lacks.",
     _contract_indexing,
     attrs=[INDEXING_MAPS, CAST],
-    form=MappedForm(),
+    format=MappedForm(),
 )
 imply_body(contract, _multiply_add, 3)

@@ -7,20 +7,27 @@ from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from pyir_opt.ir import (
-    SEGMENTS,
     AffineMap,
     AnyMemRefType,
     AnyTensorType,
     Block,
+    Constraint,
     Interface,
     Memo,
+    Operands,
     Operation,
     Shape,
+    ShapedType,
     TensorType,
     Type,
     Value,
 )
 from pyir_opt.ir.affine import Constant
+
+A_SHAPED = Constraint("shaped of any type values", lambda type: isinstance(type, ShapedType))
+
+INPUTS, INITS = Operands("inputs"), Operands("outputs", A_SHAPED)
+"""The `ins` and the `outs`. An op that has just one of each still gives them these names."""
 
 PARALLEL, REDUCTION = "parallel", "reduction"
 
@@ -53,10 +60,7 @@ def indexed_shape(type: Type) -> Shape:
 
 def count_inputs(op: Operation) -> int:
     """The operands after these are inits."""
-    if op.defn.segmented:
-        return op[SEGMENTS][0]
-    # An op that declares both as one group, as `linalg.reduce` does, has an init for each input.
-    return len(op.operands) // 2 if len(op.defn.operands) == 1 else len(op.operands) - 1
+    return len(INPUTS.positions(op))
 
 
 class Loops:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from pyir_opt.dialects.linalg.checks import check_destinations
-from pyir_opt.dialects.linalg.composites import CompositeForm
-from pyir_opt.dialects.linalg.definition import dialect, second_operand
+from pyir_opt.dialects.linalg.composites import INS_AND_OUTS
+from pyir_opt.dialects.linalg.definition import INIT, INPUT, dialect
 from pyir_opt.dialects.numeric import Array, Undefined, Unsupported, np
 from pyir_opt.ir import (
     I32,
@@ -17,6 +17,7 @@ from pyir_opt.ir import (
     Key,
     OpDef,
     Operation,
+    Result,
     Shape,
     TensorType,
     Type,
@@ -29,11 +30,6 @@ from pyir_opt.ir.opdef import Meaning
 
 FMR = Key("fmr", numbered_enum(I32, ["F_2_3", "F_4_3", "F_2_5"]))
 """`F_m_r` computes `m` outputs at a time for a filter of size `r`."""
-
-
-class WinogradForm(CompositeForm):
-    terminal = "LINALG_WINOGRAD"
-    key = FMR
 
 
 class _Matrix(NamedTuple):
@@ -176,11 +172,11 @@ def _declare_winograd(
     defn = dialect.declare(
         f"winograd_{what}_transform",
         f"Transforms the {what} of a Winograd convolution.",
-        effects=[Writes(second_operand)],
-        operands=[input, init],
-        results=[init],
+        operands=[INPUT.typed(input), INIT.typed(init)],
+        results=[Result("result", init)],
         attrs=[FMR],
-        form=WinogradForm(),
+        effects=[Writes(INIT)],
+        format=f"attr-dict `fmr` `(` $fmr `)` {INS_AND_OUTS} `->` type($result)",
         check_types=[check_destinations, check_shapes],
     )
     defn.meaning = meaning

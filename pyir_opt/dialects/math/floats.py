@@ -3,42 +3,48 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from pyir_opt.dialects.arith.family import (
-    BOOLS,
+    BINARY,
     FLOATS,
     INTEGERS,
+    LHS,
+    OPERAND,
+    RESULT,
+    RHS,
+    UNARY,
     Compute,
     apply,
-    check_truth_values,
     elementwise,
-    like_first_operand,
+    of_one_type,
     on_floats,
     truth_values,
 )
-from pyir_opt.dialects.arith.flags import FASTMATH
+from pyir_opt.dialects.arith.flags import FASTMATH, FLAG_FORMATS
 from pyir_opt.dialects.arith.floats import maximum, minimum
-from pyir_opt.dialects.arith.forms import Arithmetic, Flagged, Test, WrittenFlags
 from pyir_opt.dialects.arith.numbers import round_half_away, rounded, signed, widened
 from pyir_opt.dialects.numeric import Array, np
-from pyir_opt.ir import F64, Dialect, DictAttr, FloatType, OpDef, Operation, Type, require
+from pyir_opt.ir import F64, Dialect, FloatType, OpDef, Operand, Operation, Result, TypeOf, require
 from pyir_opt.ir.traits import COSTLY
-from pyir_opt.syntax import Draft, Name, Printer
 
 dialect = Dialect("math", attributes=())
 
 
 def _function(
-    mnemonic: str, summary: str, compute: Compute, traits: int = COSTLY, arity: int = 1
+    mnemonic: str,
+    summary: str,
+    compute: Compute,
+    traits: int = COSTLY,
+    operands: Sequence[Operand] = UNARY,
 ) -> OpDef:
-    def meaning(op: Operation, *operands: Array) -> Array:
-        doubles = map(widened, np.broadcast_arrays(*operands))
+    def meaning(op: Operation, *arrays: Array) -> Array:
+        doubles = map(widened, np.broadcast_arrays(*arrays))
         return rounded(apply(compute, *doubles), op.result.type)
 
     meaning.__doc__ = summary
-    return elementwise(mnemonic, traits, dialect, **on_floats(arity))(meaning)
+    return elementwise(mnemonic, traits, dialect, **on_floats(*operands))(meaning)
 
 
 def _on_each(function: Callable[..., float]) -> Callable[..., Array]:
@@ -61,7 +67,7 @@ acosh = _function("acosh", "The inverse hyperbolic cosine.", "arccosh")
 asin = _function("asin", "The inverse sine.", "arcsin")
 asinh = _function("asinh", "The inverse hyperbolic sine.", "arcsinh")
 atan = _function("atan", "The inverse tangent.", "arctan")
-atan2 = _function("atan2", "The angle of the point (second, first).", "arctan2", arity=2)
+atan2 = _function("atan2", "The angle of the point (second, first).", "arctan2", operands=BINARY)
 atanh = _function("atanh", "The inverse hyperbolic tangent.", "arctanh")
 cbrt = _function("cbrt", "The cube root.", "cbrt")
 ceil = _function("ceil", "Rounds up to a whole number.", "ceil", traits=0)
@@ -77,7 +83,7 @@ log = _function("log", "The natural logarithm.", "log")
 log10 = _function("log10", "The logarithm to base 10.", "log10")
 log1p = _function("log1p", "The natural logarithm of one more than a number.", "log1p")
 log2 = _function("log2", "The logarithm to base 2.", "log2")
-powf = _function("powf", "A float to the power of a float.", "float_power", arity=2)
+powf = _function("powf", "A float to the power of a float.", "float_power", operands=BINARY)
 round = _function("round", "Rounds to a whole number, ties away from zero.", round_half_away)
 roundeven = _function("roundeven", "Rounds to a whole number, ties to even.", "rint")
 rsqrt = _function("rsqrt", "One over the square root.", _reciprocal_root)
@@ -89,25 +95,30 @@ tanh = _function("tanh", "The hyperbolic tangent.", "tanh")
 trunc = _function("trunc", "Rounds toward zero to a whole number.", "trunc")
 
 
-@elementwise("absf", 0, dialect, **on_floats(1))
+@elementwise("absf", 0, dialect, **on_floats(OPERAND))
 def absf(op: Operation, x: Array) -> Any:
     """Clears the sign of a float."""
     return np.abs(x)
 
 
-@elementwise("copysign", 0, dialect, **on_floats(2))
+@elementwise("copysign", 0, dialect, **on_floats(LHS, RHS))
 def copysign(op: Operation, x: Array, y: Array) -> Any:
     """The first float with the sign of the second."""
     return np.copysign(x, y)
 
 
-@elementwise("sincos", COSTLY, dialect, **on_floats(1) | {"results": [FLOATS, FLOATS]})
+@elementwise(
+    "sincos",
+    COSTLY,
+    dialect,
+    **of_one_type(FLOATS, UNARY, FASTMATH, [Result("sin"), Result("cos")]),
+)
 def sincos(op: Operation, x: Array) -> list[Array]:
     """The sine and the cosine."""
-    return [rounded(part(widened(x)), op.operands[0].type) for part in (np.sin, np.cos)]
+    return [rounded(part(widened(x)), op[OPERAND].type) for part in (np.sin, np.cos)]
 
 
-@elementwise("fma", 0, dialect, **on_floats(3))
+@elementwise("fma", 0, dialect, **on_floats(LHS, RHS, Operand("addend")))
 def fma(op: Operation, a: Array, b: Array, c: Array) -> Array:
     """`a * b + c`, rounded once."""
     if op.result.type.element is F64:
@@ -135,54 +146,35 @@ def _fma_of_doubles(a: float, b: float, c: float) -> float:
         return math.inf if exact > 0 else -math.inf
 
 
-class ClampForm(Arithmetic):
-    terminal = "CLAMP"
-
-    def write(self, op: Operation, p: Printer) -> str:
-        value, *bounds = op.operands
-        attrs = self.write_attrs(op, p)
-        return f" {value.name} to [{p.values(bounds)}]{attrs} : {p.show(value.type)}"
+_CLAMP = on_floats(OPERAND, Operand("min"), Operand("max"))
+_CLAMP["format"] = (
+    f"$operand `to` ` ` `[` $min `,` $max `]` {FLAG_FORMATS[FASTMATH]} attr-dict `:` type($operand)"
+)
 
 
-@elementwise("clampf", COSTLY, dialect, **on_floats(3) | {"form": ClampForm(FASTMATH)})
+@elementwise("clampf", COSTLY, dialect, **_CLAMP)
 def clampf(op: Operation, x: Array, low: Array, high: Array) -> Array:
     """The nearest float between two bounds."""
     return maximum(minimum(x, high), low)
 
 
-class IntegerPowerForm(Flagged):
-    terminal = "INTEGER_POWER"
-
-    def read(
-        self,
-        op: Draft,
-        values: list[Name],
-        flags: WrittenFlags | None,
-        attrs: DictAttr | None,
-        base: Type,
-        power: Type,
-    ) -> None:
-        op.use(values, [base, power])
-        self.read_attrs(op, flags, attrs)
-        op.types = [base]
-
-    def write(self, op: Operation, p: Printer) -> str:
-        return f" {p.values(op.operands)}{self.write_attrs(op, p)} : {p.types(op.operands)}"
+_BASE = LHS.typed(FLOATS)
 
 
 @elementwise(
     "fpowi",
     COSTLY,
     dialect,
-    operands=[FLOATS, INTEGERS],
-    results=[FLOATS],
+    operands=[_BASE, RHS.typed(INTEGERS)],
+    results=[
+        RESULT.typed(TypeOf(_BASE, "failed to verify that all of {lhs, result} have same type"))
+    ],
     attrs=[FASTMATH],
-    form=IntegerPowerForm(FASTMATH),
-    infer=like_first_operand,
+    format=f"$lhs `,` $rhs {FLAG_FORMATS[FASTMATH]} attr-dict `:` type($lhs) `,` type($rhs)",
 )
 def fpowi(op: Operation, x: Array, n: Array) -> Array:
     """A float to the power of a signed integer."""
-    x, n = widened(x), signed(n, op.operands[1].type)
+    x, n = widened(x), signed(n, op[RHS].type)
     magnitude = np.float_power(np.abs(x), widened(n))
     return rounded(np.where(n % 2, np.copysign(magnitude, x), magnitude), op.result.type)
 
@@ -190,7 +182,6 @@ def fpowi(op: Operation, x: Array, n: Array) -> Array:
 @fpowi.checks_types
 def _check_power(op: Operation) -> None:
     base, power = op.operand_types
-    require(base is op.result.type, "failed to verify that all of {lhs, result} have same type")
     require(
         (base is base.element) == (power is power.element),
         "requires the same shape for all operands and results",
@@ -201,7 +192,7 @@ def _classification(mnemonic: str, summary: str, test: Callable[[Array, float], 
     """The test is given magnitudes, and the least normal one of their type."""
 
     def meaning(op: Operation, x: Array) -> Any:
-        element = op.operands[0].type.element
+        element = op[OPERAND].type.element
         assert isinstance(element, FloatType)
         return test(np.abs(widened(x)), element.format.least_normal)
 
@@ -209,12 +200,10 @@ def _classification(mnemonic: str, summary: str, test: Callable[[Array, float], 
     return elementwise(
         mnemonic,
         owner=dialect,
-        operands=[FLOATS],
-        results=[BOOLS],
+        operands=[OPERAND.typed(FLOATS)],
+        results=[RESULT.typed(truth_values(OPERAND))],
         attrs=[FASTMATH],
-        form=Test(),
-        check_types=[check_truth_values],
-        infer=truth_values,
+        format="$operand attr-dict `:` type($operand)",
     )(meaning)
 
 

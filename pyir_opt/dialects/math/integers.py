@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pyir_opt.dialects.arith.family import elementwise, integer_op, on_integers
+from pyir_opt.dialects.arith.family import INTEGERS, UNARY, elementwise, integer_op, of_one_type
 from pyir_opt.dialects.arith.numbers import signed, unsigned, width_of, wrapped
 from pyir_opt.dialects.math.floats import dialect
 from pyir_opt.dialects.numeric import Array, Undefined, np
@@ -10,13 +10,21 @@ from pyir_opt.ir import Operation
 from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.traits import COSTLY
 
-absi = integer_op("absi", "The magnitude of a signed integer.", "abs", arity=1, owner=dialect)
+absi = integer_op(
+    "absi", "The magnitude of a signed integer.", "abs", operands=UNARY, owner=dialect
+)
 ctpop = integer_op(
-    "ctpop", "Counts the one bits.", "bitwise_count", COSTLY, view=unsigned, arity=1, owner=dialect
+    "ctpop",
+    "Counts the one bits.",
+    "bitwise_count",
+    COSTLY,
+    view=unsigned,
+    operands=UNARY,
+    owner=dialect,
 )
 
 
-@elementwise("ctlz", COSTLY, dialect, **on_integers(1))
+@elementwise("ctlz", COSTLY, dialect, **of_one_type(INTEGERS, UNARY))
 def ctlz(op: Operation, x: Array) -> Array:
     """Counts the zero bits above the highest one."""
     type = op.result.type
@@ -26,7 +34,7 @@ def ctlz(op: Operation, x: Array) -> Array:
     return wrapped(width_of(type) - np.bitwise_count(bits).astype(np.int64), type)
 
 
-@elementwise("cttz", COSTLY, dialect, **on_integers(1))
+@elementwise("cttz", COSTLY, dialect, **of_one_type(INTEGERS, UNARY))
 def cttz(op: Operation, x: Array) -> Array:
     """Counts the zero bits below the lowest one."""
     type = op.result.type

@@ -7,7 +7,7 @@ from math import pi
 from pyir_opt.dialects import math
 from pyir_opt.dialects.nn import scalars
 from pyir_opt.dialects.nn.elementwise import elementwise_op
-from pyir_opt.dialects.nn.family import FLOATS, NUMBERS
+from pyir_opt.dialects.nn.operands import FLOATS, NUMBERS, unary
 from pyir_opt.dialects.nn.scalars import Scalar
 from pyir_opt.dialects.nn.settings import ALPHA, APPROXIMATE, OFFSET, SLOPE
 from pyir_opt.ir import Operation
@@ -25,55 +25,55 @@ def _softplus(x: Scalar) -> Scalar:
     return scalars.where(x > 20, x, scalars.exp(x).apply(math.log1p))
 
 
-@elementwise_op("relu", 0, [NUMBERS])
+@elementwise_op("relu", 0, unary(NUMBERS))
 def relu(op: Operation, x: Scalar) -> Scalar:
     """`maximum(x, 0)`."""
     return scalars.maximum(x, 0)
 
 
-@elementwise_op("relu6", 0, [FLOATS])
+@elementwise_op("relu6", 0, unary(FLOATS))
 def relu6(op: Operation, x: Scalar) -> Scalar:
     """`x`, clipped to between 0 and 6."""
     return _clamp(x, 6)
 
 
-@elementwise_op("leaky_relu", 0, [FLOATS], SLOPE)
+@elementwise_op("leaky_relu", 0, unary(FLOATS), SLOPE)
 def leaky_relu(op: Operation, x: Scalar) -> Scalar:
     """`x * slope` below zero, and elsewhere `x`."""
     return scalars.where(x < 0, x * op[SLOPE], x)
 
 
-@elementwise_op("elu", COSTLY, [FLOATS], ALPHA)
+@elementwise_op("elu", COSTLY, unary(FLOATS), ALPHA)
 def elu(op: Operation, x: Scalar) -> Scalar:
     """`(exp(x) - 1) * alpha` below zero, and elsewhere `x`."""
     return scalars.where(x < 0, x.apply(math.expm1) * op[ALPHA], x)
 
 
-@elementwise_op("sigmoid", COSTLY, [FLOATS])
+@elementwise_op("sigmoid", COSTLY, unary(FLOATS))
 def sigmoid(op: Operation, x: Scalar) -> Scalar:
     """`1 / (1 + exp(-x))`."""
     return 1 / (scalars.exp(-x) + 1)
 
 
-@elementwise_op("hardsigmoid", 0, [FLOATS], SLOPE, OFFSET)
+@elementwise_op("hardsigmoid", 0, unary(FLOATS), SLOPE, OFFSET)
 def hardsigmoid(op: Operation, x: Scalar) -> Scalar:
     """`x * slope + offset`, clipped to between 0 and 1."""
     return _clamp(x * op[SLOPE] + op[OFFSET], 1)
 
 
-@elementwise_op("hardswish", COSTLY, [FLOATS])
+@elementwise_op("hardswish", COSTLY, unary(FLOATS))
 def hardswish(op: Operation, x: Scalar) -> Scalar:
     """`relu6(x + 3) * x / 6`."""
     return _clamp(x + 3, 6) * x / 6
 
 
-@elementwise_op("silu", COSTLY, [FLOATS])
+@elementwise_op("silu", COSTLY, unary(FLOATS))
 def silu(op: Operation, x: Scalar) -> Scalar:
     """`x / (1 + exp(-x))`."""
     return x / (scalars.exp(-x) + 1)
 
 
-@elementwise_op("gelu", COSTLY, [FLOATS], APPROXIMATE)
+@elementwise_op("gelu", COSTLY, unary(FLOATS), APPROXIMATE)
 def gelu(op: Operation, x: Scalar) -> Scalar:
     """`x` times the normal distribution function of `x`, or its approximation by tanh."""
     if op[APPROXIMATE]:
@@ -83,13 +83,13 @@ def gelu(op: Operation, x: Scalar) -> Scalar:
     return x * 0.5 * (curve + 1)
 
 
-@elementwise_op("softplus", COSTLY, [FLOATS])
+@elementwise_op("softplus", COSTLY, unary(FLOATS))
 def softplus(op: Operation, x: Scalar) -> Scalar:
     """`log(1 + exp(x))`, and above 20 just `x`."""
     return _softplus(x)
 
 
-@elementwise_op("mish", COSTLY, [FLOATS])
+@elementwise_op("mish", COSTLY, unary(FLOATS))
 def mish(op: Operation, x: Scalar) -> Scalar:
     """`x * tanh(softplus(x))`."""
     return x * _softplus(x).apply(math.tanh)

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from math import prod
 
 from pyir_opt.dialects.nn.extents import ActualExtents, Extents, Sizes, like_input, sizes_of
-from pyir_opt.dialects.nn.family import FLOATS, NUMBERS, TENSOR, nn_op
+from pyir_opt.dialects.nn.family import nn_op
+from pyir_opt.dialects.nn.operands import FLOATS, INPUT, NUMBERS, RESULT, unary
 from pyir_opt.dialects.nn.scalars import Lanes, array_of, convert
 from pyir_opt.dialects.nn.settings import HIGH, KEEP, LOW, PROBABILITY, SHAPE, VALUE
 from pyir_opt.dialects.numeric import Array, Runner, np, to_array
@@ -29,7 +30,7 @@ def full(op: Operation, e: ActualExtents) -> Array:
     return np.broadcast_to(to_array(number_attr(op[VALUE], op.result.type.element)), e.results[0])
 
 
-@nn_op("arange", 0, [], _given_shape, SHAPE, result=NUMBERS, element=None)
+@nn_op("arange", 0, [], _given_shape, SHAPE, result=RESULT.typed(NUMBERS), element=None)
 def arange(op: Operation, e: ActualExtents) -> Array:
     """0, 1, 2 and so on, in row-major order."""
     counting = Lanes(np.arange(prod(e.results[0]), dtype=np.int64), I64)
@@ -37,10 +38,10 @@ def arange(op: Operation, e: ActualExtents) -> Array:
 
 
 def _one_for_each_axis(op: Operation, e: Extents) -> Sequence[Sizes]:
-    return [[op.operands[0].type.rank]]
+    return [[op[INPUT].type.rank]]
 
 
-@nn_op("shape", SHAPE_ONLY, [TENSOR], _one_for_each_axis, element=lambda op: I64)
+@nn_op("shape", SHAPE_ONLY, [INPUT], _one_for_each_axis, element=lambda op: I64)
 def shape(op: Operation, e: Extents, x: Array) -> Array:
     """The extents of a tensor."""
     return np.array(x.shape)
@@ -54,7 +55,7 @@ def shape(op: Operation, e: Extents, x: Array) -> Array:
     LOW,
     HIGH,
     SHAPE,
-    result=FLOATS,
+    result=RESULT.typed(FLOATS),
     element=None,
     effects=[DrawsRandom()],
 )
@@ -63,7 +64,7 @@ def uniform(op: Operation, e: ActualExtents, run: Runner) -> Array:
     return op[LOW] + (op[HIGH] - op[LOW]) * run.random().random(e.results[0])
 
 
-@nn_op("dropout", 0, [FLOATS], like_input, PROBABILITY, effects=[DrawsRandom()])
+@nn_op("dropout", 0, unary(FLOATS), like_input, PROBABILITY, effects=[DrawsRandom()])
 def dropout(op: Operation, e: Extents, run: Runner, x: Array) -> Array:
     """As in training: zeroes each element with probability `p`, and divides the rest by `1 - p`."""
     p = op[PROBABILITY]

@@ -8,12 +8,27 @@ from typing import Any
 from pyir_opt.dialects import arith, math
 from pyir_opt.dialects.nn import scalars
 from pyir_opt.dialects.nn.extents import Extents, Sizes, broadcast
-from pyir_opt.dialects.nn.family import BITS, BOOLS, FLOATS, NUMBERS, TENSOR, common_element, nn_op
+from pyir_opt.dialects.nn.family import common_element, nn_op
+from pyir_opt.dialects.nn.operands import (
+    BITS,
+    CONDITION,
+    FLOATS,
+    INPUT,
+    LHS,
+    MAX_TENSOR,
+    MIN_TENSOR,
+    NUMBERS,
+    RHS,
+    TENSOR,
+    binary,
+    unary,
+)
 from pyir_opt.dialects.nn.scalars import Formula, Lanes, Scalar, array_of
 from pyir_opt.dialects.nn.settings import BIAS, MAX, MIN, SCALE, Setting
 from pyir_opt.dialects.numeric import Array, np
-from pyir_opt.ir import I1, Constraint, Interface, OpDef, Operation, Type, require
+from pyir_opt.ir import I1, Interface, OpDef, Operation, Type, require
 from pyir_opt.ir.effects import MayBeUndefined
+from pyir_opt.ir.groups import OperandGroup
 from pyir_opt.ir.traits import COMMUTATIVE, COSTLY, ELEMENTWISE
 
 FORMULA: Interface[Formula] = Interface()
@@ -25,7 +40,11 @@ def _broadcast_shape(op: Operation, e: Extents) -> Sequence[Sizes]:
 
 
 def elementwise_op(
-    mnemonic: str, traits: int, operands: Sequence[Constraint], *settings: Setting[Any], **rest: Any
+    mnemonic: str,
+    traits: int,
+    operands: Sequence[OperandGroup],
+    *settings: Setting[Any],
+    **rest: Any,
 ) -> Callable[[Formula], OpDef]:
     """Declares an op from its formula, which is also its meaning and its lowering."""
 
@@ -50,7 +69,7 @@ def elementwise_op(
 def _simple(
     mnemonic: str,
     summary: str,
-    operands: Sequence[Constraint],
+    operands: Sequence[OperandGroup],
     compute: Formula,
     traits: int = 0,
     **rest: Any,
@@ -67,7 +86,7 @@ def _simple(
 def _function(mnemonic: str, function: OpDef) -> OpDef:
     """A function of one float that `math` has too."""
     traits = function.traits & COSTLY
-    return _simple(mnemonic, function.summary, [FLOATS], lambda x: x.apply(function), traits)
+    return _simple(mnemonic, function.summary, unary(FLOATS), lambda x: x.apply(function), traits)
 
 
 def _truth_values(op: Operation) -> Type:
@@ -80,7 +99,7 @@ def _comparison(mnemonic: str, sign: str, relation: str, traits: int = 0) -> OpD
         return x.compare(relation, y)
 
     summary = f"Whether `x {sign} y`."
-    return _simple(mnemonic, summary, [TENSOR] * 2, compare, traits, element=_truth_values)
+    return _simple(mnemonic, summary, binary(TENSOR), compare, traits, element=_truth_values)
 
 
 exp, expm1 = _function("exp", math.exp), _function("expm1", math.expm1)
@@ -95,96 +114,95 @@ tanh, erf = _function("tanh", math.tanh), _function("erf", math.erf)
 floor, ceil = _function("floor", math.floor), _function("ceil", math.ceil)
 round_ = _function("round", math.roundeven)
 
-_TWO = [NUMBERS, NUMBERS]
-add = _simple("add", "`x + y`.", _TWO, Scalar.__add__, COMMUTATIVE)
-sub = _simple("sub", "`x - y`.", _TWO, Scalar.__sub__)
-mul = _simple("mul", "`x * y`.", _TWO, Scalar.__mul__, COMMUTATIVE)
+add = _simple("add", "`x + y`.", binary(NUMBERS), Scalar.__add__, COMMUTATIVE)
+sub = _simple("sub", "`x - y`.", binary(NUMBERS), Scalar.__sub__)
+mul = _simple("mul", "`x * y`.", binary(NUMBERS), Scalar.__mul__, COMMUTATIVE)
 div = _simple(
     "div",
     "`x / y`; integers round toward 0.",
-    _TWO,
+    binary(NUMBERS),
     Scalar.__truediv__,
     COSTLY,
     effects=[MayBeUndefined()],
 )
-maximum = _simple("maximum", "The greater, or NaN.", [TENSOR] * 2, scalars.maximum, COMMUTATIVE)
-minimum = _simple("minimum", "The lesser, or NaN.", [TENSOR] * 2, scalars.minimum, COMMUTATIVE)
-neg = _simple("neg", "`-x`.", [NUMBERS], Scalar.__neg__)
-square = _simple("square", "`x * x`.", [NUMBERS], lambda x: x * x)
-reciprocal = _simple("reciprocal", "`1 / x`.", [FLOATS], lambda x: 1 / x, COSTLY)
+maximum = _simple("maximum", "The greater, or NaN.", binary(TENSOR), scalars.maximum, COMMUTATIVE)
+minimum = _simple("minimum", "The lesser, or NaN.", binary(TENSOR), scalars.minimum, COMMUTATIVE)
+neg = _simple("neg", "`-x`.", unary(NUMBERS), Scalar.__neg__)
+square = _simple("square", "`x * x`.", unary(NUMBERS), lambda x: x * x)
+reciprocal = _simple("reciprocal", "`1 / x`.", unary(FLOATS), lambda x: 1 / x, COSTLY)
 
 equal = _comparison("equal", "==", "eq", COMMUTATIVE)
 not_equal = _comparison("not_equal", "!=", "ne", COMMUTATIVE)
 less, less_equal = _comparison("less", "<", "lt"), _comparison("less_equal", "<=", "le")
 greater, greater_equal = _comparison("greater", ">", "gt"), _comparison("greater_equal", ">=", "ge")
 
-and_ = _simple("and", "Bitwise and.", [BITS, BITS], Scalar.__and__, COMMUTATIVE)
-or_ = _simple("or", "Bitwise or.", [BITS, BITS], Scalar.__or__, COMMUTATIVE)
-xor = _simple("xor", "Bitwise exclusive or.", [BITS, BITS], Scalar.__xor__, COMMUTATIVE)
-not_ = _simple("not", "Flips every bit.", [BITS], lambda x: x ^ -1)
+and_ = _simple("and", "Bitwise and.", binary(BITS), Scalar.__and__, COMMUTATIVE)
+or_ = _simple("or", "Bitwise or.", binary(BITS), Scalar.__or__, COMMUTATIVE)
+xor = _simple("xor", "Bitwise exclusive or.", binary(BITS), Scalar.__xor__, COMMUTATIVE)
+not_ = _simple("not", "Flips every bit.", unary(BITS), lambda x: x ^ -1)
 
 
-@elementwise_op("abs", 0, [NUMBERS])
+@elementwise_op("abs", 0, unary(NUMBERS))
 def abs_(op: Operation, x: Scalar) -> Scalar:
     """The magnitude."""
     return x.apply(math.absf if x.is_float else math.absi)
 
 
-@elementwise_op("pow", COSTLY, _TWO, effects=[MayBeUndefined()])
+@elementwise_op("pow", COSTLY, binary(NUMBERS), effects=[MayBeUndefined()])
 def pow_(op: Operation, x: Scalar, y: Scalar) -> Scalar:
     """`x` to the power `y`."""
     return x.apply(math.powf if x.is_float else math.ipowi, y)
 
 
-@elementwise_op("floor_div", COSTLY, _TWO, effects=[MayBeUndefined()])
+@elementwise_op("floor_div", COSTLY, binary(NUMBERS), effects=[MayBeUndefined()])
 def floor_div(op: Operation, x: Scalar, y: Scalar) -> Scalar:
     """`x / y`, rounded down."""
     return (x / y).apply(math.floor) if x.is_float else x.apply(arith.floordivsi, y)
 
 
-@elementwise_op("mod", COSTLY, _TWO, effects=[MayBeUndefined()])
+@elementwise_op("mod", COSTLY, binary(NUMBERS), effects=[MayBeUndefined()])
 def mod(op: Operation, x: Scalar, y: Scalar) -> Scalar:
     """The remainder, with the sign of `y`."""
     rest = x.apply(arith.remf if x.is_float else arith.remsi, y)
     return scalars.where(rest.compare("ne", 0) & ((rest < 0) ^ (y < 0)), rest + y, rest)
 
 
-@elementwise_op("scale", 0, [NUMBERS], SCALE, BIAS)
+@elementwise_op("scale", 0, unary(NUMBERS), SCALE, BIAS)
 def scale(op: Operation, x: Scalar) -> Scalar:
     """`x * scale + bias`. A bias of zero is not added, so -0.0 keeps its sign."""
     scaled = x if op[SCALE] == 1 else x * op[SCALE]
     return scaled + op[BIAS] if op[BIAS] else scaled
 
 
-@elementwise_op("cast", 0, [TENSOR], element=None, effects=[MayBeUndefined()])
+@elementwise_op("cast", 0, [INPUT], element=None, effects=[MayBeUndefined()])
 def cast(op: Operation, x: Scalar) -> Scalar:
     """Converts to the result's element type. Floats lose their fraction; all but 0 is true."""
     return scalars.convert(x, op.result.type.element)
 
 
-@elementwise_op("clip", 0, [NUMBERS], MIN, MAX, optional={"min": NUMBERS, "max": NUMBERS})
+@elementwise_op("clip", 0, [*unary(NUMBERS), MIN_TENSOR, MAX_TENSOR], MIN, MAX)
 def clip(op: Operation, x: Scalar, *bounds: Scalar) -> Scalar:
     """`minimum(maximum(x, min), max)`. Each bound is a number, a tensor or absent."""
-    _, has_min, has_max = op.operand_groups()
-    low, high = bounds[0] if has_min else op[MIN], bounds[-1] if has_max else op[MAX]
+    low = bounds[0] if op[MIN_TENSOR] else op[MIN]
+    high = bounds[-1] if op[MAX_TENSOR] else op[MAX]
     x = x if low is None else scalars.maximum(x, low)
     return x if high is None else scalars.minimum(x, high)
 
 
 @clip.checks_types
 def _check_bounds(op: Operation) -> None:
-    for setting, group in zip((MIN, MAX), op.operand_groups()[1:], strict=True):
-        require(op[setting] is None or not group, f"has '{setting.name}' twice")
+    for setting, operand in ((MIN, MIN_TENSOR), (MAX, MAX_TENSOR)):
+        require(op[setting] is None or not op[operand], f"has '{setting.name}' twice")
 
 
 def _element_of_choices(op: Operation) -> Type:
-    return common_element(op.operand_types[1:])
+    return common_element([op[LHS].type, op[RHS].type])
 
 
 where = _simple(
     "where",
     "`x` where the condition holds, and elsewhere `y`.",
-    [BOOLS, TENSOR, TENSOR],
+    [CONDITION, LHS, RHS],
     scalars.where,
     element=_element_of_choices,
 )

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from pyir_opt.dialects.nn.operands import INPUT, SIZE_OPERANDS
 from pyir_opt.dialects.nn.settings import DYNAMIC, SIZES, Integers, Setting
 from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import Interface, Invalid, Operation, Shape, Value, require
@@ -178,7 +179,7 @@ def axes_of(axes: Integers, rank: int) -> list[int]:
 
 def sizes_of(op: Operation, setting: Setting[Integers], e: Extents) -> list[Size]:
     """A list of sizes, with the values of its operands in their places."""
-    operands = iter(op.operand_groups()[-1])
+    operands = iter(op[SIZE_OPERANDS])
     found = {
         key: [e.number(next(operands)) if size == DYNAMIC else size for size in op[key]]
         for key in op.defn.keys.values()
@@ -206,4 +207,4 @@ def broadcast(values: Sequence[Value], e: Extents, skip: int = 0) -> list[Size]:
 
 
 def like_input(op: Operation, e: Extents) -> Sequence[Sizes]:
-    return [e.shape(op.operands[0])]
+    return [e.shape(op[INPUT])]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from math import isfinite, prod
 from typing import Any
 
@@ -18,51 +18,17 @@ from pyir_opt.dialects.nn.extents import (
 )
 from pyir_opt.dialects.nn.form import CallLike, settings_of
 from pyir_opt.dialects.nn.in_place import declare_in_place_variant
+from pyir_opt.dialects.nn.operands import INPUT, RESULT, SIZE_OPERANDS, is_float
 from pyir_opt.dialects.nn.settings import DYNAMIC, NUMBER, SIZES, Setting
 from pyir_opt.dialects.numeric import WORK, Array, Undefined, check_size, dtype_of, np
-from pyir_opt.ir import (
-    I1,
-    I64,
-    Constraint,
-    Dialect,
-    FloatType,
-    Invalid,
-    OpDef,
-    Operation,
-    TensorType,
-    Type,
-    require,
-    wrap,
-)
-from pyir_opt.ir.constraints import is_signless
+from pyir_opt.ir import Dialect, Invalid, OpDef, Operation, TensorType, Type, require, wrap
 from pyir_opt.ir.effects import PURE, Effect
+from pyir_opt.ir.groups import OperandGroup, ResultGroup
 from pyir_opt.ir.interfaces import CHECKS_EXTENTS
 from pyir_opt.ir.opdef import Meaning
 
 dialect = Dialect("nn")
 
-
-def _tensor_of(elements: str, accepts: Callable[[Type], bool]) -> Constraint:
-    def fits(type: Type) -> bool:
-        return isinstance(type, TensorType) and type.encoding is None and accepts(type.element)
-
-    return Constraint(f"ranked tensor of {elements}", fits)
-
-
-def is_float(type: Type) -> bool:
-    return isinstance(type, FloatType)
-
-
-FLOATS = _tensor_of("floats", is_float)
-BITS = _tensor_of("signless integers", is_signless)
-BOOLS = _tensor_of("i1", lambda type: type is I1)
-INDICES = _tensor_of("integers wider than i1", lambda type: is_signless(type) and type is not I1)
-TENSOR = _tensor_of("floats or signless integers", lambda type: is_float(type) or is_signless(type))
-NUMBERS = _tensor_of(
-    "floats or integers wider than i1",
-    lambda type: is_float(type) or (is_signless(type) and type is not I1),
-)
-SIZE_OPERANDS = Constraint("tensor<i64>", lambda type: type is TensorType((), I64)).many
 
 ElementRule = Callable[[Operation], Type]
 """The element type of the results. Raises `Invalid` if those of the operands do not fit."""
@@ -80,18 +46,17 @@ def shared_element(op: Operation) -> Type:
     return common_element(op.operand_types)
 
 
-def first_element(op: Operation) -> Type:
-    return op.operands[0].type.element
+def input_element(op: Operation) -> Type:
+    return op[INPUT].type.element
 
 
 def nn_op(
     mnemonic: str,
     traits: int,
-    operands: Sequence[Constraint],
+    operands: Sequence[OperandGroup],
     shape: ShapeRule,
     *settings: Setting[Any],
-    optional: Mapping[str, Constraint] = {},
-    result: Constraint = TENSOR,
+    result: ResultGroup = RESULT,
     element: ElementRule | None = shared_element,
     effects: Sequence[Effect] = PURE,
     in_place: bool = False,
@@ -103,7 +68,7 @@ def nn_op(
     """
 
     def define(meaning: Meaning) -> OpDef:
-        groups = [*operands, *(constraint.optional for constraint in optional.values())]
+        groups = list(operands)
         if any(setting.notation is SIZES for setting in settings):
             groups.append(SIZE_OPERANDS)
         defn = dialect.declare(
@@ -114,7 +79,7 @@ def nn_op(
             results=[result],
             attrs=settings,
             effects=effects,
-            form=CallLike(list(optional)),
+            format=CallLike(groups),
             check_types=[_check_settings, _check_shapes],
         )
         defn.meaning = _checked(meaning)
@@ -155,12 +120,12 @@ def _check_shapes(op: Operation) -> None:
 
 def _check_settings(op: Operation) -> None:
     require(op.results, "must have a result")
-    assert op.defn.form
-    op.defn.form.check_undeclared(op.defn, op.attrs)
+    assert isinstance(op.defn.format, CallLike)
+    op.defn.format.check_undeclared(op.defn, op.attrs)
     settings, element = settings_of(op.defn), op.results[0].type.element
-    if op.defn.operands[-1].constraint is SIZE_OPERANDS:
+    if SIZE_OPERANDS in op.defn.operands:
         wanted = sum(op[one].count(DYNAMIC) for one in settings if one.notation is SIZES)
-        require(wanted == len(op.operand_groups()[-1]), f"must have {wanted} size operands")
+        require(wanted == len(op[SIZE_OPERANDS]), f"must have {wanted} size operands")
     for setting in settings:
         if setting.notation is NUMBER and not is_float(element) and op[setting] is not None:
             number = op[setting]
@@ -205,9 +170,9 @@ def declare_terms(defn: OpDef, count: Callable[[Operation, Extents], int]) -> No
 
 def _by_role(op: Operation, extents: ActualExtents) -> list[Array | None]:
     arrays: list[Array | None] = []
-    for constraint, group in zip(op.defn.operands, op.operand_groups(), strict=True):
-        if constraint.arity == "optional" and not group:
+    for group in op.defn.operands:
+        if group.arity == "optional" and not group.positions(op):
             arrays.append(None)
-        elif constraint.constraint is not SIZE_OPERANDS:
-            arrays += [extents.arrays[value] for value in group]
+        elif group is not SIZE_OPERANDS:
+            arrays += [extents.arrays[value] for value in group.values(op)]
     return arrays

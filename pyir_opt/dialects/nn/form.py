@@ -20,6 +20,7 @@ from pyir_opt.ir import (
     did_you_mean,
     require,
 )
+from pyir_opt.ir.groups import OperandGroup
 from pyir_opt.syntax import Draft, Form, Name, Printer
 
 Written = Name | str | list[Name | str] | None
@@ -33,10 +34,17 @@ def settings_of(defn: OpDef) -> list[Setting[Any]]:
 class CallLike(Form):
     """Operands come in this order: positional ones, those with a `role`, then those in lists."""
 
-    terminal = "NN"
+    rule = '[list{nn_argument}] [dict] ":" types'
+    subrules = (
+        "?nn_argument: VALUE | nn_keyword",
+        'nn_keyword: IDENTIFIER ["=" nn_setting]',
+        "?nn_setting: VALUE | NN_ATOM | nn_list",
+        'nn_list: "[" ((VALUE | NN_ATOM) ("," (VALUE | NN_ATOM))*)? "]"',
+        "NN_ATOM: /[-+.A-Za-z0-9_]+/",
+    )
 
-    def __init__(self, roles: Sequence[str]) -> None:
-        self.roles = roles
+    def __init__(self, operands: Sequence[OperandGroup]) -> None:
+        self.roles = [group.name for group in operands if group.arity == "optional"]
         """The keywords of the optional operands."""
         self._templates = Memo(_template)
 

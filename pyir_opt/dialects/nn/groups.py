@@ -2,41 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from pyir_opt.dialects.nn.family import dialect
 from pyir_opt.dialects.numeric import Array, Runner
 from pyir_opt.dialects.regions import check_one_block, terminator_of
-from pyir_opt.ir import DictAttr, Operation, Type, Value, require
+from pyir_opt.ir import OPERANDS, RESULTS, Operation, Value, require
 from pyir_opt.ir.constraints import A_RANKED_TENSOR
 from pyir_opt.ir.effects import PURE
 from pyir_opt.ir.flow import runs_one_region
 from pyir_opt.ir.traits import ONE_KERNEL, SINGLE_BLOCK, TERMINATOR
-from pyir_opt.syntax import Draft, Form, Printer, RegionDraft, ReturnLike
-
-
-class GroupForm(Form):
-    terminal = "NN_GROUP"
-
-    def read(
-        self, op: Draft, types: Sequence[Type] | None, body: RegionDraft, attrs: DictAttr | None
-    ) -> None:
-        op.add_attrs(attrs)
-        op.add_region(body)
-        op.types = types or ()
-
-    def write(self, op: Operation, p: Printer) -> str:
-        return f"{p.result_types(op.result_types)} {p.region(op.regions[0])}{p.attrs(op)}"
+from pyir_opt.syntax import RETURN_LIKE
 
 
 @dialect.op(
     "group",
     SINGLE_BLOCK | ONE_KERNEL,
+    results=[RESULTS.typed(A_RANKED_TENSOR)],
+    regions=["body"],
     effects=PURE,
-    results=[A_RANKED_TENSOR.many],
-    regions=1,
     flow=runs_one_region,
-    form=GroupForm(),
+    format="custom<ArrowTypes>($results) $body attr-dict",
 )
 def group(op: Operation, run: Runner) -> list[Array]:
     """Runs its members once, in order. `lower` makes one loop nest of them."""
@@ -47,9 +31,9 @@ yield_ = dialect.declare(
     "yield",
     "Ends a group, and gives its results.",
     TERMINATOR,
-    operands=[A_RANKED_TENSOR.many],
+    operands=[OPERANDS.typed(A_RANKED_TENSOR)],
     parents=["nn.group"],
-    form=ReturnLike(),
+    format=RETURN_LIKE,
 )
 
 

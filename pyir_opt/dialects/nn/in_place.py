@@ -13,7 +13,7 @@ from pyir_opt.ir.traits import COMMUTATIVE, ELEMENTWISE, IN_PLACE
 
 
 def declare_in_place_variant(dialect: Dialect, plain: OpDef) -> None:
-    assert plain.form
+    assert plain.format
     twin = dialect.declare(
         f"{plain.name.partition('.')[2]}_",
         f"`{plain.name}`, written over an operand.",
@@ -22,7 +22,7 @@ def declare_in_place_variant(dialect: Dialect, plain: OpDef) -> None:
         results=plain.results,
         attrs=[*plain.keys.values(), INTO],
         effects=[*plain.effects.declared, Writes(_destination)],
-        form=plain.form,
+        format=plain.format,
         check_types=[_check_twin],
     )
     twin.plain, twin.meaning, twin.infer = plain, plain.meaning, plain.infer

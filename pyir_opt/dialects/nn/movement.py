@@ -15,7 +15,8 @@ from pyir_opt.dialects.nn.extents import (
     equal_shapes,
     sizes_of,
 )
-from pyir_opt.dialects.nn.family import INDICES, TENSOR, first_element, nn_op
+from pyir_opt.dialects.nn.family import input_element, nn_op
+from pyir_opt.dialects.nn.operands import INDICES, INPUT, INPUTS, TABLE, TENSOR
 from pyir_opt.dialects.nn.settings import (
     AFTER,
     AXES,
@@ -31,37 +32,37 @@ from pyir_opt.dialects.nn.settings import (
     SHAPE,
 )
 from pyir_opt.dialects.numeric import Array, Undefined, check_size, np, to_array
-from pyir_opt.ir import Operation, Type, number_attr, require
+from pyir_opt.ir import RESULTS, Operation, Type, number_attr, require
 from pyir_opt.ir.effects import MayBeUndefined
 
 
 def _transposed(op: Operation, e: Extents) -> Sequence[Sizes]:
-    shape = e.shape(op.operands[0])
+    shape = e.shape(op[INPUT])
     require(
         sorted(op[PERM]) == list(range(len(shape))), "needs a permutation of its operand's axes"
     )
     return [[shape[axis] for axis in op[PERM]]]
 
 
-@nn_op("transpose", 0, [TENSOR], _transposed, PERM)
+@nn_op("transpose", 0, [INPUT], _transposed, PERM)
 def transpose(op: Operation, e: Extents, x: Array) -> Array:
     """Result axis i is input axis `perm[i]`."""
     return np.transpose(x, op[PERM])
 
 
 def _flipped(op: Operation, e: Extents) -> Sequence[Sizes]:
-    axes_of(op[AXES], op.operands[0].type.rank)
-    return [e.shape(op.operands[0])]
+    axes_of(op[AXES], op[INPUT].type.rank)
+    return [e.shape(op[INPUT])]
 
 
-@nn_op("flip", 0, [TENSOR], _flipped, AXES)
+@nn_op("flip", 0, [INPUT], _flipped, AXES)
 def flip(op: Operation, e: Extents, x: Array) -> Array:
     """Reverses the order along these axes."""
     return np.flip(x, op[AXES])
 
 
 def _broadcast(op: Operation, e: Extents) -> Sequence[Sizes]:
-    x, written, shape = op.operands[0], op[SHAPE], sizes_of(op, SHAPE, e)
+    x, written, shape = op[INPUT], op[SHAPE], sizes_of(op, SHAPE, e)
     old, added = e.shape(x), len(shape) - x.type.rank
     require(added >= 0, "cannot lower the rank")
     require(KEEP not in written[:added], "keeps an axis that its operand does not have")
@@ -75,14 +76,14 @@ def _broadcast(op: Operation, e: Extents) -> Sequence[Sizes]:
     return [shape]
 
 
-@nn_op("broadcast_to", 0, [TENSOR], _broadcast, SHAPE, element=first_element)
+@nn_op("broadcast_to", 0, [INPUT], _broadcast, SHAPE, element=input_element)
 def broadcast_to(op: Operation, e: ActualExtents, x: Array) -> Array:
     """Repeats along new leading axes, and along those of extent 1. `keep` copies an extent."""
     return np.broadcast_to(x, e.results[0])
 
 
 def _stretched(op: Operation, e: Extents) -> Sequence[Sizes]:
-    shape, sizes = list(e.shape(op.operands[0])), sizes_of(op, SHAPE, e)
+    shape, sizes = list(e.shape(op[INPUT])), sizes_of(op, SHAPE, e)
     require(len(sizes) == len(shape), "needs a size for each axis")
     for axis, size in enumerate(sizes):
         if op[SHAPE][axis] != KEEP:
@@ -91,7 +92,7 @@ def _stretched(op: Operation, e: Extents) -> Sequence[Sizes]:
     return [shape]
 
 
-@nn_op("stretch", 0, [TENSOR], _stretched, SHAPE, element=first_element)
+@nn_op("stretch", 0, [INPUT], _stretched, SHAPE, element=input_element)
 def stretch(op: Operation, e: ActualExtents, x: Array) -> Array:
     """Repeats each axis whose extent is 1 at run time to the given size. Other axes stay."""
     return np.broadcast_to(x, e.results[0])
@@ -99,7 +100,7 @@ def stretch(op: Operation, e: ActualExtents, x: Array) -> Array:
 
 def _concatenated(op: Operation, e: Extents) -> Sequence[Sizes]:
     require(op.operands, "needs at least one operand")
-    axis = axis_of(op[AXIS], op.operands[0].type.rank)
+    axis = axis_of(op[AXIS], op[INPUTS][0].type.rank)
     shapes = [e.shape(value) for value in op.operands]
     rest = _common_shape(
         [[*shape[:axis], 0, *shape[axis + 1 :]][: len(shape)] for shape in shapes], e
@@ -111,7 +112,7 @@ def _common_shape(shapes: Sequence[Sizes], e: Extents) -> Sizes:
     return reduce(lambda a, b: equal_shapes(a, b, e), shapes)
 
 
-@nn_op("concat", 0, [TENSOR.many], _concatenated, AXIS)
+@nn_op("concat", 0, [INPUTS], _concatenated, AXIS)
 def concat(op: Operation, e: Extents, *parts: Array) -> Array:
     """Joins tensors along an axis."""
     return np.concatenate(parts, op[AXIS])
@@ -124,14 +125,14 @@ def _stacked(op: Operation, e: Extents) -> Sequence[Sizes]:
     return [[*shape[:axis], len(op.operands), *shape[axis:]]]
 
 
-@nn_op("stack", 0, [TENSOR.many], _stacked, AXIS)
+@nn_op("stack", 0, [INPUTS], _stacked, AXIS)
 def stack(op: Operation, e: Extents, *parts: Array) -> Array:
     """Joins tensors of one shape along a new axis."""
     return np.stack(parts, op[AXIS])
 
 
 def _parts(op: Operation, e: Extents) -> Sequence[Sizes]:
-    shape = e.shape(op.operands[0])
+    shape = e.shape(op[INPUT])
     axis, sections = axis_of(op[AXIS], len(shape)), op[SECTIONS]
     require(sections or op.results, "needs sections, or the types of its results")
     require(sections.count(INFERRED) <= 1, "can infer only one section")
@@ -144,7 +145,7 @@ def _parts(op: Operation, e: Extents) -> Sequence[Sizes]:
     return [[*shape[:axis], size, *shape[axis + 1 :]] for size in sizes]
 
 
-@nn_op("split", 0, [TENSOR], _parts, AXIS, SECTIONS, result=TENSOR.many)
+@nn_op("split", 0, [INPUT], _parts, AXIS, SECTIONS, result=RESULTS.typed(TENSOR))
 def split(op: Operation, e: ActualExtents, x: Array) -> list[Array]:
     """Cuts an axis into `sections`, of which one may be -1, or else into equal parts."""
     ends = list(accumulate(shape[op[AXIS]] for shape in e.results))
@@ -152,7 +153,7 @@ def split(op: Operation, e: ActualExtents, x: Array) -> list[Array]:
 
 
 def _padded(op: Operation, e: Extents) -> Sequence[Sizes]:
-    shape, before, after = e.shape(op.operands[0]), op[BEFORE], op[AFTER]
+    shape, before, after = e.shape(op[INPUT]), op[BEFORE], op[AFTER]
     require(len(before) == len(after) == len(shape), "needs two amounts for each axis")
     e.at_least(min(before + after, default=0), 0, "the padding")
     return [[size + low + high for size, low, high in zip(shape, before, after, strict=True)]]
@@ -166,7 +167,7 @@ def padded(x: Array, before: Sizes, after: Sizes, value: float, type: Type) -> A
     return result
 
 
-@nn_op("pad", 0, [TENSOR], _padded, BEFORE, AFTER, PAD_VALUE)
+@nn_op("pad", 0, [INPUT], _padded, BEFORE, AFTER, PAD_VALUE)
 def pad(op: Operation, e: Extents, x: Array) -> Array:
     """Adds copies of a value before and after each axis."""
     return padded(x, op[BEFORE], op[AFTER], op[PAD_VALUE], op.result.type)
@@ -187,10 +188,10 @@ def _take(x: Array, indices: Array, axis: int, least: int) -> Array:
 @nn_op(
     "gather",
     0,
-    [TENSOR, INDICES],
+    [INPUT, INDICES],
     _gathered,
     AXIS,
-    element=first_element,
+    element=input_element,
     effects=[MayBeUndefined()],
 )
 def gather(op: Operation, e: Extents, x: Array, indices: Array) -> Array:
@@ -205,13 +206,13 @@ def _embedded(op: Operation, e: Extents) -> Sequence[Sizes]:
 
 
 def _table_element(op: Operation) -> Type:
-    return op.operands[1].type.element
+    return op[TABLE].type.element
 
 
 @nn_op(
     "embedding",
     0,
-    [INDICES, TENSOR],
+    [INDICES, TABLE],
     _embedded,
     PADDING_IDX,
     element=_table_element,
@@ -224,21 +225,21 @@ def embedding(op: Operation, e: Extents, ids: Array, table: Array) -> Array:
 
 
 def _matrices(op: Operation, e: Extents) -> Sequence[Sizes]:
-    e.at_least(op.operands[0].type.rank, 2, "the rank")
-    return [e.shape(op.operands[0])]
+    e.at_least(op[INPUT].type.rank, 2, "the rank")
+    return [e.shape(op[INPUT])]
 
 
 def _diagonals(x: Array) -> Array:
     return np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None]
 
 
-@nn_op("triu", 0, [TENSOR], _matrices, DIAGONAL, in_place=True)
+@nn_op("triu", 0, [INPUT], _matrices, DIAGONAL, in_place=True)
 def triu(op: Operation, e: Extents, x: Array) -> Array:
     """Zeroes each matrix below a diagonal."""
     return np.where(_diagonals(x) >= op[DIAGONAL], x, np.zeros_like(x))
 
 
-@nn_op("tril", 0, [TENSOR], _matrices, DIAGONAL, in_place=True)
+@nn_op("tril", 0, [INPUT], _matrices, DIAGONAL, in_place=True)
 def tril(op: Operation, e: Extents, x: Array) -> Array:
     """Zeroes each matrix above a diagonal."""
     return np.where(_diagonals(x) <= op[DIAGONAL], x, np.zeros_like(x))

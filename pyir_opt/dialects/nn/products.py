@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyir_opt.dialects.nn.extents import ActualExtents, Extents, Sizes, broadcast
-from pyir_opt.dialects.nn.family import NUMBERS, declare_terms, nn_op
+from pyir_opt.dialects.nn.family import declare_terms, nn_op
+from pyir_opt.dialects.nn.operands import LHS, NUMBERS, binary
 from pyir_opt.dialects.nn.scalars import Lanes, array_of
 from pyir_opt.dialects.nn.settings import ALPHA, SCALE_A, SCALE_B, TRANS_A, TRANS_B, TRANS_OUT
 from pyir_opt.dialects.numeric import Array, np
@@ -29,7 +30,7 @@ def _multiplied(op: Operation, e: Extents) -> Sequence[Sizes]:
 _SETTINGS = (TRANS_A, TRANS_B, TRANS_OUT, SCALE_A, SCALE_B, ALPHA)
 
 
-@nn_op("matmul", COSTLY, [NUMBERS] * 2, _multiplied, *_SETTINGS)
+@nn_op("matmul", COSTLY, binary(NUMBERS), _multiplied, *_SETTINGS)
 def matmul(op: Operation, e: ActualExtents, a: Array, b: Array) -> Array:
     """`((a * scale_a) @ (b * scale_b)) * alpha`. Each flag swaps a tensor's last two axes."""
     type = op.result.type
@@ -44,7 +45,7 @@ def matmul(op: Operation, e: ActualExtents, a: Array, b: Array) -> Array:
     return _scaled(result, op[ALPHA], type)
 
 
-declare_terms(matmul, lambda op, e: e.shape(op.operands[0])[-2 if op[TRANS_A] else -1])
+declare_terms(matmul, lambda op, e: e.shape(op[LHS])[-2 if op[TRANS_A] else -1])
 
 
 def _scaled(x: Array, factor: float, type: Type) -> Array:

@@ -12,7 +12,20 @@ from typing import NamedTuple
 
 from pyir_opt.dialects import math
 from pyir_opt.dialects.nn.extents import ActualExtents, Extents, Sizes, axis_of, equal_shapes
-from pyir_opt.dialects.nn.family import FLOATS, INDICES, NUMBERS, TENSOR, nn_op
+from pyir_opt.dialects.nn.family import nn_op
+from pyir_opt.dialects.nn.operands import (
+    FLOATS,
+    INDEX_TENSOR,
+    INPUT,
+    MEAN,
+    NORM_BIAS,
+    NORM_WEIGHT,
+    NUMBERS,
+    RESULT,
+    TENSOR,
+    VARIANCE,
+    unary,
+)
 from pyir_opt.dialects.nn.scalars import (
     Lanes,
     Scalar,
@@ -81,7 +94,7 @@ REDUCER: Interface[Reducer] = Interface()
 
 def reduced_axes(op: Operation) -> list[int]:
     """Those that a reduction or a composite op reduces over, counted from 0 and in order."""
-    rank, plain = op.operands[0].type.rank, op.defn.plain
+    rank, plain = op[INPUT].type.rank, op.defn.plain
     if AXES.name in plain.keys:
         return sorted({axis_of(axis, rank) for axis in op[AXES]}) or list(range(rank))
     axis = axis_of(op[plain.keys["axis"]], rank)
@@ -89,7 +102,7 @@ def reduced_axes(op: Operation) -> list[int]:
 
 
 def _reduced(op: Operation, e: Extents) -> Sequence[Sizes]:
-    axes, shape = reduced_axes(op), e.shape(op.operands[0])
+    axes, shape = reduced_axes(op), e.shape(op[INPUT])
     kept = [(axis, size) for axis, size in enumerate(shape) if op[KEEPDIM] or axis not in axes]
     return [[1 if axis in axes else size for axis, size in kept]]
 
@@ -100,7 +113,7 @@ def _reduction(mnemonic: str, what: str, operand: Constraint, reducer: Reducer) 
         return np.reshape(array_of(rounded(reduced, op.result.type.element)), e.results[0])
 
     meaning.__doc__ = f"The {what} over `axes`, or over all if there are none."
-    defn = nn_op(mnemonic, 0, [operand], _reduced, AXES, KEEPDIM)(meaning)
+    defn = nn_op(mnemonic, 0, unary(operand), _reduced, AXES, KEEPDIM)(meaning)
     REDUCER.on(defn)(reducer)
     return defn
 
@@ -115,7 +128,7 @@ def mean(x: Scalar, axes: Sequence[int], terms: int | None = None) -> Scalar:
     return rounded(SUM(x, axes, terms) / prod(array_of(x).shape[axis] for axis in axes), x.type)
 
 
-@nn_op("reduce_mean", COSTLY, [FLOATS], _reduced, AXES, KEEPDIM)
+@nn_op("reduce_mean", COSTLY, unary(FLOATS), _reduced, AXES, KEEPDIM)
 def reduce_mean(op: Operation, e: ActualExtents, x: Array) -> Array:
     """The mean over `axes`, or over all if there are none."""
     return np.reshape(array_of(mean(Lanes(x, op.result.type), reduced_axes(op))), e.results[0])
@@ -125,11 +138,20 @@ REDUCER.on(reduce_mean)(SUM)
 
 
 def _searched(op: Operation, e: Extents) -> Sequence[Sizes]:
-    e.at_least(e.shape(op.operands[0])[reduced_axes(op)[0]], 1, "the extent of its axis")
+    e.at_least(e.shape(op[INPUT])[reduced_axes(op)[0]], 1, "the extent of its axis")
     return _reduced(op, e)
 
 
-@nn_op("argmax", 0, [NUMBERS], _searched, AXIS, KEEPDIM, result=INDICES, element=None)
+@nn_op(
+    "argmax",
+    0,
+    unary(NUMBERS),
+    _searched,
+    AXIS,
+    KEEPDIM,
+    result=RESULT.typed(INDEX_TENSOR),
+    element=None,
+)
 def argmax(op: Operation, e: Extents, x: Array) -> Array:
     """Where along an axis the first NaN is, or else the first maximum."""
     return np.asarray(np.argmax(x, op[AXIS], keepdims=op[KEEPDIM]))
@@ -137,7 +159,7 @@ def argmax(op: Operation, e: Extents, x: Array) -> Array:
 
 def _along_axis(op: Operation, e: Extents) -> Sequence[Sizes]:
     reduced_axes(op)
-    return [e.shape(op.operands[0])]
+    return [e.shape(op[INPUT])]
 
 
 def _shifted(op: Operation, array: Array) -> Scalar:
@@ -157,22 +179,19 @@ def logarithm(total: Scalar, element: Type) -> Scalar:
     return convert(convert(total, at_least_single(element)).apply(math.log), element)
 
 
-@nn_op("softmax", COSTLY, [FLOATS], _along_axis, LAST_AXIS, in_place=True)
+@nn_op("softmax", COSTLY, unary(FLOATS), _along_axis, LAST_AXIS, in_place=True)
 def softmax(op: Operation, e: Extents, x: Array) -> Array:
     """`exp(x)`, divided by its sum along an axis."""
     powers = exp(_shifted(op, x))
     return np.asarray(array_of(share(powers, SUM(powers, reduced_axes(op)))))
 
 
-@nn_op("log_softmax", COSTLY, [FLOATS], _along_axis, LAST_AXIS, in_place=True)
+@nn_op("log_softmax", COSTLY, unary(FLOATS), _along_axis, LAST_AXIS, in_place=True)
 def log_softmax(op: Operation, e: Extents, x: Array) -> Array:
     """The logarithm of `softmax`."""
     shifted = _shifted(op, x)
     total = SUM(exp(shifted), reduced_axes(op))
     return np.asarray(array_of(shifted - logarithm(total, shifted.type)))
-
-
-_AFFINE = {"weight": FLOATS, "bias": FLOATS}
 
 
 def inverse_deviation(op: Operation, variance: Scalar) -> Scalar:
@@ -181,14 +200,13 @@ def inverse_deviation(op: Operation, variance: Scalar) -> Scalar:
 
 def normalized(op: Operation, x: Scalar, mean: Scalar, factor: Scalar, *affine: Scalar) -> Scalar:
     """An element of a norm's result. `affine` is whichever of weight and bias it has."""
-    *_, has_weight, has_bias = op.operand_groups()
     y = (x - mean) * factor
-    y = y * affine[0] if has_weight else y
-    return y + affine[-1] if has_bias else y
+    y = y * affine[0] if op[NORM_WEIGHT] else y
+    return y + affine[-1] if op[NORM_BIAS] else y
 
 
 def _with_trailing_parameters(op: Operation, e: Extents) -> Sequence[Sizes]:
-    shape, axis = list(e.shape(op.operands[0])), reduced_axes(op)[0]
+    shape, axis = list(e.shape(op[INPUT])), reduced_axes(op)[0]
     for parameter in op.operands[1:]:
         shape[axis:] = equal_shapes(shape[axis:], e.shape(parameter), e)
     return [shape]
@@ -197,10 +215,9 @@ def _with_trailing_parameters(op: Operation, e: Extents) -> Sequence[Sizes]:
 @nn_op(
     "layer_norm",
     COSTLY,
-    [FLOATS],
+    [*unary(FLOATS), NORM_WEIGHT, NORM_BIAS],
     _with_trailing_parameters,
     *(LAST_AXIS, EPSILON),
-    optional=_AFFINE,
     in_place=True,
 )
 def layer_norm(op: Operation, e: Extents, *arrays: Array | None) -> Array:
@@ -213,7 +230,7 @@ def layer_norm(op: Operation, e: Extents, *arrays: Array | None) -> Array:
 
 
 def _with_channel_parameters(op: Operation, e: Extents) -> Sequence[Sizes]:
-    shape = list(e.shape(op.operands[0]))
+    shape = list(e.shape(op[INPUT]))
     axis = axis_of(op[CHANNEL_AXIS], len(shape))
     for parameter in op.operands[1:]:
         shape[axis : axis + 1] = equal_shapes([shape[axis]], e.shape(parameter), e)
@@ -223,10 +240,9 @@ def _with_channel_parameters(op: Operation, e: Extents) -> Sequence[Sizes]:
 @nn_op(
     "batch_norm",
     COSTLY,
-    [FLOATS] * 3,
+    [*unary(FLOATS), MEAN, VARIANCE, NORM_WEIGHT, NORM_BIAS],
     _with_channel_parameters,
     *(CHANNEL_AXIS, EPSILON),
-    optional=_AFFINE,
     in_place=True,
 )
 def batch_norm(op: Operation, e: Extents, x: Array, *parameters: Array | None) -> Array:

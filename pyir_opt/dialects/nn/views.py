@@ -17,7 +17,8 @@ from pyir_opt.dialects.nn.extents import (
     like_input,
     sizes_of,
 )
-from pyir_opt.dialects.nn.family import TENSOR, first_element, nn_op
+from pyir_opt.dialects.nn.family import input_element, nn_op
+from pyir_opt.dialects.nn.operands import INPUT
 from pyir_opt.dialects.nn.settings import (
     AXES,
     DECREASE_AXIS,
@@ -42,11 +43,11 @@ def _reshaping(mnemonic: str, summary: str, shape: ShapeRule, *settings: Setting
         return x.reshape(e.results[0])
 
     meaning.__doc__ = summary
-    return nn_op(mnemonic, VIEW, [TENSOR], shape, *settings, element=first_element)(meaning)
+    return nn_op(mnemonic, VIEW, [INPUT], shape, *settings, element=input_element)(meaning)
 
 
 def _reshaped(op: Operation, e: Extents) -> Sequence[Sizes]:
-    old, written, new = e.shape(op.operands[0]), op[SHAPE], sizes_of(op, SHAPE, e)
+    old, written, new = e.shape(op[INPUT]), op[SHAPE], sizes_of(op, SHAPE, e)
     require(KEEP not in written[len(old) :], "keeps an axis that its operand does not have")
     require(written.count(INFERRED) <= 1, "can infer only one extent")
     kept = [axis for axis, size in enumerate(written) if size == KEEP]
@@ -64,7 +65,7 @@ def _reshaped(op: Operation, e: Extents) -> Sequence[Sizes]:
 
 
 def _flattened(op: Operation, e: Extents) -> Sequence[Sizes]:
-    old = e.shape(op.operands[0]) or [1]
+    old = e.shape(op[INPUT]) or [1]
     start, stop = axis_of(op[START_AXIS], len(old)), axis_of(op[STOP_AXIS], len(old))
     require(start <= stop, "has its start_axis after its stop_axis")
     return [[*old[:start], prod(old[start : stop + 1]), *old[stop + 1 :]]]
@@ -77,12 +78,12 @@ def _without(shape: Sizes, axes: Sequence[int], e: Extents) -> Sizes:
 
 
 def _squeezed(op: Operation, e: Extents) -> Sequence[Sizes]:
-    old = e.shape(op.operands[0])
+    old = e.shape(op[INPUT])
     return [_without(old, axes_of(op[AXES], len(old)), e)]
 
 
 def _unsqueezed(op: Operation, e: Extents) -> Sequence[Sizes]:
-    shape = list(e.shape(op.operands[0]))
+    shape = list(e.shape(op[INPUT]))
     for axis in sorted(axes_of(op[AXES], len(shape) + len(op[AXES]))):
         shape.insert(axis, 1)
     return [shape]
@@ -112,7 +113,7 @@ class Span(NamedTuple):
 
 def slice_spans(op: Operation, e: Extents) -> list[Span]:
     """One for each axis of the operand."""
-    shape = e.shape(op.operands[0])
+    shape = e.shape(op[INPUT])
     axes, starts, ends = (
         axes_of(op[AXES], len(shape)),
         sizes_of(op, STARTS, e),
@@ -149,10 +150,10 @@ def _sliced(op: Operation, e: Extents) -> Sequence[Sizes]:
 @nn_op(
     "slice",
     VIEW | SLICE,
-    [TENSOR],
+    [INPUT],
     _sliced,
     *(AXES, STARTS, ENDS, STEPS, DECREASE_AXIS),
-    element=first_element,
+    element=input_element,
 )
 def slice_(op: Operation, e: ActualExtents, x: Array) -> Array:
     """`x[start:end:step]` on each of `axes`. Those in `decrease_axis` are then dropped."""

@@ -7,8 +7,9 @@ from itertools import product
 from math import prod
 
 from pyir_opt.dialects.nn.extents import ActualExtents, Extents, Size, Sizes
-from pyir_opt.dialects.nn.family import FLOATS, actual_extents, declare_terms, nn_op
+from pyir_opt.dialects.nn.family import actual_extents, declare_terms, nn_op
 from pyir_opt.dialects.nn.movement import padded
+from pyir_opt.dialects.nn.operands import FILTER, FLOATS, INPUT, unary
 from pyir_opt.dialects.nn.reductions import MAXIMUM, SUM, Reducer, mean
 from pyir_opt.dialects.nn.scalars import Lanes, Scalar, array_of, convert, maximum, minimum
 from pyir_opt.dialects.nn.settings import (
@@ -83,7 +84,7 @@ def _convolved(op: Operation, e: Extents) -> Sequence[Sizes]:
     return [[batch, filters, *_positions(op, image, reaches, False, e)]]
 
 
-@nn_op("conv2d", COSTLY, [FLOATS] * 2, _convolved, STRIDES, PADDING, DILATIONS, GROUPS)
+@nn_op("conv2d", COSTLY, [*unary(FLOATS), FILTER], _convolved, STRIDES, PADDING, DILATIONS, GROUPS)
 def conv2d(op: Operation, e: ActualExtents, x: Array, weight: Array) -> Array:
     """Correlates NCHW images with FCHW filters. Each group of filters sees its own channels."""
     (batch, filters, *counts), (_, depth, *kernel) = e.results[0], weight.shape
@@ -99,7 +100,7 @@ def conv2d(op: Operation, e: ActualExtents, x: Array, weight: Array) -> Array:
     return total.reshape(e.results[0])
 
 
-declare_terms(conv2d, lambda op, e: prod(e.shape(op.operands[1])[1:]))
+declare_terms(conv2d, lambda op, e: prod(e.shape(op[FILTER])[1:]))
 
 
 def pooling_reducer(op: Operation) -> Reducer:
@@ -117,7 +118,7 @@ def window_length(op: Operation, axis: int, place: Scalar, extent: Scalar) -> Sc
 
 
 def _pooled(op: Operation, e: Extents) -> Sequence[Sizes]:
-    batch, channels, *image = _image(op.operands[0], e)
+    batch, channels, *image = _image(op[INPUT], e)
     _check_pairs(op, KERNEL, STRIDES)
     return [[batch, channels, *_positions(op, image, op[KERNEL], op[CEIL_MODE], e)]]
 
@@ -125,7 +126,7 @@ def _pooled(op: Operation, e: Extents) -> Sequence[Sizes]:
 @nn_op(
     "pool2d",
     COSTLY,
-    [FLOATS],
+    unary(FLOATS),
     _pooled,
     POOLING,
     KERNEL,
@@ -169,7 +170,7 @@ def _shorter_loop(op: Operation, arrays: Sequence[Array]) -> tuple[int, int]:
 
 
 def _adapted(op: Operation, e: Extents) -> Sequence[Sizes]:
-    batch, channels, *_ = _image(op.operands[0], e)
+    batch, channels, *_ = _image(op[INPUT], e)
     _check_pairs(op, OUTPUT_SIZE)
     return [[batch, channels, *op[OUTPUT_SIZE]]]
 
@@ -182,13 +183,13 @@ def adaptive_window(place: Size, count: int, extent: Size) -> tuple[Size, Size]:
 def largest_window(op: Operation, e: Extents) -> list[Size]:
     """A bound on each side of the windows. Their area decides if all the sums are long or short."""
     sides = []
-    for count, extent in zip(op[OUTPUT_SIZE], e.shape(op.operands[0])[2:], strict=True):
+    for count, extent in zip(op[OUTPUT_SIZE], e.shape(op[INPUT])[2:], strict=True):
         least = extent // count
         sides.append(e.minimum(least + e.minimum(extent - least * count, 1) * 2, extent))
     return sides
 
 
-@nn_op("adaptive_pool2d", COSTLY, [FLOATS], _adapted, POOLING, OUTPUT_SIZE)
+@nn_op("adaptive_pool2d", COSTLY, unary(FLOATS), _adapted, POOLING, OUTPUT_SIZE)
 def adaptive_pool2d(op: Operation, e: ActualExtents, x: Array) -> Array:
     """The maximum or the average of each of `size` windows that together cover the image."""
     result, terms = np.empty(e.results[0], x.dtype), prod(largest_window(op, e))

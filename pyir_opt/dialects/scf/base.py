@@ -7,13 +7,35 @@ from collections.abc import Iterator, Sequence
 
 from pyir_opt.dialects.numeric import Array, Undefined, np
 from pyir_opt.dialects.regions import unterminated_block
-from pyir_opt.ir import Dialect, Invalid, Operation, Region, Type, Value, require
-from pyir_opt.ir.constraints import ANY
+from pyir_opt.ir import (
+    I1,
+    INDEX,
+    OPERANDS,
+    Dialect,
+    Invalid,
+    Operand,
+    Operands,
+    Operation,
+    Region,
+    Type,
+    Value,
+    require,
+)
 from pyir_opt.ir.traits import TERMINATOR
-from pyir_opt.syntax import Argument, Draft, Name, Printer, ReturnLike
+from pyir_opt.syntax import RETURN_LIKE, Argument, Draft, Name, Printer
 
 dialect = Dialect("scf", attributes=())
 
+CONDITION = Operand("condition", I1)
+INITS = Operands("inits")
+GRID = tuple(Operands(name, INDEX) for name in ("lower_bounds", "upper_bounds", "steps"))
+"""The operands that give a parallel loop's points."""
+
+ASSIGNMENT_RULES = (
+    'assignments: "(" (assignment ("," assignment)*)? ")"',
+    'assignment: VALUE "=" VALUE',
+    "carried: assignments arrow_types",
+)
 Assignments = list[tuple[Name, Name]]
 """`(%acc = %zero)`: each argument of a region, with its first value."""
 
@@ -21,9 +43,9 @@ yield_ = dialect.declare(
     "yield",
     "Leaves a region with the values for the next iteration, or with the op's results.",
     TERMINATOR,
-    operands=[ANY.many],
+    operands=[OPERANDS],
     parents=["scf.execute_region", "scf.for", "scf.if", "scf.index_switch", "scf.while"],
-    form=ReturnLike(),
+    format=RETURN_LIKE,
 )
 
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pyir_opt.dialects.numeric import Array, Runner
 from pyir_opt.dialects.regions import check_one_block, terminator_of
 from pyir_opt.dialects.scf.base import (
+    CONDITION,
     check_edge,
     dialect,
     imply_yield,
@@ -15,8 +16,7 @@ from pyir_opt.dialects.scf.base import (
     write_results,
     yield_,
 )
-from pyir_opt.ir import I1, INDEX, DictAttr, Key, Operation, Region, Type, require
-from pyir_opt.ir.constraints import A_BOOL, AN_INDEX, ANY
+from pyir_opt.ir import I1, INDEX, RESULTS, DictAttr, Key, Operand, Operation, Region, Type, require
 from pyir_opt.ir.effects import PURE
 from pyir_opt.ir.flow import runs_one_region
 from pyir_opt.ir.keys import INT64_ARRAY, PRESENT
@@ -24,12 +24,13 @@ from pyir_opt.ir.traits import SINGLE_BLOCK
 from pyir_opt.syntax import Draft, Form, Name, Printer, RegionDraft
 from pyir_opt.syntax.drafts import BlockDraft
 
+SELECTOR = Operand("selector", INDEX)
 CASES = Key("cases", INT64_ARRAY)
 NO_INLINE = Key("no_inline", PRESENT, False)
 
 
 class IfForm(Form):
-    terminal = "SCF_IF"
+    rule = 'VALUE [arrow_types] region ["else" region] [dict]'
 
     def read(
         self,
@@ -48,18 +49,18 @@ class IfForm(Form):
 
     def write(self, op: Operation, p: Printer) -> str:
         bodies = " else ".join([write_body(region, p) for region in op.regions if region.blocks])
-        return f" {op.operands[0].name}{write_results(op, p)} {bodies}{p.attrs(op)}"
+        return f" {op[CONDITION].name}{write_results(op, p)} {bodies}{p.attrs(op)}"
 
 
 @dialect.op(
     "if",
     SINGLE_BLOCK,
+    operands=[CONDITION],
+    results=[RESULTS],
+    regions=["then", "else"],
     effects=PURE,
-    operands=[A_BOOL],
-    results=[ANY.many],
-    regions=2,
     flow=runs_one_region,
-    form=IfForm(),
+    format=IfForm(),
 )
 def if_(op: Operation, run: Runner, condition: Array) -> list[Array]:
     """Runs the first region if the condition holds, and else the second, which may be empty."""
@@ -89,7 +90,11 @@ def _check_if(op: Operation) -> None:
 
 
 class SwitchForm(Form):
-    terminal = "SCF_SWITCH"
+    rule = 'VALUE [dict] ["->" types] switch_cases "default" region'
+    subrules = (
+        "switch_cases: switch_case*",
+        'switch_case: "case" INT region',
+    )
 
     def read(
         self,
@@ -110,7 +115,7 @@ class SwitchForm(Form):
     def write(self, op: Operation, p: Printer) -> str:
         default, *regions = op.regions
         results = f" -> {p.types(op.results)}" if op.results else ""
-        lines = [f" {op.operands[0].name}{p.attrs(op, CASES)}{results} "]
+        lines = [f" {op[SELECTOR].name}{p.attrs(op, CASES)}{results} "]
         for number, region in zip(op[CASES], regions, strict=True):
             lines.append(f"case {number} {p.region(region)}")
         return f"\n{p.indent}".join([*lines, f"default {write_body(default, p)}"])
@@ -119,13 +124,13 @@ class SwitchForm(Form):
 @dialect.op(
     "index_switch",
     SINGLE_BLOCK,
-    effects=PURE,
-    operands=[AN_INDEX],
-    results=[ANY.many],
+    operands=[SELECTOR],
+    results=[RESULTS],
     attrs=[CASES],
     regions=None,
+    effects=PURE,
     flow=runs_one_region,
-    form=SwitchForm(),
+    format=SwitchForm(),
 )
 def index_switch(op: Operation, run: Runner, selector: Array) -> list[Array]:
     """Runs the region of the case that equals the operand. The first region is the default."""
@@ -162,36 +167,14 @@ def _check_case(op: Operation, region: Region, name: str) -> None:
         require(type is result.type, wanted)
 
 
-class ExecuteForm(Form):
-    terminal = "SCF_EXECUTE"
-
-    def read(
-        self,
-        op: Draft,
-        types: Sequence[Type] | None,
-        no_inline: object,
-        body: RegionDraft,
-        attrs: DictAttr | None,
-    ) -> None:
-        op.add_attrs(attrs)
-        if no_inline:
-            op.set(NO_INLINE(True))
-        op.add_region(body)
-        op.types = types or ()
-
-    def write(self, op: Operation, p: Printer) -> str:
-        head = p.result_types(op.result_types) + " no_inline" * op[NO_INLINE]
-        return f"{head} {p.region(op.regions[0])}{p.attrs(op, NO_INLINE)}"
-
-
 @dialect.op(
     "execute_region",
-    effects=PURE,
-    results=[ANY.many],
+    results=[RESULTS],
     attrs=[NO_INLINE],
-    regions=1,
+    regions=["body"],
+    effects=PURE,
     flow=runs_one_region,
-    form=ExecuteForm(),
+    format="custom<ArrowTypes>($results) (`no_inline` $no_inline^)? $body attr-dict",
 )
 def execute_region(op: Operation, run: Runner) -> list[Array]:
     """Runs its region, which may have several blocks."""

@@ -7,6 +7,9 @@ from collections.abc import Sequence
 from pyir_opt.dialects.numeric import WORK, Array, Runner, dtype_of, np
 from pyir_opt.dialects.regions import check_one_block, terminator_of
 from pyir_opt.dialects.scf.base import (
+    ASSIGNMENT_RULES,
+    CONDITION,
+    INITS,
     Assignments,
     check_edge,
     dialect,
@@ -19,24 +22,45 @@ from pyir_opt.dialects.scf.base import (
     write_results,
     yield_,
 )
-from pyir_opt.ir import I1, INDEX, DictAttr, FunctionType, Key, Operation, Type, require, wrap
-from pyir_opt.ir.constraints import A_BOOL, AN_INTEGER_OR_INDEX, ANY
+from pyir_opt.ir import (
+    INDEX,
+    RESULTS,
+    DictAttr,
+    FunctionType,
+    Key,
+    Operand,
+    Operands,
+    Operation,
+    Type,
+    TypeOf,
+    require,
+    wrap,
+)
+from pyir_opt.ir.constraints import AN_INTEGER_OR_INDEX
 from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.flow import Edge, passing_all
-from pyir_opt.ir.groups import Operands
 from pyir_opt.ir.keys import PRESENT
 from pyir_opt.ir.traits import REPEATS, SINGLE_BLOCK, TERMINATOR
-from pyir_opt.syntax import Argument, Draft, Form, Name, Printer, RegionDraft, TypedValues
+from pyir_opt.syntax import Argument, Draft, Form, Name, Printer, RegionDraft
 
 UNSIGNED = Key("unsignedCmp", PRESENT, False)
-INITS = Operands("inits", ANY)
-PASSED = Operands("args", ANY)
+LOWER_BOUND = Operand("lower_bound", AN_INTEGER_OR_INDEX)
+_LIKE_LOWER_BOUND = TypeOf(
+    LOWER_BOUND, "failed to verify that all of {lowerBound, upperBound, step} have same type"
+)
+UPPER_BOUND = Operand("upper_bound", _LIKE_LOWER_BOUND)
+STEP = Operand("step", _LIKE_LOWER_BOUND)
+PASSED = Operands("args")
 
 _CARRIED_COUNT = "mismatch in number of loop-carried values and defined values"
 
 
 class ForForm(Form):
-    terminal = "SCF_FOR"
+    rule = '[keyword{"unsigned"}] for_range ["iter_args" carried] [":" type] region [dict]'
+    subrules = (
+        *ASSIGNMENT_RULES,
+        'for_range: VALUE "=" VALUE "to" VALUE "step" VALUE',
+    )
 
     def read(
         self,
@@ -72,17 +96,17 @@ class ForForm(Form):
 @dialect.op(
     "for",
     SINGLE_BLOCK | REPEATS,
-    effects=[MayBeUndefined()],
-    operands=[AN_INTEGER_OR_INDEX, AN_INTEGER_OR_INDEX, AN_INTEGER_OR_INDEX, INITS],
-    results=[ANY.many],
+    operands=[LOWER_BOUND, UPPER_BOUND, STEP, INITS],
+    results=[RESULTS],
     attrs=[UNSIGNED],
-    regions=1,
-    form=ForForm(),
-    infer=lambda op: op.operand_types[3:],
+    regions=["body"],
+    effects=[MayBeUndefined()],
+    format=ForForm(),
+    infer=lambda op: [value.type for value in op[INITS]],
 )
 def for_(op: Operation, run: Runner, *operands: Array) -> list[Array]:
     """Runs its body for each step from the lower bound up to, but not at, the upper."""
-    type, carried = op.operands[0].type, list(operands[3:])
+    type, carried = op[LOWER_BOUND].type, list(operands[3:])
     dtype = dtype_of(type)
     for counter in _counters(op, operands):
         carried = run.region(op.regions[0], [np.array(wrap(counter, type), dtype), *carried])
@@ -92,7 +116,7 @@ def for_(op: Operation, run: Runner, *operands: Array) -> list[Array]:
 def _counters(op: Operation, operands: Sequence[Array]) -> range:
     bounds = [int(bound) for bound in operands[:3]]
     if op[UNSIGNED]:
-        bounds = [bound % (1 << (op.operands[0].type.bitwidth or 0)) for bound in bounds]
+        bounds = [bound % (1 << (op[LOWER_BOUND].type.bitwidth or 0)) for bound in bounds]
     return steps(*bounds)
 
 
@@ -120,11 +144,9 @@ def _imply_yield(op: Operation) -> None:
 @for_.checks_structure
 def _check_for(op: Operation) -> None:
     check_one_block(op)
-    (lower, upper, step, *firsts), args = op.operands, op.body.args
-    same = lower.type is upper.type is step.type
-    require(same, "failed to verify that all of {lowerBound, upperBound, step} have same type")
+    firsts, args = op[INITS], op.body.args
     require(len(firsts) == len(op.results), _CARRIED_COUNT)
-    counts = args and args[0].type is lower.type
+    counts = args and args[0].type is op[LOWER_BOUND].type
     require(counts, "expected induction variable to be same type as bounds and step")
     inits = f"different number of inits and region iter_args: {len(firsts)} != {len(args) - 1}"
     require(len(firsts) == len(args) - 1, inits)
@@ -139,33 +161,19 @@ def _check_for(op: Operation) -> None:
     check_edge(yield_.name, terminator_of(op.regions[0], yield_).operands, "Region #0", args[1:])
 
 
-class ConditionForm(Form):
-    terminal = "SCF_CONDITION"
-
-    def read(
-        self, op: Draft, flag: Name, attrs: DictAttr | None, values: TypedValues | None
-    ) -> None:
-        op.use([flag], I1)
-        op.use_typed(values)
-        op.add_attrs(attrs)
-
-    def write(self, op: Operation, p: Printer) -> str:
-        flag, *values = op.operands
-        return f"({flag.name}){p.attrs(op)}" + (f" {p.typed_values(values)}" if values else "")
-
-
 condition = dialect.declare(
     "condition",
     "Hands values to the body of `scf.while` if the flag holds, and else makes them its results.",
     TERMINATOR,
-    operands=[A_BOOL, PASSED],
+    operands=[CONDITION, PASSED],
     parents=["scf.while"],
-    form=ConditionForm(),
+    format="`(` $condition `)` attr-dict ($args^ `:` type($args))?",
 )
 
 
 class WhileForm(Form):
-    terminal = "SCF_WHILE"
+    rule = '[assignments] ":" signature region "do" region [keyword_dict]'
+    subrules = ASSIGNMENT_RULES
 
     def read(
         self,
@@ -195,11 +203,11 @@ class WhileForm(Form):
 @dialect.op(
     "while",
     SINGLE_BLOCK | REPEATS,
+    operands=[INITS],
+    results=[RESULTS],
+    regions=["before", "after"],
     effects=[MayBeUndefined()],
-    operands=[ANY.many],
-    results=[ANY.many],
-    regions=2,
-    form=WhileForm(),
+    format=WhileForm(),
 )
 def while_(op: Operation, run: Runner, *firsts: Array) -> list[Array]:
     """Runs its two regions in turn, until the first ends in a false condition."""
@@ -229,7 +237,7 @@ def _check_while(op: Operation) -> None:
     for block, name, last in ((before, "before", condition), (after, "after", yield_)):
         wanted = f"expects the '{name}' region to terminate with '{last.name}'"
         require(block.terminator.defn is last, wanted)
-    handed_on = before.terminator.operands[1:]
+    handed_on = before.terminator[PASSED]
     check_edge(op.name, op.operands, "Region #0", before.args)
     check_edge(condition.name, handed_on, "Region #1", after.args)
     check_edge(condition.name, handed_on, "parent", op.results)

@@ -6,14 +6,23 @@ from collections.abc import Sequence
 
 from pyir_opt.dialects.numeric import Array, Runner, Undefined
 from pyir_opt.dialects.regions import check_one_block, unterminated_block
-from pyir_opt.dialects.scf.base import dialect, points, write_results
-from pyir_opt.dialects.scf.loops import INITS
-from pyir_opt.ir import INDEX, SEGMENTS, DictAttr, Operation, Type, integer_of, require
-from pyir_opt.ir.constraints import AN_INDEX, ANY
+from pyir_opt.dialects.scf.base import GRID, INITS, dialect, points, write_results
+from pyir_opt.ir import (
+    INDEX,
+    OPERANDS,
+    RESULTS,
+    SEGMENTS,
+    DictAttr,
+    Operand,
+    Operation,
+    Type,
+    integer_of,
+    require,
+)
 from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.flow import Edge
 from pyir_opt.ir.traits import REPEATS, SINGLE_BLOCK, TERMINATOR
-from pyir_opt.syntax import Argument, Draft, Form, Name, OneValue, Printer, RegionDraft, TypedValues
+from pyir_opt.syntax import Argument, Draft, Form, Name, Printer, RegionDraft, TypedValues
 
 
 def _is_whole(op: Operation) -> bool:
@@ -22,7 +31,14 @@ def _is_whole(op: Operation) -> bool:
 
 
 class ParallelForm(Form):
-    terminal = "SCF_PARALLEL"
+    rule = (
+        'parenthesized_values parallel_ranges ["init" parenthesized_values] '
+        "[arrow_types] region [dict]"
+    )
+    subrules = (
+        'parallel_ranges: "=" parenthesized_values "to" parenthesized_values "step" '
+        "parenthesized_values",
+    )
 
     def read(
         self,
@@ -55,11 +71,11 @@ class ParallelForm(Form):
 @dialect.op(
     "parallel",
     SINGLE_BLOCK | REPEATS,
+    operands=[*GRID, INITS],
+    results=[RESULTS],
+    regions=["body"],
     effects=[MayBeUndefined()],
-    operands=[AN_INDEX.many, AN_INDEX.many, AN_INDEX.many, INITS],
-    results=[ANY.many],
-    regions=1,
-    form=ParallelForm(),
+    format=ParallelForm(),
 )
 def parallel(op: Operation, run: Runner, *operands: Array) -> list[Array]:
     """Runs its body at each point of a grid, and reduces the values that it gives."""
@@ -111,7 +127,7 @@ def _check_grid(op: Operation) -> None:
 
 @parallel.checks_structure
 def _check_results(op: Operation) -> None:
-    firsts, last = op.operand_groups()[-1], op.body.terminator
+    firsts, last = op[INITS], op.body.terminator
     require(last.defn is reduce, "expects body to terminate with 'scf.reduce'")
     for values, what in ((last.operands, "reductions"), (firsts, "initial values")):
         require(
@@ -128,7 +144,7 @@ def _check_results(op: Operation) -> None:
 
 
 class ReduceForm(Form):
-    terminal = "SCF_REDUCE"
+    rule = '["(" typed_values ")" list{region} [dict]]'
 
     def read(
         self,
@@ -153,10 +169,10 @@ reduce = dialect.declare(
     "reduce",
     "Ends an iteration of `scf.parallel`. Each region combines two values for one result.",
     TERMINATOR | SINGLE_BLOCK | REPEATS,
-    operands=[ANY.many],
+    operands=[OPERANDS],
     regions=None,
     parents=["scf.parallel"],
-    form=ReduceForm(),
+    format=ReduceForm(),
 )
 
 
@@ -182,9 +198,9 @@ reduce_return = dialect.declare(
     "reduce.return",
     "Gives the combination of two values.",
     TERMINATOR,
-    operands=[ANY],
+    operands=[Operand("value")],
     parents=["scf.reduce"],
-    form=OneValue(),
+    format="$value attr-dict `:` type($value)",
 )
 
 

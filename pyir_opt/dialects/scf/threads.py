@@ -13,8 +13,8 @@ from pyir_opt.dialects.mixed import (
     check_mixed,
     computed_lists,
     mixed_lists,
-    read_mixed,
     spell_mixed,
+    split,
 )
 from pyir_opt.dialects.numeric import Array, Runner
 from pyir_opt.dialects.regions import (
@@ -24,6 +24,8 @@ from pyir_opt.dialects.regions import (
     unterminated_block,
 )
 from pyir_opt.dialects.scf.base import (
+    ASSIGNMENT_RULES,
+    GRID,
     Assignments,
     dialect,
     points,
@@ -34,10 +36,12 @@ from pyir_opt.dialects.scf.base import (
 )
 from pyir_opt.ir import (
     INDEX,
+    RESULTS,
     Block,
     DialectAttr,
     DictAttr,
     Key,
+    Operands,
     Operation,
     Region,
     Type,
@@ -45,10 +49,9 @@ from pyir_opt.ir import (
     optional_key,
     require,
 )
-from pyir_opt.ir.constraints import A_RANKED_TENSOR, AN_INDEX, ANY
+from pyir_opt.ir.constraints import A_RANKED_TENSOR
 from pyir_opt.ir.effects import MayBeUndefined, Writes
 from pyir_opt.ir.flow import Edge
-from pyir_opt.ir.groups import Operands
 from pyir_opt.ir.keys import array_of, instance_of
 from pyir_opt.ir.traits import NO_TERMINATOR, REPEATS, SINGLE_BLOCK, TERMINATOR
 from pyir_opt.syntax import Argument, Draft, Form, Name, Printer, RegionDraft
@@ -69,7 +72,12 @@ def forall_ranges(op: Operation) -> list[Mixed]:
 
 
 class ForallForm(Form):
-    terminal = "SCF_FORALL"
+    rule = 'parenthesized_values forall_ranges ["shared_outs" carried] region [dict]'
+    subrules = (
+        *ASSIGNMENT_RULES,
+        'forall_ranges: "in" mixed_tuple | "=" mixed_tuple "to" mixed_tuple "step" mixed_tuple',
+        'mixed_tuple: "(" ((VALUE | INT) ("," (VALUE | INT))*)? ")"',
+    )
 
     def read(
         self,
@@ -84,7 +92,9 @@ class ForallForm(Form):
         if len(ranges) == 1:
             ranges = [[0] * len(counters), *ranges, [1] * len(counters)]
         for key, items in zip(RANGE_KEYS, ranges, strict=True):
-            read_mixed(op, key, items)
+            static, names = split(items)
+            op.set(key(static))
+            op.use(names, INDEX)
         assignments, op.types = shared or ([], ())
         outputs = read_assignments(op, assignments, op.types)
         op.add_region(body, [*(Argument(name, INDEX) for name in counters), *outputs])
@@ -96,7 +106,7 @@ class ForallForm(Form):
         head = f" ({p.values(args[:rank])}) "
         head += f"in ({upper})" if plain else f"= ({lower}) to ({upper}) step ({step})"
         if op.results:
-            shared = write_assignments(args[rank:], op.operand_groups()[-1])
+            shared = write_assignments(args[rank:], op[OUTPUTS])
             head += f" shared_outs{shared}{write_results(op, p)}"
         return f"{head} {write_body(op.regions[0], p)}{p.attrs(op, *RANGE_KEYS)}"
 
@@ -104,13 +114,13 @@ class ForallForm(Form):
 @dialect.op(
     "forall",
     SINGLE_BLOCK | REPEATS,
-    effects=[Writes(OUTPUTS), MayBeUndefined()],
-    operands=[AN_INDEX.many, AN_INDEX.many, AN_INDEX.many, OUTPUTS],
-    results=[ANY.many],
+    operands=[*GRID, OUTPUTS],
+    results=[RESULTS],
     attrs=[*RANGE_KEYS, MAPPING],
-    regions=1,
-    form=ForallForm(),
-    infer=lambda op: [value.type for value in op.operand_groups()[-1]],
+    regions=["body"],
+    effects=[Writes(OUTPUTS), MayBeUndefined()],
+    format=ForallForm(),
+    infer=lambda op: [value.type for value in op[OUTPUTS]],
 )
 def forall(op: Operation, run: Runner, *operands: Array) -> list[Array]:
     """Runs its body at each point of a grid. The results start as the shared tensors."""
@@ -121,7 +131,7 @@ def forall(op: Operation, run: Runner, *operands: Array) -> list[Array]:
         for write in op.body.terminator.body.ops:
             part, _, *dynamic = map(run.value, write.operands)
             place = partial(tensor.write_slice, write, dynamic=dynamic)
-            results[write.operands[1].index - len(point)].write(part, place)
+            results[write[tensor.DEST].index - len(point)].write(part, place)
     return [buffer.result() for buffer in results]
 
 
@@ -173,24 +183,13 @@ def _check_body(op: Operation) -> None:
         require(type is result.type, f"type mismatch {mismatch}")
 
 
-class InParallelForm(Form):
-    terminal = "SCF_IN_PARALLEL"
-
-    def read(self, op: Draft, body: RegionDraft, attrs: DictAttr | None) -> None:
-        op.add_region(body)
-        op.add_attrs(attrs)
-
-    def write(self, op: Operation, p: Printer) -> str:
-        return f" {p.region(op.regions[0], arguments=False)}{p.attrs(op)}"
-
-
 in_parallel = dialect.declare(
     "forall.in_parallel",
     "Ends an iteration of `scf.forall`, and holds the writes to its results.",
     TERMINATOR | SINGLE_BLOCK | NO_TERMINATOR,
-    regions=1,
+    regions=["body"],
     parents=["scf.forall"],
-    form=InParallelForm(),
+    format="$body attr-dict",
 )
 
 

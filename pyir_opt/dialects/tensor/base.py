@@ -7,18 +7,21 @@ from collections.abc import Sequence
 
 from pyir_opt.dialects.mixed import merge
 from pyir_opt.dialects.numeric import Array, Undefined, check_size
-from pyir_opt.ir import Dialect, Operation, Type, require
+from pyir_opt.ir import INDEX, Dialect, Operand, Operands, Operation, Result, Type, require
 from pyir_opt.ir.constraints import A_RANKED_TENSOR
-from pyir_opt.ir.groups import Operand
 
 dialect = Dialect("tensor", attributes=())
 
+SOURCE = Operand("source", A_RANKED_TENSOR)
 DEST = Operand("dest", A_RANKED_TENSOR)
+SCALAR = Operand("scalar")
+DYNAMIC_SIZES = Operands("sizes", INDEX)
+RESULT = Result("result", A_RANKED_TENSOR)
 
 
 def check_dynamic_sizes(op: Operation) -> None:
-    """For an op whose last operands are the `?` extents of its result."""
-    found, wanted = len(op.operand_groups()[-1]), op.result.type.shape.count(None)
+    """For an op whose `DYNAMIC_SIZES` are the `?` extents of its result."""
+    found, wanted = len(op[DYNAMIC_SIZES]), op.result.type.shape.count(None)
     require(found == wanted, f"incorrect number of dynamic sizes, has {found}, expected {wanted}")
 
 

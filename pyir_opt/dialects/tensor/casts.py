@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from pyir_opt.dialects.numeric import Array, Unsupported, dtype_of
-from pyir_opt.dialects.tensor.base import dialect, reshaped
+from pyir_opt.dialects.tensor.base import RESULT, SOURCE, dialect, reshaped
 from pyir_opt.ir import Constraint, FloatType, IntegerType, Operation, compatible_shapes, require
 from pyir_opt.ir.constraints import A_TENSOR
 from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.traits import VIEW
-from pyir_opt.syntax import Cast
 
 A_TENSOR_OF_NUMBERS = Constraint(
     "tensor of signless integer or unsigned integer or signed integer or floating-point values",
@@ -16,13 +15,16 @@ A_TENSOR_OF_NUMBERS = Constraint(
 )
 
 
+_FORMAT = "$source attr-dict `:` type($source) `to` type($result)"
+
+
 @dialect.op(
     "cast",
     VIEW,
+    operands=[SOURCE.typed(A_TENSOR)],
+    results=[RESULT.typed(A_TENSOR)],
     effects=[MayBeUndefined()],
-    operands=[A_TENSOR],
-    results=[A_TENSOR],
-    form=Cast(),
+    format=_FORMAT,
     result_hint="cast",
 )
 def cast(op: Operation, x: Array) -> Array:
@@ -33,10 +35,10 @@ def cast(op: Operation, x: Array) -> Array:
 @dialect.op(
     "bitcast",
     VIEW,
+    operands=[SOURCE.typed(A_TENSOR_OF_NUMBERS)],
+    results=[RESULT.typed(A_TENSOR_OF_NUMBERS)],
     effects=[MayBeUndefined()],
-    operands=[A_TENSOR_OF_NUMBERS],
-    results=[A_TENSOR_OF_NUMBERS],
-    form=Cast(),
+    format=_FORMAT,
 )
 def bitcast(op: Operation, x: Array) -> Array:
     """The same bits, read as elements of another type."""
@@ -49,7 +51,7 @@ def bitcast(op: Operation, x: Array) -> Array:
 @cast.checks_types
 @bitcast.checks_types
 def _check_cast(op: Operation) -> None:
-    source, result = op.operands[0].type, op.result.type
+    source, result = op[SOURCE].type, op.result.type
     if op.defn is cast:
         same_elements = source.element is result.element
     else:

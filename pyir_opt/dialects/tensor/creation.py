@@ -5,26 +5,36 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyir_opt.dialects.numeric import Array, Undefined, dtype_of, np
-from pyir_opt.dialects.tensor.base import check_dynamic_sizes, conforming, dialect, new_shape
+from pyir_opt.dialects.tensor.base import (
+    DYNAMIC_SIZES,
+    RESULT,
+    SCALAR,
+    check_dynamic_sizes,
+    conforming,
+    dialect,
+    new_shape,
+)
 from pyir_opt.ir import (
-    INDEX,
     Constraint,
-    DictAttr,
+    ElementOf,
     Extent,
-    FunctionType,
     Key,
+    Operands,
     Operation,
     TensorType,
     Type,
     compatible_shapes,
     require,
 )
-from pyir_opt.ir.constraints import A_RANKED_TENSOR, AN_INDEX, ANY
+from pyir_opt.ir.constraints import A_RANKED_TENSOR
 from pyir_opt.ir.effects import PURE, MayBeUndefined
 from pyir_opt.ir.keys import INT64
 from pyir_opt.ir.traits import UNSET
-from pyir_opt.syntax import Draft, Form, Name, Printer
 
+INPUTS = Operands("inputs", A_RANKED_TENSOR)
+ELEMENTS = Operands(
+    "elements", ElementOf(RESULT, "failed to verify that operand types match result element type")
+)
 DIM = Key("dim", INT64)
 
 A_STATIC_TENSOR = Constraint(
@@ -33,25 +43,13 @@ A_STATIC_TENSOR = Constraint(
 )
 
 
-class EmptyForm(Form):
-    terminal = "TENSOR_EMPTY"
-
-    def read(self, op: Draft, sizes: list[Name], attrs: DictAttr | None, type: Type) -> None:
-        op.use(sizes, INDEX)
-        op.add_attrs(attrs)
-        op.types = [type]
-
-    def write(self, op: Operation, p: Printer) -> str:
-        return f"({p.values(op.operands)}){p.attrs(op)} : {p.show(op.result.type)}"
-
-
 @dialect.op(
     "empty",
     UNSET,
+    operands=[DYNAMIC_SIZES],
+    results=[RESULT],
     effects=[MayBeUndefined()],
-    operands=[AN_INDEX.many],
-    results=[A_RANKED_TENSOR],
-    form=EmptyForm(),
+    format="`(` $sizes `)` attr-dict `:` type($result)",
     check_types=[check_dynamic_sizes],
 )
 def empty(op: Operation, *sizes: Array) -> Array:
@@ -59,29 +57,15 @@ def empty(op: Operation, *sizes: Array) -> Array:
     return np.zeros(new_shape(op.result.type, sizes), dtype_of(op.result.type))
 
 
-class SplatForm(Form):
-    terminal = "TENSOR_SPLAT"
-
-    def read(
-        self, op: Draft, value: Name, sizes: list[Name] | None, attrs: DictAttr | None, type: Type
-    ) -> None:
-        op.use([value], type.element)
-        op.use(sizes, INDEX)
-        op.add_attrs(attrs)
-        op.types = [type]
-
-    def write(self, op: Operation, p: Printer) -> str:
-        value, *sizes = op.operands
-        dynamic = f"[{p.values(sizes)}]" if sizes else ""
-        return f" {value.name}{dynamic}{p.attrs(op)} : {p.show(op.result.type)}"
+_SPLAT_MISMATCH = "failed to verify that operand type matches element type of result"
 
 
 @dialect.op(
     "splat",
+    operands=[SCALAR.typed(ElementOf(RESULT, _SPLAT_MISMATCH)), DYNAMIC_SIZES],
+    results=[RESULT],
     effects=[MayBeUndefined()],
-    operands=[ANY, AN_INDEX.many],
-    results=[A_RANKED_TENSOR],
-    form=SplatForm(),
+    format="$scalar (`[` $sizes^ `]`)? attr-dict `:` type($result)",
     check_types=[check_dynamic_sizes],
     result_hint="splat",
 )
@@ -90,32 +74,12 @@ def splat(op: Operation, value: Array, *sizes: Array) -> Array:
     return np.full(new_shape(op.result.type, sizes), value)
 
 
-@splat.checks_types
-def _check_splat(op: Operation) -> None:
-    matches = op.operands[0].type is op.result.type.element
-    require(matches, "failed to verify that operand type matches element type of result")
-
-
-class FromElementsForm(Form):
-    terminal = "FROM_ELEMENTS"
-
-    def read(
-        self, op: Draft, elements: list[Name] | None, attrs: DictAttr | None, type: Type
-    ) -> None:
-        op.use(elements, type.element)
-        op.add_attrs(attrs)
-        op.types = [type]
-
-    def write(self, op: Operation, p: Printer) -> str:
-        return f" {p.values(op.operands)}{p.attrs(op)} : {p.show(op.result.type)}"
-
-
 @dialect.op(
     "from_elements",
+    operands=[ELEMENTS],
+    results=[RESULT.typed(A_STATIC_TENSOR)],
     effects=PURE,
-    operands=[ANY.many],
-    results=[A_STATIC_TENSOR],
-    form=FromElementsForm(),
+    format="$elements attr-dict `:` type($result)",
     result_hint="from_elements",
 )
 def from_elements(op: Operation, *elements: Array) -> Array:
@@ -128,37 +92,15 @@ def _check_elements(op: Operation) -> None:
     type, found = op.result.type, len(op.operands)
     counts = f"got {found} operands and {type.count} types"
     require(found == type.count, f"number of operands and types do not match: {counts}")
-    matches = all(element is type.element for element in op.operand_types)
-    require(matches, "failed to verify that operand types match result element type")
-
-
-class ConcatForm(Form):
-    terminal = "TENSOR_CONCAT"
-
-    def read(
-        self,
-        op: Draft,
-        axis: int,
-        inputs: list[Name] | None,
-        attrs: DictAttr | None,
-        type: FunctionType,
-    ) -> None:
-        op.use(inputs, type.inputs)
-        op.add_attrs(attrs)
-        op.set(DIM(axis))
-        op.types = type.outputs
-
-    def write(self, op: Operation, p: Printer) -> str:
-        return f" dim({op[DIM]}) {p.values(op.operands)}{p.attrs(op, DIM)} : {p.signature(op)}"
 
 
 @dialect.op(
     "concat",
-    effects=[MayBeUndefined()],
-    operands=[A_RANKED_TENSOR.many],
-    results=[A_RANKED_TENSOR],
+    operands=[INPUTS],
+    results=[RESULT],
     attrs=[DIM],
-    form=ConcatForm(),
+    effects=[MayBeUndefined()],
+    format="`dim` `(` $dim `)` $inputs attr-dict `:` functional-type(operands, results)",
     result_hint="concat",
 )
 def concat(op: Operation, *inputs: Array) -> Array:

@@ -3,21 +3,11 @@
 from __future__ import annotations
 
 from pyir_opt.dialects.numeric import Array, Undefined, np
-from pyir_opt.dialects.tensor.base import check_in_bounds, dialect
-from pyir_opt.ir import (
-    Constraint,
-    DictAttr,
-    FunctionType,
-    Key,
-    Operation,
-    TensorType,
-    Type,
-    require,
-)
-from pyir_opt.ir.constraints import A_RANKED_TENSOR, AN_INTEGER_OR_INDEX
+from pyir_opt.dialects.tensor.base import DEST, RESULT, SOURCE, check_in_bounds, dialect
+from pyir_opt.ir import Constraint, Key, Operand, Operation, TensorType, Type, require
+from pyir_opt.ir.constraints import AN_INTEGER_OR_INDEX
 from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.keys import INT64_ARRAY, PRESENT
-from pyir_opt.syntax import Draft, Form, Name, Printer
 
 Axes = tuple[int, ...]
 
@@ -25,46 +15,11 @@ GATHER_DIMS = Key("gather_dims", INT64_ARRAY)
 SCATTER_DIMS = Key("scatter_dims", INT64_ARRAY)
 UNIQUE = Key("unique", PRESENT, False)
 
-COORDINATES = Constraint(
+_INTEGER_TENSOR = Constraint(
     "ranked tensor of signless integer or index values",
     lambda type: isinstance(type, TensorType) and AN_INTEGER_OR_INDEX.accepts(type.element),
 )
-
-
-class _CoordinatesForm(Form):
-    key: Key[Axes]
-
-    def read(
-        self,
-        op: Draft,
-        operands: list[Name],
-        axes: list[int],
-        unique: object,
-        attrs: DictAttr | None,
-        type: FunctionType,
-    ) -> None:
-        op.use(operands, type.inputs)
-        op.add_attrs(attrs)
-        op.set(self.key(tuple(axes)))
-        if unique:
-            op.set(UNIQUE(True))
-        op.types = type.outputs
-
-    def write(self, op: Operation, p: Printer) -> str:
-        *tensors, coordinates = [value.name for value in op.operands]
-        axes = f"{self.key.name}({list(op[self.key])}){' unique' * op[UNIQUE]}"
-        attrs = p.attrs(op, self.key, UNIQUE)
-        return f" {' into '.join(tensors)}[{coordinates}] {axes}{attrs} : {p.signature(op)}"
-
-
-class GatherForm(_CoordinatesForm):
-    terminal = "TENSOR_GATHER"
-    key = GATHER_DIMS
-
-
-class ScatterForm(_CoordinatesForm):
-    terminal = "TENSOR_SCATTER"
-    key = SCATTER_DIMS
+COORDINATES = Operand("coordinates", _INTEGER_TENSOR)
 
 
 def _addressed(x: Array, coordinates: Array, axes: Axes) -> tuple[Array, tuple[Array, ...]]:
@@ -77,11 +32,14 @@ def _addressed(x: Array, coordinates: Array, axes: Axes) -> tuple[Array, tuple[A
 
 @dialect.op(
     "gather",
-    effects=[MayBeUndefined()],
-    operands=[A_RANKED_TENSOR, COORDINATES],
-    results=[A_RANKED_TENSOR],
+    operands=[SOURCE, COORDINATES],
+    results=[RESULT],
     attrs=[GATHER_DIMS, UNIQUE],
-    form=GatherForm(),
+    effects=[MayBeUndefined()],
+    format=(
+        "$source `[` $coordinates `]` `gather_dims` `(` $gather_dims `)` (`unique` $unique^)? "
+        "attr-dict `:` functional-type(operands, results)"
+    ),
     result_hint="gather",
 )
 def gather(op: Operation, x: Array, coordinates: Array) -> Array:
@@ -95,12 +53,15 @@ def gather(op: Operation, x: Array, coordinates: Array) -> Array:
 
 @dialect.op(
     "scatter",
-    effects=[MayBeUndefined()],
-    operands=[A_RANKED_TENSOR, A_RANKED_TENSOR, COORDINATES],
-    results=[A_RANKED_TENSOR],
+    operands=[SOURCE, DEST, COORDINATES],
+    results=[RESULT],
     attrs=[SCATTER_DIMS, UNIQUE],
-    form=ScatterForm(),
-    infer=lambda op: [op.operands[1].type],
+    effects=[MayBeUndefined()],
+    format=(
+        "$source `into` $dest `[` $coordinates `]` `scatter_dims` `(` $scatter_dims `)` "
+        "(`unique` $unique^)? attr-dict `:` functional-type(operands, results)"
+    ),
+    infer=lambda op: [op[DEST].type],
     result_hint="scatter",
 )
 def scatter(op: Operation, slices: Array, dest: Array, coordinates: Array) -> Array:

@@ -2,38 +2,37 @@
 
 from __future__ import annotations
 
-from pyir_opt.dialects.mixed import (
-    STATIC_PART,
-    Mixed,
-    MixedNames,
-    check_mixed,
-    computed_lists,
-    mixed_lists,
-    read_mixed,
-    spell_mixed,
-)
+from pyir_opt.dialects.mixed import STATIC_PART, Mixed, check_mixed, computed_lists, mixed_lists
 from pyir_opt.dialects.numeric import Array, Runner, Undefined, dtype_of, np
 from pyir_opt.dialects.regions import check_one_block, terminator_of
-from pyir_opt.dialects.tensor.base import check_dynamic_sizes, conforming, dialect, new_shape
-from pyir_opt.ir import INDEX, DictAttr, Key, Operation, TensorType, Type, require
-from pyir_opt.ir.constraints import A_RANKED_TENSOR, AN_INDEX, ANY
+from pyir_opt.dialects.tensor.base import (
+    DYNAMIC_SIZES,
+    RESULT,
+    SCALAR,
+    SOURCE,
+    check_dynamic_sizes,
+    conforming,
+    dialect,
+    new_shape,
+)
+from pyir_opt.ir import INDEX, Key, Operands, Operation, TensorType, Type, require
 from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.flow import runs_for_each_element
 from pyir_opt.ir.keys import PRESENT
 from pyir_opt.ir.traits import REPEATS, SINGLE_BLOCK, TERMINATOR
-from pyir_opt.syntax import Draft, Form, Name, OneValue, Printer, RegionDraft
 
 LOW = Key("static_low", STATIC_PART)
 HIGH = Key("static_high", STATIC_PART)
+DYNAMIC_LOW, DYNAMIC_HIGH = Operands("low", INDEX), Operands("high", INDEX)
 NOFOLD = Key("nofold", PRESENT, False)
 
 yield_ = dialect.declare(
     "yield",
     "Gives the element at the region's position.",
     TERMINATOR,
-    operands=[ANY],
+    operands=[SCALAR],
     parents=["tensor.generate", "tensor.pad"],
-    form=OneValue(),
+    format="$scalar attr-dict `:` type($scalar)",
 )
 
 
@@ -48,36 +47,15 @@ def _yields_element(op: Operation) -> bool:
     return terminator_of(op.regions[0], yield_).operand_types == (op.result.type.element,)
 
 
-class GenerateForm(Form):
-    terminal = "TENSOR_GENERATE"
-
-    def read(
-        self,
-        op: Draft,
-        sizes: list[Name] | None,
-        body: RegionDraft,
-        attrs: DictAttr | None,
-        type: Type,
-    ) -> None:
-        op.use(sizes, INDEX)
-        op.add_region(body)
-        op.add_attrs(attrs)
-        op.types = [type]
-
-    def write(self, op: Operation, p: Printer) -> str:
-        body = p.region(op.regions[0])
-        return f" {p.values(op.operands)} {body}{p.attrs(op)} : {p.show(op.result.type)}"
-
-
 @dialect.op(
     "generate",
     SINGLE_BLOCK | REPEATS,
+    operands=[DYNAMIC_SIZES],
+    results=[RESULT],
+    regions=["body"],
     effects=[MayBeUndefined()],
-    operands=[AN_INDEX.many],
-    results=[A_RANKED_TENSOR],
-    regions=1,
     flow=runs_for_each_element,
-    form=GenerateForm(),
+    format="$sizes $body attr-dict `:` type($result)",
     check_types=[check_dynamic_sizes],
     result_hint="generated",
 )
@@ -99,50 +77,23 @@ def _check_generator(op: Operation) -> None:
 
 def padding(op: Operation) -> list[Mixed]:
     """How much a `pad` adds before each axis, and how much after."""
-    return mixed_lists(op, (LOW, HIGH), op.operands[1:])
-
-
-class PadForm(Form):
-    terminal = "TENSOR_PAD"
-
-    def read(
-        self,
-        op: Draft,
-        source: Name,
-        nofold: object,
-        low: MixedNames,
-        high: MixedNames,
-        body: RegionDraft,
-        attrs: DictAttr | None,
-        source_type: Type,
-        type: Type,
-    ) -> None:
-        op.use([source], source_type)
-        op.add_attrs(attrs)
-        read_mixed(op, LOW, low)
-        read_mixed(op, HIGH, high)
-        if nofold:
-            op.set(NOFOLD(True))
-        op.add_region(body)
-        op.types = [type]
-
-    def write(self, op: Operation, p: Printer) -> str:
-        source, (low, high) = op.operands[0], map(spell_mixed, padding(op))
-        head = f" {source.name}{' nofold' * op[NOFOLD]} low[{low}] high[{high}]"
-        types = f"{p.show(source.type)} to {p.show(op.result.type)}"
-        return f"{head} {p.region(op.regions[0])}{p.attrs(op, LOW, HIGH, NOFOLD)} : {types}"
+    return mixed_lists(op, (LOW, HIGH), op[DYNAMIC_LOW] + op[DYNAMIC_HIGH])
 
 
 @dialect.op(
     "pad",
     SINGLE_BLOCK | REPEATS,
-    effects=[MayBeUndefined()],
-    operands=[A_RANKED_TENSOR, AN_INDEX.many, AN_INDEX.many],
-    results=[A_RANKED_TENSOR],
+    operands=[SOURCE, DYNAMIC_LOW, DYNAMIC_HIGH],
+    results=[RESULT],
     attrs=[LOW, HIGH, NOFOLD],
-    regions=1,
+    regions=["body"],
+    effects=[MayBeUndefined()],
     flow=runs_for_each_element,
-    form=PadForm(),
+    format=(
+        "$source (`nofold` $nofold^)? `low` `` custom<DynamicIndexList>($low, $static_low) "
+        "`high` `` custom<DynamicIndexList>($high, $static_high) "
+        "$body attr-dict `:` type($source) `to` type($result)"
+    ),
     result_hint="padded",
 )
 def pad(op: Operation, run: Runner, x: Array, *amounts: Array) -> Array:
@@ -159,7 +110,7 @@ def pad(op: Operation, run: Runner, x: Array, *amounts: Array) -> Array:
 
 @pad.infers
 def _padded_type(op: Operation) -> list[Type]:
-    source = op.operands[0].type
+    source = op[SOURCE].type
     axes = zip(op[LOW], source.shape, op[HIGH], strict=True)
     shape = tuple(None if None in parts else sum(n or 0 for n in parts) for parts in axes)
     return [TensorType(shape, source.element)]
@@ -167,9 +118,9 @@ def _padded_type(op: Operation) -> list[Type]:
 
 @pad.checks_types
 def _check_pad(op: Operation) -> None:
-    (source,), low, high = op.operand_groups()
-    check_mixed("low padding", op[LOW], low, source.type.rank)
-    check_mixed("high padding", op[HIGH], high, source.type.rank)
+    rank = op[SOURCE].type.rank
+    check_mixed("low padding", op[LOW], op[DYNAMIC_LOW], rank)
+    check_mixed("high padding", op[HIGH], op[DYNAMIC_HIGH], rank)
     result, (inferred,) = op.result.type, _padded_type(op)
     pairs = zip(inferred.shape, result.shape, strict=False)
     require(

@@ -2,26 +2,15 @@
 
 from __future__ import annotations
 
-from pyir_opt.dialects.mixed import STATIC_PART, Mixed, MixedNames, merge, read_mixed, spell_mixed
+from pyir_opt.dialects.mixed import STATIC_PART, Mixed, merge
 from pyir_opt.dialects.numeric import Array, Undefined
-from pyir_opt.dialects.tensor.base import dialect, reshaped
+from pyir_opt.dialects.tensor.base import DYNAMIC_SIZES, RESULT, SOURCE, dialect, reshaped
 from pyir_opt.dialects.tensor.groups import Groups, collapsed_shape
-from pyir_opt.ir import (
-    Attribute,
-    Constraint,
-    DictAttr,
-    FunctionType,
-    Key,
-    Operation,
-    TensorType,
-    Type,
-    require,
-)
-from pyir_opt.ir.constraints import A_RANKED_TENSOR, A_TENSOR, AN_INDEX, AN_INTEGER_OR_INDEX
+from pyir_opt.ir import Constraint, Key, Operand, Operation, TensorType, Type, require
+from pyir_opt.ir.constraints import A_TENSOR, AN_INTEGER_OR_INDEX
 from pyir_opt.ir.effects import PURE, MayBeUndefined
 from pyir_opt.ir.keys import INT64_LIST, array_of
 from pyir_opt.ir.traits import VIEW
-from pyir_opt.syntax import Draft, Form, Name, Printer
 
 REASSOCIATION = Key(
     "reassociation", array_of(INT64_LIST, "Array of 64-bit integer array attributes")
@@ -34,30 +23,16 @@ A_SHAPE = Constraint(
         A_TENSOR.accepts(type) and type.rank == 1 and AN_INTEGER_OR_INDEX.accepts(type.element)
     ),
 )
-
-
-class ReshapeForm(Form):
-    terminal = "TENSOR_RESHAPE"
-
-    def read(
-        self, op: Draft, source: Name, shape: Name, attrs: DictAttr | None, type: FunctionType
-    ) -> None:
-        op.use([source, shape], type.inputs)
-        op.add_attrs(attrs)
-        op.types = type.outputs
-
-    def write(self, op: Operation, p: Printer) -> str:
-        source, shape = op.operands
-        return f" {source.name}({shape.name}){p.attrs(op)} : {p.signature(op)}"
+SHAPE = Operand("shape", A_SHAPE)
 
 
 @dialect.op(
     "reshape",
     VIEW,
+    operands=[SOURCE.typed(A_TENSOR), SHAPE],
+    results=[RESULT.typed(A_TENSOR)],
     effects=[MayBeUndefined()],
-    operands=[A_TENSOR, A_SHAPE],
-    results=[A_TENSOR],
-    form=ReshapeForm(),
+    format="$source `(` $shape `)` attr-dict `:` functional-type(operands, results)",
     result_hint="reshape",
 )
 def reshape(op: Operation, x: Array, shape: Array) -> Array:
@@ -86,66 +61,19 @@ def _check_reshape(op: Operation) -> None:
     require(shape.count == result.rank, mismatch)
 
 
-class CollapseForm(Form):
-    terminal = "COLLAPSE_SHAPE"
-
-    def read(
-        self,
-        op: Draft,
-        value: Name,
-        groups: Attribute,
-        attrs: DictAttr | None,
-        source: Type,
-        result: Type,
-    ) -> None:
-        op.use([value], source)
-        op.add_attrs(attrs)
-        op.set((REASSOCIATION.name, groups))
-        op.types = [result]
-
-    def write(self, op: Operation, p: Printer) -> str:
-        return _write_regrouping(op, p, p.attrs(op, REASSOCIATION))
-
-
-class ExpandForm(Form):
-    terminal = "EXPAND_SHAPE"
-
-    def read(
-        self,
-        op: Draft,
-        value: Name,
-        groups: Attribute,
-        shape: MixedNames,
-        attrs: DictAttr | None,
-        source: Type,
-        result: Type,
-    ) -> None:
-        CollapseForm().read(op, value, groups, attrs, source, result)
-        read_mixed(op, OUTPUT_SHAPE, shape)
-
-    def write(self, op: Operation, p: Printer) -> str:
-        shape, attrs = spell_mixed(output_shape(op)), p.attrs(op, REASSOCIATION, OUTPUT_SHAPE)
-        return _write_regrouping(op, p, f" output_shape [{shape}]{attrs}")
-
-
-def _write_regrouping(op: Operation, p: Printer, middle: str) -> str:
-    value, groups = op.operands[0], p.show(op.attrs.by_name[REASSOCIATION.name])
-    return f" {value.name} {groups}{middle} : {p.show(value.type)} into {p.show(op.result.type)}"
-
-
 def output_shape(op: Operation) -> Mixed:
     """The extents that an `expand_shape` is given."""
-    return merge(op[OUTPUT_SHAPE], op.operands[1:])
+    return merge(op[OUTPUT_SHAPE], op[DYNAMIC_SIZES])
 
 
 @dialect.op(
     "collapse_shape",
     VIEW,
-    effects=PURE,
-    operands=[A_RANKED_TENSOR],
-    results=[A_RANKED_TENSOR],
+    operands=[SOURCE],
+    results=[RESULT],
     attrs=[REASSOCIATION],
-    form=CollapseForm(),
+    effects=PURE,
+    format="$source $reassociation attr-dict `:` type($source) `into` type($result)",
     result_hint="collapsed",
 )
 def collapse_shape(op: Operation, x: Array) -> Array:
@@ -157,12 +85,16 @@ def collapse_shape(op: Operation, x: Array) -> Array:
 @dialect.op(
     "expand_shape",
     VIEW,
-    effects=[MayBeUndefined()],
-    operands=[A_RANKED_TENSOR, AN_INDEX.many],
-    results=[A_RANKED_TENSOR],
+    operands=[SOURCE, DYNAMIC_SIZES],
+    results=[RESULT],
     attrs=[REASSOCIATION, OUTPUT_SHAPE],
-    form=ExpandForm(),
-    infer=lambda op: [TensorType(op[OUTPUT_SHAPE], op.operands[0].type.element)],
+    effects=[MayBeUndefined()],
+    format=(
+        "$source $reassociation `output_shape` "
+        "custom<DynamicIndexList>($sizes, $static_output_shape) attr-dict `:` type($source) "
+        "`into` type($result)"
+    ),
+    infer=lambda op: [TensorType(op[OUTPUT_SHAPE], op[SOURCE].type.element)],
     result_hint="expanded",
 )
 def expand_shape(op: Operation, x: Array, *sizes: Array) -> Array:
@@ -175,18 +107,18 @@ def expand_shape(op: Operation, x: Array, *sizes: Array) -> Array:
 
 @collapse_shape.infers
 def _collapsed_type(op: Operation) -> list[Type]:
-    source = op.operands[0].type
+    source = op[SOURCE].type
     return [TensorType(collapsed_shape(source.shape, op[REASSOCIATION]), source.element)]
 
 
 @collapse_shape.checks_types
 def _check_collapse(op: Operation) -> None:
-    _check_groups(op[REASSOCIATION], op.operands[0].type, op.result.type)
+    _check_groups(op[REASSOCIATION], op[SOURCE].type, op.result.type)
 
 
 @expand_shape.checks_types
 def _check_expand(op: Operation) -> None:
-    shape, result, given = op[OUTPUT_SHAPE], op.result.type, len(op.operands) - 1
+    shape, result, given = op[OUTPUT_SHAPE], op.result.type, len(op[DYNAMIC_SIZES])
     require(
         len(shape) == result.rank,
         f"expected number of static shape dims to be equal to the output rank ({result.rank}) "
@@ -197,7 +129,7 @@ def _check_expand(op: Operation) -> None:
         "mismatch in dynamic dims in output_shape and static_output_shape: static_output_shape "
         f"has {shape.count(None)} dynamic dims while output_shape has {given} values",
     )
-    _check_groups(op[REASSOCIATION], result, op.operands[0].type)
+    _check_groups(op[REASSOCIATION], result, op[SOURCE].type)
 
 
 def _check_groups(groups: Groups, expanded: Type, collapsed: Type) -> None:

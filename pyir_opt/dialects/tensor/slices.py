@@ -4,36 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pyir_opt.dialects.mixed import (
-    STATIC_PART,
-    Mixed,
-    MixedNames,
-    check_mixed,
-    computed_lists,
-    mixed_lists,
-    read_mixed,
-    spell_mixed,
-)
+from pyir_opt.dialects.mixed import STATIC_PART, Mixed, check_mixed, computed_lists, merge
 from pyir_opt.dialects.numeric import Array, Undefined
-from pyir_opt.dialects.tensor.base import DEST, dialect
-from pyir_opt.ir import DictAttr, Key, Operation, Shape, TensorType, Type, require
-from pyir_opt.ir.constraints import A_RANKED_TENSOR, AN_INDEX
+from pyir_opt.dialects.tensor.base import DEST, DYNAMIC_SIZES, RESULT, SOURCE, dialect
+from pyir_opt.ir import INDEX, Key, Operands, Operation, Shape, TensorType, Type, TypeOf, require
 from pyir_opt.ir.effects import PURE, MayBeUndefined, Writes
 from pyir_opt.ir.traits import SLICE, VIEW, YIELDS
-from pyir_opt.syntax import Draft, Form, Name, Printer
 
 OFFSETS = Key("static_offsets", STATIC_PART)
 SIZES = Key("static_sizes", STATIC_PART)
 STRIDES = Key("static_strides", STATIC_PART)
 SLICE_KEYS = (OFFSETS, SIZES, STRIDES)
 
-_BOUNDS = [AN_INDEX.many] * len(SLICE_KEYS)
+_BOUNDS = (Operands("offsets", INDEX), DYNAMIC_SIZES, Operands("strides", INDEX))
+_BOUNDS_FORMAT = (
+    "`` custom<DynamicIndexList>($offsets, $static_offsets) "
+    "custom<DynamicIndexList>($sizes, $static_sizes) "
+    "custom<DynamicIndexList>($strides, $static_strides)"
+)
+_INSERT_FORMAT = (
+    f"$source `into` $dest {_BOUNDS_FORMAT} attr-dict `:` type($source) `into` type($dest)"
+)
+_LIKE_DEST = TypeOf(DEST, "failed to verify that expected result type to match dest type")
 
 
 def slice_bounds(op: Operation) -> list[Mixed]:
     """The offsets, the sizes and the strides."""
-    tensors = len(op.defn.operands) - len(SLICE_KEYS)
-    return mixed_lists(op, SLICE_KEYS, op.operands[tensors:])
+    return [merge(op[key], op[group]) for key, group in zip(SLICE_KEYS, _BOUNDS, strict=True)]
 
 
 def kept_axes(sizes: Shape, shape: Shape) -> list[int] | None:
@@ -45,62 +42,6 @@ def kept_axes(sizes: Shape, shape: Shape) -> list[int] | None:
         elif size != 1:
             return None
     return kept if len(kept) == len(shape) else None
-
-
-def _read_bounds(op: Draft, bounds: list[MixedNames], attrs: DictAttr | None) -> None:
-    op.add_attrs(attrs)
-    for key, items in zip(SLICE_KEYS, bounds, strict=True):
-        read_mixed(op, key, items)
-
-
-def _write_bounds(op: Operation, p: Printer) -> str:
-    return f"[{'] ['.join(map(spell_mixed, slice_bounds(op)))}]{p.attrs(op, *SLICE_KEYS)}"
-
-
-class ExtractSliceForm(Form):
-    terminal = "EXTRACT_SLICE"
-
-    def read(
-        self,
-        op: Draft,
-        source: Name,
-        bounds: list[MixedNames],
-        attrs: DictAttr | None,
-        whole: Type,
-        part: Type,
-    ) -> None:
-        op.use([source], whole)
-        _read_bounds(op, bounds, attrs)
-        op.types = [part]
-
-    def write(self, op: Operation, p: Printer) -> str:
-        source = op.operands[0]
-        types = f"{p.show(source.type)} to {p.show(op.result.type)}"
-        return f" {source.name}{_write_bounds(op, p)} : {types}"
-
-
-class InsertSliceForm(Form):
-    terminal = "INSERT_SLICE"
-
-    def read(
-        self,
-        op: Draft,
-        source: Name,
-        dest: Name,
-        bounds: list[MixedNames],
-        attrs: DictAttr | None,
-        part: Type,
-        whole: Type,
-    ) -> None:
-        op.use([source], part)
-        op.use([dest], whole)
-        _read_bounds(op, bounds, attrs)
-        op.types = [whole] * len(op.defn.results)
-
-    def write(self, op: Operation, p: Printer) -> str:
-        source, dest = op.operands[:2]
-        types = f"{p.show(source.type)} into {p.show(dest.type)}"
-        return f" {source.name} into {dest.name}{_write_bounds(op, p)} : {types}"
 
 
 def _view(op: Operation, whole: Array, part: Type, dynamic: Sequence[Array]) -> Array:
@@ -122,7 +63,7 @@ def _range(extent: int, offset: int, size: int, stride: int) -> slice:
 
 def write_slice(op: Operation, part: Array, whole: Array, dynamic: Sequence[Array]) -> None:
     """Do what an inserting op says, in place."""
-    view = _view(op, whole, op.operands[0].type, dynamic)
+    view = _view(op, whole, op[SOURCE].type, dynamic)
     if view.shape != part.shape:
         raise Undefined(f"the source has the shape {list(part.shape)}, not {list(view.shape)}")
     view[...] = part
@@ -131,12 +72,12 @@ def write_slice(op: Operation, part: Array, whole: Array, dynamic: Sequence[Arra
 @dialect.op(
     "extract_slice",
     VIEW | SLICE,
-    effects=[MayBeUndefined()],
-    operands=[A_RANKED_TENSOR, *_BOUNDS],
-    results=[A_RANKED_TENSOR],
+    operands=[SOURCE, *_BOUNDS],
+    results=[RESULT],
     attrs=SLICE_KEYS,
-    form=ExtractSliceForm(),
-    infer=lambda op: [_full_rank_type(op, op.operands[0].type)],
+    effects=[MayBeUndefined()],
+    format=f"$source {_BOUNDS_FORMAT} attr-dict `:` type($source) `to` type($result)",
+    infer=lambda op: [_full_rank_type(op, op[SOURCE].type)],
     result_hint="extracted_slice",
 )
 def extract_slice(op: Operation, x: Array, *dynamic: Array) -> Array:
@@ -146,12 +87,11 @@ def extract_slice(op: Operation, x: Array, *dynamic: Array) -> Array:
 
 @dialect.op(
     "insert_slice",
-    effects=[Writes(DEST), MayBeUndefined()],
-    operands=[A_RANKED_TENSOR, DEST, *_BOUNDS],
-    results=[A_RANKED_TENSOR],
+    operands=[SOURCE, DEST, *_BOUNDS],
+    results=[RESULT.typed(_LIKE_DEST)],
     attrs=SLICE_KEYS,
-    form=InsertSliceForm(),
-    infer=lambda op: [op.operands[1].type],
+    effects=[Writes(DEST), MayBeUndefined()],
+    format=_INSERT_FORMAT,
     result_hint="inserted_slice",
 )
 def insert_slice(op: Operation, part: Array, dest: Array, *dynamic: Array) -> Array:
@@ -165,10 +105,10 @@ parallel_insert_slice = dialect.declare(
     "parallel_insert_slice",
     "Writes one iteration's slice of a result of `scf.forall`.",
     YIELDS,
-    effects=PURE,
-    operands=[A_RANKED_TENSOR, A_RANKED_TENSOR, *_BOUNDS],
+    operands=[SOURCE, DEST, *_BOUNDS],
     attrs=SLICE_KEYS,
-    form=InsertSliceForm(),
+    effects=PURE,
+    format=_INSERT_FORMAT,
 )
 
 
@@ -182,16 +122,13 @@ def _check_in_parallel(op: Operation) -> None:
 
 @extract_slice.checks_types
 def _check_extract_slice(op: Operation) -> None:
-    _check_slice(op, op.operands[0].type, op.result.type)
+    _check_slice(op, op[SOURCE].type, op.result.type)
 
 
 @insert_slice.checks_types
 @parallel_insert_slice.checks_types
 def _check_insert_slice(op: Operation) -> None:
-    part, whole = op.operand_types[:2]
-    matches = all(type is whole for type in op.result_types)
-    require(matches, "failed to verify that expected result type to match dest type")
-    _check_slice(op, whole, part)
+    _check_slice(op, op[DEST].type, op[SOURCE].type)
 
 
 def _full_rank_type(op: Operation, whole: Type) -> Type:
@@ -200,9 +137,8 @@ def _full_rank_type(op: Operation, whole: Type) -> Type:
 
 
 def _check_slice(op: Operation, whole: Type, part: Type) -> None:
-    groups = op.operand_groups()[-len(SLICE_KEYS) :]
-    for what, key, dynamic in zip(("offset", "size", "stride"), SLICE_KEYS, groups, strict=True):
-        check_mixed(what, op[key], dynamic, whole.rank)
+    for what, key, dynamic in zip(("offset", "size", "stride"), SLICE_KEYS, _BOUNDS, strict=True):
+        check_mixed(what, op[key], op[dynamic], whole.rank)
         least = 0 if key is STRIDES else min((n or 0 for n in op[key]), default=0)
         require(least >= 0, f"expected {what}s to be non-negative, but got {least}")
     require(part.rank <= whole.rank, "expected rank to be smaller or equal to the other rank. ")

@@ -38,7 +38,7 @@ def foldable_in(dialect: Dialect) -> Callable[[OpDef], bool]:
 
     def is_foldable(defn: OpDef) -> bool:
         computes = defn.effects.pure_on_tensors and not defn.traits & _NOT_COMPUTED
-        return computes and defn.regions == 0 and defn.dialect_name == dialect.name
+        return computes and defn.regions == () and defn.dialect_name == dialect.name
 
     return is_foldable
 

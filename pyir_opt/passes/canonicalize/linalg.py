@@ -18,7 +18,7 @@ _STAYS_PUT = traits.CONSTANT | traits.READS_LOOP | traits.TERMINATOR | traits.YI
 
 
 def _may_run_anywhere(defn: OpDef) -> bool:
-    return defn.effects.speculatable and not defn.traits & _STAYS_PUT and defn.regions == 0
+    return defn.effects.speculatable and not defn.traits & _STAYS_PUT and defn.regions == ()
 
 
 @rule(_may_run_anywhere)

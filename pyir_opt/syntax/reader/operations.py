@@ -18,6 +18,7 @@ from pyir_opt.ir import (
     unknown_op,
 )
 from pyir_opt.syntax.drafts import Argument, BlockDraft, DeferredLocation, Draft, Name, RegionDraft
+from pyir_opt.syntax.formats import forms
 from pyir_opt.syntax.literals import read_string
 from pyir_opt.syntax.reader.base import BaseReader
 
@@ -40,8 +41,8 @@ class OperationReader(BaseReader):
         prefix, dot, _ = name.partition(".")
         candidates = [name] if dot else [f"{dialect}.{name}" for dialect in _DEFAULT_DIALECTS]
         defn = next(filter(None, map(self._find_op, candidates)), None)
-        if defn and defn.form:
-            return Draft(defn, self.start)
+        if defn and defn.format:
+            return Draft(defn, forms[defn], self.start)
         require(defn is None, f"'{name}' has no custom form; write it in the generic form")
         dialect = self.find_dialect(prefix)
         if not dot or (dialect and not dialect.partial):
@@ -63,7 +64,8 @@ class OperationReader(BaseReader):
                     f"unregistered operation '{name}' found in dialect ('{dialect.name}') that "
                     f"does not allow unknown operations{self._suggestion(name)}"
                 )
-        return Draft(defn or unknown_op(name), self.start)
+        defn = defn or unknown_op(name)
+        return Draft(defn, forms[defn], self.start)
 
     def _find_op(self, name: str) -> OpDef | None:
         prefix, _, mnemonic = name.partition(".")
@@ -76,9 +78,9 @@ class OperationReader(BaseReader):
         return did_you_mean(name, [op.name for op in dialect.ops.values()] if dialect else [])
 
     def custom_op(self, op: Draft, *parts: Any) -> Draft:
-        assert op.defn.form
+        assert op.form
         try:
-            op.defn.form.read(op, *parts)
+            op.form.read(op, *parts)
         except Invalid as fault:
             raise Invalid(f"custom op '{op.defn.name}' {fault}") from None
         if op.defn.segmented:

@@ -1,4 +1,4 @@
-"""The ops of the `affine` dialect that compute an index. Its loops and accesses pass through."""
+"""The ops that compute an index with an affine map."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from functools import reduce
 from pyir_opt.dialects.numeric import Array, Undefined, np
 from pyir_opt.ir import (
     INDEX,
+    OPERANDS,
     AffineMap,
     Attribute,
     Dialect,
@@ -15,10 +16,9 @@ from pyir_opt.ir import (
     Invalid,
     Key,
     Operation,
-    Type,
+    Result,
     require,
 )
-from pyir_opt.ir.constraints import AN_INDEX
 from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.keys import AFFINE_MAP
 from pyir_opt.ir.opdef import Declaration
@@ -32,7 +32,8 @@ _COUNT = "operand count and affine map dimension and symbol count must match"
 
 
 class MapForm(Form):
-    terminal = "AFFINE_MAP_OP"
+    rule = "applied_map parenthesized_values [indices] [dict]"
+    subrules = ('?applied_map: affine_map | foreign_attr [":" type] -> dialect_attr',)
 
     def read(
         self,
@@ -65,10 +66,6 @@ def _check_map(op: Operation) -> None:
     require(map.results, "affine map expect at least one result")
 
 
-def _an_index(op: Operation) -> Sequence[Type]:
-    return [INDEX]
-
-
 def _results(op: Operation, operands: Sequence[Array]) -> list[Array]:
     map = op[MAP]
     try:
@@ -81,12 +78,11 @@ def _results(op: Operation, operands: Sequence[Array]) -> list[Array]:
 
 _ON_A_MAP: Declaration = {
     "effects": [MayBeUndefined()],
-    "operands": [AN_INDEX.many],
-    "results": [AN_INDEX],
+    "operands": [OPERANDS.typed(INDEX)],
+    "results": [Result("result", INDEX)],
     "attrs": [MAP],
-    "form": MapForm(),
+    "format": MapForm(),
     "check_types": [_check_map],
-    "infer": _an_index,
 }
 
 

@@ -1,0 +1,3 @@
+"""The `builtin` dialect."""
+
+from pyir_opt.dialects.builtin.ops import *
