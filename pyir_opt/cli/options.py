@@ -59,6 +59,14 @@ READING = [
     flag("--allow-unregistered-dialect", "Read generic-form ops of any dialect."),
 ]
 
+VERIFY_SEMANTICS: dict[str, Any] = {
+    "bare": "true",
+    "type": click.Choice(["best-effort", "true", "1", "false", "0"], case_sensitive=False),
+    "callback": lambda ctx, param, mode: None if mode in ("false", "0") else mode,
+    "metavar": "best-effort",
+}
+"""The settings of `--verify-semantics`, which like any flag may be given true or false."""
+
 INPUTS = [
     Option(["--inputs"], type=PATH, metavar="F.npz", help="Arguments of --entry, not seeded ones."),
     Option(["--entry"], metavar="NAME", default="main", help="The function that --inputs is for."),

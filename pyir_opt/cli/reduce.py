@@ -15,7 +15,7 @@ from typing import Any
 import click
 
 from pyir_opt import plugins
-from pyir_opt.cli.command import PipelineCommand, say
+from pyir_opt.cli.command import PipelineCommand, ValueFlag, say
 from pyir_opt.cli.files import (
     check_output,
     is_input,
@@ -26,7 +26,16 @@ from pyir_opt.cli.files import (
     read_source,
     write_output,
 )
-from pyir_opt.cli.options import INPUTS, OUTPUT, PATH, PIPELINE, READING, Flags, ignored
+from pyir_opt.cli.options import (
+    INPUTS,
+    OUTPUT,
+    PATH,
+    PIPELINE,
+    READING,
+    VERIFY_SEMANTICS,
+    Flags,
+    ignored,
+)
 from pyir_opt.cli.shell import run_shell, with_stderr
 from pyir_opt.cli.signals import uninterrupted
 from pyir_opt.debug.reduce import Reducer, count_ops
@@ -39,7 +48,8 @@ from pyir_opt.runtime.datafile import pack
 from pyir_opt.syntax import print_ir
 
 # The line that showed a fault under pyir-opt works here as it is.
-_OPTIONS = [OUTPUT, PIPELINE, *READING, *INPUTS, *ignored("--verify-semantics", "--bisect")]
+_OPTIONS = [OUTPUT, PIPELINE, *READING, *INPUTS, *ignored("--bisect")]
+_OPTIONS.append(ValueFlag(["--verify-semantics"], hidden=True, **VERIFY_SEMANTICS))
 
 
 @click.command("pyir-reduce", cls=PipelineCommand, params=_OPTIONS)

@@ -15,7 +15,7 @@ import click
 from pyir_opt.cli.command import ValueFlag, say
 from pyir_opt.cli.files import load_inputs, write_output
 from pyir_opt.cli.job import ALL_PASSES, Job
-from pyir_opt.cli.options import COUNT, PATH
+from pyir_opt.cli.options import COUNT, PATH, VERIFY_SEMANTICS
 from pyir_opt.ir import IRError
 from pyir_opt.rewrite import Instrumentation
 
@@ -76,9 +76,9 @@ def _diffs(passes: str, job: Job) -> Instrumentation:
 
 
 @watcher("--bisect", is_flag=True, help="Find the first rewrite that breaks the program.")
-@watcher("--verify-semantics", is_flag=True)
-def _semantics(_: bool, job: Job) -> Instrumentation:
-    """Run each function before and after each pass, and fail if its results change."""
+@watcher("--verify-semantics", **VERIFY_SEMANTICS)
+def _semantics(_: object, job: Job) -> Instrumentation:
+    """Run each function before and after each pass, and fail unless it is seen to agree."""
     from pyir_opt.debug.faults.bisection import Bisector
     from pyir_opt.debug.faults.semantics import SemanticsChecker, tally
 
@@ -90,10 +90,11 @@ def _semantics(_: bool, job: Job) -> Instrumentation:
 
     checkers = _for_all_chunks("semantics", conclude)
     data = load_inputs(job.flags["inputs"], job.source) if job.flags["inputs"] else None
+    entry, strict = job.flags["entry"], job.flags["verify_semantics"] != "best-effort"
     if job.flags["bisect"]:
-        checkers.append(Bisector(job.read_module, job.print_options, data, job.flags["entry"]))
+        checkers.append(Bisector(job.read_module, job.print_options, data, entry, strict=strict))
     else:
-        checkers.append(SemanticsChecker(data, job.flags["entry"]))
+        checkers.append(SemanticsChecker(data, entry, strict=strict))
     return checkers[-1]
 
 

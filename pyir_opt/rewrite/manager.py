@@ -76,11 +76,11 @@ def _run_step(step: Step, module: Module, rw: Rewriter, settler: Settler) -> boo
     if rw.changed:
         if not rw.settled:
             settler.settle(Rewriter(step))  # unseen by the hooks: the pass is not valid without it
-        _tidy(step, module)
+        tidy(step, module)
     return finished
 
 
-def _tidy(step: Step, module: Module) -> None:
+def tidy(step: Step, module: Module) -> None:
     mend_names(module)
     try:
         verify(module)

@@ -2,7 +2,8 @@
 
 from pyir_opt.runtime.compare import Tolerance, first_difference
 from pyir_opt.runtime.datafile import DataFile
-from pyir_opt.runtime.equivalence import Difference, Reference, difference
+from pyir_opt.runtime.equivalence import Reference, Unchecked, difference
+from pyir_opt.runtime.expectations import Difference
 from pyir_opt.runtime.functions import find_entry, functions_in
 from pyir_opt.runtime.interpreter import Interpreter
 from pyir_opt.runtime.outcome import CannotRun, FailedAssert, Outcome, Stop, UndefinedBehaviour
@@ -17,6 +18,7 @@ __all__ = [
     "Reference",
     "Stop",
     "Tolerance",
+    "Unchecked",
     "UndefinedBehaviour",
     "difference",
     "find_entry",

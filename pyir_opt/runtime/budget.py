@@ -23,12 +23,17 @@ def weight(op: Operation) -> int:
     return COSTLY_WEIGHT if op.defn.traits & traits.COSTLY else 1
 
 
+class Exhausted(Unsupported):
+    """The run has taken all its steps."""
+
+
 class Budget:
     """Whatever would go past it raises `Unsupported`, and costs nothing."""
 
     def __init__(self, steps: int) -> None:
         self.steps = steps
         self.spent = 0
+        self.elements = 0
         self._held: dict[int, weakref.ref[Array]] = {}
         self._bytes = 0
 
@@ -36,8 +41,9 @@ class Budget:
         """Pay for some ops and the elements that they work on, if `then` more ops would fit."""
         spent = self.spent + ops + elements // ELEMENTS_PER_STEP
         if spent + then > self.steps:
-            raise Unsupported(f"more than {self.steps:,} steps")
+            raise Exhausted(f"more than {self.steps:,} steps")
         self.spent = spent
+        self.elements += elements
 
     def hold(self, array: Array) -> None:
         """Count its memory for as long as it lives."""

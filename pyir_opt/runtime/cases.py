@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
 from pyir_opt.dialects.numeric import Array, Unsupported
 from pyir_opt.ir import FloatType, Operation, Type
 from pyir_opt.runtime import inputs
+from pyir_opt.runtime.budget import DEFAULT_STEPS
 from pyir_opt.runtime.compare import is_float, widened
-from pyir_opt.runtime.inputs import Recipe
+from pyir_opt.runtime.coverage import Reach, ops_tested
+from pyir_opt.runtime.exploration import Explorer, compared_numbers, is_comparison
+from pyir_opt.runtime.externals import EXTERNAL_SEEDS, Externals
+from pyir_opt.runtime.inputs import Extents, Recipe
 from pyir_opt.runtime.interpreter import Interpreter
-from pyir_opt.runtime.outcome import CannotRun, FailedAssert, Outcome
+from pyir_opt.runtime.outcome import CannotRun, Case, FailedAssert, Outcome, Trace
+from pyir_opt.runtime.results import unset_result
 from pyir_opt.runtime.unset import mask_of, plain
 
 _STEPS, _STEPS_AN_OP = 400_000, 20
@@ -26,17 +31,17 @@ _LEAST_STEPS = 100
 _MOST_DULL_RUNS = 8
 """After so many that neither failed nor told anything, other inputs are unlikely to do better."""
 _EDGE_ROUNDS = 14
-
-
-class Case(NamedTuple):
-    args: Sequence[Array]
-    outcome: Outcome
-    ordinary: bool = True
-    """Whether the floats are finite and of modest size, so that a tolerance makes sense."""
+_RUNS_OF_A_CONSTANT = 12
+_STEERED_RUNS, _STEERED_RUNS_IF_MISSED = 100, 2000
+_STEERED_STEPS_IF_MISSED = 400_000
+"""The search goes on for far longer while there is code that no input has reached."""
 
 
 class Search:
-    """Runs one function on seeded inputs. `tried` has every run, in order."""
+    """Runs one function on seeded inputs. `tried` has the run of each recipe, in order.
+
+    With `stand_ins`, functions that have no body give seeded results.
+    """
 
     def __init__(
         self,
@@ -44,6 +49,8 @@ class Search:
         function: Operation,
         seed: int = 0,
         fixed: Mapping[int, Array] = {},
+        *,
+        stand_ins: bool = False,
     ) -> None:
         self.tried: dict[Recipe, Case] = {}
         self._interpreter = interpreter
@@ -52,6 +59,8 @@ class Search:
         """Arguments that are given, such as a model's weights, by position."""
         self._types = [arg.type for arg in function.body.args if arg.index not in fixed]
         self._seed = seed
+        self._stand_ins = stand_ins
+        self._numbers = compared_numbers(function)
         self._steps_a_run = _STEPS + _STEPS_AN_OP * sum(1 for _ in function.walk())
         self._steps_left = 2 * self._steps_a_run
 
@@ -64,12 +73,28 @@ class Search:
             raise case.outcome.stop
         return case.args
 
+    def cases(self) -> list[Case]:
+        """All the cases that are worth holding a pass to."""
+        best = self.best()
+        self._widen(best)
+        seeded = list(self.tried.values())
+        return seeded + self._steered(seeded, self.tried[best])
+
+    def cases_on(self, args: Sequence[Array]) -> list[Case]:
+        """The run on given arguments, and more with other answers if it calls external code."""
+        finite = all(np.isfinite(widened(arg)).all() for arg in args if is_float(arg))
+        cases = [self._case_on(args, 0, DEFAULT_STEPS)]
+        if cases[0].outcome.trace.calls:
+            count = min(EXTERNAL_SEEDS, self._steps_left // _cost(cases[0]))
+            cases += [self._case_on(args, seed, self._steps_a_run) for seed in range(1, count)]
+        return [case._replace(ordinary=finite) for case in cases]
+
     def best(self) -> Recipe:
         """The first recipe with telling results, or else the one that came closest."""
         dull = 0
         for recipe in self._candidates():
             case = self._run(recipe)
-            if is_telling([case], alone=True):
+            if not _is_mostly(_is_not_finite, case) and is_telling([case], alone=True):
                 return recipe
             dull += _is_finite(case) or isinstance(case.outcome.stop, CannotRun)
             if dull == _MOST_DULL_RUNS or self._steps_left < _LEAST_STEPS:
@@ -78,25 +103,73 @@ class Search:
 
     def _candidates(self) -> Iterator[Recipe]:
         styles = inputs.FLOAT_STYLES if _has_floats(self._types) else [inputs.SIGNED]
-        for extents, floats in product(inputs.extent_choices(self._types), styles):
+        yield from self._recipes(inputs.extent_choices(self._types), styles)
+        stops = [case.outcome.stop for case in self.tried.values()]
+        if all(stop and not isinstance(stop, CannotRun) for stop in stops):
+            inner = [type for op in self._function.walk() for type in op.result_types]
+            yield from self._recipes(inputs.larger_extent_choices(self._types, inner), styles)
+
+    def _recipes(self, choices: Iterable[Extents], styles: Iterable[int]) -> Iterator[Recipe]:
+        for extents, floats in product(choices, styles):
             for integers in self._integer_ranges():
                 yield (recipe := Recipe(self._seed, extents, floats, integers))
                 case = self.tried[recipe]
                 if not case.outcome.stop and not _is_finite(case):
                     break  # the floats are to blame
 
-    def widen(self, best: Recipe) -> None:
+    def _widen(self, best: Recipe) -> None:
         """Try other extents and edge values, and for a cheap function many more."""
         case = self.tried[best]
-        if not case.args:
+        if not (case.args or case.outcome.trace.calls):
             return
         if not case.outcome.stop:
             self._steps_a_run = min(self._steps_a_run, room_after(case.outcome))
         others = [best._replace(extents=one) for one in inputs.extent_choices(self._types)[-3:]]
         others += [best._replace(edges=edges) for edges in (inputs.ZEROS, inputs.ALL_EDGES)]
-        self._run_while_affordable(others, _cost(case))
+        self._run_while_affordable([*others, *self._misfits(best)], _cost(case))
         self._steps_left = min(self._steps_left, _EXTRA_STEPS)
         self._run_while_affordable(self._extras(best), _cost(case))
+
+    def _misfits(self, best: Recipe) -> Iterator[Recipe]:
+        """One `?` at a time is out of step with the others, so that each check gets to fail."""
+        given = [arg for i, arg in enumerate(self.tried[best].args) if i not in self._fixed]
+        for index, (type, arg) in enumerate(zip(self._types, given, strict=True)):
+            for axis in (axis for axis, extent in enumerate(type.shape) if extent is None):
+                for extent in (1, arg.shape[axis] + 1):
+                    yield best._replace(odd_extent=(index, axis, extent))
+
+    def _steered(self, seeded: Sequence[Case], best: Case) -> list[Case]:
+        """More cases, on the boundaries of comparisons and in branches that those have missed."""
+        if not (best.args or best.outcome.trace.calls):
+            return []
+        steps = min(self._steps_a_run, 10 * best.outcome.steps + _EXTRA_STEPS)
+        explorer = Explorer(self._types, self._numbers, partial(self._case_on, steps=steps))
+        for case in seeded:
+            if len(case.args) == len(self._types):
+                explorer.is_new(case)
+        missed = self._misses_code(seeded)
+        has_gaps = any(case.outcome.trace.gaps for case in seeded)
+        found: list[Case] = []
+        runs, spent, tries = 0, _cost(best), explorer.cases()
+        while (
+            runs < _STEERED_RUNS_IF_MISSED and spent < _STEERED_STEPS_IF_MISSED
+            if missed
+            else has_gaps and runs < _STEERED_RUNS and spent < _EXTRA_STEPS
+        ):
+            case = next(tries)
+            runs, spent = runs + 1, spent + _cost(case)
+            if explorer.is_new(case):
+                found.append(case)
+                missed = missed and self._misses_code([*seeded, *found])
+        return found
+
+    def _misses_code(self, cases: Sequence[Case]) -> bool:
+        """Whether better inputs might test more. None helps with an op that has no meaning."""
+        outcomes = [case.outcome for case in cases]
+        if all(type(outcome.stop) is CannotRun for outcome in outcomes):
+            return False
+        tested = ops_tested(outcomes)
+        return not tested.issuperset(Reach(self._function, tested).possible_ops)
 
     def _run_while_affordable(self, recipes: Iterable[Recipe], usual_cost: int) -> None:
         for recipe in recipes:
@@ -136,14 +209,21 @@ class Search:
         try:
             args = self._with_fixed(recipe.make(self._types))
         except Unsupported as limit:
-            return Case((), Outcome(0, CannotRun(f"cannot run {limit}", self._function.origin)))
-        outcome = self._interpreter.run(self._function, args, self._steps_a_run)
+            stop = CannotRun(f"cannot run {limit}", self._function.origin)
+            return Case((), Outcome(0, Trace(), stop))
+        case = self._case_on(args, recipe.seed % EXTERNAL_SEEDS, self._steps_a_run)
+        outcome = case.outcome
         if outcome.stop and 2 * outcome.steps > self._steps_a_run:
             self._steps_a_run = _EXTRA_STEPS  # it may be endless on other inputs too
         if sum(result.size for result in outcome.results) > inputs.MOST_SEEDED_ELEMENTS:
             too_large = CannotRun("its results are too large to compare", self._function.origin)
-            outcome = Outcome(self._steps_left, too_large)
-        return Case(args, outcome, recipe.edges == inputs.NO_EDGES)
+            outcome = Outcome(self._steps_left, outcome.trace, too_large)
+        return Case(args, outcome, recipe.edges == inputs.NO_EDGES, case.seed)
+
+    def _case_on(self, args: Sequence[Array], seed: int, steps: int) -> Case:
+        externals = Externals(seed, self._numbers) if self._stand_ins else None
+        outcome = self._interpreter.run(self._function, args, steps, externals=externals)
+        return Case(args, outcome, seed=seed)
 
 
 def _cost(case: Case) -> int:
@@ -162,9 +242,12 @@ def _has_floats(types: Sequence[Type]) -> bool:
 
 
 def _distance(case: Case) -> int:
+    """How far the run came from showing results. One that never began is the farthest."""
     stop = case.outcome.stop
     if stop is None:
         return 0 if _is_finite(case) else 1
+    if not case.outcome.trace.blocks:
+        return 5
     return 2 if isinstance(stop, CannotRun) else 3 if isinstance(stop, FailedAssert) else 4
 
 
@@ -176,9 +259,22 @@ def _observed(case: Case) -> list[Array]:
 
 def _is_finite(case: Case) -> bool:
     """Whether the run ended, with more than half of its results finite."""
+    return _has_elements(case) and not _is_mostly(_is_not_finite, case)
+
+
+def _is_not_finite(array: Array) -> Array:
+    return np.asarray(~np.isfinite(array))
+
+
+def _is_mostly(test: Callable[[Array], Array], case: Case) -> bool:
+    """Whether the test holds of some floats, and of at least half of all results."""
     observed = _observed(case)
-    not_finite = sum(int((~np.isfinite(widened(a))).sum()) for a in observed if is_float(a))
-    return 2 * not_finite < sum(array.size for array in observed)
+    count = sum(int(test(widened(array)).sum()) for array in observed if is_float(array))
+    return count > 0 and 2 * count >= sum(array.size for array in observed)
+
+
+def _has_elements(case: Case) -> bool:
+    return any(array.size for array in _observed(case))
 
 
 def _is_tiny(case: Case) -> bool:
@@ -186,26 +282,45 @@ def _is_tiny(case: Case) -> bool:
 
 
 def is_telling(cases: Sequence[Case], *, alone: bool = False) -> bool:
-    """Whether a wrong pass could show: the results are mostly finite, and not all alike.
+    """Whether a wrong pass could show: the results are mostly numbers, and not all alike.
 
     `alone` says that there is one case only, so single numbers need not vary.
     """
-    if any(not case.args and not case.outcome.stop and _observed(case) for case in cases):
+    finished = [case for case in cases if not case.outcome.stop]
+    if any(case.outcome.trace.calls or not _observed(case) for case in finished):
+        return True  # the calls are compared, or else all that it does is to finish
+    if any(not case.args and _has_elements(case) for case in finished):
         return True  # there is no other input
-    if alone and all(_is_finite(case) and _is_tiny(case) for case in cases):
+    if alone and any(_is_finite(case) and _is_tiny(case) for case in cases):
         return True
-    finite = [_observed(case) for case in cases if _is_finite(case)]
-    for same_result in zip(*finite, strict=False):
+    numbers = [_observed(case) for case in finished if not _is_mostly(np.isnan, case)]
+    for same_result in zip(*numbers, strict=False):
         elements = np.concatenate(same_result)
+        if is_float(elements):
+            elements = elements[np.isfinite(widened(elements))]
         if (elements != elements[:1]).any():
             return True
     return False
+
+
+def is_constant(function: Operation, cases: Sequence[Case]) -> bool:
+    """Whether one outcome is all that there is to see, so that results need not vary.
+
+    Many equal results are enough, as for `(x + 5) - x`, unless the function has a comparison,
+    which may hide other results on all but a few inputs.
+    """
+    tested = ops_tested(case.outcome for case in cases)
+    if tested and Reach(function, tested).has_one_outcome():
+        return True
+    many = sum(map(_is_finite, cases)) >= _RUNS_OF_A_CONSTANT
+    return many and not any(map(is_comparison, function.walk()))
 
 
 def why_not_telling(cases: Sequence[Case]) -> str:
     closest = min(cases, key=_distance)
     if stop := closest.outcome.stop:
         return stop.summary if isinstance(stop, CannotRun) else f"no input ran: {stop.summary}"
-    if not any(array.size for case in cases for array in _observed(case)):
-        return "it has no results to compare"
+    if not any(map(_has_elements, cases)):
+        unset = unset_result(closest.outcome)
+        return unset[0] if unset else "its results have no elements"
     return "its results never vary" if _is_finite(closest) else "its results are not finite"

@@ -1,30 +1,37 @@
-"""Do two modules compute the same? The first is run once, and any number are held against it."""
+"""Do two modules compute the same? The first is run once, and any number are held against it.
+
+Agreement vouches only for the code that ran. So a change counts as checked if every op that it
+erased or edited had run before it, and every op that it edited or added has run after it. Ops
+that no input can reach are exempt.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from pyir_opt.dialects import func
+from pyir_opt.dialects import builtin, func
 from pyir_opt.dialects.numeric import Array
-from pyir_opt.ir import FloatType, Operation, Origin, traits
-from pyir_opt.ir.symbols import SYM_VISIBILITY
-from pyir_opt.runtime.cases import Case, Search, is_telling, room_after, why_not_telling
-from pyir_opt.runtime.compare import Tolerance, first_difference, is_float, widened
+from pyir_opt.ir import Block, Operation, Origin
+from pyir_opt.runtime.changes import Snapshot
+from pyir_opt.runtime.coverage import Reach, ops_tested
+from pyir_opt.runtime.expectations import Difference, Expectation, Rerun
 from pyir_opt.runtime.functions import functions_in
 from pyir_opt.runtime.interpreter import Interpreter
-from pyir_opt.runtime.outcome import CannotRun, FailedAssert, Outcome, UndefinedBehaviour
+from pyir_opt.runtime.outcome import with_line
+from pyir_opt.runtime.tolerances import narrow_float_errors
+
+_OUTSIDE = "module"
+"""Stands in for a function's name, for the ops that are in none."""
 
 
-class Difference(NamedTuple):
+class Unchecked(NamedTuple):
+    """A change that may be wrong, though no difference was seen."""
+
     function: str
-    """With its `@`."""
-    what: str
+    reason: str
     origin: Origin
-    case: Case | None = None
-    """The inputs that show it, and the reference's outcome on them."""
+    changed_by: str
 
 
 class Reference:
@@ -36,136 +43,136 @@ class Reference:
     def __init__(self, module: Operation, inputs: dict[str, Sequence[Array]] | None = None) -> None:
         interpreter = Interpreter(module)
         self._functions = {
-            name: _Expected(name, function, interpreter, (inputs or {}).get(name))
+            name: Expectation(name, function, interpreter, (inputs or {}).get(name))
             for name, function in functions_in(module).items()
         }
+        self._version = _Version(module, self._functions)
+        self._first_changes: dict[str, str] = {}
+        """The name of the first pass that changed each function."""
+        self._untested: dict[str, Unchecked] = {}
+        self._trust_callers(module)
+
+    def _trust_callers(self, module: Operation) -> None:
+        """A function that shows nothing on its own inputs may do so on those of its callers."""
+        telling = [one for one in self._functions.values() if not one.doubt]
+        outcomes = [case.outcome for one in telling for case in one.cases]
+        entered = {block for one in outcomes if not one.stop for block in one.trace.blocks}
+        for name, function in functions_in(module).items():
+            if function.body in entered:
+                self._functions[name].doubt = None
 
     @property
     def checked(self) -> list[str]:
-        return [name for name, expected in self._functions.items() if not expected.excuse]
+        not_checked = self.not_checked
+        return [name for name in self._functions if name not in not_checked]
 
     @property
     def not_checked(self) -> dict[str, str]:
         """The functions of which agreement says little or nothing, each with the reason."""
-        return {name: one.excuse for name, one in self._functions.items() if one.excuse}
+        doubts = {name: one.doubt for name, one in self._functions.items() if one.doubt}
+        return {name: one.reason for name, one in self._untested.items()} | doubts
+
+    @property
+    def unchecked_changes(self) -> list[Unchecked]:
+        """Those among them that a pass has changed."""
+        found = dict(self._untested)
+        for name, one in self._functions.items():
+            if one.doubt and name in self._first_changes:
+                found[name] = Unchecked(name, one.doubt, one.origin, self._first_changes[name])
+        return list(found.values())
+
+    def is_behind(self, module: Operation) -> bool:
+        """Whether the module has been edited since it was last followed."""
+        return bool(Snapshot(module).changes_since(self._version.snapshot))
 
     def difference(self, module: Operation, *, exact: bool = True) -> Difference | None:
         """The first way in which the module computes something else. None if there is none."""
-        return next(self._differences(module, exact, adopt=False), None)
+        found = self._rerun(module, exact)
+        return found if isinstance(found, Difference) else None
 
-    def follow(self, module: Operation, *, exact: bool = True) -> Difference | None:
-        """The same, for the next module of a pipeline: what it rounds anew is expected from now."""
-        return next(self._differences(module, exact, adopt=True), None)
+    def follow(self, module: Operation, *, exact: bool = True, by: str = "") -> Difference | None:
+        """The same, after the pass called `by`. If there is none, this module is the reference."""
+        reruns = self._rerun(module, exact)
+        if isinstance(reruns, Difference):
+            return reruns
+        functions = functions_in(module)
+        for name, expected in self._functions.items():
+            if name not in reruns:  # it was private, so from now on only its callers matter
+                expected.cases, expected.doubt = [], None
+                continue
+            expected.adopt(functions[name], reruns[name].cases)
+            if obstacle := reruns[name].obstacle:
+                self._untested.setdefault(name, Unchecked(name, obstacle, expected.origin, by))
+        before, self._version = self._version, _Version(module, self._functions)
+        for op in self._version.snapshot.changes_since(before.snapshot):
+            for version in (before, self._version):
+                self._note_change(op, version, exact, by)
+        return None
 
-    def _differences(self, module: Operation, exact: bool, adopt: bool) -> Iterator[Difference]:
+    def _rerun(self, module: Operation, exact: bool) -> dict[str, Rerun] | Difference:
         interpreter, functions = Interpreter(module), functions_in(module)
+        errors = None if exact else self._version.errors | narrow_float_errors(module)
+        reruns = {}
         for name, expected in self._functions.items():
             function = functions.get(name)
             if function and function[func.FUNCTION_TYPE] is expected.type:
-                yield from expected.differences(function, interpreter, exact, adopt)
+                rerun = expected.rerun(function, interpreter, errors)
+                if isinstance(rerun, Difference):
+                    return rerun
+                reruns[name] = rerun
             elif expected.public:
                 what = "its type has changed" if function else "it is gone"
-                yield Difference(name, what, expected.origin)
+                return Difference(name, what, expected.origin)
+        return reruns
+
+    def _note_change(self, op: Operation, version: _Version, exact: bool, by: str) -> None:
+        name, block = version.places.get(op, ("", None))
+        if not name:
+            return
+        self._first_changes.setdefault(name, by)
+        if name in self._untested or op in (version.tested if exact else version.tested_roughly):
+            return
+        what = with_line(f"'{op.name}'", op.origin)
+        stop = self._functions[name].stops.get(block) if block and name in self._functions else None
+        if name == _OUTSIDE:
+            reason = f"{what} is in no function that can be run"
+        elif op in version.tested:
+            reason = f"rounding changes, and {what} runs only on edge values, such as NaN"
+        elif stop:
+            reason = f"no run through {what} finished: {stop.summary}"
+        else:
+            reason = f"no input that was tried reaches {what}"
+        self._untested[name] = Unchecked(name, reason, op.origin, by)
 
 
 def difference(before: Operation, after: Operation, *, exact: bool = True) -> Difference | None:
     return Reference(before).difference(after, exact=exact)
 
 
-class _Expected:
-    """The cases of one function that any other version of it must match."""
+class _Version:
+    """What has to be remembered of a module, since the next pass edits it in place."""
 
-    def __init__(
-        self, name: str, function: Operation, interpreter: Interpreter, args: Sequence[Array] | None
-    ) -> None:
-        self.name = name
-        self.type = function[func.FUNCTION_TYPE]
-        self.public = function[SYM_VISIBILITY] != "private"
-        self.origin = function.origin
-        self.tolerance = _tolerance_in(function)
-        if args is None:
-            search = Search(interpreter, function)
-            search.widen(search.best())
-            tried = list(search.tried.values())
-        else:
-            finite = all(np.isfinite(widened(arg)).all() for arg in args if is_float(arg))
-            tried = [Case(args, interpreter.run(function, args), finite)]
-        self.cases = [case for case in tried if _binds(case.outcome)]
-        self.excuse = None if is_telling(tried, alone=args is not None) else why_not_telling(tried)
-
-    def differences(
-        self, function: Operation, interpreter: Interpreter, exact: bool, adopt: bool
-    ) -> Iterator[Difference]:
-        tolerance = None if exact else max(self.tolerance, _tolerance_in(function))
-        remaining, limit = [], None
-        for case in self.cases:
-            comparable = exact or case.ordinary
-            if not (comparable or adopt):
-                continue
-            outcome = interpreter.run(function, case.args, room_after(case.outcome))
-            if isinstance(outcome.stop, CannotRun):
-                limit = outcome.stop
-                continue
-            if comparable and (what := _disagreement(case, outcome, function, tolerance)):
-                yield Difference(self.name, what, function.origin, case)
-            if exact or _binds(outcome):
-                remaining.append(case if exact else case._replace(outcome=outcome))
-        if adopt:
-            self.cases = remaining
-        if limit:  # even if other cases agree: the change may have made a loop endless
-            self.excuse = self.excuse or f"once changed, {limit.summary}"
-        elif not (exact or any(case.ordinary for case in self.cases)):
-            self.excuse = self.excuse or "rounding changes, and its inputs are not finite"
+    def __init__(self, module: Operation, expectations: Mapping[str, Expectation]) -> None:
+        self.snapshot = Snapshot(module)
+        self.errors = narrow_float_errors(module)
+        cases = [case for one in expectations.values() for case in one.cases]
+        self.tested = ops_tested(case.outcome for case in cases)
+        self.tested_roughly = ops_tested(case.outcome for case in cases if case.ordinary)
+        """Those that ran on inputs for which a tolerance makes sense."""
+        self.places: dict[Operation, tuple[str, Block | None]] = {
+            op: (_OUTSIDE, op.block) for op in _outside_functions(module)
+        }
+        """The function and the block of each op that an input may reach."""
+        for name, function in functions_in(module).items():
+            possible = Reach(function, self.tested).possible_ops
+            if name in expectations and expectations[name].is_exhaustive:
+                possible = [op for op in possible if op in self.tested]
+            self.places.update((op, (name, op.block)) for op in possible)
 
 
-def _binds(outcome: Outcome) -> bool:
-    """Whether a pass must keep this outcome. It may do as it likes with undefined behaviour."""
-    return outcome.stop is None or isinstance(outcome.stop, FailedAssert)
-
-
-def _disagreement(
-    case: Case, actual: Outcome, function: Operation, tolerance: Tolerance | None
-) -> str | None:
-    expected = case.outcome
-    if expected.stop:
-        if isinstance(actual.stop, FailedAssert) or _may_be_overtaken(actual, function):
-            return None
-        return f"it no longer stops with: {expected.stop.summary}"
-    if actual.stop:
-        return f"it now stops with: {actual.stop.summary}"
-    pairs = zip(expected.results, actual.results, strict=True)
-    compared = [(f"result {index}", *pair) for index, pair in enumerate(pairs)]
-    for index, contents in expected.writable.items():
-        was_written = first_difference("", case.args[index], contents)
-        if was_written and index in actual.writable:
-            compared.append((f"writable argument {index}", contents, actual.writable[index]))
-    for label, wanted, found in compared:
-        if what := first_difference(label, wanted, found, _scaled(tolerance, wanted)):
-            return what
-    return None
-
-
-def _may_be_overtaken(actual: Outcome, function: Operation) -> bool:
-    """An assert may move, so undefined behaviour that came after it may now come first."""
-    stoppers = traits.ASSERTS | traits.CALLS
-    undefined = isinstance(actual.stop, UndefinedBehaviour)
-    return undefined and any(op.defn.traits & stoppers for op in function.walk())
-
-
-def _tolerance_in(function: Operation) -> Tolerance:
-    """That of `pyir-run --check`, unless the function has floats too coarse to meet it."""
-    values = (value for op in function.walk() for value in (*op.operands, *op.results))
-    elements = {value.type.element for value in values}
-    narrow = [e for e in elements if isinstance(e, FloatType) and e.bitwidth <= 16]
-    least = 8 * max((2.0**-element.format.fraction_bits for element in narrow), default=0)
-    return Tolerance(*(max(least, usual) for usual in Tolerance()))
-
-
-def _scaled(tolerance: Tolerance | None, expected: Array) -> Tolerance | None:
-    """Where large terms cancel, the error is in proportion to them, not to the small sum."""
-    if tolerance is None or not is_float(expected):
-        return tolerance
-    sizes = np.abs(widened(expected))
-    sizes = sizes[np.isfinite(sizes)]
-    typical = float(np.median(sizes)) if sizes.size else 0
-    return tolerance._replace(atol=tolerance.atol * max(1, typical))
+def _outside_functions(parent: Operation) -> Iterator[Operation]:
+    for op in parent.children:
+        if op.defn is not func.func:
+            if op.defn is not builtin.module:
+                yield op
+            yield from _outside_functions(op)

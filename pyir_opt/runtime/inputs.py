@@ -37,6 +37,11 @@ def all_of(extent: int) -> Extents:
     return lambda random, axis: extent
 
 
+@cache
+def small_batch_of(extent: int) -> Extents:
+    return lambda random, axis: extent if axis else 2
+
+
 def at_random(random: Random, axis: int) -> int:
     return int(random.integers(1, 5))
 
@@ -50,6 +55,15 @@ def extent_choices(types: Sequence[Type]) -> list[Extents]:
     return [by_axis, *map(all_of, extents), all_of(3), all_of(1), at_random]
 
 
+def larger_extent_choices(types: Sequence[Type], inner_types: Sequence[Type]) -> list[Extents]:
+    """For a function that those do not suit: the extents in its body, and sizes of images."""
+    if all(type.static for type in types):
+        return []
+    stated = dict.fromkeys(n for type in inner_types for n in type.shape if n and 4 < n <= 4096)
+    extents = dict.fromkeys([32, *list(stated)[:6], 64, 224])
+    return [choose(extent) for extent in extents for choose in (small_batch_of, all_of)]
+
+
 class Recipe(NamedTuple):
     """Everything that decides one set of arguments."""
 
@@ -58,10 +72,15 @@ class Recipe(NamedTuple):
     floats: int = SIGNED
     integers: tuple[int, int] = INTEGER_RANGES[0]
     edges: int = NO_EDGES
+    odd_extent: tuple[int, int, int] | None = None
+    """An argument, one of its axes, and an extent that it gets whatever the others have."""
 
     def make(self, types: Sequence[Type]) -> list[Array]:
         random = np.random.default_rng(self.seed)
         shapes = [self._shape(type, random) for type in types]
+        if self.odd_extent:
+            argument, axis, extent = self.odd_extent
+            shapes[argument][axis] = extent
         if sum(math.prod(n or 1 for n in shape) for shape in shapes) > MOST_SEEDED_ELEMENTS:
             raise Unsupported(f"on more than {MOST_SEEDED_ELEMENTS:,} seeded elements")
         with np.errstate(all="ignore"):
@@ -109,6 +128,14 @@ class Recipe(NamedTuple):
         flat[chosen] = edges[random.integers(len(edges), size=int(chosen.sum()))]
         if self.seed < len(edges):
             flat[:1] = edges[self.seed]
+
+
+def filled_with(number: float, shape: Sequence[int], type: Type) -> Array:
+    """An array of the type's elements, each as near to the number as the type allows."""
+    if not isinstance(type.element, FloatType | ComplexType):
+        number = wrap(round(number), type.element)
+    with np.errstate(all="ignore"):
+        return np.full(shape, number).astype(dtype_of(type))
 
 
 def _range_of(element: Type) -> tuple[int, int]:

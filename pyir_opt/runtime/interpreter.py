@@ -13,11 +13,29 @@ import numpy as np
 from pyir_opt.dialects import cf
 from pyir_opt.dialects.numeric import Array, Undefined, Unsupported
 from pyir_opt.ir import Block, Memo, Operation, Region, ShapedType, SymbolTables, Value, traits
-from pyir_opt.runtime.budget import DEFAULT_STEPS, MOST_NESTED_CALLS, SMALL_BYTES, Budget
+from pyir_opt.runtime.budget import (
+    COSTLY_WEIGHT,
+    DEFAULT_STEPS,
+    MOST_NESTED_CALLS,
+    SMALL_BYTES,
+    Budget,
+    Exhausted,
+)
 from pyir_opt.runtime.buffers import Arguments, passed_to
+from pyir_opt.runtime.externals import Externals
 from pyir_opt.runtime.lanes import runs_in_lanes
-from pyir_opt.runtime.outcome import CannotRun, FailedAssert, Outcome, Stop, UndefinedBehaviour
-from pyir_opt.runtime.plan import Planner
+from pyir_opt.runtime.outcome import (
+    CannotRun,
+    FailedAssert,
+    FailedCheck,
+    Outcome,
+    OutOfSteps,
+    Stop,
+    TooDeep,
+    Trace,
+    UndefinedBehaviour,
+)
+from pyir_opt.runtime.plan import CheckFailed, Planner, note_gap
 from pyir_opt.runtime.unset import TrackedBuffer
 from pyir_opt.runtime.windows import Loops, Step
 
@@ -33,29 +51,46 @@ class Interpreter:
         self.symbols = SymbolTables()
 
     def run(
-        self, function: Operation, args: Sequence[Array], steps: int = DEFAULT_STEPS, seed: int = 0
+        self,
+        function: Operation,
+        args: Sequence[Array],
+        steps: int = DEFAULT_STEPS,
+        seed: int = 0,
+        externals: Externals | None = None,
     ) -> Outcome:
-        """The arrays are never written to. `seed` decides what random ops draw."""
-        run = Run(self, Arguments(function, args), Budget(steps), seed)
+        """The arrays are never written to. `seed` decides what random ops draw.
+
+        Without `externals`, a call of a function that has no body cannot be run.
+        """
+        run = Run(self, Arguments(function, args), Budget(steps), seed, externals)
         try:
             with np.errstate(all="ignore"):
                 results = Frame(run).region(function.regions[0], run.arguments.arrays)
         except Stop as stop:
-            return Outcome(run.budget.spent, stop.with_traceback(None))
-        return Outcome(run.budget.spent, None, results, run.arguments.contents())
+            stop.__context__ = None  # its traceback would keep every tensor of the run alive
+            return Outcome(run.budget.spent, run.trace, stop.with_traceback(None))
+        finally:
+            run.trace.elements = run.budget.elements
+        return Outcome(run.budget.spent, run.trace, None, results, run.arguments.contents())
 
 
 class Run:
     """What all the calls of one run share."""
 
     def __init__(
-        self, interpreter: Interpreter, arguments: Arguments, budget: Budget, seed: int
+        self,
+        interpreter: Interpreter,
+        arguments: Arguments,
+        budget: Budget,
+        seed: int,
+        externals: Externals | None,
     ) -> None:
         self.interpreter = interpreter
         self.arguments = arguments
         self.budget = budget
         self.seed = seed
-        self.draws = 0
+        self.externals = externals
+        self.trace = Trace()
 
 
 class Frame:
@@ -85,6 +120,7 @@ class Frame:
         values = self.values
         values.update(zip(block.args, args, strict=True))
         plan = self.run.interpreter.plans[block]
+        self.run.trace.blocks.add(block)
         op = block.last or block.parent
         assert op
         try:
@@ -98,6 +134,7 @@ class Frame:
                 for value in dying:
                     del values[value]
         except _FAULTS as fault:
+            self.run.trace.stopped_at = op
             raise _located(fault, op) from None
         return [values[value] for value in plan.leaving]
 
@@ -109,9 +146,9 @@ class Frame:
     def call(self, caller: Operation, symbol: str, args: Sequence[Array]) -> list[Array]:
         callee = self.run.interpreter.symbols.lookup(symbol, caller)
         if callee is None or not callee.regions[0].blocks:
-            raise Unsupported(f"a call of '@{symbol}', which has no body")
+            return self._call_external(caller, symbol, args)
         if self.depth == MOST_NESTED_CALLS:
-            raise Unsupported(f"more than {MOST_NESTED_CALLS} nested calls")
+            raise TooDeep(f"cannot run more than {MOST_NESTED_CALLS} nested calls", caller.origin)
         return Frame(self.run, self.depth + 1).region(callee.regions[0], passed_to(callee, args))
 
     def value(self, value: Value) -> Array:
@@ -122,10 +159,23 @@ class Frame:
         return TrackedBuffer(initial)
 
     def random(self) -> np.random.Generator:
-        self.run.draws += 1
-        return np.random.default_rng([self.run.seed, self.run.draws])
+        self.run.trace.draws += 1
+        return np.random.default_rng([self.run.seed, self.run.trace.draws])
+
+    def _call_external(self, caller: Operation, symbol: str, args: Sequence[Array]) -> list[Array]:
+        if self.run.externals is None:
+            raise Unsupported(f"a call of '@{symbol}', which has no body")
+        calls = self.run.trace.calls
+        call, results = self.run.externals.call(caller, symbol, args, len(calls))
+        calls.append(call)
+        for array in (*call.args, *call.answers):
+            self.run.budget.spend(1, array.size * COSTLY_WEIGHT)
+            self.run.budget.hold(array)
+        return results
 
     def _branch(self, branch: Operation) -> tuple[Block, list[Array]]:
+        if branch.defn is cf.switch:
+            note_gap(self, branch, [self.values[branch.operands[0]]])
         try:
             target, passed = cf.follow(branch, self.value)
         except Undefined as fault:
@@ -149,9 +199,13 @@ def _has_lanes(block: Block, args: Sequence[Array]) -> bool:
 def _located(fault: Exception, op: Operation) -> Stop:
     if isinstance(fault, cf.AssertionFailed):
         return FailedAssert(str(fault), op.origin)
+    if isinstance(fault, CheckFailed):
+        return FailedCheck(f"check failed: '{op.name}' {fault}", op.origin)
     if isinstance(fault, Undefined):
         return UndefinedBehaviour(f"undefined behaviour in '{op.name}': {fault}", op.origin)
     if isinstance(fault, Unsupported):
-        return CannotRun(f"cannot run {fault}", op.origin)
-    lacking = "memory" if isinstance(fault, MemoryError) else "stack"
-    return CannotRun(f"cannot run '{op.name}' for lack of {lacking}", op.origin)
+        kind = OutOfSteps if isinstance(fault, Exhausted) else CannotRun
+        return kind(f"cannot run {fault}", op.origin)
+    if isinstance(fault, RecursionError):
+        return TooDeep(f"cannot run '{op.name}' for lack of stack", op.origin)
+    return CannotRun(f"cannot run '{op.name}' for lack of memory", op.origin)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from pyir_opt.dialects.numeric import Array
-from pyir_opt.ir import IRError
+from pyir_opt.ir import Block, IRError, Operation, Origin, Type, Value
 
 
 class Stop(IRError):
@@ -15,14 +15,21 @@ class Stop(IRError):
     @property
     def summary(self) -> str:
         """One line."""
-        origin, message = self.diagnostic.origin, self.diagnostic.message
-        if not origin.source:
-            return message
-        return f"{message} (line {origin.source.line_and_column(origin.offset)[0]})"
+        return with_line(self.diagnostic.message, self.diagnostic.origin)
+
+
+def with_line(message: str, origin: Origin) -> str:
+    if not origin.source:
+        return message
+    return f"{message} (line {origin.source.line_and_column(origin.offset)[0]})"
 
 
 class FailedAssert(Stop):
     """The program stopped itself, which is as much its meaning as a result is."""
+
+
+class FailedCheck(FailedAssert):
+    """An `nn` op found that its extents do not fit. `lower` makes an assert of such a check."""
 
 
 class UndefinedBehaviour(Stop):
@@ -33,10 +40,57 @@ class CannotRun(Stop):
     """A limit of the interpreter, which says nothing about the program."""
 
 
+class OutOfSteps(CannotRun):
+    """The run was cut short, and may or may not have an end."""
+
+
+class TooDeep(OutOfSteps):
+    """It was cut short for the depth of its calls."""
+
+
+class ExternalCall(NamedTuple):
+    """One call of a function that has no body."""
+
+    symbol: str
+    operands: Sequence[Value]
+    args: Sequence[Array]
+    types: Sequence[Type]
+    answers: Sequence[Array]
+    """Its results, and then what it left in each memref. `types` has their types."""
+
+
+class Trace:
+    """What a run did on its way."""
+
+    def __init__(self) -> None:
+        self.blocks: set[Block] = set()
+        """Those that it entered."""
+        self.stopped_at: Operation | None = None
+        self.gaps: dict[Operation, float] = {}
+        """The difference that each comparison of scalars first saw, and each switch's value."""
+        self.calls: list[ExternalCall] = []
+        self.draws = 0
+        """How many random ops it ran."""
+        self.elements = 0
+        """How many elements its ops worked on."""
+
+
 class Outcome(NamedTuple):
     steps: int
+    trace: Trace
     stop: Stop | None = None
     results: Sequence[Array] = ()
     """Some of their elements may be unset."""
     writable: Mapping[int, Array] = {}
     """What each writable argument holds at the end, unless that is up to a bufferizer."""
+
+
+class Case(NamedTuple):
+    """Some inputs of a function, and its run on them."""
+
+    args: Sequence[Array]
+    outcome: Outcome
+    ordinary: bool = True
+    """Whether the floats are finite and of modest size, so that a tolerance makes sense."""
+    seed: int = 0
+    """For what external functions give."""

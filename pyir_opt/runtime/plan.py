@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
@@ -10,12 +11,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from pyir_opt.dialects import arith, linalg, tensor
+from pyir_opt.dialects import arith, linalg, scf, tensor
+from pyir_opt.dialects.nn.extents import SHAPE_RULE, ActualExtents
 from pyir_opt.dialects.numeric import WORK, Array, Undefined, Unsupported, check_size
-from pyir_opt.ir import Block, Operation, ShapedType, Type, Value, ignored_operands, traits
+from pyir_opt.ir import Block, Invalid, Operation, ShapedType, Type, Value, ignored_operands, traits
 from pyir_opt.runtime import unset
 from pyir_opt.runtime.budget import weight
 from pyir_opt.runtime.buffers import MEMREF_OPS, overwrite, own_buffer
+from pyir_opt.runtime.exploration import is_comparison
 from pyir_opt.runtime.structured import loop_index, run_structured
 
 if TYPE_CHECKING:
@@ -25,6 +28,10 @@ Execute = Callable[["Frame", Operation, Sequence[Array]], Sequence[Array]]
 
 _TAKES_RUNNER = traits.CALLS | traits.RANDOM
 _NO_READS = traits.VIEW | traits.SHAPE_ONLY
+
+
+class CheckFailed(Undefined):
+    """The extents of an `nn` op do not fit. Unlike undefined behaviour, this must stop the run."""
 
 
 class Plan(NamedTuple):
@@ -49,6 +56,12 @@ class Planner:
         return Plan(steps, end.operands if end else (), 1 + sum(map(weight, ops)))
 
     def _executor(self, op: Operation) -> Execute:
+        execute = self._computation(op)
+        if is_comparison(op) or op.defn is scf.index_switch:
+            execute = partial(_noting_gap, execute)
+        return partial(_checking_extents, execute) if SHAPE_RULE.of(op) else execute
+
+    def _computation(self, op: Operation) -> Execute:
         defn = op.defn
         if defn is linalg.index:
             return loop_index
@@ -71,6 +84,36 @@ def _deaths(block: Block) -> dict[Operation, list[Value]]:
                 last = max(filter(None, users), key=attrgetter("order"), default=op)
                 deaths.setdefault(last, []).append(result)
     return deaths
+
+
+def _noting_gap(
+    execute: Execute, frame: Frame, op: Operation, args: Sequence[Array]
+) -> Sequence[Array]:
+    note_gap(frame, op, args)
+    return execute(frame, op, args)
+
+
+def note_gap(frame: Frame, op: Operation, args: Sequence[Array]) -> None:
+    """Record how far a comparison is from its other answer, or the value of a switch."""
+    gaps = frame.run.trace.gaps
+    if op not in gaps and all(arg.size == 1 for arg in args):
+        first, *rest = (unset.plain(arg).item() for arg in args)
+        if math.isfinite(gap := first - sum(rest)):
+            gaps[op] = gap
+
+
+def _checking_extents(
+    execute: Execute, frame: Frame, op: Operation, args: Sequence[Array]
+) -> Sequence[Array]:
+    """If an `nn` op has no result, its shape rule says whether one of its checks is the cause."""
+    try:
+        return execute(frame, op, args)
+    except Undefined:
+        try:
+            ActualExtents(op, args)
+        except Invalid as fault:
+            raise CheckFailed(str(fault)) from None
+        raise
 
 
 def _refuse(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Array]:

@@ -20,14 +20,21 @@ def defined_results(function: Operation, outcome: Outcome) -> list[Array]:
     """Raises the reason if the run stopped, or if a result has an element that was never set."""
     if outcome.stop:
         raise outcome.stop
+    if unset := unset_result(outcome):
+        what, source = unset
+        note = Diagnostic("note", f"'{source.name}' left it unset", source.origin)
+        raise UndefinedBehaviour(f"undefined behaviour: {what}", function.origin, note)
+    return [plain(result) for result in outcome.results]
+
+
+def unset_result(outcome: Outcome) -> tuple[str, Operation] | None:
+    """Describes the first element of a result that is unset, and gives the op that left it so."""
     for index, result in enumerate(outcome.results):
         if (source := source_of([result])) and (mask := mask_of(result)).any():
             first = np.argwhere(mask)[0].tolist()
             place = f"result {index}{f' at {spell_shape(first)}' if first else ''}"
-            message = f"undefined behaviour: {place} depends on an element that was never set"
-            note = Diagnostic("note", f"'{source.name}' left it unset", source.origin)
-            raise UndefinedBehaviour(message, function.origin, note)
-    return [plain(result) for result in outcome.results]
+            return f"{place} depends on an element that was never set", source
+    return None
 
 
 def summarize(results: Sequence[Array], types: Sequence[Type]) -> str:

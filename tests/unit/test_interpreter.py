@@ -203,7 +203,6 @@ def test_random_ops_follow_the_seed():
         ("tensor.empty(%n) : tensor<?xf32>", -1, r"cannot have the shape \[-1\]"),
         ("tensor.cast %x : tensor<?xf32> to tensor<3xf32>", 0, r"cannot have the shape \[2\]"),
         ("arith.addf %x, %one : tensor<?xf32>", 0, r"have the shapes \[2\] and \[1\]"),
-        ("nn.stack %x, %one, axis = 0 : tensor<2x?xf32>", 0, "equal, but they are 2 and 1"),
         (
             "linalg.copy ins(%x : tensor<?xf32>) outs(%one : tensor<?xf32>) -> tensor<?xf32>",
             0,
@@ -215,6 +214,13 @@ def test_undefined_behaviour_is_reported_at_its_op(text, n, message):
     signature = "(%x: tensor<?xf32>, %one: tensor<?xf32>, %n: index)"
     with pytest.raises(UndefinedBehaviour, match=f"^<string>:2:6: .*{message}"):
         run(signature, f"%y = {text}\n return", floats(1, 2), floats(3), n)
+
+
+@pytest.mark.parametrize("text", ["nn.add %x, %one : tensor<?xf32>", "nn.exp %x : tensor<3xf32>"])
+def test_a_failed_check_stops_the_program_as_an_assert_does(text):
+    signature = "(%x: tensor<?xf32>, %one: tensor<?xf32>)"
+    with pytest.raises(FailedAssert, match=r"^<string>:2:6: error: check failed: 'nn\."):
+        run(signature, f"%y = {text}\n return", floats(1, 2), floats(3))
 
 
 def test_a_fault_in_a_body_is_reported_at_the_inner_op():

@@ -46,9 +46,11 @@ RARE = """
 func.func @main(%x: i32, %y: i32) -> i32 {
   %magic = arith.constant 1234567 : i32
   %product = arith.muli %x, %y : i32
-  %found = arith.cmpi eq, %product, %magic : i32
-  %chosen = arith.select %found, %x, %y : i32
-  return %chosen : i32
+  %one = arith.constant 1 : i32
+  %flipped = arith.xori %product, %magic : i32
+  %differs = arith.minui %flipped, %one : i32
+  %sum = arith.addi %differs, %y : i32
+  return %sum : i32
 }
 """
 
@@ -96,10 +98,10 @@ def test_inputs_that_no_search_finds_are_carried_through_the_cuts(scratch):
     assert "nothing to reduce" in run("pyir-reduce", *job, status=1).stderr
     run("pyir-reduce", *job, "--inputs=rare.npz", "-o", "small.ir")
     small = (scratch / "small.ir").read_text()
-    assert op_names(small) == ["func.func", "arith.constant", "arith.cmpi", "func.return"]
+    assert op_names(small)[1:-1] == [*["arith.constant"] * 2, "arith.xori", "arith.minui"]
     assert "--inputs=%S/small.ir.inputs.npz" in small
     replay = ["small.ir", *job[1:], "--verify-semantics"]
-    run("pyir-opt", *replay)
+    assert "changed what" not in run("pyir-opt", *replay, status=None).stderr
     run("pyir-opt", *replay, "--inputs=small.ir.inputs.npz", status=1)
 
 

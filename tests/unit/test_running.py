@@ -150,15 +150,14 @@ def test_the_tolerance_allows_for_coarse_floats_that_a_pass_took_away():
     assert difference(*pair, exact=False) is None
 
 
-def test_a_function_that_a_change_makes_endless_is_no_longer_checked():
+def test_a_function_that_a_change_makes_endless_differs():
     endless_on_one_input = """%rare = arith.constant 2147483647 : i32
         %stuck = arith.cmpi eq, %x, %rare : i32
         cf.br ^again
         ^again: cf.cond_br %stuck, ^again, ^end
         ^end: return %x : i32"""
     reference = Reference(function("return %x : i32"))
-    assert reference.follow(function(endless_on_one_input)) is None
-    assert reference.not_checked["@f"].startswith("once changed, cannot run more than")
+    assert "runs on without end" in reference.follow(function(endless_on_one_input)).what
 
 
 def test_dynamic_extents_get_several_sizes():

@@ -37,8 +37,10 @@ class Bisector(SemanticsChecker):
         options: PrintOptions,
         data: DataFile | None,
         entry: str,
+        *,
+        strict: bool,
     ) -> None:
-        super().__init__(data, entry)
+        super().__init__(data, entry, strict=strict)
         self.read_input = read_input
         self.options = options
         self.steps: list[Step] = []

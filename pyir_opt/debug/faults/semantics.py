@@ -11,14 +11,19 @@ from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import Diagnostic, IRError, Module
 from pyir_opt.ir.diagnostics import printable
 from pyir_opt.rewrite import Instrumentation, Step
+from pyir_opt.rewrite.manager import tidy
 from pyir_opt.runtime import DataFile, Difference, Reference, find_entry
 from pyir_opt.runtime.datafile import pack
 
 
 class SemanticsChecker(Instrumentation):
-    """Watches one module. `data` holds the arguments of the function `entry`."""
+    """Watches one module. `data` holds the arguments of the function `entry`.
 
-    def __init__(self, data: DataFile | None = None, entry: str = "main") -> None:
+    If it is `strict`, a change that could not be checked is an error too.
+    """
+
+    def __init__(self, data: DataFile | None, entry: str, *, strict: bool) -> None:
+        self.strict = strict
         self.data = data
         self.entry = entry
         self.reference: Reference | None = None
@@ -32,13 +37,23 @@ class SemanticsChecker(Instrumentation):
 
     def after_pass(self, step: Step, module: Module, changed: bool) -> None:
         assert self.reference and self._before
-        if not changed:
+        if not (changed or self.reference.is_behind(module)):
             return
         self.failed = True  # also if the meaning of a plugin's op raises
+        if not changed:
+            tidy(step, module)  # the pass went round the Rewriter, so nothing has verified its work
         exact = not step.may_change_rounding(self._before)
-        if found := self.reference.follow(module, exact=exact):
+        if found := self.reference.follow(module, exact=exact, by=step.name):
             raise self.blame(step, found)
         self.failed, self._before = False, None
+
+    def after_pipeline(self, steps: Sequence[Step], module: Module) -> None:
+        """This waits for the end, since a later pass may be found to be really wrong."""
+        if self.strict and self.reference and (changes := self.reference.unchecked_changes):
+            function, reason, origin, name = changes[0]
+            message = f"the pass '{name}' changed {function}, and that was not checked: {reason}"
+            advice = "--verify-semantics=best-effort accepts changes that are not checked"
+            raise IRError(message, origin, Diagnostic("note", advice))
 
     def blame(self, step: Step, found: Difference) -> Exception:
         """What to raise."""

@@ -11,6 +11,8 @@ from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import IRError, Module, Type
 from pyir_opt.rewrite import PassCrash, Step, run_steps
 from pyir_opt.runtime import DataFile, Difference, Interpreter, functions_in
+from pyir_opt.runtime.externals import Externals
+from pyir_opt.runtime.outcome import Case
 from pyir_opt.runtime.unset import plain
 
 _MISCOMPILES = "miscompiles"
@@ -54,7 +56,7 @@ class FaultTest:
         self.entry = checker.found.function if checker.found else entry
         self.values: _Trace = {}
         if checker.found and checker.found.case:
-            self.values = _trace(read(original), self.entry, checker.found.case.args)
+            self.values = _trace(read(original), self.entry, checker.found.case)
 
     @property
     def is_miscompile(self) -> bool:
@@ -95,7 +97,7 @@ class _Witness(SemanticsChecker):
     """Keeps the difference, and saves no reproducer."""
 
     def __init__(self, data: DataFile | None, entry: str) -> None:
-        super().__init__(data, entry)
+        super().__init__(data, entry, strict=False)
         self.begun: list[Step] = []
         self.found: Difference | None = None
 
@@ -122,13 +124,15 @@ def _first_fault(module: Module, steps: Sequence[Step], checker: _Witness | None
     return None
 
 
-def _trace(module: Module, entry: str, args: Sequence[Array]) -> _Trace:
+def _trace(module: Module, entry: str, case: Case) -> _Trace:
     """Of the function's arguments and, if it runs to its end, of its outer values."""
-    function = functions_in(module)[entry]
+    function, args = functions_in(module)[entry], case.args
     values = dict(zip(function.body.args, args, strict=True))
     if function.body.terminator.defn is func.return_:
         results = [result for op in function.body.ops for result in op.results]
         function.body.terminator.set_operands(results)
-        outcome = Interpreter(module).run(function, args)
+        outcome = Interpreter(module).run(
+            function, args, externals=Externals(case.seed, replay=case.outcome.trace.calls)
+        )
         values.update(zip(results, map(plain, outcome.results), strict=False))
     return {(value.name, value.type): array for value, array in values.items()}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from pyir_opt.analysis.ranges import settled_comparison, signed_range
 from pyir_opt.dialects import arith
 from pyir_opt.dialects.arith.numbers import width_of
 from pyir_opt.ir import (
@@ -20,7 +21,6 @@ from pyir_opt.passes.canonicalize import casts
 from pyir_opt.passes.canonicalize.constants import build_uniform, is_number
 from pyir_opt.passes.canonicalize.folding import folding
 from pyir_opt.passes.canonicalize.hoisting import share_constant
-from pyir_opt.passes.canonicalize.ranges import signed_range
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
 # Adding +0.0 is not here, since it turns -0.0 into +0.0.
@@ -43,8 +43,6 @@ _IDEMPOTENT = (
     arith.andi, arith.ori, arith.maxsi, arith.minsi, arith.maxui, arith.minui,
     arith.maximumf, arith.minimumf, arith.maxnumf, arith.minnumf,
 )  # fmt: skip
-# The orders of its operands under which each relation holds.
-_HOLDS_FOR = {"eq": "=", "ne": "<>", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _MIRRORED = str.maketrans("lg", "gl")  # slt becomes sgt, and uge becomes ule
 
 
@@ -162,24 +160,8 @@ def decide_extremum(op: Operation, rw: Rewriter) -> Outcome:
 @rule(arith.cmpi)
 def decide_comparison(op: Operation, rw: Rewriter) -> Outcome:
     """x < y -> true or false, if they are one value or their ranges settle it"""
-    (x, y), predicate = op.operands, op[arith.CMPI_PREDICATE]
-    orders = "=" if x is y else _possible_orders(x, y, is_signed=predicate[0] != "u")
-    outcomes = {order in _HOLDS_FOR[predicate[-2:]] for order in orders}
-    return build_uniform(rw, outcomes.pop(), op.result.type) if len(outcomes) == 1 else None
-
-
-def _possible_orders(x: Value, y: Value, is_signed: bool) -> str:
-    """Which of `<`, `=` and `>` may hold between them."""
-    view = signed_range if is_signed else _unsigned_range
-    (x_low, x_high), (y_low, y_high) = view(x), view(y)
-    overlap = x_low <= y_high and y_low <= x_high
-    return "<" * (x_low < y_high) + "=" * overlap + ">" * (x_high > y_low)
-
-
-def _unsigned_range(value: Value) -> tuple[int, int]:
-    """A signed range that crosses zero has both the least and the greatest unsigned number."""
-    (low, high), count = signed_range(value), 1 << width_of(value.type)
-    return (0, count - 1) if low < 0 <= high else (low % count, high % count)
+    answer = settled_comparison(op)
+    return None if answer is None else build_uniform(rw, answer, op.result.type)
 
 
 @rule(arith.select)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from pyir_opt.analysis.destinations import destination_of
+from pyir_opt.analysis.ranges import RANGE, Range, signed_limits
 from pyir_opt.dialects import tensor
 from pyir_opt.dialects.builders import build_dim, build_index
 from pyir_opt.dialects.mixed import merge
 from pyir_opt.ir import INDEX, Operation, Value, integer_of
 from pyir_opt.ir.interfaces import VARIANTS, operands_in_step
-from pyir_opt.passes.canonicalize.ranges import RANGE, Range, signed_limits
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
 Axis = tuple[Value, int]

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from pyir_opt.analysis.destinations import Destinations
+from pyir_opt.analysis.ranges import RANGE, Range, signed_limits
 from pyir_opt.dialects import linalg, tensor
 from pyir_opt.dialects.builders import build_index
 from pyir_opt.dialects.linalg.bodies import has_implied_body
 from pyir_opt.ir import INDEX, OpDef, Operation, Value, traits
 from pyir_opt.passes.canonicalize.hoisting import hoist
-from pyir_opt.passes.canonicalize.ranges import RANGE, Range, signed_limits
 from pyir_opt.passes.canonicalize.tensor import skip_copy
 from pyir_opt.rewrite import Miss, Outcome, Rewriter, rule
 

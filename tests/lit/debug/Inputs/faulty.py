@@ -26,12 +26,14 @@ def fail(op, rw):
     raise ZeroDivisionError("on purpose")
 
 
-@rule("arith.cmpi")
+@rule("arith.minui")
 def never_equal(op, rw):
-    """Wrong for one value in four billion."""
-    if number_of(op.operands[1]) is not None:
-        return rw.build(find_op("arith.constant"), attrs=[("value", parse_attribute("false"))])
-    return None
+    """min(x ^ c, 1) -> 1, which is wrong for one value in four billion"""
+    flipped, one = op.operands[0].made_by("arith.xori"), op.operands[1]
+    if not flipped or number_of(one) != 1:
+        return None
+    x, c = map(number_of, flipped.operands)
+    return one if x is None and c is not None and c > 1000 else None
 
 
 @define_pass()

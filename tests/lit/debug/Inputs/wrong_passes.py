@@ -22,6 +22,17 @@ def drop_zero(module, rw):
     rw.apply(module, [add_zero])
 
 
+@rule("arith.addi")
+def add_one(op, rw):
+    """x + 1 -> x"""
+    return op.operands[0] if number_of(op.operands[1]) == 1 else None
+
+
+@define_pass()
+def drop_one(module, rw):
+    rw.apply(module, [add_one])
+
+
 @rule("linalg.transpose", "nn.transpose")
 def same_type(op, rw):
     return op.operands[0] if op.operands[0].type is op.result.type else None

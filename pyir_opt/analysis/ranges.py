@@ -15,6 +15,8 @@ RANGE: Interface[Callable[[Operation, Callable[[Value], Range]], Range]] = Inter
 """The range of an op's result, given a way to ask for those of its operands."""
 
 _DEPTH = 4
+# The orders of its operands under which each relation holds.
+_HOLDS_FOR = {"eq": "=", "ne": "<>", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 
 
 def signed_limits(type: Type) -> Range:
@@ -32,6 +34,28 @@ def signed_range(value: Value, depth: int = _DEPTH) -> Range:
         if least <= low and high <= most:  # else it may have wrapped
             return low, high
     return least, most
+
+
+def settled_comparison(op: Operation) -> bool | None:
+    """The answer of an `arith.cmpi`, if its operands are one value or their ranges settle it."""
+    (x, y), predicate = op.operands, op[arith.CMPI_PREDICATE]
+    orders = "=" if x is y else _possible_orders(x, y, is_signed=predicate[0] != "u")
+    answers = {order in _HOLDS_FOR[predicate[-2:]] for order in orders}
+    return answers.pop() if len(answers) == 1 else None
+
+
+def _possible_orders(x: Value, y: Value, is_signed: bool) -> str:
+    """Which of `<`, `=` and `>` may hold between them."""
+    view = signed_range if is_signed else _unsigned_range
+    (x_low, x_high), (y_low, y_high) = view(x), view(y)
+    overlap = x_low <= y_high and y_low <= x_high
+    return "<" * (x_low < y_high) + "=" * overlap + ">" * (x_high > y_low)
+
+
+def _unsigned_range(value: Value) -> tuple[int, int]:
+    """A signed range that crosses zero has both the least and the greatest unsigned number."""
+    (low, high), count = signed_range(value), 1 << width_of(value.type)
+    return (0, count - 1) if low < 0 <= high else (low % count, high % count)
 
 
 @RANGE.on(arith.index_cast, arith.extsi, arith.trunci)

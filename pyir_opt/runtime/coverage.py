@@ -1,0 +1,151 @@
+"""Which ops some runs have put to the test, and which others an input might still reach.
+
+Code that no run entered is taken to be reachable, unless it is provably not: the op that leads
+there has run, and decides by values that are the same on every input. So the body of
+`scf.if %false` is unreachable, but a branch that needs one rare input is merely missed.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+
+from pyir_opt.analysis.ranges import settled_comparison
+from pyir_opt.analysis.shapes import Shapes
+from pyir_opt.dialects import arith, func, linalg, scf, tensor
+from pyir_opt.dialects.cf.branches import successor_operands
+from pyir_opt.ir import Block, Operation, ShapedType, Value, splat_of, traits, wrap
+from pyir_opt.ir.search import reachable
+from pyir_opt.runtime.outcome import FailedAssert, Outcome
+
+_STEERED_BY_SHAPES = (tensor.pad, scf.forall, scf.parallel)
+"""Whether their regions run does not depend on the elements of their operands."""
+_CANCELLING = (arith.subi, arith.xori)
+"""On two equal operands, these give the same result whatever the operands are."""
+_ABSORBING = {arith.muli: 0, arith.andi: 0, arith.ori: -1}
+"""The operand that settles the result of each of these."""
+
+
+def ops_tested(outcomes: Iterable[Outcome]) -> set[Operation]:
+    """A run that fails an assert shows no results, so it tests only the block that stopped it."""
+    blocks: set[Block] = set()
+    ops: set[Operation] = set()
+    for outcome in outcomes:
+        if outcome.stop is None:
+            blocks |= outcome.trace.blocks
+        elif isinstance(outcome.stop, FailedAssert):
+            op = outcome.trace.stopped_at
+            while op and op not in ops:
+                ops.add(op)
+                op = op.previous
+    for op in [*ops, *(op for block in blocks for op in block.ops)]:
+        is_whole = op.defn.traits & (traits.TERMINATOR | traits.FIXED_BODY)
+        ops.update(op.walk() if is_whole else [op])
+    return ops
+
+
+class Reach:
+    """What the inputs of one function can reach. `ran` has ops that are known to have run."""
+
+    def __init__(self, function: Operation, ran: set[Operation]) -> None:
+        self._function = function
+        self._ran = ran
+        self._shapes = Shapes(function)
+
+    @cached_property
+    def possible_ops(self) -> list[Operation]:
+        """The ops that have run, and those that some other input might run."""
+        known = [op for op in self._function.walk()[1:] if op in self._ran]
+        return list(reachable([*self._function.body.ops[:1], *known], self._may_lead_to))
+
+    def has_one_outcome(self) -> bool:
+        """Whether the function returns nothing but constants, or never returns at all."""
+        ends = [op for op in self.possible_ops if op.defn is func.return_]
+        return all(op in self._ran and self._constants.issuperset(op.operands) for op in ends)
+
+    def _may_lead_to(self, op: Operation) -> Iterator[Operation]:
+        targets = [region.blocks[0] for region in op.regions if region.blocks]
+        firsts = [block.first for block in (*targets, *op.successors)]
+        if op.defn.traits & traits.ASSERTS:
+            firsts.append(op.next)
+        elif op.next:
+            yield op.next
+        missed = [first for first in firsts if first and first not in self._ran]
+        if missed and not (op in self._ran and self._always_goes_one_way(op)):
+            yield from missed
+
+    def _always_goes_one_way(self, op: Operation) -> bool:
+        if op.defn is scf.for_ and op.operands[0] is op.operands[1]:
+            return True
+        if linalg.structured(op):
+            return any(0 in type.shape for type in op.operand_types)
+        if op.defn is scf.if_ and _repeats_an_outer_test(op):
+            return True
+        return all(self._is_settled(value, op) for value in _deciding_operands(op))
+
+    def _is_settled(self, value: Value, at: Operation) -> bool:
+        if isinstance(value.type, ShapedType) and at.defn in _STEERED_BY_SHAPES:
+            return value.type.static
+        if value in self._constants:
+            return True
+        numbers = self._shapes.numbers(value, at, before=True)
+        return numbers is not None and all(isinstance(number, int) for number in numbers)
+
+    @cached_property
+    def _constants(self) -> set[Value]:
+        """The values that are the same on every input."""
+        constants: set[Value] = set()
+        self._find_constants(self._function, constants)
+        return constants
+
+    def _find_constants(self, op: Operation, constants: set[Value]) -> None:
+        """Blocks are taken in the order of the text, so a value that a loop carries is not one."""
+        incoming = defaultdict(list)
+        for branch in (block.terminator for block in op.blocks if block.successors):
+            if not branch.defn.traits & traits.UNKNOWN:
+                for target, passed in zip(
+                    branch.successors, successor_operands(branch), strict=True
+                ):
+                    incoming[target].append(passed)
+        for block in op.blocks:
+            for arg, *passed in zip(block.args, *incoming[block], strict=True):
+                if len(set(passed)) == 1 and passed[0] in constants:
+                    constants.add(arg)
+            for inner in block.ops:
+                self._find_constants(inner, constants)
+        sources: Sequence[Value] = op.results
+        if op.defn is scf.if_ and op.operands[0] in constants:
+            ends = [block.terminator for block in op.blocks if block.terminator in self._ran]
+            sources = ends[0].operands if ends else op.results
+        elif op.defn.traits & traits.PURE and not op.regions:
+            sources = [] if _ignores_its_operands(op) else op.operands
+        if constants.issuperset(sources) and not op.defn.traits & traits.READS_LOOP:
+            constants.update(op.results)
+
+
+def _deciding_operands(op: Operation) -> Sequence[Value]:
+    if op.defn is scf.while_:
+        test = op.body.terminator.operands[0]
+        return [op.operands[test.index] if test.argument_of is op.body else test]
+    if op.successors:
+        return op.operands[:1]
+    return op.operands[:3] if op.defn is scf.for_ else op.operands
+
+
+def _repeats_an_outer_test(branch: Operation) -> bool:
+    outer = branch.parent
+    while outer and not (outer.defn is scf.if_ and outer.operands == branch.operands):
+        outer = outer.parent
+    return outer is not None
+
+
+def _ignores_its_operands(op: Operation) -> bool:
+    if op.defn.traits & traits.SHAPE_ONLY:
+        return len(op.operands) == 1 and op.operands[0].type.static
+    if op.defn is arith.cmpi:
+        return settled_comparison(op) is not None
+    if op.defn in _CANCELLING:
+        return op.operands[0] is op.operands[1]
+    scalars = filter(None, map(splat_of, op.operands)) if op.defn in _ABSORBING else ()
+    return any(scalar.value == wrap(_ABSORBING[op.defn], scalar.type) for scalar in scalars)

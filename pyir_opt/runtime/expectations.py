@@ -1,0 +1,243 @@
+"""What one function did on some inputs, and whether another version of it does the same."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import zip_longest
+from typing import NamedTuple
+
+from pyir_opt.dialects import func
+from pyir_opt.dialects.nn.extents import SHAPE_RULE
+from pyir_opt.dialects.numeric import Array
+from pyir_opt.ir import AnyMemRefType, Block, Operation, Origin, Value, traits
+from pyir_opt.ir.symbols import SYM_VISIBILITY
+from pyir_opt.runtime.budget import DEFAULT_STEPS, MOST_NESTED_CALLS
+from pyir_opt.runtime.cases import Search, is_constant, is_telling, room_after, why_not_telling
+from pyir_opt.runtime.compare import first_difference
+from pyir_opt.runtime.externals import Externals
+from pyir_opt.runtime.interpreter import Interpreter
+from pyir_opt.runtime.outcome import (
+    CannotRun,
+    Case,
+    FailedAssert,
+    FailedCheck,
+    Outcome,
+    OutOfSteps,
+    Stop,
+    TooDeep,
+    UndefinedBehaviour,
+)
+from pyir_opt.runtime.tolerances import returned_values, tolerance_for, usual_size
+
+Errors = Mapping[Value, float]
+"""What `narrow_float_errors` gives."""
+
+
+class Difference(NamedTuple):
+    function: str
+    """With its `@`."""
+    what: str
+    origin: Origin
+    case: Case | None = None
+    """The inputs that show it, and the reference's outcome on them."""
+
+
+class Rerun(NamedTuple):
+    """A new version of a function on the old one's cases."""
+
+    cases: list[Case]
+    """Those on which it ran, with their new outcomes."""
+    obstacle: str | None = None
+    """Why some of them could not be compared."""
+
+
+class _Output(NamedTuple):
+    """One thing that the world outside the function sees, before a pass and after it."""
+
+    label: str
+    expected: Array
+    actual: Array
+    values: Sequence[Value]
+    """Those that hold it, in either version."""
+
+
+class Expectation:
+    """The cases of one function that any other version of it must match."""
+
+    def __init__(
+        self, name: str, function: Operation, interpreter: Interpreter, args: Sequence[Array] | None
+    ) -> None:
+        self.name = name
+        self.type = function[func.FUNCTION_TYPE]
+        self.public = function[SYM_VISIBILITY] != "private"
+        self.origin = function.origin
+        search = Search(interpreter, function, stand_ins=True)
+        tried = search.cases() if args is None else search.cases_on(args)
+        self.is_exhaustive = all(map(_has_no_input, tried))
+        """Whether the function has but one way to run."""
+        always_stops = self.is_exhaustive and tried[0].outcome.stop
+        telling = (
+            is_telling(tried, alone=args is not None)
+            or always_stops
+            or is_constant(function, tried)
+        )
+        self.doubt = None if telling else why_not_telling(tried)
+        """Why agreement on these cases would say little or nothing."""
+        self.stops: dict[Block, Stop] = {
+            block: case.outcome.stop
+            for case in reversed(tried)
+            if case.outcome.stop
+            for block in case.outcome.trace.blocks
+        }
+        """For the blocks that were entered by a run that did not finish, the reason."""
+        self.adopt(function, [case for case in tried if _binds(case.outcome)])
+
+    def adopt(self, function: Operation, cases: list[Case]) -> None:
+        """Expect from now on what this version does."""
+        self.cases = cases
+        self._returned = returned_values(function)
+        self._parameters = list(function.body.args)
+        self._sizes: dict[int, float] = {}
+
+    def rerun(
+        self, function: Operation, interpreter: Interpreter, errors: Errors | None
+    ) -> Rerun | Difference:
+        """Floats must keep every bit, unless `errors` is given."""
+        cases, obstacle = [], None
+        # Work may move from one path to another, so each run gets the room of the longest.
+        ample = max((_steps_as_scalars(case.outcome) for case in self.cases), default=0)
+        steps = min(ample, max([DEFAULT_STEPS, *(room_after(one.outcome) for one in self.cases)]))
+        for case in self.cases:
+            expected = case.outcome
+            externals = Externals(case.seed, replay=expected.trace.calls)
+            actual = interpreter.run(function, case.args, steps, externals=externals)
+            what = None
+            if _is_endless(expected, actual, had_ample_steps=steps == ample):
+                what = f"it took {expected.steps:,} steps, and now runs on without end"
+            elif isinstance(actual.stop, CannotRun):
+                obstacle = f"once changed, {actual.stop.summary}"
+                if isinstance(actual.stop, OutOfSteps):
+                    break  # each further case might take as long
+            elif _draws_elsewhere(expected, actual):
+                obstacle = "once changed, it takes its random numbers from an external function"
+            elif errors is None or case.ordinary:
+                what = self._disagreement(case, actual, function, errors)
+            if what and (errors is None or case.ordinary):
+                return Difference(self.name, what, function.origin, case)
+            if _binds(actual):
+                cases.append(case._replace(outcome=actual))
+        return Rerun(cases, obstacle)
+
+    def _disagreement(
+        self, case: Case, actual: Outcome, function: Operation, errors: Errors | None
+    ) -> str | None:
+        expected = case.outcome
+        if what := _other_ending(expected, actual) or _other_calls(expected, actual):
+            return what
+        for index, output in enumerate(self._outputs(case, actual, function)):
+            tolerance = None
+            if errors is not None:
+                size = usual_size([output.expected])
+                if index < len(expected.results):
+                    size = max(size, self._size_of_result(index))
+                error = max((errors.get(value, 0) for value in output.values), default=0)
+                tolerance = tolerance_for(size, error)
+            if what := first_difference(output.label, output.expected, output.actual, tolerance):
+                return what
+        return None
+
+    def _outputs(self, case: Case, actual: Outcome, function: Operation) -> Iterator[_Output]:
+        """The results come first."""
+        expected = case.outcome
+        returned = returned_values(function)
+        for index, pair in enumerate(zip(expected.results, actual.results, strict=True)):
+            yield _Output(f"result {index}", *pair, [*self._returned[index], *returned[index]])
+        for index, contents in expected.writable.items():
+            values = self._parameters[index], function.body.args[index]
+            # A pass may use a writable tensor as scratch space, if the function did not fill it.
+            is_memory = isinstance(values[0].type, AnyMemRefType)
+            matters = is_memory or first_difference("", case.args[index], contents)
+            if matters and index in actual.writable:
+                label = f"writable argument {index}"
+                yield _Output(label, contents, actual.writable[index], values)
+        calls = zip(expected.trace.calls, actual.trace.calls, strict=False)
+        for number, (old, new) in enumerate(calls, 1):
+            for index, pair in enumerate(zip(old.args, new.args, strict=True)):
+                label = f"argument {index} of external call {number}, to '@{old.symbol}',"
+                yield _Output(label, *pair, [old.operands[index], new.operands[index]])
+
+    def _size_of_result(self, index: int) -> float:
+        """Over all cases, since on one of them a sum may happen to cancel."""
+        if index not in self._sizes:
+            outcomes = [case.outcome for case in self.cases if case.ordinary]
+            self._sizes[index] = usual_size(one.results[index] for one in outcomes if not one.stop)
+        return self._sizes[index]
+
+
+def _has_no_input(case: Case) -> bool:
+    trace = case.outcome.trace
+    return _binds(case.outcome) and not (case.args or trace.calls or trace.draws)
+
+
+def _binds(outcome: Outcome) -> bool:
+    """Whether a pass must keep this outcome. It may do as it likes with undefined behaviour."""
+    return outcome.stop is None or isinstance(outcome.stop, FailedAssert)
+
+
+def _steps_as_scalars(outcome: Outcome) -> int:
+    """Ample steps for the same work, even if a pass turns each op into a loop over its elements."""
+    return room_after(outcome._replace(steps=outcome.steps + outcome.trace.elements))
+
+
+def _is_endless(expected: Outcome, actual: Outcome, *, had_ample_steps: bool) -> bool:
+    """No run can prove that, but a correct pass adds nowhere near so many steps or nested calls."""
+    if not isinstance(actual.stop, OutOfSteps):
+        return False
+    if isinstance(actual.stop, TooDeep):
+        return expected.steps < MOST_NESTED_CALLS
+    return had_ample_steps
+
+
+def _draws_elsewhere(expected: Outcome, actual: Outcome) -> bool:
+    """Whether random ops have become calls, as `lower` makes them. The numbers then differ."""
+    old, new = expected.trace, actual.trace
+    return new.draws < old.draws and len(new.calls) > len(old.calls)
+
+
+def _other_ending(expected: Outcome, actual: Outcome) -> str | None:
+    if not expected.stop:
+        return f"it now stops with: {actual.stop.summary}" if actual.stop else None
+    if isinstance(actual.stop, FailedAssert) or _is_overtaken(expected.stop, actual):
+        return None
+    return f"it no longer stops with: {expected.stop.summary}"
+
+
+def _is_overtaken(failure: Stop, actual: Outcome) -> bool:
+    """Whether the assert that failed is still to come, after the undefined behaviour that is met.
+
+    An assert may move past an op that it does not guard, which is undefined on the same input.
+    """
+    culprit, place = actual.trace.stopped_at, failure.diagnostic.origin
+    if not (isinstance(actual.stop, UndefinedBehaviour) and culprit):
+        return False
+    ops = culprit.function.walk()
+    return any(
+        (op.defn.traits & traits.ASSERTS or SHAPE_RULE.of(op))
+        and any(one.offset == place.offset for one in (op.origin, *op.origin.merged))
+        for op in ops[ops.index(culprit) + 1 :]
+    )
+
+
+def _other_calls(expected: Outcome, actual: Outcome) -> str | None:
+    """An `nn` op may move across a call, and its check with it. An assert may not."""
+    may_be_cut = isinstance(expected.stop, FailedCheck)
+    for number, (old, new) in enumerate(zip_longest(expected.trace.calls, actual.trace.calls), 1):
+        if old and new:
+            if old.symbol != new.symbol:
+                return f"external call {number} is to '@{new.symbol}', not '@{old.symbol}'"
+            if [arg.dtype for arg in old.args] != [arg.dtype for arg in new.args]:
+                return f"external call {number}, to '@{old.symbol}', has arguments of other types"
+        elif not may_be_cut:
+            change = "no longer" if old else "now"
+            return f"it {change} makes external call {number}, to '@{(old or new).symbol}'"
+    return None

@@ -1,0 +1,149 @@
+"""Steers a function's inputs into the branches that seeded ones miss.
+
+Every run records its *gaps*: for each comparison of scalars, the difference of its two sides, and
+for each switch, the value that it switches on. A *knob* is one thing about the inputs that can be
+set to a number: an argument, or a `?` extent. If two runs with a knob at different numbers give a
+comparison different gaps, the line through them says where the gap is zero. That solves
+`3 * x + 7 == 100` in one step, and the numbers on either side of the solution take both branches
+of an inequality. What is not linear is left to chance, and to the program's own constants.
+"""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pyir_opt.dialects import cf, scf
+from pyir_opt.dialects.cf.switches import CASE_VALUES
+from pyir_opt.dialects.numeric import Array
+from pyir_opt.ir import I1, Operation, Type, splat_of, traits
+from pyir_opt.runtime.externals import EXTERNAL_SEEDS
+from pyir_opt.runtime.inputs import MOST_SEEDED_ELEMENTS, filled_with
+from pyir_opt.runtime.outcome import Case
+
+_MOST_SEEDED_EXTENT = 4096
+_SMALL_NUMBERS = range(-2, 10)
+_CLOSE = 2
+"""Gaps up to this far from zero are told apart, so that a case on each boundary is kept."""
+
+
+def is_comparison(op: Operation) -> bool:
+    if not op.defn.traits & traits.ELEMENTWISE or len(op.operands) != 2:
+        return False
+    return op.results[0].type.element is I1 and op.operands[0].type.element is not I1
+
+
+def compared_numbers(function: Operation) -> list[float]:
+    """The constants that the function compares with or switches on, and their neighbours."""
+    numbers: list[float] = []
+    for op in function.walk():
+        if is_comparison(op):
+            numbers += [scalar.value for scalar in map(splat_of, op.operands) if scalar]
+        elif op.defn in (cf.switch, scf.index_switch):
+            numbers += _targets(op)
+    finite = filter(math.isfinite, numbers)
+    return list(dict.fromkeys(number + step for number in finite for step in (0, -1, 1)))
+
+
+def _targets(op: Operation) -> Sequence[int]:
+    """The gaps at which the op changes its mind."""
+    if op.defn is cf.switch:
+        return values.integers() if (values := op[CASE_VALUES]) else ()
+    return op[scf.CASES] if op.defn is scf.index_switch else (0,)
+
+
+class _Knob(NamedTuple):
+    argument: int
+    axis: int | None = None
+    """Without one, the knob sets every element of the argument."""
+
+
+class Explorer:
+    """`run` makes a case of some arguments and a seed for external calls."""
+
+    def __init__(
+        self,
+        types: Sequence[Type],
+        numbers: Sequence[float],
+        run: Callable[[Sequence[Array], int], Case],
+    ) -> None:
+        self._types = types
+        self._numbers = [*numbers, *_SMALL_NUMBERS]
+        self._run = run
+        self._random = random.Random(0)
+        self._knobs = [_Knob(index) for index in range(len(types))]
+        for index, type in enumerate(types):
+            self._knobs += [_Knob(index, axis) for axis, n in enumerate(type.shape) if n is None]
+        self._seen: set[object] = set()
+        self._starts: list[Case] = []
+
+    def is_new(self, case: Case) -> bool:
+        """Whether it goes where no earlier case went. If so, later walks may start from it."""
+        trace, stop = case.outcome.trace, case.outcome.stop
+        sides = [(op, max(-_CLOSE, min(_CLOSE, round(gap)))) for op, gap in trace.gaps.items()]
+        kind = type(stop), case.ordinary
+        places = {(place, kind) for place in (*trace.blocks, *sides, trace.stopped_at)}
+        if places <= self._seen:
+            return False
+        self._seen |= places
+        self._starts.append(case)
+        return True
+
+    def cases(self) -> Iterator[Case]:
+        """Without end. Each walk turns the knobs one by one, and keeps what the last one gained."""
+        while True:
+            recent = self._starts[-3:] if self._random.random() < 0.5 else self._starts
+            case = self._random.choice(recent)
+            if case.outcome.trace.calls or not self._knobs:
+                seed = self._random.randrange(EXTERNAL_SEEDS)
+                yield (case := self._varied(case, case.args, seed))
+            for knob in self._random.sample(self._knobs, len(self._knobs)):
+                number = self._random.choice(self._numbers)
+                number = number if knob.axis is None else abs(number)
+                yield (first := self._turned(case, knob, number))
+                yield (second := self._turned(case, knob, number + 1))
+                aimed = []
+                for root in self._roots(knob, number, first, second):
+                    aimed.append(self._turned(case, knob, root))
+                    yield aimed[-1]
+                finished = [one for one in aimed if not one.outcome.stop]
+                case = self._random.choice(finished or aimed or [case])
+
+    def _roots(self, knob: _Knob, number: float, first: Case, second: Case) -> list[float]:
+        """The numbers at and around which a gap closes, given its size at `number` and the next."""
+        roots, gaps = [], second.outcome.trace.gaps
+        for op, gap in first.outcome.trace.gaps.items():
+            if slope := gaps.get(op, gap) - gap:
+                is_whole = isinstance(gap, int) and isinstance(number, int)
+                roots += [
+                    number + ((target - gap) // slope if is_whole else (target - gap) / slope)
+                    for target in _targets(op)
+                ]
+        roots = list(dict.fromkeys(filter(math.isfinite, roots)))
+        self._random.shuffle(roots)
+        return [root + step for root in roots for step in (0, -1, 1)]
+
+    def _turned(self, case: Case, knob: _Knob, number: float) -> Case:
+        args, (index, axis) = list(case.args), knob
+        if axis is None:
+            args[index] = filled_with(number, args[index].shape, self._types[index])
+            return self._varied(case, args, case.seed)
+        # Extents that are equal now may have to stay so.
+        old, new = args[index].shape[axis], min(max(int(number), 0), _MOST_SEEDED_EXTENT)
+        shapes = [
+            [
+                new if n == old and None in type.shape[at : at + 1] else n
+                for at, n in enumerate(arg.shape)
+            ]
+            for type, arg in zip(self._types, args, strict=True)
+        ]
+        if sum(map(math.prod, shapes)) > MOST_SEEDED_ELEMENTS // 32:
+            return case
+        return self._varied(case, list(map(np.resize, args, shapes)), case.seed)
+
+    def _varied(self, case: Case, args: Sequence[Array], seed: int) -> Case:
+        return self._run(args, seed)._replace(ordinary=case.ordinary)
