@@ -79,13 +79,13 @@ def _run_step(step: Step, module: Module, rw: Rewriter, repair: Repair) -> bool:
             repairing = Rewriter(step)
             repairing.listeners = rw.listeners
             repair.after_pass(repairing)
-        _tidy(step, module)
+        tidy(step, module)
         if argument := repair.lost_update(rw):
             raise PassCrash(step, f"lost a write to {argument!r}, which the caller could see")
     return finished
 
 
-def _tidy(step: Step, module: Module) -> None:
+def tidy(step: Step, module: Module) -> None:
     mend_names(module)
     try:
         verify(module)

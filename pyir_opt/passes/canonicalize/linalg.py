@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from pyir_opt.analysis.ranges import RANGE, Range, signed_limits
 from pyir_opt.dialects import linalg, tensor
 from pyir_opt.dialects.builders import build_index
 from pyir_opt.dialects.linalg.bodies import has_implied_body
 from pyir_opt.ir import INDEX, OpDef, Operation, Value, traits
 from pyir_opt.passes.canonicalize.hoisting import hoist
-from pyir_opt.passes.canonicalize.ranges import RANGE, Range, signed_limits
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
 _STAYS_PUT = traits.CONSTANT | traits.READS_LOOP | traits.TERMINATOR | traits.YIELDS
 
 
 def _may_run_anywhere(defn: OpDef) -> bool:
-    return defn.effects.speculatable and not defn.traits & _STAYS_PUT and defn.regions == 0
+    return defn.effects.speculatable and not defn.traits & _STAYS_PUT and defn.regions == ()
 
 
 @rule(_may_run_anywhere)
