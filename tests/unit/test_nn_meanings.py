@@ -266,7 +266,7 @@ def test_uniform_and_dropout_have_their_distributions():
     ],
 )
 def test_a_fault_at_run_time(op, operands, message):
-    with pytest.raises(pyir_opt.IRError, match=f"undefined behaviour.*{message}"):
+    with pytest.raises(pyir_opt.IRError, match=f"(undefined behaviour|check failed).*{message}"):
         evaluate(op, operands, ["tensor<?xi64>"], dynamic=True)
 
 

@@ -11,6 +11,7 @@ from math import prod
 from typing import NamedTuple
 
 from pyir_opt.dialects import math
+from pyir_opt.dialects.nn import scalars
 from pyir_opt.dialects.nn.extents import ActualExtents, Extents, Sizes, axis_of, equal_shapes
 from pyir_opt.dialects.nn.family import nn_op
 from pyir_opt.dialects.nn.operands import (
@@ -26,16 +27,7 @@ from pyir_opt.dialects.nn.operands import (
     VARIANCE,
     unary,
 )
-from pyir_opt.dialects.nn.scalars import (
-    Lanes,
-    Scalar,
-    array_of,
-    convert,
-    exp,
-    limits,
-    maximum,
-    minimum,
-)
+from pyir_opt.dialects.nn.scalars import Lanes, Scalar, array_of, convert, limits
 from pyir_opt.dialects.nn.settings import AXES, AXIS, CHANNEL_AXIS, EPSILON, KEEPDIM, LAST_AXIS
 from pyir_opt.dialects.nn.sums import accumulator_type, at_least_single, rounded
 from pyir_opt.dialects.numeric import Array, np
@@ -85,8 +77,8 @@ class Reducer(NamedTuple):
 
 SUM = Reducer(Scalar.__add__, lambda _: 0, "add")
 PRODUCT = Reducer(Scalar.__mul__, lambda _: 1, "multiply")
-MAXIMUM = Reducer(maximum, lambda type: limits(type)[0])
-MINIMUM = Reducer(minimum, lambda type: limits(type)[1])
+MAXIMUM = Reducer(scalars.maximum, lambda type: limits(type)[0])
+MINIMUM = Reducer(scalars.minimum, lambda type: limits(type)[1])
 
 REDUCER: Interface[Reducer] = Interface()
 """How a `reduce_` op combines elements. `reduce_mean` then divides."""
@@ -182,7 +174,7 @@ def logarithm(total: Scalar, element: Type) -> Scalar:
 @nn_op("softmax", COSTLY, unary(FLOATS), _along_axis, LAST_AXIS, in_place=True)
 def softmax(op: Operation, e: Extents, x: Array) -> Array:
     """`exp(x)`, divided by its sum along an axis."""
-    powers = exp(_shifted(op, x))
+    powers = scalars.exp(_shifted(op, x))
     return np.asarray(array_of(share(powers, SUM(powers, reduced_axes(op)))))
 
 
@@ -190,7 +182,7 @@ def softmax(op: Operation, e: Extents, x: Array) -> Array:
 def log_softmax(op: Operation, e: Extents, x: Array) -> Array:
     """The logarithm of `softmax`."""
     shifted = _shifted(op, x)
-    total = SUM(exp(shifted), reduced_axes(op))
+    total = SUM(scalars.exp(shifted), reduced_axes(op))
     return np.asarray(array_of(shifted - logarithm(total, shifted.type)))
 
 

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from math import prod
 
+from pyir_opt.dialects.nn import scalars
 from pyir_opt.dialects.nn.extents import ActualExtents, Extents, Size, Sizes
 from pyir_opt.dialects.nn.family import actual_extents, declare_terms, nn_op
 from pyir_opt.dialects.nn.movement import padded
 from pyir_opt.dialects.nn.operands import FILTER, FLOATS, INPUT, unary
 from pyir_opt.dialects.nn.reductions import MAXIMUM, SUM, Reducer, mean
-from pyir_opt.dialects.nn.scalars import Lanes, Scalar, array_of, convert, maximum, minimum
+from pyir_opt.dialects.nn.scalars import Lanes, Scalar, array_of, convert
 from pyir_opt.dialects.nn.settings import (
     CEIL_MODE,
     DILATIONS,
@@ -113,8 +114,8 @@ def window_length(op: Operation, axis: int, place: Scalar, extent: Scalar) -> Sc
     start = place * op[STRIDES][axis] - before
     end = start + op[KERNEL][axis]
     if op[EXCLUSIVE]:
-        return maximum(minimum(end, extent) - maximum(start, 0), 0)
-    return maximum(minimum(end, extent + after) - start, 0)
+        return scalars.maximum(scalars.minimum(end, extent) - scalars.maximum(start, 0), 0)
+    return scalars.maximum(scalars.minimum(end, extent + after) - start, 0)
 
 
 def _pooled(op: Operation, e: Extents) -> Sequence[Sizes]:
