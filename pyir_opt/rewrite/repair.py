@@ -72,12 +72,13 @@ class Repair:
         for result in self._on_temporaries:
             if result.op and result.block and rw.aliases.origins(result) & WRITABLE:
                 _undo(rw, result, "is now a writable argument")
-        choices = self._new_choices(rw)
-        if erase_needless_ops(rw, choices):
-            choices = self._new_choices(rw)
+        choices, given = find_choices(self.module, rw.aliases), self._stale_in_input
+        if erase_needless_ops(rw, {x: over for x, over in choices.items() if over not in given}):
+            choices = find_choices(self.module, rw.aliases)
         for result, reason in _find_conflicts(choices, rw.aliases).items():
-            _undo(rw, result, reason)
-        if any(result.op and result.op.defn.traits & traits.IN_PLACE for result in choices):
+            if choices[result] not in given:
+                _undo(rw, result, reason)
+        if any(map(_is_variant, choices)):
             _repair_variants(rw, self.module)
         rw.erase_unused()
 
@@ -91,13 +92,6 @@ class Repair:
             if function and function.block and is_writable_argument(argument) and not is_kept:
                 return argument
         return None
-
-    def _new_choices(self, rw: Rewriter) -> Choices:
-        return {
-            result: over
-            for result, over in find_choices(self.module, rw.aliases).items()
-            if over not in self._stale_in_input or _is_variant(result)
-        }
 
 
 def _functions_with_writable_arguments(op: Operation) -> list[Operation]:

@@ -119,8 +119,8 @@ class Worklist:
                 return verdict
         for reader in built:
             for value in () if reader.defn.traits & traits.VIEW else reader.operands:
-                is_new = value.op not in built and op not in value.users
-                is_read = is_new and reads_elements(reader, value)
+                was_read = op in value.users and reads_elements(op, value)
+                is_read = value.op not in built and not was_read and reads_elements(reader, value)
                 if is_read and not (verdict := can_read(aliases, value, op)):
                     return verdict
         return ALLOWED

@@ -10,7 +10,15 @@ import numpy as np
 from pyir_opt.buffers.accesses import is_writable_argument
 from pyir_opt.dialects.numeric import Array, Undefined, Unsupported, dtype_of
 from pyir_opt.dialects.tensor.base import check_in_bounds, new_shape
-from pyir_opt.ir import INDEX, AnyMemRefType, AnyTensorType, MemRefType, Operation, written_operands
+from pyir_opt.ir import (
+    INDEX,
+    AnyMemRefType,
+    AnyTensorType,
+    MemRefType,
+    Operation,
+    TensorType,
+    written_operands,
+)
 from pyir_opt.runtime.unset import Partial, marked, mask_of, plain, source_of
 
 if TYPE_CHECKING:
@@ -122,7 +130,20 @@ def _store(frame: Frame, op: Operation, args: Sequence[Array]) -> list[Array]:
     return []
 
 
+def _to_tensor(frame: Frame, op: Operation, args: Sequence[Array]) -> list[Array]:
+    """The tensor is a view, as it is in compiled code, so it sees the stores that follow."""
+    types = [type(one) for one in (*op.operand_types, *op.result_types)]
+    if types != [MemRefType, TensorType] or type(memory := args[0]) is not Partial:
+        raise Unsupported(f"this form of '{op.name}'")
+    given, wanted = op.operands[0].type, op.result.type
+    if (given.shape, given.element) != (wanted.shape, wanted.element):
+        raise Unsupported(f"this form of '{op.name}'")
+    return [marked(plain(memory), memory.mask, memory.source)]
+
+
+TO_TENSOR = "bufferization.to_tensor"
 MEMREF_OPS = {
+    TO_TENSOR: _to_tensor,
     "memref.alloc": _allocate,
     "memref.alloca": _allocate,
     "memref.load": _load,

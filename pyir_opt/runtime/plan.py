@@ -17,7 +17,7 @@ from pyir_opt.dialects.numeric import WORK, Array, Undefined, Unsupported, check
 from pyir_opt.ir import Block, Invalid, Operation, ShapedType, Type, Value, ignored_operands, traits
 from pyir_opt.runtime import unset
 from pyir_opt.runtime.budget import weight
-from pyir_opt.runtime.buffers import MEMREF_OPS, overwrite, own_buffer
+from pyir_opt.runtime.buffers import MEMREF_OPS, TO_TENSOR, overwrite, own_buffer
 from pyir_opt.runtime.exploration import is_comparison
 from pyir_opt.runtime.structured import loop_index, run_structured
 
@@ -44,7 +44,9 @@ class Plan(NamedTuple):
 
 class Planner:
     def __init__(self, module: Operation) -> None:
-        self._overwrites = any(op.defn.traits & traits.IN_PLACE for op in module.walk())
+        self._overwrites = any(
+            op.defn.traits & traits.IN_PLACE or op.name == TO_TENSOR for op in module.walk()
+        )
         """Where nothing is ever overwritten, tensors may share memory freely."""
 
     def plan(self, block: Block) -> Plan:

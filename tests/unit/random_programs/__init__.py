@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import pyir_opt
 from pyir_opt.api import parse_attribute
 from pyir_opt.runtime import inputs
-from random_programs import control, detours, graphs, kernels, layers, layouts, products
+from random_programs import control, detours, graphs, kernels, layers, layouts, memory, products
 from random_programs.writer import RUNS, Writer, braces, commas, typed, types
 
 _CONTROL = {
@@ -18,6 +18,8 @@ _CONTROL = {
     control.loop: 2,
     control.switch: 1,
     control.call: 1,
+    memory.overwritten_copy: 2,
+    memory.read_then_store: 2,
 }
 _LINALG = {
     kernels.elementwise: 16,
@@ -44,6 +46,7 @@ _LINALG = {
     detours.regroup: 1,
     detours.computed_reshape: 1,
     control.tiled: 2,
+    memory.captured: 2,
 }
 _NN = {
     graphs.unary: 10,
@@ -72,7 +75,7 @@ class Program(NamedTuple):
     text: str
     runs: list
     """Several lists of arguments, on each of which it is defined. The first has no edge values."""
-    without_twins: str
+    without_variants: str
     """The same program with nothing in place."""
 
     def __str__(self):
@@ -86,6 +89,7 @@ def programs(level):
 
 def generate(random, level):
     w = Writer(random, [step for step, weight in LEVELS[level].items() for _ in range(weight)])
+    w.has_nn = level != "linalg"
     for _ in range(w.between(1, w.choose(6, 10, 20))):
         w.step()
     results = _results(w)
@@ -93,7 +97,7 @@ def generate(random, level):
     text = f"func.func @main{signature} {braces([*w.lines, f'return {typed(results)}'])}"
     text = "\n".join([text, *w.functions])
     runs = [_arguments(w.arguments, run) for run in range(RUNS)]
-    return Program(_with_twins(w, text), runs, text)
+    return Program(_with_variants(w, text), runs, text)
 
 
 def _results(w):
@@ -112,7 +116,7 @@ def _arguments(arguments, run):
     ]
 
 
-def _with_twins(w, text):
+def _with_variants(w, text):
     """Makes some nn ops work in place, wherever the verifier allows it."""
     ends = [match.end() for match in re.finditer(r"= nn\.\w+", text)]
     for end in reversed(w.some(ends, w.choose(0, 0.3, 0.6))):

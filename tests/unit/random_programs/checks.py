@@ -5,6 +5,8 @@ import difflib
 import numpy as np
 
 import pyir_opt
+from pyir_opt.buffers.accesses import is_writable_argument
+from pyir_opt.buffers.aliases import Aliases
 from pyir_opt.passes import registry
 from pyir_opt.rewrite import Instrumentation, Step
 from pyir_opt.runtime import FailedAssert, Interpreter, Reference, Tolerance, first_difference
@@ -56,7 +58,7 @@ def check_pipeline(program, pipeline):
 
 def check_defined(program):
     """It runs, and its in-place ops change no result. Else the other checks would say nothing."""
-    plain, module = pyir_opt.parse(program.without_twins), pyir_opt.parse(program.text)
+    plain, module = pyir_opt.parse(program.without_variants), pyir_opt.parse(program.text)
     interpreter = Interpreter(plain)
     for args in program.runs:
         stop = interpreter.run(plain.body.ops[0], args).stop
@@ -65,9 +67,9 @@ def check_defined(program):
         assert not found, found.what
 
 
-def optimized(text):
+def optimized(text, pipeline="optimize"):
     module = pyir_opt.parse(text)
-    pyir_opt.run_pipeline(module, "optimize")
+    pyir_opt.run_pipeline(module, pipeline)
     return pyir_opt.to_text(module)
 
 
@@ -87,6 +89,16 @@ def check_still_bufferizes(program, pipeline):
         text = check_pipeline(program, f"{pipeline},lower")
         error = upstream.why_not_bufferized(text)
         assert not error, f"{error}\n{text}"
+
+
+def check_arguments_stay_safe(program, pipeline):
+    """If nothing in a program can write to an argument, its bufferized result does not either."""
+    main, aliases = pyir_opt.parse(program.text).body.ops[0], Aliases()
+    read_only = [arg for arg in main.body.args if not is_writable_argument(arg)]
+    safe = {arg.index for arg in read_only if not any(aliases.writes(arg))}
+    text = check_pipeline(program, f"{pipeline},lower")
+    written = safe.intersection(upstream.written_arguments(text))
+    assert not written, f"the arguments {sorted(written)} are now overwritten:\n{text}"
 
 
 def check_against_upstream(program):

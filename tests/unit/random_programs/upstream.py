@@ -1,5 +1,6 @@
 """Compiles a program with upstream MLIR and runs it, as a second opinion on the interpreter."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -37,6 +38,14 @@ def why_not_bufferized(text):
     return done.stderr if done.returncode else None
 
 
+def written_arguments(text):
+    """The positions of the tensor arguments of @main that upstream's analysis would write to."""
+    analysis = f"{_BUFFERIZE[1]} test-analysis-only"
+    done = _call([MLIR_OPT, _BUFFERIZE[0], analysis], text)
+    signature = next((line for line in done.stdout.splitlines() if "func @main(" in line), "")
+    return map(int, re.findall(r'%arg(\d+): tensor<[^%]*access = "(?:read-)?write"', signature))
+
+
 def run(text, args):
     """The elements of all the results of @main, as doubles. None if upstream cannot compile it."""
     lowered = _call([MLIR_OPT, *_BUFFERIZE, *_TO_LLVM], text + _driver(text, args))
@@ -66,6 +75,13 @@ def _driver(text, args):
 
 
 def _argument(name, array, type):
+    if str(type).startswith("memref"):
+        tensor = str(type).replace("memref", "tensor")
+        return f"""
+        {_argument(f"{name}_given", array, parse_attribute(tensor))}
+        {name} = memref.alloc() : {type}
+        bufferization.materialize_in_destination {name}_given in writable {name}
+          : ({tensor}, {type}) -> ()"""
     if type.element is type:
         return f"{name} = arith.constant {to_attr(array, type)}"
     static = parse_attribute(tensor_type(array.shape, type.element))

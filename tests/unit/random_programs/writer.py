@@ -109,6 +109,8 @@ class Writer:
         self.remembered = {}
         """The ops in scope, by their text."""
         self.depth = 0
+        self.has_nn = False
+        """Whether the program's level has `nn` ops."""
         self._steps = steps
         self._numbers = count()
         self._extents = _STATIC + _DYNAMIC * 2 if self.chance(0.4) else _STATIC
