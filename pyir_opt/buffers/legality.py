@@ -18,6 +18,8 @@ from typing import NamedTuple
 from pyir_opt.buffers.accesses import (
     destination_of,
     has_buffer,
+    has_scalar_body,
+    has_writable_arguments,
     is_memref,
     is_opaque,
     may_overwrite,
@@ -174,6 +176,18 @@ def can_move(
                 return Verdict(f"it would move past {other.name}, which reads what it overwrites")
         other = other.next
     return _TOO_FAR
+
+
+def has_pinned_buffers(op: Operation) -> bool:
+    """Whether any buffer in the op may be pinned. If none is, no edit there can break a rule."""
+    if has_writable_arguments(op) or op.defn.traits & traits.REPEATS:
+        return True
+    for inner in op.children:
+        if any(map(is_memref, inner.operands)):
+            return True
+        if inner.regions and not has_scalar_body(inner) and has_pinned_buffers(inner):
+            return True
+    return False
 
 
 def may_share(aliases: Aliases, a: Value, b: Value) -> bool:

@@ -37,7 +37,6 @@ _SIZES_TRIED = 4
 def cse(root: Operation, rw: Rewriter) -> None:
     """Merge ops that compute the same values."""
     Merger(rw).merge_inside(root, {})
-    erase_needless_ops(rw, find_choices(root, rw.aliases))
 
 
 class Merger:

@@ -87,13 +87,21 @@ def _gains_a_bound(map: AffineMap, loops: AffineMap) -> bool:
     return any(before is None and after is not None for before, after in pairs)
 
 
-def buffer_fault(aliases: Aliases, plan: Plan, sunk: list[Operation]) -> Miss | None:
-    """Why the guest may not move into the host, or the sunk ops below it, if so."""
-    guest, host, along = plan.guest, plan.host, set(sunk)
-    assert host.op.next
-    for op, before in ((guest.op, host.op), *((op, host.op.next) for op in sunk)):
-        if not (verdict := can_move(aliases, op, before, along)):
+def sinking_fault(aliases: Aliases, plan: Plan, sunk: list[Operation]) -> Miss | None:
+    """Why the guest's other users may not move below the host, if so."""
+    following, along = plan.host.op.next, set(sunk)
+    assert following
+    for op in sunk:
+        if not (verdict := can_move(aliases, op, following, along)):
             return Miss(verdict.reason)
+    return None
+
+
+def buffer_fault(aliases: Aliases, plan: Plan, sunk: list[Operation]) -> Miss | None:
+    """Why pinned buffers keep the guest out of the host, if so."""
+    guest, host = plan.guest, plan.host
+    if not (verdict := can_move(aliases, guest.op, host.op, set(sunk))):
+        return Miss(verdict.reason)
     # A result that is kept shares the host's loops, and a regrouped one gets a reshaped buffer.
     moved = [guest.outputs[number] for number in plan.kept]
     moved += [out for out in host.outputs if out.groups is not None]
