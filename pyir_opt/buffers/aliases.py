@@ -86,10 +86,11 @@ class Aliases:
         if same_structure:
             return
         own = op.defn.traits
-        self._wiring.pop(op, None)
+        if op.regions:
+            self._wiring.pop(op, None)
         if own & traits.ISOLATED or op.defn.effects.call:
             self._calls.clear()
-        if own & traits.TERMINATOR and (parent := op.parent) in self._wiring:
+        if own & traits.TERMINATOR and self._wiring and (parent := op.parent) in self._wiring:
             assert parent
             self.forget(parent)
 

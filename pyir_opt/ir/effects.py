@@ -21,7 +21,7 @@ from pyir_opt.ir.groups import Group, OperandGroup
 
 if TYPE_CHECKING:
     from pyir_opt.ir.keys import Key
-    from pyir_opt.ir.operation import Operation, Value
+    from pyir_opt.ir.operation import Operation
 
 Positions = Callable[["Operation"], Sequence[int]]
 
@@ -38,12 +38,6 @@ class Access(Effect):
 
     def __init__(self, target: Group | Positions | None = None) -> None:
         self.positions = target.positions if isinstance(target, Group) else target
-        self._on_results = isinstance(target, Group) and target.role == "result"
-
-    def values(self, op: Operation) -> list[Value]:
-        """The values of the group, of whatever type. There are none if it is on any memory."""
-        values = op.results if self._on_results else op.operands
-        return [values[position] for position in self.positions(op)] if self.positions else []
 
 
 class Reads(Access):

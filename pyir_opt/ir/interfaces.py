@@ -43,11 +43,9 @@ which it overwrites the operand at a position, or None if it cannot. Position No
 def written_operands(op: Operation) -> Sequence[int]:
     """The position of each result's destination, or none if the results get new buffers."""
     written = op.defn.effects.written
-    return written(op) if written and op.results and _gives_tensors(op) else ()
-
-
-def _gives_tensors(op: Operation) -> bool:
-    return isinstance(op.results[0].type, AnyTensorType)
+    if written and op.results and isinstance(op.results[0].type, AnyTensorType):
+        return written(op)
+    return ()
 
 
 def ignored_operands(op: Operation) -> Sequence[int]:

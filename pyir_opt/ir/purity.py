@@ -29,7 +29,7 @@ def checks_extents(op: Operation) -> bool:
 def effect_of(op: Operation, may_fail: Callable[[Operation], bool] = checks_extents) -> int:
     """A caller that knows more about extents than the types tell passes its own `may_fail`."""
     effects = op.defn.effects
-    if effects.on_any_memory or effects.draws_random or _touches_memory(op):
+    if effects.on_any_memory or effects.draws_random or (effects.accesses and _touches_memory(op)):
         return ANY_EFFECT
     effect = MAY_FAIL if effects.may_fail or may_fail(op) else NO_EFFECT
     for region in op.regions:
@@ -47,5 +47,4 @@ def effect_of(op: Operation, may_fail: Callable[[Operation], bool] = checks_exte
 
 
 def _touches_memory(op: Operation) -> bool:
-    accesses = op.defn.effects.accesses
-    return any(isinstance(x.type, AnyMemRefType) for one in accesses for x in one.values(op))
+    return any(isinstance(value.type, AnyMemRefType) for value in (*op.operands, *op.results))

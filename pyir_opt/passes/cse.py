@@ -21,7 +21,6 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.dominance import walk_dominator_tree
 from pyir_opt.rewrite import Rewriter, define_pass
-from pyir_opt.rewrite.repair import erase_needless_ops, find_choices
 
 if TYPE_CHECKING:
     from pyir_opt.analysis.shapes import Shapes

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from pyir_opt.analysis.extracts import trips_of
 from pyir_opt.analysis.shapes import Shapes
+from pyir_opt.buffers.legality import has_pinned_buffers
 from pyir_opt.dialects import linalg
-from pyir_opt.ir import Block, Operation
-from pyir_opt.passes.fuse_elementwise.legality import buffer_fault
+from pyir_opt.ir import Block, Memo, Operation
+from pyir_opt.passes.fuse_elementwise.legality import buffer_fault, sinking_fault
 from pyir_opt.passes.fuse_elementwise.merge import copy_of, merge
 from pyir_opt.passes.fuse_elementwise.nest import Nest, Nests
 from pyir_opt.passes.fuse_elementwise.ordering import Moves, find_moves
 from pyir_opt.passes.fuse_elementwise.plan import Plan
 from pyir_opt.passes.fuse_elementwise.profit import Policy
 from pyir_opt.rewrite import Miss, Rewriter
+
+
+def _pinned_by_function() -> Memo[Operation, bool]:
+    return Memo(has_pinned_buffers)
 
 
 class Fuser:
@@ -22,6 +27,7 @@ class Fuser:
         self.policy = policy
         self.shapes = shapes
         self.aliases = rw.aliases
+        self._has_pinned_buffers = rw.shared(_pinned_by_function)[block.terminator.function]
         self.nests = Nests(block)
         self.unfolded: set[Operation] = set()
         """The ops whose bodies have been given new values since they were last simplified."""
@@ -39,11 +45,12 @@ class Fuser:
         if isinstance(plan, Miss):
             return plan
         moves = self.policy.fault(plan) or find_moves(plan)
-        return (
-            moves
-            if isinstance(moves, Miss)
-            else buffer_fault(self.aliases, plan, moves.sunk) or moves
-        )
+        if isinstance(moves, Miss):
+            return moves
+        miss = sinking_fault(self.aliases, plan, moves.sunk)
+        if self._has_pinned_buffers and not miss:
+            miss = buffer_fault(self.aliases, plan, moves.sunk)
+        return miss or moves
 
     def fuse(self, plan: Plan | Miss, name: str, remark: str, *, copy: bool = False) -> bool:
         """Make the fusion if it may be made. With `copy` the guest also stays where it is."""
