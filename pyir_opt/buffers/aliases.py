@@ -192,11 +192,11 @@ class Aliases:
 
     def is_pinned(self, value: Value) -> bool:
         """Whether a write into the value must stay there, even if nothing reads it."""
-        return bool(self.origins(value) & (WRITABLE | MEMORY)) or self.is_carried(value)
+        return self.is_carried(value) or bool(self.origins(value) & (WRITABLE | MEMORY))
 
     def is_temporary(self, value: Value) -> bool:
         """Whether nothing outside the function, or outside the current trip of a loop, sees it."""
-        return not (self.origins(value) or self.is_carried(value))
+        return not (self.is_carried(value) or self.origins(value))
 
     def is_slice(self, value: Value) -> bool:
         """Whether the value lies in a part of some larger buffer."""

@@ -22,6 +22,7 @@ from pyir_opt.buffers.accesses import (
     has_writable_arguments,
     is_memref,
     is_opaque,
+    is_writable_argument,
     may_overwrite,
 )
 from pyir_opt.buffers.aliases import MEMORY, WRITABLE, Aliases
@@ -137,7 +138,7 @@ def _keeps_memory(aliases: Aliases, op: Operation | None, last: Operation) -> Ve
     for _ in range(_FURTHEST):
         if op is None or op.order > last.order:
             return ALLOWED
-        if _MEMORY in _Footprint(aliases, op).written:
+        if _overlap(aliases, {_MEMORY}, _Footprint(aliases, op).written):
             return Verdict(f"{op.name} may overwrite the memory before it would be read")
         op = op.next
     return _TOO_FAR
@@ -170,9 +171,9 @@ def can_move(
             return ALLOWED
         if other not in along:
             passed = _Footprint(aliases, other)
-            if own.touched & passed.written:
+            if _overlap(aliases, own.touched, passed.written):
                 return Verdict(f"it would move past {other.name}, which overwrites what it reads")
-            if own.written & passed.touched:
+            if _overlap(aliases, own.written, passed.touched):
                 return Verdict(f"it would move past {other.name}, which reads what it overwrites")
         other = other.next
     return _TOO_FAR
@@ -192,19 +193,20 @@ def has_pinned_buffers(op: Operation) -> bool:
 
 def may_share(aliases: Aliases, a: Value, b: Value) -> bool:
     """Whether both values may lie in the same pinned buffer."""
-    return not set(_pinned_roots(aliases, a)).isdisjoint(_pinned_roots(aliases, b))
+    return _overlap(aliases, _pinned_roots(aliases, a), _pinned_roots(aliases, b))
 
 
+_Roots = set[Value | None]
 _MEMORY = None
-"""Stands for all of memory in a footprint."""
+"""Among the roots of buffers, this stands for all of memory."""
 
 
 class _Footprint:
     """The pinned buffers that an op and the ops inside it touch, each named by its root."""
 
     def __init__(self, aliases: Aliases, op: Operation) -> None:
-        self.touched: set[Value | None] = set()
-        self.written: set[Value | None] = set()
+        self.touched: _Roots = set()
+        self.written: _Roots = set()
         for inner in op.walk():
             effects = inner.defn.effects
             if effects.on_any_memory:
@@ -218,13 +220,24 @@ class _Footprint:
                         self.written.update(roots)
 
 
-def _pinned_roots(aliases: Aliases, value: Value) -> list[Value | None]:
+def _pinned_roots(aliases: Aliases, value: Value) -> _Roots:
+    if is_memref(value):
+        return {_MEMORY}
     if not aliases.is_pinned(value):
-        return []
-    root, origins = aliases.root(value), aliases.origins(value)
-    roots: list[Value | None] = [_MEMORY] if origins & MEMORY else []
-    if not is_memref(value):
-        roots.append(root)
-    if origins & WRITABLE and root.op:  # It comes out of a branch, so it may be any argument.
-        roots += root.op.function.body.args
-    return roots
+        return set()
+    root = aliases.root(value)
+    if aliases.is_carried(root) or is_writable_argument(root):
+        return {root}
+    # It comes out of a branch or an opaque op, so it may be any of the buffers that reach there.
+    assert root.block
+    origins, function = aliases.origins(root), root.block.terminator.function
+    roots: _Roots = {root, _MEMORY} if origins & MEMORY else {root}
+    return roots.union(function.body.args) if origins & WRITABLE else roots
+
+
+def _overlap(aliases: Aliases, a: _Roots, b: _Roots) -> bool:
+    """Where a carried value comes from is asked only here, since the search may span its loop."""
+    if not a.isdisjoint(b):
+        return True
+    others = b if _MEMORY in a else a if _MEMORY in b else ()
+    return any(root and aliases.origins(root) & MEMORY for root in others)

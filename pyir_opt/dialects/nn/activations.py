@@ -1,4 +1,4 @@
-"""Activation functions: elementwise ops, each with an in-place twin."""
+"""Activation functions: elementwise ops, each with an in-place variant."""
 
 from __future__ import annotations
 

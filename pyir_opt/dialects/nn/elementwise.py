@@ -1,4 +1,4 @@
-"""Ops on each element. Their operands broadcast, and each has an in-place twin."""
+"""Ops on each element. Their operands broadcast, and each has an in-place variant."""
 
 from __future__ import annotations
 

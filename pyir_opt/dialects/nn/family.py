@@ -1,4 +1,4 @@
-"""How an `nn` op is declared. Its verifier, its inference and its twin all follow from that."""
+"""How an `nn` op is declared. Its verifier, inference and in-place variant follow from that."""
 
 from __future__ import annotations
 

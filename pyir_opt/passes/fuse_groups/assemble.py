@@ -86,7 +86,7 @@ def assemble(
 def _release_buffers(
     rw: Rewriter, nodes: list[Operation], sunk: list[Operation], aliases: Aliases
 ) -> None:
-    """Whoever took a value that moves only as a spare buffer gets a new one."""
+    """An op that only writes over one of the values that move gets an empty tensor instead."""
     block = nodes[0].block
     assert block
     for maker in nodes + sunk:

@@ -11,7 +11,7 @@ from pyir_opt.passes.lower.site import LOWERING, Site
 
 @LOWERING.on(nn.full)
 def _full(op: Operation, site: Site) -> Value:
-    """A fill and not a constant, since a twin may overwrite it."""
+    """A fill and not a constant, since an in-place variant may overwrite it."""
     return site.filled(site.shapes[0], op[nn.VALUE], op.result.type.element)
 
 

@@ -70,7 +70,7 @@ class Site:
         return build_empty(self.rw, TensorType(static_shape(shape), element), dynamic)
 
     def destination(self) -> Value:
-        """For the result: the operand that a twin consumes, or else a new tensor."""
+        """For the result: the operand that an in-place variant consumes, or else a new tensor."""
         if positions := written_operands(self.op):
             return self.op.operands[positions[0]]
         return self.empty(self.shapes[0], self.op.result.type.element)

@@ -1,4 +1,4 @@
-"""The rules for `nn`. They see an in-place twin as its plain op."""
+"""The rules for `nn`. They see an in-place variant as its plain op."""
 
 from pyir_opt.passes.canonicalize.nn import groups, identities, layouts, values
 
