@@ -1,7 +1,5 @@
 """Which types an operand or a result may have."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -23,7 +21,7 @@ class Constraint(NamedTuple):
     description: str
     accepts: Callable[[Type], bool]
 
-    def like(self, description: str) -> Constraint:
+    def like(self, description: str) -> "Constraint":
         """The same scalars, and also vectors and tensors of them."""
 
         def accepts(type: Type) -> bool:

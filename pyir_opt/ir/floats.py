@@ -1,7 +1,5 @@
 """Binary floating-point formats: between bit patterns, Python floats and MLIR's spelling."""
 
-from __future__ import annotations
-
 import math
 from typing import Literal, NamedTuple
 

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from pyir_opt.ir import (
     Attribute,
-    DictAttr,
+    DenseArrayAttr,
     FunctionType,
+    IntAttr,
     Key,
-    Memo,
     Operation,
     Type,
     Value,
     bare_or_quoted,
+    require,
 )
-from pyir_opt.ir.groups import Group, Operand, OperandGroup, Result
+from pyir_opt.ir.groups import Group, OperandGroup
 from pyir_opt.ir.keys import Notation
 from pyir_opt.ir.types import spell_results
 from pyir_opt.syntax.drafts import Draft, Name
-from pyir_opt.syntax.literals import read_string
+from pyir_opt.syntax.literals import read_scalar, read_string
 
 if TYPE_CHECKING:
     from pyir_opt.syntax.printer import Printer
@@ -40,12 +41,16 @@ class Reading:
 
 
 class Element:
+    """What it writes must not depend on anything around the op, or on what defines an operand."""
+
     rule = ""
     """Its symbols in the op's Lark rule."""
     width = 1
     """How many of those symbols have a value."""
     writes_space = False
     """Whether it writes the space before itself, since it may write nothing at all."""
+    may_be_absent = False
+    """Whether an op can do without it, so that it may stand in an optional group."""
     keys: Sequence[Key[Any]] = ()
     """The attributes that it writes, which `attr-dict` therefore leaves out."""
     named: Sequence[Group] = ()
@@ -83,14 +88,14 @@ class OperandNames(Element):
     def __init__(self, group: OperandGroup, required: bool) -> None:
         self.group = group
         self.named = [group]
+        self.may_be_absent = group.arity != "one"
         self.rule = _list_rule(group, "VALUE", "values", required)
 
     def read(self, reading: Reading) -> None:
         reading.names[self.group.name] = _as_list(next(reading.parts))
 
     def write(self, op: Operation, p: Printer) -> str:
-        group = self.group
-        return group.of(op).name if isinstance(group, Operand) else p.values(group.values(op))
+        return p.values(self.group.values(op))
 
     def is_present(self, op: Operation) -> bool:
         return bool(self.group.positions(op))
@@ -101,16 +106,14 @@ class GroupTypes(Element):
 
     def __init__(self, group: Group, required: bool) -> None:
         self.group = group
-        self.single = group if isinstance(group, Operand | Result) else None
         self.typed = [group]
+        self.may_be_absent = group.arity != "one"
         self.rule = _list_rule(group, "type", "types", required)
 
     def read(self, reading: Reading) -> None:
         reading.types[self.group.name] = _as_list(next(reading.parts))
 
     def write(self, op: Operation, p: Printer) -> str:
-        if self.single:
-            return p.show(self.single.of(op).type)
         return p.types(self.group.values(op))
 
     def is_present(self, op: Operation) -> bool:
@@ -139,8 +142,10 @@ class FunctionalType(Element):
 def _divide(types: Sequence[Type], groups: Sequence[Group], reading: Reading) -> None:
     """Gives each group as many types as it has values. The last group takes all that remain."""
     for group in groups:
-        count = len(types) if group is groups[-1] else len(reading.names.get(group.name, [None]))
-        reading.types[group.name], types = types[:count], types[count:]
+        count = 1 if group.arity == "one" else len(reading.names.get(group.name, ()))
+        end = len(types) if group is groups[-1] else count
+        reading.types[group.name], types = types[:end], types[end:]
+    require(not types, "has more types than values")
 
 
 def _values_of(groups: Sequence[Group], op: Operation) -> list[Value]:
@@ -167,16 +172,24 @@ class ArrowTypes(Element):
 CUSTOM_DIRECTIVES["ArrowTypes"] = ArrowTypes
 
 
-class _Spelling(NamedTuple):
-    """How the attributes of one notation are written."""
-
-    rule: str
-    read: Callable[[Key[Any], Any], Attribute]
-    write: Callable[[Key[Any], Operation, Printer], str]
+_Read = Callable[[Key[Any], Any], Attribute]
+_Write = Callable[[Key[Any], Operation, "Printer"], str]
 
 
-def _encoded(convert: Callable[[Any], Any]) -> Callable[[Key[Any], Any], Attribute]:
+def _encoded(convert: Callable[[Any], Any]) -> _Read:
     return lambda key, part: key.kind.encode(convert(part))
+
+
+def _read_integers(key: Key[Any], written: int | list[int]) -> Attribute:
+    """The grammar reads 64 bits, and the attribute may hold fewer."""
+    attr = key.kind.encode(tuple(written) if isinstance(written, list) else written)
+    if isinstance(attr, DenseArrayAttr):
+        return DenseArrayAttr(attr.element, tuple(_narrow(n, attr.element) for n in attr.values))
+    return IntAttr(_narrow(attr.value, attr.type), attr.type) if isinstance(attr, IntAttr) else attr
+
+
+def _narrow(number: int, type: Type) -> int:
+    return read_scalar(str(number), type)
 
 
 def _in_full(key: Key[Any], op: Operation, p: Printer) -> str:
@@ -188,16 +201,17 @@ def _flags(key: Key[Any], op: Operation, p: Printer) -> str:
     return "<" + str(key.kind.encode(op[key])).partition("<")[2]
 
 
-_SPELLINGS: dict[Notation, _Spelling] = {
-    "attribute": _Spelling("attribute", lambda _, attr: attr, _in_full),
-    "literal": _Spelling("literal", lambda _, attr: attr, _in_full),
-    "string": _Spelling("STRING", _encoded(read_string), _in_full),
-    "integer": _Spelling("INT", _encoded(int), lambda key, op, _: str(op[key])),
-    "integers": _Spelling("integers", _encoded(tuple), lambda key, op, _: str(list(op[key]))),
-    "keyword": _Spelling("key", _encoded(str), lambda key, op, _: str(op[key])),
-    "symbol": _Spelling("SYMBOL", _encoded(str), lambda key, op, _: f"@{bare_or_quoted(op[key])}"),
-    "flags": _Spelling("flags", _encoded(tuple), _flags),
+_SPELLINGS: dict[Notation, tuple[str, _Read, _Write]] = {
+    "attribute": ("attribute", lambda _, attr: attr, _in_full),
+    "literal": ("literal", lambda _, attr: attr, _in_full),
+    "string": ("STRING", _encoded(read_string), _in_full),
+    "integer": ("INT", _read_integers, lambda key, op, _: str(op[key])),
+    "integers": ("integers", _read_integers, lambda key, op, _: str(list(op[key]))),
+    "keyword": ("key", _encoded(str), lambda key, op, _: str(op[key])),
+    "symbol": ("SYMBOL", _encoded(str), lambda key, op, _: f"@{bare_or_quoted(op[key])}"),
+    "flags": ("flags", _encoded(tuple), _flags),
 }
+"""For each notation: its symbol in the grammar, its reader and its printer."""
 
 
 class AttributeValue(Element):
@@ -206,20 +220,17 @@ class AttributeValue(Element):
     def __init__(self, key: Key[Any]) -> None:
         self.key = key
         self.keys = [key]
-        self.spelling = _SPELLINGS[key.kind.notation]
-        self.rule = self.spelling.rule
-        self._is_present: Memo[DictAttr, bool] = Memo(
-            lambda attrs: key.name in attrs.by_name and not key.holds_filling(attrs)
-        )
+        self.rule, self._read, self._write = _SPELLINGS[key.kind.notation]
+        self.may_be_absent = not key.required
 
     def read(self, reading: Reading) -> None:
-        reading.op.set((self.key.name, self.spelling.read(self.key, next(reading.parts))))
+        reading.op.set((self.key.name, self._read(self.key, next(reading.parts))))
 
     def write(self, op: Operation, p: Printer) -> str:
-        return self.spelling.write(self.key, op, p)
+        return self._write(self.key, op, p)
 
     def is_present(self, op: Operation) -> bool:
-        return self._is_present[op.attrs]
+        return self.key.name in op.attrs.by_name and not self.key.holds_filling(op.attrs)
 
 
 class UnitAttribute(Element):

@@ -1,7 +1,5 @@
 """Ops as the grammar reads them: complete, but with names not yet tied to values and blocks."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -46,7 +44,7 @@ class Argument(NamedTuple):
 class BlockDraft(NamedTuple):
     label: Name | None
     args: Sequence[Argument]
-    ops: list[tuple[Draft, int]]
+    ops: list[tuple["Draft", int]]
     """Each with a shift to add to its spans, which is not 0 if an earlier op's draft is reused."""
 
 
@@ -58,7 +56,7 @@ TypedValues = tuple[list[Name], list[Type]]
 class Draft:
     """What a `Form` fills in."""
 
-    def __init__(self, defn: OpDef, form: Form | None, offset: int) -> None:
+    def __init__(self, defn: OpDef, form: "Form | None", offset: int) -> None:
         self.defn = defn
         self.form = form
         self.offset = offset

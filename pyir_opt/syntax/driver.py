@@ -8,7 +8,7 @@ from typing import Any
 from pyir_opt.ir import Invalid, Memo
 from pyir_opt.syntax.reader import Reader
 from pyir_opt.syntax.shortcuts import Attempt, shortcuts_for
-from pyir_opt.syntax.tables import END, LITERAL, load_tables
+from pyir_opt.syntax.tables import END, LITERAL, load_tables, states
 
 
 def run_tables(reader: Reader) -> Any:
@@ -20,7 +20,7 @@ def run_tables(reader: Reader) -> Any:
 
 
 def _run(reader: Reader, text: str) -> Any:
-    state, accepting, states, rules, regexes = load_tables()
+    state, accepting, _, rules, regexes = load_tables()
     # Compiling a regex takes longer than reading a small file, so each waits until it is tried.
     matchers: Memo[str, Any] = Memo(lambda kind: re.compile(regexes[kind]).match)
     any_token = matchers[LITERAL]
@@ -71,6 +71,8 @@ def _run(reader: Reader, text: str) -> Any:
                 convert = actions[kind]
                 value, consumed = convert(token) if convert else token, start + len(token)
                 if kind == "OP_NAME":
+                    if value.terminal not in by_kind:
+                        raise Invalid(f"'{token}' has no rule yet; run grammar/generate.py")
                     action = by_kind[value.terminal]
             below.append(state)
             values.append(value)

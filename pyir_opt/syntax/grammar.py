@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import marshal
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -28,7 +29,8 @@ def build_tables(grammar: str) -> Tables:
     }
     rule_numbers = {rule: number for number, rule in enumerate(lark.rules)}
     rule_names = {str(rule.origin.name) for rule in lark.rules}
-    by_priority = sorted(lark.terminals, key=lambda terminal: (-terminal.priority, terminal.name))
+    # A value is the commonest token, and no other starts as it does, so it is tried first.
+    by_priority = sorted(lark.terminals, key=lambda t: (t.name != "VALUE", -t.priority, t.name))
     regexes = {str(t.name): t.pattern.to_regexp() for t in by_priority if t.name not in literals}
     regexes[LITERAL] = _any_token(regexes, lark.ignore_tokens, literals.values())
 
@@ -49,7 +51,7 @@ def build_tables(grammar: str) -> Tables:
         by_kind = {name: action for name, action in chosen.items() if name not in literals}
         return patterns, by_text, by_kind, default, gotos
 
-    states = [convert(table.states[number]) for number in range(len(table.states))]
+    states = [marshal.dumps(convert(table.states[number])) for number in range(len(table.states))]
     rules = [_convert_rule(rule) for rule in lark.rules]
     return table.start_states["start"], table.end_states["start"], states, rules, regexes
 

@@ -87,8 +87,8 @@ class Linker:
             weight += value.type.weight
         for result_type in draft.types:
             weight += result_type.weight
-        self._expand(weight, draft.offset + shift)
         origin = Origin(self.source, draft.offset + shift)
+        self._expand(weight, origin.offset)
         if draft.location:
             origin.written = self._location(draft.location, shift)
             self._expand(location_weight(origin.written), origin.offset)

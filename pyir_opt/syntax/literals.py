@@ -27,14 +27,14 @@ from pyir_opt.ir.types import is_bit
 Element = str | tuple[str, str] | list[Any]
 """A token, the two tokens of a complex number, or a list of elements."""
 
-_ESCAPE = re.compile(rb"\\([0-9a-fA-F]{2}|.)")
+_ESCAPE = rb"\\([0-9a-fA-F]{2}|.)"
 _ESCAPED = {b"n": b"\n", b"t": b"\t", b'"': b'"', b"\\": b"\\"}
 
 
 def read_string(token: str) -> str:
     if "\\" not in token:
         return token[1:-1]
-    raw = _ESCAPE.sub(_unescape, token[1:-1].encode(errors="surrogateescape"))
+    raw = re.sub(_ESCAPE, _unescape, token[1:-1].encode(errors="surrogateescape"))
     return raw.decode(errors="surrogateescape")
 
 

@@ -67,6 +67,8 @@ class Printer:
         """The text of a type or an attribute."""
         self.indent = ""
         """Of the op being written."""
+        self.templates: dict[tuple[object, ...], str] = {}
+        """The text of ops with a format line, by their definition, attributes and types."""
         self._dictionaries = Memo(self._dictionary)
 
     def values(self, values: Iterable[Value]) -> str:
@@ -137,7 +139,11 @@ class Printer:
     def operation(self, op: Operation) -> str:
         form, results = forms[op.defn], op.results
         custom = form.write(op, self) if form and not self.options.generic else None
-        text = self._generic(op) if custom is None else _custom_name(op) + custom
+        if custom is None:
+            text = self._generic(op)
+        else:
+            name = op.defn.name
+            text = (_short_name(op) if name.startswith(("func.", "builtin.")) else name) + custom
         if self.options.locations:
             text += self._location(op.origin.location())
         if self.options.comments and op in self.options.comments:
@@ -168,11 +174,9 @@ class Printer:
         return f" loc({text})" if text.startswith("#") else f" {text}"
 
 
-def _custom_name(op: Operation) -> str:
+def _short_name(op: Operation) -> str:
     """MLIR reads some ops without their prefix, but only directly inside certain others."""
-    name = op.defn.name
-    if not name.startswith(("func.", "builtin.")):
-        return name
+    name = op.name
     dialect, _, mnemonic = name.partition(".")
     host = op.parent.name if op.parent else "builtin.module"
     return mnemonic if _DEFAULT_DIALECT.get(host) == dialect and name != "func.func" else name

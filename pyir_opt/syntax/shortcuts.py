@@ -5,8 +5,6 @@ guesses how far the phrase reaches, and that text is the key. A miss is read by 
 is remembered only if the phrase did end within the guess, so a memo never changes the language.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Hashable
 from typing import Any, NamedTuple
@@ -20,7 +18,7 @@ class Attempt(NamedTuple):
 
     rule: str
     height: int
-    shortcut: Shortcut
+    shortcut: "Shortcut"
     key: Hashable
     start: int
     limit: int
@@ -60,7 +58,7 @@ _STATEMENT = (
     rf"({_LINE}(?:(?<=\{{)\n(?:(?![ \t]*\}}){_LINE}\n){{0,30}}{_LINE})?)"
     r"\n\s*(?:%|\}|\w+\.)"
 )
-_split_at_names = re.compile(r"(?<=%)([0-9]+|[A-Za-z_$.-][A-Za-z0-9_$.-]*)").split
+_split_at_names = re.compile(r"%([0-9]+|[A-Za-z_$.-][A-Za-z0-9_$.-]*)").split
 
 
 class StatementShortcut(Shortcut):

@@ -10,6 +10,8 @@ from contextlib import suppress
 from functools import cache
 from importlib import import_module
 
+from pyir_opt.ir import Memo
+
 Action = int
 """A state to shift to, or `~n` to reduce by rule `n`."""
 
@@ -17,17 +19,18 @@ Patterns = tuple[str, ...]
 """The terminals that are regexes and may come next, in the order in which to try them."""
 
 State = tuple[Patterns | None, dict[str, Action], dict[str, Action], Action | None, dict[str, int]]
-"""Its patterns (None if it reduces whatever comes next), its actions by a token's text and by its
-kind, its action for any other token, and the state to go to after each rule."""
+"""A state has its patterns (None if it reduces whatever comes next), its actions by a token's text,
+those by a token's kind, its action for any other token, and the state to go to after each rule."""
 
 Rule = tuple[str, int, tuple[int, ...], tuple[int, ...], str | None]
-"""Its name, its length, the parts that it keeps (-1 for an absent one), which of those are lists
-to splice in, and the action that gives its value (None to pass its only part on)."""
+"""A rule has its name, its length, the parts that it keeps (-1 for an absent one), which of those
+are lists to splice in, and the action that gives its value (None to pass its only part on)."""
 
-Tables = tuple[int, int, list[State], list[Rule], dict[str, str]]
-"""The first state, the accepting one, all states, the rules, and each kind of token's regex.
+Tables = tuple[int, int, list[bytes], list[Rule], dict[str, str]]
+"""The first state, the accepting state, all states, the rules, and the regex of each token.
 
-All are plain tuples, since `marshal` saves no class.
+These are plain tuples, since `marshal` saves no class. Each state is marshalled by itself, since
+a file visits only a few of them.
 """
 
 LITERAL, END = "LITERAL", "END"
@@ -35,7 +38,7 @@ LITERAL, END = "LITERAL", "END"
 
 _CHECKSUM_BYTES = 4
 
-_LAYOUT = 3
+_LAYOUT = 5
 """Part of the cache's key. Raise it when the tables of an unchanged grammar would differ."""
 
 
@@ -78,6 +81,9 @@ def load_tables() -> Tables:
             _save(marshal.dumps(tables), path)
             break
     return tables
+
+
+states: Memo[int, State] = Memo(lambda number: marshal.loads(load_tables()[2][number]))
 
 
 def _checksum(data: bytes) -> bytes:

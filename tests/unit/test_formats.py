@@ -3,10 +3,25 @@
 import pytest
 
 from pyir_opt import IRError, dialects, parse, to_text
-from pyir_opt.ir import INDEX, Block, Dialect, ElementOf, Key, Operand, Operands, Result
+from pyir_opt.ir import (
+    I1,
+    INDEX,
+    Block,
+    Dialect,
+    ElementOf,
+    FunctionType,
+    Invalid,
+    Key,
+    OpDef,
+    Operand,
+    Operands,
+    OptionalOperand,
+    Result,
+)
 from pyir_opt.ir.builder import Builder
 from pyir_opt.ir.constraints import A_RANKED_TENSOR
 from pyir_opt.ir.keys import PRESENT
+from pyir_opt.syntax import Draft, Name
 from pyir_opt.syntax.formats import forms
 
 TABLE, PLACE = Operand("table", A_RANKED_TENSOR), Operands("place", INDEX)
@@ -59,6 +74,7 @@ def test_the_verifier_checks_a_derived_type(declare):
             "$table (`at` $place^)? (`cached` $cached^)? attr-dict-with-keyword `:` type($table)",
             'VALUE ["at" values] [keyword{"cached"}] [keyword_dict] ":" type',
         ),
+        (f"{LOOKUP} `to` type(results)", 'VALUE indices [dict] ":" type "to" type'),
         (
             "$table `,` $place attr-dict `:` functional-type(operands, results)",
             'VALUE "," [values] [dict] ":" signature',
@@ -74,13 +90,55 @@ def test_a_line_gives_a_rule(declare, line, rule):
     [
         ("$table $place `:` type($table)", "must have one attr-dict"),
         ("$table $place attr-dict", r"does not give the type of \$table"),
-        ("$table attr-dict `:` type($table)", r"does not have the operand \$place"),
+        ("$table attr-dict `:` type($table)", r"must have the operand \$place once"),
         ("$tabel attr-dict", r"unknown variable '\$tabel'"),
         ("$element attr-dict", r"the result \$element outside a directive"),
         ("$table (`at` $place)? attr-dict", "without exactly one anchor"),
+        ("$table (`at` $place^ attr-dict", "does not end in"),
+        ("$table (`at` $place^ `:` type($table))? attr-dict", "it is not optional"),
+        ("$table $place $cached attr-dict", "outside an optional group"),
+        ("$table (`is` `cached` $cached^)? attr-dict", "must write a unit attribute as"),
+        ("$table $place attr-dict `:` type(operands)", "must name each of its operands"),
         ("$table oilist($place)", "unknown directive"),
     ],
 )
 def test_a_mistake_in_a_line_is_named(declare, line, mistake):
     with pytest.raises(ValueError, match=mistake):
         forms[declare(line)]
+
+
+def test_ops_that_share_a_template_keep_their_own_names_and_braces(declare):
+    declare(LOOKUP)
+    second = '    %y = sample.lookup %t[%j, %i] {note = "{0} {"} : tensor<2x3xf32>\n'
+    third = second.replace("%y", "%z").replace("%j, %i", "%i, %j")
+    program = PROGRAM.replace("index)", "index, %j: index)")
+    program = program.replace("    return", f"{second}{third}    return")
+    assert to_text(parse(program)) == program
+
+
+def test_an_op_whose_rule_was_not_generated_says_so(declare):
+    declare("`of` $table `at` `[` $place `]` attr-dict `:` type($table)")
+    with pytest.raises(IRError, match=r"3:10: error: .* run grammar/generate\.py"):
+        parse(PROGRAM)
+
+
+def test_an_integer_must_fit_its_attribute():
+    with pytest.raises(IRError, match="out of range"):
+        parse("func.func @f(%c: i1) { cf.cond_br %c weights([4294967297, 1]), ^a, ^a ^a: return }")
+
+
+def test_a_signature_passes_over_an_absent_operand():
+    operands = [Operand("a"), OptionalOperand("b"), Operand("c")]
+    line = "$a (`and` $b^)? `,` $c attr-dict `:` functional-type(operands, results)"
+    defn = OpDef("sample.pair", operands=operands, format=line)
+    draft, a, c = Draft(defn, forms[defn], 0), Name(0, 2), Name(4, 6)
+    forms[defn].read(draft, a, None, c, None, FunctionType((INDEX, I1), ()))
+    assert draft.operands == [(a, INDEX), (c, I1)]
+    with pytest.raises(Invalid, match="more types than values"):
+        forms[defn].read(draft, a, None, c, None, FunctionType((INDEX, I1), (I1,)))
+
+
+def test_regions_are_named_in_their_order():
+    defn = OpDef("sample.both", regions=["first", "second"], format="$second $first attr-dict")
+    with pytest.raises(ValueError, match=r"\$first, \$second once, in that order"):
+        forms[defn]

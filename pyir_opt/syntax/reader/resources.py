@@ -8,8 +8,6 @@ from pyir_opt.ir import Attribute, ResourceAttr, ShapedType, Type, require
 from pyir_opt.ir.elements import ELIDED
 from pyir_opt.syntax.reader.base import BaseReader
 
-_BLOB = re.compile(r'"0x[0-9a-fA-F]{8,}"')
-
 Group = tuple[str, list[tuple[str, str]] | None]
 
 
@@ -37,7 +35,7 @@ class ResourceReader(BaseReader):
         has_blobs = dialect and (dialect.partial or owner == "builtin")
         require(has_blobs, f"unexpected 'resource' section for dialect '{owner}'")
         for key, literal in entries.items():
-            is_blob = _BLOB.fullmatch(literal) and len(literal) % 2 == 0
+            is_blob = re.fullmatch('"0x[0-9a-fA-F]{8,}"', literal) and len(literal) % 2 == 0
             require(is_blob, f"expected hex string blob for key '{key}'")
             alignment = int.from_bytes(bytes.fromhex(literal[3:11]), "little")
             fault = f"expected hex string blob for key '{key}' to encode alignment in first 4 bytes"
