@@ -5,9 +5,3 @@ from pyir_opt.api.definitions import define_op, define_pass, rule
 from pyir_opt.api.modules import interpret, parse, parse_attribute, run_pipeline, to_text
 from pyir_opt.ir import IRError, Module, Operation, Value, require
 from pyir_opt.rewrite import Miss, Rewriter
-
-__all__ = [
-    "IRError", "Miss", "Module", "Operation", "Rewriter", "Value", "build_number", "build_text",
-    "define_op", "define_pass", "find_op", "interpret", "number_of", "parse", "parse_attribute",
-    "require", "rule", "run_pipeline", "to_text",
-]  # fmt: skip

@@ -65,7 +65,7 @@ def build_text(rw: Rewriter, text: str, /, **values: Value) -> Operation:
 
 
 def _parse_template(text: str, values: dict[str, Value]) -> Block:
-    """A fault in it is the plugin's, so it is not raised as a fault in the input."""
+    """An error in the text is the plugin's, so it raises `ValueError` and not `IRError`."""
     aliases = "".join(f"!{name} = {value.type} " for name, value in values.items())
     arguments = ", ".join(f"%{name}: !{name}" for name in values)
     function = f"{aliases}func.func @template({arguments}) {{\n{text}\nreturn }}"

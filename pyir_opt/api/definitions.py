@@ -1,4 +1,4 @@
-"""A plugin's rules, passes and ops. They are ours, with checks for the mistakes of a first try."""
+"""Defines a plugin's rules, passes and ops like built-in ones, and checks for common mistakes."""
 
 from __future__ import annotations
 
@@ -117,21 +117,21 @@ def _declaration_of(model: OpDef) -> Declaration:
         operands=model.operands,
         results=model.results,
         attrs=list(model.keys.values()),
-        check_types=[_asked_of(model, check) for check in model.type_checks],
+        check_types=[_as_model(model, check) for check in model.type_checks],
     )
     if model.format:
         declared["format"] = model.format
     if model.infer:
-        declared["infer"] = _asked_of(model, model.infer)
+        declared["infer"] = _as_model(model, model.infer)
     return declared
 
 
-def _asked_of(model: OpDef, question: Callable[[Operation], T]) -> Callable[[Operation], T]:
-    """The model's rules may look up its interfaces, which the new op does not have."""
+def _as_model(model: OpDef, check: Callable[[Operation], T]) -> Callable[[Operation], T]:
+    """Runs a check as if on the model op, since it may use interfaces that the new op lacks."""
 
     def ask(op: Operation) -> T:
-        disguised = copy(op)
-        disguised.defn = model
-        return question(disguised)
+        as_model = copy(op)
+        as_model.defn = model
+        return check(as_model)
 
     return ask

@@ -20,7 +20,7 @@ class AffineExpr(Interned):
         return ()
 
     def evaluate(self, dims: Sequence[Any], symbols: Sequence[Any] = ()) -> Any:
-        """Its value on integers, on arrays of them, or on other expressions."""
+        """Evaluates it on integers, on arrays of them, or on other expressions."""
         raise NotImplementedError
 
     def substitute(
@@ -197,7 +197,7 @@ class AffineMap(Attribute):
         return self.is_projected_permutation and len(self.results) == self.dims
 
     def inverse(self) -> AffineMap:
-        """The map back from the results. Every dimension must be one of them."""
+        """Returns the inverse map. Every dimension must be one of the results."""
         return AffineMap.select(len(self.results), map(self.positions.index, range(self.dims)))
 
     def compose(self, inner: AffineMap) -> AffineMap:

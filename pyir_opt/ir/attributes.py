@@ -15,7 +15,7 @@ class UnitAttr(Attribute):
 
 
 def wrap(value: int, type: Type) -> int:
-    """The value that a type's bits hold: signed, unless the type is `i1` or unsigned."""
+    """Truncates a value to the type's width. It is signed, unless the type is `i1` or unsigned."""
     width = type.bitwidth or 0
     unsigned = type is I1 or (isinstance(type, IntegerType) and type.signedness == "u")
     if value.bit_length() < width and (value >= 0 or not unsigned):
@@ -125,7 +125,7 @@ class DictAttr(Attribute):
 
     @staticmethod
     def of(entries: Mapping[str, Attribute] | Iterable[NamedAttr]) -> DictAttr:
-        """Of two entries with one name, the later wins."""
+        """If two entries have the same name, the later one wins."""
         return DictAttr(tuple(sorted(dict(entries).items())))
 
     @cached_property

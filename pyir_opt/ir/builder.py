@@ -14,14 +14,14 @@ from pyir_opt.ir.types import Type
 
 
 class Builder:
-    """For blocks that are not yet part of a module. Inside one, use the `Rewriter`."""
+    """Builds in blocks that are not yet part of a module. Inside a module, use the `Rewriter`."""
 
     def __init__(self, block: Block | None = None, origin: Origin = NOWHERE) -> None:
         self.block = block
         self.following: Operation | None = None
         """New ops go before this one; None is the end of the block."""
         self.origin = origin
-        """Given to each op that is built."""
+        """Each op that is built gets this origin."""
 
     def before(self, op: Operation) -> Self:
         self.block, self.following, self.origin = op.block, op, op.origin

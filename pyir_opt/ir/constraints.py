@@ -22,7 +22,7 @@ class Constraint(NamedTuple):
     accepts: Callable[[Type], bool]
 
     def like(self, description: str) -> "Constraint":
-        """The same scalars, and also vectors and tensors of them."""
+        """Returns the constraint that also accepts vectors and tensors of these scalars."""
 
         def accepts(type: Type) -> bool:
             holds = isinstance(type, AnyTensorType | VectorType)

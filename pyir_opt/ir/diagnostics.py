@@ -41,14 +41,14 @@ def _excerpt(text: str, offset: int, column: int) -> list[str]:
 
 
 def printable(text: str) -> str:
-    """The user's text with nothing in it that a terminal would obey, and the same length."""
+    """Replaces each character that a terminal would obey, keeping the text's length."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else " " if c == "\t" else "?" for c in text)
 
 
 def printable_lines(text: str) -> str:
-    """The same, for a text whose line breaks stay."""
+    """Does what `printable` does, but keeps the line breaks."""
     return "\n".join(map(printable, text.split("\n")))
 
 

@@ -1,4 +1,4 @@
-"""Which blocks of a region every path to another block goes through."""
+"""Dominance: a block dominates another if every path from the entry to that one goes through it."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pyir_opt.ir.operation import Block, Operation, Region, Value
 
 
 def _depth_first(region: Region) -> tuple[dict[Block, Block], list[Block]]:
-    """Each reachable block's parent in a depth-first search, in preorder, and the postorder."""
+    """Returns the parents in a depth-first search, keyed in preorder, and the postorder."""
     entry = region.blocks[0]
     parents, finished, stack = {entry: entry}, [], [(entry, iter(entry.successors))]
     while stack:
@@ -29,7 +29,7 @@ def reverse_postorder(region: Region) -> list[Block]:
 
 
 def immediate_dominators(region: Region) -> dict[Block, Block]:
-    """For each reachable block, in reverse postorder. The entry is its own.
+    """Maps each reachable block, in reverse postorder, to its dominator, and the entry to itself.
 
     This is Lengauer and Tarjan's algorithm, which takes O(m log n) time however loops nest. Blocks
     are numbered in preorder. The semidominator of a block is the first from which a path leads to
@@ -48,7 +48,7 @@ def immediate_dominators(region: Region) -> dict[Block, Block]:
     best = list(semi)  # The block with the earliest semidominator on the way up to `ancestor`.
 
     def best_above(start: int, current: int) -> int:
-        """The best on the way up through the blocks after `current`. It compresses that path."""
+        """Returns the `best` of the ancestors after `current`, and compresses that path."""
         path = [start]
         while ancestor[path[-1]] > current:
             path.append(ancestor[path[-1]])
@@ -72,7 +72,7 @@ def immediate_dominators(region: Region) -> dict[Block, Block]:
 
 
 def walk_dominator_tree(region: Region) -> Iterator[tuple[Block, bool]]:
-    """Each reachable block twice: with True before those that it dominates, and False after."""
+    """Yields each reachable block with True, then those that it dominates, then it with False."""
     if not region.blocks:
         return
     children: dict[Block, list[Block]] = {block: [] for block in region.blocks}

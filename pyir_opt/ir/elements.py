@@ -44,7 +44,7 @@ class DenseAttr(ElementsAttr):
 
     @staticmethod
     def from_bits(type: Type, numbers: Iterable[int]) -> DenseAttr:
-        """From integers, or the bit patterns of floats. A complex element takes two."""
+        """Makes a constant from integers, or the bits of floats. A complex element takes two."""
         part = _part(type.element)
         size, mask = storage_size(part), (1 << (part.bitwidth or 0)) - 1
         return DenseAttr.of(type, b"".join((n & mask).to_bytes(size, "little") for n in numbers))
@@ -60,7 +60,7 @@ class DenseAttr(ElementsAttr):
 
     @property
     def splat(self) -> IntAttr | FloatAttr | None:
-        """The one real value that every element has."""
+        """The value of every element, if this is a splat and not complex."""
         if not self.is_splat or isinstance(self.type.element, ComplexType):
             return None
         return scalar_attr(self._stored()[0], self.type.element)
@@ -78,7 +78,7 @@ class DenseAttr(ElementsAttr):
         return [int.from_bytes(self.data[i : i + size], "little") & mask for i in starts]
 
     def literal(self, most_decimals: int = _MOST_DECIMAL_ELEMENTS) -> str:
-        """With more elements than that it is in hex, unless that is negative."""
+        """Returns the elements as text: in hex if there are over `most_decimals` (-1 for never)."""
         element = self.type.element
         long = most_decimals >= 0 and len(self.data) > max(most_decimals, 1) * storage_size(element)
         # MLIR packs the bits of a hex constant of one-bit integers in some versions only.

@@ -1,4 +1,4 @@
-"""Faults that do not yet know where in the source they are."""
+"""Errors that have no source location yet."""
 
 
 class Invalid(Exception):

@@ -66,7 +66,7 @@ class ElementOf(Derived):
 
 
 class Group:
-    """What operands and results have in common.
+    """A named group of operands or of results.
 
     An op's values are found by the name of their group, so `op[SOURCE]` serves every op that has
     a "source", whichever types it accepts there.

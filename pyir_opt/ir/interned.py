@@ -10,7 +10,7 @@ from pyir_opt.ir.limits import MAX_NESTING
 
 
 class _Measured:
-    """A base class of their own keeps these from counting as fields."""
+    """These attributes are in a base class so that they do not count as fields."""
 
     depth: int
     """Levels of nesting."""
@@ -59,7 +59,7 @@ class Interned(_Measured):
         return self
 
     def _finish(self) -> None:
-        """Runs once, on a new instance: the place to refuse it or to derive fields."""
+        """Runs once on each new instance. A subclass may verify it or derive attributes here."""
 
 
 def _flatten(values: tuple[Any, ...]) -> Iterator[object]:

@@ -56,7 +56,7 @@ class Kind(Generic[T]):
 
 
 class Key(Generic[T]):
-    """An inherent attribute. With a default it may be absent, unless `filled` puts it in."""
+    """An inherent attribute. It may be absent if it has a default, which `filled` adds to ops."""
 
     def __init__(
         self, name: str, kind: Kind[T], default: T = _REQUIRED, *, filled: bool = False
@@ -78,7 +78,7 @@ class Key(Generic[T]):
         return self.values[op.attrs]
 
     def holds_filling(self, attrs: DictAttr) -> bool:
-        """Whether the attribute has the value that would be filled in if it were left out."""
+        """Whether the attribute is `filled` and has its default, so it need not be printed."""
         return self.filled and self.values[attrs] == self.default
 
     def _decode(self, attrs: DictAttr) -> T:
@@ -100,7 +100,7 @@ def optional_key(name: str, kind: Kind[T]) -> Key[T | None]:
 
 
 def instance_of(cls: type[A], description: str, notation: Notation = "attribute") -> Kind[A]:
-    """Attributes that are their own Python value."""
+    """Returns the kind of the attributes of one class, which are read as they are."""
     return Kind(
         description, lambda attr: attr if isinstance(attr, cls) else None, lambda a: a, notation
     )
@@ -195,4 +195,4 @@ SYMBOL: Kind[str] = Kind(
 )
 
 SEGMENTS = Key("operandSegmentSizes", INT32_ARRAY)
-"""How the operands divide, for an op that declares several groups of varying length."""
+"""The size of each group of operands, for an op with several optional or variadic groups."""

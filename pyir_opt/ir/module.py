@@ -9,7 +9,7 @@ Metadata = dict[str, dict[str, dict[str, str]]]
 
 
 class Module(Operation):
-    """The `builtin.module` at the top of a file, with what follows it there."""
+    """The `builtin.module` at the top of a file, with the file's resources."""
 
     __slots__ = ("metadata",)
 

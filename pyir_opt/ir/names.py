@@ -1,4 +1,4 @@
-"""Gives every value and block a name that reads back, changing as few as it can.
+"""Gives every value and block a unique name in its scope, renaming as few as possible.
 
 Names are stored in the IR, so a value keeps its name from pass to pass and diffs stay small.
 """
@@ -10,7 +10,7 @@ from pyir_opt.ir.verifier import may_use_before_definition
 
 
 def mend_names(root: Operation) -> None:
-    """Name the nameless, and rename each value that would clash with a visible one."""
+    """Names each unnamed value, and renames each one that clashes with a value in scope."""
     namer = _Namer(root)
     for region in root.regions:
         namer.name_region(region)
@@ -21,9 +21,9 @@ class _Namer:
     def __init__(self, root: Operation) -> None:
         self.root = root
         self.visible: set[str] = set()
-        """The names in scope. Each region lists those that it has `claimed`, to give them back."""
+        """The names in scope. At its end, a region frees the ones that it has `claimed`."""
         self.anywhere: set[str] | None = None
-        """Every name that was in use, which a new one avoids so as to displace no other."""
+        """All names in the module. A new name avoids them, so that it forces no other renaming."""
         self.suffixes: dict[str, int] = {}
         """For each stem, the next number to try after it."""
 

@@ -50,13 +50,13 @@ class Declaration(TypedDict, total=False):
 
     operands: Sequence[OperandGroup]
     equal_groups: bool
-    """Its groups of many operands are all equally long, so no attribute need say how long."""
+    """Its variadic groups are equally long, as with MLIR's `SameVariadicOperandSize`."""
     results: Sequence[ResultGroup]
     attrs: Sequence[Key[Any]]
     effects: Sequence[Effect]
     """Without them the op may do anything, unless it is a terminator."""
     regions: Sequence[str] | None
-    """Their names, or None for any number of them."""
+    """The names of its regions, or None for any number of them."""
     successors: Sequence[str] | None
     flow: Flow
     parents: Sequence[str]
@@ -87,7 +87,7 @@ class OpDef:
         self.operand_positions = Memo(partial(place_groups, self.operands))
         self.result_positions = Memo(partial(place_groups, self.results))
         self.has_one_result = [group.arity for group in self.results] == ["one"]
-        """Then its meaning gives an array, and otherwise a sequence of them."""
+        """If so, its meaning returns an array, and otherwise a sequence of arrays."""
         self.effects = Effects(declared.get("effects", PURE if traits & TERMINATOR else ANYTHING))
         self.flow = declared.get("flow")
         self.regions = declared.get("regions", ())
@@ -100,7 +100,7 @@ class OpDef:
         self.argument_hint = declared.get("argument_hint")
         varying = sum(group.arity != "one" for group in self.operands)
         self.segmented = varying > 1 and not declared.get("equal_groups")
-        """Several groups of operands vary in length, so an attribute says how they divide."""
+        """Whether `operandSegmentSizes` says how its operands divide into groups."""
         self.keys = {key.name: key for key in declared.get("attrs", ())}
         if self.segmented:
             self.keys[SEGMENTS.name] = SEGMENTS
@@ -108,7 +108,7 @@ class OpDef:
         self.structure_checks: list[Check] = []
         self.symbol_checks: list[SymbolCheck] = []
         self.module_check: Callable[[Operation], None] | None = None
-        """Run once on the root if such an op is anywhere in it. Raises `IRError`."""
+        """This runs once on a module that contains such an op, and may raise `IRError`."""
         self.imply: Callable[[Operation], None] | None = None
         self.plain = self
         """For an in-place variant, the op that computes the same into a new buffer."""
@@ -119,7 +119,7 @@ class OpDef:
         return self.name.partition(".")[0]
 
     def checks_types(self, check: Check) -> Check:
-        """A rule that reads only attributes and the types of operands and results.
+        """Adds a check that reads only attributes and the types of operands and results.
 
         It runs once for each combination of those, however many ops share it.
         """
@@ -127,12 +127,12 @@ class OpDef:
         return check
 
     def checks_structure(self, check: Check) -> Check:
-        """A rule about regions, successors, the parent or the operands' definitions."""
+        """Adds a check of the regions, successors, parent or operands' definitions."""
         self.structure_checks.append(check)
         return check
 
     def checks_symbols(self, check: SymbolCheck) -> SymbolCheck:
-        """A rule about the symbols that the op refers to."""
+        """Adds a check of the symbols that the op refers to."""
         self.symbol_checks.append(check)
         return check
 
@@ -203,22 +203,22 @@ class Dialect:
 
 
 class Interface(Generic[F]):
-    """A question that some ops can answer, each with its own function of type `F`."""
+    """An op interface with one method, of type `F`, which each op may implement."""
 
     def __init__(self) -> None:
-        self._answers: dict[OpDef, F] = {}
+        self._implementations: dict[OpDef, F] = {}
         self.by_definition: Memo[OpDef, F | None] = Memo(
-            lambda defn: self._answers.get(defn.plain) or self._answers.get(defn)
+            lambda defn: self._implementations.get(defn.plain) or self._implementations.get(defn)
         )
-        """What `of` gives, for the hottest callers: a hit runs no Python code."""
+        """The same as `of`, but faster, since a hit runs no Python code."""
 
     def on(self, *defns: OpDef) -> Callable[[F], F]:
-        """A decorator that gives the answer for these ops, and for their in-place variants."""
+        """Returns a decorator that implements it for these ops and their in-place variants."""
 
-        def implement(answer: F) -> F:
-            self._answers.update(dict.fromkeys(defns, answer))
+        def implement(function: F) -> F:
+            self._implementations.update(dict.fromkeys(defns, function))
             self.by_definition.clear()
-            return answer
+            return function
 
         return implement
 

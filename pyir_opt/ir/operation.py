@@ -28,7 +28,7 @@ class Field(Protocol[T_co]):
 
 
 _ORDER_GAP = 1 << 24
-"""Between the `order`s of appended ops, so that most insertions renumber nothing."""
+"""Appended ops differ this much in `order`, so that most insertions renumber nothing."""
 
 _MOST_SEARCHED = 64
 """An op with more operands keeps an index of them, or replacing each would take quadratic time."""
@@ -47,7 +47,7 @@ class Value:
         self.index = index
         self.argument_of = argument_of
         self.name = ""
-        """`%x`, or `%x#1` in a group. Empty or repeated names are mended before printing."""
+        """Such as `%x` or `%x#1`. Before printing, `mend_names` replaces empty or repeated ones."""
         self.location: Location | None = None
         """The `loc(...)` written on a block argument."""
         self.users: dict[Operation, int] = {}
@@ -139,7 +139,7 @@ class Operation:
 
     @property
     def function(self) -> Operation:
-        """The nearest op around it whose regions are isolated; failing that, the outermost."""
+        """The nearest enclosing op that is isolated from above, or else the outermost op."""
         op = self
         while parent := op.parent:
             op = parent
@@ -149,7 +149,7 @@ class Operation:
 
     @property
     def blocks(self) -> list[Block]:
-        """Those of all its regions."""
+        """The blocks of all its regions."""
         return [block for region in self.regions for block in region.blocks]
 
     @property
@@ -174,14 +174,14 @@ class Operation:
         return [group.values(self) for group in self.defn.operands]
 
     def ancestor_in(self, block: Block) -> Operation | None:
-        """The op of that block which is this one or holds it."""
+        """Returns this op or its ancestor, whichever is directly in the block."""
         op: Operation | None = self
         while op and op.block is not block:
             op = op.parent
         return op
 
     def walk(self) -> list[Operation]:
-        """This op and all inside it, in the order of the text, as they are now."""
+        """Returns a list of this op and all ops nested in it, in preorder."""
         found = [self]
         _collect(self, found)
         return found
@@ -245,7 +245,7 @@ class Operation:
         self.block = self.previous = self.next = None
 
     def erase(self) -> None:
-        """Detach it, and everything in it, for good."""
+        """Removes the op and everything in it, and drops their uses of values."""
         for op in self.walk() if self.regions else (self,):
             for value in op.operands:
                 value.users.pop(op, None)
@@ -302,7 +302,7 @@ class Block:
         return found
 
     def __iter__(self) -> Iterator[Operation]:
-        """The ops that were here at the start, less those that leave before their turn."""
+        """Iterates over a snapshot of the ops, skipping those that have left the block since."""
         return (op for op in self.ops if op.block is self)
 
     @property
@@ -400,8 +400,8 @@ class Region:
                 mapping[old] = new
         for block, copy in copies.items():
             for op in block.ops:
-                twin = copy.append(op.clone(mapping))
-                twin.successors = tuple([copies[target] for target in op.successors])
+                cloned = copy.append(op.clone(mapping))
+                cloned.successors = tuple([copies[target] for target in op.successors])
         region = Region(*copies.values())
         # A use that comes before its definition was copied while it still read the original.
         for block in self.blocks:

@@ -1,4 +1,4 @@
-"""Following a relation between values as far as it goes, without recursion."""
+"""Breadth-first search, without recursion."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
@@ -7,7 +7,7 @@ T = TypeVar("T")
 
 
 def reachable(starts: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> Iterator[T]:
-    """The starts and all that they lead to, once each, nearest first. A caller may stop early."""
+    """Yields the starts and all that they reach, once each, nearest first."""
     queue = list(dict.fromkeys(starts))
     seen = set(queue)
     for item in queue:  # the loop also visits what is appended meanwhile

@@ -26,7 +26,7 @@ class Source:
         return [0, *(match.end() for match in re.finditer("\n", self.text))]
 
     def line_and_column(self, offset: int) -> tuple[int, int]:
-        """Both count from 1."""
+        """Returns the line and the column, which both count from 1."""
         index = bisect_right(self._line_starts, offset) - 1
         return self.first_line + index, offset - self._line_starts[index] + 1
 
@@ -52,7 +52,7 @@ class Origin:
         self.merged = merged
 
     def fused_with(self, others: Iterable[Origin]) -> Origin:
-        """The origin of an op that also does the work of others. Diagnostics still point here."""
+        """Returns the origin of an op that replaces several. Diagnostics still point here."""
         flat = dict.fromkeys(part for one in (self, *others) for part in one.merged or (one,))
         return Origin(self.source, self.offset, None, tuple(flat)[:MOST_FUSED_LOCATIONS])
 

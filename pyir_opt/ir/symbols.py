@@ -39,7 +39,7 @@ class SymbolTables:
         self.tables = Memo(symbols_in)
 
     def lookup(self, name: str, user: Operation) -> Operation | None:
-        """Search the nearest table around `user`, and each unknown op that may be a nearer one."""
+        """Searches the nearest symbol table around `user`, and any unknown op on the way there."""
         scope = user.parent
         while scope:
             traits = scope.defn.traits

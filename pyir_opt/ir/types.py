@@ -19,7 +19,7 @@ MAX_INTEGER_WIDTH = (1 << 24) - 1
 
 
 class _ShapeAndElement:
-    """A base class of their own keeps these from counting as fields of every type."""
+    """These attributes are in a base class so that they do not count as fields of every type."""
 
     shape: Shape
     """Empty for a scalar, and for an unranked type."""
@@ -55,7 +55,7 @@ class Type(Attribute, _ShapeAndElement):
         return None
 
     def with_element(self, element: Type) -> Type:
-        """The same container of another element; for a scalar, that element."""
+        """Returns this type with another element type. For a scalar, that is the element type."""
         return element
 
 
@@ -141,7 +141,7 @@ class FunctionType(Type):
 
 
 def spell_results(types: Sequence[Type], show: Show) -> str:
-    """What follows an arrow: one type stands bare, unless it has an arrow of its own."""
+    """Prints the types after `->`, in parentheses unless there is one that is not a function."""
     if len(types) == 1 and not isinstance(types[0], FunctionType):
         return show(types[0])
     return f"({', '.join(map(show, types))})"

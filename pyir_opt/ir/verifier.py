@@ -42,7 +42,7 @@ def op_error(op: Operation, message: object, *notes: Diagnostic) -> IRError:
 
 
 def may_use_before_definition(region: Region) -> bool:
-    """Whether the region is, or might be, a graph."""
+    """Whether it is a graph region, or belongs to an unknown op and so might be one."""
     owner = region.op.defn.traits if region.op else 0
     return len(region.blocks) == 1 and bool(owner & (traits.GRAPH | traits.UNKNOWN))
 
@@ -52,7 +52,7 @@ class _Verifier:
         self.visible: set[Value] = set()
         """The values that the op being checked may use."""
         self.symbol_users: list[Operation] = []
-        """Checked last, since what they refer to may come later, and must be valid by then."""
+        """These are checked last, since the symbol that one refers to may be defined after it."""
         self.symbols = SymbolTables()
         self.module_checks: dict[Check, None] = {}
 
@@ -136,7 +136,7 @@ class _Verifier:
         self._check_unordered(region, [block for block in region.blocks if block not in defined])
 
     def _check_unordered(self, region: Region, blocks: list[Block]) -> None:
-        """In a graph, and in a block that never runs, every value of the region may be used."""
+        """In a graph region or an unreachable block, any value of the region may be used."""
         values = [arg for block in region.blocks for arg in block.args]
         values += [value for block in region.blocks for op in block.ops for value in op.results]
         self.visible.update(values)

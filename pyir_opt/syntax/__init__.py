@@ -6,17 +6,3 @@ from pyir_opt.syntax.formats import RETURN_LIKE
 from pyir_opt.syntax.options import PrintOptions
 from pyir_opt.syntax.parser import parse_module
 from pyir_opt.syntax.printer import Printer, print_ir
-
-__all__ = [
-    "RETURN_LIKE",
-    "Argument",
-    "Draft",
-    "Form",
-    "Name",
-    "PrintOptions",
-    "Printer",
-    "RegionDraft",
-    "TypedValues",
-    "parse_module",
-    "print_ir",
-]

@@ -1,4 +1,4 @@
-"""The text of attributes, and the alias definitions and resources that this text needs."""
+"""Prints attributes, and collects the alias definitions and resources that their text needs."""
 
 from __future__ import annotations
 
@@ -36,17 +36,17 @@ class _ShortTexts(dict[Attribute, str]):
 
 
 class Aliases:
-    """Spells each attribute once. In a local scope, it makes up no alias of its own."""
+    """Prints each attribute once. With `local_scope`, it generates no aliases."""
 
     def __init__(self, options: PrintOptions, reserved: Collection[str] = ()) -> None:
         self.options = options
         self.inline = options.local_scope
         self.reserved = reserved
-        """Names that no alias of ours may take; see `clash`."""
+        """The printer must not generate these names; see `clash`."""
         self.show = _ShortTexts(self._spell).__getitem__
         self.show_location = _ShortTexts(self._spell_location).__getitem__
-        self.made: dict[str, str] = {}
-        """The aliases that we make up, `#map` and so on, each with the text that it stands for."""
+        self.generated: dict[str, str] = {}
+        """The generated aliases, such as `#map`, each with the text that it stands for."""
         self.kept: dict[str, str] = {}
         """The user's aliases that other dialects' text mentions by name."""
         self.locations: dict[str, str] = {}
@@ -64,7 +64,7 @@ class Aliases:
             return self.spell_elements(attr)
         text = attr.spell(self.show)
         prefix = None if self.inline else _PREFIXES.get(type(attr))
-        return self._define(self.made, prefix, text) if prefix else text
+        return self._define(self.generated, prefix, text) if prefix else text
 
     def spell_elements(self, attr: ElementsAttr) -> str:
         most, most_decimals = self.options.most_elements, self.options.most_decimals
@@ -75,8 +75,8 @@ class Aliases:
             return f"dense<{attr.literal(most_decimals)}> : {self.show(attr.type)}"
         return attr.spell(self.show)
 
-    def set_aside(self, text: str) -> str:
-        """What to write for a text that may be long; see `WeightsAside`."""
+    def placeholder_for(self, text: str) -> str:
+        """Returns what to write in place of a text that may be long; see `PlaceholderAliases`."""
         return text
 
     def _unaliased(self, attr: Attribute) -> str:
@@ -96,17 +96,17 @@ class Aliases:
         return name
 
     def clash(self) -> bool:
-        """Whether a name was made up that the user's text turned out to need for another value."""
-        ours = self.made | self.locations
+        """Whether a generated alias has the same name as a different alias of the user's."""
+        ours = self.generated | self.locations
         return any(ours.get(name, text) != text for name, text in self.kept.items())
 
     def before(self) -> list[str]:
-        """The definitions that go above the module."""
-        maps_first = sorted(self.made.items(), key=lambda item: item[0].startswith("#set"))
+        """Returns the definitions that go above the module."""
+        maps_first = sorted(self.generated.items(), key=lambda item: item[0].startswith("#set"))
         return [f"{name} = {text}" for name, text in (dict(maps_first) | self.kept).items()]
 
     def after(self) -> list[str]:
-        """Those that go below it."""
+        """Returns the definitions that go below the module."""
         return [
             f"{name} = {text}" for name, text in self.locations.items() if name not in self.kept
         ]

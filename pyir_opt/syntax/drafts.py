@@ -1,4 +1,4 @@
-"""Ops as the grammar reads them: complete, but with names not yet tied to values and blocks."""
+"""Drafts: parsed ops whose `%value` and `^block` names are not yet resolved."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -45,7 +45,7 @@ class BlockDraft(NamedTuple):
     label: Name | None
     args: Sequence[Argument]
     ops: list[tuple["Draft", int]]
-    """Each with a shift to add to its spans, which is not 0 if an earlier op's draft is reused."""
+    """Each op comes with a shift to add to its spans. It is 0 unless the draft is reused."""
 
 
 RegionDraft = list[BlockDraft]
@@ -54,7 +54,7 @@ TypedValues = tuple[list[Name], list[Type]]
 
 
 class Draft:
-    """What a `Form` fills in."""
+    """One parsed op, which its `Form` fills in."""
 
     def __init__(self, defn: OpDef, form: "Form | None", offset: int) -> None:
         self.defn = defn
@@ -64,15 +64,15 @@ class Draft:
         """A type is None where the syntax leaves it to the value's definition."""
         self.group_sizes: list[int] = []
         self.types: Sequence[Type] = ()
-        """Of the results."""
+        """The result types."""
         self.attrs = NO_ATTRS
         self.regions: list[RegionDraft] = []
         self.successors: list[Name] = []
         self.result_names: list[tuple[Name, int]] = []
-        """Each with the number of results that it names: 2 for `%x:2`."""
+        """Each name comes with the number of results that it binds: 2 for `%x:2`."""
         self.location: Location | DeferredLocation | None = None
         self.custom = True
-        """False if it was written in the generic form, which leaves nothing implied."""
+        """It is False for the generic form, which leaves no terminator or body implicit."""
 
     @property
     def terminal(self) -> str:
@@ -80,7 +80,7 @@ class Draft:
         return self.form.terminal
 
     def use(self, names: Sequence[Name] | None, types: Type | Sequence[Type] | None) -> None:
-        """Add the next of the groups of operands that the op declares. One type serves for all."""
+        """Adds the op's next group of operands. A single type applies to all of them."""
         names = names or ()
         types = [types] * len(names) if isinstance(types, Type) else types or ()
         if len(names) != len(types):
@@ -90,7 +90,7 @@ class Draft:
         self.group_sizes.append(len(names))
 
     def use_typed(self, values: TypedValues | None) -> None:
-        """`use`, for an optional `typed_values`."""
+        """Adds the group of operands that an optional `typed_values` has read."""
         self.use(*values or (None, None))
 
     def set(self, *entries: NamedAttr) -> None:

@@ -1,4 +1,4 @@
-"""Runs the LALR tables over a text: the loop that Lark has, with plain strings for tokens."""
+"""Runs Lark's LALR tables over a text. Tokens are plain strings, and no tree is built."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from pyir_opt.syntax.tables import END, LITERAL, load_tables, states
 
 
 def run_tables(reader: Reader) -> Any:
-    """The value of the `start` rule. Raises `IRError` at the first fault."""
+    """Returns the value of the `start` rule. Raises `IRError` at the first fault."""
     try:
         return _run(reader, reader.source.text)
     except Invalid as fault:

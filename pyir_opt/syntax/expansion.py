@@ -11,7 +11,7 @@ from pyir_opt.ir.limits import EXPANSION_ALLOWANCE, LOCATION_DISCOUNT, MAX_EXPAN
 
 
 def expansion_limit(source: Source) -> int:
-    """The most that the program in this text may weigh; see `Attribute.weight`."""
+    """Returns the limit on the program's size with everything written out in full."""
     return MAX_EXPANSION * len(source.text) + EXPANSION_ALLOWANCE
 
 

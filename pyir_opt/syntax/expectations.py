@@ -1,4 +1,4 @@
-"""Syntax errors, in a user's words."""
+"""Turns the parser's state at a syntax error into a message that a user understands."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pyir_opt.ir import IRError
 from pyir_opt.syntax.reader import Reader
 from pyir_opt.syntax.tables import State
 
-# Where a whole phrase may start, it is named instead of its many first tokens. Widest first.
+# A message names the first of these rules that may start there, instead of its many first tokens.
 _PHRASES = {
     "operation": "operation name in quotes, or a known op",
     "attribute": "attribute value",
@@ -49,7 +49,7 @@ _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 def syntax_error(
     reader: Reader, state: State, token: str, start: int, previous: int, stack: Sequence[object]
 ) -> IRError:
-    """For an unexpected `token` at `start`. The token before it ended at `previous`."""
+    """Reports the unexpected `token` at `start`. The token before it ended at `previous`."""
     text, gotos = reader.source.text, state[-1]
     if _NOT_TEXT.match(token):
         return reader.error("the input is not UTF-8 text", start)
@@ -67,7 +67,7 @@ def syntax_error(
 
 
 def _place(stack: Sequence[object]) -> str:
-    """The innermost phrase that is still open. Its keyword is still a bare token on the stack."""
+    """Names the innermost unfinished construct, by its keyword on the parser's stack."""
     tokens = [value for value in stack if isinstance(value, str)]
     if len(tokens) == 1 and tokens[0] is stack[-1] and tokens[0][0] in "#!":
         return f" in {'attribute' if tokens[0][0] == '#' else 'type'} alias definition"
@@ -75,7 +75,7 @@ def _place(stack: Sequence[object]) -> str:
 
 
 def _missing_operand(before: str, token: str) -> str:
-    """What an affine expression lacks."""
+    """Says what an affine expression lacks."""
     if before in _OPERATORS:
         return "missing right operand of binary operator: "
     if token in _OPERATORS:

@@ -1,4 +1,4 @@
-"""From the `.lark` files to plain LALR tables, with Lark. Slow, so `tables` caches the result."""
+"""Has Lark build the LALR tables. That takes seconds, so `tables` caches the result."""
 
 from __future__ import annotations
 
@@ -57,14 +57,14 @@ def build_tables(grammar: str) -> Tables:
 
 
 def _any_token(regexes: dict[str, str], ignored: Iterable[str], literals: Iterable[str]) -> str:
-    """Skips what is ignored. Its one group is a word, punctuation, or nothing at the end."""
+    """Returns a regex that skips spaces and comments, and captures the next word or punctuation."""
     skipped = "|".join(regexes[name] for name in ignored)
     marks = sorted(text for text in literals if len(text) > 1 and not text.isidentifier())
     return f"(?:{skipped})*+({'|'.join([regexes['IDENTIFIER'], *map(re.escape, marks), '.?'])})"
 
 
 def _convert_rule(rule: LarkRule) -> Rule:
-    """Which of a rule's parts become its children, by the same laws as in Lark's own trees."""
+    """Works out which symbols become the action's arguments, as Lark does for a tree's children."""
     options, symbols = rule.options, iter(enumerate(rule.expansion))
     picks: list[int] = []
     spliced: list[int] = []

@@ -1,4 +1,4 @@
-"""Turns drafts into IR, tying each name to its value or block."""
+"""Turns drafts into IR, resolving each name to its value or block."""
 
 from __future__ import annotations
 
@@ -21,29 +21,29 @@ from pyir_opt.syntax.drafts import BlockDraft, DeferredLocation, Draft, Name, Re
 from pyir_opt.syntax.expansion import TOO_LARGE, expansion_limit, location_weight
 from pyir_opt.syntax.reader import Reader
 
-_UNSTATED = DialectType("!unstated")
+_UNKNOWN_TYPE = DialectType("!unstated")
 """The type of a value that is used before its definition, until some use gives one."""
 
 
 class Linker:
-    """Every method takes a `shift`: how far its draft's spans are from the text being linked."""
+    """A draft may have been read at an earlier place in the text. `shift` is the distance."""
 
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
         self.source = reader.source
         self.text = reader.source.text
         self.values: dict[str, Value] = {}
-        """Those in scope. The newest are last, so leaving a region pops them."""
-        self.early_uses: dict[str, tuple[Value, int]] = {}
-        """A stand-in for each name used before its definition, and where that was."""
+        """The values in scope. The newest are last, so leaving a region pops them."""
+        self.forward_references: dict[str, tuple[Value, int]] = {}
+        """For each name that is used before its definition: a placeholder, and the use's offset."""
         self.argument_offsets: dict[Value, int] = {}
         self.depth = 0
-        self.room = expansion_limit(self.source)
-        """How much more the ops may weigh."""
+        self.budget = expansion_limit(self.source)
+        """How much of the expansion limit is left."""
 
     def link_file(self, ops: list[tuple[Draft, int]]) -> Region:
         region = self._region([BlockDraft(None, (), ops)], 0)
-        self._refuse_early_uses(0)
+        self._refuse_unresolved(0)
         return region
 
     def _region(self, draft: RegionDraft, shift: int) -> Region:
@@ -54,11 +54,11 @@ class Linker:
             for name, type, location in args:
                 arg = block.add_argument(type)
                 start = self.argument_offsets[arg] = name.start + shift
-                self._expand(type.weight, start)
+                self._spend(type.weight, start)
                 self._define(arg, self.text[start : name.end + shift], start)
                 if location:
                     arg.location = self._location(location, shift)
-                    self._expand(location_weight(arg.location), start)
+                    self._spend(location_weight(arg.location), start)
             for op, moved in ops:
                 block.append(self._operation(op, shift + moved, labels))
         for _ in range(len(values) - outer):
@@ -82,16 +82,16 @@ class Linker:
             name = text[start + shift : end + shift]
             value = values.get(name)
             if value is None or (value.type is not type and type):
-                value = self._unusual_use(name, type, start + shift)
+                value = self._resolve_use(name, type, start + shift)
             operands.append(value)
             weight += value.type.weight
         for result_type in draft.types:
             weight += result_type.weight
         origin = Origin(self.source, draft.offset + shift)
-        self._expand(weight, origin.offset)
+        self._spend(weight, origin.offset)
         if draft.location:
             origin.written = self._location(draft.location, shift)
-            self._expand(location_weight(origin.written), origin.offset)
+            self._spend(location_weight(origin.written), origin.offset)
         regions = self._regions(draft, shift) if draft.regions else ()
         op = Operation(defn, operands, draft.types, draft.attrs, regions, (), origin)
         if draft.successors:
@@ -110,9 +110,9 @@ class Linker:
             index += count
         return op
 
-    def _expand(self, weight: int, offset: int) -> None:
-        self.room -= weight
-        if self.room < 0:
+    def _spend(self, weight: int, offset: int) -> None:
+        self.budget -= weight
+        if self.budget < 0:
             raise self.reader.error(TOO_LARGE, offset)
 
     def _regions(self, draft: Draft, shift: int) -> list[Region]:
@@ -121,8 +121,8 @@ class Linker:
             message = f"regions are nested more than {MAX_NESTING} levels deep"
             raise self.reader.error(message, draft.offset + shift)
         regions = [self._region(region, shift) for region in draft.regions]
-        if self.early_uses and draft.defn.traits & traits.ISOLATED:
-            self._refuse_early_uses(draft.offset + shift)
+        if self.forward_references and draft.defn.traits & traits.ISOLATED:
+            self._refuse_unresolved(draft.offset + shift)
         self.depth -= 1
         return regions
 
@@ -134,37 +134,39 @@ class Linker:
             raise self.reader.error("result number not allowed in a definition", offset)
         self.values[name] = value
         value.name = name
-        if self.early_uses:
-            self._meet_early_uses(value, name, offset)
+        if self.forward_references:
+            self._resolve_forward_references(value, name, offset)
 
     def _define_group(self, results: tuple[Value, ...], stem: str, offset: int) -> None:
         for number, result in enumerate(results):
-            self._expand(len(stem), offset)
+            self._spend(len(stem), offset)
             result.name = f"{stem}#{number}"
             self.values[result.name] = result
-            self._meet_early_uses(result, result.name, offset)
+            self._resolve_forward_references(result, result.name, offset)
 
-    def _meet_early_uses(self, value: Value, name: str, offset: int) -> None:
-        if early := self.early_uses.pop(name, None):
-            stand_in = early[0]
-            if stand_in.type not in (value.type, _UNSTATED):
+    def _resolve_forward_references(self, value: Value, name: str, offset: int) -> None:
+        if reference := self.forward_references.pop(name, None):
+            placeholder = reference[0]
+            if placeholder.type not in (value.type, _UNKNOWN_TYPE):
                 raise self.reader.error(
                     f"definition of SSA value '{name}' has type '{value.type}', "
-                    f"but was used with type '{stand_in.type}'",
+                    f"but was used with type '{placeholder.type}'",
                     offset,
-                    Diagnostic("note", "previously used here", Origin(self.source, early[1])),
+                    Diagnostic("note", "previously used here", Origin(self.source, reference[1])),
                 )
-            stand_in.replace_uses(value)
+            placeholder.replace_uses(value)
 
-    def _unusual_use(self, name: str, type: Type | None, offset: int) -> Value:
-        """`%x#0` for `%x`, a use before the definition, or a fault."""
+    def _resolve_use(self, name: str, type: Type | None, offset: int) -> Value:
+        """Resolves `%x#0` or a forward reference, or else reports what is wrong with the use."""
         name = name.removesuffix("#0")
         value = self.values.get(name)
         if value is None:
             if name.partition("#")[0] in self.values:
                 raise self.reader.error("reference to invalid result number", offset)
-            value = self.early_uses.setdefault(name, (Value(_UNSTATED, None, 0), offset))[0]
-            if type and value.type is _UNSTATED:
+            value = self.forward_references.setdefault(
+                name, (Value(_UNKNOWN_TYPE, None, 0), offset)
+            )[0]
+            if type and value.type is _UNKNOWN_TYPE:
                 value.type = type
         if type and value.type is not type:
             raise self.reader.error(
@@ -176,13 +178,13 @@ class Linker:
         return value
 
     def _note(self, message: str, value: Value) -> Diagnostic:
-        """At the value's definition, or at its first use if it has none yet."""
-        offsets = self.argument_offsets | dict(self.early_uses.values())
+        """Makes a note at the value's definition, or at its first use if it has none yet."""
+        offsets = self.argument_offsets | dict(self.forward_references.values())
         origin = value.op.origin if value.op else Origin(self.source, offsets[value])
         return Diagnostic("note", message, origin)
 
-    def _refuse_early_uses(self, since: int) -> None:
-        for name, (_, offset) in self.early_uses.items():
+    def _refuse_unresolved(self, since: int) -> None:
+        for name, (_, offset) in self.forward_references.items():
             if offset >= since:
                 raise self.reader.error(f"use of undeclared SSA value name '{name}'", offset)
 

@@ -58,7 +58,7 @@ def read_int64(token: str) -> int:
 
 
 def read_scalar(token: str, type: Type) -> int:
-    """An integer of the type, or the bits of a float."""
+    """Returns an integer of the type, or the bits of a float."""
     if token in ("true", "false"):
         require(is_bit(type), "expected i1 type for 'true' or 'false' values")
         return int(token == "true")

@@ -11,7 +11,7 @@ _NOT_IN_A_NAME = re.compile(r"[^\w$.-]", re.ASCII)
 
 
 def renumber(root: Operation, generic: bool) -> None:
-    """The generic form takes no hints from ops, and never uses a number twice."""
+    """In the generic form, ops suggest no names and no number is used twice."""
     _Numbering(generic).name_regions([root])
 
 
@@ -21,10 +21,10 @@ class _Numbering:
         self.values = self.arguments = self.clashes = 0
         self.visible: set[str] = set()
         self.claimed: list[str] = []
-        """The hinted names of the region being named."""
+        """The names that the current region has taken, which go out of scope with it."""
 
     def name_regions(self, ops: Sequence[Operation]) -> None:
-        """Inner regions come after all that is around them, and the last comes first."""
+        """Names the ops' regions from last to first, and each before the regions inside it."""
         counters = self.values, self.arguments, self.clashes
         for region in reversed([region for op in ops for region in op.regions]):
             if not self.generic:
@@ -34,7 +34,7 @@ class _Numbering:
             self.visible.difference_update(claimed)
 
     def _name_region(self, region: Region) -> list[Operation]:
-        """Gives its ops."""
+        """Names the region's own blocks and values, and returns its ops."""
         ops = []
         for number, block in enumerate(region.blocks):
             block.name = f"^bb{number}"

@@ -14,10 +14,10 @@ class PrintOptions(NamedTuple):
     renumber: bool = False
     """Give values and blocks the names that mlir-opt would. They keep them afterwards."""
     most_elements: int | None = None
-    """A constant with more is left out, unless they are all the same."""
+    """A constant with more elements is elided, unless it is a splat."""
     most_decimals: int | None = None
     """A constant with more elements is written in hex; if this is negative, none is."""
     longest_resource: int | None = None
-    """A resource with more characters is left out."""
+    """A resource with more characters is elided."""
     comments: Mapping[Operation, str] | None = None
-    """Each is written after its op."""
+    """Each comment is written after its op."""

@@ -14,14 +14,14 @@ from pyir_opt.syntax.reader import FindDialect, Reader
 
 
 def parse_module(source: Source, find_dialect: FindDialect, allow_unregistered: bool) -> Module:
-    """The module in a text, not yet verified. Raises `IRError`."""
+    """Returns the module in a text, not yet verified. Raises `IRError`."""
     reader = Reader(source, find_dialect, allow_unregistered)
     with _collector_paused():
         return link_module(reader, run_tables(reader))
 
 
 def link_module(reader: Reader, items: list[Any]) -> Module:
-    """From the value of the `start` rule. Ops that are not one module get one around them."""
+    """Links the value of the `start` rule, and wraps it in a module unless it is one."""
     builtin = reader.find_dialect("builtin")
     assert builtin
     top = Linker(reader).link_file([item for item in items if isinstance(item, tuple)])

@@ -28,17 +28,17 @@ from pyir_opt.ir import (
 from pyir_opt.syntax.aliases import Aliases
 from pyir_opt.syntax.formats import forms
 from pyir_opt.syntax.options import PrintOptions
-from pyir_opt.syntax.weights import WeightsAside
+from pyir_opt.syntax.weights import PlaceholderAliases
 
 _DEFAULT_DIALECT = {"builtin.module": "builtin", "func.func": "func"}
 """Directly inside each of these, the ops of its dialect are written without their prefix."""
 
 _DEEP_INDENT = 32
-"""A region that is indented further would be copied too often, once into each op around it."""
+"""A region that is indented further gets a placeholder, or each op around it would copy it."""
 
 
 def print_ir(op: Operation, options: PrintOptions = PrintOptions()) -> str:  # noqa: B008
-    """The op as a whole file: aliases, the op, and resources.
+    """Prints the op as a whole file: aliases, the op, and resources.
 
     Only the generic form is safe for IR that may be invalid.
     """
@@ -48,17 +48,17 @@ def print_ir(op: Operation, options: PrintOptions = PrintOptions()) -> str:  # n
         renumber(op, options.generic)
     else:
         mend_names(op)
-    aliases = WeightsAside(options)
+    aliases = PlaceholderAliases(options)
     text = Printer(options, aliases).operation(op)
     if aliases.clash():
-        aliases = WeightsAside(options, reserved=aliases.kept)
+        aliases = PlaceholderAliases(options, reserved=aliases.kept)
         text = Printer(options, aliases).operation(op)
     metadata = _metadata(op.metadata if isinstance(op, Module) else {}, aliases)
-    return aliases.put_back("\n".join([*aliases.before(), text, *aliases.after(), *metadata, ""]))
+    return aliases.fill_in("\n".join([*aliases.before(), text, *aliases.after(), *metadata, ""]))
 
 
 class Printer:
-    """The pieces from which a `Form` writes its op. Values print as their `name`."""
+    """Prints ops, and has the helpers that a `Form` writes with."""
 
     def __init__(self, options: PrintOptions, aliases: Aliases) -> None:
         self.options = options
@@ -66,7 +66,7 @@ class Printer:
         self.show = aliases.show
         """The text of a type or an attribute."""
         self.indent = ""
-        """Of the op being written."""
+        """The indentation of the current op."""
         self.templates: dict[tuple[object, ...], str] = {}
         """The text of ops with a format line, by their definition, attributes and types."""
         self._dictionaries = Memo(self._dictionary)
@@ -93,7 +93,7 @@ class Printer:
         return f"({self.types(op.operands)}) -> {spell_results(op.result_types, self.show)}"
 
     def attrs(self, op: Operation, *written: Key[Any], keyword: str = "") -> str:
-        """` {a = 1}`, or nothing: all but those that the form has written or that are implied."""
+        """Returns ` {a = 1}` or nothing. It leaves out the `written` and the default attributes."""
         text = self._dictionaries[op.defn, op.attrs, written]
         return f" {keyword}{text}" if text and keyword else text
 
@@ -129,7 +129,7 @@ class Printer:
         self.indent = outer
         lines.append(outer + "}")
         text = "\n".join(lines)
-        return self.aliases.set_aside(text) if len(outer) > _DEEP_INDENT else text
+        return self.aliases.placeholder_for(text) if len(outer) > _DEEP_INDENT else text
 
     def _label(self, block: Block) -> str:
         if not block.args:

@@ -14,7 +14,7 @@ from pyir_opt.syntax.reader import Reader
 
 
 class Attempt(NamedTuple):
-    """A miss that the grammar is reading. It ends when `rule` is reduced at this stack height."""
+    """A phrase that the memo missed. It ends when `rule` is reduced at this stack height."""
 
     rule: str
     height: int
@@ -31,7 +31,7 @@ class Attempt(NamedTuple):
 
 
 class Shortcut:
-    """For a phrase whose value follows from its text alone."""
+    """Remembers phrases whose value follows from their text alone."""
 
     def __init__(self, reader: Reader, rule: str, guess: str) -> None:
         self.reader = reader
@@ -40,7 +40,7 @@ class Shortcut:
         self.known: dict[Hashable, Any] = {}
 
     def recall(self, start: int, height: int, attempts: list[Attempt]) -> tuple[Any, int] | None:
-        """The phrase's value and its end; on a miss, None and one more attempt."""
+        """Returns the phrase's value and its end. A miss adds to `attempts` and returns None."""
         if match := self.guess(self.reader.source.text, start):
             if (value := self.known.get(match[0])) is not None:
                 return value, match.end()
@@ -62,7 +62,7 @@ _split_at_names = re.compile(r"%([0-9]+|[A-Za-z_$.-][A-Za-z0-9_$.-]*)").split
 
 
 class StatementShortcut(Shortcut):
-    """For an op that differs from an earlier one only in the letters of its values' names.
+    """Reuses the draft of an earlier op that differs only in the letters of its values' names.
 
     A draft holds each name as a span of the source. Names of the same lengths are at the same
     distances, so the earlier draft serves again, moved along the text.
@@ -95,7 +95,7 @@ class StatementShortcut(Shortcut):
 
 
 def shortcuts_for(reader: Reader) -> dict[str, Shortcut]:
-    """By the token that starts the phrase. They last as long as the aliases: for one text."""
+    """Returns the memos by their first token. Each text needs its own, as its aliases differ."""
     statements = StatementShortcut(reader)
     return {
         "VALUE": statements,

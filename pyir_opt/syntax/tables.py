@@ -58,7 +58,7 @@ def grammar_text() -> str:
 
 @cache
 def load_tables() -> Tables:
-    """From beside the grammar, else from the user's cache, else built and saved if possible."""
+    """Loads the tables from the first cache that has them, or else builds and saves them."""
     grammar = grammar_text()
     name = f"tables-{_LAYOUT}-{zlib.crc32(grammar.encode()):08x}.{sys.implementation.cache_tag}"
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")

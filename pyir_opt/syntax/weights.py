@@ -14,24 +14,24 @@ from pyir_opt.syntax.options import PrintOptions
 
 _LONG = 1 << 14
 _MARK = "\ud800"
-"""Stands on both sides of a text's number. No file decodes to this character."""
+"""A placeholder is a number between two of these. No file decodes to this character."""
 
 
-class WeightsAside(Aliases):
-    """Writes a short stand-in for each long text."""
+class PlaceholderAliases(Aliases):
+    """Writes a short placeholder for each long text."""
 
     def __init__(self, options: PrintOptions, reserved: Collection[str] = ()) -> None:
         super().__init__(options, reserved)
         self._texts: list[str] = []
 
     def spell_elements(self, attr: ElementsAttr) -> str:
-        return self.set_aside(super().spell_elements(attr))
+        return self.placeholder_for(super().spell_elements(attr))
 
     def blobs(self) -> dict[str, str]:
-        return {key: self.set_aside(literal) for key, literal in super().blobs().items()}
+        return {key: self.placeholder_for(literal) for key, literal in super().blobs().items()}
 
-    def put_back(self, text: str) -> str:
-        """Replaces the stand-ins. The text is complete: nothing may be spelt after this."""
+    def fill_in(self, text: str) -> str:
+        """Replaces the placeholders. Nothing may be printed after this."""
         if not self._texts:
             return text
         pieces: list[str] = []
@@ -46,7 +46,7 @@ class WeightsAside(Aliases):
             else:
                 pieces.append(piece)
 
-    def set_aside(self, text: str) -> str:
+    def placeholder_for(self, text: str) -> str:
         if len(text) < _LONG:
             return text
         self._texts.append(text)

@@ -28,7 +28,8 @@ def toy(own_names):
 
 
 def test_the_package_exports_the_api():
-    assert pyir_opt.__all__ == api.__all__ == dir(pyir_opt)
+    offered = [name for name, value in vars(api).items() if name[0] != "_" and callable(value)]
+    assert pyir_opt.__all__ == sorted(offered) == dir(pyir_opt)
     assert all(getattr(pyir_opt, name) is getattr(api, name) for name in api.__all__)
 
 

@@ -8,12 +8,12 @@ from pyir_opt.syntax.literals import read_integer
 from pyir_opt.syntax.reader.base import BaseReader
 
 Counts = tuple[int, int]
-"""Of dimensions and of symbols."""
+"""The number of dimensions and the number of symbols."""
 
 
 class AffineReader(BaseReader):
     _inputs: dict[str, AffineExpr]
-    """Of the map or set being read. Its inputs are always read before its expressions."""
+    """The dimensions and symbols of the current map or set, which precede its expressions."""
 
     def affine_inputs(self, dims: list[str] | None, symbols: list[str] | None = None) -> Counts:
         self._inputs = {}

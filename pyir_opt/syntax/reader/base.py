@@ -34,22 +34,22 @@ class BaseReader:
         self.start = self.end = 0
         """The span of the phrase whose action is running."""
         self.names_read = 0
-        """How many `%names` so far, by which the statement shortcut checks its guess."""
+        """The number of `%names` read so far, by which `StatementShortcut` checks its guess."""
         self.aliases: dict[str, Attribute] = {}
         self.blobs = Memo(Resource)
         self.elided_read = 0
         self.file_metadata: Metadata = {}
         self.distinct: dict[int, Attribute] = {}
-        self.room = expansion_limit(source)
-        """How much more the text may expand."""
+        self.budget = expansion_limit(source)
+        """How much of the expansion limit is left."""
 
     def error(self, message: str, offset: int, *notes: Diagnostic) -> IRError:
         return IRError(message, Origin(self.source, offset), *notes)
 
     def expand(self, weight: int) -> None:
-        """Counts a phrase that stands for more than its own text."""
-        self.room -= weight
-        require(self.room >= 0, TOO_LARGE)
+        """Counts an alias or a constant against the expansion limit."""
+        self.budget -= weight
+        require(self.budget >= 0, TOO_LARGE)
 
     def INT(self, token: str) -> int:
         return read_int64(token)
@@ -73,7 +73,7 @@ class BaseReader:
     foreign_type = foreign_attr
 
     def use_alias(self, text: str) -> Attribute | None:
-        """As `resolve_alias`, for a place where the value will be printed in full."""
+        """Resolves an alias that will be printed in full, and counts it against the limit."""
         if value := self.resolve_alias(text):
             self.expand(value.weight)
         return value

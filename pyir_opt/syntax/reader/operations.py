@@ -23,7 +23,7 @@ from pyir_opt.syntax.literals import read_string
 from pyir_opt.syntax.reader.base import BaseReader
 
 _DEFAULT_DIALECTS = ("builtin", "func")
-"""Those whose ops may leave out the prefix, as `module` and `return` do."""
+"""The ops of these dialects may leave out their prefix, as `module` and `return` do."""
 
 Placed = tuple[Draft, int]
 TrailingLocation = Location | DeferredLocation | None
