@@ -30,7 +30,7 @@ def toy(own_names):
 def test_the_package_exports_the_api():
     offered = [name for name, value in vars(api).items() if name[0] != "_" and callable(value)]
     assert pyir_opt.__all__ == sorted(offered) == dir(pyir_opt)
-    assert all(getattr(pyir_opt, name) is getattr(api, name) for name in api.__all__)
+    assert all(getattr(pyir_opt, name) is getattr(api, name) for name in offered)
 
 
 def test_a_script_can_define_run_and_print(toy):
