@@ -168,6 +168,15 @@ split(f34, [one, one], 1); split(f34, [three, three], 1); split(f34, 2); split(f
 unbind(f23.reshape([2, 3]), -1); unstack(f23, 0, 2); unstack(f3, num=3); listed([f23, f23 * 2], one)
 listed([f23], three); listed([f23, f32], zero); triu(f234, 1); tril(f234, -1); triu(f23, -9)
 tril(odd.reshape([3, 3])); triu(f03); tril(bits13)
+
+ops.prelu(f223, f123, 'NCHW', 'element'); ops.prelu(f23, f1, 'NCHW', 'channel')
+ops.swiglu(f23, f13); clip(f23, 2, 1); clip(f23, f, -f); clip(f23, 2, f); clip(f23, 1, f)
+index_sample(f23, column - 1); index_sample(f23, row); F.one_hot(past, 3); F.one_hot(back, 3)
+F.one_hot(pair, three); F.softmax_with_cross_entropy(f23, column + 2); topk(f23, 4)
+F.softmax_with_cross_entropy(f23, column + 2, ignore_index=3); topk(f23, three, 0); topk(f23, three)
+F.pad(f123, [3, 0], 'reflect'); F.pad(f123, [0, 7], 'reflect'); F.pad(f123, [2, 2], 'reflect')
+floor_divide(ints, ints); remainder(ints, ints); floor_divide(s8, s8 * 0 - 1)
+arange(zero, three, zero); arange(three, zero, minus); F.interpolate(f20[None, None], [2, 2])
 """
 
 

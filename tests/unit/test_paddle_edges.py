@@ -71,7 +71,8 @@ def test_as_imported_and_once_lowered(case):
     record = RECORDS[case]
     for pipeline in ["", "optimize,lower"] if case.endswith("?") else [""]:
         if record["outputs"] is None or case in ONLY_PADDLE_ACCEPTS:
-            with pytest.raises(pyir_opt.IRError):
+            with pytest.raises(pyir_opt.IRError) as stop:
                 run(record, pipeline)
+            assert "undefined behaviour" not in str(stop.value)  # compiled code would run on
         else:
             assert_same(run(record, pipeline), record["outputs"])

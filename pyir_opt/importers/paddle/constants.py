@@ -6,10 +6,14 @@ from pyir_opt.dialects import nn
 from pyir_opt.importers.paddle.tensors import Number, Size, Tensor
 from pyir_opt.ir import I32, I64, DenseAttr, FloatType, Value, constant_of, number_attr, require
 
-LARGEST = -nn.KEEP - 1
-"""An integer beyond this is as good as infinite, and would be taken for one of `nn`'s marks."""
 _MOST_SIZES = 64
 _LONGEST_CHAIN = 8
+
+
+def clamped(number: int) -> int:
+    """Keeps a huge integer from being taken for `nn.KEEP` or `nn.DYNAMIC`."""
+    largest = -nn.KEEP - 1
+    return max(-largest, min(number, largest))
 
 
 def number_in(x: Tensor) -> Number:
@@ -17,7 +21,7 @@ def number_in(x: Tensor) -> Number:
     require(all(n in (1, None) for n in x.shape), f"needs one number, not '{x.value.type}'")
     if op := x.value.made_by(nn.full):
         return number_attr(op[nn.VALUE], x.element).value
-    known = _integers(x.value)
+    known = known_integers(x.value)
     return known[0] if known else x.reshape([])
 
 
@@ -26,7 +30,7 @@ def size_in(x: Tensor) -> Size:
     if isinstance(number, Tensor):
         return number.cast(I64)
     require(number % 1 == 0, f"needs an integer, not {number}")
-    return int(max(-LARGEST, min(number, LARGEST)))
+    return clamped(int(number))
 
 
 def sizes_in(given: Tensor | list[Tensor]) -> list[Size]:
@@ -37,8 +41,8 @@ def sizes_in(given: Tensor | list[Tensor]) -> list[Size]:
         return [size_in(given)]
     count = given.of_rank(1).shape[0]
     require(count is not None and count <= _MOST_SIZES, "needs a short list of a known length")
-    if (known := _integers(given.value)) is not None:
-        return [max(-LARGEST, min(number, LARGEST)) for number in known]
+    if (known := known_integers(given.value)) is not None:
+        return list(map(clamped, known * (count or 0) if len(known) == 1 else known))
     if measured := shape_behind(given):
         return measured.sizes()
     if op := given.value.made_by(nn.stack, nn.concat):
@@ -69,10 +73,10 @@ def may_be_mark(size: Tensor) -> bool:
     return not value.made_by(nn.shape, *arithmetic)
 
 
-def _integers(value: Value) -> tuple[int, ...] | None:
-    count = value.type.count or 0
+def known_integers(value: Value) -> tuple[int, ...] | None:
+    """Returns the elements of a tensor if they are constant integers. A splat gives just one."""
     if op := value.made_by(nn.full):
-        return (int(op[nn.VALUE]),) * count if op[nn.VALUE] % 1 == 0 else None
+        return (int(op[nn.VALUE]),) if op[nn.VALUE] % 1 == 0 else None
     constant = constant_of(value)
     if isinstance(constant, DenseAttr) and not isinstance(value.type.element, FloatType):
         return constant.integers()

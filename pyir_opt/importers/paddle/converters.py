@@ -14,7 +14,7 @@ from inspect import Parameter, signature
 from typing import Any, NamedTuple, NewType, TypeAlias, TypeVar
 
 from pyir_opt.importers.paddle.attributes import refuse_unread
-from pyir_opt.importers.paddle.constants import LARGEST, number_in, size_in, sizes_in
+from pyir_opt.importers.paddle.constants import clamped, number_in, size_in, sizes_in
 from pyir_opt.importers.paddle.document import ELEMENTS, Node
 from pyir_opt.importers.paddle.tensors import Number, Size, Tensor
 from pyir_opt.ir import Invalid, Type, require
@@ -136,7 +136,7 @@ def _attribute(node: Node, parameter: Parameter) -> object:
 
 
 def _integer(value: Any) -> int | None:
-    return max(-LARGEST, min(value, LARGEST)) if type(value) is int else None
+    return clamped(value) if type(value) is int else None
 
 
 def _float(value: Any) -> float | None:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from pyir_opt.dialects import scf
 from pyir_opt.importers.paddle.document import Body, Node
-from pyir_opt.importers.paddle.structured import as_types, build_loop, either, inside, truth
+from pyir_opt.importers.paddle.structured import as_types, build_loop, either, inside
 from pyir_opt.importers.paddle.tensors import Tensor
-from pyir_opt.ir import Block, Origin, Region, Type, require
+from pyir_opt.ir import I1, Block, Origin, Region, Type, require
 
 if TYPE_CHECKING:
     from pyir_opt.importers.paddle.translator import Translator
@@ -25,7 +25,7 @@ class Regions:
         require(
             len(node.operands) == 1 and len(node.bodies) == 2, "needs a condition and 2 regions"
         )
-        condition, outer = truth(*t.tensors(node.operands)), t.overwritten_in(node.bodies)
+        condition, outer = t.tensors(node.operands)[0].extract(I1), t.overwritten_in(node.bodies)
         blocks, yields = [Block(), Block()], []
         for body, block in zip(node.bodies, blocks, strict=True):
             with inside(builder, block), t.scope():

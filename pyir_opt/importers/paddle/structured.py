@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from pyir_opt.dialects import arith, cf, nn, scf, tensor
+from pyir_opt.dialects import arith, scf, tensor
 from pyir_opt.dialects.builders import build_cast
 from pyir_opt.dialects.mixed import split
-from pyir_opt.importers.paddle.tensors import Size, Tensor, equal
-from pyir_opt.ir import I1, I64, INDEX, Block, Invalid, Region, TensorType, Type, Value, require
+from pyir_opt.importers.paddle.tensors import Size, Tensor
+from pyir_opt.ir import I1, I64, INDEX, Block, Invalid, Region, TensorType, Type, Value
 from pyir_opt.ir.builder import Builder
 
 
@@ -44,7 +44,7 @@ def build_loop(
         builder.build(scf.yield_, [_flag(condition), *as_types(carried, types)])
     test = Block([flag, *types])
     with inside(builder, test):
-        builder.build(scf.condition, truth(Tensor(builder, test.args[0])), test.args[1:])
+        builder.build(scf.condition, Tensor(builder, test.args[0]).extract(I1), test.args[1:])
     operands = [_flag(first[0]), *as_types(first[1:], types)]
     loop = builder.build(scf.while_, operands, types=types, regions=[Region(test), Region(body)])
     for name, values in ("%carried", [*test.args, *body.args]), ("%while", loop.results):
@@ -67,28 +67,6 @@ def _flag(condition: Tensor) -> Value:
     return condition.reshape([]).cast(I1).value
 
 
-def truth(condition: Tensor) -> Value:
-    value = condition.builder.build(tensor.extract, _flag(condition), [], types=[I1]).result
-    value.name = "%holds"
-    return value
-
-
-def check(condition: Tensor, message: str) -> None:
-    """Stops the run unless every element of the condition is true."""
-    holds = truth(condition.apply(nn.reduce_min) if condition.rank else condition)
-    condition.builder.build(cf.assert_, holds, attrs=[cf.MESSAGE(message)])
-
-
-def check_equal(a: Size, b: Size, need: str) -> None:
-    """Refuses the program if both sizes are known, and otherwise compares them at run time."""
-    if isinstance(a, Tensor):
-        check(equal(a, b), f"a Paddle op needs {need}")
-    elif isinstance(b, Tensor):
-        check_equal(b, a, need)
-    else:
-        require(a == b, f"needs {need}")
-
-
 def either(a: Type, b: Type) -> Type | None:
     """The most exact type that both have."""
     if a.rank != b.rank or a.element is not b.element:
@@ -108,8 +86,7 @@ def with_row(x: Tensor, index: Tensor, row: Tensor) -> Tensor:
     def as_index(size: Size) -> int | Value:
         if isinstance(size, int):
             return size
-        number = builder.build(tensor.extract, size.value, [], types=[I64]).result
-        return builder.build(arith.index_cast, number, types=[INDEX]).result
+        return builder.build(arith.index_cast, size.extract(I64), types=[INDEX]).result
 
     lists: tuple[Sequence[Size], ...] = [index, *[0] * (x.rank - 1)], row.sizes(), [1] * x.rank
     static, dynamic = zip(*(split([*map(as_index, each)]) for each in lists), strict=True)

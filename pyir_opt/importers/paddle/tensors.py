@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from math import isfinite, isnan
 from typing import Any, TypeAlias
 
-from pyir_opt.dialects import nn
+from pyir_opt.dialects import nn, tensor
 from pyir_opt.dialects.nn.scalars import limits
 from pyir_opt.dialects.nn.settings import NUMBER, SIZES, Setting
 from pyir_opt.ir import (
@@ -56,6 +56,11 @@ class Tensor:
 
     def cast(self, element: Type) -> Tensor:
         return self if element is self.element else self.apply(nn.cast, element=element)
+
+    def extract(self, element: Type) -> Value:
+        """Returns the only element as a scalar of this type."""
+        single = self.reshape([]).cast(element)
+        return self.builder.build(tensor.extract, single.value, [], types=[element]).result
 
     def of_rank(self, rank: int) -> Tensor:
         require(self.rank == rank, f"needs an operand of rank {rank}, not '{self.value.type}'")

@@ -36,7 +36,9 @@ def rrelu(x: Tensor, *, lower: float, upper: float, is_test: bool) -> Tensor:
 def prelu(x: Tensor, slope: Tensor, *, data_format: str, mode: str) -> Tensor:
     if choice(mode, "mode", "all", "channel", "element") == "channel":
         slope = slope.flatten().along(1 if data_format.startswith("NC") else -1, x)
-    return where(x > 0, x, x * (slope.reshape([]) if mode == "all" else slope))
+    else:
+        slope = slope.reshape([] if mode == "all" else x.sizes()[1:])
+    return where(x > 0, x, x * slope)
 
 
 @converts("elu")

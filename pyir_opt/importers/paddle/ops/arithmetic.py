@@ -8,10 +8,10 @@ from math import inf
 
 from pyir_opt.dialects import nn
 from pyir_opt.importers.paddle.broadcasting import broadcastable
+from pyir_opt.importers.paddle.checks import assert_all, check, check_nonzero
 from pyir_opt.importers.paddle.converters import converts
-from pyir_opt.importers.paddle.structured import check
-from pyir_opt.importers.paddle.tensors import Number, Tensor, equal, where
-from pyir_opt.ir import BF16, F16, F32, I1, OpDef, Type, require, wrap
+from pyir_opt.importers.paddle.tensors import Number, Tensor, as_tensor, equal, held_as, where
+from pyir_opt.ir import BF16, F16, F32, I1, I8, I16, I32, OpDef, Type, require, wrap
 
 GIVE_FLOATS = "exp", "expm1", "log", "log1p", "log2", "log10"
 """These give `float32` for integers, although a saved program states the operand's type."""
@@ -61,8 +61,6 @@ unary("bitwise_not", nn.not_)
 _binary("add", nn.add, nn.or_)
 _binary("subtract", nn.sub)
 _binary("multiply", nn.mul, nn.and_)
-_binary("divide", nn.div)
-_binary("remainder", nn.mod)
 _binary("maximum", nn.maximum)
 _binary("minimum", nn.minimum)
 _binary("equal", nn.equal)
@@ -76,12 +74,31 @@ for _name in "and", "or", "xor":
     _logical(f"logical_{_name}", nn.dialect.ops[_name])
 
 
+@converts("divide")
+def divide(x: Tensor, y: Tensor) -> Tensor:
+    return _division(nn.div, x, y)
+
+
+@converts("remainder")
+def remainder(x: Tensor, y: Tensor) -> Tensor:
+    return _division(nn.mod, x, y)
+
+
+def _division(defn: OpDef, x: Tensor, y: Tensor) -> Tensor:
+    if not (x.is_float or y.is_float):
+        check_nonzero(y, "a divisor that is not zero")
+    x, y = broadcastable(*_promoted(x, y))
+    if x.element in (I8, I16):  # C++ divides these as `int`, so -128 / -1 wraps around.
+        return x.cast(I32).apply(defn, y.cast(I32)).cast(x.element)
+    return x.apply(defn, y)
+
+
 @converts("floor_divide")
 def floor_divide(x: Tensor, y: Tensor) -> Tensor:
     """As in Python, `1 // 0.1` is 9, although `1 / 0.1` rounds to 10."""
+    if not (x.is_float or y.is_float):
+        return _division(nn.floor_div, x, y)
     x, y = broadcastable(*_promoted(x, y))
-    if not x.is_float:
-        return x // y
     if x.element in (F16, BF16):
         return floor_divide(x.cast(F32), y.cast(F32)).cast(x.element)
     # This is the remainder with the sign of `x`. It is exact, so `x - rest` is a multiple of `y`.
@@ -140,9 +157,13 @@ def power(x: Tensor, *, y: float) -> Tensor:
 
 @converts("clip")
 def clip(x: Tensor, low: Number, high: Number) -> Tensor:
-    tensors = [one.cast(x.element) if isinstance(one, Tensor) else None for one in (low, high)]
-    least, most = (None if isinstance(one, Tensor) else one for one in (low, high))
-    return x.apply(nn.clip, *tensors, min=least, max=most)
+    need = "a minimum that is at most its maximum"
+    if isinstance(low, Tensor) or isinstance(high, Tensor):
+        low, high = (as_tensor(x.builder, bound, x.element) for bound in (low, high))
+        check(low.apply(nn.less_equal, high), need)
+        return x.apply(nn.clip, low, high)
+    require(held_as(low, x.element) <= held_as(high, x.element), f"needs {need}")
+    return x.apply(nn.clip, None, None, min=low, max=high)
 
 
 @converts("floor")
@@ -228,5 +249,5 @@ def add_n(terms: list[Tensor]) -> Tensor:
 
 @converts("assert")
 def assertion(condition: Tensor, shown: list[Tensor] | None) -> tuple[()]:
-    check(condition.cast(I1), "an assertion of the Paddle program failed")
+    assert_all(condition.cast(I1), "an assertion of the Paddle program failed")
     return ()

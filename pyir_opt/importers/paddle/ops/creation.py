@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from math import ceil, prod
 
 from pyir_opt.dialects import arith, nn
+from pyir_opt.importers.paddle.checks import check_indices, check_nonzero
 from pyir_opt.importers.paddle.converters import Integers, Sizes, Stated, converts
 from pyir_opt.importers.paddle.tensors import (
     Number,
@@ -115,6 +116,8 @@ def count(builder: Builder, start: Number, end: Number, step: Number, *, dtype: 
     """The bounds and the step take the result's type first, and it counts the steps too."""
     start, end, step = (_in_type(one, dtype) for one in (start, end, step))
     if isinstance(start, Tensor) or isinstance(end, Tensor) or isinstance(step, Tensor):
+        if step != 1:
+            check_nonzero(as_tensor(builder, step, dtype), "a step that is not zero")
         reach = as_tensor(builder, end, dtype) - start
         if reach.is_float:
             steps = (reach / step).apply(nn.ceil)
@@ -159,6 +162,7 @@ def eye(builder: Builder, rows: Size, columns: Size, *, dtype: Type) -> Tensor:
 
 @converts("one_hot")
 def one_hot(x: Tensor, classes: Size) -> Tensor:
+    check_indices(x, classes, from_end=False)
     return x.unsqueeze(-1).apply(nn.equal, arange(x.builder, classes, x.element)).cast(F32)
 
 

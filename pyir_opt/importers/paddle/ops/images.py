@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyir_opt.dialects import nn
+from pyir_opt.importers.paddle.checks import check_at_most
 from pyir_opt.importers.paddle.converters import Integers, Sizes, choice, converts
 from pyir_opt.importers.paddle.ops.windows import channels_first, in_layout, pad_axis
 from pyir_opt.importers.paddle.tensors import Number, Size, Tensor, arange, as_tensor, where
@@ -47,7 +48,10 @@ def pad3d(x: Tensor, amounts: Sizes, *, mode: str, pad_value: float, data_format
     for axis, (low, high) in enumerate(zip(before, after, strict=True)):
         if low or high:
             places, last = _padded_places(x, axis, low, high), x.size(axis) - 1
+            check_at_most(0, last, "an axis that is not empty, to copy its padding from")
             if mode == "reflect":
+                for amount in low, high:
+                    check_at_most(amount, last, "less padding than the extent that it reflects")
                 places = last - abs(abs(places) - last)
             elif mode == "replicate":
                 places = places.apply(nn.maximum, 0).apply(nn.minimum, last)

@@ -6,17 +6,10 @@ from collections.abc import Sequence
 
 from pyir_opt.dialects import nn
 from pyir_opt.importers.paddle.broadcasting import broadcastable, stretched_to
+from pyir_opt.importers.paddle.checks import check_equal, check_indices
 from pyir_opt.importers.paddle.converters import Integers, Sizes, choice, converts
-from pyir_opt.importers.paddle.structured import check, check_equal
 from pyir_opt.importers.paddle.tensors import Size, Tensor, as_tensor, concat, where
 from pyir_opt.ir import I1, I64, require
-
-
-def check_indices(indices: Tensor, size: Size, *, from_end: bool = True) -> None:
-    """Paddle stops at an index that is out of range, where `nn` would read any memory."""
-    indices = indices.cast(I64)
-    below = -1 - size if from_end else -1
-    check((indices > below) & (indices < size), "an index of the Paddle program is out of range")
 
 
 def _picked(x: Tensor, axis: int, indices: Tensor) -> Tensor:
@@ -104,6 +97,8 @@ def take_along_axis(x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
 
 @converts("index_sample")
 def index_sample(x: Tensor, indices: Tensor) -> Tensor:
+    check_equal(indices.size(0), x.size(0), "a row of indices for each row of its tensor")
+    check_indices(indices, x.size(1), from_end=False)
     return take_along_axis(x, indices, axis=1)
 
 

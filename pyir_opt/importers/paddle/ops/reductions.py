@@ -6,6 +6,7 @@ from math import inf
 
 from pyir_opt.dialects import nn
 from pyir_opt.dialects.nn.scalars import limits
+from pyir_opt.importers.paddle.checks import check_at_most, check_indices
 from pyir_opt.importers.paddle.converters import Integers, Stated, converts
 from pyir_opt.importers.paddle.ops.indexing import take_along_axis
 from pyir_opt.importers.paddle.ops.shapes import numel
@@ -70,8 +71,10 @@ def cross_entropy(
         labels = labels.cast(I64)
         if labels.size(axis) != 1:  # a `?` here must be 1, and has to say so to be broadcast
             labels = labels.squeeze(axis).unsqueeze(axis)
+        counts = labels.apply(nn.not_equal, ignore_index)
+        check_indices(where(counts, labels, 0), x.size(axis), from_end=False)
         named = x.positions(axis).along(axis, x).apply(nn.equal, labels)
-        terms = where(named & labels.apply(nn.not_equal, ignore_index), logs, 0)
+        terms = where(named & counts, logs, 0)
     return x, -_reduced(terms, nn.reduce_sum, [axis], keepdim=True)
 
 
@@ -146,7 +149,17 @@ def cumsum(x: Tensor, axis: int, *, flatten: bool, exclusive: bool, reverse: boo
 
 @converts("topk")
 def topk(x: Tensor, count: Size, *, axis: int, largest: bool) -> tuple[Tensor, Tensor]:
-    """Each turn of a loop picks the first of the best that are left. A NaN is above infinity."""
+    if x.rank and 0 not in x.shape:
+        check_at_most(count, x.size(axis), "a 'k' that is at most the extent of its axis")
+    return _sorted_prefix(x, count, axis, largest)
+
+
+def _sorted_prefix(x: Tensor, count: Size, axis: int, largest: bool) -> tuple[Tensor, Tensor]:
+    """Returns the first `count` elements in sorted order, and their indices.
+
+    This is a selection sort: each iteration picks the first of the best elements that are left.
+    A NaN sorts above infinity.
+    """
     if not x.rank:
         return x, full(x.builder, 0, I64)
     axis, builder = x.axis(axis), x.builder
@@ -176,4 +189,4 @@ def topk(x: Tensor, count: Size, *, axis: int, largest: bool) -> tuple[Tensor, T
 
 @converts("argsort")
 def argsort(x: Tensor, *, axis: int, descending: bool) -> tuple[Tensor, Tensor]:
-    return topk(x, x.size(axis) if x.rank else 1, axis=axis, largest=descending)
+    return _sorted_prefix(x, x.size(axis) if x.rank else 1, axis, descending)

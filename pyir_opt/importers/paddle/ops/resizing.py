@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import reduce
 
 from pyir_opt.dialects import nn
+from pyir_opt.importers.paddle.checks import check_at_most
 from pyir_opt.importers.paddle.converters import Sizes, choice, converts
 from pyir_opt.importers.paddle.ops.windows import channels_first, in_layout
 from pyir_opt.importers.paddle.tensors import Number, Size, Tensor, arange, as_tensor, where
@@ -37,6 +38,8 @@ def interpolate(
     old = x.sizes()[2:]
     new = sizes or size or [_scaled(x, 2 + i, n) for i, n in enumerate(scales)] or [out_h, out_w]
     require(len(new) == 2, "needs two sizes")
+    for extent in old:
+        check_at_most(1, extent, "an image that is not empty")
     is_linear = choice(interp_method, "method", "nearest", "bilinear") == "bilinear"
 
     # Paddle copies an image whose extents both stay the same, whatever the scale.

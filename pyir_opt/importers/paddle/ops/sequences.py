@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from pyir_opt.dialects import nn
+from pyir_opt.importers.paddle.checks import check, check_indices
 from pyir_opt.importers.paddle.converters import Stated, choice, converts
-from pyir_opt.importers.paddle.ops.indexing import check_indices
-from pyir_opt.importers.paddle.structured import build_loop, check, with_row
+from pyir_opt.importers.paddle.structured import build_loop, with_row
 from pyir_opt.importers.paddle.tensors import (
     Size,
     Tensor,
@@ -37,7 +37,7 @@ def array_write(array: Tensor, member: Tensor, index: Size) -> Tensor:
     # An empty array does not yet have the extents of its members.
     if member.rank > 1:  # otherwise the reshape checks this
         fits = equal(array.apply(nn.shape).cut(0, 1), member.apply(nn.shape))
-        check(fits.apply(nn.or_, equal(length, 0)), "the members of a list must have one shape")
+        check(fits.apply(nn.or_, equal(length, 0)), "one shape for all members of a list")
     array = array.apply(nn.reshape, shape=[array.size(0), *member.sizes()])
     return concat([array.cut(0, 0, index), member.unsqueeze(0), array.cut(0, index + 1)], 0)
 

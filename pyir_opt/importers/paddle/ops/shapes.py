@@ -8,9 +8,9 @@ from itertools import accumulate, pairwise
 
 from pyir_opt.dialects import nn
 from pyir_opt.importers.paddle.broadcasting import broadcastable, stretched_to
+from pyir_opt.importers.paddle.checks import check, check_at_most, check_equal
 from pyir_opt.importers.paddle.constants import may_be_mark
 from pyir_opt.importers.paddle.converters import Integers, Sizes, Stated, converts
-from pyir_opt.importers.paddle.structured import check, check_equal
 from pyir_opt.importers.paddle.tensors import (
     Size,
     Tensor,
@@ -88,7 +88,7 @@ def squeeze(x: Tensor, axes: Integers) -> Tensor:
     if not axes or not x.rank:
         for size in x.sizes():
             if isinstance(size, Tensor):
-                check(size.apply(nn.not_equal, 1), "a squeeze without axes met a '?' that is 1")
+                check(size.apply(nn.not_equal, 1), "axes to squeeze, since a '?' is 1")
         return x.squeeze(*(axis for axis, extent in enumerate(x.shape) if extent == 1))
     return x.squeeze(*sorted({x.axis(axis) for axis in axes if x.shape[x.axis(axis)] in (1, None)}))
 
@@ -190,7 +190,7 @@ def split(x: Tensor, sections: Sizes, axis: int) -> list[Tensor]:
         sections[position] = where(equal(size, -1), rest, size)
     bounds = [0, *accumulate(sections)]
     for section in sections:
-        check(as_tensor(x.builder, section, I64) > -1, "a section of a split is negative")
+        check_at_most(0, section, "sections that are not negative")
     check_equal(bounds[-1], x.size(axis), "sections that add up to the extent")
     return [x.cut(axis, start, end) for start, end in pairwise(bounds)]
 
