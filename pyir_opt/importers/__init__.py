@@ -1,4 +1,4 @@
-"""Other tools' files, as IR. An importer is loaded only for a file of its kind."""
+"""Reads other tools' files as IR. Each importer is loaded only when a file needs it."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ def is_paddle_program(source: Source) -> bool:
 
 
 def read_module(source: Source, find_dialect: FindDialect, allow_unregistered: bool) -> Module:
-    """The verified module in MLIR text or in a Paddle program. Raises `IRError`."""
+    """Parses MLIR text or imports a Paddle program, and verifies it. Raises `IRError`."""
     if source.name.endswith((".pdmodel", ".pdiparams")):
         raise IRError(f"'{source.name}' is binary; give the .json that Paddle 3's jit.save writes")
     if is_paddle_program(source):

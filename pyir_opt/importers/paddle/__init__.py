@@ -1,7 +1,7 @@
 """Imports what `paddle.jit.save` writes, as `nn` and `scf` ops.
 
-`document` reads the JSON into nodes, `translator` walks them, and `ops/` has one function for each
-Paddle op, written in terms of the `Tensor` of `tensors`.
+`document` reads the JSON into nodes, and `translator` converts them in order. `ops/` has one
+converter for each Paddle op, which builds `nn` ops through the `Tensor` class in `tensors`.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from pyir_opt.ir import Block, Module, Operation, Origin, Region, Source, mend_n
 
 
 def import_program(source: Source) -> Module:
-    """A module with the one function `@main`. Raises `IRError`."""
+    """Returns a module with the one function `@main`. Raises `IRError`."""
     origin, top = Origin(source), Block()
     top.append(build_main(read_program(source), origin))
     holder = Operation(builtin.dialect.ops["module"], regions=[Region(top)], origin=origin)

@@ -1,7 +1,7 @@
 """The attributes that a converter may leave unread.
 
-Any other might change what the op computes, so it is refused. The names and the defaults are those
-of Paddle's `ops.yaml`. Ops are named here without the `_` of their form in place.
+Any other unread attribute might change what the op computes, so it is refused. The names and the
+defaults come from Paddle's `ops.yaml`. An entry for an op also covers its in-place variant.
 """
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ _HARMLESS = {
     "argsort": {"stable"},
     "cross_entropy_with_softmax": {"numeric_stable_mode"},
     "topk": {"sorted"},
-    # These shape a message.
+    # These only affect a message.
     "assert": {"summarize"},
     "print": {
         *("first_n", "message", "summarize", "print_phase", "is_forward"),

@@ -1,7 +1,8 @@
-"""Paddle broadcasts an extent that turns out to be 1 at run time, and `nn` only a 1 in a type.
+"""Makes Paddle's broadcasting of dynamic extents explicit.
 
-So a converter puts an `nn.stretch` on each `?` that meets another extent. Once the function is
-whole, one walk of the shape analysis finds the stretches that cannot change anything, and they go.
+Paddle broadcasts any extent that is 1 at run time, while `nn` broadcasts only a 1 written in a
+type. So a converter puts an `nn.stretch` on each `?` that meets another extent. When the whole
+function is built, the shape analysis finds the stretches that change nothing, and they are erased.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from collections.abc import Mapping, Sequence
 
 from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.dialects import nn
+from pyir_opt.dialects.nn.operands import INPUT, SIZE_OPERANDS
 from pyir_opt.importers.paddle.tensors import Size, Tensor
 from pyir_opt.ir import Operation, Value
 from pyir_opt.ir.builder import Builder
@@ -23,18 +25,18 @@ def stretched(x: Tensor, sizes: Mapping[int, Size]) -> Tensor:
 
 
 def stretched_to(x: Tensor, shape: Sequence[Size]) -> Tensor:
-    """Readies `x` to be broadcast to a shape, which is aligned from the right."""
+    """Stretches `x` for a broadcast to a shape, which is aligned from the right."""
     return stretched(x, {axis: shape[axis] for axis in range(-min(x.rank, len(shape)), 0)})
 
 
 def stretched_against(x: Tensor, other: Tensor, skip: int = 0) -> Tensor:
-    """Readies `x` to be broadcast against another tensor, but for the last `skip` axes."""
+    """Stretches `x` for a broadcast against another tensor, except on the last `skip` axes."""
     shared = range(-min(x.rank, other.rank), -skip)
     return stretched(x, {axis: other.size(axis) for axis in shared if x.shape[axis] is None})
 
 
 def broadcastable(*tensors: Tensor, skip: int = 0) -> list[Tensor]:
-    """Readies tensors for an `nn` op that broadcasts them, and that checks their extents."""
+    """Stretches tensors against each other. The op that takes them checks that they then fit."""
     ready = list(tensors)
     for index, x in enumerate(tensors):
         for other in tensors:
@@ -49,20 +51,21 @@ def drop_needless_stretches(function: Operation) -> None:
     stretches = [op for op in function.walk() if op.defn is nn.stretch]
     changes = [_changed_axes(op, shapes) for op in stretches]
     for op, axes in zip(stretches, changes, strict=True):
-        result = _stretch_of_axes(op, axes) if axes else op.operands[0]
+        result = _stretch_of_axes(op, axes) if axes else op[INPUT]
         op.result.replace_uses(result)
         op.erase()
 
 
 def _changed_axes(op: Operation, shapes: Shapes) -> list[int]:
-    before, after = shapes.extents(op.operands[0], op), shapes.extents(op.result, op)
+    before, after = shapes.extents(op[INPUT], op), shapes.extents(op.result, op)
     return [axis for axis, extent in enumerate(before) if extent != after[axis]]
 
 
 def _stretch_of_axes(op: Operation, axes: Sequence[int]) -> Value:
-    """Builds a copy of a stretch that keeps all other axes."""
+    """Rebuilds a stretch so that it applies only to these axes."""
     builder = Builder().before(op)
-    x, *operands = (Tensor(builder, value) for value in op.operands)
+    x = Tensor(builder, op[INPUT])
+    operands = [Tensor(builder, value) for value in op[SIZE_OPERANDS]]
     sizes = [operands.pop(0) if size == nn.DYNAMIC else size for size in op[nn.SHAPE]]
     result = stretched(x, {axis: sizes[axis] for axis in axes}).value
     result.name = op.result.name

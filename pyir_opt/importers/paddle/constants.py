@@ -1,8 +1,9 @@
-"""Paddle passes shapes, axes and factors as tensors. These find the numbers behind them."""
+"""Paddle passes shapes, axes and factors as tensors. This recovers the constants among them."""
 
 from __future__ import annotations
 
 from pyir_opt.dialects import nn
+from pyir_opt.dialects.nn.operands import INPUT
 from pyir_opt.importers.paddle.tensors import Number, Size, Tensor
 from pyir_opt.ir import I32, I64, DenseAttr, FloatType, Value, constant_of, number_attr, require
 
@@ -17,7 +18,7 @@ def clamped(number: int) -> int:
 
 
 def number_in(x: Tensor) -> Number:
-    """The one element of a tensor: a number if it is known, or else a tensor of rank 0."""
+    """Returns the only element: a number if it is constant, and otherwise a tensor of rank 0."""
     require(all(n in (1, None) for n in x.shape), f"needs one number, not '{x.value.type}'")
     if op := x.value.made_by(nn.full):
         return number_attr(op[nn.VALUE], x.element).value
@@ -34,7 +35,7 @@ def size_in(x: Tensor) -> Size:
 
 
 def sizes_in(given: Tensor | list[Tensor]) -> list[Size]:
-    """The elements of a vector, or of a list of single numbers."""
+    """Returns the elements of a vector, or of a list of single numbers."""
     if isinstance(given, list):
         return [size_in(one) for one in given]
     if not given.rank:
@@ -43,32 +44,33 @@ def sizes_in(given: Tensor | list[Tensor]) -> list[Size]:
     require(count is not None and count <= _MOST_SIZES, "needs a short list of a known length")
     if (known := known_integers(given.value)) is not None:
         return list(map(clamped, known * (count or 0) if len(known) == 1 else known))
-    if measured := shape_behind(given):
-        return measured.sizes()
+    if source := shape_source(given):
+        return source.sizes()
     if op := given.value.made_by(nn.stack, nn.concat):
         operands = [Tensor(given.builder, value) for value in op.operands]
-        if not any(one.value.made_by(nn.concat) for one in operands):  # no chain is followed
+        # Following nested concats could take exponential time.
+        if not any(one.value.made_by(nn.concat) for one in operands):
             return [size for one in operands for size in sizes_in(one)]
     return [given.at(0, index).cast(I64) for index in range(count or 0)]
 
 
-def shape_behind(x: Tensor) -> Tensor | None:
-    """The tensor whose extents these are."""
+def shape_source(x: Tensor) -> Tensor | None:
+    """If `x` is the result of `nn.shape`, perhaps cast to `i32`, returns that op's operand."""
     narrowing = x.value.made_by(nn.cast) if x.element is I32 else None
-    op = (narrowing.operands[0] if narrowing else x.value).made_by(nn.shape)
-    return Tensor(x.builder, op.operands[0]) if op else None
+    op = (narrowing[INPUT] if narrowing else x.value).made_by(nn.shape)
+    return Tensor(x.builder, op[INPUT]) if op else None
 
 
-def may_be_mark(size: Tensor) -> bool:
-    """Whether a size may turn out to be a mark, such as the -1 that asks for an inferred extent.
+def may_be_special(size: Tensor) -> bool:
+    """Whether a dynamic size must be tested at run time for -1 or 0, which have special meanings.
 
-    An extent is taken for a plain number, and so is the result of arithmetic. That keeps them
-    visible to the shape analysis, and the op that uses one stops the run if it is negative.
+    The extent of a tensor and the result of arithmetic are not tested, since the test would hide
+    them from the shape analysis. If one of those is negative, the op that uses it stops the run.
     """
     value = size.value
     for _ in range(_LONGEST_CHAIN):
         if op := value.made_by(nn.cast, nn.reshape, nn.squeeze, nn.unsqueeze, nn.slice_):
-            value = op.operands[0]
+            value = op[INPUT]
     arithmetic = nn.add, nn.sub, nn.mul, nn.div, nn.floor_div, nn.scale, nn.reduce_prod
     return not value.made_by(nn.shape, *arithmetic)
 

@@ -1,8 +1,10 @@
 """A converter is a function that builds what one Paddle op computes, and returns its results.
 
-Its signature says how to read the op. Positional parameters are the operands, and keyword-only
-ones are the attributes of those names. Each annotation picks a reader from the tables below, so
-`axis: int` among the operands asks for a constant, and `shape: Sizes` takes what is known of one.
+The function's signature says how to read the op. Its positional parameters are the operands, and
+its keyword-only parameters are the attributes of the same names. Each annotation picks a reader in
+the tables below. For an operand, `int` demands a constant, while `Size` gives an `int` if the
+operand is constant and a `Tensor` otherwise.
+
 An attribute that the signature does not name is refused, unless `attributes.py` allows it.
 """
 
@@ -20,18 +22,21 @@ from pyir_opt.importers.paddle.tensors import Number, Size, Tensor
 from pyir_opt.ir import Invalid, Type, require
 from pyir_opt.ir.builder import Builder
 
-Held: TypeAlias = Tensor | list[Tensor]
-"""What a Paddle value is."""
+PaddleValue: TypeAlias = Tensor | list[Tensor]
+"""Paddle's values are tensors and lists of tensors."""
 Integers: TypeAlias = list[int]
 Sizes: TypeAlias = list[Size]
-Stated = NewType("Stated", Type)
-"""Asks for the type that Paddle gives the op's first result. `Builder` asks for the builder."""
+ResultType = NewType("ResultType", Type)
+"""A parameter of this type is no operand: it gets the type that the file gives the first result.
 
-F = TypeVar("F", bound=Callable[..., Held | tuple[Held | None, ...]])
+Likewise, a parameter of type `Builder` gets the builder.
+"""
+
+F = TypeVar("F", bound=Callable[..., PaddleValue | tuple[PaddleValue | None, ...]])
 
 
 class Converter(NamedTuple):
-    function: Callable[..., Held | tuple[Held | None, ...]]
+    function: Callable[..., PaddleValue | tuple[PaddleValue | None, ...]]
     overwrites: int | None
     """The operand that the op overwrites if its name ends in `_`."""
 
@@ -40,7 +45,7 @@ CONVERTERS: dict[str, Converter] = {}
 
 
 def converts(*names: str, overwrites: int | None = 0) -> Callable[[F], F]:
-    """A name also serves for the same name with `_` after it."""
+    """Registers a converter for these ops, and for their in-place variants, which end in `_`."""
 
     def register(function: F) -> F:
         CONVERTERS.update(dict.fromkeys(names, Converter(function, overwrites)))
@@ -54,9 +59,9 @@ def converter_of(node: Node) -> Converter | None:
 
 
 def convert(
-    converter: Converter, node: Node, operands: Sequence[Held | None], builder: Builder
-) -> tuple[Held | None, ...]:
-    """Results that inference has no use for are None, or left off the end."""
+    converter: Converter, node: Node, operands: Sequence[PaddleValue | None], builder: Builder
+) -> tuple[PaddleValue | None, ...]:
+    """Calls the converter. A result that only training needs is None, or left off the end."""
     args: list[object] = []
     keywords: dict[str, object] = {}
     rest = list(operands)
@@ -68,7 +73,7 @@ def convert(
             args += [_operand(rest.pop(0), parameter) for _ in range(len(rest))]
         elif kind is Builder:
             args.append(builder)
-        elif kind is Stated:
+        elif kind is ResultType:
             require(node.results and node.results[0].type, "must give a tensor")
             args.append(node.results[0].type)
         else:
@@ -85,25 +90,25 @@ def _parameters(function: Callable[..., object]) -> list[Parameter]:
     return list(signature(function, eval_str=True).parameters.values())
 
 
-def _operand(held: Held | None, parameter: Parameter) -> object:
+def _operand(value: PaddleValue | None, parameter: Parameter) -> object:
     kind = parameter.annotation
     try:
-        if held is None:
+        if value is None:
             require(kind in _OPTIONAL, "is absent")
             return None
-        return _OPERANDS[_OPTIONAL.get(kind, kind)](held)
+        return _OPERANDS[_OPTIONAL.get(kind, kind)](value)
     except Invalid as fault:
         raise Invalid(f"cannot use its operand '{parameter.name}': it {fault}") from None
 
 
-def tensor_in(held: Held | None) -> Tensor:
-    if not isinstance(held, Tensor):
+def tensor_in(value: PaddleValue | None) -> Tensor:
+    if not isinstance(value, Tensor):
         raise Invalid("needs a tensor")
-    return held
+    return value
 
 
-def _list(held: Held) -> list[Tensor]:
-    return [held] if isinstance(held, Tensor) else held
+def _list(value: PaddleValue) -> list[Tensor]:
+    return [value] if isinstance(value, Tensor) else value
 
 
 def _constant(size: Size) -> int:
@@ -112,16 +117,16 @@ def _constant(size: Size) -> int:
     return size
 
 
-_OPERANDS: dict[object, Callable[[Held], object]] = {
+_OPERANDS: dict[object, Callable[[PaddleValue], object]] = {
     Tensor: tensor_in,
     list[Tensor]: _list,
-    Number: lambda held: number_in(tensor_in(held)),
-    Size: lambda held: size_in(tensor_in(held)),
+    Number: lambda value: number_in(tensor_in(value)),
+    Size: lambda value: size_in(tensor_in(value)),
     Sizes: sizes_in,
-    int: lambda held: _constant(size_in(tensor_in(held))),
-    Integers: lambda held: [_constant(size) for size in sizes_in(held)],
+    int: lambda value: _constant(size_in(tensor_in(value))),
+    Integers: lambda value: [_constant(size) for size in sizes_in(value)],
 }
-_OPTIONAL = {Tensor | None: Tensor, list[Tensor] | None: list[Tensor], Sizes | None: Sizes}
+_OPTIONAL = {kind | None: kind for kind in (Tensor, list[Tensor], Sizes, Integers)}
 
 
 def _attribute(node: Node, parameter: Parameter) -> object:
@@ -129,7 +134,7 @@ def _attribute(node: Node, parameter: Parameter) -> object:
     if name not in node.attrs:
         require(parameter.default is not Parameter.empty, f"lacks its attribute '{name}'")
         return parameter.default
-    expected, read = _ATTRIBUTES[parameter.annotation]
+    expected, read = _ATTRIBUTES[_OPTIONAL.get(parameter.annotation, parameter.annotation)]
     value = read(node.attrs[name])
     require(value is not None, f"needs {expected} for its attribute '{name}'")
     return value
@@ -167,5 +172,10 @@ _ATTRIBUTES: dict[object, tuple[str, Callable[[Any], object]]] = {
 
 
 def choice(value: str, what: str, *cases: str) -> str:
+    """Returns the value of an attribute if it is one of the supported cases."""
     require(value in cases, f"has {what} '{value}', which is not supported")
     return value
+
+
+def require_inference(is_inference: bool) -> None:
+    require(is_inference, "is in training mode; call eval() before saving")

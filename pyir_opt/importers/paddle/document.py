@@ -1,4 +1,4 @@
-"""The layout of Paddle's JSON: from records to nodes, with plain values for attributes."""
+"""Reads Paddle's JSON into a tree of nodes, whose attributes are plain Python values."""
 
 from __future__ import annotations
 
@@ -26,8 +26,8 @@ from pyir_opt.ir import (
 from pyir_opt.ir.limits import MAX_NESTING
 
 VERSIONS = range(1, 5)
-"""Paddle 3.0 to 3.3 save these. For our ops, a later one only widens the types of attributes, which
-read the same, and gives `repeat_interleave` an `output_size`."""
+"""The formats of Paddle 3.0 to 3.3. For the ops that we read, later versions only store some
+attributes in wider types, and add `output_size` to `repeat_interleave`."""
 ABSENT = 0
 """The id of an optional operand that is not given."""
 
@@ -37,9 +37,9 @@ class Element(NamedTuple):
 
     name: str
     tag: str
-    """In a tensor's type."""
+    """Its name in the type of a tensor."""
     code: int
-    """In a `.pdiparams`."""
+    """Its number in a `.pdiparams` file."""
     type: Type
 
 
@@ -64,8 +64,8 @@ _SPECIAL_FLOATS = {"INF": float("inf"), "-INF": float("-inf"), "NaN": float("nan
 _MOST_AXES = 32
 
 
-class Slot(NamedTuple):
-    """A result or a block argument, as Paddle states it. A list has no type here."""
+class Definition(NamedTuple):
+    """A result or a block argument, with the type that the file gives it. A list has none."""
 
     id: int
     type: Type | None = None
@@ -73,7 +73,7 @@ class Slot(NamedTuple):
 
 
 class Body(NamedTuple):
-    args: list[Slot]
+    args: list[Definition]
     nodes: list[Node]
 
 
@@ -82,7 +82,7 @@ class Node(NamedTuple):
 
     name: str
     operands: list[int]
-    results: list[Slot]
+    results: list[Definition]
     attrs: dict[str, object]
     bodies: list[Body]
     origin: Origin
@@ -110,14 +110,14 @@ def _body(region: Record, depth: int) -> Body:
     blocks = region.records("blocks")
     if len(blocks) > 1 or depth > MAX_NESTING // 2:
         raise region.damaged("a region has several blocks, or is nested too deeply")
-    args = [_slot(arg, "#") for block in blocks for arg in block.records("args")]
+    args = [_definition(arg, "#") for block in blocks for arg in block.records("args")]
     return Body(args, [_node(op, depth) for block in blocks for op in block.records("ops")])
 
 
 def _node(op: Record, depth: int) -> Node:
     tag = op.get("#", str)
     if tag == "p":
-        result, name = _slot(op.get("O", Record), "%"), op.item("A", 3, str)
+        result, name = _definition(op.get("O", Record), "%"), op.item("A", 3, str)
         is_saved = "OA" not in op.fields or op.item("OA", 0, int)  # only a trainable program says
         kind = "parameter" if is_saved else "scratch"
         return Node(kind, [], [result], {"name": name}, [], op.origin)
@@ -129,7 +129,7 @@ def _node(op: Record, depth: int) -> Node:
     return Node(
         f"builtin.{tag[2:]}" if tag.startswith("0.") else tag.removeprefix("1.").removeprefix("2."),
         [operand.get("%", int) for operand in op.records("I")],
-        [_slot(result, "%") for result in op.records("O")],
+        [_definition(result, "%") for result in op.records("O")],
         attrs,
         [_body(region, depth + 1) for region in regions],
         origin,
@@ -137,7 +137,7 @@ def _node(op: Record, depth: int) -> Node:
 
 
 def _attribute(attr: Record) -> object:
-    """A number, a flag or a string, or a list of them. The op that reads it checks which."""
+    """Returns a number, a flag or a string, or a list of them. The converter checks which."""
     value = _plain(attr)
     if isinstance(value, list) and attr.get("#", str) == "0.a_array":
         return [_plain(item) for item in attr.records("D")]
@@ -150,11 +150,11 @@ def _plain(attr: Record) -> object:
     return attr.fields.get("D")
 
 
-def _slot(value: Record, key: str) -> Slot:
+def _definition(value: Record, key: str) -> Definition:
     id, stated = value.get(key, int), value.get("TT", Record)
     kind = stated.get("#", str)
     if kind not in (_TENSOR, _TENSOR_ARRAY):
-        return Slot(id)
+        return Definition(id)
     tag, dims = stated.item("D", 0, Record).get("#", str), stated.item("D", 1, list)
     if tag not in _BY_TAG:
         raise IRError(
@@ -164,4 +164,4 @@ def _slot(value: Record, key: str) -> Slot:
         raise stated.damaged("expected a list of extents")
     shape = tuple(n if n >= 0 else None for n in dims)
     shape = (None, *shape) if kind == _TENSOR_ARRAY else shape  # held as a stack of its members
-    return Slot(id, TensorType(shape, _BY_TAG[tag].type), _BY_TAG[tag])
+    return Definition(id, TensorType(shape, _BY_TAG[tag].type), _BY_TAG[tag])

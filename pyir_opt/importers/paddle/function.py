@@ -50,14 +50,14 @@ def build_main(program: Body, origin: Origin) -> Operation:
     attrs = [SYM_NAME("main"), func.FUNCTION_TYPE(type)]
     attrs += [func.ARG_ATTRS(tuple(roles))] if roles else []
     main = Operation(func.func, attrs=DictAttr.of(attrs), regions=[Region(body)], origin=origin)
-    _erase_dead_ops(main)  # first, so that a check which will not run proves nothing
+    _erase_dead_ops(main)  # The shape analysis must not learn from ops that will never run.
     drop_needless_stretches(main)
     _erase_dead_ops(main)
     return main
 
 
 def _erase_dead_ops(main: Operation) -> None:
-    for op in reversed(main.walk()):  # mostly the constants that have become attributes
+    for op in reversed(main.walk()):  # Most are constants that have become attributes.
         if op is not main and op.block and not op.regions and is_dead(op):
             op.erase()
 

@@ -1,4 +1,4 @@
-"""JSON whose objects know where in the file they are, and check the kind of what is asked for."""
+"""Reads JSON into records, which know their place in the file and check their fields' types."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Record:
         return self._checked(self.fields.get(key), kind, f"for '{key}'")
 
     def item(self, key: str, index: int, kind: type[T]) -> T:
-        """One member of a list."""
+        """Returns one member of the list under `key`."""
         items = self.get(key, list)
         found = items[index] if index < len(items) else None
         return self._checked(found, kind, f"at index {index} of '{key}'")

@@ -1,4 +1,8 @@
-"""Paddle's `if` and `while`, as those of `scf`. An outer value that they overwrite is passed on."""
+"""Converts Paddle's `if` and `while` to `scf.if` and `scf.while`.
+
+An in-place op inside a region may overwrite a value from outside it. Each such value becomes one
+more result of the `scf` op, and in a loop also one more carried value.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from pyir_opt.dialects import scf
 from pyir_opt.importers.paddle.document import Body, Node
-from pyir_opt.importers.paddle.structured import as_types, build_loop, either, inside
+from pyir_opt.importers.paddle.structured import build_loop, cast_to_types, inside, join_types
 from pyir_opt.importers.paddle.tensors import Tensor
 from pyir_opt.ir import I1, Block, Origin, Region, Type, require
 
@@ -18,7 +22,8 @@ class Regions:
     def __init__(self, translator: Translator) -> None:
         self._translator = translator
         self._loop_types: dict[Origin, list[Type]] = {}
-        """What each loop was found to carry, so that a nest of them is not searched again."""
+        """The carried types of each loop. They are kept so that, when an outer loop's body is
+        built again, its inner loops need not find their types again."""
 
     def branch(self, node: Node) -> None:
         t, builder = self._translator, self._translator.builder
@@ -29,10 +34,10 @@ class Regions:
         blocks, yields = [Block(), Block()], []
         for body, block in zip(node.bodies, blocks, strict=True):
             with inside(builder, block), t.scope():
-                yields.append(self._run(body, len(node.results)) + t.tensors(outer))
+                yields.append(self._build_body(body, len(node.results)) + t.tensors(outer))
         ids, pairs, types = [], [], []
-        for id, a, b in zip([slot.id for slot in node.results] + outer, *yields, strict=True):
-            if type := either(a.value.type, b.value.type):
+        for id, a, b in zip([one.id for one in node.results] + outer, *yields, strict=True):
+            if type := join_types(a.value.type, b.value.type):
                 ids.append(id)
                 pairs.append((a, b))
                 types.append(type)
@@ -40,7 +45,7 @@ class Regions:
                 t.write(id, f"a result of 'if' that is '{a.value.type}' or '{b.value.type}'")
         for side, block in enumerate(blocks):
             with inside(builder, block):
-                builder.build(scf.yield_, as_types([pair[side] for pair in pairs], types))
+                builder.build(scf.yield_, cast_to_types([pair[side] for pair in pairs], types))
         op = builder.build(scf.if_, condition, types=types, regions=[*map(Region, blocks)])
         for id, result in zip(ids, op.results, strict=True):
             result.name = "%if"
@@ -53,20 +58,20 @@ class Regions:
         counts = {len(node.operands) - 1, len(body.args), len(node.results)}
         require(len(counts) == 1, "needs an argument and a result for each carried value")
 
-        def turn(*carried: Tensor) -> list[Tensor]:
+        def iterate(*carried: Tensor) -> list[Tensor]:
             with t.scope():
-                for id, value in zip([slot.id for slot in body.args] + outer, carried, strict=True):
+                for id, value in zip([one.id for one in body.args] + outer, carried, strict=True):
                     t.write(id, value)
-                return self._run(body, len(node.operands)) + t.tensors(outer)
+                return self._build_body(body, len(node.operands)) + t.tensors(outer)
 
         first = t.tensors(node.operands + outer)
-        results = build_loop(first, turn, self._loop_types.get(node.origin, ()))
+        results = build_loop(first, iterate, self._loop_types.get(node.origin, ()))
         self._loop_types[node.origin] = [result.value.type for result in results]
-        for id, result in zip([slot.id for slot in node.results] + outer, results, strict=True):
+        for id, result in zip([one.id for one in node.results] + outer, results, strict=True):
             t.write(id, result)
 
-    def _run(self, body: Body, count: int) -> list[Tensor]:
-        """Builds a body, and gives what it yields."""
+    def _build_body(self, body: Body, count: int) -> list[Tensor]:
+        """Builds the ops of a region, and returns the values that it yields."""
         nodes = body.nodes
         yielded = nodes[-1].operands if nodes and nodes[-1].name == "yield" else None
         require(len(yielded or ()) == count, f"needs a region that yields {count} values")

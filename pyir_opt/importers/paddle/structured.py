@@ -1,4 +1,4 @@
-"""Builds `scf` ops around tensors, whose types may differ between branches and between turns."""
+"""Builds `scf` ops on tensors whose extents may differ between branches or iterations."""
 
 from __future__ import annotations
 
@@ -22,11 +22,14 @@ def inside(builder: Builder, block: Block) -> Iterator[None]:
 
 
 def build_loop(
-    first: Sequence[Tensor], turn: Callable[..., list[Tensor]], expected: Sequence[Type] = ()
+    first: Sequence[Tensor], iterate: Callable[..., list[Tensor]], expected: Sequence[Type] = ()
 ) -> list[Tensor]:
-    """`first` is a condition and the values to carry, and `turn` makes the next such list.
+    """Builds an `scf.while`, and returns its results.
 
-    Where a turn changes an extent, that extent becomes `?` and the body is built again.
+    `first` is the condition, followed by the initial values. `iterate` builds the body: it takes
+    the carried values, and returns the next condition and the next values. If the body changes an
+    extent, that extent becomes `?` and the body is built again. `expected` is a first guess at the
+    carried types.
     """
     builder = first[0].builder
     flag = TensorType((), I1)
@@ -34,18 +37,18 @@ def build_loop(
     while True:
         body = Block(types)
         with inside(builder, body):
-            condition, *carried = turn(*(Tensor(builder, arg) for arg in body.args))
+            condition, *carried = iterate(*(Tensor(builder, arg) for arg in body.args))
         if (wider := _widened(types, carried)) == types:
             break
         types = wider
         for op in reversed(body.ops):
             op.erase()
     with inside(builder, body):
-        builder.build(scf.yield_, [_flag(condition), *as_types(carried, types)])
+        builder.build(scf.yield_, [_as_condition(condition), *cast_to_types(carried, types)])
     test = Block([flag, *types])
     with inside(builder, test):
         builder.build(scf.condition, Tensor(builder, test.args[0]).extract(I1), test.args[1:])
-    operands = [_flag(first[0]), *as_types(first[1:], types)]
+    operands = [_as_condition(first[0]), *cast_to_types(first[1:], types)]
     loop = builder.build(scf.while_, operands, types=types, regions=[Region(test), Region(body)])
     for name, values in ("%carried", [*test.args, *body.args]), ("%while", loop.results):
         for value in values:
@@ -57,30 +60,30 @@ def build_loop(
 def _widened(types: Sequence[Type], tensors: Sequence[Tensor]) -> list[Type]:
     wider = []
     for type, x in zip(types, tensors, strict=True):
-        if not (both := either(type, x.value.type)):
+        if not (both := join_types(type, x.value.type)):
             raise Invalid(f"carries a '{type}' that becomes a '{x.value.type}'")
         wider.append(both)
     return wider
 
 
-def _flag(condition: Tensor) -> Value:
+def _as_condition(condition: Tensor) -> Value:
     return condition.reshape([]).cast(I1).value
 
 
-def either(a: Type, b: Type) -> Type | None:
-    """The most exact type that both have."""
+def join_types(a: Type, b: Type) -> Type | None:
+    """Returns the type with `?` wherever the two differ, or None if no type covers both."""
     if a.rank != b.rank or a.element is not b.element:
         return None
     shape = tuple(m if m == n else None for m, n in zip(a.shape, b.shape, strict=True))
     return TensorType(shape, a.element)
 
 
-def as_types(tensors: Sequence[Tensor], types: Sequence[Type]) -> list[Value]:
+def cast_to_types(tensors: Sequence[Tensor], types: Sequence[Type]) -> list[Value]:
     return [build_cast(x.builder, x.value, type) for x, type in zip(tensors, types, strict=True)]
 
 
-def with_row(x: Tensor, index: Tensor, row: Tensor) -> Tensor:
-    """`x[index] = row`, which touches no other row."""
+def insert_row(x: Tensor, index: Tensor, row: Tensor) -> Tensor:
+    """Builds `x[index] = row` as a `tensor.insert_slice`, so that no other row is copied."""
     builder, row = x.builder, row.unsqueeze(0)
 
     def as_index(size: Size) -> int | Value:

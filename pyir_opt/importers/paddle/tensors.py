@@ -1,4 +1,4 @@
-"""A value with NumPy's manners: each operator or method builds an `nn` op."""
+"""Wraps a tensor value, so that converters read like NumPy. Each method builds an `nn` op."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from math import isfinite, isnan
 from typing import Any, TypeAlias
 
 from pyir_opt.dialects import nn, tensor
+from pyir_opt.dialects.nn.operands import INPUT
 from pyir_opt.dialects.nn.scalars import limits
 from pyir_opt.dialects.nn.settings import NUMBER, SIZES, Setting
 from pyir_opt.ir import (
@@ -44,7 +45,7 @@ class Tensor:
         self.is_float = isinstance(self.element, FloatType)
 
     def apply(self, defn: OpDef, *others: Number | None, **settings: Any) -> Tensor:
-        """An op whose first operand is this. A number among the others takes its element type."""
+        """Builds an op with this as its first operand. Plain numbers get its element type."""
         operands = [None if other is None else self.like(other) for other in others]
         if self.element in (F16, BF16) and defn in _SUMMING:
             wide = [one and one.cast(F32) for one in operands]
@@ -52,6 +53,7 @@ class Tensor:
         return build(self.builder, defn, self, *operands, **settings)[0]
 
     def like(self, other: Number) -> Tensor:
+        """Makes a plain number a tensor of rank 0 with this element type."""
         return other if isinstance(other, Tensor) else full(self.builder, other, self.element)
 
     def cast(self, element: Type) -> Tensor:
@@ -77,7 +79,7 @@ class Tensor:
         return [self.size(axis) for axis in range(self.rank)]
 
     def positions(self, axis: int) -> Tensor:
-        """0, 1, 2 and so on, one for each place along an axis."""
+        """Returns the vector of the indices along an axis: 0, 1, 2 and so on."""
         return arange(self.builder, self.size(axis))
 
     def reshape(self, shape: Sequence[Size]) -> Tensor:
@@ -87,14 +89,14 @@ class Tensor:
         return self.apply(nn.reshape, shape=kept)
 
     def _has_size(self, axis: int, size: Size) -> bool:
-        return isinstance(size, Tensor) and size.measured() == (self.value, axis)
-
-    def measured(self) -> tuple[Value, int] | None:
-        """The tensor and the axis of which this is the extent."""
-        picked = self.value.made_by(nn.slice_)
-        if picked and not self.rank and (shape := picked.operands[0].made_by(nn.shape)):
-            return shape.operands[0], picked[nn.STARTS][0]
-        return None
+        """Whether the size is what `self.size(axis)` builds."""
+        picked = (
+            size.value.made_by(nn.slice_) if isinstance(size, Tensor) and not size.rank else None
+        )
+        shape = picked and picked[INPUT].made_by(nn.shape)
+        return bool(
+            picked and shape and shape[INPUT] is self.value and picked[nn.STARTS][0] == axis
+        )
 
     def flatten(self, start: int = 0, stop: int = -1) -> Tensor:
         return self.apply(nn.flatten, start_axis=start, stop_axis=stop)
@@ -110,11 +112,20 @@ class Tensor:
         return self.apply(nn.squeeze, axes=axes) if axes else self
 
     def along(self, axis: int, other: Tensor) -> Tensor:
-        """A vector, shaped so that it broadcasts along that axis of the other."""
+        """Reshapes a vector so that it lines up with that axis of `other` in a broadcast."""
         return self.of_rank(1).unsqueeze(*range(1, other.rank - other.axis(axis)))
 
     def transpose(self, *perm: int) -> Tensor:
         return self if perm == tuple(range(self.rank)) else self.apply(nn.transpose, perm=perm)
+
+    def move_axis(self, source: int, target: int) -> Tensor:
+        perm = list(range(self.rank))
+        perm.insert(self.axis(target), perm.pop(source))
+        return self.transpose(*perm)
+
+    def split(self, axis: int, count: int) -> list[Tensor]:
+        """Cuts an axis into so many equal parts."""
+        return build(self.builder, nn.split, self, element=self.element, results=count, axis=axis)
 
     def broadcast_to(self, shape: Sequence[Size]) -> Tensor:
         return self.apply(nn.broadcast_to, shape=shape)
@@ -124,7 +135,7 @@ class Tensor:
         return self.apply(nn.slice_, axes=[axis], starts=[start], ends=[end], steps=steps)
 
     def at(self, axis: int, index: Size) -> Tensor:
-        """Drops the axis. The index is not negative."""
+        """Picks one index, which must not be negative, and drops the axis."""
         bounds = {"starts": [index], "ends": [index + 1]}
         return self.apply(nn.slice_, axes=[axis], decrease_axis=[axis], **bounds)
 
@@ -177,7 +188,7 @@ class Tensor:
 
 Number: TypeAlias = float | Tensor
 Size: TypeAlias = int | Tensor
-"""The tensor is a `tensor<i64>`."""
+"""An integer. If it is not constant, it is a `tensor<i64>`."""
 
 
 def build(
@@ -188,7 +199,11 @@ def build(
     results: int = 1,
     **settings: Any,
 ) -> list[Tensor]:
-    """A verified `nn` op, with its settings by name. `element` is for ops that do not infer one."""
+    """Builds and verifies an `nn` op, whose settings are given by name.
+
+    An op that cannot infer the element type or the number of its results needs `element` and
+    `results`. A `Tensor` in a list of sizes becomes a size operand.
+    """
     groups = [[one] if isinstance(one, Tensor) else list(one or ()) for one in operands]
     attrs, sizes = [], []
     for name, key in defn.keys.items():
@@ -198,12 +213,12 @@ def build(
             sizes += [size for size in given if isinstance(size, Tensor)]
             given = [nn.DYNAMIC if isinstance(size, Tensor) else size for size in given]
         elif key.notation is NUMBER:
-            given = held_as(given, element or groups[0][0].element)
+            given = representable(given, element or groups[0][0].element)
         attrs.append(key(given))
     values = [[one.value for one in group] for group in [*groups, sizes] if group or defn.segmented]
     values = values[: len(defn.operands)]
-    stand_ins = [TensorType((), element)] * results if element else None
-    op = builder.build(defn, *values, types=stand_ins, attrs=attrs)
+    placeholders = [TensorType((), element)] * results if element else None
+    op = builder.build(defn, *values, types=placeholders, attrs=attrs)
     if element:
         for result, type in zip(op.results, nn.inferred_types(op, element), strict=True):
             result.type = type
@@ -213,8 +228,12 @@ def build(
     return [Tensor(builder, result) for result in op.results]
 
 
-def held_as(number: float, element: Type) -> float:
-    """The number as that type holds it, in few digits: 1e-05, and not 9.999999747378752e-06."""
+def representable(number: float, element: Type) -> float:
+    """Returns a number that the type can hold, and that prints briefly.
+
+    An integer saturates. For a float, it is the shortest decimal that rounds to the same value:
+    1e-05, and not 9.999999747378752e-06.
+    """
     if not isinstance(element, FloatType):
         require(not isnan(number), "has NaN for an integer")
         low, high = limits(element)
@@ -222,6 +241,15 @@ def held_as(number: float, element: Type) -> float:
     held = number_attr(number, element)
     shorter = (float(f"{number:.{digits}g}") for digits in range(6, 18) if isfinite(number))
     return next((one for one in shorter if number_attr(one, element) is held), number)
+
+
+def rounded_to(number: float, element: Type) -> float:
+    """Returns the exact value that the number has in that type."""
+    return number_attr(representable(number, element), element).value
+
+
+def at_least(size: Size, least: int) -> Size:
+    return size.apply(nn.maximum, least) if isinstance(size, Tensor) else max(size, least)
 
 
 def full(builder: Builder, value: float, element: Type, shape: Sequence[Size] = ()) -> Tensor:

@@ -1,4 +1,4 @@
-"""A program's `.pdiparams`: the values of its parameters, one after another in order of name."""
+"""Reads a `.pdiparams` file, which holds a program's parameters in the order of their names."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _BY_CODE = {element.code: element for element in ELEMENTS}
 
 
 def weights_beside(program: str, module: Module) -> dict[int, Array]:
-    """By the position of their arguments. There are none if there is no such file."""
+    """Returns the saved parameters by argument position, or none if there is no such file."""
     path = f"{os.path.splitext(program)[0]}.pdiparams"
     try:
         with open(path, "rb") as file:
@@ -52,7 +52,11 @@ def _zeros(type: Type) -> Array:
 
 
 def with_weights(data: DataFile, module: Module, program: str) -> DataFile:
-    """The file may leave out the weights, and then number the inputs alone. It may use names."""
+    """Returns the data with an array `argN` for each argument of `@main`.
+
+    The file may give an argument under its Paddle name. It may also leave out the weights, and
+    number only the inputs.
+    """
     (_, main), weights = find_entry(module, "main"), weights_beside(program, module)
     arrays, inputs = dict(data.arrays), _names(main, INPUT)
     numbered = {key for key in arrays if key.startswith("arg") and key[3:].isdigit()}
@@ -74,7 +78,7 @@ def _names(main: Operation, role: str) -> dict[int, str]:
 
 
 def _read_tensor(data: bytes, offset: int, type: Type) -> tuple[Array, int]:
-    """Also gives the offset of the next one."""
+    """Returns the tensor at this offset, and the offset of the next one."""
     start = offset + _HEADER.size
     require(start <= len(data), "is missing: the file ends too soon")
     *versions, length = _HEADER.unpack_from(data, offset)

@@ -1,6 +1,6 @@
-"""The converters: one function for each Paddle op. See `converters.py` for how they are called."""
+"""The converters, one for each Paddle op. `converters.py` says how they are called."""
 
-from pyir_opt.importers.paddle.ops import (
+from pyir_opt.importers.paddle.ops import (  # noqa: F401  (importing a module registers its ops)
     activations,
     arithmetic,
     creation,
@@ -16,8 +16,3 @@ from pyir_opt.importers.paddle.ops import (
     slices,
     windows,
 )
-
-__all__ = [
-    "activations", "arithmetic", "creation", "images", "indexing", "norms", "pooling",
-    "products", "reductions", "resizing", "sequences", "shapes", "slices", "windows",
-]  # fmt: skip

@@ -1,11 +1,12 @@
-"""Activations, and dropout. Those that `nn` lacks are spelt out."""
+"""Activations, and dropout. Those that `nn` lacks are built from their formulas."""
 
 from __future__ import annotations
 
 from pyir_opt.dialects import nn
-from pyir_opt.importers.paddle.converters import choice, converts
+from pyir_opt.importers.paddle.converters import choice, converts, require_inference
 from pyir_opt.importers.paddle.ops.arithmetic import unary
-from pyir_opt.importers.paddle.tensors import Number, Tensor, build, where
+from pyir_opt.importers.paddle.ops.layouts import channel_axis
+from pyir_opt.importers.paddle.tensors import Number, Tensor, where
 from pyir_opt.ir import require
 
 for _name in "relu", "relu6", "sigmoid", "hardswish", "silu":
@@ -13,7 +14,7 @@ for _name in "relu", "relu6", "sigmoid", "hardswish", "silu":
 unary("swish", nn.silu)
 
 _SOFTPLUS_THRESHOLD = 20
-"""That of `nn.softplus` and `nn.mish`."""
+"""Above this, `nn.softplus` gives its operand unchanged. `nn.mish` uses the same threshold."""
 
 
 @converts("gelu")
@@ -28,14 +29,14 @@ def leaky_relu(x: Tensor, *, negative_slope: float) -> Tensor:
 
 @converts("rrelu")
 def rrelu(x: Tensor, *, lower: float, upper: float, is_test: bool) -> Tensor:
-    require(is_test, "is in training mode; call eval() before saving")
+    require_inference(is_test)
     return x.apply(nn.leaky_relu, slope=(lower + upper) / 2)
 
 
 @converts("prelu")
 def prelu(x: Tensor, slope: Tensor, *, data_format: str, mode: str) -> Tensor:
     if choice(mode, "mode", "all", "channel", "element") == "channel":
-        slope = slope.flatten().along(1 if data_format.startswith("NC") else -1, x)
+        slope = slope.flatten().along(channel_axis(x, data_format), x)
     else:
         slope = slope.reshape([] if mode == "all" else x.sizes()[1:])
     return where(x > 0, x, x * slope)
@@ -119,7 +120,7 @@ def thresholded_relu(x: Tensor, *, threshold: float, value: float) -> Tensor:
 @converts("swiglu")
 def swiglu(gate: Tensor, x: Tensor | None) -> Tensor:
     if x is None:
-        gate, x = build(gate.builder, nn.split, gate, element=gate.element, results=2, axis=-1)
+        gate, x = gate.split(-1, 2)
     return gate.apply(nn.silu) * x
 
 

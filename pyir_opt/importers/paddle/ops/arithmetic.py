@@ -1,4 +1,4 @@
-"""Arithmetic, comparison and logic on each element."""
+"""Arithmetic, comparison and logic on each element of a tensor."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from pyir_opt.dialects import nn
 from pyir_opt.importers.paddle.broadcasting import broadcastable
 from pyir_opt.importers.paddle.checks import assert_all, check, check_nonzero
 from pyir_opt.importers.paddle.converters import converts
-from pyir_opt.importers.paddle.tensors import Number, Tensor, as_tensor, equal, held_as, where
+from pyir_opt.importers.paddle.tensors import Number, Tensor, as_tensor, equal, representable, where
 from pyir_opt.ir import BF16, F16, F32, I1, I8, I16, I32, OpDef, Type, require, wrap
 
-GIVE_FLOATS = "exp", "expm1", "log", "log1p", "log2", "log10"
+INTEGER_TO_FLOAT_OPS = "exp", "expm1", "log", "log1p", "log2", "log10"
 """These give `float32` for integers, although a saved program states the operand's type."""
 
 
@@ -23,17 +23,21 @@ def unary(name: str, defn: OpDef) -> None:
         return x.apply(defn)
 
 
-def _of_any_number(name: str) -> None:
+def _as_float(x: Tensor) -> Tensor:
+    return x if x.is_float else x.cast(F32)
+
+
+def _unary_on_floats(name: str) -> None:
     @converts(name)
     def convert(x: Tensor) -> Tensor:
-        return (x if x.is_float else x.cast(F32)).apply(nn.dialect.ops[name])
+        return _as_float(x).apply(nn.dialect.ops[name])
 
 
-def _binary(name: str, defn: OpDef, on_truth: OpDef | None = None) -> None:
+def _binary(name: str, defn: OpDef, on_bools: OpDef | None = None) -> None:
     @converts(name)
     def convert(x: Tensor, y: Tensor) -> Tensor:
         x, y = broadcastable(*_promoted(x, y))
-        return x.apply(on_truth if on_truth and x.element is I1 else defn, y)
+        return x.apply(on_bools if on_bools and x.element is I1 else defn, y)
 
 
 def _logical(name: str, defn: OpDef) -> None:
@@ -44,13 +48,17 @@ def _logical(name: str, defn: OpDef) -> None:
 
 
 def _promoted(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    """A float outranks an integer, then a tensor a single number, then a wide type a narrow one."""
-    leader = max(x, y, key=lambda one: (one.is_float, one.rank > 0, one.element.bitwidth))
-    return x.cast(leader.element), y.cast(leader.element)
+    """Casts both operands to the type of one of them.
+
+    A float wins over an integer. Failing that, a tensor with axes wins over one of rank 0, and
+    then the wider type wins.
+    """
+    winner = max(x, y, key=lambda one: (one.is_float, one.rank > 0, one.element.bitwidth))
+    return x.cast(winner.element), y.cast(winner.element)
 
 
-for _name in GIVE_FLOATS:
-    _of_any_number(_name)
+for _name in INTEGER_TO_FLOAT_OPS:
+    _unary_on_floats(_name)
 for _name in (
     *("sqrt", "rsqrt", "erf", "abs", "square", "reciprocal"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"),
@@ -114,7 +122,7 @@ def floor_divide(x: Tensor, y: Tensor) -> Tensor:
 
 @converts("elementwise_pow")
 def elementwise_pow(x: Tensor, y: Tensor) -> Tensor:
-    """The integer 0 to a negative power is 0."""
+    """In Paddle, the integer 0 to a negative power is 0."""
     x, y = broadcastable(*_promoted(x, y))
     return x.apply(nn.pow_, y if x.is_float else where(equal(x, 0), abs(y), y))
 
@@ -133,14 +141,14 @@ def cast(x: Tensor, *, dtype: Type) -> Tensor:
 def scale(x: Tensor, factor: Number, *, bias: float, bias_after_scale: bool) -> Tensor:
     if x.element is I1:
         return scale(x.cast(F32), factor, bias=bias, bias_after_scale=bias_after_scale).cast(I1)
-    factor = factor.cast(x.element) if isinstance(factor, Tensor) else _converted(factor, x)
-    bias = _converted(bias, x)
+    factor = factor.cast(x.element) if isinstance(factor, Tensor) else _wrapped(factor, x)
+    bias = _wrapped(bias, x)
     if not isinstance(factor, Tensor) and (bias_after_scale or not bias):
         return x.apply(nn.scale, scale=factor, bias=bias)
     return x * factor + bias if bias_after_scale else (x + bias) * factor
 
 
-def _converted(number: float, x: Tensor) -> float:
+def _wrapped(number: float, x: Tensor) -> float:
     """A number that is too large for an integer tensor wraps around."""
     return wrap(int(number), x.element) if not x.is_float and abs(number) < 1 << 63 else number
 
@@ -162,7 +170,7 @@ def clip(x: Tensor, low: Number, high: Number) -> Tensor:
         low, high = (as_tensor(x.builder, bound, x.element) for bound in (low, high))
         check(low.apply(nn.less_equal, high), need)
         return x.apply(nn.clip, low, high)
-    require(held_as(low, x.element) <= held_as(high, x.element), f"needs {need}")
+    require(representable(low, x.element) <= representable(high, x.element), f"needs {need}")
     return x.apply(nn.clip, None, None, min=low, max=high)
 
 
@@ -204,12 +212,12 @@ def isnan(x: Tensor) -> Tensor:
 
 @converts("isinf")
 def isinf(x: Tensor) -> Tensor:
-    return abs(x if x.is_float else x.cast(F32)).apply(nn.equal, inf)
+    return abs(_as_float(x)).apply(nn.equal, inf)
 
 
 @converts("isfinite")
 def isfinite(x: Tensor) -> Tensor:
-    return abs(x if x.is_float else x.cast(F32)) < inf
+    return abs(_as_float(x)) < inf
 
 
 @converts("fmax")
@@ -242,7 +250,7 @@ def lerp(x: Tensor, y: Tensor, weight: Tensor) -> Tensor:
 
 @converts("add_n")
 def add_n(terms: list[Tensor]) -> Tensor:
-    """An empty term is skipped."""
+    """Paddle skips a term that has no elements."""
     require(terms, "needs at least one tensor")
     return reduce(operator.add, [x for x in terms if 0 not in x.shape] or terms)
 

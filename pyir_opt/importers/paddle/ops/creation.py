@@ -7,7 +7,7 @@ from math import ceil, prod
 
 from pyir_opt.dialects import arith, nn
 from pyir_opt.importers.paddle.checks import check_indices, check_nonzero
-from pyir_opt.importers.paddle.converters import Integers, Sizes, Stated, converts
+from pyir_opt.importers.paddle.converters import Integers, ResultType, Sizes, converts
 from pyir_opt.importers.paddle.tensors import (
     Number,
     Size,
@@ -16,7 +16,8 @@ from pyir_opt.importers.paddle.tensors import (
     as_tensor,
     build,
     full,
-    held_as,
+    representable,
+    rounded_to,
     where,
 )
 from pyir_opt.ir import (
@@ -40,7 +41,7 @@ def constant(builder: Builder, values: Sequence[float], shape: Integers, element
     )
     if len(values) <= 1:
         return full(builder, values[0] if values else 0, element, shape)
-    scalars = [number_attr(held_as(value, element), element) for value in values]
+    scalars = [number_attr(representable(value, element), element) for value in values]
     bits = [one.bits if isinstance(one, FloatAttr) else one.value for one in scalars]
     type = TensorType(tuple(shape), element)
     op = builder.build(
@@ -56,8 +57,11 @@ def _filled(builder: Builder, value: Number, element: Type, shape: Sequence[Size
 
 
 @converts("full")
-def filled(builder: Builder, stated: Stated, *, shape: Integers, value: float) -> Tensor:
-    """For a variable that a loop has yet to set, Paddle makes a number, then alters its type."""
+def filled(builder: Builder, stated: ResultType, *, shape: Integers, value: float) -> Tensor:
+    """The shape comes from the result's type if the attribute is empty.
+
+    That is how Paddle saves the placeholder for a variable that a loop has yet to set.
+    """
     return full(builder, value, stated.element, shape or [extent or 0 for extent in stated.shape])
 
 
@@ -67,7 +71,7 @@ def full_with_tensor(builder: Builder, value: Number, shape: Sizes, *, dtype: Ty
 
 
 @converts("full_like")
-def full_like(stated: Stated, x: Tensor, value: Number) -> Tensor:
+def full_like(stated: ResultType, x: Tensor, value: Number) -> Tensor:
     return _filled(x.builder, value, stated.element, x.sizes())
 
 
@@ -112,22 +116,22 @@ def assign_out(x: Tensor, old: Tensor) -> Tensor:
 
 
 @converts("arange")
-def count(builder: Builder, start: Number, end: Number, step: Number, *, dtype: Type) -> Tensor:
-    """The bounds and the step take the result's type first, and it counts the steps too."""
+def range_of(builder: Builder, start: Number, end: Number, step: Number, *, dtype: Type) -> Tensor:
+    """Paddle casts the bounds and the step to `dtype`, and counts the elements in that type."""
     start, end, step = (_in_type(one, dtype) for one in (start, end, step))
     if isinstance(start, Tensor) or isinstance(end, Tensor) or isinstance(step, Tensor):
         if step != 1:
             check_nonzero(as_tensor(builder, step, dtype), "a step that is not zero")
-        reach = as_tensor(builder, end, dtype) - start
-        if reach.is_float:
-            steps = (reach / step).apply(nn.ceil)
+        distance = as_tensor(builder, end, dtype) - start
+        if distance.is_float:
+            steps = (distance / step).apply(nn.ceil)
         else:
-            steps = reach if step == 1 else -(-reach // step)
+            steps = distance if step == 1 else -(-distance // step)
         length: Size = steps.cast(I64).apply(nn.maximum, 0)
     else:
         require(step, "never ends")
         if isinstance(dtype, FloatType):
-            quotient = _rounded(_rounded(end - start, dtype) / step, dtype)
+            quotient = rounded_to(rounded_to(end - start, dtype) / step, dtype)
         else:
             quotient = -((start - end) // step)
         require(abs(quotient) < 1 << 62, "never ends")
@@ -136,22 +140,18 @@ def count(builder: Builder, start: Number, end: Number, step: Number, *, dtype: 
 
 
 def _in_type(number: Number, element: Type) -> Number:
-    return number.cast(element) if isinstance(number, Tensor) else _rounded(number, element)
-
-
-def _rounded(number: float, element: Type) -> float:
-    return number_attr(held_as(number, element), element).value
+    return number.cast(element) if isinstance(number, Tensor) else rounded_to(number, element)
 
 
 @converts("linspace")
 def linspace(builder: Builder, start: Number, stop: Number, number: Size, *, dtype: Type) -> Tensor:
     """The first half counts up from the start, and the second half down from the stop."""
     first, last = (as_tensor(builder, one, dtype) for one in (start, stop))
-    places, gaps = arange(builder, number, F64), as_tensor(builder, number - 1, F64)
+    indices, gaps = arange(builder, number, F64), as_tensor(builder, number - 1, F64)
     step = (last - first).cast(F64) / gaps.apply(nn.maximum, 1)
-    rising, falling = places * step + first.cast(F64), last.cast(F64) - (gaps - places) * step
+    rising, falling = indices * step + first.cast(F64), last.cast(F64) - (gaps - indices) * step
     half = as_tensor(builder, number // 2, F64).apply(nn.maximum, 1)
-    return where(places < half, rising, falling).cast(dtype)
+    return where(indices < half, rising, falling).cast(dtype)
 
 
 @converts("eye")
@@ -167,7 +167,7 @@ def one_hot(x: Tensor, classes: Size) -> Tensor:
 
 
 @converts("sequence_mask")
-def sequence_mask(stated: Stated, lengths: Tensor, limit: Size) -> Tensor:
+def sequence_mask(stated: ResultType, lengths: Tensor, limit: Size) -> Tensor:
     if isinstance(limit, int) and limit < 0:
         limit = lengths.apply(nn.reduce_max).apply(nn.maximum, 0).cast(I64)
     return (arange(lengths.builder, limit, lengths.element) < lengths.unsqueeze(-1)).cast(

@@ -8,11 +8,11 @@ from pyir_opt.dialects import nn
 from pyir_opt.importers.paddle.broadcasting import broadcastable, stretched_to
 from pyir_opt.importers.paddle.checks import check_equal, check_indices
 from pyir_opt.importers.paddle.converters import Integers, Sizes, choice, converts
-from pyir_opt.importers.paddle.tensors import Size, Tensor, as_tensor, concat, where
+from pyir_opt.importers.paddle.tensors import Size, Tensor, as_tensor, at_least, concat, where
 from pyir_opt.ir import I1, I64, require
 
 
-def _picked(x: Tensor, axis: int, indices: Tensor) -> Tensor:
+def _checked_take(x: Tensor, axis: int, indices: Tensor) -> Tensor:
     check_indices(indices, x.size(axis))
     return x.take(axis, indices)
 
@@ -23,20 +23,19 @@ def roll(x: Tensor, shifts: Sizes, *, axis: Integers) -> Tensor:
         return roll(x.flatten(), shifts, axis=[0]).reshape(x.sizes())
     require(len(shifts) == len(axis), "needs a shift for each axis")
     for one, shift in zip(axis, shifts, strict=True):
-        size = x.size(one)
-        period = size.apply(nn.maximum, 1) if isinstance(size, Tensor) else max(size, 1)
+        period = at_least(x.size(one), 1)
         x = x.take(one, (x.positions(one) - shift) % period)
     return x
 
 
 @converts("gather")
 def gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
-    return _picked(x, axis, indices.squeeze(1) if indices.rank == 2 else indices)
+    return _checked_take(x, axis, indices.squeeze(1) if indices.rank == 2 else indices)
 
 
 @converts("index_select")
 def index_select(x: Tensor, indices: Tensor, *, axis: int) -> Tensor:
-    return _picked(x, axis, indices.flatten() if indices.rank != 1 else indices)
+    return _checked_take(x, axis, indices.flatten() if indices.rank != 1 else indices)
 
 
 @converts("embedding")
@@ -46,7 +45,7 @@ def embedding(ids: Tensor, table: Tensor, *, padding_idx: int) -> Tensor:
 
 
 def _flat_index(x: Tensor, coordinates: Sequence[Tensor]) -> Tensor:
-    """Into the leading axes of `x`, merged. The coordinates broadcast against each other."""
+    """Turns an index for each leading axis of `x` into one index for those axes flattened."""
     require(0 < len(coordinates) <= x.rank, "needs at least one index, and at most one an axis")
     flat: Size = 0
     for axis, index in enumerate(broadcastable(*(one.cast(I64) for one in coordinates))):
@@ -57,28 +56,33 @@ def _flat_index(x: Tensor, coordinates: Sequence[Tensor]) -> Tensor:
 
 
 def _read(x: Tensor, coordinates: Sequence[Tensor]) -> Tensor:
-    """`x[i, j, ...]`."""
+    """Builds `x[i, j, ...]`. The coordinates broadcast against each other."""
     flat = _flat_index(x, coordinates)
     return x.flatten(0, len(coordinates) - 1).take(0, flat)
 
 
 def _written(x: Tensor, coordinates: Sequence[Tensor], new: Tensor) -> Tensor:
-    """`x[i, j, ...] = new`. Each row of `x` looks for the last index that names it."""
+    """Builds `x[i, j, ...] = new` as a gather, since `nn` has no scatter.
+
+    Each row of `x` searches for the last index that names it. It then takes the matching row of
+    `new`, or keeps its own value if there is none.
+    """
     flat, rows = _flat_index(x, coordinates), x.flatten(0, len(coordinates) - 1)
     flat = flat if flat.rank else flat.unsqueeze(0)
     shape = [*flat.sizes(), *rows.sizes()[1:]]
     new = stretched_to(new.cast(x.element), shape).broadcast_to(shape)
     new, flat = new.flatten(0, flat.rank - 1), flat.flatten()
-    names = rows.positions(0).unsqueeze(1).apply(nn.equal, flat)
-    last = where(names, flat.positions(0), -1).apply(nn.reduce_max, axes=[1])
+    matches = rows.positions(0).unsqueeze(1).apply(nn.equal, flat)
+    last = where(matches, flat.positions(0), -1).apply(nn.reduce_max, axes=[1])
     source = where(last < 0, rows.positions(0), last + rows.size(0))
     return concat([rows, new], 0).take(0, source).reshape(x.sizes())
 
 
 def _coordinates(x: Tensor, indices: Tensor, axis: int) -> list[Tensor]:
-    places = [indices.of_rank(x.rank).positions(one).along(one, x) for one in range(x.rank)]
-    places[x.axis(axis)] = indices
-    return places
+    """Along `axis` the indices choose. On every other axis an element keeps its own index."""
+    coordinates = [indices.of_rank(x.rank).positions(one).along(one, x) for one in range(x.rank)]
+    coordinates[x.axis(axis)] = indices
+    return coordinates
 
 
 @converts("gather_nd")
@@ -103,7 +107,7 @@ def index_sample(x: Tensor, indices: Tensor) -> Tensor:
 
 
 def _cropped(new: Tensor, axis: int, size: Size) -> Tensor:
-    """Values beyond the last index are not written."""
+    """Paddle ignores the values for which there is no index."""
     return new if new.shape[axis] in (1, size) else new.cut(axis, 0, size)
 
 

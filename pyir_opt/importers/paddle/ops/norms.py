@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from pyir_opt.dialects import nn
-from pyir_opt.importers.paddle.converters import Integers, choice, converts
+from pyir_opt.importers.paddle.converters import Integers, choice, converts, require_inference
+from pyir_opt.importers.paddle.ops.layouts import channel_axis, to_layout
 from pyir_opt.importers.paddle.tensors import Tensor
 from pyir_opt.ir import F32, F64, require
-
-
-def _channel_axis(x: Tensor, data_format: str) -> int:
-    return x.axis(1 if data_format.startswith("NC") else -1)
 
 
 def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None, axis: int) -> Tensor:
@@ -31,14 +28,13 @@ def batch_norm(
     use_global_stats: bool,
     trainable_statistics: bool,
 ) -> Tensor:
-    """The `_` that its name may have concerns the running statistics, and never `x`."""
+    """`batch_norm_` is in place only on the running statistics, and never on `x`."""
     fixed = use_global_stats or (is_test and not trainable_statistics)
-    require(fixed, "is in training mode; call eval() before saving")
-    axis = _channel_axis(x, data_format)
-    wide = x.cast(mean.element)  # the statistics of an f16 tensor are f32
-    return wide.apply(nn.batch_norm, mean, variance, weight, bias, axis=axis, epsilon=epsilon).cast(
-        x.element
-    )
+    require_inference(fixed)
+    axis = channel_axis(x, data_format)
+    wide = x.cast(mean.element)  # The statistics of an f16 tensor are f32.
+    y = wide.apply(nn.batch_norm, mean, variance, weight, bias, axis=axis, epsilon=epsilon)
+    return y.cast(x.element)
 
 
 @converts("layer_norm")
@@ -51,7 +47,7 @@ def layer_norm(
 
 
 def _unflattened(parameter: Tensor, x: Tensor, axis: int) -> Tensor:
-    """Paddle keeps it flat, however many axes it spans."""
+    """Paddle stores a weight or a bias as a vector, however many axes it spans."""
     parameter = parameter.cast(x.element)
     return parameter if parameter.rank == x.rank - axis else parameter.reshape(x.sizes()[axis:])
 
@@ -87,9 +83,7 @@ def group_norm(
     data_format: str,
 ) -> Tensor:
     require(groups > 0 and x.rank > 1, "needs channels, and at least one group")
-    channels_last = choice(data_format, "the layout", "NCHW", "NHWC") == "NHWC"
-    x = x.transpose(0, x.rank - 1, *range(1, x.rank - 1)) if channels_last else x
+    x = x.move_axis(channel_axis(x, choice(data_format, "the layout", "NCHW", "NHWC")), 1)
     grouped = x.unflatten(1, groups, x.size(1) // groups)
     x = grouped.apply(nn.layer_norm, None, None, axis=2, epsilon=epsilon).flatten(1, 2)
-    x = _affine(x, weight, bias, 1)
-    return x.transpose(0, *range(2, x.rank), 1) if channels_last else x
+    return to_layout(_affine(x, weight, bias, 1), data_format)

@@ -37,12 +37,11 @@ def addmm(addend: Tensor, x: Tensor, y: Tensor, *, beta: float, alpha: float) ->
 
 @converts("einsum")
 def einsum(operands: list[Tensor], *, equation: str) -> Tensor:
-    """Paddle has already brought it down to one or two operands."""
+    """Becomes one batched product. Paddle splits an einsum of more operands before saving it."""
     inputs, arrow, output = equation.partition("->")
     terms = inputs.split(",")
-    simple = all(len(set(term)) == len(term) for term in [*terms, output]) and set(output) <= set(
-        inputs
-    )
+    has_repeats = any(len(set(term)) < len(term) for term in [*terms, output])
+    simple = not has_repeats and set(output) <= set(inputs)
     fits = [len(term) for term in terms] == [x.rank for x in operands] and len(terms) <= 2
     require(
         arrow and simple and fits and "," not in output,
@@ -84,7 +83,7 @@ def _arranged(x: Tensor, labels: str, wanted: str) -> Tensor:
 
 
 def _matrices(x: Tensor, batch: int, rows: int) -> Tensor:
-    """After so many batch axes, merges so many axes into rows, and the rest into columns."""
+    """Keeps `batch` axes, merges the next `rows` axes into one, and the rest into another."""
     for first, count in (batch, rows), (batch + 1, x.rank - batch - rows):
         if count != 1:
             x = x.flatten(first, first + count - 1) if count else x.unsqueeze(first)

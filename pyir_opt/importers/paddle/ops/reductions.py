@@ -1,4 +1,4 @@
-"""Reductions, and searches along an axis. No axes means all of them."""
+"""Reductions, and searches along an axis. An empty list of axes means all of them."""
 
 from __future__ import annotations
 
@@ -7,15 +7,15 @@ from math import inf
 from pyir_opt.dialects import nn
 from pyir_opt.dialects.nn.scalars import limits
 from pyir_opt.importers.paddle.checks import check_at_most, check_indices
-from pyir_opt.importers.paddle.converters import Integers, Stated, converts
+from pyir_opt.importers.paddle.converters import Integers, ResultType, converts
 from pyir_opt.importers.paddle.ops.indexing import take_along_axis
 from pyir_opt.importers.paddle.ops.shapes import numel
-from pyir_opt.importers.paddle.structured import build_loop, with_row
+from pyir_opt.importers.paddle.structured import build_loop, insert_row
 from pyir_opt.importers.paddle.tensors import Size, Tensor, full, where
 from pyir_opt.ir import F32, I1, I64, FloatType, OpDef, Type
 
 _LOG_OF_ZERO = -1e20
-"""As Paddle's cross entropy has it."""
+"""Paddle's cross entropy uses this in place of `-inf`."""
 
 
 def _reduced(x: Tensor, defn: OpDef, axes: Integers, keepdim: bool) -> Tensor:
@@ -26,28 +26,28 @@ def _reduced(x: Tensor, defn: OpDef, axes: Integers, keepdim: bool) -> Tensor:
     return x.apply(defn, axes=axes, keepdim=keepdim) if x.rank else x
 
 
-def _by_operand(name: str, defn: OpDef) -> None:
+def _axes_as_operand(name: str, defn: OpDef) -> None:
     @converts(name)
     def convert(
-        stated: Stated, x: Tensor, axes: Integers, *, keepdim: bool, reduce_all: bool = False
+        stated: ResultType, x: Tensor, axes: Integers, *, keepdim: bool, reduce_all: bool = False
     ) -> Tensor:
         return _reduced(x.cast(stated.element), defn, [] if reduce_all else axes, keepdim)
 
 
-def _by_attribute(name: str, defn: OpDef, element: Type | None = None) -> None:
+def _axes_as_attribute(name: str, defn: OpDef, element: Type | None = None) -> None:
     """The file gives the result the operand's type, even for `any` and `all` of numbers."""
 
     @converts(name)
-    def convert(stated: Stated, x: Tensor, *, axis: Integers, keepdim: bool) -> Tensor:
+    def convert(stated: ResultType, x: Tensor, *, axis: Integers, keepdim: bool) -> Tensor:
         return _reduced(x.cast(element or x.element), defn, axis, keepdim).cast(stated.element)
 
 
 for _name in "sum", "mean", "prod", "max", "min":
-    _by_operand(_name, nn.dialect.ops[f"reduce_{_name}"])
-_by_attribute("amax", nn.reduce_max)
-_by_attribute("amin", nn.reduce_min)
-_by_attribute("any", nn.reduce_max, I1)
-_by_attribute("all", nn.reduce_min, I1)
+    _axes_as_operand(_name, nn.dialect.ops[f"reduce_{_name}"])
+_axes_as_attribute("amax", nn.reduce_max)
+_axes_as_attribute("amin", nn.reduce_min)
+_axes_as_attribute("any", nn.reduce_max, I1)
+_axes_as_attribute("all", nn.reduce_min, I1)
 
 
 @converts("mean_all")
@@ -59,17 +59,17 @@ def mean_all(x: Tensor) -> Tensor:
 def cross_entropy(
     x: Tensor, labels: Tensor, *, soft_label: bool, use_softmax: bool, ignore_index: int, axis: int
 ) -> tuple[Tensor, Tensor]:
-    """Gives the probabilities, and the loss."""
+    """Returns the probabilities and the loss."""
     if use_softmax:
         logs = x.apply(nn.log_softmax, axis=axis)
         x = logs.apply(nn.exp)
     else:
         logs = x.apply(nn.log).apply(nn.maximum, _LOG_OF_ZERO)
     if soft_label:
-        terms = where(labels.cast(I1), logs * labels, 0)  # a class that is ruled out adds no NaN
+        terms = where(labels.cast(I1), logs * labels, 0)  # This avoids `-inf * 0`.
     else:
         labels = labels.cast(I64)
-        if labels.size(axis) != 1:  # a `?` here must be 1, and has to say so to be broadcast
+        if labels.size(axis) != 1:  # The extent must be 1, and only a static 1 broadcasts.
             labels = labels.squeeze(axis).unsqueeze(axis)
         counts = labels.apply(nn.not_equal, ignore_index)
         check_indices(where(counts, labels, 0), x.size(axis), from_end=False)
@@ -95,7 +95,7 @@ def argmin(x: Tensor, axis: int, *, keepdims: bool, flatten: bool, dtype: Type) 
 
 
 def _in_reverse_order(x: Tensor) -> Tensor:
-    return -x if x.is_float else x.apply(nn.not_)  # the least integer has no negation
+    return -x if x.is_float else x.apply(nn.not_)  # Negating the least integer would overflow.
 
 
 @converts("logsumexp")
@@ -121,23 +121,20 @@ def _p_norm(x: Tensor, porder: float, axes: Integers, keepdim: bool) -> Tensor:
     if porder == 2:
         return _reduced(x.apply(nn.square), nn.reduce_sum, axes, keepdim).apply(nn.sqrt)
     if porder in (0, 1):
-        return _reduced(
-            abs(x) if porder else x.cast(I1).cast(x.element), nn.reduce_sum, axes, keepdim
-        )
+        terms = abs(x) if porder else x.cast(I1).cast(x.element)
+        return _reduced(terms, nn.reduce_sum, axes, keepdim)
     total = _reduced(abs(x).apply(nn.pow_, porder), nn.reduce_sum, axes, keepdim)
     return total.apply(nn.pow_, 1 / porder)
 
 
 @converts("frobenius_norm")
 def frobenius_norm(x: Tensor, axes: Integers, *, keep_dim: bool, reduce_all: bool) -> Tensor:
-    return _reduced(x.apply(nn.square), nn.reduce_sum, [] if reduce_all else axes, keep_dim).apply(
-        nn.sqrt
-    )
+    return _p_norm(x, 2, [] if reduce_all else axes, keep_dim)
 
 
 @converts("cumsum")
 def cumsum(x: Tensor, axis: int, *, flatten: bool, exclusive: bool, reverse: bool) -> Tensor:
-    """Each place sums those before it, which takes time in the square of the extent."""
+    """Each element sums a masked copy of its whole row, which takes quadratic time."""
     if not flatten and not x.rank:
         return x
     x, axis = (x.flatten(), 0) if flatten else (x, x.axis(axis))
@@ -169,7 +166,7 @@ def _sorted_prefix(x: Tensor, count: Size, axis: int, largest: bool) -> tuple[Te
     keys = x if largest else _in_reverse_order(x)
     places, is_nan = x.positions(axis).along(axis, x), x.apply(nn.not_equal, x)
 
-    def turn(done: Tensor, picked: Tensor, free: Tensor) -> list[Tensor]:
+    def iterate(done: Tensor, picked: Tensor, free: Tensor) -> list[Tensor]:
         numbers = where(free & is_nan.apply(nn.not_), keys, limits(x.element)[0])
         best = numbers.apply(nn.reduce_max, axes=[axis], keepdim=True)
         # The best number scores 2 and the other numbers 0. A NaN scores just above or just below.
@@ -178,12 +175,14 @@ def _sorted_prefix(x: Tensor, count: Size, axis: int, largest: bool) -> tuple[Te
         )
         place = where(free, scores, 0).apply(nn.argmax, axis=axis, element=I64)
         free &= places.apply(nn.not_equal, place.unsqueeze(axis))
-        return [done + 1 < count, done + 1, with_row(picked, done, place), free]
+        return [done + 1 < count, done + 1, insert_row(picked, done, place), free]
 
     zero = full(builder, 0, I64)
-    blank = full(builder, 0, I64, [count, *sizes[:axis], *sizes[axis + 1 :]])
-    _, picked, _ = build_loop([zero < count, zero, blank, full(builder, True, I1, sizes)], turn)
-    indices = picked.transpose(*range(1, axis + 1), 0, *range(axis + 1, x.rank))
+    initial = full(builder, 0, I64, [count, *sizes[:axis], *sizes[axis + 1 :]])
+    _, picked, _ = build_loop(
+        [zero < count, zero, initial, full(builder, True, I1, sizes)], iterate
+    )
+    indices = picked.move_axis(0, axis)
     return take_along_axis(x, indices, axis=axis), indices
 
 

@@ -9,9 +9,17 @@ from functools import reduce
 from pyir_opt.dialects import nn
 from pyir_opt.importers.paddle.checks import check_at_most
 from pyir_opt.importers.paddle.converters import Sizes, choice, converts
-from pyir_opt.importers.paddle.ops.windows import channels_first, in_layout
-from pyir_opt.importers.paddle.tensors import Number, Size, Tensor, arange, as_tensor, where
-from pyir_opt.ir import F32, F64, I64, Type, number_attr, require
+from pyir_opt.importers.paddle.ops.layouts import channels_first, to_layout
+from pyir_opt.importers.paddle.tensors import (
+    Number,
+    Size,
+    Tensor,
+    arange,
+    as_tensor,
+    rounded_to,
+    where,
+)
+from pyir_opt.ir import F32, F64, I64, Type, require
 
 
 @converts("nearest_interp", "bilinear_interp")
@@ -29,7 +37,7 @@ def interpolate(
     align_corners: bool,
     align_mode: int,
 ) -> Tensor:
-    """The size is one of two operands, or comes from a scale, or is an attribute."""
+    """The new size is the first given of `sizes`, `size`, a scale, or `out_h`."""
     x = channels_first(x, data_format)
     scales: Sequence[Number] = [] if sizes else _scales_in(factors) if factors else scale
     require(len(scales) in (0, 2), "needs two scales")
@@ -45,7 +53,7 @@ def interpolate(
     # Paddle copies an image whose extents both stay the same, whatever the scale.
     may_stay = all(map(_may_equal, old, new)) and (size or all(1 <= n < 2 for n in known))
     if may_stay and all(isinstance(n, int) for n in [*old, *new]):
-        return in_layout(x, data_format)
+        return to_layout(x, data_format)
 
     sources = []
     for i in range(2):
@@ -55,16 +63,16 @@ def interpolate(
         else:
             sources.append(arange(x.builder, new[i], F32) * ratio)
     if is_linear:
-        y = _blended(x, *sources)
+        y = _bilinear(x, *sources)
     else:
-        y = _picked(x, *(source + (0.5 if align_corners else 0) for source in sources))
+        y = _nearest(x, *(source + (0.5 if align_corners else 0) for source in sources))
 
     if may_stay and (is_linear or scales):  # the nearest pixels at a ratio of 1 are a copy already
         rows, columns = (
             as_tensor(x.builder, old[i], I64).apply(nn.equal, new[i]) for i in range(2)
         )
-        y = where(rows & columns, _picked(x, *(arange(x.builder, n) for n in new)), y)
-    return in_layout(y, data_format)
+        y = where(rows & columns, _nearest(x, *(arange(x.builder, n) for n in new)), y)
+    return to_layout(y, data_format)
 
 
 def _scales_in(factors: Tensor) -> list[Number]:
@@ -79,25 +87,25 @@ def _may_equal(a: Size, b: Size) -> bool:
 
 
 def _scaled(x: Tensor, axis: int, factor: Number) -> Size:
-    """Paddle 3.3 multiplies in `float64`. Before it, a scale and its product were `float32`."""
+    """Returns the new extent, which is the old one times the scale, rounded down.
+
+    Paddle 3.3 multiplies in `float64`. Earlier versions saved the scale as a `float32`, and
+    multiplied in that type.
+    """
     extent = x.size(axis)
-    is_narrow = not isinstance(factor, Tensor) and _narrowed(factor) == factor
+    is_narrow = not isinstance(factor, Tensor) and rounded_to(factor, F32) == factor
     if isinstance(extent, int) and not isinstance(factor, Tensor):
         require(extent * factor < 1 << 62, "has a scale that is out of range")
-        stated = int(_narrowed(extent * _narrowed(factor)))
-        # The file states the extent from `float32` in any case. Where that is wrong, it gets a `?`.
+        stated = int(rounded_to(extent * rounded_to(factor, F32), F32))
+        # The type in the file always comes from `float32`. If the kernel disagrees, we use a `?`.
         if is_narrow or int(extent * factor) == stated:
             return stated
     element = F32 if is_narrow else F64
     return (as_tensor(x.builder, extent, element) * as_tensor(x.builder, factor, element)).cast(I64)
 
 
-def _narrowed(number: float) -> float:
-    return number_attr(number, F32).value
-
-
 def _ratio(x: Tensor, old: Size, new: Size, scale: Number | None, align_corners: bool) -> Tensor:
-    """How far apart in the old image two neighbours of the new one lie."""
+    """Returns the distance, in old pixels, between two neighbouring new pixels."""
     if scale is None or align_corners:
         before, after = (as_tensor(x.builder, n - align_corners, F32) for n in (old, new))
         ratio = before / after
@@ -108,30 +116,30 @@ def _ratio(x: Tensor, old: Size, new: Size, scale: Number | None, align_corners:
 
 
 def _centres(count: Size, ratio: Tensor, element: Type) -> Tensor:
-    """Where in the old image the centre of each new pixel lies, computed in this type."""
+    """Returns where the centre of each new pixel lies in the old image, computed in this type."""
     centres = (arange(ratio.builder, count, element) + 0.5) * ratio.cast(element)
     return (centres - 0.5).cast(F32).apply(nn.maximum, 0)
 
 
-def _taken(x: Tensor, axis: int, source: Tensor, offset: int = 0) -> Tensor:
-    """The elements at these places, rounded down, or so many after them."""
+def _gather_clamped(x: Tensor, axis: int, source: Tensor, offset: int = 0) -> Tensor:
+    """Gathers at `floor(source) + offset`, but never beyond the last index."""
     return x.take(axis, (source.cast(I64) + offset).apply(nn.minimum, x.size(axis) - 1))
 
 
-def _picked(x: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
-    return _taken(_taken(x, 2, rows), 3, columns)
+def _nearest(x: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    return _gather_clamped(_gather_clamped(x, 2, rows), 3, columns)
 
 
-def _blended(x: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
-    """The values at places that lie between four pixels.
+def _bilinear(x: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """Interpolates between the four pixels around each position.
 
-    The terms are in Paddle's order, since for integers the last place decides how they round.
+    The terms are in Paddle's order, since a rounding error can change an integer result.
     """
     wide = F64 if x.element is F64 else F32
-    shares = []
+    weights = []
     for axis, source in (2, rows), (3, columns):
         beyond = source - source.apply(nn.floor)
-        shares.append([share.cast(wide).along(axis, x) for share in (1 - beyond, beyond)])
-    lines = [_taken(x, 2, rows, i).cast(wide) * shares[0][i] for i in (0, 1)]
-    terms = [_taken(line, 3, columns, j) * shares[1][j] for j in (0, 1) for line in lines]
+        weights.append([weight.cast(wide).along(axis, x) for weight in (1 - beyond, beyond)])
+    lines = [_gather_clamped(x, 2, rows, i).cast(wide) * weights[0][i] for i in (0, 1)]
+    terms = [_gather_clamped(line, 3, columns, j) * weights[1][j] for j in (0, 1) for line in lines]
     return reduce(operator.add, terms).cast(x.element)

@@ -6,13 +6,12 @@ from collections.abc import Callable, Sequence
 
 from pyir_opt.dialects import nn
 from pyir_opt.importers.paddle.checks import check, check_indices
-from pyir_opt.importers.paddle.converters import Stated, choice, converts
-from pyir_opt.importers.paddle.structured import build_loop, with_row
+from pyir_opt.importers.paddle.converters import ResultType, choice, converts, require_inference
+from pyir_opt.importers.paddle.structured import build_loop, insert_row
 from pyir_opt.importers.paddle.tensors import (
     Size,
     Tensor,
     as_tensor,
-    build,
     concat,
     equal,
     full,
@@ -22,11 +21,11 @@ from pyir_opt.importers.paddle.tensors import (
 from pyir_opt.ir import I64, require
 from pyir_opt.ir.builder import Builder
 
-# ---- An array is held as a stack of its members, so they all have one shape.
+# ---- An array is one tensor that stacks its members, so they must all have one shape.
 
 
 @converts("create_array")
-def create_array(builder: Builder, stated: Stated) -> Tensor:
+def create_array(builder: Builder, stated: ResultType) -> Tensor:
     return full(builder, 0, stated.element, [extent or 0 for extent in stated.shape])
 
 
@@ -50,42 +49,41 @@ def array_read(array: Tensor, index: Size) -> Tensor:
 
 
 @converts("array_length")
-def array_length(stated: Stated, array: Tensor) -> Tensor:
+def array_length(stated: ResultType, array: Tensor) -> Tensor:
     return as_tensor(array.builder, array.size(0), I64).reshape([1] * stated.rank)
 
 
 @converts("array_to_tensor")
 def array_to_tensor(array: Tensor, *, axis: int, use_stack: bool) -> Tensor:
     axis = nn.axis_of(axis, array.rank - (not use_stack))
-    moved = array.transpose(*range(1, axis + 1), 0, *range(axis + 1, array.rank))
+    moved = array.move_axis(0, axis)
     return moved if use_stack else moved.flatten(axis, axis + 1)
 
 
-# ---- A cell makes the next state from what the input and the last output add to its gates.
+# ---- A cell computes the next state. Its gates are sums of two projections: `from_input` of the
+# current input, and `from_state` of the last output.
 
 
-def _gates(x: Tensor, count: int) -> list[Tensor]:
-    return build(x.builder, nn.split, x, element=x.element, results=count, axis=-1)
+def _lstm(from_input: Tensor, from_state: Tensor, state: Sequence[Tensor]) -> list[Tensor]:
+    input_gate, forget_gate, new, output_gate = (from_input + from_state).split(-1, 4)
+    cell = forget_gate.apply(nn.sigmoid) * state[1] + input_gate.apply(nn.sigmoid) * new.apply(
+        nn.tanh
+    )
+    return [output_gate.apply(nn.sigmoid) * cell.apply(nn.tanh), cell]
 
 
-def _lstm(fed: Tensor, recurred: Tensor, state: Sequence[Tensor]) -> list[Tensor]:
-    enter, keep, new, leave = _gates(fed + recurred, 4)
-    cell = keep.apply(nn.sigmoid) * state[1] + enter.apply(nn.sigmoid) * new.apply(nn.tanh)
-    return [leave.apply(nn.sigmoid) * cell.apply(nn.tanh), cell]
-
-
-def _gru(fed: Tensor, recurred: Tensor, state: Sequence[Tensor]) -> list[Tensor]:
-    xs, hs = _gates(fed, 3), _gates(recurred, 3)
-    reset, keep = ((xs[i] + hs[i]).apply(nn.sigmoid) for i in (0, 1))
+def _gru(from_input: Tensor, from_state: Tensor, state: Sequence[Tensor]) -> list[Tensor]:
+    xs, hs = from_input.split(-1, 3), from_state.split(-1, 3)
+    reset, update = ((xs[i] + hs[i]).apply(nn.sigmoid) for i in (0, 1))
     new = (xs[2] + reset * hs[2]).apply(nn.tanh)
-    return [(state[0] - new) * keep + new]
+    return [(state[0] - new) * update + new]
 
 
 _CELLS: dict[str, Callable[[Tensor, Tensor, Sequence[Tensor]], list[Tensor]]] = {
     "LSTM": _lstm,
     "GRU": _gru,
-    "RNN_TANH": lambda fed, recurred, _: [(fed + recurred).apply(nn.tanh)],
-    "RNN_RELU": lambda fed, recurred, _: [(fed + recurred).apply(nn.relu)],
+    "RNN_TANH": lambda from_input, from_state, _: [(from_input + from_state).apply(nn.tanh)],
+    "RNN_RELU": lambda from_input, from_state, _: [(from_input + from_state).apply(nn.relu)],
 }
 
 
@@ -103,10 +101,13 @@ def rnn(
     is_test: bool,
     dropout_prob: float,
 ) -> tuple[Tensor, None, list[Tensor]]:
-    """`x` has time first. `weights` has two matrices for each pass, then two biases for each."""
+    """Each layer makes one pass over the time axis, which is the first, in each direction.
+
+    `weights` holds two matrices for each pass, and after all of those two biases for each pass.
+    """
     directions, states = 1 + is_bidirec, 1 + (choice(mode, "mode", *_CELLS) == "LSTM")
     passes = num_layers * directions
-    require(is_test or not dropout_prob, "is in training mode; call eval() before saving")
+    require_inference(is_test or not dropout_prob)
     require(len(weights) == 4 * passes > 0 and len(initial) == states, "lacks weights or states")
     finals = []
     for layer in range(num_layers):
@@ -132,20 +133,20 @@ def _scan(
     *,
     backwards: bool,
 ) -> list[Tensor]:
-    """The outputs of all steps, then the last state. Past its length, a sequence gives zeros."""
+    """Returns all steps' outputs, and then the last state. Steps past a length give zeros."""
     input_weight, state_weight, input_bias, state_bias = weights
-    fed, steps = x.apply(nn.matmul, input_weight, trans_b=True) + input_bias, x.size(0)
+    from_input, steps = x.apply(nn.matmul, input_weight, trans_b=True) + input_bias, x.size(0)
 
-    def turn(done: Tensor, outputs: Tensor, *old: Tensor) -> list[Tensor]:
+    def iterate(done: Tensor, outputs: Tensor, *old: Tensor) -> list[Tensor]:
         time = steps - 1 - done if backwards else done
-        recurred = old[0].apply(nn.matmul, state_weight, trans_b=True) + state_bias
-        new = _CELLS[mode](fed.take(0, time), recurred, old)
+        from_state = old[0].apply(nn.matmul, state_weight, trans_b=True) + state_bias
+        new = _CELLS[mode](from_input.take(0, time), from_state, old)
         output = new[0]
         if lengths:
             running = (time < lengths.cast(I64)).unsqueeze(1)
             output = where(running, output, 0)
             new = [where(running, *pair) for pair in zip(new, old, strict=True)]
-        return [done + 1 < steps, done + 1, with_row(outputs, time, output), *new]
+        return [done + 1 < steps, done + 1, insert_row(outputs, time, output), *new]
 
-    zero, blank = full(x.builder, 0, I64), full(x.builder, 0, x.element, [steps, *state[0].sizes()])
-    return build_loop([zero < steps, zero, blank, *state], turn)[1:]
+    zero, zeros = full(x.builder, 0, I64), full(x.builder, 0, x.element, [steps, *state[0].sizes()])
+    return build_loop([zero < steps, zero, zeros, *state], iterate)[1:]

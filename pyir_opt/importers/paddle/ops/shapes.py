@@ -1,4 +1,4 @@
-"""Ops that ask for a shape, change it, or join and part tensors."""
+"""Ops that ask for a shape, change it, or join and split tensors."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from itertools import accumulate, pairwise
 from pyir_opt.dialects import nn
 from pyir_opt.importers.paddle.broadcasting import broadcastable, stretched_to
 from pyir_opt.importers.paddle.checks import check, check_at_most, check_equal
-from pyir_opt.importers.paddle.constants import may_be_mark
-from pyir_opt.importers.paddle.converters import Integers, Sizes, Stated, converts
+from pyir_opt.importers.paddle.constants import may_be_special
+from pyir_opt.importers.paddle.converters import Integers, ResultType, Sizes, converts
 from pyir_opt.importers.paddle.tensors import (
     Size,
     Tensor,
@@ -42,7 +42,7 @@ def member_of(members: list[Tensor], *, index: int) -> Tensor:
 
 
 @converts("shape", "shape64")
-def shape_of(stated: Stated, x: Tensor) -> Tensor:
+def shape_of(stated: ResultType, x: Tensor) -> Tensor:
     return x.apply(nn.shape).cast(stated.element)
 
 
@@ -56,25 +56,25 @@ def reshape(x: Tensor, shape: Sizes) -> Tensor:
     """A 0 copies the extent on its axis, unless the tensor has no elements."""
     if 0 not in x.shape:
         shape = [x.size(axis) if n == 0 else n for axis, n in enumerate(shape)]
-    elif -1 in shape:  # which could not be inferred beside a 0
+    elif -1 in shape:  # Beside an extent of 0, the -1 could not be inferred.
         shape = [nn.KEEP if n == 0 else n for n in shape]
-    marked = _possible_marks(shape)
-    if not marked:
+    special = _possibly_special(shape)
+    if not special:
         return x.reshape(shape)
     count = numel(x)
-    for axis, size in marked.items():
+    for axis, size in special.items():
         if axis < x.rank:
             shape[axis] = where(equal(size, 0) & (count > 0), size.like(x.size(axis)), size)
     given = abs(as_tensor(x.builder, reduce(operator.mul, shape), I64))  # a -1 counts as 1
     inferred = count // given.apply(nn.maximum, 1)
-    for axis, size in marked.items():
+    for axis, size in special.items():
         shape[axis] = where(equal(size, -1), inferred, shape[axis])
     return x.reshape(shape)
 
 
-def _possible_marks(sizes: Sizes) -> dict[int, Tensor]:
-    """The sizes that may turn out to be -1 or 0 at run time, by their position."""
-    return {i: n for i, n in enumerate(sizes) if isinstance(n, Tensor) and may_be_mark(n)}
+def _possibly_special(sizes: Sizes) -> dict[int, Tensor]:
+    """Returns the sizes that may turn out to be -1 or 0 at run time, by their position."""
+    return {i: n for i, n in enumerate(sizes) if isinstance(n, Tensor) and may_be_special(n)}
 
 
 @converts("flatten")
@@ -84,7 +84,7 @@ def flatten(x: Tensor, *, start_axis: int, stop_axis: int) -> Tensor:
 
 @converts("squeeze")
 def squeeze(x: Tensor, axes: Integers) -> Tensor:
-    """An axis longer than 1 stays. The run stops where a `?` would give another rank."""
+    """Paddle keeps an axis that is not 1. The run stops if a `?` would give another rank."""
     if not axes or not x.rank:
         for size in x.sizes():
             if isinstance(size, Tensor):
@@ -115,7 +115,7 @@ def flip(x: Tensor, *, axis: Integers) -> Tensor:
 @converts("expand")
 def expand(x: Tensor, shape: Sizes) -> Tensor:
     shape = [nn.KEEP if size == -1 else size for size in shape]
-    for position, size in _possible_marks(shape).items():
+    for position, size in _possibly_special(shape).items():
         if (axis := position - len(shape)) >= -x.rank:
             shape[position] = where(equal(size, -1), size.like(x.size(axis)), size)
     return stretched_to(x, shape).broadcast_to(shape)
@@ -146,7 +146,7 @@ def meshgrid(vectors: list[Tensor]) -> list[Tensor]:
 
 
 def _repeated(x: Tensor, axis: int, times: Size, *, each_element: bool) -> Tensor:
-    """Through a new axis, just after or just before the old one."""
+    """Broadcasts along a new axis just after or just before `axis`, and merges the two."""
     if times == 1:
         return x
     new = axis + each_element
@@ -186,7 +186,7 @@ def split(x: Tensor, sections: Sizes, axis: int) -> list[Tensor]:
     sizes = [as_tensor(x.builder, size, I64) for size in sections]
     rest = x.size(axis) - reduce(operator.add, (size.apply(nn.maximum, 0) for size in sizes))
     sections = [rest if size == -1 else size for size in sections]
-    for position, size in _possible_marks(sections).items():
+    for position, size in _possibly_special(sections).items():
         sections[position] = where(equal(size, -1), rest, size)
     bounds = [0, *accumulate(sections)]
     for section in sections:
@@ -198,7 +198,7 @@ def split(x: Tensor, sections: Sizes, axis: int) -> list[Tensor]:
 @converts("split_with_num")
 def split_evenly(x: Tensor, axis: int, *, num: int) -> list[Tensor]:
     require(0 < num <= _MOST_PARTS, f"cannot make {num} parts")
-    return build(x.builder, nn.split, x, element=x.element, results=num, axis=axis)
+    return x.split(axis, num)
 
 
 @converts("unstack", "unbind")

@@ -1,4 +1,7 @@
-"""Convolutions, and what pooling shares with them. `nn` has both for NCHW only."""
+"""Convolutions, and the padding rules that pooling shares with them.
+
+The *span* of a window is the extent that it covers once it is dilated.
+"""
 
 from __future__ import annotations
 
@@ -6,23 +9,12 @@ from typing import TypeAlias
 
 from pyir_opt.dialects import nn
 from pyir_opt.importers.paddle.converters import Integers, Sizes, choice, converts
-from pyir_opt.importers.paddle.tensors import Size, Tensor, arange
+from pyir_opt.importers.paddle.ops.layouts import channels_first, to_layout
+from pyir_opt.importers.paddle.tensors import Size, Tensor, arange, at_least
 from pyir_opt.ir import require
 
 Padding: TypeAlias = list[tuple[Size, Size]]
 """The amounts before and after each spatial axis."""
-
-
-def channels_first(x: Tensor, data_format: str, rank: int = 4) -> Tensor:
-    spatial = "HW" if rank == 4 else "DHW"
-    choice(data_format, "the layout", f"NC{spatial}", f"N{spatial}C", "AnyLayout")
-    x = x.of_rank(rank)
-    return x.transpose(0, rank - 1, *range(1, rank - 1)) if data_format.endswith("C") else x
-
-
-def in_layout(x: Tensor, data_format: str) -> Tensor:
-    """Undoes `channels_first`."""
-    return x.transpose(0, *range(2, x.rank), 1) if data_format.endswith("C") else x
 
 
 def require_positive(x: Tensor, *settings: Integers) -> None:
@@ -45,39 +37,42 @@ def padding_of(
     return list(zip(paddings[::2], paddings[1::2], strict=True))
 
 
-def _same_padding(x: Tensor, axis: int, reach: int, stride: int) -> tuple[Size, Size]:
-    """The padding that gives a window for each stride."""
-    total = reach - 1 - (0 if stride == 1 else (x.size(axis) - 1) % stride)
-    total = total.apply(nn.maximum, 0) if isinstance(total, Tensor) else max(total, 0)
+def _same_padding(x: Tensor, axis: int, span: int, stride: int) -> tuple[Size, Size]:
+    """Returns the padding that gives `ceil(extent / stride)` windows."""
+    total = span - 1 - (0 if stride == 1 else (x.size(axis) - 1) % stride)
+    total = at_least(total, 0)
     return total // 2, (total + 1) // 2
 
 
-def with_one_window(x: Tensor, padding: Padding, reaches: Integers, strides: Integers) -> Padding:
-    """Adds the padding that the first window lacks, where that is less than a stride.
+def padded_for_first_window(
+    x: Tensor, padding: Padding, spans: Integers, strides: Integers
+) -> Padding:
+    """Pads further if the first window overhangs the image by less than a stride.
 
-    Paddle counts `(extent - reach) / stride + 1` windows, and its division rounds toward zero.
+    Paddle counts `(extent - span) / stride + 1` windows. Its division rounds toward zero, so
+    it counts one window in that case.
     """
     extended: Padding = []
-    for extent, (before, after), reach, stride in zip(
-        x.shape[2:], padding, reaches, strides, strict=True
+    for extent, (before, after), span, stride in zip(
+        x.shape[2:], padding, spans, strides, strict=True
     ):
-        lack = reach - (extent + before + after) if extent else 0
-        is_short = isinstance(lack, int) and 0 < lack < stride
-        extended.append((before, after + lack if is_short else after))
+        overhang = span - (extent + before + after) if extent else 0
+        is_short = isinstance(overhang, int) and 0 < overhang < stride
+        extended.append((before, after + overhang if is_short else after))
     return extended
 
 
-def static_padding(
-    x: Tensor, padding: Padding, reaches: Integers, fill: float
+def apply_dynamic_padding(
+    x: Tensor, padding: Padding, spans: Integers, fill: float
 ) -> tuple[Tensor, Integers]:
-    """Applies the amounts that only the run knows, and gives the rest as `nn` lists them."""
+    """Pads by the dynamic amounts, and returns the static ones as `nn`'s `padding` lists them."""
     amounts = []
-    for axis, ((before, after), reach) in enumerate(zip(padding, reaches, strict=True), 2):
+    for axis, ((before, after), span) in enumerate(zip(padding, spans, strict=True), 2):
         if isinstance(before, int) and isinstance(after, int):
             amounts += [before, after]
             continue
-        end = x.size(axis) + after + reach  # 'SAME' never pads by more than a window
-        x = pad_axis(x, axis, reach, reach, fill).cut(axis, reach - before, end)
+        end = x.size(axis) + after + span  # 'SAME' never pads by more than a window
+        x = pad_axis(x, axis, span, span, fill).cut(axis, span - before, end)
         amounts += [0, 0]
     return x, amounts
 
@@ -88,11 +83,11 @@ def pad_axis(x: Tensor, axis: int, before: int, after: int, fill: float) -> Tens
 
 
 def _kernel_of(weight: Tensor, x: Tensor) -> Integers:
-    """An extent that is not known counts as 1, so it asks for no padding."""
+    """A dynamic extent counts as 1, so that it causes no extra padding."""
     return [extent or 1 for extent in weight.of_rank(x.rank).shape[2:]]
 
 
-def _reaches(kernel: Integers, dilations: Integers) -> Integers:
+def _spans(kernel: Integers, dilations: Integers) -> Integers:
     return [(extent - 1) * gap + 1 for extent, gap in zip(kernel, dilations, strict=True)]
 
 
@@ -120,28 +115,27 @@ def _convolution(rank: int, *names: str) -> None:
     ) -> Tensor:
         x = channels_first(x, data_format, rank)
         dilations = _dilations_under(padding_algorithm, x, weight, dilations)
-        reaches = _reaches(_kernel_of(weight, x), dilations)
-        padding = padding_of(x, reaches, strides, paddings, padding_algorithm)
-        x, amounts = static_padding(x, with_one_window(x, padding, reaches, strides), reaches, 0)
-        convolve = _convolve_images if rank == 4 else _convolve_volumes
-        return in_layout(convolve(x, weight, strides, amounts, dilations, groups), data_format)
+        spans = _spans(_kernel_of(weight, x), dilations)
+        padding = padding_of(x, spans, strides, paddings, padding_algorithm)
+        x, amounts = apply_dynamic_padding(
+            x, padded_for_first_window(x, padding, spans, strides), spans, 0
+        )
+        if rank == 4:
+            y = x.apply(
+                nn.conv2d,
+                weight,
+                strides=strides,
+                padding=amounts,
+                dilations=dilations,
+                groups=groups,
+            )
+        else:
+            y = _convolve_volumes(x, weight, strides, amounts, dilations, groups)
+        return to_layout(y, data_format)
 
 
 _convolution(4, "conv2d", "depthwise_conv2d")
 _convolution(5, "conv3d")
-
-
-def _convolve_images(
-    x: Tensor,
-    weight: Tensor,
-    strides: Integers,
-    padding: Integers,
-    dilations: Integers,
-    groups: int,
-) -> Tensor:
-    return x.apply(
-        nn.conv2d, weight, strides=strides, padding=padding, dilations=dilations, groups=groups
-    )
 
 
 def _convolve_volumes(
@@ -152,13 +146,24 @@ def _convolve_volumes(
     dilations: Integers,
     groups: int,
 ) -> Tensor:
-    """The planes under a window become more channels of an image, and depth joins the batch."""
+    """Builds a 3-d convolution as a 2-d one.
+
+    Each position along the result's depth becomes one more image in the batch. The planes under
+    the window at that position become that image's channels.
+    """
     x = pad_axis(x, 2, padding[0], padding[1], 0)
     count = (x.size(2) - (weight.size(2) - 1) * dilations[0] - 1) // strides[0] + 1
     starts = (arange(x.builder, count) * strides[0]).unsqueeze(1)
     planes = x.take(2, starts + weight.positions(2) * dilations[0]).transpose(0, 2, 1, 3, 4, 5)
     images, filters = planes.flatten(2, 3).flatten(0, 1), weight.flatten(1, 2)
-    y = _convolve_images(images, filters, strides[1:], padding[2:], dilations[1:], groups)
+    y = images.apply(
+        nn.conv2d,
+        filters,
+        strides=strides[1:],
+        padding=padding[2:],
+        dilations=dilations[1:],
+        groups=groups,
+    )
     return y.unflatten(0, x.size(0), count).transpose(0, 2, 1, 3, 4)
 
 
@@ -176,22 +181,22 @@ def conv2d_transpose(
     dilations: Integers,
     data_format: str,
 ) -> Tensor:
-    """A plain convolution with mirrored filters, over an image with zeros between its pixels."""
+    """Puts zeros between the pixels, and then convolves with flipped filters."""
     x = channels_first(x, data_format)
     require(None not in weight.shape[2:], "needs a filter of a known size")
     dilations = _dilations_under(padding_algorithm, x, weight, dilations)
-    reaches, extras = _reaches(_kernel_of(weight, x), dilations), output_padding or [0, 0]
+    spans, extras = _spans(_kernel_of(weight, x), dilations), output_padding or [0, 0]
     require(
         groups > 0 and len(extras) == len(size or extras) == 2, "has wrong groups or output sizes"
     )
-    crops = padding_of(x, reaches, strides, paddings, padding_algorithm)
+    crops = padding_of(x, spans, strides, paddings, padding_algorithm)
     gaps = [0, 0, 0, strides[0] - 1, 0, strides[1] - 1]
     spread = x.unsqueeze(3, 5).apply(nn.pad, before=[0] * 6, after=gaps).flatten(4, 5).flatten(2, 3)
     filters = weight.unflatten(0, groups, weight.size(0) // groups).transpose(0, 2, 1, 3, 4)
     filters = filters.flatten(0, 1).apply(nn.flip, axes=[2, 3])
-    padding = [reaches[i] - 1 + extra for i in (0, 1) for extra in (0, max(extras[i], 0))]
-    y = _convolve_images(spread, filters, [1, 1], padding, dilations, groups)
+    padding = [spans[i] - 1 + extra for i in (0, 1) for extra in (0, max(extras[i], 0))]
+    y = spread.apply(nn.conv2d, filters, padding=padding, dilations=dilations, groups=groups)
     for i, (before, after) in enumerate(crops):
-        end = (x.size(2 + i) - 1) * strides[i] + (reaches[i] + extras[i] - after)
+        end = (x.size(2 + i) - 1) * strides[i] + (spans[i] + extras[i] - after)
         y = y.cut(2 + i, before, size[i] + before if size else end)
-    return in_layout(y, data_format)
+    return to_layout(y, data_format)
