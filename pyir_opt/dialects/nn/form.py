@@ -6,7 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from pyir_opt.dialects.nn.settings import DYNAMIC, FLAG, KEEP, SHAPE, SIZES, Setting
-from pyir_opt.dialects.nn.spellings import is_missing_setting, mistyped_keyword, respelt_keyword
+from pyir_opt.dialects.nn.spellings import (
+    could_be_setting,
+    is_missing_setting,
+    mistyped_keyword,
+    respelt_keyword,
+)
 from pyir_opt.ir import (
     DictAttr,
     FloatType,
@@ -15,7 +20,6 @@ from pyir_opt.ir import (
     NamedAttr,
     OpDef,
     Operation,
-    StringAttr,
     Type,
     did_you_mean,
     require,
@@ -77,9 +81,10 @@ class CallLike(Form):
             if is_missing_setting(defn.plain.name, name):
                 raise Invalid(f"has no setting '{name}', and would ignore it")
             meant = respelt_keyword(name, known)
-            # Text is taken for a label: `scope = "encoder"` is not a mistyped `slope`.
-            if not (meant or isinstance(value, StringAttr)):
-                meant = mistyped_keyword(name, known)
+            if not meant and could_be_setting(value):
+                # If the op gives a keyword, a name that only resembles it is something else.
+                unset = [one.name for one in settings_of(defn) if not _is_given(one, attrs)]
+                meant = mistyped_keyword(name, unset)
             require(not meant, f"has no setting '{name}'; did you mean '{meant}'?")
 
     def _known_keywords(self, defn: OpDef) -> list[str]:
@@ -135,6 +140,12 @@ def _positional_count(defn: OpDef, given: int) -> int:
     return fixed if fixed or SHAPE in defn.keys.values() else given
 
 
+def _is_given(setting: Setting[Any], attrs: DictAttr) -> bool:
+    """Whether the setting is there, with another value than its default."""
+    attr = attrs.by_name.get(setting.name)
+    return attr is not None and not (setting.filled and attr is setting(setting.default)[1])
+
+
 def _read_setting(setting: Setting[Any], written: Written) -> NamedAttr:
     notation = setting.notation
     if written is None and notation is FLAG:
@@ -158,9 +169,9 @@ def _template(request: tuple[OpDef, DictAttr, Type]) -> str | None:
     defn, attrs, result = request
     parts = []
     for setting in settings_of(defn):
-        attr, value = attrs.by_name.get(setting.name), setting.values[attrs]
-        if attr is None or (setting.filled and attr is setting(setting.default)[1]):
+        if not _is_given(setting, attrs):
             continue
+        value = setting.values[attrs]
         if setting is SHAPE and value == result.shape:
             continue
         if setting.notation is FLAG:

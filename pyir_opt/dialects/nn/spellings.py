@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from pyir_opt.ir import Attribute, DictAttr, StringAttr, SymbolRefAttr
+
 _OTHER_SPELLINGS = {
     "trans_a": ("transpose_x", "trans_x", "transpose_a"),
     "trans_b": ("transpose_y", "trans_y", "transpose_b"),
@@ -62,8 +64,13 @@ _MISSING_SETTINGS = {
 }
 """Settings that change the result of the same op in Paddle or PyTorch, and that ours lacks."""
 
-_SHORTEST_MISTYPED = 4
-"""A shorter word is one slip away from too many unrelated names."""
+_SHORTEST_KEYWORD, _SHORTEST_OTHER_SPELLING = 4, 6
+"""Shorter words are one slip away from too many unrelated names, as `pads` is from `pass`."""
+
+
+def could_be_setting(value: Attribute) -> bool:
+    """These are taken for labels: `scope = "encoder"` is not a mistyped `slope`."""
+    return not isinstance(value, StringAttr | DictAttr | SymbolRefAttr)
 
 
 def is_missing_setting(op_name: str, name: str) -> bool:
@@ -79,7 +86,8 @@ def respelt_keyword(name: str, keywords: Collection[str]) -> str | None:
 def mistyped_keyword(name: str, keywords: Collection[str]) -> str | None:
     """The keyword that has a spelling one slip of the fingers away from `name`."""
     for word, keyword in _spellings(keywords):
-        if len(word) >= _SHORTEST_MISTYPED and _is_one_slip(word, _letters(name)):
+        shortest = _SHORTEST_KEYWORD if word == _letters(keyword) else _SHORTEST_OTHER_SPELLING
+        if len(word) >= shortest and _is_one_slip(word, _letters(name)):
             return keyword
     return None
 
