@@ -163,7 +163,8 @@ class Operation:
 
     @property
     def result_types(self) -> tuple[Type, ...]:
-        return tuple([value.type for value in self.results])
+        results = self.results
+        return (results[0].type,) if len(results) == 1 else tuple([one.type for one in results])
 
     @property
     def is_used(self) -> bool:

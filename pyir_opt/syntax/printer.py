@@ -132,9 +132,8 @@ class Printer:
         return self.aliases.placeholder_for(text) if len(outer) > _DEEP_INDENT else text
 
     def _label(self, block: Block) -> str:
-        if not block.args:
-            return block.name
-        return f"{block.name}({', '.join([self.argument(arg) for arg in block.args])})"
+        arguments = ", ".join(map(self.argument, block.args))
+        return f"{block.name}({arguments})" if arguments else block.name
 
     def operation(self, op: Operation) -> str:
         form, results = forms[op.defn], op.results
