@@ -2,7 +2,6 @@
 
 import os
 import pty
-import re
 import shlex
 import shutil
 import signal
@@ -32,7 +31,7 @@ import sys, pyir_opt
 def wait(module, rw):
     print("waiting", file=sys.stderr)
     sys.stdin.read()
-    print("released", file=sys.stderr)
+    print("released [bold]", file=sys.stderr)
 """
 
 
@@ -57,7 +56,7 @@ def start_in_terminal(*args, **env):
 def read_until(screen, text):
     shown = ""
     while text not in shown:
-        shown += os.read(screen, 4096).decode()
+        shown += os.read(screen, 4096).decode(errors="replace")
     return shown
 
 
@@ -187,9 +186,9 @@ def test_a_diff_in_a_terminal(env, line):
 
 def test_a_long_run_shows_a_bar_that_gives_way_to_messages(waiting):
     process, screen = start_in_terminal(*waiting)
-    assert re.search(r"\[#+-+\] 2/3 wait", read_until(screen, "2/3 wait"))
+    assert "━" in read_until(screen, "2/3 wait")
     process.communicate()
-    assert "\r\x1b[Kreleased" in read_until(screen, "released")
+    assert "\x1b[2Kreleased [bold]" in read_until(screen, "released")
     os.close(screen)
 
 
