@@ -90,6 +90,8 @@ def _semantics(_: object, job: Job) -> Instrumentation:
 
     checkers = _for_all_chunks("semantics", conclude)
     data = load_inputs(job.flags["inputs"], job.source) if job.flags["inputs"] else None
+    if data:
+        data.has_exact_types = job.flags["run_reproducer"]
     entry, strict = job.flags["entry"], job.flags["verify_semantics"] != "best-effort"
     if job.flags["bisect"]:
         checkers.append(Bisector(job.read_module, job.print_options, data, entry, strict=strict))

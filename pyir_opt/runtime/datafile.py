@@ -22,6 +22,8 @@ class DataFile:
     def __init__(self, name: str, arrays: Mapping[str, Array]) -> None:
         self.name = name
         self.arrays = arrays
+        self.has_exact_types = False
+        """Whether it was saved for the very function that reads it, as with a reproducer."""
 
     @staticmethod
     def load(path: str) -> DataFile:
@@ -71,8 +73,12 @@ class DataFile:
             return stored.astype(np.uint16).view(dtype_of(BF16))
         holds = f"'{key}' in '{self.name}' holds"
         if stored.dtype == "V1":
-            advice = "save it as float32, or as int8 if it has integers"
-            raise IRError(f"{holds} bytes of a type that the file does not name; {advice}")
+            if self.has_exact_types and _is_small_float(element, 1):
+                return stored.view(dtype_of(element))
+            raise IRError(
+                f"{holds} bytes of a type that the file does not name; view them as that type and "
+                "save them as float32, as in x.view(ml_dtypes.float8_e4m3fn).astype('float32')"
+            )
         if not np.can_cast(stored.dtype, np.clongdouble):
             raise IRError(f"{holds} {stored.dtype}, not numbers")
         if stored.dtype.kind in "iu" and _is_small_float(element, stored.itemsize):

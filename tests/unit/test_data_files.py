@@ -5,6 +5,7 @@ from io import BytesIO
 import ml_dtypes
 import numpy as np
 import pytest
+from commands import run
 
 import pyir_opt
 from pyir_opt.dialects.numeric import dtype_of
@@ -93,3 +94,17 @@ def test_a_saved_file_reads_back_and_holds_nothing_else(element):
     assert list(data.arrays) == ["arg0", "out0"]
     assert data.arguments([type])[0].tobytes() == array.tobytes()
     assert not first_difference("out0", data.results([type])[0], array)
+
+
+def test_nameless_bytes_beside_a_reproducer_have_the_type_of_their_argument(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.savez("inputs.npz", arg0=np.array(1.5, ml_dtypes.float8_e4m3fn).view("V1"))
+    text = """func.func @main(%x: f8E4M3FN) -> f8E4M3FN {
+        %k = arith.constant 1.5 : f8E4M3FN
+        %ok = arith.cmpf oeq, %x, %k : f8E4M3FN
+        cf.assert %ok, "misread"
+        return %x : f8E4M3FN }"""
+    run("pyir-opt", "--cse", "--mlir-generate-reproducer=before.mlir", input=text)
+    command = "pyir-opt", "before.mlir", "--verify-semantics", "--inputs=inputs.npz"
+    assert "checked 1 of 1" in run(*command, "--run-reproducer").stderr
+    assert "astype('float32')" in run(*command, "--cse", status=1).stderr
