@@ -99,16 +99,19 @@ class Step(NamedTuple):
     def name(self) -> str:
         return self.definition.name
 
-    def may_change_rounding(self, module: Operation) -> bool:
-        """Ask before the pass runs, since it may erase the flags that give it leave."""
+    def rounding_targets(self, module: Operation) -> list[Operation]:
+        """The targets in which the pass may change how results round.
+
+        Ask before the pass runs, since it may erase the `fastmath` flags that allow the change.
+        """
         changes = self.definition.changes_rounding
         if isinstance(changes, bool):
-            return changes
+            return self.targets(module) if changes else []
         options = self.definition.options.values()
         given = {
             one.name.replace("-", "_"): self.options.get(one.name, one.default) for one in options
         }
-        return any(changes(op, **given) for op in self.targets(module))
+        return [op for op in self.targets(module) if changes(op, **given)]
 
     def targets(self, module: Operation) -> list[Operation]:
         """The ops that the pass runs on."""

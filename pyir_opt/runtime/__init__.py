@@ -4,7 +4,7 @@ from pyir_opt.runtime.compare import Tolerance, first_difference
 from pyir_opt.runtime.datafile import DataFile
 from pyir_opt.runtime.equivalence import Reference, Unchecked, difference
 from pyir_opt.runtime.expectations import Difference
-from pyir_opt.runtime.functions import find_entry, functions_in
+from pyir_opt.runtime.functions import find_entry, functions_in, functions_overlapping
 from pyir_opt.runtime.interpreter import Interpreter
 from pyir_opt.runtime.outcome import CannotRun, FailedAssert, Outcome, Stop, UndefinedBehaviour
 
@@ -24,4 +24,5 @@ __all__ = [
     "find_entry",
     "first_difference",
     "functions_in",
+    "functions_overlapping",
 ]

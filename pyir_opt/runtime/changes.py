@@ -6,7 +6,9 @@ edits ops directly and tells no one.
 
 from __future__ import annotations
 
-from pyir_opt.ir import Operation, traits
+from typing import NamedTuple
+
+from pyir_opt.ir import Block, Operation, traits
 
 
 class Snapshot:
@@ -20,16 +22,22 @@ class Snapshot:
         old, new = earlier._states, self._states
         return [op for op in old | new if old.get(op) != new.get(op)]
 
+    def is_edited_since(self, earlier: Snapshot, op: Operation) -> bool:
+        """Whether the op is in both snapshots and has changed in more than its position."""
+        old, new = earlier._states.get(op), self._states.get(op)
+        return bool(old and new and old.computation != new.computation)
 
-def _state(op: Operation) -> tuple[object, ...]:
-    """All that decides what the op does, apart from the ops inside it. Names do not count."""
+
+class _State(NamedTuple):
+    """All that decides what an op does, apart from the ops inside it. Names do not count."""
+
+    position: tuple[Block | None, Operation | None]
+    computation: tuple[object, ...]
+
+
+def _state(op: Operation) -> _State:
     is_ordered = op.parent and not op.parent.defn.traits & traits.SYMBOL_TABLE
-    return (
-        op.defn,
-        op.attrs,
-        op.successors,
-        op.block,
-        op.previous if is_ordered else None,
-        [(value, value.type) for value in (*op.operands, *op.results)],
-        [[(block, *block.args, *block.arg_types) for block in one.blocks] for one in op.regions],
-    )
+    values = [(value, value.type) for value in (*op.operands, *op.results)]
+    blocks = [[(one, *one.args, *one.arg_types) for one in region.blocks] for region in op.regions]
+    position = op.block, op.previous if is_ordered else None
+    return _State(position, (op.defn, op.attrs, op.successors, values, blocks))

@@ -14,8 +14,8 @@ from functools import cached_property
 from pyir_opt.analysis.ranges import settled_comparison
 from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.dialects import arith, cf, func, linalg, scf, tensor
-from pyir_opt.dialects.cf.branches import successor_operands
 from pyir_opt.ir import Block, Operation, ShapedType, Value, splat_of, traits, wrap
+from pyir_opt.ir.flow import flow_of
 from pyir_opt.ir.search import reachable
 from pyir_opt.runtime.outcome import FailedAssert, Outcome
 
@@ -43,6 +43,20 @@ def ops_tested(outcomes: Iterable[Outcome]) -> set[Operation]:
         is_whole = op.defn.traits & (traits.TERMINATOR | traits.FIXED_BODY)
         ops.update(op.walk() if is_whole else [op])
     return ops
+
+
+def unobserved_ops(possible: list[Operation], tested: set[Operation]) -> dict[Operation, Operation]:
+    """Finds the pure ops that ran, but whose results lead only to ops that did not.
+
+    A fault in such an op cannot have shown. Each is mapped to one of the ops that did not run.
+    """
+    missed = {op: op for op in possible if op not in tested}
+    for op in reversed(possible[0].function.walk() if missed else ()):
+        users = [user for result in op.results for user in result.users]
+        is_pure = op in tested and op.defn.effects.pure and not op.regions
+        if is_pure and users and all(user in missed for user in users):
+            missed[op] = missed[users[0]]
+    return {op: user for op, user in missed.items() if op is not user}
 
 
 class Reach:
@@ -76,7 +90,7 @@ class Reach:
             yield from missed
 
     def _always_goes_one_way(self, op: Operation) -> bool:
-        if op.defn is scf.for_ and op.operands[0] is op.operands[1]:
+        if op.defn is scf.for_ and op[scf.LOWER_BOUND] is op[scf.UPPER_BOUND]:
             return True
         if linalg.structured(op):
             return any(0 in type.shape for type in op.operand_types)
@@ -101,21 +115,18 @@ class Reach:
 
     def _find_constants(self, op: Operation, constants: set[Value]) -> None:
         """Blocks are taken in the order of the text, so a value that a loop carries is not one."""
-        incoming = defaultdict(list)
+        incoming = defaultdict(set)
         for branch in (block.terminator for block in op.blocks if block.successors):
-            if not branch.defn.traits & traits.UNKNOWN:
-                for target, passed in zip(
-                    branch.successors, successor_operands(branch), strict=True
-                ):
-                    incoming[target].append(passed)
+            for passed, arg in (pair for edge in flow_of(branch) for pair in edge.pairs):
+                incoming[arg].add(passed)
         for block in op.blocks:
-            for arg, *passed in zip(block.args, *incoming[block], strict=True):
-                if len(set(passed)) == 1 and passed[0] in constants:
+            for arg in block.args:
+                if len(incoming[arg]) == 1 and incoming[arg] <= constants:
                     constants.add(arg)
             for inner in block.ops:
                 self._find_constants(inner, constants)
         sources: Sequence[Value] = op.results
-        if op.defn is scf.if_ and op.operands[0] in constants:
+        if op.defn is scf.if_ and op[scf.CONDITION] in constants:
             ends = [block.terminator for block in op.blocks if block.terminator in self._ran]
             sources = ends[0].operands if ends else op.results
         elif op.defn.effects.pure and not op.regions:
@@ -126,11 +137,11 @@ class Reach:
 
 def _deciding_operands(op: Operation) -> Sequence[Value]:
     if op.defn is scf.while_:
-        test = op.body.terminator.operands[0]
+        test = op.body.terminator[scf.CONDITION]
         return [op.operands[test.index] if test.argument_of is op.body else test]
-    if op.successors:
-        return op.operands[:1]
-    return op.operands[:3] if op.defn is scf.for_ else op.operands
+    if op.defn is scf.for_:
+        return op[scf.LOWER_BOUND], op[scf.UPPER_BOUND], op[scf.STEP]
+    return op.operands[:1] if op.successors else op.operands
 
 
 def _repeats_an_outer_test(branch: Operation) -> bool:
@@ -142,10 +153,10 @@ def _repeats_an_outer_test(branch: Operation) -> bool:
 
 def _ignores_its_operands(op: Operation) -> bool:
     if op.defn.traits & traits.SHAPE_ONLY:
-        return len(op.operands) == 1 and op.operands[0].type.static
+        return [type.static for type in op.operand_types] == [True]
     if op.defn is arith.cmpi:
         return settled_comparison(op) is not None
     if op.defn in _CANCELLING:
-        return op.operands[0] is op.operands[1]
+        return op[arith.LHS] is op[arith.RHS]
     scalars = filter(None, map(splat_of, op.operands)) if op.defn in _ABSORBING else ()
     return any(scalar.value == wrap(_ABSORBING[op.defn], scalar.type) for scalar in scalars)

@@ -7,14 +7,14 @@ that no input can reach are exempt.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pyir_opt.dialects import builtin, func
 from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import Block, Operation, Origin
 from pyir_opt.runtime.changes import Snapshot
-from pyir_opt.runtime.coverage import Reach, ops_tested
+from pyir_opt.runtime.coverage import Reach, ops_tested, unobserved_ops
 from pyir_opt.runtime.expectations import Difference, Expectation, Rerun
 from pyir_opt.runtime.functions import functions_in
 from pyir_opt.runtime.interpreter import Interpreter
@@ -85,14 +85,20 @@ class Reference:
         """Whether the module has been edited since it was last followed."""
         return bool(Snapshot(module).changes_since(self._version.snapshot))
 
-    def difference(self, module: Operation, *, exact: bool = True) -> Difference | None:
-        """The first way in which the module computes something else. None if there is none."""
-        found = self._rerun(module, exact)
+    def difference(self, module: Operation, rounded: Collection[str] = ()) -> Difference | None:
+        """Returns the first way in which the module computes something else, if there is one.
+
+        `rounded` names the functions in which rounding may have changed.
+        """
+        found = self._rerun(module, self._with_callers(rounded))
         return found if isinstance(found, Difference) else None
 
-    def follow(self, module: Operation, *, exact: bool = True, by: str = "") -> Difference | None:
-        """The same, after the pass called `by`. If there is none, this module is the reference."""
-        reruns = self._rerun(module, exact)
+    def follow(
+        self, module: Operation, rounded: Collection[str] = (), by: str = ""
+    ) -> Difference | None:
+        """Like `difference`, after the pass `by`. A module that agrees becomes the reference."""
+        inexact = self._with_callers(rounded)
+        reruns = self._rerun(module, inexact)
         if isinstance(reruns, Difference):
             return reruns
         functions = functions_in(module)
@@ -104,19 +110,26 @@ class Reference:
             if obstacle := reruns[name].obstacle:
                 self._untested.setdefault(name, Unchecked(name, obstacle, expected.origin, by))
         before, self._version = self._version, _Version(module, self._functions)
-        for op in self._version.snapshot.changes_since(before.snapshot):
+        snapshot = self._version.snapshot
+        for op in snapshot.changes_since(before.snapshot):
+            is_edited = snapshot.is_edited_since(before.snapshot, op)
             for version in (before, self._version):
-                self._note_change(op, version, exact, by)
+                if op in version.places:
+                    self._note_change(op, version, is_edited, inexact, by)
         return None
 
-    def _rerun(self, module: Operation, exact: bool) -> dict[str, Rerun] | Difference:
+    def _with_callers(self, names: Collection[str]) -> set[str]:
+        bodies = {body for name, body in self._version.bodies.items() if name in names}
+        return {*names, *(name for name, one in self._functions.items() if one.entered(bodies))}
+
+    def _rerun(self, module: Operation, inexact: set[str]) -> dict[str, Rerun] | Difference:
         interpreter, functions = Interpreter(module), functions_in(module)
-        errors = None if exact else self._version.errors | narrow_float_errors(module)
+        errors = self._version.errors | narrow_float_errors(module) if inexact else None
         reruns = {}
         for name, expected in self._functions.items():
             function = functions.get(name)
             if function and function[func.FUNCTION_TYPE] is expected.type:
-                rerun = expected.rerun(function, interpreter, errors)
+                rerun = expected.rerun(function, interpreter, errors if name in inexact else None)
                 if isinstance(rerun, Difference):
                     return rerun
                 reruns[name] = rerun
@@ -125,12 +138,16 @@ class Reference:
                 return Difference(name, what, expected.origin)
         return reruns
 
-    def _note_change(self, op: Operation, version: _Version, exact: bool, by: str) -> None:
-        name, block = version.places.get(op, ("", None))
-        if not name:
-            return
+    def _note_change(
+        self, op: Operation, version: _Version, is_edited: bool, inexact: set[str], by: str
+    ) -> None:
+        """Marks the op's function as not checked, unless the runs of this version vouch for it."""
+        if is_edited and op in version.tested:
+            op = version.unobserved.get(op, op)
+        name, block = version.places[op]
         self._first_changes.setdefault(name, by)
-        if name in self._untested or op in (version.tested if exact else version.tested_roughly):
+        tested = version.tested_roughly if name in inexact else version.tested
+        if name in self._untested or op in tested:
             return
         what = with_line(f"'{op.name}'", op.origin)
         stop = self._functions[name].stops.get(block) if block and name in self._functions else None
@@ -146,7 +163,7 @@ class Reference:
 
 
 def difference(before: Operation, after: Operation, *, exact: bool = True) -> Difference | None:
-    return Reference(before).difference(after, exact=exact)
+    return Reference(before).difference(after, () if exact else functions_in(before))
 
 
 class _Version:
@@ -163,11 +180,15 @@ class _Version:
             op: (_OUTSIDE, op.block) for op in _outside_functions(module)
         }
         """The function and the block of each op that an input may reach."""
+        self.bodies: dict[str, Block] = {}
+        self.unobserved: dict[Operation, Operation] = {}
         for name, function in functions_in(module).items():
+            self.bodies[name] = function.body
             possible = Reach(function, self.tested).possible_ops
             if name in expectations and expectations[name].is_exhaustive:
                 possible = [op for op in possible if op in self.tested]
             self.places.update((op, (name, op.block)) for op in possible)
+            self.unobserved |= unobserved_ops(possible, self.tested)
 
 
 def _outside_functions(parent: Operation) -> Iterator[Operation]:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from itertools import zip_longest
 from typing import NamedTuple
 
-from pyir_opt.dialects import cf, func
-from pyir_opt.dialects.nn.extents import SHAPE_RULE
+from pyir_opt.dialects import func
 from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import AnyMemRefType, Block, Operation, Origin, Value
 from pyir_opt.ir.symbols import SYM_VISIBILITY
@@ -98,6 +97,9 @@ class Expectation:
         self._returned = returned_values(function)
         self._parameters = list(function.body.args)
         self._sizes: dict[int, float] = {}
+
+    def entered(self, blocks: Set[Block]) -> bool:
+        return any(not blocks.isdisjoint(case.outcome.trace.blocks) for case in self.cases)
 
     def rerun(
         self, function: Operation, interpreter: Interpreter, errors: Errors | None
@@ -207,24 +209,29 @@ def _draws_elsewhere(expected: Outcome, actual: Outcome) -> bool:
 def _other_ending(expected: Outcome, actual: Outcome) -> str | None:
     if not expected.stop:
         return f"it now stops with: {actual.stop.summary}" if actual.stop else None
-    if isinstance(actual.stop, FailedAssert) or _is_overtaken(expected.stop, actual):
+    if isinstance(actual.stop, FailedAssert) or _is_check_postponed(expected.stop, actual):
         return None
     return f"it no longer stops with: {expected.stop.summary}"
 
 
-def _is_overtaken(failure: Stop, actual: Outcome) -> bool:
-    """Whether the assert that failed is still to come, after the undefined behaviour that is met.
+def _is_check_postponed(failure: Stop, actual: Outcome) -> bool:
+    """Whether the `nn` op whose check failed has only moved below an unrelated undefined op.
 
-    An assert may move past an op that it does not guard, which is undefined on the same input.
+    Fusion may sink an `nn` op past a gather, and one input may both fail the check and hold an
+    index out of range. The gather cannot have relied on the check: an `nn` op checks its own
+    extents, and an op on static shapes has none to check. A `cf.assert` may guard any op below it.
     """
-    culprit, place = actual.trace.stopped_at, failure.diagnostic.origin
-    if not (isinstance(actual.stop, UndefinedBehaviour) and culprit):
+    undefined, check = actual.trace.stopped_at, failure.diagnostic.origin
+    if not (isinstance(failure, FailedCheck) and isinstance(actual.stop, UndefinedBehaviour)):
         return False
-    ops = culprit.function.walk()
+    assert undefined
+    if undefined.defn.dialect_name != "nn" and not all(t.static for t in undefined.operand_types):
+        return False
+    ops = undefined.function.walk()
     return any(
-        (op.defn is cf.assert_ or SHAPE_RULE.of(op))
-        and any(one.offset == place.offset for one in (op.origin, *op.origin.merged))
-        for op in ops[ops.index(culprit) + 1 :]
+        op.defn.dialect_name == "nn"
+        and any(one.offset == check.offset for one in (op.origin, *op.origin.merged))
+        for op in ops[ops.index(undefined) + 1 :]
     )
 
 

@@ -34,7 +34,7 @@ _CLOSE = 2
 def is_comparison(op: Operation) -> bool:
     if not op.defn.traits & traits.ELEMENTWISE or len(op.operands) != 2:
         return False
-    return op.results[0].type.element is I1 and op.operands[0].type.element is not I1
+    return op.result_types[0].element is I1 and op.operand_types[0].element is not I1
 
 
 def compared_numbers(function: Operation) -> list[float]:

@@ -1,5 +1,7 @@
 """The functions of a module that can be run, by name."""
 
+from collections.abc import Iterable
+
 from pyir_opt.dialects import func
 from pyir_opt.ir import IRError, Operation, bare_or_quoted, did_you_mean
 from pyir_opt.ir.symbols import symbol_name
@@ -15,6 +17,12 @@ def functions_in(parent: Operation, prefix: str = "") -> dict[str, Operation]:
         elif op.regions[0].blocks:
             found[name] = op
     return found
+
+
+def functions_overlapping(module: Operation, ops: Iterable[Operation]) -> set[str]:
+    """Returns the names of the functions that lie in one of the ops, or contain one."""
+    inside = {inner for op in ops for inner in op.walk()}
+    return {name for name, op in functions_in(module).items() if not inside.isdisjoint(op.walk())}
 
 
 def find_entry(module: Operation, entry: str) -> tuple[str, Operation]:

@@ -175,10 +175,11 @@ class Frame:
 
     def _branch(self, branch: Operation) -> tuple[Block, list[Array]]:
         if branch.defn is cf.switch:
-            note_gap(self, branch, [self.values[branch.operands[0]]])
+            note_gap(self, branch, [self.values[branch[cf.FLAG]]])
         try:
             target, passed = cf.follow(branch, self.value)
         except Undefined as fault:
+            self.run.trace.stopped_at = branch
             raise _located(fault, branch) from None
         return target, [self.values[value] for value in passed]
 

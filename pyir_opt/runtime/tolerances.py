@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 
 import numpy as np
 
-from pyir_opt.dialects import func
-from pyir_opt.dialects.cf.branches import successor_operands
+from pyir_opt.dialects import func, linalg
 from pyir_opt.dialects.func.calls import CALLEE
 from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import (
@@ -25,6 +25,7 @@ from pyir_opt.ir import (
     ignored_operands,
     traits,
 )
+from pyir_opt.ir.flow import flow_of
 from pyir_opt.ir.search import reachable
 from pyir_opt.runtime.compare import Tolerance, is_float, widened
 from pyir_opt.runtime.unset import mask_of, plain
@@ -57,8 +58,8 @@ def narrow_float_errors(module: Operation) -> dict[Value, float]:
         if error := _error_of(value.type.element):
             narrow[error].append(value)
     feeds: dict[Value, list[Value]] = defaultdict(list)
-    for sources, target in _flows(module) if narrow else ():
-        for source in sources if isinstance(target.type.element, FloatType) else ():
+    for source, target in _data_flow(module) if narrow else ():
+        if isinstance(target.type.element, FloatType):
             feeds[source].append(target)
     return {
         value: error
@@ -79,46 +80,35 @@ def returned_values(function: Operation) -> list[Sequence[Value]]:
     return list(zip(*(end.operands for end in ends if end.defn is func.return_), strict=True))
 
 
-def _flows(module: Operation) -> Iterator[tuple[Sequence[Value], Value]]:
-    """Pairs of some values and one whose elements are computed from theirs."""
+def _data_flow(module: Operation) -> Iterator[tuple[Value, Value]]:
+    """Yields each pair of a value and another whose elements are computed from it."""
     symbols = SymbolTables()
     for op in module.walk():
         if op.defn is func.call:
             callee = symbols.lookup(op[CALLEE], op)
             if callee and callee.blocks:
-                yield from _handed_over(op.operands, callee.body.args)
-                yield from zip(returned_values(callee), op.results, strict=False)
-        elif op.regions:
-            yield from _flows_through_regions(op)
-        elif op.successors:
-            for block, passed in zip(op.successors, successor_operands(op), strict=True):
-                yield from _handed_over(passed, block.args)
+                yield from zip(op.operands, callee.body.args, strict=True)
+                for values, result in zip(returned_values(callee), op.results, strict=False):
+                    yield from product(values, [result])
+        elif view := linalg.structured(op):
+            first, yielded = len(view.inputs), view.body.terminator.operands
+            yield from zip(op.operands, view.body.args, strict=True)
+            yield from zip(op.operands[first:], op.results, strict=False)
+            yield from zip(yielded, view.body.args[first:], strict=True)
+            yield from zip(yielded, op.results or op.operands[first:], strict=True)
         elif not op.defn.traits & traits.SHAPE_ONLY:
-            unread = ignored_operands(op)
-            read = [value for index, value in enumerate(op.operands) if index not in unread]
-            memories = [value for value in op.operands if isinstance(value.type, AnyMemRefType)]
-            yield from ((read, target) for target in (*op.results, *memories))
+            yield from _data_flow_through(op)
 
 
-def _flows_through_regions(op: Operation) -> Iterator[tuple[Sequence[Value], Value]]:
-    ends = [block.last for block in op.blocks if block.last and not block.successors]
-    memories = [value for value in op.operands if isinstance(value.type, AnyMemRefType)]
-    for region in op.regions:
-        for block in region.blocks[:1]:
-            yield from _handed_over(op.operands, block.args)
-    for end in ends if op.defn is not func.func else ():
-        if end.regions:  # such as `scf.reduce`, which makes the results out of what is inside it
-            inside = [value for inner in end.walk() for value in inner.operands]
-            yield from ((inside, result) for result in op.results)
-        for targets in (op.results or memories, *(block.args for block in op.blocks)):
-            yield from _handed_over(end.operands, targets)
-    yield from _handed_over(op.operands, op.results)
-
-
-def _handed_over(
-    sources: Sequence[Value], targets: Sequence[Value]
-) -> Iterator[tuple[Sequence[Value], Value]]:
-    """Values are matched from the end, since a condition or a loop's bounds come first."""
-    for source, target in zip(reversed(sources), reversed(targets), strict=False):
-        if source.type.element is target.type.element:
-            yield [source], target
+def _data_flow_through(op: Operation) -> Iterator[tuple[Value, Value]]:
+    """A result that no control-flow edge sets may depend on all that the op reads or yields."""
+    passed = [pair for edge in flow_of(op) for pair in edge.pairs]
+    yield from passed
+    received, unread = {receiver for _, receiver in passed}, ignored_operands(op)
+    read = [value for index, value in enumerate(op.operands) if index not in unread]
+    ends = [inner for block in op.blocks if block.last for inner in block.last.walk()]
+    read += [value for end in ends for value in end.operands]
+    targets = [result for result in op.results if result not in received]
+    if not passed:
+        targets += [value for value in op.operands if isinstance(value.type, AnyMemRefType)]
+    yield from product(read, targets)

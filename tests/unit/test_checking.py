@@ -210,6 +210,12 @@ def test_a_private_function_is_checked_through_its_caller():
     assert check(callee + program(body, "(%x: i32) -> tensor<5000xi32>"), "dce") is None
 
 
+def test_an_op_that_ran_but_feeds_only_a_missed_branch_is_not_checked():
+    text = guarded(f"%a = arith.addi %y, %c1 : i32\n %b = arith.muli %a, %y : i32\n {NEVER_FOUND}")
+    error = check(text.replace("arith.addi %x, %c1", "arith.subi %x, %b"), drop_one)
+    assert "was not checked: no input that was tried reaches 'arith.subi'" in error
+
+
 # ---- External calls
 
 READ = "%v = func.call @read() : () -> i32\n"
@@ -305,6 +311,26 @@ def test_a_loop_keeps_the_types_of_its_values_apart(returned, agree):
     assert (what_differs(loop(1.0), loop(1.01), exact=False) is None) == agree
 
 
+def test_only_a_function_that_may_round_and_its_callers_get_a_tolerance():
+    @define_pass(on="func.func", changes_rounding=lambda f: "@loose" in pyir_opt.to_text(f)[:20])
+    def nudge(function, rw):
+        for op in ops(function, "arith.constant"):
+            rw.before(op)
+            rw.replace(op, [pyir_opt.build_number(rw, 3.00001, op.result.type)])
+
+    def scaling(name):
+        return f"""func.func @{name}(%x: f32) -> f32 {{
+          %k = arith.constant 3.0 : f32
+          %r = arith.mulf %x, %k : f32
+          return %r : f32 }}"""
+
+    caller = """func.func @caller(%x: f32) -> f32 {
+        %r = func.call @loose(%x) : (f32) -> f32
+        return %r : f32 }"""
+    assert check(scaling("loose") + caller, nudge) is None
+    assert "changed what @exact does" in check(scaling("loose") + scaling("exact"), nudge)
+
+
 # ---- Run-time checks
 
 V = "tensor<?xf32>"
@@ -339,6 +365,38 @@ def test_the_last_assert_of_a_lowering_must_stay(name):
 
     assert check(with_checks(CHECKED[name]), "optimize,lower,optimize") is None
     assert "it no longer stops with" in check(with_checks(CHECKED[name]), careless_lower)
+
+
+def sinking(name):
+    """A pass that moves the first op of this name to the end of its block."""
+
+    @define_pass()
+    def sink(module, rw):
+        op = ops(module, name)[0]
+        rw.before(op.block.terminator)
+        rw.move(op)
+
+    return sink
+
+
+def test_an_assert_must_stay_above_the_op_that_it_guards():
+    body = """%ok = arith.cmpi ne, %y, %c0 : i32
+        cf.assert %ok, "zero"
+        %r = arith.divui %x, %y : i32
+        return %r : i32"""
+    assert "it no longer stops with: assertion failed" in check(program(body), sinking("cf.assert"))
+
+
+def test_the_check_of_an_op_must_stay_above_an_op_that_relies_on_it():
+    body = f"%r = nn.add %t, %u : {V}\n %s = arith.addf %t, %u : {V}"
+    assert "no longer stops with: check failed" in check(with_checks(body), sinking("nn.add"))
+
+
+def test_the_check_of_an_op_may_sink_below_a_gather():
+    body = f"""%r = nn.add %t, %u : {V}
+        %i = arith.constant dense<1> : tensor<1xi64>
+        %s = nn.gather %t, %i, axis = 0 : tensor<1xf32>"""
+    assert check(with_checks(body), sinking("nn.add")) is None
 
 
 def test_an_index_out_of_range_is_undefined_and_need_not_stop():

@@ -101,7 +101,7 @@ def test_results_are_compared_exactly_unless_scales_may_move(pipeline, flags, ex
     body = f"%y = arith.mulf %x, %x fastmath<{flags}> : f32\nreturn %y : f32"
     module = pyir_opt.parse(f"func.func @main(%x: f32) -> f32 {{ {body} }}")
     [step] = parse_pipeline(pipeline, registry)
-    assert step.may_change_rounding(module) is expected
+    assert bool(step.rounding_targets(module)) is expected
 
 
 def transposes(count, products_from):

@@ -163,7 +163,7 @@ def test_a_faulty_pipeline_is_explained(text, message):
 
 def test_an_option_may_decide_whether_rounding_changes():
     module, steps = pyir_opt.parse("func.func @f() { return }"), parse_pipeline("twice", REGISTRY)
-    assert [step.may_change_rounding(module) for step in steps] == [False, True]
+    assert [bool(step.rounding_targets(module)) for step in steps] == [False, True]
 
 
 @pytest.mark.parametrize(

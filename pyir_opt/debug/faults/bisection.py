@@ -19,7 +19,7 @@ from pyir_opt.debug.faults.limit import RewriteLimit
 from pyir_opt.debug.faults.semantics import SemanticsChecker
 from pyir_opt.ir import Diagnostic, IRError, Module, Origin
 from pyir_opt.rewrite import PassCrash, Step, run_steps
-from pyir_opt.runtime import DataFile, Difference
+from pyir_opt.runtime import DataFile, Difference, functions_overlapping
 from pyir_opt.syntax import PrintOptions
 
 
@@ -77,14 +77,14 @@ class Bisector(SemanticsChecker):
     def _harm_after(self, count: int) -> _Harm | None:
         assert self.reference
         module, suspect = self._suspects_input(), self.steps[-1]
-        exact = not suspect.may_change_rounding(module)
+        rounded = functions_overlapping(module, suspect.rounding_targets(module))
         try:
             run_steps(module, [suspect], [RewriteLimit(count)])
         except PassCrash as crash:
             invalid = crash.__cause__
             reason = invalid.diagnostic.message if isinstance(invalid, IRError) else crash
             return _Harm(f"left invalid IR: {reason}", leaves_valid_ir=False)
-        found = self.reference.difference(module, exact=exact)
+        found = self.reference.difference(module, rounded)
         return found and _Harm(f"changed what {found.function} does: {found.what}", True)
 
     def _suspects_input(self) -> Module:

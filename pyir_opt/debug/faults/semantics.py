@@ -12,7 +12,7 @@ from pyir_opt.ir import Diagnostic, IRError, Module
 from pyir_opt.ir.diagnostics import printable
 from pyir_opt.rewrite import Instrumentation, Step
 from pyir_opt.rewrite.manager import tidy
-from pyir_opt.runtime import DataFile, Difference, Reference, find_entry
+from pyir_opt.runtime import DataFile, Difference, Reference, find_entry, functions_overlapping
 from pyir_opt.runtime.datafile import pack
 
 
@@ -42,8 +42,8 @@ class SemanticsChecker(Instrumentation):
         self.failed = True  # also if the meaning of a plugin's op raises
         if not changed:
             tidy(step, module)  # the pass went round the Rewriter, so nothing has verified its work
-        exact = not step.may_change_rounding(self._before)
-        if found := self.reference.follow(module, exact=exact, by=step.name):
+        rounded = functions_overlapping(self._before, step.rounding_targets(self._before))
+        if found := self.reference.follow(module, rounded, by=step.name):
             raise self.blame(step, found)
         self.failed, self._before = False, None
 

@@ -8,6 +8,7 @@ import pyir_opt
 from pyir_opt.passes import registry
 from pyir_opt.rewrite import Instrumentation, Step
 from pyir_opt.runtime import FailedAssert, Interpreter, Reference, Tolerance, first_difference
+from pyir_opt.runtime.functions import functions_overlapping
 from random_programs import upstream
 
 
@@ -34,7 +35,7 @@ class _Checker(Instrumentation):
         self._references = [Reference(module, {"@main": args}) for args in program.runs]
 
     def before_pass(self, step, module):
-        self._exact = not step.may_change_rounding(module)
+        self._rounded = functions_overlapping(module, step.rounding_targets(module))
 
     def after_pass(self, step, module, changed):
         if not changed:
@@ -43,7 +44,7 @@ class _Checker(Instrumentation):
         read_back = pyir_opt.parse(text)
         assert pyir_opt.to_text(read_back) == text, f"after {step}, the text reads back otherwise"
         for reference in self._references:
-            found = reference.follow(read_back, exact=self._exact)
+            found = reference.follow(read_back, self._rounded)
             assert not found, f"after {step}, {found.what}:\n{text}"
 
 
