@@ -46,7 +46,13 @@ def compared_numbers(function: Operation) -> list[float]:
         elif op.defn in (cf.switch, scf.index_switch):
             numbers += _targets(op)
     finite = filter(math.isfinite, numbers)
-    return list(dict.fromkeys(number + step for number in finite for step in (0, -1, 1)))
+    return list(dict.fromkeys(near for number in finite for near in _around(number)))
+
+
+def _around(number: float) -> list[float]:
+    """Returns the number and its neighbours. A float's threshold may move by far less than 1."""
+    steps = [1, abs(number) / 4096] if isinstance(number, float) and number else [1]
+    return [number, *(number + sign * step for step in steps for sign in (-1, 1))]
 
 
 def _targets(op: Operation) -> Sequence[int]:
@@ -84,7 +90,9 @@ class Explorer:
     def is_new(self, case: Case) -> bool:
         """Whether it goes where no earlier case went. If so, later walks may start from it."""
         trace, stop = case.outcome.trace, case.outcome.stop
-        sides = [(op, max(-_CLOSE, min(_CLOSE, round(gap)))) for op, gap in trace.gaps.items()]
+        sides = [
+            (op, gap > 0, gap < 0, min(_CLOSE, round(abs(gap)))) for op, gap in trace.gaps.items()
+        ]
         kind = type(stop), case.ordinary
         places = {(place, kind) for place in (*trace.blocks, *sides, trace.stopped_at)}
         if places <= self._seen:
@@ -125,7 +133,7 @@ class Explorer:
                 ]
         roots = list(dict.fromkeys(filter(math.isfinite, roots)))
         self._random.shuffle(roots)
-        return [root + step for root in roots for step in (0, -1, 1)]
+        return [near for root in roots for near in _around(root)]
 
     def _turned(self, case: Case, knob: _Knob, number: float) -> Case:
         args, (index, axis) = list(case.args), knob

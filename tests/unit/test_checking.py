@@ -126,6 +126,17 @@ def test_a_change_that_no_input_reaches_is_not_checked(wrong):
     assert "was not checked: no input that was tried reaches 'arith." in error
 
 
+def test_a_threshold_that_moves_a_little_is_caught():
+    def step_at(threshold):
+        body = f"""%k = arith.constant {threshold} : f32
+            %above = arith.cmpf ogt, %f, %k : f32
+            return %above : i1"""
+        return program(body, "(%f: f32) -> i1")
+
+    assert what_differs(step_at(37.5), step_at(37.6))
+    assert what_differs(step_at(37.5), step_at(37.4))
+
+
 def test_a_branch_that_no_pass_changed_need_not_run():
     text = guarded(f"%unused = arith.subi %x, %y : i32\n {NEVER_FOUND}")
     assert check(text, "dce") is None
