@@ -25,7 +25,7 @@ _packages: set[str] = set()
 
 
 def load_file(path: str) -> None:
-    """Run a Python file, once. It may import its neighbours, as a script may."""
+    """Runs a Python file, at most once. It may import its neighbours, as a script may."""
     if os.path.realpath(path) in map(os.path.realpath, files):
         return
     try:
@@ -71,7 +71,7 @@ def find_dialect(name: str) -> Dialect | None:
 
 
 def read_pipeline(*texts: str) -> list[Step]:
-    """The steps of one or more pipelines, in order. Raises `IRError`."""
+    """Returns the steps of one or more pipelines, in order. Raises `IRError` for a bad one."""
     try:
         return _steps(texts)
     except IRError:

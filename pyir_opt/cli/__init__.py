@@ -1,6 +1,6 @@
 """The commands: argument handling only.
 
-Importing this package sets the process up for one, before the slower imports begin.
+Importing this package sets up the process for a command, before the slower imports begin.
 """
 
 import gc

@@ -54,7 +54,7 @@ def _refresh(source: Source, check_only: bool, force: bool) -> None:
 
 
 def _wanted_checks(source: Source) -> tuple[dict[str, list[Section]], list[str]]:
-    """The sections for each prefix that gets any, and all the prefixes of the RUN lines."""
+    """Runs the RUN lines. Returns the new sections by prefix, and every prefix that they use."""
     checks: dict[str, list[Section]] = {}
     with TemporaryDirectory(prefix="pyir-checks-") as scratch:
         lines = list(run_lines(source, scratch))

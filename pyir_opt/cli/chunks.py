@@ -1,4 +1,4 @@
-"""The way that `pyir-opt` takes each chunk of its input: read, run the passes, print."""
+"""What `pyir-opt` does with each chunk of its input: read it, run the passes, and print it."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from pyir_opt.syntax import print_ir
 
 
 def run_chunks(flags: Flags, whole: Source, steps: list[Step]) -> list[str | None]:
-    """The output of each chunk, or None where it failed."""
+    """Returns the output of each chunk, or None for a chunk that failed."""
     chunks = list(_split(whole, flags["split_input_file"]))
     with progress_bar(len(chunks) * len(["reading", *steps, "printing"])) as progress:
         run = _run_expecting if flags["verify_diagnostics"] else _run
@@ -27,7 +27,7 @@ def run_chunks(flags: Flags, whole: Source, steps: list[Step]) -> list[str | Non
 
 
 def _split(whole: Source, marker: str | None) -> Iterator[Source]:
-    """A longer run of dashes is not the marker."""
+    """Splits the input at the marker. A longer run of dashes does not count as one."""
     line = 1
     for text in re.split(f"{re.escape(marker)}(?!-)", whole.text) if marker else [whole.text]:
         yield Source(text, whole.name, line)
@@ -35,7 +35,7 @@ def _split(whole: Source, marker: str | None) -> Iterator[Source]:
 
 
 def _run_expecting(job: Job, progress: Progress) -> str | None:
-    """Here a failure is a mismatch with the `expected-` comments."""
+    """Runs a chunk under `--verify-diagnostics`, where only a mismatch is a failure."""
     from pyir_opt.debug.compat.expected import Expectations
 
     expected = Expectations(job.source, job.flags["verify_diagnostics"] == "only-expected")

@@ -45,7 +45,7 @@ class Command(click.Command):
         click.version_option(package_name="pyir-opt", message="%(package)s %(version)s")(self)
 
     def __call__(self) -> NoReturn:
-        """The whole life of the process. Every failure is a short message and status 1."""
+        """Runs the command and exits. Every failure gives a short message and status 1."""
         sys.setrecursionlimit(PYTHON_RECURSION)
         failed = True
         try:
@@ -67,7 +67,7 @@ class Command(click.Command):
         return super().parse_args(ctx, args)
 
     def _normalized(self, ctx: click.Context, args: Iterator[str]) -> Iterator[str]:
-        """One dash or two, and a value after `=` or a space, all respelt as click wants them."""
+        """Rewrites mlir-opt's spellings for click: one or two dashes, and `=` or a space."""
         options = self._options(ctx)
         for arg in args:
             name, equals, value = arg.lstrip("-").partition("=")
@@ -85,7 +85,7 @@ class Command(click.Command):
         return {name.lstrip("-"): option for option in options for name in option.opts}
 
     def other_flag(self, name: str, value: str, known: list[str]) -> list[str]:
-        """The arguments that stand for a flag which is not one of the command's options."""
+        """Returns the arguments that replace an unknown flag, or raises `IRError`."""
         hint = did_you_mean(f"--{name}", [f"--{option}" for option in known if len(option) > 1])
         hint = hint or f"; see '{self.name} --help'"
         raise IRError(f"Unknown command line argument '--{name}'{hint}")
@@ -120,7 +120,7 @@ def pass_list() -> str:
 
 
 def _load_plugins(args: list[str]) -> None:
-    """Comes first, since a plugin's passes are flags too."""
+    """Loads the plugins before the arguments are parsed, since their passes are flags too."""
     ours = set(sys.modules)
     for arg, following in pairwise([*args, ""]):
         flag, _, path = arg.partition("=")

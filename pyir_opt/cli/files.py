@@ -1,8 +1,8 @@
 """Reading input and writing output, for all commands. `-` is stdin or stdout.
 
-No command replaces one of its inputs with anything but that same program, whole. So whatever is
-read is noted here, and every write is held against that. Files are compared by identity, which
-sees through links and redirections.
+No command replaces one of its inputs with anything but that same program, whole. So every input is
+recorded here, and every write is checked against that record. Files are compared by device and
+inode, which sees through links and redirections.
 """
 
 from __future__ import annotations
@@ -51,12 +51,12 @@ def read_source(path: str) -> Source:
 
 
 def load_module(source: Source, allow_unregistered: bool = False) -> Module:
-    """The verified module that a command's input holds."""
+    """Returns the verified module that a command's input holds."""
     return read_module(source, find_dialect, allow_unregistered)
 
 
 def load_inputs(path: str, source: Source, module: Module | None = None) -> DataFile:
-    """The file of `--inputs`, with the weights of a Paddle program filled in."""
+    """Reads the file of `--inputs`, and adds the weights of a Paddle program."""
     from pyir_opt.runtime import DataFile
 
     data = DataFile.load(path)
@@ -68,7 +68,7 @@ def load_inputs(path: str, source: Source, module: Module | None = None) -> Data
 
 
 def load_weights(source: Source, module: Module) -> dict[int, Array]:
-    """The arguments that are saved beside a Paddle program, by position."""
+    """Returns the arguments that are saved beside a Paddle program, by position."""
     if not is_paddle_program(source):
         return {}
     from pyir_opt.importers.paddle.weights import weights_beside
@@ -82,7 +82,7 @@ def is_input(path: str) -> bool:
 
 
 def check_output(path: str | None, same_program: bool = False) -> None:
-    """Refuses what `write_output` would, for a command to call before its work.
+    """Refuses to overwrite an input. A command calls this early, so that no work is wasted.
 
     `same_program` says that the output is the whole of the input program, which it may replace.
     """
@@ -102,7 +102,7 @@ def _is_among(output: str, inputs: Iterable[str | int]) -> bool:
 
 
 def _identity(file: str | int) -> tuple[int, int] | None:
-    """Only a regular file has one. A terminal, for one, may well be both read and written."""
+    """Returns the device and inode of a regular file. A terminal may be both read and written."""
     with suppress(OSError):
         if stat.S_ISREG((status := os.stat(file)).st_mode):
             return status.st_dev, status.st_ino
@@ -127,14 +127,14 @@ def write_output(path: str, content: str | bytes, same_program: bool = False) ->
 
 
 def _encoded(content: str | bytes) -> Iterator[bytes]:
-    """Piece by piece, so that a large model is not in memory once more."""
+    """Encodes the content piece by piece, so that a large model is not held in memory twice."""
     for start in range(0, len(content), _PIECE):
         piece = content[start : start + _PIECE]
         yield piece.encode(errors="surrogateescape") if isinstance(piece, str) else piece
 
 
 def is_stream(path: str) -> bool:
-    """A device, a pipe, or a name such as `/dev/stdout` for a file that the shell has open."""
+    """Whether it is a device, a pipe, or a name such as `/dev/stdout` for an open file."""
     if path == "-" or os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/")):
         return True
     return os.path.exists(path) and not os.path.isfile(path)

@@ -22,24 +22,24 @@ class Job(NamedTuple):
     report: Callable[[Diagnostic], None]
     """Shows a diagnostic, or checks it under `--verify-diagnostics`."""
     started: float
-    """By `time.perf_counter`."""
+    """When the job began, by `time.perf_counter`."""
 
     @property
     def print_options(self) -> PrintOptions:
         return print_options(self.flags)
 
     def read_module(self) -> Module:
-        """The input as it was before any pass."""
+        """Reads the input again, as it was before any pass."""
         return load_module(self.source, self.flags["allow_unregistered_dialect"])
 
     def chosen_passes(self, *names: str) -> set[str]:
-        """The passes meant by a flag's values, such as `cse,fuse` or `all`."""
+        """Returns the passes that a flag's values name, such as `cse,fuse` or `all`."""
         return {
             step.name for step in (self.steps if ALL_PASSES in names else read_pipeline(*names))
         }
 
     def watched_passes(self, names: str) -> set[str]:
-        """The same, for a flag whose silence would pass for "nothing happened"."""
+        """Like `chosen_passes`, but refuses a list of which none runs, as it would show nothing."""
         chosen, running = self.chosen_passes(names), self.chosen_passes(ALL_PASSES)
         if chosen and chosen.isdisjoint(running):
             pipeline = ",".join(step.name for step in self.steps)

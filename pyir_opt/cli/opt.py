@@ -54,7 +54,7 @@ _OPTIONS = [
         bare="all",
         type=click.Choice(["all", "only-expected"]),
         metavar="only-expected",
-        help="Hold diagnostics against the input's expected-error comments.",
+        help="Compare diagnostics with the input's expected-error comments.",
     ),
     *PRINTING,
     flag("--print-shapes", "Show dynamic extents in comments."),

@@ -14,7 +14,7 @@ Flags = Mapping[str, Any]
 """The value of each of a command's options, by click's name for it."""
 
 PATH = click.Path(readable=False, allow_dash=True)
-"""Completes as a file name. What is wrong with the file is said when it is opened."""
+"""A file name, for shell completion. Errors in it are reported when the file is opened."""
 COUNT = click.IntRange(min=0)
 COUNT.name = "count"
 
@@ -29,7 +29,7 @@ def ignored(*names: str, is_flag: bool = True) -> list[Option]:
 
 
 def _pass_names(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
-    """For the shell: finishes the last name in a pipeline."""
+    """Completes the last pass name in a pipeline, for the shell."""
     from pyir_opt.passes import registry
 
     done, comma, start = typed.rpartition(",")

@@ -72,6 +72,8 @@ def main(**flags: Any) -> None:
     source = read_source(flags["file"])
     module = load_module(source, flags["allow_unregistered_dialect"])
     protect(flags["inputs"])
+    _protect_files_named_in(flags["test"] or "")
+    check_output(flags["output"])
     if flags["test"]:
         _reduce_by_test(flags, module)
     else:
@@ -79,13 +81,15 @@ def main(**flags: Any) -> None:
         _reduce_fault(flags, module, steps, data)
 
 
-def _reduce_by_test(flags: Flags, module: Module) -> None:
-    # A file that the command names, such as its script, is an input too.
+def _protect_files_named_in(command: str) -> None:
+    """A file that the test names, such as its script, is an input too."""
     with suppress(ValueError):
-        words = (word.rpartition("=")[2] for word in shlex.split(flags["test"]))
+        words = (word.rpartition("=")[2] for word in shlex.split(command))
         for path in filter(os.path.isfile, words):
             protect(path)
-    check_output(flags["output"])
+
+
+def _reduce_by_test(flags: Flags, module: Module) -> None:
     _require_success(flags, print_ir(module))
     reducer = Reducer(module, partial(_read, flags), partial(_succeeds, flags))
     with suppress(KeyboardInterrupt):
@@ -96,7 +100,6 @@ def _reduce_by_test(flags: Flags, module: Module) -> None:
 
 
 def _reduce_fault(flags: Flags, module: Module, steps: list[Step], data: DataFile | None) -> None:
-    check_output(flags["output"])
     read = partial(_read, flags)
     fault = FaultTest(print_ir(module), read, steps, data, flags["entry"])
     say(fault.fault)
@@ -134,7 +137,7 @@ def _succeeds(flags: Flags, text: str) -> bool:
 
 
 def _run_test(flags: Flags, text: str) -> CompletedProcess[str] | None:
-    """None if it takes too long. Its temporary files go with the candidate, however it ends."""
+    """Runs `--test` on a candidate, in a temporary folder. Returns None if it times out."""
     command = flags["test"] if "{}" in flags["test"] else f"{flags['test']} {{}}"
     with TemporaryDirectory(prefix="pyir-reduce-") as folder, suppress(TimeoutExpired):
         write_output(path := os.path.join(folder, "candidate.mlir"), text)
@@ -155,7 +158,10 @@ def _say_outcome(original: Module, reducer: Reducer) -> None:
 
 
 def _save_inputs(output: str, fault: FaultTest, text: str) -> str | None:
-    """Gives their path, if there are any. Only the output's own earlier inputs are replaced."""
+    """Saves the inputs that show the fault, and returns their path.
+
+    The only file that this may replace is the one that an earlier run wrote for the same output.
+    """
     data = fault.inputs_for(text)
     if data is None:
         return None
@@ -167,7 +173,7 @@ def _save_inputs(output: str, fault: FaultTest, text: str) -> str | None:
 
 
 def _run_line(flags: Flags, fault: FaultTest, steps: list[Step], inputs: str | None) -> str:
-    """For lit. It fails until the pass is mended."""
+    """Returns a RUN line for lit, which fails until the pass is fixed."""
     beside = _paths_beside(flags["output"])
     words = [f"--load={beside(path)}" for path in plugins.files]
     words += ["--allow-unregistered-dialect"] * flags["allow_unregistered_dialect"]

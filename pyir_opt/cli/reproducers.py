@@ -17,7 +17,7 @@ def write_reproducer(job: Job, path: str) -> None:
 
 
 def leave_reproducer(job: Job) -> str:
-    """After a failure: writes one, and gives a note that says how to run it."""
+    """Writes a reproducer after a failure, and returns a note that says how to run it."""
     path = job.flags["mlir_pass_pipeline_crash_reproducer"]
     if path is None:
         descriptor, path = tempfile.mkstemp(".mlir", "pyir-reproducer-")

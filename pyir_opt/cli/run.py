@@ -17,7 +17,7 @@ from pyir_opt.cli.files import (
     read_source,
     write_output,
 )
-from pyir_opt.cli.options import READING
+from pyir_opt.cli.options import PATH, READING
 from pyir_opt.dialects import func
 from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import IRError, Operation
@@ -32,15 +32,20 @@ _NOT_NEGATIVE = click.FloatRange(min=0)
 
 
 @click.command("pyir-run", cls=Command, params=[*READING], context_settings={"show_default": True})
-@click.argument("file", type=click.Path(allow_dash=True, readable=False), default="-")
+@click.argument("file", type=PATH, default="-")
 @click.option("--entry", metavar="NAME", default="main", help="The function to run.")
-@click.option("--inputs", metavar="F.npz", help="Its arguments, as arg0, arg1 and so on.")
+@click.option("--inputs", type=PATH, metavar="F.npz", help="Its arguments: arg0, arg1 and so on.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="For inputs and random ops.")
-@click.option("--save", metavar="F.npz", help="Write the arguments, and the results as out0...")
+@click.option("--save", type=PATH, metavar="F.npz", help="Write the arguments and the results.")
 @click.option("--check", is_flag=True, help="Compare the results with those in --inputs.")
 @click.option("--rtol", type=_NOT_NEGATIVE, default=_USUAL.rtol, help="For --check, on floats.")
 @click.option("--atol", type=_NOT_NEGATIVE, default=_USUAL.atol, help="For --check, on floats.")
-@click.option("--max-steps", type=click.IntRange(min=1), default=DEFAULT_STEPS, help="Then stop.")
+@click.option(
+    "--max-steps",
+    type=click.IntRange(min=1),
+    default=DEFAULT_STEPS,
+    help="Stop after this much work.",
+)
 def main(**flags: Any) -> bool:
     """Run a function of an MLIR file or a Paddle program, and print a summary of its results."""
     if flags["check"] and not flags["inputs"]:
@@ -55,9 +60,8 @@ def main(**flags: Any) -> bool:
     if data:
         args = data.arguments(function.body.arg_types)
     else:
-        args = Search(
-            interpreter, function, flags["seed"], load_weights(source, module)
-        ).arguments()
+        weights = load_weights(source, module)
+        args = Search(interpreter, function, flags["seed"], weights).arguments()
     outcome = interpreter.run(function, args, flags["max_steps"], flags["seed"])
     results = defined_results(function, outcome)
     if flags["save"]:

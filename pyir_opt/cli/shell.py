@@ -13,15 +13,15 @@ from pyir_opt.ir import IRError
 from pyir_opt.ir.diagnostics import printable
 
 _PRELUDE = 'not() { ! "$@"; }\n'
-"""What lit provides."""
+"""Defines `not`, which lit gives to RUN lines."""
 
 
 def run_shell(
     command: str, timeout: float | None = None, **variables: str
 ) -> CompletedProcess[str]:
-    """With pyir-opt on its PATH, and these variables in its environment.
+    """Runs a command in Bash, with pyir-opt on its PATH and these variables in its environment.
 
-    However it ends, by `TimeoutExpired` or an interrupt too, all that it started has been ended.
+    Every process that it starts is killed at the end, also after a timeout or an interrupt.
     """
     path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
     with ExitStack() as cleanup:
@@ -48,7 +48,7 @@ def _kill_group(leader: int) -> None:
 
 
 def with_stderr(error: IRError, done: CompletedProcess[str]) -> IRError:
-    """The error, followed by what the command that caused it said."""
+    """Adds the command's stderr to the error, as notes."""
     for message in done.stderr.splitlines():
         error.add_note(printable(message))
     return error

@@ -1,4 +1,4 @@
-"""Being told to stop. SIGTERM and SIGHUP act as Ctrl-C does, so that every `finally` runs."""
+"""Makes SIGTERM and SIGHUP act as Ctrl-C does, so that every `finally` runs."""
 
 from __future__ import annotations
 

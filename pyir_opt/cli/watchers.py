@@ -26,7 +26,7 @@ WATCHERS: dict[click.Option, MakeHook] = {}
 
 
 def watcher(flag: str, **settings: Any) -> Callable[[MakeHook], MakeHook]:
-    """Add a flag, with click's settings. The function gets its value; the docstring is its help.
+    """Adds a flag, with click's settings. The function gets its value; the docstring is its help.
 
     A function under several flags is called once if any is given, and finds them in `job.flags`.
     """
@@ -51,7 +51,7 @@ def _is_given(value: object) -> bool:
 
 
 def _for_all_chunks(name: str, conclude: Callable[[list[T]], None]) -> list[T]:
-    """A list that all the chunks of a file share, and that `conclude` gets after the last."""
+    """Returns a list that all the chunks of a file share. `conclude` gets it after the last."""
     command = click.get_current_context()
     shared: list[T] = command.meta.setdefault(name, [])
     if not shared:
@@ -147,7 +147,7 @@ def _statistics(_: bool, job: Job) -> Instrumentation:
 
 
 def _page_path(ctx: click.Context, param: click.Parameter, path: str | None) -> str | None:
-    """`pyir-opt --report model.mlir` must not cost the model."""
+    """Refuses to replace a file that is not a page, as `pyir-opt --report model.mlir` would."""
     if path and os.path.isfile(path) and not path.lower().endswith((".html", ".htm")):
         raise IRError(f"--report would replace '{path}'; name a page, as in --report=out.html")
     return path

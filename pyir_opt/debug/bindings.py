@@ -16,7 +16,7 @@ class Binding(NamedTuple):
 
     name: str
     line: int
-    """Where it first appears."""
+    """The line on which it first appears."""
 
 
 class Mention(NamedTuple):
@@ -27,7 +27,7 @@ class Mention(NamedTuple):
 
 
 def mentions(lines: Iterable[str]) -> Iterator[list[Mention]]:
-    """For each line, the names in it."""
+    """Yields, for each line, the value names in it."""
     visible: ChainMap[str, Binding] = ChainMap()
     for number, line in enumerate(lines):
         if line.lstrip().startswith("}") and len(visible.maps) > 1:

@@ -35,10 +35,10 @@ _REDUCERS = {
     arith.maximumf: (MAXIMUM, -math.inf),
     arith.minimumf: (MINIMUM, math.inf),
 }
-"""Each with its identity."""
+"""The ops that may combine an accumulator with a term, each with its reducer and its identity."""
 
 Accumulators = dict[int, tuple[Reducer, float]]
-"""The outputs that accumulate, by number. Each element of the others is written once."""
+"""The reducer and identity of each output that accumulates. The other outputs are written once."""
 
 
 class _Tile(Loops):
@@ -51,7 +51,7 @@ class _Tile(Loops):
 def find_accumulators(
     frame: Frame, view: linalg.Structured, args: Sequence[Array], loops: Loops
 ) -> Accumulators | None:
-    """None if the op must go step by step, or may as well. Its body must run in lanes."""
+    """Returns the op's accumulators, or None if running it in tiles is impossible or no faster."""
     steps, lanes = (math.prod(loops.extents[i] for i in part) for part in loops[1:])
     if steps < _FEWEST_STEPS or lanes > _MOST_LANES or not view.on_tensors:
         return None
@@ -71,7 +71,7 @@ def find_accumulators(
 
 
 def _reducer_of(frame: Frame, view: linalg.Structured, number: int) -> tuple[Reducer, float] | None:
-    """How an output accumulates, provided that its running value decides nothing else."""
+    """Returns how an output accumulates, or None if anything else depends on its running value."""
     body = view.body
     accumulator = body.args[len(view.inputs) + number]
 
@@ -108,7 +108,7 @@ def run_in_tiles(
     loops: Loops,
     accumulators: Accumulators,
 ) -> list[Array]:
-    """The op's results."""
+    """Runs the op tile by tile, and returns its results."""
     first, order = len(view.inputs), [*loops.stepped, *loops.at_once]
     whole = Loops(loops.extents, [], order)
     results = [np.array(plain(init), order="C") for init in args[first:]]
@@ -117,7 +117,7 @@ def run_in_tiles(
     extents = [loops.extents[loop] for loop in order]
     sizes = _tile_sizes(extents, len(loops.stepped))
     starts = [range(0, extent, size) for extent, size in zip(extents, sizes, strict=True)]
-    frame.foresee(view.body, math.prod(map(len, starts)), math.prod(sizes))
+    frame.reserve(view.body, math.prod(map(len, starts)), math.prod(sizes))
     outer = frame.position
     for start in product(*starts):
         shape = [min(size, n - i) for size, n, i in zip(sizes, extents, start, strict=True)]
@@ -138,7 +138,7 @@ def run_in_tiles(
 
 
 def _tile_sizes(extents: Sequence[int], stepped: int) -> list[int]:
-    """A loop is cut only if all those outside it go one step a tile, which keeps the order."""
+    """Chooses a tile. To keep the order of terms, loops outside a split loop get size 1."""
     sizes = list(extents)
     room = _TILE_ELEMENTS // math.prod(extents[stepped:])
     for axis in reversed(range(stepped)):
@@ -148,6 +148,6 @@ def _tile_sizes(extents: Sequence[int], stepped: int) -> list[int]:
 
 
 def _part(array: Array, start: Sequence[int], shape: Sequence[int]) -> Array:
-    """An axis of extent 1 is the same in every tile."""
+    """Returns one tile of the array. An axis of extent 1 is broadcast, and so is kept whole."""
     axes = zip(array.shape, start, shape, strict=True)
     return array[tuple(slice(None) if n == 1 else slice(i, i + size) for n, i, size in axes)]

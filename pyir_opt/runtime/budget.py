@@ -19,7 +19,7 @@ MOST_NESTED_CALLS = 200
 
 
 def weight(op: Operation) -> int:
-    """How much longer it takes on an element than an addition does."""
+    """Returns the op's cost on one element, where an addition costs 1."""
     return COSTLY_WEIGHT if op.defn.traits & traits.COSTLY else 1
 
 
@@ -28,7 +28,7 @@ class Exhausted(Unsupported):
 
 
 class Budget:
-    """Whatever would go past it raises `Unsupported`, and costs nothing."""
+    """Counts a run's steps and memory, and raises `Unsupported` for work that would exceed them."""
 
     def __init__(self, steps: int) -> None:
         self.steps = steps
@@ -38,7 +38,7 @@ class Budget:
         self._bytes = 0
 
     def spend(self, ops: int, elements: int = 0, *, then: int = 0) -> None:
-        """Pay for some ops and the elements that they work on, if `then` more ops would fit."""
+        """Charges for some ops and their elements, provided that `then` more ops would fit."""
         spent = self.spent + ops + elements // ELEMENTS_PER_STEP
         if spent + then > self.steps:
             raise Exhausted(f"more than {self.steps:,} steps")
@@ -46,7 +46,7 @@ class Budget:
         self.elements += elements
 
     def hold(self, array: Array) -> None:
-        """Count its memory for as long as it lives."""
+        """Counts the array's memory for as long as the array lives."""
         while isinstance(array.base, np.ndarray):
             array = array.base
         key, size = id(array), array.nbytes

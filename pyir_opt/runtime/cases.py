@@ -1,4 +1,11 @@
-"""The search for inputs on which a function really runs, and shows what it computes."""
+"""Searches for inputs on which a function runs to its end and gives informative results.
+
+Results are *informative* if a wrong pass would be likely to change them. All NaNs, or one value
+everywhere, are not. The search has three stages. It tries recipes for seeded arguments until one
+gives such results. It then varies that recipe, with other extents and with edge values. Last,
+`exploration` steers the inputs into the branches that were missed. Each stage has a budget of
+steps.
+"""
 
 from __future__ import annotations
 
@@ -23,13 +30,13 @@ from pyir_opt.runtime.results import unset_result
 from pyir_opt.runtime.unset import mask_of, plain
 
 _STEPS, _STEPS_AN_OP = 400_000, 20
-"""For one run. The inputs are made up, and may be the reason why it does not end."""
+"""The budget of one run. It is small, since made-up inputs may keep a loop from ending."""
 _EXTRA_STEPS = 20_000
 """What the optional cases may cost in all: a small function gets dozens, and a model none."""
 _LEAST_STEPS = 100
 """A run counts as at least this many, for the work of making its inputs."""
-_MOST_DULL_RUNS = 8
-"""After so many that neither failed nor told anything, other inputs are unlikely to do better."""
+_MOST_UNINFORMATIVE_RUNS = 8
+"""After this many uninformative runs, other inputs are unlikely to do better."""
 _EDGE_ROUNDS = 14
 _RUNS_OF_A_CONSTANT = 12
 _STEERED_RUNS, _STEERED_RUNS_IF_MISSED = 100, 2000
@@ -38,9 +45,9 @@ _STEERED_STEPS_IF_MISSED = 400_000
 
 
 class Search:
-    """Runs one function on seeded inputs. `tried` has the run of each recipe, in order.
+    """Runs one function on seeded inputs. `tried` maps each recipe to its run, in order.
 
-    With `stand_ins`, functions that have no body give seeded results.
+    With `stub_externals`, functions that have no body give seeded results.
     """
 
     def __init__(
@@ -50,7 +57,7 @@ class Search:
         seed: int = 0,
         fixed: Mapping[int, Array] = {},
         *,
-        stand_ins: bool = False,
+        stub_externals: bool = False,
     ) -> None:
         self.tried: dict[Recipe, Case] = {}
         self._interpreter = interpreter
@@ -59,13 +66,13 @@ class Search:
         """Arguments that are given, such as a model's weights, by position."""
         self._types = [arg.type for arg in function.body.args if arg.index not in fixed]
         self._seed = seed
-        self._stand_ins = stand_ins
+        self._stub_externals = stub_externals
         self._numbers = compared_numbers(function)
         self._steps_a_run = _STEPS + _STEPS_AN_OP * sum(1 for _ in function.walk())
         self._steps_left = 2 * self._steps_a_run
 
     def arguments(self) -> Sequence[Array]:
-        """The best that can be found. Raises `CannotRun` if the types allow none."""
+        """Returns the best arguments found. Raises `CannotRun` if the types allow none."""
         if not self._types:
             return self._with_fixed([])
         case = self.tried[self.best()]
@@ -74,14 +81,14 @@ class Search:
         return case.args
 
     def cases(self) -> list[Case]:
-        """All the cases that are worth holding a pass to."""
+        """Returns all the cases on which a pass should be checked."""
         best = self.best()
-        self._widen(best)
+        self._vary(best)
         seeded = list(self.tried.values())
         return seeded + self._steered(seeded, self.tried[best])
 
     def cases_on(self, args: Sequence[Array]) -> list[Case]:
-        """The run on given arguments, and more with other answers if it calls external code."""
+        """Returns the run on these arguments, and one for each other seed of its external calls."""
         finite = all(np.isfinite(widened(arg)).all() for arg in args if is_float(arg))
         cases = [self._case_on(args, 0, DEFAULT_STEPS)]
         if cases[0].outcome.trace.calls:
@@ -90,16 +97,16 @@ class Search:
         return [case._replace(ordinary=finite) for case in cases]
 
     def best(self) -> Recipe:
-        """The first recipe with telling results, or else the one that came closest."""
-        dull = 0
+        """Returns the first recipe with informative results, or else the one that came closest."""
+        uninformative = 0
         for recipe in self._candidates():
             case = self._run(recipe)
-            if not _is_mostly(_is_not_finite, case) and is_telling([case], alone=True):
+            if not _is_mostly(_is_not_finite, case) and is_informative([case], alone=True):
                 return recipe
-            dull += _is_finite(case) or isinstance(case.outcome.stop, CannotRun)
-            if dull == _MOST_DULL_RUNS or self._steps_left < _LEAST_STEPS:
+            uninformative += _is_finite(case) or isinstance(case.outcome.stop, CannotRun)
+            if uninformative == _MOST_UNINFORMATIVE_RUNS or self._steps_left < _LEAST_STEPS:
                 break
-        return min(self.tried, key=lambda recipe: _distance(self.tried[recipe]))
+        return min(self.tried, key=lambda recipe: _rank(self.tried[recipe]))
 
     def _candidates(self) -> Iterator[Recipe]:
         styles = inputs.FLOAT_STYLES if _has_floats(self._types) else [inputs.SIGNED]
@@ -115,23 +122,23 @@ class Search:
                 yield (recipe := Recipe(self._seed, extents, floats, integers))
                 case = self.tried[recipe]
                 if not case.outcome.stop and not _is_finite(case):
-                    break  # the floats are to blame
+                    break  # Other integers cannot help, since the floats are at fault.
 
-    def _widen(self, best: Recipe) -> None:
-        """Try other extents and edge values, and for a cheap function many more."""
+    def _vary(self, best: Recipe) -> None:
+        """Tries other extents and edge values, and many more inputs if the function is cheap."""
         case = self.tried[best]
         if not (case.args or case.outcome.trace.calls):
             return
         if not case.outcome.stop:
-            self._steps_a_run = min(self._steps_a_run, room_after(case.outcome))
+            self._steps_a_run = min(self._steps_a_run, steps_allowed_after(case.outcome))
         others = [best._replace(extents=one) for one in inputs.extent_choices(self._types)[-3:]]
         others += [best._replace(edges=edges) for edges in (inputs.ZEROS, inputs.ALL_EDGES)]
-        self._run_while_affordable([*others, *self._misfits(best)], _cost(case))
+        self._run_while_affordable([*others, *self._mismatched_extents(best)], _cost(case))
         self._steps_left = min(self._steps_left, _EXTRA_STEPS)
         self._run_while_affordable(self._extras(best), _cost(case))
 
-    def _misfits(self, best: Recipe) -> Iterator[Recipe]:
-        """One `?` at a time is out of step with the others, so that each check gets to fail."""
+    def _mismatched_extents(self, best: Recipe) -> Iterator[Recipe]:
+        """Yields recipes in which one `?` differs from the rest, so that each check can fail."""
         given = [arg for i, arg in enumerate(self.tried[best].args) if i not in self._fixed]
         for index, (type, arg) in enumerate(zip(self._types, given, strict=True)):
             for axis in (axis for axis, extent in enumerate(type.shape) if extent is None):
@@ -139,7 +146,7 @@ class Search:
                     yield best._replace(odd_extent=(index, axis, extent))
 
     def _steered(self, seeded: Sequence[Case], best: Case) -> list[Case]:
-        """More cases, on the boundaries of comparisons and in branches that those have missed."""
+        """Returns more cases, on the boundaries of comparisons and in missed branches."""
         if not (best.args or best.outcome.trace.calls):
             return []
         steps = min(self._steps_a_run, 10 * best.outcome.steps + _EXTRA_STEPS)
@@ -148,13 +155,13 @@ class Search:
             if len(case.args) == len(self._types):
                 explorer.is_new(case)
         missed = self._misses_code(seeded)
-        has_gaps = any(case.outcome.trace.gaps for case in seeded)
+        has_distances = any(case.outcome.trace.distances for case in seeded)
         found: list[Case] = []
         runs, spent, tries = 0, _cost(best), explorer.cases()
         while (
             runs < _STEERED_RUNS_IF_MISSED and spent < _STEERED_STEPS_IF_MISSED
             if missed
-            else has_gaps and runs < _STEERED_RUNS and spent < _EXTRA_STEPS
+            else has_distances and runs < _STEERED_RUNS and spent < _EXTRA_STEPS
         ):
             case = next(tries)
             runs, spent = runs + 1, spent + _cost(case)
@@ -164,7 +171,7 @@ class Search:
         return found
 
     def _misses_code(self, cases: Sequence[Case]) -> bool:
-        """Whether better inputs might test more. None helps with an op that has no meaning."""
+        """Whether other inputs might run more ops. They cannot if an op has no meaning."""
         outcomes = [case.outcome for case in cases]
         if all(type(outcome.stop) is CannotRun for outcome in outcomes):
             return False
@@ -214,26 +221,26 @@ class Search:
         case = self._case_on(args, recipe.seed % EXTERNAL_SEEDS, self._steps_a_run)
         outcome = case.outcome
         if outcome.stop and 2 * outcome.steps > self._steps_a_run:
-            self._steps_a_run = _EXTRA_STEPS  # it may be endless on other inputs too
+            self._steps_a_run = _EXTRA_STEPS  # It may be endless on other inputs too.
         if sum(result.size for result in outcome.results) > inputs.MOST_SEEDED_ELEMENTS:
             too_large = CannotRun("its results are too large to compare", self._function.origin)
             outcome = Outcome(self._steps_left, outcome.trace, too_large)
         return Case(args, outcome, recipe.edges == inputs.NO_EDGES, case.seed)
 
     def _case_on(self, args: Sequence[Array], seed: int, steps: int) -> Case:
-        externals = Externals(seed, self._numbers) if self._stand_ins else None
+        externals = Externals(seed, self._numbers) if self._stub_externals else None
         outcome = self._interpreter.run(self._function, args, steps, externals=externals)
         return Case(args, outcome, seed=seed)
 
 
 def _cost(case: Case) -> int:
-    """In steps. Drawing or comparing an element takes far longer than adding it."""
+    """Returns the cost in steps. Drawing or comparing an element costs more than adding it."""
     elements = sum(array.size for array in (*case.args, *case.outcome.results))
     return max(case.outcome.steps + elements // 64, _LEAST_STEPS)
 
 
-def room_after(outcome: Outcome) -> int:
-    """The steps to allow a run that should be like this one."""
+def steps_allowed_after(outcome: Outcome) -> int:
+    """Returns the number of steps to allow a run that should be like this one."""
     return 50 * outcome.steps + 50_000
 
 
@@ -241,8 +248,8 @@ def _has_floats(types: Sequence[Type]) -> bool:
     return any(isinstance(type.element, FloatType) for type in types)
 
 
-def _distance(case: Case) -> int:
-    """How far the run came from showing results. One that never began is the farthest."""
+def _rank(case: Case) -> int:
+    """Ranks a run by how close it came to giving finite results. Lower is better."""
     stop = case.outcome.stop
     if stop is None:
         return 0 if _is_finite(case) else 1
@@ -252,7 +259,7 @@ def _distance(case: Case) -> int:
 
 
 def _observed(case: Case) -> list[Array]:
-    """The elements that a caller could look at, for each result and each writable argument."""
+    """Returns the elements that are set, for each result and each writable argument."""
     arrays = (*case.outcome.results, *case.outcome.writable.values())
     return [plain(array)[~mask_of(array)] for array in arrays]
 
@@ -281,16 +288,16 @@ def _is_tiny(case: Case) -> bool:
     return all(array.size < 2 for array in _observed(case))
 
 
-def is_telling(cases: Sequence[Case], *, alone: bool = False) -> bool:
-    """Whether a wrong pass could show: the results are mostly numbers, and not all alike.
+def is_informative(cases: Sequence[Case], *, alone: bool = False) -> bool:
+    """Whether a wrong pass would show: the results are mostly numbers, and not all the same.
 
-    `alone` says that there is one case only, so single numbers need not vary.
+    `alone` says that there is only one case, so that a scalar result need not vary.
     """
     finished = [case for case in cases if not case.outcome.stop]
     if any(case.outcome.trace.calls or not _observed(case) for case in finished):
-        return True  # the calls are compared, or else all that it does is to finish
+        return True  # Its calls are compared, or else it has no outputs to compare.
     if any(not case.args and _has_elements(case) for case in finished):
-        return True  # there is no other input
+        return True  # There is no other input to try.
     if alone and any(_is_finite(case) and _is_tiny(case) for case in cases):
         return True
     numbers = [_observed(case) for case in finished if not _is_mostly(np.isnan, case)]
@@ -304,10 +311,10 @@ def is_telling(cases: Sequence[Case], *, alone: bool = False) -> bool:
 
 
 def is_constant(function: Operation, cases: Sequence[Case]) -> bool:
-    """Whether one outcome is all that there is to see, so that results need not vary.
+    """Whether the function gives the same results on every input, so that they need not vary.
 
-    Many equal results are enough, as for `(x + 5) - x`, unless the function has a comparison,
-    which may hide other results on all but a few inputs.
+    Many equal results are evidence enough, as for `(x + 5) - x`, unless the function has a
+    comparison, which may hide other results on all but a few inputs.
     """
     tested = ops_tested(case.outcome for case in cases)
     if tested and Reach(function, tested).has_one_outcome():
@@ -316,8 +323,8 @@ def is_constant(function: Operation, cases: Sequence[Case]) -> bool:
     return many and not any(map(is_comparison, function.walk()))
 
 
-def why_not_telling(cases: Sequence[Case]) -> str:
-    closest = min(cases, key=_distance)
+def why_uninformative(cases: Sequence[Case]) -> str:
+    closest = min(cases, key=_rank)
     if stop := closest.outcome.stop:
         return stop.summary if isinstance(stop, CannotRun) else f"no input ran: {stop.summary}"
     if not any(map(_has_elements, cases)):

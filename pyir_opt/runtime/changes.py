@@ -18,7 +18,7 @@ class Snapshot:
         self._states = {op: _state(op) for op in module.walk()}
 
     def changes_since(self, earlier: Snapshot) -> list[Operation]:
-        """The ops that were erased, edited or moved, and then those that were added."""
+        """Returns the ops that were erased, edited or moved, and then those that were added."""
         old, new = earlier._states, self._states
         return [op for op in old | new if old.get(op) != new.get(op)]
 

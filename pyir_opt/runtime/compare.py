@@ -24,7 +24,7 @@ def is_float(array: Array) -> bool:
 
 
 def widened(array: Array) -> Array:
-    """The same floats, in a type on which all of NumPy works."""
+    """Returns the same floats as doubles, on which all of NumPy works."""
     with np.errstate(invalid="ignore"):
         return plain(array).astype(complex if array.dtype.kind == "c" else float)
 
@@ -36,9 +36,10 @@ def spell_shape(shape: Sequence[int]) -> str:
 def first_difference(
     label: str, expected: Array, actual: Array, tolerance: Tolerance | None = None
 ) -> str | None:
-    """Without a tolerance floats compare bit for bit, but all NaNs are equal.
+    """Describes the first element that differs, if there is one.
 
-    An element that is unset in `expected` may be anything in `actual`.
+    Without a tolerance, floats must have the same bits, except that all NaNs are equal. An element
+    that is unset in `expected` may be anything in `actual`.
     """
     if expected.shape != actual.shape:
         return f"{label} has shape {spell_shape(actual.shape)}, not {spell_shape(expected.shape)}"

@@ -1,8 +1,8 @@
-"""Which ops some runs have put to the test, and which others an input might still reach.
+"""Finds the ops that some runs have tested, and the ops that another input might still reach.
 
-Code that no run entered is taken to be reachable, unless it is provably not: the op that leads
-there has run, and decides by values that are the same on every input. So the body of
-`scf.if %false` is unreachable, but a branch that needs one rare input is merely missed.
+Code that no run entered is taken to be reachable, unless the op that leads there has run and its
+choice depends only on values that are the same for every input. So the body of `scf.if %false` is
+unreachable, but a branch that needs one rare input has merely been missed.
 """
 
 from __future__ import annotations
@@ -24,11 +24,15 @@ _STEERED_BY_SHAPES = (tensor.pad, scf.forall, scf.parallel)
 _CANCELLING = (arith.subi, arith.xori)
 """On two equal operands, these give the same result whatever the operands are."""
 _ABSORBING = {arith.muli: 0, arith.andi: 0, arith.ori: -1}
-"""The operand that settles the result of each of these."""
+"""For each of these ops, the operand that decides the result whatever the other one is."""
 
 
 def ops_tested(outcomes: Iterable[Outcome]) -> set[Operation]:
-    """A run that fails an assert shows no results, so it tests only the block that stopped it."""
+    """Returns the ops that these runs have tested.
+
+    A run that fails an assert gives no results, so it tests only the assert and the ops above it in
+    its block.
+    """
     blocks: set[Block] = set()
     ops: set[Operation] = set()
     for outcome in outcomes:
@@ -60,7 +64,7 @@ def unobserved_ops(possible: list[Operation], tested: set[Operation]) -> dict[Op
 
 
 class Reach:
-    """What the inputs of one function can reach. `ran` has ops that are known to have run."""
+    """The code that a function's inputs can reach, given the ops that are known to have run."""
 
     def __init__(self, function: Operation, ran: set[Operation]) -> None:
         self._function = function
@@ -114,7 +118,7 @@ class Reach:
         return constants
 
     def _find_constants(self, op: Operation, constants: set[Value]) -> None:
-        """Blocks are taken in the order of the text, so a value that a loop carries is not one."""
+        """Adds the constants defined in the op. A value that a loop carries never counts as one."""
         incoming = defaultdict(set)
         for branch in (block.terminator for block in op.blocks if block.successors):
             for passed, arg in (pair for edge in flow_of(branch) for pair in edge.pairs):

@@ -40,7 +40,7 @@ class DataFile:
         for key, type in zip(self._keys("arg", len(types)), types, strict=True):
             args.append(self._exactly(key, type))
             if not has_shape(args[-1], type):
-                raise self._misfit(key, type)
+                raise self._mismatch(key, type)
         return args
 
     def results(self, types: Sequence[Type]) -> list[Array]:
@@ -55,17 +55,17 @@ class DataFile:
         return results
 
     def _exactly(self, key: str, type: Type) -> Array:
-        """The array in the type's own format. No value may change on the way."""
+        """Returns the array in the type's own dtype, provided that no value changes."""
         try:
             array = _converted(self._numbers(key, type), type)
         except Unsupported:
             array = None
         if array is None:
-            raise self._misfit(key, type)
+            raise self._mismatch(key, type)
         return array
 
     def _numbers(self, key: str, type: Type) -> Array:
-        """The numbers that an array stands for, which may be stored as their bits."""
+        """Returns the numbers that an array stands for, which may be stored as their bits."""
         stored, element = self.arrays[key], type.element
         if stored.dtype == "V2":  # bf16 is the only type of this width that loses its name
             return stored.view(dtype_of(BF16))
@@ -86,7 +86,7 @@ class DataFile:
             raise IRError(f"{holds} {stored.dtype}, {doubt}; save it as float32")
         return stored
 
-    def _misfit(self, key: str, type: Type) -> IRError:
+    def _mismatch(self, key: str, type: Type) -> IRError:
         stored = self.arrays[key]
         found = f"{stored.dtype} of shape {spell_shape(stored.shape)}"
         return IRError(f"'{key}' in '{self.name}' is {found}, which does not fit '{type}'")
@@ -103,16 +103,16 @@ class DataFile:
 
 
 def _is_small_float(element: Type, size: int) -> bool:
-    """Whether it is a float of so many bytes that NumPy lacks, so that programs pass its bits."""
+    """Whether it is a float of `size` bytes that NumPy lacks, which programs pass as bits."""
     if size == 2:
         return element is BF16
     return size == 1 and isinstance(element, FloatType) and element.bitwidth <= 8
 
 
 def _converted(numbers: Array, type: Type) -> Array | None:
-    """None if a number is not one of the type's."""
+    """Converts the numbers to the type's dtype. Returns None if one of them does not fit."""
     dtype, element = dtype_of(type), type.element
-    if numbers.dtype != dtype and _is_foreign(numbers):
+    if numbers.dtype != dtype and _is_from_ml_dtypes(numbers):
         numbers = widened(numbers)
     if numbers.dtype.kind == "u" and numbers.itemsize == dtype.itemsize and _has_no_sign(element):
         return _from_bits(numbers, element)
@@ -140,13 +140,13 @@ def _from_bits(bits: Array, element: Type) -> Array | None:
     return np.asarray((bits << spare).astype(dtype_of(element)) >> spare)
 
 
-def _is_foreign(array: Array) -> bool:
+def _is_from_ml_dtypes(array: Array) -> bool:
     """Whether its type is one that `ml_dtypes` adds to NumPy. A file does not keep their names."""
     return bool(array.dtype.isbuiltin == 2)
 
 
 def pack(args: Sequence[Array], results: Sequence[Array] = ()) -> bytes:
-    """The bytes of an .npz file."""
+    """Returns the bytes of an .npz file that holds these arguments and results."""
     named = {f"arg{index}": array for index, array in enumerate(args)}
     named |= {f"out{index}": array for index, array in enumerate(results)}
     stored: dict[str, Any] = {key: _storable(array) for key, array in named.items()}
@@ -157,6 +157,6 @@ def pack(args: Sequence[Array], results: Sequence[Array] = ()) -> bytes:
 
 def _storable(array: Array) -> Array:
     array = np.asarray(array)
-    if not _is_foreign(array):
+    if not _is_from_ml_dtypes(array):
         return array
     return array.view("V2") if array.itemsize == 2 else array.astype(np.float32)

@@ -1,8 +1,8 @@
-"""Do two modules compute the same? The first is run once, and any number are held against it.
+"""Checks that a module still computes what it did, by running it before and after each pass.
 
-Agreement vouches only for the code that ran. So a change counts as checked if every op that it
-erased or edited had run before it, and every op that it edited or added has run after it. Ops
-that no input can reach are exempt.
+Equal results only vouch for the code that ran. So a change counts as checked if every op that the
+pass erased or edited had run before the pass, and every op that it edited or added has run after
+it. Ops that no input can reach are exempt.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from pyir_opt.runtime.outcome import with_line
 from pyir_opt.runtime.tolerances import narrow_float_errors
 
 _OUTSIDE = "module"
-"""Stands in for a function's name, for the ops that are in none."""
+"""Used as the function's name for ops that are outside all functions."""
 
 
 class Unchecked(NamedTuple):
@@ -35,9 +35,9 @@ class Unchecked(NamedTuple):
 
 
 class Reference:
-    """What a module computed when this was made. The module may change afterwards.
+    """A record of what a module computes, against which later versions of it are compared.
 
-    `inputs` has arguments for some functions, by name; the others get seeded ones.
+    `inputs` maps the names of some functions to their arguments. The others get seeded arguments.
     """
 
     def __init__(self, module: Operation, inputs: dict[str, Sequence[Array]] | None = None) -> None:
@@ -53,13 +53,13 @@ class Reference:
         self._trust_callers(module)
 
     def _trust_callers(self, module: Operation) -> None:
-        """A function that shows nothing on its own inputs may do so on those of its callers."""
-        telling = [one for one in self._functions.values() if not one.doubt]
-        outcomes = [case.outcome for one in telling for case in one.cases]
+        """Counts a function as tested if a caller with informative results has run it."""
+        informative = [one for one in self._functions.values() if not one.why_inconclusive]
+        outcomes = [case.outcome for one in informative for case in one.cases]
         entered = {block for one in outcomes if not one.stop for block in one.trace.blocks}
         for name, function in functions_in(module).items():
             if function.body in entered:
-                self._functions[name].doubt = None
+                self._functions[name].why_inconclusive = None
 
     @property
     def checked(self) -> list[str]:
@@ -68,21 +68,27 @@ class Reference:
 
     @property
     def not_checked(self) -> dict[str, str]:
-        """The functions of which agreement says little or nothing, each with the reason."""
-        doubts = {name: one.doubt for name, one in self._functions.items() if one.doubt}
-        return {name: one.reason for name, one in self._untested.items()} | doubts
+        """Maps each function whose runs prove little or nothing to the reason."""
+        inconclusive = {
+            name: one.why_inconclusive
+            for name, one in self._functions.items()
+            if one.why_inconclusive
+        }
+        return {name: one.reason for name, one in self._untested.items()} | inconclusive
 
     @property
     def unchecked_changes(self) -> list[Unchecked]:
-        """Those among them that a pass has changed."""
+        """Returns the functions that are not checked and that a pass has changed."""
         found = dict(self._untested)
         for name, one in self._functions.items():
-            if one.doubt and name in self._first_changes:
-                found[name] = Unchecked(name, one.doubt, one.origin, self._first_changes[name])
+            if one.why_inconclusive and name in self._first_changes:
+                found[name] = Unchecked(
+                    name, one.why_inconclusive, one.origin, self._first_changes[name]
+                )
         return list(found.values())
 
-    def is_behind(self, module: Operation) -> bool:
-        """Whether the module has been edited since it was last followed."""
+    def is_out_of_date(self, module: Operation) -> bool:
+        """Whether the module has been edited since the last call of `follow`."""
         return bool(Snapshot(module).changes_since(self._version.snapshot))
 
     def difference(self, module: Operation, rounded: Collection[str] = ()) -> Difference | None:
@@ -104,11 +110,11 @@ class Reference:
         functions = functions_in(module)
         for name, expected in self._functions.items():
             if name not in reruns:  # it was private, so from now on only its callers matter
-                expected.cases, expected.doubt = [], None
+                expected.cases, expected.why_inconclusive = [], None
                 continue
             expected.adopt(functions[name], reruns[name].cases)
-            if obstacle := reruns[name].obstacle:
-                self._untested.setdefault(name, Unchecked(name, obstacle, expected.origin, by))
+            if why_skipped := reruns[name].why_skipped:
+                self._untested.setdefault(name, Unchecked(name, why_skipped, expected.origin, by))
         before, self._version = self._version, _Version(module, self._functions)
         snapshot = self._version.snapshot
         for op in snapshot.changes_since(before.snapshot):
@@ -146,7 +152,7 @@ class Reference:
             op = version.unobserved.get(op, op)
         name, block = version.places[op]
         self._first_changes.setdefault(name, by)
-        tested = version.tested_roughly if name in inexact else version.tested
+        tested = version.tested_without_edges if name in inexact else version.tested
         if name in self._untested or op in tested:
             return
         what = with_line(f"'{op.name}'", op.origin)
@@ -167,15 +173,15 @@ def difference(before: Operation, after: Operation, *, exact: bool = True) -> Di
 
 
 class _Version:
-    """What has to be remembered of a module, since the next pass edits it in place."""
+    """What must be remembered of a module, since the next pass edits it in place."""
 
     def __init__(self, module: Operation, expectations: Mapping[str, Expectation]) -> None:
         self.snapshot = Snapshot(module)
         self.errors = narrow_float_errors(module)
         cases = [case for one in expectations.values() for case in one.cases]
         self.tested = ops_tested(case.outcome for case in cases)
-        self.tested_roughly = ops_tested(case.outcome for case in cases if case.ordinary)
-        """Those that ran on inputs for which a tolerance makes sense."""
+        self.tested_without_edges = ops_tested(case.outcome for case in cases if case.ordinary)
+        """The ops that ran on inputs without edge values, for which a tolerance makes sense."""
         self.places: dict[Operation, tuple[str, Block | None]] = {
             op: (_OUTSIDE, op.block) for op in _outside_functions(module)
         }

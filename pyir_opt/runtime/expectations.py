@@ -11,7 +11,13 @@ from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import AnyMemRefType, Block, Operation, Origin, Value
 from pyir_opt.ir.symbols import SYM_VISIBILITY
 from pyir_opt.runtime.budget import DEFAULT_STEPS, MOST_NESTED_CALLS
-from pyir_opt.runtime.cases import Search, is_constant, is_telling, room_after, why_not_telling
+from pyir_opt.runtime.cases import (
+    Search,
+    is_constant,
+    is_informative,
+    steps_allowed_after,
+    why_uninformative,
+)
 from pyir_opt.runtime.compare import first_difference
 from pyir_opt.runtime.externals import Externals
 from pyir_opt.runtime.interpreter import Interpreter
@@ -29,12 +35,12 @@ from pyir_opt.runtime.outcome import (
 from pyir_opt.runtime.tolerances import returned_values, tolerance_for, usual_size
 
 Errors = Mapping[Value, float]
-"""What `narrow_float_errors` gives."""
+"""The relative error allowed in each value that is computed from a float of 16 bits or fewer."""
 
 
 class Difference(NamedTuple):
     function: str
-    """With its `@`."""
+    """The function's name, with its `@`."""
     what: str
     origin: Origin
     case: Case | None = None
@@ -42,22 +48,22 @@ class Difference(NamedTuple):
 
 
 class Rerun(NamedTuple):
-    """A new version of a function on the old one's cases."""
+    """The outcome of running a new version of a function on the old version's cases."""
 
     cases: list[Case]
-    """Those on which it ran, with their new outcomes."""
-    obstacle: str | None = None
-    """Why some of them could not be compared."""
+    """The cases on which it ran, with their new outcomes."""
+    why_skipped: str | None = None
+    """Why some cases could not be compared."""
 
 
 class _Output(NamedTuple):
-    """One thing that the world outside the function sees, before a pass and after it."""
+    """An array that is visible outside the function, before a pass and after it."""
 
     label: str
     expected: Array
     actual: Array
     values: Sequence[Value]
-    """Those that hold it, in either version."""
+    """The SSA values that hold the array, in either version."""
 
 
 class Expectation:
@@ -70,29 +76,29 @@ class Expectation:
         self.type = function[func.FUNCTION_TYPE]
         self.public = function[SYM_VISIBILITY] != "private"
         self.origin = function.origin
-        search = Search(interpreter, function, stand_ins=True)
+        search = Search(interpreter, function, stub_externals=True)
         tried = search.cases() if args is None else search.cases_on(args)
         self.is_exhaustive = all(map(_has_no_input, tried))
-        """Whether the function has but one way to run."""
+        """Whether the function has no inputs, so that one run shows all that it does."""
         always_stops = self.is_exhaustive and tried[0].outcome.stop
-        telling = (
-            is_telling(tried, alone=args is not None)
+        informative = (
+            is_informative(tried, alone=args is not None)
             or always_stops
             or is_constant(function, tried)
         )
-        self.doubt = None if telling else why_not_telling(tried)
-        """Why agreement on these cases would say little or nothing."""
+        self.why_inconclusive = None if informative else why_uninformative(tried)
+        """Why equal outcomes on these cases would prove little or nothing, if that is so."""
         self.stops: dict[Block, Stop] = {
             block: case.outcome.stop
             for case in reversed(tried)
             if case.outcome.stop
             for block in case.outcome.trace.blocks
         }
-        """For the blocks that were entered by a run that did not finish, the reason."""
-        self.adopt(function, [case for case in tried if _binds(case.outcome)])
+        """Maps each block that an unfinished run entered to the reason why that run stopped."""
+        self.adopt(function, [case for case in tried if _must_be_kept(case.outcome)])
 
     def adopt(self, function: Operation, cases: list[Case]) -> None:
-        """Expect from now on what this version does."""
+        """Makes this version of the function the one that later versions must match."""
         self.cases = cases
         self._returned = returned_values(function)
         self._parameters = list(function.body.args)
@@ -104,11 +110,13 @@ class Expectation:
     def rerun(
         self, function: Operation, interpreter: Interpreter, errors: Errors | None
     ) -> Rerun | Difference:
-        """Floats must keep every bit, unless `errors` is given."""
-        cases, obstacle = [], None
-        # Work may move from one path to another, so each run gets the room of the longest.
+        """Runs a new version on all the cases. Without `errors`, floats must keep every bit."""
+        cases, why_skipped = [], None
+        # Work may move from one path to another, so each run gets the steps of the longest.
         ample = max((_steps_as_scalars(case.outcome) for case in self.cases), default=0)
-        steps = min(ample, max([DEFAULT_STEPS, *(room_after(one.outcome) for one in self.cases)]))
+        steps = min(
+            ample, max([DEFAULT_STEPS, *(steps_allowed_after(one.outcome) for one in self.cases)])
+        )
         for case in self.cases:
             expected = case.outcome
             externals = Externals(case.seed, replay=expected.trace.calls)
@@ -117,24 +125,24 @@ class Expectation:
             if _is_endless(expected, actual, had_ample_steps=steps == ample):
                 what = f"it took {expected.steps:,} steps, and now runs on without end"
             elif isinstance(actual.stop, CannotRun):
-                obstacle = f"once changed, {actual.stop.summary}"
+                why_skipped = f"once changed, {actual.stop.summary}"
                 if isinstance(actual.stop, OutOfSteps):
                     break  # each further case might take as long
-            elif _draws_elsewhere(expected, actual):
-                obstacle = "once changed, it takes its random numbers from an external function"
+            elif _random_ops_became_calls(expected, actual):
+                why_skipped = "once changed, it takes its random numbers from an external function"
             elif errors is None or case.ordinary:
                 what = self._disagreement(case, actual, function, errors)
             if what and (errors is None or case.ordinary):
                 return Difference(self.name, what, function.origin, case)
-            if _binds(actual):
+            if _must_be_kept(actual):
                 cases.append(case._replace(outcome=actual))
-        return Rerun(cases, obstacle)
+        return Rerun(cases, why_skipped)
 
     def _disagreement(
         self, case: Case, actual: Outcome, function: Operation, errors: Errors | None
     ) -> str | None:
         expected = case.outcome
-        if what := _other_ending(expected, actual) or _other_calls(expected, actual):
+        if what := _ending_difference(expected, actual) or _call_difference(expected, actual):
             return what
         for index, output in enumerate(self._outputs(case, actual, function)):
             tolerance = None
@@ -149,7 +157,7 @@ class Expectation:
         return None
 
     def _outputs(self, case: Case, actual: Outcome, function: Operation) -> Iterator[_Output]:
-        """The results come first."""
+        """Yields the results, then the writable arguments, then the arguments of external calls."""
         expected = case.outcome
         returned = returned_values(function)
         for index, pair in enumerate(zip(expected.results, actual.results, strict=True)):
@@ -169,7 +177,7 @@ class Expectation:
                 yield _Output(label, *pair, [old.operands[index], new.operands[index]])
 
     def _size_of_result(self, index: int) -> float:
-        """Over all cases, since on one of them a sum may happen to cancel."""
+        """Returns a result's typical magnitude over all cases, since on one a sum may cancel."""
         if index not in self._sizes:
             outcomes = [case.outcome for case in self.cases if case.ordinary]
             self._sizes[index] = usual_size(one.results[index] for one in outcomes if not one.stop)
@@ -178,21 +186,24 @@ class Expectation:
 
 def _has_no_input(case: Case) -> bool:
     trace = case.outcome.trace
-    return _binds(case.outcome) and not (case.args or trace.calls or trace.draws)
+    return _must_be_kept(case.outcome) and not (case.args or trace.calls or trace.draws)
 
 
-def _binds(outcome: Outcome) -> bool:
+def _must_be_kept(outcome: Outcome) -> bool:
     """Whether a pass must keep this outcome. It may do as it likes with undefined behaviour."""
     return outcome.stop is None or isinstance(outcome.stop, FailedAssert)
 
 
 def _steps_as_scalars(outcome: Outcome) -> int:
-    """Ample steps for the same work, even if a pass turns each op into a loop over its elements."""
-    return room_after(outcome._replace(steps=outcome.steps + outcome.trace.elements))
+    """Returns enough steps for the same work, even if a pass turns each op into a scalar loop."""
+    return steps_allowed_after(outcome._replace(steps=outcome.steps + outcome.trace.elements))
 
 
 def _is_endless(expected: Outcome, actual: Outcome, *, had_ample_steps: bool) -> bool:
-    """No run can prove that, but a correct pass adds nowhere near so many steps or nested calls."""
+    """Whether the function now seems never to end.
+
+    No run can prove that, but a correct pass adds nowhere near so many steps or nested calls.
+    """
     if not isinstance(actual.stop, OutOfSteps):
         return False
     if isinstance(actual.stop, TooDeep):
@@ -200,13 +211,13 @@ def _is_endless(expected: Outcome, actual: Outcome, *, had_ample_steps: bool) ->
     return had_ample_steps
 
 
-def _draws_elsewhere(expected: Outcome, actual: Outcome) -> bool:
+def _random_ops_became_calls(expected: Outcome, actual: Outcome) -> bool:
     """Whether random ops have become calls, as `lower` makes them. The numbers then differ."""
     old, new = expected.trace, actual.trace
     return new.draws < old.draws and len(new.calls) > len(old.calls)
 
 
-def _other_ending(expected: Outcome, actual: Outcome) -> str | None:
+def _ending_difference(expected: Outcome, actual: Outcome) -> str | None:
     if not expected.stop:
         return f"it now stops with: {actual.stop.summary}" if actual.stop else None
     if isinstance(actual.stop, FailedAssert) or _is_check_postponed(expected.stop, actual):
@@ -235,8 +246,12 @@ def _is_check_postponed(failure: Stop, actual: Outcome) -> bool:
     )
 
 
-def _other_calls(expected: Outcome, actual: Outcome) -> str | None:
-    """An `nn` op may move across a call, and its check with it. An assert may not."""
+def _call_difference(expected: Outcome, actual: Outcome) -> str | None:
+    """Describes the first difference between the external calls of two runs.
+
+    An `nn` op may move across a call and take its check along, so a run that fails such a check may
+    make more or fewer calls. A `cf.assert` may not move across a call.
+    """
     may_be_cut = isinstance(expected.stop, FailedCheck)
     for number, (old, new) in enumerate(zip_longest(expected.trace.calls, actual.trace.calls), 1):
         if old and new:

@@ -1,11 +1,11 @@
-"""Steers a function's inputs into the branches that seeded ones miss.
+"""Steers a function's inputs into the branches that seeded inputs miss.
 
-Every run records its *gaps*: for each comparison of scalars, the difference of its two sides, and
-for each switch, the value that it switches on. A *knob* is one thing about the inputs that can be
-set to a number: an argument, or a `?` extent. If two runs with a knob at different numbers give a
-comparison different gaps, the line through them says where the gap is zero. That solves
-`3 * x + 7 == 100` in one step, and the numbers on either side of the solution take both branches
-of an inequality. What is not linear is left to chance, and to the program's own constants.
+Every run records a *branch distance* for each comparison of scalars, which is the difference of its
+two sides, and for each switch, which is the value that it switches on. The search changes one
+variable at a time: an argument, or a `?` extent. If two values of a variable give a comparison
+different distances, the line through them says where the distance is zero. That solves `3 * x + 7
+== 100` in one step, and the numbers on either side of the solution take both branches of an
+inequality. A condition that is not linear is left to chance and to the program's constants.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ from pyir_opt.runtime.outcome import Case
 _MOST_SEEDED_EXTENT = 4096
 _SMALL_NUMBERS = range(-2, 10)
 _CLOSE = 2
-"""Gaps up to this far from zero are told apart, so that a case on each boundary is kept."""
+"""Distances up to this far from zero are told apart, so that a case on each boundary is kept."""
 
 
 def is_comparison(op: Operation) -> bool:
@@ -38,7 +38,7 @@ def is_comparison(op: Operation) -> bool:
 
 
 def compared_numbers(function: Operation) -> list[float]:
-    """The constants that the function compares with or switches on, and their neighbours."""
+    """Returns the constants that the function compares or switches on, and their neighbours."""
     numbers: list[float] = []
     for op in function.walk():
         if is_comparison(op):
@@ -56,20 +56,21 @@ def _around(number: float) -> list[float]:
 
 
 def _targets(op: Operation) -> Sequence[int]:
-    """The gaps at which the op changes its mind."""
+    """Returns the branch distances at which the op's outcome changes."""
     if op.defn is cf.switch:
         return values.integers() if (values := op[CASE_VALUES]) else ()
     return op[scf.CASES] if op.defn is scf.index_switch else (0,)
 
 
-class _Knob(NamedTuple):
+class _Variable(NamedTuple):
     argument: int
     axis: int | None = None
-    """Without one, the knob sets every element of the argument."""
+    """The axis whose extent varies. Without one, the value of all the argument's elements varies.
+    """
 
 
 class Explorer:
-    """`run` makes a case of some arguments and a seed for external calls."""
+    """Makes new cases from earlier ones. `run` takes arguments and a seed for external calls."""
 
     def __init__(
         self,
@@ -81,17 +82,20 @@ class Explorer:
         self._numbers = [*numbers, *_SMALL_NUMBERS]
         self._run = run
         self._random = random.Random(0)
-        self._knobs = [_Knob(index) for index in range(len(types))]
+        self._variables = [_Variable(index) for index in range(len(types))]
         for index, type in enumerate(types):
-            self._knobs += [_Knob(index, axis) for axis, n in enumerate(type.shape) if n is None]
+            self._variables += [
+                _Variable(index, axis) for axis, n in enumerate(type.shape) if n is None
+            ]
         self._seen: set[object] = set()
         self._starts: list[Case] = []
 
     def is_new(self, case: Case) -> bool:
-        """Whether it goes where no earlier case went. If so, later walks may start from it."""
+        """Whether the case goes where no earlier one did. If so, the search builds on it."""
         trace, stop = case.outcome.trace, case.outcome.stop
         sides = [
-            (op, gap > 0, gap < 0, min(_CLOSE, round(abs(gap)))) for op, gap in trace.gaps.items()
+            (op, distance > 0, distance < 0, min(_CLOSE, round(abs(distance))))
+            for op, distance in trace.distances.items()
         ]
         kind = type(stop), case.ordinary
         places = {(place, kind) for place in (*trace.blocks, *sides, trace.stopped_at)}
@@ -102,41 +106,45 @@ class Explorer:
         return True
 
     def cases(self) -> Iterator[Case]:
-        """Without end. Each walk turns the knobs one by one, and keeps what the last one gained."""
+        """Yields cases for ever, by taking an earlier case and changing its variables in turn."""
         while True:
             recent = self._starts[-3:] if self._random.random() < 0.5 else self._starts
             case = self._random.choice(recent)
-            if case.outcome.trace.calls or not self._knobs:
+            if case.outcome.trace.calls or not self._variables:
                 seed = self._random.randrange(EXTERNAL_SEEDS)
                 yield (case := self._varied(case, case.args, seed))
-            for knob in self._random.sample(self._knobs, len(self._knobs)):
+            for variable in self._random.sample(self._variables, len(self._variables)):
                 number = self._random.choice(self._numbers)
-                number = number if knob.axis is None else abs(number)
-                yield (first := self._turned(case, knob, number))
-                yield (second := self._turned(case, knob, number + 1))
+                number = number if variable.axis is None else abs(number)
+                yield (first := self._with_value(case, variable, number))
+                yield (second := self._with_value(case, variable, number + 1))
                 aimed = []
-                for root in self._roots(knob, number, first, second):
-                    aimed.append(self._turned(case, knob, root))
+                for root in self._roots(variable, number, first, second):
+                    aimed.append(self._with_value(case, variable, root))
                     yield aimed[-1]
                 finished = [one for one in aimed if not one.outcome.stop]
                 case = self._random.choice(finished or aimed or [case])
 
-    def _roots(self, knob: _Knob, number: float, first: Case, second: Case) -> list[float]:
-        """The numbers at and around which a gap closes, given its size at `number` and the next."""
-        roots, gaps = [], second.outcome.trace.gaps
-        for op, gap in first.outcome.trace.gaps.items():
-            if slope := gaps.get(op, gap) - gap:
-                is_whole = isinstance(gap, int) and isinstance(number, int)
+    def _roots(self, variable: _Variable, number: float, first: Case, second: Case) -> list[float]:
+        """Returns the values at and around which a branch flips, by linear extrapolation.
+
+        The cases `first` and `second` have the variable set to `number` and to `number + 1`.
+        """
+        roots, distances = [], second.outcome.trace.distances
+        for op, distance in first.outcome.trace.distances.items():
+            if slope := distances.get(op, distance) - distance:
+                is_whole = isinstance(distance, int) and isinstance(number, int)
                 roots += [
-                    number + ((target - gap) // slope if is_whole else (target - gap) / slope)
+                    number
+                    + ((target - distance) // slope if is_whole else (target - distance) / slope)
                     for target in _targets(op)
                 ]
         roots = list(dict.fromkeys(filter(math.isfinite, roots)))
         self._random.shuffle(roots)
         return [near for root in roots for near in _around(root)]
 
-    def _turned(self, case: Case, knob: _Knob, number: float) -> Case:
-        args, (index, axis) = list(case.args), knob
+    def _with_value(self, case: Case, variable: _Variable, number: float) -> Case:
+        args, (index, axis) = list(case.args), variable
         if axis is None:
             args[index] = filled_with(number, args[index].shape, self._types[index])
             return self._varied(case, args, case.seed)

@@ -1,4 +1,4 @@
-"""Stand-ins for functions that have no body, so that a program which calls one can be checked."""
+"""Stubs for functions that have no body, so that a program which calls one can be checked."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from pyir_opt.runtime.outcome import ExternalCall
 from pyir_opt.runtime.unset import Partial, filled, marked, mask_of, plain
 
 EXTERNAL_SEEDS = 32
-"""There are few, so that all can be tried on the arguments that a reproducer gives."""
+"""The seeds are few, so that all of them can be tried on the arguments of a reproducer."""
 
 
 class Externals(NamedTuple):
@@ -24,7 +24,8 @@ class Externals(NamedTuple):
 
     seed: int = 0
     numbers: Sequence[float] = ()
-    """Those that the program compares values with. A scalar result is often one of them."""
+    """The numbers that the program compares values with. Half of the scalar results are among them.
+    """
     replay: Sequence[ExternalCall] = ()
     """The calls of an earlier run, whose answers are given again.
 
@@ -34,7 +35,7 @@ class Externals(NamedTuple):
     def call(
         self, caller: Operation, symbol: str, args: Sequence[Array], position: int
     ) -> tuple[ExternalCall, list[Array]]:
-        """The record of a run's call number `position`, and its results."""
+        """Returns a record of the call, which is number `position` in its run, and its results."""
         values = caller.operands[len(caller.operands) - len(args) :]
         memories = [
             (value.type.element, arg)
@@ -71,7 +72,7 @@ class Externals(NamedTuple):
 
 
 def _copy(arg: Array) -> Array:
-    """The argument as it is now, since its buffer may be overwritten later."""
+    """Copies an argument, since its buffer may be overwritten after the call."""
     if type(arg) is Partial:
         return marked(np.array(plain(arg)), np.array(arg.mask), arg.source)
     return np.array(arg)

@@ -8,7 +8,7 @@ from pyir_opt.ir.symbols import symbol_name
 
 
 def functions_in(parent: Operation, prefix: str = "") -> dict[str, Operation]:
-    """The functions with a body, by names such as `@main` and `@inner::@f`."""
+    """Returns the functions that have a body, by names such as `@main` and `@inner::@f`."""
     found: dict[str, Operation] = {}
     for index, op in enumerate(parent.children):
         name = f"{prefix}@{bare_or_quoted(symbol_name(op) or str(index))}"
@@ -26,7 +26,7 @@ def functions_overlapping(module: Operation, ops: Iterable[Operation]) -> set[st
 
 
 def find_entry(module: Operation, entry: str) -> tuple[str, Operation]:
-    """The function that a user names, with or without its `@`, and its full name."""
+    """Returns the full name and the op of a function that a user names, with or without `@`."""
     functions = functions_in(module)
     for name in (entry, f"@{bare_or_quoted(entry)}"):
         if name in functions:

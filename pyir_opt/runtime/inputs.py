@@ -17,9 +17,10 @@ Extents = Callable[[Random, int], int]
 """Chooses a `?` extent, given its axis."""
 
 SIGNED, POSITIVE_VECTORS, POSITIVE = FLOAT_STYLES = range(3)
-"""From the most telling to the most likely to run. A variance is a vector, and must be positive."""
+"""From the most informative to the most likely to run. A variance is a vector of positive floats.
+"""
 INTEGER_RANGES = ((-9, 9), (0, 7), (1, 4), (0, 1), (0, 0), (1, 1))
-"""Likewise: an index must be in bounds, and a divisor or a step must not be zero."""
+"""In the same order. An index must be in bounds, and a divisor or a step must not be zero."""
 
 NO_EDGES, ZEROS, FLOAT_EDGES, ALL_EDGES = range(4)
 
@@ -28,7 +29,7 @@ _UNRANKED_RANK = 2
 
 
 def by_axis(random: Random, axis: int) -> int:
-    """Tells a batch from a sequence, and gives all arguments the same of each."""
+    """Gives each axis its own extent, the same in all arguments, so that swapped axes show."""
     return (2, 5, 3, 4)[axis % 4]
 
 
@@ -47,7 +48,7 @@ def at_random(random: Random, axis: int) -> int:
 
 
 def extent_choices(types: Sequence[Type]) -> list[Extents]:
-    """The ways to fill in `?`. One may have to equal a static extent, so those are tried too."""
+    """Returns the ways to choose `?` extents. One may have to equal a static extent."""
     if all(type.static for type in types):
         return [by_axis]
     static = dict.fromkeys(n for type in types for n in type.shape if n and n <= 64)
@@ -56,7 +57,7 @@ def extent_choices(types: Sequence[Type]) -> list[Extents]:
 
 
 def larger_extent_choices(types: Sequence[Type], inner_types: Sequence[Type]) -> list[Extents]:
-    """For a function that those do not suit: the extents in its body, and sizes of images."""
+    """Returns more ways to choose `?` extents: those in the function's body, and image sizes."""
     if all(type.static for type in types):
         return []
     stated = dict.fromkeys(n for type in inner_types for n in type.shape if n and 4 < n <= 4096)
@@ -73,7 +74,8 @@ class Recipe(NamedTuple):
     integers: tuple[int, int] = INTEGER_RANGES[0]
     edges: int = NO_EDGES
     odd_extent: tuple[int, int, int] | None = None
-    """An argument, one of its axes, and an extent that it gets whatever the others have."""
+    """An argument, one of its axes, and the extent that this one axis gets regardless of `extents`.
+    """
 
     def make(self, types: Sequence[Type]) -> list[Array]:
         random = np.random.default_rng(self.seed)
@@ -123,7 +125,7 @@ class Recipe(NamedTuple):
         return _integer_edges(element) if self.edges == ALL_EDGES else ()
 
     def _scatter(self, edges: Array, flat: Array, random: Random) -> None:
-        """Half of the elements become edge values. The first takes each in turn, seed by seed."""
+        """Turns half of the elements into edge values. Seed n puts the n-th edge value first."""
         chosen = random.random(flat.size) < 0.5
         flat[chosen] = edges[random.integers(len(edges), size=int(chosen.sum()))]
         if self.seed < len(edges):
@@ -131,7 +133,7 @@ class Recipe(NamedTuple):
 
 
 def filled_with(number: float, shape: Sequence[int], type: Type) -> Array:
-    """An array of the type's elements, each as near to the number as the type allows."""
+    """Returns an array of the type's elements, each as near to the number as the type allows."""
     if not isinstance(type.element, FloatType | ComplexType):
         number = wrap(round(number), type.element)
     with np.errstate(all="ignore"):

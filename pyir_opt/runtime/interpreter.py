@@ -35,7 +35,7 @@ from pyir_opt.runtime.outcome import (
     Trace,
     UndefinedBehaviour,
 )
-from pyir_opt.runtime.plan import CheckFailed, Planner, note_gap
+from pyir_opt.runtime.plan import CheckFailed, Planner, record_distance
 from pyir_opt.runtime.unset import TrackedBuffer
 from pyir_opt.runtime.windows import Loops, Step
 
@@ -58,7 +58,7 @@ class Interpreter:
         seed: int = 0,
         externals: Externals | None = None,
     ) -> Outcome:
-        """The arrays are never written to. `seed` decides what random ops draw.
+        """Runs the function, without writing to `args`. `seed` decides what random ops draw.
 
         Without `externals`, a call of a function that has no body cannot be run.
         """
@@ -101,14 +101,14 @@ class Frame:
         self.depth = depth
         self.values: dict[Value, Array] = {}
         self.position: tuple[Loops, Step] | None = None
-        """Of the innermost structured op that is running."""
+        """The loops and the current indices of the innermost linalg op that is running."""
 
     def region(self, region: Region, args: Sequence[Array]) -> list[Array]:
         block = region.blocks[0]
         if _has_lanes(block, args):
             if not self.run.interpreter.runs_in_lanes[block]:
                 return self._lane_by_lane(region, args)
-            self.foresee(block, 1, args[0].size)
+            self.reserve(block, 1, args[0].size)
         while True:
             given = self.block(block, args)
             if not block.successors:
@@ -116,7 +116,7 @@ class Frame:
             block, args = self._branch(block.terminator)
 
     def block(self, block: Block, args: Sequence[Array]) -> list[Array]:
-        """Run up to the terminator, and give its operands."""
+        """Runs the block up to its terminator, and returns the terminator's operands."""
         values = self.values
         values.update(zip(block.args, args, strict=True))
         plan = self.run.interpreter.plans[block]
@@ -138,8 +138,8 @@ class Frame:
             raise _located(fault, op) from None
         return [values[value] for value in plan.leaving]
 
-    def foresee(self, block: Block, times: int, lanes: int) -> None:
-        """Pay for a block's elements now, and refuse at once if its ops would not fit either."""
+    def reserve(self, block: Block, times: int, lanes: int) -> None:
+        """Charges in advance for a block's runs, so that a huge loop is refused at once."""
         plan = self.run.interpreter.plans[block]
         self.run.budget.spend(0, times * lanes * plan.weight, then=times * (len(plan.steps) + 1))
 
@@ -175,7 +175,7 @@ class Frame:
 
     def _branch(self, branch: Operation) -> tuple[Block, list[Array]]:
         if branch.defn is cf.switch:
-            note_gap(self, branch, [self.values[branch[cf.FLAG]]])
+            record_distance(self, branch, [self.values[branch[cf.FLAG]]])
         try:
             target, passed = cf.follow(branch, self.value)
         except Undefined as fault:
@@ -185,7 +185,7 @@ class Frame:
 
     def _lane_by_lane(self, region: Region, args: Sequence[Array]) -> list[Array]:
         lanes = np.broadcast(*args)
-        self.foresee(region.blocks[0], lanes.size, 1)
+        self.reserve(region.blocks[0], lanes.size, 1)
         each = [self.region(region, list(map(np.asarray, lane))) for lane in lanes]
         return [np.array(result).reshape(lanes.shape) for result in zip(*each, strict=True)]
 

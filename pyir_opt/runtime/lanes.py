@@ -1,4 +1,4 @@
-"""Which bodies can run once for many points, each scalar an array with one lane a point."""
+"""Decides which bodies can be vectorized: run once, with an array of lanes for each scalar."""
 
 from pyir_opt.ir import Block, Operation, ShapedType
 
@@ -8,7 +8,7 @@ def runs_in_lanes(block: Block) -> bool:
 
 
 def _broadcasts(op: Operation) -> bool:
-    """A tensor or a region would differ from lane to lane, and an effect has an order."""
+    """A tensor or a region would differ from lane to lane, and effects must stay in their order."""
     makes_scalars = not any(isinstance(result.type, ShapedType) for result in op.results)
     effects = op.defn.effects
     return not (effects.accesses or effects.draws_random) and makes_scalars and not op.regions

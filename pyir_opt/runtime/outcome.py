@@ -1,4 +1,4 @@
-"""What one run of a function comes to."""
+"""The outcome of one run of a function: its results, or the reason why it stopped."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ class Stop(IRError):
 
     @property
     def summary(self) -> str:
-        """One line."""
+        """The message and its line number, without the source text."""
         return with_line(self.diagnostic.message, self.diagnostic.origin)
 
 
@@ -41,11 +41,11 @@ class CannotRun(Stop):
 
 
 class OutOfSteps(CannotRun):
-    """The run was cut short, and may or may not have an end."""
+    """The run used up its steps. It may or may not have ended with more."""
 
 
 class TooDeep(OutOfSteps):
-    """It was cut short for the depth of its calls."""
+    """The run was cut short because its calls nested too deeply."""
 
 
 class ExternalCall(NamedTuple):
@@ -60,14 +60,14 @@ class ExternalCall(NamedTuple):
 
 
 class Trace:
-    """What a run did on its way."""
+    """What a run did, apart from giving results."""
 
     def __init__(self) -> None:
         self.blocks: set[Block] = set()
-        """Those that it entered."""
+        """The blocks that it entered."""
         self.stopped_at: Operation | None = None
-        self.gaps: dict[Operation, float] = {}
-        """The difference that each comparison of scalars first saw, and each switch's value."""
+        self.distances: dict[Operation, float] = {}
+        """The first branch distance at each comparison and switch; see `exploration`."""
         self.calls: list[ExternalCall] = []
         self.draws = 0
         """How many random ops it ran."""
@@ -93,4 +93,4 @@ class Case(NamedTuple):
     ordinary: bool = True
     """Whether the floats are finite and of modest size, so that a tolerance makes sense."""
     seed: int = 0
-    """For what external functions give."""
+    """The seed for the results of external functions."""

@@ -35,11 +35,11 @@ class CheckFailed(Undefined):
 
 class Plan(NamedTuple):
     steps: list[tuple[Operation, Execute, list[Value]]]
-    """Each op, what runs it, and the values that nothing needs after it."""
+    """Each op, the function that runs it, and the values whose last use it is."""
     leaving: Sequence[Value]
     """The operands of the terminator."""
     weight: int
-    """Of all the ops, on one element."""
+    """The cost of all the block's ops on one element."""
 
 
 class Planner:
@@ -50,14 +50,14 @@ class Planner:
     def plan(self, block: Block) -> Plan:
         ops = block.ops
         end = ops.pop() if ops and ops[-1].defn.traits & traits.TERMINATOR else None
-        dying = _deaths(block)
+        dying = _last_uses(block)
         steps = [(op, self._executor(op), dying.get(op, [])) for op in ops]
         return Plan(steps, end.operands if end else (), 1 + sum(map(weight, ops)))
 
     def _executor(self, op: Operation) -> Execute:
         execute = self._computation(op)
         if is_comparison(op) or op.defn is scf.index_switch:
-            execute = partial(_noting_gap, execute)
+            execute = partial(_recording_distance, execute)
         return partial(_checking_extents, execute) if SHAPE_RULE.of(op) else execute
 
     def _computation(self, op: Operation) -> Execute:
@@ -70,41 +70,41 @@ class Planner:
             return _compute
         if defn.traits & traits.IN_PLACE:
             return _compute_in_place
-        shares = defn.traits & traits.VIEW or _hands_on(op)
+        shares = defn.traits & traits.VIEW or _forwards_tensors(op)
         return _compute_new_buffers if self._overwrites and not shares else _compute_tensors
 
 
-def _deaths(block: Block) -> dict[Operation, list[Value]]:
-    deaths: dict[Operation, list[Value]] = {}
+def _last_uses(block: Block) -> dict[Operation, list[Value]]:
+    last_uses: dict[Operation, list[Value]] = {}
     for op in block.ops:
         for result in op.results:
             users = [user.ancestor_in(block) for user in result.users]
             if None not in users:
                 last = max(filter(None, users), key=attrgetter("order"), default=op)
-                deaths.setdefault(last, []).append(result)
-    return deaths
+                last_uses.setdefault(last, []).append(result)
+    return last_uses
 
 
-def _noting_gap(
+def _recording_distance(
     execute: Execute, frame: Frame, op: Operation, args: Sequence[Array]
 ) -> Sequence[Array]:
-    note_gap(frame, op, args)
+    record_distance(frame, op, args)
     return execute(frame, op, args)
 
 
-def note_gap(frame: Frame, op: Operation, args: Sequence[Array]) -> None:
-    """Record how far a comparison is from its other answer, or the value of a switch."""
-    gaps = frame.run.trace.gaps
-    if op not in gaps and all(arg.size == 1 for arg in args):
+def record_distance(frame: Frame, op: Operation, args: Sequence[Array]) -> None:
+    """Records the branch distance of a comparison or a switch; see `exploration`."""
+    distances = frame.run.trace.distances
+    if op not in distances and all(arg.size == 1 for arg in args):
         first, *rest = (unset.plain(arg).item() for arg in args)
-        if math.isfinite(gap := first - sum(rest)):
-            gaps[op] = gap
+        if math.isfinite(distance := first - sum(rest)):
+            distances[op] = distance
 
 
 def _checking_extents(
     execute: Execute, frame: Frame, op: Operation, args: Sequence[Array]
 ) -> Sequence[Array]:
-    """If an `nn` op has no result, its shape rule says whether one of its checks is the cause."""
+    """If an `nn` op fails, asks its shape rule whether one of its checks is the cause."""
     try:
         return execute(frame, op, args)
     except Undefined:
@@ -160,14 +160,14 @@ def has_shape(array: Array, type: Type) -> bool:
     return array.ndim == type.rank and all(static in (None, n) for n, static in pairs)
 
 
-def _hands_on(op: Operation) -> bool:
+def _forwards_tensors(op: Operation) -> bool:
     """Whether it passes tensors between regions without looking at their elements."""
     return bool(op.regions or op.defn.effects.call) and op.defn is not tensor.pad
 
 
 def _compute(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Array]:
     source = unset.source_of(args)
-    if source is None or _hands_on(op):
+    if source is None or _forwards_tensors(op):
         return _apply_meaning(frame, op, args)
     if op.defn.effects.may_fail and not op.results:
         raise Undefined("it depends on a value that was never set")

@@ -17,7 +17,7 @@ _MOST_SHOWN = 8
 
 
 def defined_results(function: Operation, outcome: Outcome) -> list[Array]:
-    """Raises the reason if the run stopped, or if a result has an element that was never set."""
+    """Returns the results. Raises `Stop` if the run stopped, or if an element was never set."""
     if outcome.stop:
         raise outcome.stop
     if unset := unset_result(outcome):
@@ -38,7 +38,7 @@ def unset_result(outcome: Outcome) -> tuple[str, Operation] | None:
 
 
 def summarize(results: Sequence[Array], types: Sequence[Type]) -> str:
-    """One line a result."""
+    """Describes each result in one line."""
     lines = []
     for index, (result, type) in enumerate(zip(results, types, strict=True)):
         shape = "" if type.static else f" of shape {spell_shape(result.shape)}"

@@ -1,7 +1,7 @@
-"""Runs a linalg op: at once over the loops that write different elements, in order over the rest.
+"""Runs a linalg op. Loops that write different elements are vectorized, and the rest run in order.
 
 A reduction thus adds its terms one by one, as the loop nest does. `np.sum` and BLAS would be
-faster, but they round differently by layout, and would accuse correct passes.
+faster, but their rounding depends on the layout, so correct passes would seem to change results.
 """
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ def run_structured(frame: Frame, op: Operation, args: Sequence[Array]) -> list[A
         for init in args[first:]:
             frame.run.arguments.lend(init)
         return run_in_tiles(frame, view, args, loops, accumulators)
-    frame.foresee(view.body, math.prod(extents[loop] for loop in loops.stepped), math.prod(lanes))
+    frame.reserve(view.body, math.prod(extents[loop] for loop in loops.stepped), math.prod(lanes))
     operands = [_Operand(args[i], view.maps[i], loops) for i in range(first)]
     for position in range(first, len(args)):
         init = args[position]
@@ -87,7 +87,7 @@ def _extents(view: linalg.Structured, args: Sequence[Array]) -> list[int]:
 
 
 def _independent_loops(init_maps: Sequence[AffineMap], count: int) -> list[int]:
-    """Those that are an axis of every init, whatever their iterator types claim."""
+    """Returns the loops that index an axis of every init, whatever their iterator types say."""
     return [loop for loop in range(count) if all(loop in map.positions for map in init_maps)]
 
 

@@ -1,7 +1,7 @@
 """How far a result may move under a pass that changes rounding.
 
-Each result has a tolerance of its own. It is relative to the size of that result, and it widens
-only if a float of 16 bits or fewer feeds that result.
+Each result has a tolerance of its own, relative to its typical magnitude. The tolerance is wider
+only if the result is computed from a *narrow* float, which is one of 16 bits or fewer.
 """
 
 from __future__ import annotations
@@ -31,19 +31,19 @@ from pyir_opt.runtime.compare import Tolerance, is_float, widened
 from pyir_opt.runtime.unset import mask_of, plain
 
 _LAST_PLACES = 8
-"""A value that a narrow float feeds may be off by this many units in that float's last place."""
+"""A value computed from a narrow float may be off by this many units in that float's last place."""
 _MOST_ERROR = 0.25
-"""Eight such units of an 8-bit float would allow any value at all."""
+"""A cap on the relative error, since eight such units of an 8-bit float would allow any value."""
 
 
 def tolerance_for(size: float, error: float) -> Tolerance:
-    """Where terms cancel, the error follows the result's usual size, not the one small element."""
+    """Where terms cancel, an element is small but its error is not, so `atol` follows `size`."""
     usual = Tolerance()
     return Tolerance(max(usual.rtol, error), max(usual.atol, error) * size)
 
 
 def usual_size(arrays: Iterable[Array]) -> float:
-    """The median magnitude of the elements that are set, finite and not zero."""
+    """Returns the median magnitude of the elements that are set, finite and not zero."""
     parts = [np.abs(widened(plain(array)[~mask_of(array)])) for array in arrays if is_float(array)]
     sizes = np.concatenate([np.zeros(0), *parts])
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
@@ -51,7 +51,7 @@ def usual_size(arrays: Iterable[Array]) -> float:
 
 
 def narrow_float_errors(module: Operation) -> dict[Value, float]:
-    """The relative error to allow in each value that a narrow float feeds."""
+    """Returns the relative error to allow in each value that is computed from a narrow float."""
     values = [value for op in module.walk() for value in (*op.operands, *op.results)]
     narrow: dict[float, list[Value]] = defaultdict(list)
     for value in values:

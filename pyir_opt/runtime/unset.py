@@ -12,7 +12,7 @@ from pyir_opt.dialects.numeric import Array, Undefined
 from pyir_opt.ir import Operation
 
 Compute = Callable[[Sequence[Array]], list[Array]]
-"""An op's results, from operands that are all set."""
+"""Computes an op's results from operands in which every element is set."""
 
 
 class Partial(np.ndarray[Any, Any]):
@@ -25,7 +25,7 @@ class Partial(np.ndarray[Any, Any]):
     mask: Array
     """True where an element is unset."""
     source: Operation
-    """The op that left them so."""
+    """The op that left those elements unset."""
 
     def __array_finalize__(self, parent: Any) -> None:
         if isinstance(parent, Partial):
@@ -38,7 +38,7 @@ class Partial(np.ndarray[Any, Any]):
 
 
 def marked(data: Array, mask: Array, source: Operation) -> Array:
-    """The data, of which the elements in the mask are unset."""
+    """Returns the data, with the elements in the mask marked as unset."""
     if not mask.any():
         return data
     partial = data.view(Partial)
@@ -53,7 +53,7 @@ def all_unset(data: Array, source: Operation) -> Array:
 
 
 def plain(array: Array) -> Array:
-    """The data alone. Unset elements hold anything."""
+    """Returns the data without its mask. Unset elements hold arbitrary values."""
     return np.asarray(array)
 
 
@@ -62,7 +62,7 @@ def mask_of(array: Array) -> Array:
 
 
 def source_of(arrays: Sequence[Array]) -> Operation | None:
-    """The op that left the first of them partly unset."""
+    """Returns the op that left elements unset in the first array that has any."""
     for array in arrays:
         if type(array) is Partial:
             return array.source
@@ -95,13 +95,13 @@ def filled(array: Array, filler: float) -> Array:
 
 
 def through_elementwise(compute: Compute, args: Sequence[Array], source: Operation) -> list[Array]:
-    """An element is unset if it is in any operand. Ones stand in, since they divide and shift."""
+    """A result element is unset if any operand's is. The op runs with 1 there, a safe divisor."""
     mask = reduce(np.logical_or, map(mask_of, args))
     return [marked(result, mask, source) for result in compute([filled(arg, 1) for arg in args])]
 
 
 def through_select(compute: Compute, args: Sequence[Array], source: Operation) -> list[Array]:
-    """The side that is not chosen does not count."""
+    """An unset element on the side that is not selected does no harm."""
     condition, chosen, other = args
     mask = mask_of(condition) | np.where(plain(condition), mask_of(chosen), mask_of(other))
     return [marked(result, mask, source) for result in compute([plain(arg) for arg in args])]

@@ -17,7 +17,7 @@ Step = tuple[int, ...]
 
 
 class Loops(NamedTuple):
-    """A loop nest, in which some loops run at once, each along its own axis of the lanes."""
+    """A loop nest. The `stepped` loops run in order, and those `at_once` are axes of the lanes."""
 
     extents: Sequence[int]
     stepped: Sequence[int]
@@ -43,7 +43,7 @@ class Window(Protocol):
 
 
 def window(array: Array, map: AffineMap, loops: Loops) -> Window:
-    """Writes go through to the array, provided that it is contiguous."""
+    """Returns the array as the loops see it. Writes reach the array only if it is contiguous."""
     terms = _linear_terms(map)
     if terms is None:
         return _Gathered(array, map, loops)
@@ -95,7 +95,7 @@ def _is_linear(expr: AffineExpr) -> bool:
 
 
 class _Gathered:
-    """The slow way, for a map that strides cannot express."""
+    """A window made by indexing at each step, for a map that strides cannot express."""
 
     def __init__(self, array: Array, map: AffineMap, loops: Loops) -> None:
         self.array, self.map, self.loops = array, map, loops

@@ -12,7 +12,7 @@ __all__ = ["RunLine", "Section", "run_lines", "sections", "with_checks"]
 
 
 def with_checks(text: str, checks: Mapping[str, Sequence[Section]], stale: Sequence[str]) -> str:
-    """The test, with each prefix's sections in place of the directives with `stale` prefixes."""
+    """Returns the test without the directives of the `stale` prefixes, and with the new ones."""
     directive = directive_pattern(*stale)
     kept = [line for line in text.removesuffix("\n").split("\n") if not directive.match(line)]
     above: list[list[str]] = [[] for _ in range(len(kept) + 1)]
@@ -28,7 +28,7 @@ def with_checks(text: str, checks: Mapping[str, Sequence[Section]], stale: Seque
 
 
 def _positions(lines: Sequence[str], wanted: Sequence[Section]) -> list[int]:
-    """Each section goes above its function. They stay in order, since FileCheck reads them so."""
+    """Returns the line above which each section goes: that of its function, if order allows."""
     places: dict[str, list[int]] = {}
     for index, line in reversed(list(enumerate(lines))):
         if header := FUNCTION.match(line):

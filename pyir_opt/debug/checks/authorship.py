@@ -24,7 +24,7 @@ def directive_pattern(*prefixes: str) -> re.Pattern[str]:
 
 
 def with_note(text: str, prefixes: Sequence[str]) -> str:
-    """The test, marked as having only generated lines with these prefixes."""
+    """Returns the test with a note which says that the lines of these prefixes are generated."""
     ending = "\r" * text.partition("\n")[0].endswith("\r")
     checksums = " ".join(_checksum(text, prefix) for prefix in prefixes)
     return f"{_NOTE} ({checksums}){ending}\n{_NOTE_LINE.sub('', text)}"

@@ -34,7 +34,7 @@ class Section(NamedTuple):
 
 
 def sections(output: str, path: str) -> list[Section]:
-    """`path` is the test's. Its line numbers are left open, since CHECK lines shift them."""
+    """Splits the output of the test at `path`. Its line numbers shift, so are not checked."""
     chunks = re.split(rf"(?m)^{_CHUNK_MARKER}$", output)
     return [section for chunk in chunks for section in _Chunk(chunk, path).sections()]
 
@@ -66,7 +66,7 @@ class _Chunk:
             yield section
 
     def _signature(self, line: str, names: Sequence[Mention], end: int) -> list[tuple[str, str]]:
-        """A label may capture nothing, so the arguments follow it; one a line, if they are many."""
+        """A CHECK-LABEL cannot capture, so the arguments follow it on CHECK-SAME lines."""
         rows = [[name] for name in names] if names and len(line) > _WIDEST_SIGNATURE else [names]
         cuts = pairwise([end, *(row[0].start for row in rows[1:]), len(line)])
         rest = [self._pattern(line, row, *cut) for row, cut in zip(rows, cuts, strict=True)]
@@ -102,7 +102,9 @@ class _Chunk:
         return f"{name[0]}[[{self.variables[key]}:{_ANY_NAME}]]"
 
     def _new_variable(self, name: str) -> str:
-        """An alias's has a `$`, which lets it outlive a label."""
+        """Names a FileCheck variable. That of an alias starts with `$`, so that it outlives a
+        label.
+        """
         stem = re.sub(r"(_\d+)+$", "", re.sub(r"\W", "_", name[1:])).upper()
         stem = stem if stem[:1].isalpha() else f"V{stem}"
         stem = f"${stem}" if name[0] == "#" else stem
@@ -111,7 +113,7 @@ class _Chunk:
 
 
 def _without_wrapper(lines: list[str]) -> list[str]:
-    """A plain `module { }` around everything tests nothing. Blank lines stand for it."""
+    """Blanks out a plain `module { }` around everything, since checking it tests nothing."""
     if _WRAPPER not in lines or "}" not in lines[lines.index(_WRAPPER) :]:
         return lines
     first = lines.index(_WRAPPER)

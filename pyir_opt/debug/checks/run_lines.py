@@ -18,9 +18,9 @@ _PREFIXES = re.compile(r"-check-prefix(?:es)?[= ]['\"]?([\w,-]+)")
 
 class RunLine(NamedTuple):
     command: str
-    """Without the FileCheck that ends it."""
+    """The shell command, without the FileCheck that ends it."""
     prefixes: list[str]
-    """Empty if there is no FileCheck."""
+    """The check prefixes. There are none if the line does not end in FileCheck."""
     origin: Origin
 
 

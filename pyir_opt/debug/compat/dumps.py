@@ -1,4 +1,4 @@
-"""`--mlir-print-ir-before` and its kin: the IR around passes, as mlir-opt shows it."""
+"""`--mlir-print-ir-before` and related flags: the IR around passes, as mlir-opt shows it."""
 
 from __future__ import annotations
 
@@ -10,8 +10,9 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from pyir_opt.debug.compat.titles import pass_title
-from pyir_opt.ir import Module, Operation, StringAttr
+from pyir_opt.ir import Module, Operation
 from pyir_opt.ir.diagnostics import printable_lines
+from pyir_opt.ir.symbols import symbol_name
 from pyir_opt.rewrite import Instrumentation, Step
 from pyir_opt.syntax import PrintOptions, print_ir
 
@@ -66,7 +67,7 @@ def to_stderr(step: Step, op: Operation, text: str) -> None:
 
 
 class FileTree:
-    """Gives each dump a numbered file, in a folder for its op within that of the op's parent."""
+    """Writes each dump to a numbered file, in folders that nest as the ops do."""
 
     def __init__(self, root: str, write: Callable[[str, str], None]) -> None:
         self.root = root
@@ -86,6 +87,5 @@ class FileTree:
 
 def _folder_name(op: Operation) -> str:
     """A symbol may hold `/` or `..`, and must not lead out of the tree."""
-    symbol = op.attrs.by_name.get("sym_name")
-    name = symbol.value if isinstance(symbol, StringAttr) else "no-symbol-name"
+    name = symbol_name(op) or "no-symbol-name"
     return re.sub(r"[^\w$-]", "_", f"{op.name}_{name}")[:200]

@@ -1,4 +1,4 @@
-"""`--verify-diagnostics`: holds diagnostics against the `expected-error {{...}}` in comments."""
+"""`--verify-diagnostics`: compares diagnostics with the `expected-error {{...}}` in comments."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ class Expectations:
 
 
 def _target(line: int, where: str | None, other_lines: list[int]) -> int | None:
-    """The line that a directive speaks of. `@above` and `@below` skip other directives."""
+    """Returns the line that a directive refers to. `@above` and `@below` skip other directives."""
     if where == "above":
         index = bisect_left(other_lines, line)
         return other_lines[index - 1] if index else line

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 _MOST_ROUNDS = 16
-"""Functions are anchored, then their ops, then those ops' bodies. This bounds the worst case."""
+"""A bound on the depth of recursion. One level anchors functions, the next their ops, and so on."""
 
 
 class Row(NamedTuple):
@@ -46,10 +46,10 @@ def _align(old: Sequence[str], new: Sequence[str], rounds: int) -> Iterator[Row]
 
 
 def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
-    """Positions on the two sides."""
+    """Returns the old and the new position of each line that can serve as an anchor."""
     in_new = _unique_keys(new)
     shared = [(index, in_new[key]) for key, index in _unique_keys(old).items() if key in in_new]
-    return _longest_ascent(shared)
+    return _longest_increasing(shared)
 
 
 def _unique_keys(lines: Sequence[str]) -> dict[str, int]:
@@ -58,8 +58,8 @@ def _unique_keys(lines: Sequence[str]) -> dict[str, int]:
     return {key: index for index, key in enumerate(keys) if counts[key] == 1}
 
 
-def _longest_ascent(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    """The most pairs whose second parts ascend, as their first parts already do."""
+def _longest_increasing(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Returns the longest subsequence of the pairs whose second items increase."""
     tops: list[int] = []
     heights = []
     for _, position in pairs:
@@ -74,7 +74,7 @@ def _longest_ascent(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
 
 
 def _align_ends(old: Sequence[str], new: Sequence[str]) -> Iterator[Row]:
-    """Lines at the two ends meet while their first words agree. The rest has been replaced."""
+    """Pairs lines from both ends while their first words agree. The rest count as replaced."""
     if len(old) == len(new):
         yield from map(Row, old, new)
         return

@@ -35,9 +35,9 @@ class Snapshot(NamedTuple):
 
 class Hunk(NamedTuple):
     function: str
-    """The name of the one that it is in, if any."""
+    """The name of the function that the hunk is in, if any."""
     old_start: int
-    """How many lines come before it."""
+    """How many lines come before the hunk in the old text."""
     new_start: int
     rows: Sequence[Row]
 
@@ -53,7 +53,7 @@ def _span(start: int, count: int) -> str:
 
 
 def hunks(rows: Sequence[Row]) -> Iterator[Hunk]:
-    """The changed rows with a few around them. No hunk has changes of two functions."""
+    """Groups the changed rows, with some context. No hunk has changes of two functions."""
     old_starts = [0, *accumulate(row.old is not None for row in rows)]
     new_starts = [0, *accumulate(row.new is not None for row in rows)]
     runs = _runs_of_changes(rows)
@@ -65,7 +65,7 @@ def hunks(rows: Sequence[Row]) -> Iterator[Hunk]:
 
 
 def _runs_of_changes(rows: Sequence[Row]) -> list[tuple[str, int, int]]:
-    """The function, the first row and the last row of each."""
+    """Returns the function, the first row and the last row of each run of changes."""
     runs: list[tuple[str, int, int]] = []
     function = ""
     for index, (old, new) in enumerate(rows):

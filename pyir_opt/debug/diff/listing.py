@@ -18,11 +18,12 @@ _MARK = "\ud800"
 class Listing(NamedTuple):
     lines: list[str]
     line_of_offset: dict[int, int]
-    """Where the op from each place in the input is. Of several, the last of the outermost."""
+    """Maps an op's offset in the input to its line. Of ops that share one, the last outermost wins.
+    """
 
 
 class Lister:
-    """Lists the states of one module. An alias keeps its number in all of them."""
+    """Lists one module as passes change it. An alias keeps its number in all the listings."""
 
     def __init__(self, options: PrintOptions) -> None:
         self.aliases = _BriefAliases(options)

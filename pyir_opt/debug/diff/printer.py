@@ -46,14 +46,14 @@ class DiffPrinter(Instrumentation):
 
 
 def spell_diff(name: str, before: Snapshot, after: Snapshot) -> str:
-    """What the pass or the rewrite called `name` did, coloured as suits stderr."""
+    """Returns the diff of the pass or rewrite called `name`, in colour if stderr supports it."""
     console = Console(stderr=True)
     painter = _Painter(coloured=bool(console.color_system) and not console.no_color)
     return "\n".join(painter.lines(name, before, after))
 
 
 class _Painter:
-    """Uses rich's styles alone: its layout would take a minute on a large model."""
+    """Colours a diff. It uses only rich's styles, since rich's layout is slow on a large model."""
 
     def __init__(self, coloured: bool) -> None:
         self.coloured = coloured

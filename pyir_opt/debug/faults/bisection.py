@@ -1,7 +1,7 @@
-"""`--bisect`: the first rewrite after which the results differ, or the IR is invalid.
+"""`--bisect`: finds the first rewrite after which the results differ or the IR is invalid.
 
-The pipeline runs as under `--verify-semantics`. Once a pass is found at fault, it is replayed
-from the input with ever closer limits on its rewrites.
+The pipeline runs as under `--verify-semantics`. Once a pass is found at fault, a binary search
+replays it from the input, each time stopping it after some number of rewrites.
 """
 
 from __future__ import annotations
@@ -44,9 +44,9 @@ class Bisector(SemanticsChecker):
         self.read_input = read_input
         self.options = options
         self.steps: list[Step] = []
-        """Those that have begun. The last is the suspect."""
+        """The steps that have begun. The last is the suspect."""
         self.rewrites: list[tuple[str, Origin]] = []
-        """The suspect's."""
+        """The name and the place of each rewrite that the suspect has made."""
         self.earlier_rewrites = 0
 
     def before_pass(self, step: Step, module: Module) -> None:
@@ -59,7 +59,7 @@ class Bisector(SemanticsChecker):
         self.rewrites.append((name, origin))
 
     def blame(self, step: Step, found: Difference) -> Exception:
-        """A pass that edits without committing has no rewrite to blame, only itself."""
+        """Blames one rewrite, or else the whole pass, which may edit without committing."""
         return self._first_harmful_rewrite() or super().blame(step, found)
 
     def after_failure(self, step: Step, module: Module) -> None:
@@ -88,7 +88,7 @@ class Bisector(SemanticsChecker):
         return found and _Harm(f"changed what {found.function} does: {found.what}", True)
 
     def _suspects_input(self) -> Module:
-        """Made anew, since a copy of it may list a value's users in another order."""
+        """Runs the earlier passes again, since a clone may list users in another order."""
         module = self.read_input()
         run_steps(module, self.steps[:-1])
         return module
@@ -111,7 +111,7 @@ class Bisector(SemanticsChecker):
 
 
 class _LastRewrite(RewriteLimit):
-    """Keeps the module as it was before the last rewrite. Within one run, new names agree."""
+    """Lists the module just before the last rewrite. Only within one run do new names agree."""
 
     def __init__(self, limit: int, lister: Lister) -> None:
         super().__init__(limit)
@@ -119,12 +119,12 @@ class _LastRewrite(RewriteLimit):
 
     def before_pass(self, step: Step, module: Module) -> None:
         self.module = module
-        self._look()
+        self._remember_if_last()
 
     def after_rewrite(self, step: Step, name: str, origin: Origin) -> None:
         super().after_rewrite(step, name, origin)
-        self._look()
+        self._remember_if_last()
 
-    def _look(self) -> None:
+    def _remember_if_last(self) -> None:
         if self.remaining == 1:
             self.before = Snapshot.of(self.module, self.lister)

@@ -1,4 +1,4 @@
-"""What a user is told when the fault is in a program, ours or a plugin, and not in the input."""
+"""Describes a crash: a bug in pyir-opt or in a plugin, as opposed to an error in the input."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from pyir_opt import plugins
 from pyir_opt.rewrite import PassCrash
 
 _FRAMES_SHOWN = 4
-"""Of a fault of ours. The reproducer gives the rest."""
+"""How many stack frames are shown for a bug in pyir-opt. The reproducer gives the rest."""
 
 
 def describe_crash(fault: Exception) -> str:

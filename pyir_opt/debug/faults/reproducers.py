@@ -15,7 +15,7 @@ _SECTION, _GROUP = "external_resources", "mlir_reproducer"
 
 
 def spell_reproducer(module: Module, steps: Sequence[Step], locations: bool = False) -> str:
-    """The module becomes one, so it should be a copy. Its metadata may be shared."""
+    """Returns the text of a reproducer. It adds the pipeline to the module, so pass a copy."""
     pipeline = quote(spell_pipeline(steps))
     settings = {"pipeline": pipeline, "disable_threading": "true", "verify_each": "true"}
     section = module.metadata.get(_SECTION, {}) | {_GROUP: settings}
@@ -24,13 +24,13 @@ def spell_reproducer(module: Module, steps: Sequence[Step], locations: bool = Fa
 
 
 def replay_command(path: str, *flags: str) -> str:
-    """For a shell, with the plugins that are loaded now."""
+    """Returns the shell command that replays a reproducer, with the plugins that are loaded now."""
     loads = [f"--load={file}" for file in plugins.files]
     return shlex.join(["pyir-opt", path, "--run-reproducer", *loads, *flags])
 
 
 def take_pipeline(module: Module) -> list[Step]:
-    """The steps that a reproducer asks for. The module is a reproducer no longer."""
+    """Removes the pipeline from a reproducer, and returns its steps."""
     literal = module.metadata.get(_SECTION, {}).pop(_GROUP, {}).get("pipeline", "")
     if not literal.startswith('"'):
         raise IRError(f"this is not a reproducer: it has no '{_GROUP}' pipeline", module.origin)

@@ -17,9 +17,9 @@ from pyir_opt.runtime.datafile import pack
 
 
 class SemanticsChecker(Instrumentation):
-    """Watches one module. `data` holds the arguments of the function `entry`.
+    """Checks the passes on one module. `data` holds the arguments of the function `entry`.
 
-    If it is `strict`, a change that could not be checked is an error too.
+    With `strict`, a change that could not be checked is an error too.
     """
 
     def __init__(self, data: DataFile | None, entry: str, *, strict: bool) -> None:
@@ -37,18 +37,18 @@ class SemanticsChecker(Instrumentation):
 
     def after_pass(self, step: Step, module: Module, changed: bool) -> None:
         assert self.reference and self._before
-        if not (changed or self.reference.is_behind(module)):
+        if not (changed or self.reference.is_out_of_date(module)):
             return
-        self.failed = True  # also if the meaning of a plugin's op raises
+        self.failed = True  # This stays set if the meaning of a plugin's op raises.
         if not changed:
-            tidy(step, module)  # the pass went round the Rewriter, so nothing has verified its work
+            tidy(step, module)  # The pass bypassed the Rewriter, so the IR is not yet verified.
         rounded = functions_overlapping(self._before, step.rounding_targets(self._before))
         if found := self.reference.follow(module, rounded, by=step.name):
             raise self.blame(step, found)
         self.failed, self._before = False, None
 
     def after_pipeline(self, steps: Sequence[Step], module: Module) -> None:
-        """This waits for the end, since a later pass may be found to be really wrong."""
+        """Reports unchecked changes only now, since a later pass may yet show a real fault."""
         if self.strict and self.reference and (changes := self.reference.unchecked_changes):
             function, reason, origin, name = changes[0]
             message = f"the pass '{name}' changed {function}, and that was not checked: {reason}"
@@ -56,7 +56,7 @@ class SemanticsChecker(Instrumentation):
             raise IRError(message, origin, Diagnostic("note", advice))
 
     def blame(self, step: Step, found: Difference) -> Exception:
-        """What to raise."""
+        """Returns the exception that reports the difference."""
         assert self._before
         message = f"the pass '{step.name}' changed what {found.function} does: {found.what}"
         note = Diagnostic("note", _save_reproducer(self._before, step, found))
@@ -73,18 +73,18 @@ class SemanticsChecker(Instrumentation):
 
 
 def tally(checkers: Sequence[SemanticsChecker]) -> str:
-    """The functions that were not checked, and then how many were."""
+    """Lists the functions that were not checked, and then says how many were."""
     references = [one.reference for one in checkers if one.reference and not one.failed]
-    excuses = [pair for reference in references for pair in reference.not_checked.items()]
+    unchecked = [pair for reference in references for pair in reference.not_checked.items()]
     checked = sum(len(reference.checked) for reference in references)
-    total = checked + len(excuses)
-    lines = [printable(f"{name}: not checked: {reason}") for name, reason in excuses]
+    total = checked + len(unchecked)
+    lines = [printable(f"{name}: not checked: {reason}") for name, reason in unchecked]
     count = f"verify-semantics: checked {checked} of {total} function{'s' * (total != 1)}"
     return "\n".join([*lines, count])
 
 
 def _save_reproducer(before: Module, step: Step, found: Difference) -> str:
-    """Save the pass's input, and say how to see the difference again."""
+    """Saves the pass's input, and returns a note on how to see the difference again."""
     flags = ["--verify-semantics"]
     try:
         folder = Path(tempfile.mkdtemp(prefix="pyir-miscompile-"))

@@ -16,7 +16,7 @@ from pyir_opt.syntax import print_ir
 
 
 class Reducer:
-    """Works on text, so that what is tested is just what the user will get."""
+    """Keeps the program as text, so that what is tested is exactly what the user will get."""
 
     def __init__(
         self, module: Module, read: Callable[[str], Module], is_interesting: Callable[[str], bool]
@@ -36,7 +36,7 @@ class Reducer:
                 yield from self._sweep(edit)
 
     def _sweep(self, edit: Edit[Any]) -> Iterator[None]:
-        """From the last site backwards, since users must go before what they use."""
+        """Tries an edit from the last site backwards, since an op's users must go first."""
         width = end = sites = self._count_sites(edit)
         while width:
             start = max(end - width, 0)

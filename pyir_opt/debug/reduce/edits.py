@@ -12,13 +12,14 @@ from pyir_opt.ir.aliasing import leaving
 from pyir_opt.ir.opdef import PROPERTIES
 from pyir_opt.passes.canonicalize.blocks import erase_unreachable, merge_chains
 from pyir_opt.rewrite import Rewriter
+from pyir_opt.runtime import functions_in
 
 Site = TypeVar("Site")
 
 
 class Edit(NamedTuple, Generic[Site]):
     sites: Callable[[Operation], list[Site]]
-    """Where in a module it can be made, in the order of the text."""
+    """Finds the places in a module where the edit can be made, in the order of the text."""
     apply: Callable[[Sequence[Site], Rewriter], None]
 
 
@@ -30,7 +31,7 @@ def _removable(root: Operation) -> Iterator[Operation]:
 
 
 def _unused_ops(root: Operation) -> list[Operation]:
-    """Functions, asserts and the like."""
+    """Returns the ops that have no users, such as functions and asserts."""
     return [op for op in _removable(root) if not op.is_used]
 
 
@@ -41,7 +42,7 @@ def _erase(ops: Sequence[Operation], rw: Rewriter) -> None:
 
 
 def _outer_ops(root: Operation) -> list[Operation]:
-    """Constants and empty tensors are spared, since many rules look for them."""
+    """Returns a function's top-level ops, except constants and the like, which many rules match."""
     return [op for op in _removable(root) if op.operands and op.parent is function_around(op)]
 
 
@@ -50,7 +51,7 @@ def _any_ops(root: Operation) -> list[Operation]:
 
 
 def _cut(ops: Sequence[Operation], rw: Rewriter) -> None:
-    """The ops' results become arguments, and what only they used is returned, so that it counts."""
+    """Erases the ops. Their results become arguments, and what only they used is returned."""
     used = [value for op in ops for inner in op.walk() for value in inner.operands]
     with Signatures(rw) as signatures:
         for op in reversed(ops):
@@ -62,8 +63,8 @@ def _cut(ops: Sequence[Operation], rw: Rewriter) -> None:
                 signatures.give_as_result(value)
 
 
-def _shortcuts(root: Operation) -> list[tuple[Operation, int]]:
-    """An op, and the position of an operand that could stand for its result."""
+def _bypasses(root: Operation) -> list[tuple[Operation, int]]:
+    """Returns each op with the position of an operand that could replace its result."""
     return [
         (op, index)
         for op in _removable(root)
@@ -72,8 +73,8 @@ def _shortcuts(root: Operation) -> list[tuple[Operation, int]]:
     ]
 
 
-def _skip(shortcuts: Sequence[tuple[Operation, int]], rw: Rewriter) -> None:
-    for op, index in shortcuts:
+def _bypass(bypasses: Sequence[tuple[Operation, int]], rw: Rewriter) -> None:
+    for op, index in bypasses:
         if op.block:
             rw.replace(op, [op.operands[index]])
 
@@ -84,7 +85,7 @@ def _inner_regions(root: Operation) -> list[Region]:
 
 
 def _unwrap(regions: Sequence[Region], rw: Rewriter) -> None:
-    """A loop, a branch or a linalg op gives way to one of its bodies, which then runs once."""
+    """Replaces a loop, a branch or a linalg op with one of its bodies, which then runs once."""
     with Signatures(rw) as signatures:
         for region in regions:
             (body,), op = region.blocks, region.op
@@ -113,7 +114,7 @@ def _edges(root: Operation) -> list[tuple[Operation, int]]:
 
 
 def _straighten(edges: Sequence[tuple[Operation, int]], rw: Rewriter) -> None:
-    """A branch always goes one way."""
+    """Replaces each branch with a `cf.br` along the chosen edge."""
     regions = dict.fromkeys(op.block.region for op, _ in edges if op.block)
     for op, index in edges:
         if op.block:
@@ -126,8 +127,8 @@ def _straighten(edges: Sequence[tuple[Operation, int]], rw: Rewriter) -> None:
 
 
 def _functions(root: Operation) -> list[Operation]:
-    """Those with a body."""
-    return [op for op in root.walk() if op.defn is func.func and op.regions[0].blocks]
+    """Returns the functions that have a body."""
+    return list(functions_in(root).values())
 
 
 def _results(root: Operation) -> list[tuple[Operation, int]]:
@@ -151,7 +152,7 @@ def _drop_arguments(args: Sequence[Value], rw: Rewriter) -> None:
 
 
 def _annotations(root: Operation) -> list[tuple[Operation, str]]:
-    """The attributes that an op can do without."""
+    """Returns the attributes that an op can do without."""
     optional = (func.ARG_ATTRS.name, func.RES_ATTRS.name)
     return [
         (op, name)
@@ -172,7 +173,7 @@ EDITS: list[Edit[Any]] = [
     Edit(_unused_ops, _erase),
     Edit(_results, _drop_results),
     Edit(_unused_arguments, _drop_arguments),
-    Edit(_shortcuts, _skip),
+    Edit(_bypasses, _bypass),
     Edit(_inner_regions, _unwrap),
     Edit(_any_ops, _cut),
     Edit(_annotations, _drop_annotations),

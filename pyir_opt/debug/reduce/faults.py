@@ -30,10 +30,10 @@ class Fault(NamedTuple):
 
 
 class FaultTest:
-    """Raises `IRError` if the pipeline does nothing wrong on the original.
+    """Tests candidates for a fault. Raises `IRError` if the original does not show one.
 
-    A wrong result may need rare inputs. So a candidate's arguments get the values that their
-    namesakes had when the original went wrong, which also spares a search for each candidate.
+    A wrong result may need rare inputs. So each argument of a candidate gets the contents that the
+    value of the same name had when the original went wrong. That also saves a search for inputs.
     """
 
     def __init__(
@@ -45,7 +45,7 @@ class FaultTest:
         entry: str,
     ) -> None:
         self.read = read
-        checker = _Witness(data, entry)
+        checker = _RecordingChecker(data, entry)
         fault = _first_fault(read(original), steps, checker)
         if fault is None:
             error = IRError("there is nothing to reduce: no pass crashes, or changes a result")
@@ -67,14 +67,14 @@ class FaultTest:
 
     def shows(self, text: str, steps: Sequence[Step], data: DataFile | None) -> bool:
         """Whether these steps have the fault, on these inputs or else on seeded ones."""
-        checker = _Witness(data, self.entry) if self.is_miscompile else None
+        checker = _RecordingChecker(data, self.entry) if self.is_miscompile else None
         try:
             return _first_fault(self.read(text), steps, checker) == self.fault
         except IRError:  # a pass refuses the candidate, or the inputs do not fit it
             return False
 
     def inputs_for(self, text: str) -> DataFile | None:
-        """None if an argument has no namesake among the original's outer values."""
+        """Returns a candidate's inputs, or None if the original has no value for one of them."""
         function = functions_in(self.read(text)).get(self.entry) if self.values else None
         keys = [(arg.name, arg.type) for arg in function.body.args] if function else []
         if not keys or not all(key in self.values for key in keys):
@@ -93,8 +93,8 @@ class _Miscompiled(Exception):
     pass
 
 
-class _Witness(SemanticsChecker):
-    """Keeps the difference, and saves no reproducer."""
+class _RecordingChecker(SemanticsChecker):
+    """A checker that records the difference, and saves no reproducer."""
 
     def __init__(self, data: DataFile | None, entry: str) -> None:
         super().__init__(data, entry, strict=False)
@@ -110,7 +110,9 @@ class _Witness(SemanticsChecker):
         return _Miscompiled(step.name)
 
 
-def _first_fault(module: Module, steps: Sequence[Step], checker: _Witness | None) -> Fault | None:
+def _first_fault(
+    module: Module, steps: Sequence[Step], checker: _RecordingChecker | None
+) -> Fault | None:
     try:
         run_steps(module, steps, [checker] if checker else [])
     except _Miscompiled as wrong:
@@ -125,7 +127,7 @@ def _first_fault(module: Module, steps: Sequence[Step], checker: _Witness | None
 
 
 def _trace(module: Module, entry: str, case: Case) -> _Trace:
-    """Of the function's arguments and, if it runs to its end, of its outer values."""
+    """Records the contents of the arguments and, if the run ends, of all top-level values."""
     function, args = functions_in(module)[entry], case.args
     values = dict(zip(function.body.args, args, strict=True))
     if function.body.terminator.defn is func.return_:

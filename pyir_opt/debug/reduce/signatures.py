@@ -17,12 +17,12 @@ def function_around(op: Operation) -> Operation | None:
 
 
 class Signatures:
-    """A context, at whose end each function that was edited gets its new type."""
+    """A context manager. On exit, each function that was edited gets its new type."""
 
     def __init__(self, rw: Rewriter) -> None:
         self.rw = rw
         self.edited: dict[Operation, dict[Value, DictAttr]] = {}
-        """With the attributes of each function's own arguments."""
+        """Maps each edited function to the attributes of its original arguments."""
 
     def __enter__(self) -> Self:
         return self
@@ -41,14 +41,14 @@ class Signatures:
             self.rw.set_attrs(function, attrs)
 
     def take_as_argument(self, value: Value) -> None:
-        """The new argument has the value's name, by which its contents can be found."""
+        """Replaces a value with a new argument. It keeps its name, which finds its contents."""
         if value.users and (function := self._edit(value.block)):
             arg = function.body.add_argument(value.type)
             arg.name = value.name
             self.rw.replace_uses(value, arg)
 
     def give_as_result(self, value: Value) -> None:
-        """Only a value in the block of its function's one `return` is sure to reach that."""
+        """Adds a value to its function's results, if it is in the block of the only `return`."""
         function = self._edit(value.block)
         returns = _returns(function) if function else []
         if len(returns) == 1 and returns[0].block is value.block:
@@ -64,7 +64,7 @@ class Signatures:
             self.rw.set_operands(op, op.operands[:index] + op.operands[index + 1 :])
 
     def _edit(self, block: Block | None) -> Operation | None:
-        """The function that holds the block, if there is one."""
+        """Marks the function that holds the block as edited, and returns it."""
         function = function_around(block.first) if block and block.first else None
         if function and function not in self.edited:
             pairs = zip(function.body.args, func.argument_attrs(function), strict=True)

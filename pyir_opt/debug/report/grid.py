@@ -14,7 +14,7 @@ from pyir_opt.debug.report.stages import Stage
 from pyir_opt.ir.diagnostics import printable
 
 Row = dict[int, int]
-"""For each column that has a line on the row, the number of that line."""
+"""Maps each column that has a line on this row to the number of that line."""
 
 Piece = tuple[str, str, int | None]
 """Some text, its CSS classes, and the number of the value that it names."""
@@ -27,9 +27,9 @@ class Grid:
         for column in range(1, len(stages)):
             self._add_column(column)
         self.row_of = {place: index for index, row in enumerate(self.rows) for place in row.items()}
-        """By column and line."""
+        """Maps a column and a line number to their row."""
         self.cells: dict[Hashable, int] = defaultdict(count().__next__)
-        """Numbered as they are met. Most lines are the same in several columns."""
+        """Numbers the distinct cells, since most lines are the same in several columns."""
         self.values: dict[Hashable, int] = defaultdict(count().__next__)
 
     def _add_column(self, column: int) -> None:
@@ -59,7 +59,7 @@ class Grid:
         return self.stages[column].listing.lines[row[column]] if column in row else None
 
     def _cells(self, column: int) -> list[int | None]:
-        """For each row. A cell is how its line has changed, and its pieces."""
+        """Returns each row's cell, by number. A cell holds a kind of change and a line's pieces."""
         cells: list[int | None] = [None] * len(self.rows)
         lines = self.stages[column].listing.lines
         for number, (line, names) in enumerate(zip(lines, mentions(lines), strict=True)):
@@ -72,7 +72,7 @@ class Grid:
     def _pieces(
         self, column: int, line: str, before: str, names: Sequence[Mention]
     ) -> tuple[Piece, ...]:
-        """Cut wherever a name or a run of changed words begins or ends."""
+        """Cuts a line wherever a name or a run of changed words begins or ends."""
         runs = changed_words(line, before) if line != before else [(line, False)]
         starts = accumulate((len(text) for text, _ in runs), initial=0)
         changes_at = dict(zip(starts, (differs for _, differs in runs), strict=False))
@@ -86,11 +86,11 @@ class Grid:
         return tuple(pieces)
 
     def _value(self, column: int, name: Mention) -> int:
-        """The same in every column, so long as its definition keeps its name."""
+        """Numbers a value. It has the same number in every column in which it keeps its name."""
         return self.values[name.binding.name, self.row_of[column, name.binding.line]]
 
     def _remarks(self, column: int) -> dict[int, list[str]]:
-        """By row: that of the op as the pass found it, or else as the pass made it."""
+        """Returns the remarks by row: that of the op before the pass, or else after it."""
         rows: dict[int, int] = {}
         for at in (column, column - 1) if column else ():
             lines = self.stages[at].listing.line_of_offset

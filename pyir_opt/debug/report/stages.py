@@ -18,7 +18,7 @@ class Stage(NamedTuple):
     title: str
     listing: Listing
     measures: Mapping[str, float]
-    """By their headings in the chart."""
+    """The figures for the chart, by their headings."""
     remarks: Sequence[Diagnostic] = ()
     failed: bool = False
 
@@ -51,7 +51,7 @@ class Recorder(Instrumentation):
         )
 
     def after_failure(self, step: Step, module: Module) -> None:
-        """The module may be past printing, so the pass's remarks go with its input."""
+        """The module may now be unprintable, so the failed pass's column shows its input."""
         self.stages.append(Stage(str(step), self.stages[-1].listing, {}, self.remarks, True))
 
     def _stage(self, title: str, module: Module) -> Stage:

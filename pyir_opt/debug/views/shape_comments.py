@@ -8,7 +8,7 @@ from pyir_opt.ir import Operation, Value, constant_of, mend_names
 
 
 def shape_comments(module: Operation) -> dict[Operation, str]:
-    """For each op that has a result of dynamic shape, or an integer that we can work out."""
+    """Returns a comment for each op with a dynamic result, or an integer result that is known."""
     mend_names(module)  # unknowns are named after values
     comments = {}
     for function in (op for op in module.walk() if op.defn is func.func):
