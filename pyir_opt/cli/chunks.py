@@ -38,7 +38,12 @@ def _run_expecting(job: Job, progress: Progress) -> str | None:
     """Runs a chunk under `--verify-diagnostics`, where only a mismatch is a failure."""
     from pyir_opt.debug.compat.expected import Expectations
 
-    expected = Expectations(job.source, job.flags["verify_diagnostics"] == "only-expected")
+    tolerated = []
+    if job.flags["verify_diagnostics"] == "only-expected":
+        tolerated = ["warning", "remark", "note"]
+        if not (job.flags["verify_semantics"] or job.flags["bisect"]):  # These fail by an error.
+            tolerated.append("error")
+    expected = Expectations(job.source, tolerated)
     output = _run(job._replace(report=expected.check), progress)
     mismatches = expected.mismatches()
     for mismatch in mismatches:

@@ -20,8 +20,8 @@ from pyir_opt.cli.files import (
 from pyir_opt.cli.options import PATH, READING
 from pyir_opt.dialects import func
 from pyir_opt.dialects.numeric import Array
-from pyir_opt.ir import IRError, Operation
-from pyir_opt.runtime import DataFile, Interpreter, Tolerance, find_entry, first_difference
+from pyir_opt.ir import IRError
+from pyir_opt.runtime import Interpreter, Tolerance, find_entry, first_difference
 from pyir_opt.runtime.budget import DEFAULT_STEPS
 from pyir_opt.runtime.cases import Search
 from pyir_opt.runtime.datafile import pack
@@ -55,6 +55,9 @@ def main(**flags: Any) -> bool:
     check_output(flags["save"])
     module = load_module(source, flags["allow_unregistered_dialect"])
     _, function = find_entry(module, flags["entry"])
+    types = function[func.FUNCTION_TYPE].outputs
+    if flags["check"] and not types:
+        raise IRError("--check has nothing to compare: the function returns no results")
     interpreter = Interpreter(module)
     data = load_inputs(flags["inputs"], source, module) if flags["inputs"] else None
     if data:
@@ -67,16 +70,14 @@ def main(**flags: Any) -> bool:
     if flags["save"]:
         write_output(flags["save"], pack(args, results))
     if data and flags["check"]:
-        return _differs(function, results, data, Tolerance(flags["rtol"], flags["atol"]))
+        return _differs(data.results(types), results, Tolerance(flags["rtol"], flags["atol"]))
     if flags["save"] != "-":
-        write_output("-", summarize(results, function[func.FUNCTION_TYPE].outputs))
+        write_output("-", summarize(results, types))
     return False
 
 
-def _differs(
-    function: Operation, results: Sequence[Array], data: DataFile, tolerance: Tolerance
-) -> bool:
-    pairs = enumerate(zip(data.results(function[func.FUNCTION_TYPE].outputs), results, strict=True))
+def _differs(expected: Sequence[Array], results: Sequence[Array], tolerance: Tolerance) -> bool:
+    pairs = enumerate(zip(expected, results, strict=True))
     found = [first_difference(f"out{index}", *pair, tolerance) for index, pair in pairs]
     for what in filter(None, found):
         say(IRError(what))

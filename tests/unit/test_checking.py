@@ -434,6 +434,20 @@ def test_an_unchecked_change_gives_no_output(tmp_path):
     assert not run(*command, "--verify-semantics=false").stderr
 
 
+def test_only_expected_diagnostics_do_not_hide_a_wrong_pass():
+    flags = "--load", WRONG_PASSES, "--drop-one", "--verify-diagnostics=only-expected"
+    text = guarded("%go = arith.cmpi slt, %x, %y : i32")
+    done = run("pyir-opt", *flags, "--verify-semantics", input=text, status=1)
+    assert "unexpected error: the pass 'drop-one' changed what @main does" in done.stderr
+
+
+def test_a_function_without_results_cannot_pass_a_check(tmp_path):
+    text, data = "func.func @main(%m: memref<2xf32>) { return }", tmp_path / "data.npz"
+    run("pyir-run", "--save", data, input=text)
+    done = run("pyir-run", "--inputs", data, "--check", input=text, status=1)
+    assert "nothing to compare" in done.stderr
+
+
 def test_a_fault_behind_an_external_call_replays_bisects_and_reduces(tmp_path):
     condition = f"{READ} %go = arith.cmpi eq, %v, %c777 : i32"
     (source := tmp_path / "io.ir").write_text(guarded(condition))

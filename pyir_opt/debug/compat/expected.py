@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from pyir_opt.ir import Diagnostic, Invalid, Origin, Source, require
@@ -25,11 +25,11 @@ class _Expected(NamedTuple):
 
 
 class Expectations:
-    """With `only_expected`, a diagnostic that no comment mentions is no mismatch."""
+    """A diagnostic that no comment expects is a mismatch, unless its severity is `tolerated`."""
 
-    def __init__(self, source: Source, only_expected: bool = False) -> None:
+    def __init__(self, source: Source, tolerated: Collection[str] = ()) -> None:
         self.source = source
-        self.only_expected = only_expected
+        self.tolerated = tolerated
         self.by_line: dict[int | None, list[_Expected]] = defaultdict(list)
         self.unmet: dict[_Expected, None] = {}
         self.faults: list[Diagnostic] = []
@@ -62,7 +62,7 @@ class Expectations:
         if met:
             # Two equal comments want two diagnostics, but one comment allows any number.
             self.unmet.pop(next((one for one in met if one in self.unmet), met[0]), None)
-        elif not self.only_expected:
+        elif severity not in self.tolerated:
             self.faults.append(Diagnostic("error", f"unexpected {severity}: {message}", origin))
         for note in notes:
             self.check(note)
