@@ -2,11 +2,11 @@
 
 from pyir_opt.runtime.compare import Tolerance, first_difference
 from pyir_opt.runtime.datafile import DataFile
-from pyir_opt.runtime.equivalence import Reference, Unchecked, difference
+from pyir_opt.runtime.equivalence import Reference
 from pyir_opt.runtime.expectations import Difference
 from pyir_opt.runtime.functions import find_entry, functions_in, functions_overlapping
 from pyir_opt.runtime.interpreter import Interpreter
-from pyir_opt.runtime.outcome import CannotRun, FailedAssert, Outcome, Stop, UndefinedBehaviour
+from pyir_opt.runtime.outcome import CannotRun, FailedAssert, UndefinedBehaviour
 
 __all__ = [
     "CannotRun",
@@ -14,13 +14,9 @@ __all__ = [
     "Difference",
     "FailedAssert",
     "Interpreter",
-    "Outcome",
     "Reference",
-    "Stop",
     "Tolerance",
-    "Unchecked",
     "UndefinedBehaviour",
-    "difference",
     "find_entry",
     "first_difference",
     "functions_in",

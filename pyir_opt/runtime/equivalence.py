@@ -69,22 +69,19 @@ class Reference:
     @property
     def not_checked(self) -> dict[str, str]:
         """Maps each function whose runs prove little or nothing to the reason."""
-        inconclusive = {
-            name: one.why_inconclusive
-            for name, one in self._functions.items()
-            if one.why_inconclusive
-        }
-        return {name: one.reason for name, one in self._untested.items()} | inconclusive
+        reasons = {name: one.reason for name, one in self._untested.items()}
+        for name, one in self._functions.items():
+            if one.why_inconclusive:
+                reasons[name] = one.why_inconclusive
+        return reasons
 
     @property
     def unchecked_changes(self) -> list[Unchecked]:
         """Returns the functions that are not checked and that a pass has changed."""
         found = dict(self._untested)
         for name, one in self._functions.items():
-            if one.why_inconclusive and name in self._first_changes:
-                found[name] = Unchecked(
-                    name, one.why_inconclusive, one.origin, self._first_changes[name]
-                )
+            if (reason := one.why_inconclusive) and name in self._first_changes:
+                found[name] = Unchecked(name, reason, one.origin, self._first_changes[name])
         return list(found.values())
 
     def is_out_of_date(self, module: Operation) -> bool:
@@ -125,6 +122,7 @@ class Reference:
         return None
 
     def _with_callers(self, names: Collection[str]) -> set[str]:
+        """Adds the functions whose runs have entered one of these."""
         bodies = {body for name, body in self._version.bodies.items() if name in names}
         return {*names, *(name for name, one in self._functions.items() if one.entered(bodies))}
 
@@ -168,10 +166,6 @@ class Reference:
         self._untested[name] = Unchecked(name, reason, op.origin, by)
 
 
-def difference(before: Operation, after: Operation, *, exact: bool = True) -> Difference | None:
-    return Reference(before).difference(after, () if exact else functions_in(before))
-
-
 class _Version:
     """What must be remembered of a module, since the next pass edits it in place."""
 
@@ -188,6 +182,7 @@ class _Version:
         """The function and the block of each op that an input may reach."""
         self.bodies: dict[str, Block] = {}
         self.unobserved: dict[Operation, Operation] = {}
+        """The ops that ran but feed only ops that did not, each with one of those."""
         for name, function in functions_in(module).items():
             self.bodies[name] = function.body
             possible = Reach(function, self.tested).possible_ops

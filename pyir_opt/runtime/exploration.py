@@ -3,14 +3,15 @@
 Every run records a *branch distance* for each comparison of scalars, which is the difference of its
 two sides, and for each switch, which is the value that it switches on. The search changes one
 variable at a time: an argument, or a `?` extent. If two values of a variable give a comparison
-different distances, the line through them says where the distance is zero. That solves `3 * x + 7
-== 100` in one step, and the numbers on either side of the solution take both branches of an
-inequality. A condition that is not linear is left to chance and to the program's constants.
+different distances, the line through them says where the distance is zero. That solves
+`3 * x + 7 == 100` in one step, and the numbers on either side of the solution take both branches of
+an inequality. A condition that is not linear is left to chance and to the program's constants.
 """
 
 from __future__ import annotations
 
 import math
+import operator
 import random
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -65,8 +66,7 @@ def _targets(op: Operation) -> Sequence[int]:
 class _Variable(NamedTuple):
     argument: int
     axis: int | None = None
-    """The axis whose extent varies. Without one, the value of all the argument's elements varies.
-    """
+    """The axis whose extent varies. Without one, all the argument's elements vary together."""
 
 
 class Explorer:
@@ -134,11 +134,8 @@ class Explorer:
         for op, distance in first.outcome.trace.distances.items():
             if slope := distances.get(op, distance) - distance:
                 is_whole = isinstance(distance, int) and isinstance(number, int)
-                roots += [
-                    number
-                    + ((target - distance) // slope if is_whole else (target - distance) / slope)
-                    for target in _targets(op)
-                ]
+                divide = operator.floordiv if is_whole else operator.truediv
+                roots += [number + divide(target - distance, slope) for target in _targets(op)]
         roots = list(dict.fromkeys(filter(math.isfinite, roots)))
         self._random.shuffle(roots)
         return [near for root in roots for near in _around(root)]

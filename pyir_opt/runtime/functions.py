@@ -25,6 +25,10 @@ def functions_overlapping(module: Operation, ops: Iterable[Operation]) -> set[st
     return {name for name, op in functions_in(module).items() if not inside.isdisjoint(op.walk())}
 
 
+def returns_of(function: Operation) -> list[Operation]:
+    return [op for block in function.blocks if (op := block.last) and op.defn is func.return_]
+
+
 def find_entry(module: Operation, entry: str) -> tuple[str, Operation]:
     """Returns the full name and the op of a function that a user names, with or without `@`."""
     functions = functions_in(module)

@@ -7,6 +7,7 @@ program's order, so two programs that should agree bit for bit do.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -62,7 +63,7 @@ class Interpreter:
 
         Without `externals`, a call of a function that has no body cannot be run.
         """
-        run = Run(self, Arguments(function, args), Budget(steps), seed, externals)
+        run = Run(self, Arguments(function, args), Budget(steps), seed, externals, Trace())
         try:
             with np.errstate(all="ignore"):
                 results = Frame(run).region(function.regions[0], run.arguments.arrays)
@@ -74,23 +75,15 @@ class Interpreter:
         return Outcome(run.budget.spent, run.trace, None, results, run.arguments.contents())
 
 
-class Run:
+class Run(NamedTuple):
     """What all the calls of one run share."""
 
-    def __init__(
-        self,
-        interpreter: Interpreter,
-        arguments: Arguments,
-        budget: Budget,
-        seed: int,
-        externals: Externals | None,
-    ) -> None:
-        self.interpreter = interpreter
-        self.arguments = arguments
-        self.budget = budget
-        self.seed = seed
-        self.externals = externals
-        self.trace = Trace()
+    interpreter: Interpreter
+    arguments: Arguments
+    budget: Budget
+    seed: int
+    externals: Externals | None
+    trace: Trace
 
 
 class Frame:

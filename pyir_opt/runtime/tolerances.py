@@ -28,6 +28,7 @@ from pyir_opt.ir import (
 from pyir_opt.ir.flow import flow_of
 from pyir_opt.ir.search import reachable
 from pyir_opt.runtime.compare import Tolerance, is_float, widened
+from pyir_opt.runtime.functions import returns_of
 from pyir_opt.runtime.unset import mask_of, plain
 
 _LAST_PLACES = 8
@@ -76,8 +77,7 @@ def _error_of(element: Type) -> float:
 
 def returned_values(function: Operation) -> list[Sequence[Value]]:
     """For each result of a function, the values that it may return there."""
-    ends = [block.last for block in function.blocks if block.last]
-    return list(zip(*(end.operands for end in ends if end.defn is func.return_), strict=True))
+    return list(zip(*(op.operands for op in returns_of(function)), strict=True))
 
 
 def _data_flow(module: Operation) -> Iterator[tuple[Value, Value]]:

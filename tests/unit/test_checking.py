@@ -9,7 +9,7 @@ import pyir_opt
 from pyir_opt import define_pass, find_op, number_of
 from pyir_opt.debug.faults.semantics import SemanticsChecker
 from pyir_opt.rewrite import PassCrash, Step, run_steps
-from pyir_opt.runtime import difference
+from pyir_opt.runtime import Reference, functions_in
 
 WRONG_PASSES = ROOT / "tests/lit/debug/Inputs/wrong_passes.py"
 CONSTANTS = "".join(f"%c{n} = arith.constant {n} : i32\n" for n in (0, 1, 3, 777, 30000))
@@ -87,8 +87,8 @@ def check(text, passes):
 
 
 def what_differs(before, after, exact=True):
-    modules = [pyir_opt.parse(text, allow_unregistered=True) for text in (before, after)]
-    found = difference(*modules, exact=exact)
+    old, new = (pyir_opt.parse(text, allow_unregistered=True) for text in (before, after))
+    found = Reference(old).difference(new, () if exact else functions_in(old))
     return found and found.what
 
 

@@ -7,7 +7,7 @@ import pytest
 from commands import ROOT, run
 
 import pyir_opt
-from pyir_opt.runtime import Reference, Tolerance, difference, first_difference
+from pyir_opt.runtime import Reference, Tolerance, first_difference
 
 WRONG_PASSES = ROOT / "tests/lit/debug/Inputs/wrong_passes.py"
 NEGATE = """func.func @main(%x: tensor<2xTYPE>) -> tensor<2xTYPE> {
@@ -72,6 +72,10 @@ def test_a_bad_file_gets_one_line(shell, tmp_path, flags, message):
     status, output = shell(f"pyir-run negate.ir {flags}")
     assert (status, output.count("\n")) == (1, 1)
     assert message in output
+
+
+def difference(before, after, rounded=()):
+    return Reference(before).difference(after, rounded)
 
 
 def test_tolerances_can_be_set(shell, tmp_path):
@@ -147,7 +151,7 @@ def test_the_tolerance_allows_for_coarse_floats_that_a_pass_took_away():
         return %z : f32"""
     pair = function(before, signature), function(after, signature)
     assert difference(*pair)
-    assert difference(*pair, exact=False) is None
+    assert difference(*pair, rounded=["@f"]) is None
 
 
 def test_a_function_that_a_change_makes_endless_differs():

@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from pyir_opt.debug.checks.authorship import directive_pattern
-from pyir_opt.debug.checks.patterns import FUNCTION, Section, sections
-from pyir_opt.debug.checks.run_lines import RunLine, run_lines
-
-__all__ = ["RunLine", "Section", "run_lines", "sections", "with_checks"]
+from pyir_opt.debug.checks.patterns import FUNCTION, Section
 
 
 def with_checks(text: str, checks: Mapping[str, Sequence[Section]], stale: Sequence[str]) -> str:

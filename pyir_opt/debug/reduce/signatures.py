@@ -7,6 +7,7 @@ from typing import Self
 from pyir_opt.dialects import func
 from pyir_opt.ir import NO_ATTRS, Block, DictAttr, FunctionType, Operation, Value
 from pyir_opt.rewrite import Rewriter
+from pyir_opt.runtime.functions import returns_of
 
 
 def function_around(op: Operation) -> Operation | None:
@@ -29,7 +30,7 @@ class Signatures:
 
     def __exit__(self, *exception: object) -> None:
         for function, arg_attrs in self.edited.items():
-            returns = _returns(function)
+            returns = returns_of(function)
             outputs = returns[0].operand_types if returns else ()
             attrs = function.attrs.without(func.ARG_ATTRS.name, func.RES_ATTRS.name)
             attrs = attrs.updated(
@@ -50,7 +51,7 @@ class Signatures:
     def give_as_result(self, value: Value) -> None:
         """Adds a value to its function's results, if it is in the block of the only `return`."""
         function = self._edit(value.block)
-        returns = _returns(function) if function else []
+        returns = returns_of(function) if function else []
         if len(returns) == 1 and returns[0].block is value.block:
             self.rw.set_operands(returns[0], [*returns[0].operands, value])
 
@@ -60,7 +61,7 @@ class Signatures:
 
     def drop_result(self, function: Operation, index: int) -> None:
         self._edit(function.body)
-        for op in _returns(function):
+        for op in returns_of(function):
             self.rw.set_operands(op, op.operands[:index] + op.operands[index + 1 :])
 
     def _edit(self, block: Block | None) -> Operation | None:
@@ -70,8 +71,3 @@ class Signatures:
             pairs = zip(function.body.args, func.argument_attrs(function), strict=True)
             self.edited[function] = dict(pairs)
         return function
-
-
-def _returns(function: Operation) -> list[Operation]:
-    ends = [block.terminator for block in function.regions[0].blocks]
-    return [op for op in ends if op.defn is func.return_]
