@@ -11,8 +11,10 @@ from pyir_opt.cli.command import Command, say, say_notes
 from pyir_opt.cli.files import read_source, write_output
 from pyir_opt.cli.options import PATH
 from pyir_opt.cli.shell import run_shell, with_stderr
-from pyir_opt.debug.checks import RunLine, Section, run_lines, sections, with_checks
+from pyir_opt.debug.checks import with_checks
 from pyir_opt.debug.checks.authorship import refuse_to_lose_checks, with_note
+from pyir_opt.debug.checks.patterns import Section, sections
+from pyir_opt.debug.checks.run_lines import RunLine, run_lines
 from pyir_opt.ir import IRError, Origin, Source
 from pyir_opt.ir.diagnostics import printable
 
@@ -54,7 +56,7 @@ def _refresh(source: Source, check_only: bool, force: bool) -> None:
 
 
 def _wanted_checks(source: Source) -> tuple[dict[str, list[Section]], list[str]]:
-    """The sections for each prefix that gets any, and all the prefixes of the RUN lines."""
+    """Runs the RUN lines. Returns the new sections by prefix, and every prefix that they use."""
     checks: dict[str, list[Section]] = {}
     with TemporaryDirectory(prefix="pyir-checks-") as scratch:
         lines = list(run_lines(source, scratch))

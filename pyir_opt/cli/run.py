@@ -17,11 +17,11 @@ from pyir_opt.cli.files import (
     read_source,
     write_output,
 )
-from pyir_opt.cli.options import READING
+from pyir_opt.cli.options import PATH, READING
 from pyir_opt.dialects import func
 from pyir_opt.dialects.numeric import Array
-from pyir_opt.ir import IRError, Operation
-from pyir_opt.runtime import DataFile, Interpreter, Tolerance, find_entry, first_difference
+from pyir_opt.ir import IRError
+from pyir_opt.runtime import Interpreter, Tolerance, find_entry, first_difference
 from pyir_opt.runtime.budget import DEFAULT_STEPS
 from pyir_opt.runtime.cases import Search
 from pyir_opt.runtime.datafile import pack
@@ -32,15 +32,20 @@ _NOT_NEGATIVE = click.FloatRange(min=0)
 
 
 @click.command("pyir-run", cls=Command, params=[*READING], context_settings={"show_default": True})
-@click.argument("file", type=click.Path(allow_dash=True, readable=False), default="-")
+@click.argument("file", type=PATH, default="-")
 @click.option("--entry", metavar="NAME", default="main", help="The function to run.")
-@click.option("--inputs", metavar="F.npz", help="Its arguments, as arg0, arg1 and so on.")
+@click.option("--inputs", type=PATH, metavar="F.npz", help="Its arguments: arg0, arg1 and so on.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="For inputs and random ops.")
-@click.option("--save", metavar="F.npz", help="Write the arguments, and the results as out0...")
+@click.option("--save", type=PATH, metavar="F.npz", help="Write the arguments and the results.")
 @click.option("--check", is_flag=True, help="Compare the results with those in --inputs.")
 @click.option("--rtol", type=_NOT_NEGATIVE, default=_USUAL.rtol, help="For --check, on floats.")
 @click.option("--atol", type=_NOT_NEGATIVE, default=_USUAL.atol, help="For --check, on floats.")
-@click.option("--max-steps", type=click.IntRange(min=1), default=DEFAULT_STEPS, help="Then stop.")
+@click.option(
+    "--max-steps",
+    type=click.IntRange(min=1),
+    default=DEFAULT_STEPS,
+    help="Stop after this much work.",
+)
 def main(**flags: Any) -> bool:
     """Run a function of an MLIR file or a Paddle program, and print a summary of its results."""
     if flags["check"] and not flags["inputs"]:
@@ -50,29 +55,29 @@ def main(**flags: Any) -> bool:
     check_output(flags["save"])
     module = load_module(source, flags["allow_unregistered_dialect"])
     _, function = find_entry(module, flags["entry"])
+    types = function[func.FUNCTION_TYPE].outputs
+    if flags["check"] and not types:
+        raise IRError("--check has nothing to compare: the function returns no results")
     interpreter = Interpreter(module)
     data = load_inputs(flags["inputs"], source, module) if flags["inputs"] else None
     if data:
         args = data.arguments(function.body.arg_types)
     else:
-        args = Search(
-            interpreter, function, flags["seed"], load_weights(source, module)
-        ).arguments()
+        weights = load_weights(source, module)
+        args = Search(interpreter, function, flags["seed"], weights).arguments()
     outcome = interpreter.run(function, args, flags["max_steps"], flags["seed"])
     results = defined_results(function, outcome)
     if flags["save"]:
         write_output(flags["save"], pack(args, results))
     if data and flags["check"]:
-        return _differs(function, results, data, Tolerance(flags["rtol"], flags["atol"]))
+        return _differs(data.results(types), results, Tolerance(flags["rtol"], flags["atol"]))
     if flags["save"] != "-":
-        write_output("-", summarize(results, function[func.FUNCTION_TYPE].outputs))
+        write_output("-", summarize(results, types))
     return False
 
 
-def _differs(
-    function: Operation, results: Sequence[Array], data: DataFile, tolerance: Tolerance
-) -> bool:
-    pairs = enumerate(zip(data.results(function[func.FUNCTION_TYPE].outputs), results, strict=True))
+def _differs(expected: Sequence[Array], results: Sequence[Array], tolerance: Tolerance) -> bool:
+    pairs = enumerate(zip(expected, results, strict=True))
     found = [first_difference(f"out{index}", *pair, tolerance) for index, pair in pairs]
     for what in filter(None, found):
         say(IRError(what))

@@ -1,20 +1,20 @@
-"""Do two modules compute the same? The first is run once, and any number are held against it.
+"""Checks that a module still computes what it did, by running it before and after each pass.
 
-Agreement vouches only for the code that ran. So a change counts as checked if every op that it
-erased or edited had run before it, and every op that it edited or added has run after it. Ops
-that no input can reach are exempt.
+Equal results only vouch for the code that ran. So a change counts as checked if every op that the
+pass erased or edited had run before the pass, and every op that it edited or added has run after
+it. Ops that no input can reach are exempt.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pyir_opt.dialects import builtin, func
 from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import Block, Operation, Origin
 from pyir_opt.runtime.changes import Snapshot
-from pyir_opt.runtime.coverage import Reach, ops_tested
+from pyir_opt.runtime.coverage import Reach, ops_tested, unobserved_ops
 from pyir_opt.runtime.expectations import Difference, Expectation, Rerun
 from pyir_opt.runtime.functions import functions_in
 from pyir_opt.runtime.interpreter import Interpreter
@@ -22,7 +22,7 @@ from pyir_opt.runtime.outcome import with_line
 from pyir_opt.runtime.tolerances import narrow_float_errors
 
 _OUTSIDE = "module"
-"""Stands in for a function's name, for the ops that are in none."""
+"""Used as the function's name for ops that are outside all functions."""
 
 
 class Unchecked(NamedTuple):
@@ -35,9 +35,9 @@ class Unchecked(NamedTuple):
 
 
 class Reference:
-    """What a module computed when this was made. The module may change afterwards.
+    """A record of what a module computes, against which later versions of it are compared.
 
-    `inputs` has arguments for some functions, by name; the others get seeded ones.
+    `inputs` maps the names of some functions to their arguments. The others get seeded arguments.
     """
 
     def __init__(self, module: Operation, inputs: dict[str, Sequence[Array]] | None = None) -> None:
@@ -53,13 +53,13 @@ class Reference:
         self._trust_callers(module)
 
     def _trust_callers(self, module: Operation) -> None:
-        """A function that shows nothing on its own inputs may do so on those of its callers."""
-        telling = [one for one in self._functions.values() if not one.doubt]
-        outcomes = [case.outcome for one in telling for case in one.cases]
+        """Counts a function as tested if a caller with informative results has run it."""
+        informative = [one for one in self._functions.values() if not one.why_inconclusive]
+        outcomes = [case.outcome for one in informative for case in one.cases]
         entered = {block for one in outcomes if not one.stop for block in one.trace.blocks}
         for name, function in functions_in(module).items():
             if function.body in entered:
-                self._functions[name].doubt = None
+                self._functions[name].why_inconclusive = None
 
     @property
     def checked(self) -> list[str]:
@@ -68,55 +68,72 @@ class Reference:
 
     @property
     def not_checked(self) -> dict[str, str]:
-        """The functions of which agreement says little or nothing, each with the reason."""
-        doubts = {name: one.doubt for name, one in self._functions.items() if one.doubt}
-        return {name: one.reason for name, one in self._untested.items()} | doubts
+        """Maps each function whose runs prove little or nothing to the reason."""
+        reasons = {name: one.reason for name, one in self._untested.items()}
+        for name, one in self._functions.items():
+            if one.why_inconclusive:
+                reasons[name] = one.why_inconclusive
+        return reasons
 
     @property
     def unchecked_changes(self) -> list[Unchecked]:
-        """Those among them that a pass has changed."""
+        """Returns the functions that are not checked and that a pass has changed."""
         found = dict(self._untested)
         for name, one in self._functions.items():
-            if one.doubt and name in self._first_changes:
-                found[name] = Unchecked(name, one.doubt, one.origin, self._first_changes[name])
+            if (reason := one.why_inconclusive) and name in self._first_changes:
+                found[name] = Unchecked(name, reason, one.origin, self._first_changes[name])
         return list(found.values())
 
-    def is_behind(self, module: Operation) -> bool:
-        """Whether the module has been edited since it was last followed."""
+    def is_out_of_date(self, module: Operation) -> bool:
+        """Whether the module has been edited since the last call of `follow`."""
         return bool(Snapshot(module).changes_since(self._version.snapshot))
 
-    def difference(self, module: Operation, *, exact: bool = True) -> Difference | None:
-        """The first way in which the module computes something else. None if there is none."""
-        found = self._rerun(module, exact)
+    def difference(self, module: Operation, rounded: Collection[str] = ()) -> Difference | None:
+        """Returns the first way in which the module computes something else, if there is one.
+
+        `rounded` names the functions in which rounding may have changed.
+        """
+        found = self._rerun(module, self._with_callers(rounded))
         return found if isinstance(found, Difference) else None
 
-    def follow(self, module: Operation, *, exact: bool = True, by: str = "") -> Difference | None:
-        """The same, after the pass called `by`. If there is none, this module is the reference."""
-        reruns = self._rerun(module, exact)
+    def follow(
+        self, module: Operation, rounded: Collection[str] = (), by: str = ""
+    ) -> Difference | None:
+        """Like `difference`, after the pass `by`. A module that agrees becomes the reference."""
+        inexact = self._with_callers(rounded)
+        reruns = self._rerun(module, inexact)
         if isinstance(reruns, Difference):
             return reruns
         functions = functions_in(module)
         for name, expected in self._functions.items():
             if name not in reruns:  # it was private, so from now on only its callers matter
-                expected.cases, expected.doubt = [], None
+                expected.cases, expected.why_inconclusive = [], None
                 continue
             expected.adopt(functions[name], reruns[name].cases)
-            if obstacle := reruns[name].obstacle:
-                self._untested.setdefault(name, Unchecked(name, obstacle, expected.origin, by))
+            if why_skipped := reruns[name].why_skipped:
+                self._untested.setdefault(name, Unchecked(name, why_skipped, expected.origin, by))
         before, self._version = self._version, _Version(module, self._functions)
-        for op in self._version.snapshot.changes_since(before.snapshot):
+        snapshot = self._version.snapshot
+        for op in snapshot.changes_since(before.snapshot):
+            is_edited = snapshot.is_edited_since(before.snapshot, op)
             for version in (before, self._version):
-                self._note_change(op, version, exact, by)
+                if op in version.places:
+                    self._note_change(op, version, is_edited, inexact, by)
         return None
 
-    def _rerun(self, module: Operation, exact: bool) -> dict[str, Rerun] | Difference:
+    def _with_callers(self, names: Collection[str]) -> set[str]:
+        """Adds the functions whose runs have entered one of these."""
+        bodies = {body for name, body in self._version.bodies.items() if name in names}
+        return {*names, *(name for name, one in self._functions.items() if one.entered(bodies))}
+
+    def _rerun(self, module: Operation, inexact: set[str]) -> dict[str, Rerun] | Difference:
         interpreter, functions = Interpreter(module), functions_in(module)
-        errors = None if exact else self._version.errors | narrow_float_errors(module)
+        errors = self._version.errors | narrow_float_errors(module) if inexact else None
         reruns = {}
         for name, expected in self._functions.items():
             function = functions.get(name)
             if function and function[func.FUNCTION_TYPE] is expected.type:
-                rerun = expected.rerun(function, interpreter, errors)
+                rerun = expected.rerun(function, interpreter, errors if name in inexact else None)
                 if isinstance(rerun, Difference):
                     return rerun
                 reruns[name] = rerun
@@ -125,12 +142,16 @@ class Reference:
                 return Difference(name, what, expected.origin)
         return reruns
 
-    def _note_change(self, op: Operation, version: _Version, exact: bool, by: str) -> None:
-        name, block = version.places.get(op, ("", None))
-        if not name:
-            return
+    def _note_change(
+        self, op: Operation, version: _Version, is_edited: bool, inexact: set[str], by: str
+    ) -> None:
+        """Marks the op's function as not checked, unless the runs of this version vouch for it."""
+        if is_edited and op in version.tested:
+            op = version.unobserved.get(op, op)
+        name, block = version.places[op]
         self._first_changes.setdefault(name, by)
-        if name in self._untested or op in (version.tested if exact else version.tested_roughly):
+        tested = version.tested_without_edges if name in inexact else version.tested
+        if name in self._untested or op in tested:
             return
         what = with_line(f"'{op.name}'", op.origin)
         stop = self._functions[name].stops.get(block) if block and name in self._functions else None
@@ -145,29 +166,30 @@ class Reference:
         self._untested[name] = Unchecked(name, reason, op.origin, by)
 
 
-def difference(before: Operation, after: Operation, *, exact: bool = True) -> Difference | None:
-    return Reference(before).difference(after, exact=exact)
-
-
 class _Version:
-    """What has to be remembered of a module, since the next pass edits it in place."""
+    """What must be remembered of a module, since the next pass edits it in place."""
 
     def __init__(self, module: Operation, expectations: Mapping[str, Expectation]) -> None:
         self.snapshot = Snapshot(module)
         self.errors = narrow_float_errors(module)
         cases = [case for one in expectations.values() for case in one.cases]
         self.tested = ops_tested(case.outcome for case in cases)
-        self.tested_roughly = ops_tested(case.outcome for case in cases if case.ordinary)
-        """Those that ran on inputs for which a tolerance makes sense."""
+        self.tested_without_edges = ops_tested(case.outcome for case in cases if case.ordinary)
+        """The ops that ran on inputs without edge values, for which a tolerance makes sense."""
         self.places: dict[Operation, tuple[str, Block | None]] = {
             op: (_OUTSIDE, op.block) for op in _outside_functions(module)
         }
         """The function and the block of each op that an input may reach."""
+        self.bodies: dict[str, Block] = {}
+        self.unobserved: dict[Operation, Operation] = {}
+        """The ops that ran but feed only ops that did not, each with one of those."""
         for name, function in functions_in(module).items():
+            self.bodies[name] = function.body
             possible = Reach(function, self.tested).possible_ops
             if name in expectations and expectations[name].is_exhaustive:
                 possible = [op for op in possible if op in self.tested]
             self.places.update((op, (name, op.block)) for op in possible)
+            self.unobserved |= unobserved_ops(possible, self.tested)
 
 
 def _outside_functions(parent: Operation) -> Iterator[Operation]:

@@ -1,4 +1,4 @@
-"""Runs the LALR tables over a text: the loop that Lark has, with plain strings for tokens."""
+"""Runs Lark's LALR tables over a text. Tokens are plain strings, and no tree is built."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from typing import Any
 from pyir_opt.ir import Invalid, Memo
 from pyir_opt.syntax.reader import Reader
 from pyir_opt.syntax.shortcuts import Attempt, shortcuts_for
-from pyir_opt.syntax.tables import END, LITERAL, load_tables
+from pyir_opt.syntax.tables import END, LITERAL, load_tables, states
 
 
 def run_tables(reader: Reader) -> Any:
-    """The value of the `start` rule. Raises `IRError` at the first fault."""
+    """Returns the value of the `start` rule. Raises `IRError` at the first fault."""
     try:
         return _run(reader, reader.source.text)
     except Invalid as fault:
@@ -20,7 +20,7 @@ def run_tables(reader: Reader) -> Any:
 
 
 def _run(reader: Reader, text: str) -> Any:
-    state, accepting, states, rules, regexes = load_tables()
+    state, accepting, _, rules, regexes = load_tables()
     # Compiling a regex takes longer than reading a small file, so each waits until it is tried.
     matchers: Memo[str, Any] = Memo(lambda kind: re.compile(regexes[kind]).match)
     any_token = matchers[LITERAL]
@@ -71,6 +71,8 @@ def _run(reader: Reader, text: str) -> Any:
                 convert = actions[kind]
                 value, consumed = convert(token) if convert else token, start + len(token)
                 if kind == "OP_NAME":
+                    if value.terminal not in by_kind:
+                        raise Invalid(f"'{token}' has no rule yet; run grammar/generate.py")
                     action = by_kind[value.terminal]
             below.append(state)
             values.append(value)

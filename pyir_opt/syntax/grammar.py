@@ -1,7 +1,8 @@
-"""From the `.lark` files to plain LALR tables, with Lark. Slow, so `tables` caches the result."""
+"""Has Lark build the LALR tables. That takes seconds, so `tables` caches the result."""
 
 from __future__ import annotations
 
+import marshal
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -28,7 +29,8 @@ def build_tables(grammar: str) -> Tables:
     }
     rule_numbers = {rule: number for number, rule in enumerate(lark.rules)}
     rule_names = {str(rule.origin.name) for rule in lark.rules}
-    by_priority = sorted(lark.terminals, key=lambda terminal: (-terminal.priority, terminal.name))
+    # A value is the commonest token, and no other starts as it does, so it is tried first.
+    by_priority = sorted(lark.terminals, key=lambda t: (t.name != "VALUE", -t.priority, t.name))
     regexes = {str(t.name): t.pattern.to_regexp() for t in by_priority if t.name not in literals}
     regexes[LITERAL] = _any_token(regexes, lark.ignore_tokens, literals.values())
 
@@ -49,20 +51,20 @@ def build_tables(grammar: str) -> Tables:
         by_kind = {name: action for name, action in chosen.items() if name not in literals}
         return patterns, by_text, by_kind, default, gotos
 
-    states = [convert(table.states[number]) for number in range(len(table.states))]
+    states = [marshal.dumps(convert(table.states[number])) for number in range(len(table.states))]
     rules = [_convert_rule(rule) for rule in lark.rules]
     return table.start_states["start"], table.end_states["start"], states, rules, regexes
 
 
 def _any_token(regexes: dict[str, str], ignored: Iterable[str], literals: Iterable[str]) -> str:
-    """Skips what is ignored. Its one group is a word, punctuation, or nothing at the end."""
+    """Returns a regex that skips spaces and comments, and captures the next word or punctuation."""
     skipped = "|".join(regexes[name] for name in ignored)
     marks = sorted(text for text in literals if len(text) > 1 and not text.isidentifier())
     return f"(?:{skipped})*+({'|'.join([regexes['IDENTIFIER'], *map(re.escape, marks), '.?'])})"
 
 
 def _convert_rule(rule: LarkRule) -> Rule:
-    """Which of a rule's parts become its children, by the same laws as in Lark's own trees."""
+    """Works out which symbols become the action's arguments, as Lark does for a tree's children."""
     options, symbols = rule.options, iter(enumerate(rule.expansion))
     picks: list[int] = []
     spliced: list[int] = []

@@ -9,7 +9,7 @@ import pyir_opt
 from pyir_opt import define_pass, find_op, number_of
 from pyir_opt.debug.faults.semantics import SemanticsChecker
 from pyir_opt.rewrite import PassCrash, Step, run_steps
-from pyir_opt.runtime import difference
+from pyir_opt.runtime import Reference, functions_in
 
 WRONG_PASSES = ROOT / "tests/lit/debug/Inputs/wrong_passes.py"
 CONSTANTS = "".join(f"%c{n} = arith.constant {n} : i32\n" for n in (0, 1, 3, 777, 30000))
@@ -87,8 +87,8 @@ def check(text, passes):
 
 
 def what_differs(before, after, exact=True):
-    modules = [pyir_opt.parse(text, allow_unregistered=True) for text in (before, after)]
-    found = difference(*modules, exact=exact)
+    old, new = (pyir_opt.parse(text, allow_unregistered=True) for text in (before, after))
+    found = Reference(old).difference(new, () if exact else functions_in(old))
     return found and found.what
 
 
@@ -124,6 +124,17 @@ def test_a_rare_branch_is_reached(condition):
 def test_a_change_that_no_input_reaches_is_not_checked(wrong):
     error = check(guarded(NEVER_FOUND), wrong)
     assert "was not checked: no input that was tried reaches 'arith." in error
+
+
+def test_a_threshold_that_moves_a_little_is_caught():
+    def step_at(threshold):
+        body = f"""%k = arith.constant {threshold} : f32
+            %above = arith.cmpf ogt, %f, %k : f32
+            return %above : i1"""
+        return program(body, "(%f: f32) -> i1")
+
+    assert what_differs(step_at(37.5), step_at(37.6))
+    assert what_differs(step_at(37.5), step_at(37.4))
 
 
 def test_a_branch_that_no_pass_changed_need_not_run():
@@ -208,6 +219,12 @@ def test_a_private_function_is_checked_through_its_caller():
         %r = func.call @on_many(%u) : (tensor<?xi32>) -> tensor<5000xi32>
         return %r : tensor<5000xi32>"""
     assert check(callee + program(body, "(%x: i32) -> tensor<5000xi32>"), "dce") is None
+
+
+def test_an_op_that_ran_but_feeds_only_a_missed_branch_is_not_checked():
+    text = guarded(f"%a = arith.addi %y, %c1 : i32\n %b = arith.muli %a, %y : i32\n {NEVER_FOUND}")
+    error = check(text.replace("arith.addi %x, %c1", "arith.subi %x, %b"), drop_one)
+    assert "was not checked: no input that was tried reaches 'arith.subi'" in error
 
 
 # ---- External calls
@@ -305,6 +322,26 @@ def test_a_loop_keeps_the_types_of_its_values_apart(returned, agree):
     assert (what_differs(loop(1.0), loop(1.01), exact=False) is None) == agree
 
 
+def test_only_a_function_that_may_round_and_its_callers_get_a_tolerance():
+    @define_pass(on="func.func", changes_rounding=lambda f: "@loose" in pyir_opt.to_text(f)[:20])
+    def nudge(function, rw):
+        for op in ops(function, "arith.constant"):
+            rw.before(op)
+            rw.replace(op, [pyir_opt.build_number(rw, 3.00001, op.result.type)])
+
+    def scaling(name):
+        return f"""func.func @{name}(%x: f32) -> f32 {{
+          %k = arith.constant 3.0 : f32
+          %r = arith.mulf %x, %k : f32
+          return %r : f32 }}"""
+
+    caller = """func.func @caller(%x: f32) -> f32 {
+        %r = func.call @loose(%x) : (f32) -> f32
+        return %r : f32 }"""
+    assert check(scaling("loose") + caller, nudge) is None
+    assert "changed what @exact does" in check(scaling("loose") + scaling("exact"), nudge)
+
+
 # ---- Run-time checks
 
 V = "tensor<?xf32>"
@@ -341,6 +378,38 @@ def test_the_last_assert_of_a_lowering_must_stay(name):
     assert "it no longer stops with" in check(with_checks(CHECKED[name]), careless_lower)
 
 
+def sinking(name):
+    """A pass that moves the first op of this name to the end of its block."""
+
+    @define_pass()
+    def sink(module, rw):
+        op = ops(module, name)[0]
+        rw.before(op.block.terminator)
+        rw.move(op)
+
+    return sink
+
+
+def test_an_assert_must_stay_above_the_op_that_it_guards():
+    body = """%ok = arith.cmpi ne, %y, %c0 : i32
+        cf.assert %ok, "zero"
+        %r = arith.divui %x, %y : i32
+        return %r : i32"""
+    assert "it no longer stops with: assertion failed" in check(program(body), sinking("cf.assert"))
+
+
+def test_the_check_of_an_op_must_stay_above_an_op_that_relies_on_it():
+    body = f"%r = nn.add %t, %u : {V}\n %s = arith.addf %t, %u : {V}"
+    assert "no longer stops with: check failed" in check(with_checks(body), sinking("nn.add"))
+
+
+def test_the_check_of_an_op_may_sink_below_a_gather():
+    body = f"""%r = nn.add %t, %u : {V}
+        %i = arith.constant dense<1> : tensor<1xi64>
+        %s = nn.gather %t, %i, axis = 0 : tensor<1xf32>"""
+    assert check(with_checks(body), sinking("nn.add")) is None
+
+
 def test_an_index_out_of_range_is_undefined_and_need_not_stop():
     signature = "(%t: tensor<1xf32>, %i: tensor<1xi64>) -> tensor<1xf32>"
     gather = "%r = nn.gather %t, %i, axis = 0 : tensor<1xf32>\n return %r : tensor<1xf32>"
@@ -363,6 +432,20 @@ def test_an_unchecked_change_gives_no_output(tmp_path):
     assert "checked 0 of 1" in done.stderr
     assert "func.func @main" in done.stdout
     assert not run(*command, "--verify-semantics=false").stderr
+
+
+def test_only_expected_diagnostics_do_not_hide_a_wrong_pass():
+    flags = "--load", WRONG_PASSES, "--drop-one", "--verify-diagnostics=only-expected"
+    text = guarded("%go = arith.cmpi slt, %x, %y : i32")
+    done = run("pyir-opt", *flags, "--verify-semantics", input=text, status=1)
+    assert "unexpected error: the pass 'drop-one' changed what @main does" in done.stderr
+
+
+def test_a_function_without_results_cannot_pass_a_check(tmp_path):
+    text, data = "func.func @main(%m: memref<2xf32>) { return }", tmp_path / "data.npz"
+    run("pyir-run", "--save", data, input=text)
+    done = run("pyir-run", "--inputs", data, "--check", input=text, status=1)
+    assert "nothing to compare" in done.stderr
 
 
 def test_a_fault_behind_an_external_call_replays_bisects_and_reduces(tmp_path):

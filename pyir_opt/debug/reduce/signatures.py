@@ -7,6 +7,7 @@ from typing import Self
 from pyir_opt.dialects import func
 from pyir_opt.ir import NO_ATTRS, Block, DictAttr, FunctionType, Operation, Value
 from pyir_opt.rewrite import Rewriter
+from pyir_opt.runtime.functions import returns_of
 
 
 def function_around(op: Operation) -> Operation | None:
@@ -17,19 +18,19 @@ def function_around(op: Operation) -> Operation | None:
 
 
 class Signatures:
-    """A context, at whose end each function that was edited gets its new type."""
+    """A context manager. On exit, each function that was edited gets its new type."""
 
     def __init__(self, rw: Rewriter) -> None:
         self.rw = rw
         self.edited: dict[Operation, dict[Value, DictAttr]] = {}
-        """With the attributes of each function's own arguments."""
+        """Maps each edited function to the attributes of its original arguments."""
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         for function, arg_attrs in self.edited.items():
-            returns = _returns(function)
+            returns = returns_of(function)
             outputs = returns[0].operand_types if returns else ()
             attrs = function.attrs.without(func.ARG_ATTRS.name, func.RES_ATTRS.name)
             attrs = attrs.updated(
@@ -41,16 +42,16 @@ class Signatures:
             self.rw.set_attrs(function, attrs)
 
     def take_as_argument(self, value: Value) -> None:
-        """The new argument has the value's name, by which its contents can be found."""
+        """Replaces a value with a new argument. It keeps its name, which finds its contents."""
         if value.users and (function := self._edit(value.block)):
             arg = function.body.add_argument(value.type)
             arg.name = value.name
             self.rw.replace_uses(value, arg)
 
     def give_as_result(self, value: Value) -> None:
-        """Only a value in the block of its function's one `return` is sure to reach that."""
+        """Adds a value to its function's results, if it is in the block of the only `return`."""
         function = self._edit(value.block)
-        returns = _returns(function) if function else []
+        returns = returns_of(function) if function else []
         if len(returns) == 1 and returns[0].block is value.block:
             self.rw.set_operands(returns[0], [*returns[0].operands, value])
 
@@ -60,18 +61,13 @@ class Signatures:
 
     def drop_result(self, function: Operation, index: int) -> None:
         self._edit(function.body)
-        for op in _returns(function):
+        for op in returns_of(function):
             self.rw.set_operands(op, op.operands[:index] + op.operands[index + 1 :])
 
     def _edit(self, block: Block | None) -> Operation | None:
-        """The function that holds the block, if there is one."""
+        """Marks the function that holds the block as edited, and returns it."""
         function = function_around(block.first) if block and block.first else None
         if function and function not in self.edited:
             pairs = zip(function.body.args, func.argument_attrs(function), strict=True)
             self.edited[function] = dict(pairs)
         return function
-
-
-def _returns(function: Operation) -> list[Operation]:
-    ends = [block.terminator for block in function.regions[0].blocks]
-    return [op for op in ends if op.defn is func.return_]
