@@ -5,8 +5,7 @@ from __future__ import annotations
 from math import prod
 
 from pyir_opt.analysis.shapes import Shapes, Size
-from pyir_opt.analysis.shapes.arithmetic import FUNCTIONS
-from pyir_opt.analysis.shapes.polynomials import Atom, terms_of
+from pyir_opt.analysis.shapes.arithmetic import FUNCTIONS, Atom, terms_of
 from pyir_opt.dialects import linalg, scf
 from pyir_opt.dialects.mixed import Mixed
 from pyir_opt.ir import Operation, Value, integer_of, storage_size
@@ -20,7 +19,7 @@ class Estimates:
         """Whether any answer so far rests on `unknown`."""
 
     def count(self, value: Value, at: Operation) -> int:
-        """Of a tensor's elements; 1 for a scalar."""
+        """The number of a tensor's elements, or 1 for a scalar."""
         if not value.type.ranked:
             return self._guess()
         return prod(max(0, self._number(size)) for size in self.shapes.extents(value, at))
@@ -69,6 +68,8 @@ def _ranges(loop: Operation) -> list[Mixed]:
     """The lower bounds, upper bounds and steps of a counted loop."""
     if loop.defn is scf.forall:
         return scf.forall_ranges(loop)
-    if loop.defn is scf.for_ or loop.defn is scf.parallel:
-        return [list(group) for group in loop.operand_groups()[:3]]
+    if loop.defn is scf.for_:
+        return [[loop[scf.LOWER_BOUND]], [loop[scf.UPPER_BOUND]], [loop[scf.STEP]]]
+    if loop.defn is scf.parallel:
+        return [list(loop[group]) for group in scf.GRID]
     return []

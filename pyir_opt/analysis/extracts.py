@@ -1,4 +1,4 @@
-"""When a `tensor.extract` in a linalg body is only an input in disguise.
+"""Recognises a `tensor.extract` in a linalg body that could be an input of the linalg op.
 
 That is how torch-mlir broadcasts dynamic extents. Not knowing whether an extent is 1, it indexes
 each axis with `select(extent == 1, 0, i)`. In a loop as long as that extent, this is just `i`.
@@ -7,7 +7,7 @@ each axis with `select(extent == 1, 0, i)`. In a loop as long as that extent, th
 from __future__ import annotations
 
 from pyir_opt.analysis.shapes import Shapes, Size, Sizes
-from pyir_opt.dialects import arith, linalg
+from pyir_opt.dialects import arith, linalg, tensor
 from pyir_opt.ir import AffineExpr, AffineMap, Operation, Value, integer_of
 from pyir_opt.ir.affine import Constant, Dim
 
@@ -23,8 +23,8 @@ def trips_of(view: linalg.Structured, shapes: Shapes, at: Operation) -> Sizes:
 
 
 def map_of_extract(extract: Operation, shapes: Shapes) -> AffineMap | None:
-    """The map through which the op around it could as well read that tensor, all of it."""
-    source, *indices = extract.operands
+    """The indexing map with which the op around the extract would read the whole tensor."""
+    source, indices = extract[tensor.SOURCE], extract[tensor.INDICES]
     view = linalg.structured(extract.parent) if extract.parent else None
     if view is None or source.block is view.body:
         return None
@@ -46,7 +46,7 @@ def map_of_extract(extract: Operation, shapes: Shapes) -> AffineMap | None:
 def _unguarded(index: Value, extent: Size, view: linalg.Structured, shapes: Shapes) -> Value:
     """select(extent == 1, 0, i) -> i"""
     select = index.made_by(arith.select)
-    test = select and select.operands[0].made_by(arith.cmpi)
+    test = select and select[arith.CONDITION].made_by(arith.cmpi)
     if not (select and test and test[arith.CMPI_PREDICATE] == "eq"):
         return index
     (size, one), (_, zero, position) = test.operands, select.operands

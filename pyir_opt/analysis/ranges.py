@@ -1,25 +1,21 @@
-"""What a short look at an integer's definition says about its value."""
+"""Bounds on an integer, from the few ops that lead to it. Each op declares its `RANGE`.
+
+This is no data-flow analysis: it keeps no state, and gives up a few ops above the value.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from pyir_opt.dialects import arith
 from pyir_opt.dialects.arith.numbers import width_of
-from pyir_opt.ir import I1, IntAttr, Interface, Operation, Type, Value, splat_of
-
-Range = tuple[int, int]
-"""The least and the greatest signed value."""
-
-RANGE: Interface[Callable[[Operation, Callable[[Value], Range]], Range]] = Interface()
-"""The range of an op's result, given a way to ask for those of its operands."""
+from pyir_opt.ir import I1, IntAttr, Operation, Type, Value, splat_of
+from pyir_opt.ir.interfaces import RANGE, Range
 
 _DEPTH = 4
 # The orders of its operands under which each relation holds.
 _HOLDS_FOR = {"eq": "=", "ne": "<>", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 
 
-def signed_limits(type: Type) -> Range:
+def _signed_limits(type: Type) -> Range:
     half = 1 << width_of(type) >> 1
     return -half, max(half - 1, 0)
 
@@ -28,10 +24,10 @@ def signed_range(value: Value, depth: int = _DEPTH) -> Range:
     if isinstance(known := splat_of(value), IntAttr):
         number = -known.value if known.type is I1 else known.value
         return number, number
-    least, most = signed_limits(value.type)
+    least, most = _signed_limits(value.type)
     if depth and value.op and (answer := RANGE.of(value.op)):
         low, high = answer(value.op, lambda operand: signed_range(operand, depth - 1))
-        if least <= low and high <= most:  # else it may have wrapped
+        if least <= low and high <= most:  # Otherwise the op may have wrapped around.
             return low, high
     return least, most
 
@@ -45,7 +41,7 @@ def settled_comparison(op: Operation) -> bool | None:
 
 
 def _possible_orders(x: Value, y: Value, is_signed: bool) -> str:
-    """Which of `<`, `=` and `>` may hold between them."""
+    """Returns those of `<`, `=` and `>` that may hold between the two values."""
     view = signed_range if is_signed else _unsigned_range
     (x_low, x_high), (y_low, y_high) = view(x), view(y)
     overlap = x_low <= y_high and y_low <= x_high
@@ -56,19 +52,3 @@ def _unsigned_range(value: Value) -> tuple[int, int]:
     """A signed range that crosses zero has both the least and the greatest unsigned number."""
     (low, high), count = signed_range(value), 1 << width_of(value.type)
     return (0, count - 1) if low < 0 <= high else (low % count, high % count)
-
-
-@RANGE.on(arith.index_cast, arith.extsi, arith.trunci)
-def _same_number(op: Operation, range_of: Callable[[Value], Range]) -> Range:
-    return range_of(op.operands[0])
-
-
-@RANGE.on(arith.extui)
-def _unsigned_number(op: Operation, range_of: Callable[[Value], Range]) -> Range:
-    return 0, (1 << width_of(op.operands[0].type)) - 1
-
-
-@RANGE.on(arith.maxsi, arith.minsi)
-def _extremum(op: Operation, range_of: Callable[[Value], Range]) -> Range:
-    low, high = map(max if op.defn is arith.maxsi else min, *map(range_of, op.operands))
-    return low, high

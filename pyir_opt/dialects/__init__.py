@@ -34,7 +34,7 @@ def is_loaded(name: str) -> bool:
 
 
 def add_dialect(dialect: Dialect) -> Dialect:
-    """For plugins."""
+    """Adds a dialect that a plugin defines."""
     _loaded[dialect.name] = dialect
     return dialect
 

@@ -27,19 +27,19 @@ def build_dim(builder: Builder, value: Value, axis: int) -> Value:
 
 
 def build_empty(builder: Builder, type: Type, sizes: Sequence[Value] = ()) -> Value:
-    """There is one size for each `?` in the type."""
+    """Builds a `tensor.empty`. There is one size for each `?` in the type."""
     return builder.build(tensor.empty, sizes, types=[type]).result
 
 
 def build_cast(builder: Builder, value: Value, type: Type) -> Value:
-    """The tensor itself, if it has that type already."""
+    """Builds a `tensor.cast`, unless the value has that type already."""
     return value if value.type is type else builder.build(tensor.cast, value, types=[type]).result
 
 
 def build_reshape(
     builder: Builder, value: Value, shape: Shape, groups: tensor.Groups, sizes: Sequence[Value] = ()
 ) -> Value:
-    """A collapse or an expansion. The latter has one size for each `?` in the shape."""
+    """Builds a `collapse_shape`, or an `expand_shape` with one size for each `?` in the shape."""
     types, attrs = [TensorType(shape, value.type.element)], [tensor.REASSOCIATION(groups)]
     if len(shape) < value.type.rank:
         return builder.build(tensor.collapse_shape, value, types=types, attrs=attrs).result
@@ -50,7 +50,7 @@ def build_reshape(
 def build_split_sizes(
     builder: Builder, shape: Shape, groups: tensor.Groups, extent: Callable[[int], Value]
 ) -> list[Value]:
-    """The sizes of an expansion with at most one `?` a group, from the extents of its source."""
+    """Builds the sizes of an `expand_shape` from its source's. No group may have two `?`s."""
     sizes = []
     for axis, group in enumerate(groups):
         parts = [shape[part] for part in group]
@@ -69,7 +69,7 @@ def build_slice(
     box: Sequence[Sequence[int | Value]],
     *types: Type,
 ) -> Operation:
-    """An op that extracts or inserts a slice. The box is its offsets, sizes and strides."""
+    """Builds an op that extracts or inserts a slice. The box is its offsets, sizes and strides."""
     statics, dynamics = zip(*map(split, box), strict=True)
     attrs = [key(static) for key, static in zip(tensor.SLICE_KEYS, statics, strict=True)]
     return builder.build(defn, *tensors, *dynamics, attrs=attrs, types=types)

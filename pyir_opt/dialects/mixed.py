@@ -48,7 +48,7 @@ STATIC_PART: Kind[Shape] = Kind(INT64_ARRAY.description, _decode, _encode)
 
 
 def merge(static: Shape, dynamic: Iterable[T]) -> list[int | T]:
-    """Takes from `dynamic` only as much as it needs, so one iterator can serve several lists."""
+    """Fills each None from `dynamic`. It takes no more, so one iterator can serve several lists."""
     rest = iter(dynamic)
     return [next(rest) if n is None else n for n in static]
 
@@ -68,7 +68,7 @@ def mixed_lists(op: Operation, keys: Sequence[Key[Shape]], dynamic: Iterable[Val
 def computed_lists(
     op: Operation, keys: Sequence[Key[Shape]], dynamic: Iterable[Array]
 ) -> list[list[int]]:
-    """`mixed_lists`, at run time."""
+    """Like `mixed_lists`, but with the integers that the values have at run time."""
     rest = map(int, dynamic)
     return [merge(op[key], rest) for key in keys]
 

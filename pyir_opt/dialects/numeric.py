@@ -3,7 +3,7 @@
 A meaning is `meaning(op, *operands)`, and returns its result, or a sequence if the op declares
 any other number of results. Scalars and tensors alike are arrays, which it must not write to.
 A linalg body runs once for all points of its parallel loops, so a scalar may arrive as an array
-with one lane a point: the meaning of an op on scalars broadcasts.
+with one element for each point. The meaning of an op on scalars must therefore broadcast.
 
 An op that declares regions, calls a function or is random gets a `Runner` after `op`.
 """
@@ -27,6 +27,7 @@ from pyir_opt.ir import (
     IntAttr,
     IntegerType,
     Interface,
+    Invalid,
     Operation,
     Region,
     ResourceAttr,
@@ -37,6 +38,7 @@ from pyir_opt.ir import (
     scalar_attr,
     wrap,
 )
+from pyir_opt.ir.extents import Extents, Sizes, result_shapes
 
 __all__ = ["Array", "Runner", "Undefined", "Unsupported", "dtype_of", "np", "to_array", "to_attr"]
 
@@ -67,13 +69,56 @@ MOST_ELEMENTS = 1 << 27
 
 
 def check_size(shape: Sequence[int]) -> None:
-    """Refuse an enormous array before it is made."""
+    """Refuses an enormous array before it is made."""
     if math.prod(max(extent, 1) for extent in shape) > MOST_ELEMENTS:
         raise Unsupported(f"a tensor of more than {MOST_ELEMENTS:,} elements")
 
 
+def check_shape(shape: Sequence[int], type: Type) -> None:
+    """Refuses the shape of a new tensor or buffer, if it is negative or enormous."""
+    if min(shape, default=0) < 0:
+        raise Undefined(f"a '{type}' cannot have the shape {list(shape)}")
+    check_size(shape)
+
+
+class ActualExtents(Extents):
+    """Runs an op's shape rule on the arrays of its operands. Raises `Invalid` if they break it."""
+
+    def __init__(self, op: Operation, arrays: Sequence[Array]) -> None:
+        self.arrays = dict(zip(op.operands, arrays, strict=True))
+        self.results = result_shapes(op, self)
+
+    def shape(self, value: Value) -> Sizes:
+        return list(self.arrays[value].shape)
+
+    def knows_rank(self, value: Value) -> bool:
+        return True
+
+    def number(self, value: Value) -> int:
+        return int(self.arrays[value])
+
+    def numbers(self, value: Value) -> Sizes:
+        return list(map(int, self.arrays[value].flat))
+
+
+def actual_extents(op: Operation, arrays: Sequence[Array]) -> ActualExtents:
+    """For a meaning: the op is undefined on arrays that break its shape rule."""
+    try:
+        extents = ActualExtents(op, arrays)
+    except Invalid as fault:
+        raise Undefined(str(fault)) from None
+    for shape, result in zip(extents.results, op.results, strict=True):
+        check_shape(shape, result.type)
+    return extents
+
+
+def actual_shape(op: Operation, *arrays: Array) -> Sizes:
+    """The shape that the op's only result has on these operands."""
+    return actual_extents(op, arrays).results[0]
+
+
 WORK: Interface[Callable[[Operation, Sequence[Array]], tuple[int, int]]] = Interface()
-"""For a meaning that loops: how many turns it takes on these operands, over how many elements."""
+"""For a meaning that loops: its iterations on these operands, and the elements in each."""
 
 
 class Buffer(Protocol):
@@ -89,7 +134,7 @@ class Runner(Protocol):
     """How a meaning runs other code."""
 
     def region(self, region: Region, args: Sequence[Array]) -> list[Array]:
-        """Run a region of the op, and give the operands of the terminator that leaves it."""
+        """Runs a region of the op, and returns the operands of the terminator that leaves it."""
 
     def value(self, value: Value) -> Array:
         """A value that is used inside the terminator of the region that has just run."""
@@ -106,7 +151,7 @@ _NATIVE_FLOATS = {"f16": "float16", "f32": "float32", "f64": "float64"}
 
 
 def dtype_of(type: Type) -> np.dtype[Any]:
-    """Of the type's elements. An integer of an odd width is held, sign-extended, in the next."""
+    """The NumPy type of its elements. An integer of an unusual width is sign-extended."""
     element = type.element
     if element is I1:
         return np.dtype(bool)

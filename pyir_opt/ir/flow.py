@@ -30,6 +30,8 @@ class Edge(NamedTuple):
     """Of the operands of the source that are passed on."""
     receivers: Sequence[Value] = ()
     """The arguments of the block, or the results of the op, that get them."""
+    condition: Value | None = None
+    """An `i1` that is true whenever control takes this edge."""
 
     @property
     def passed(self) -> list[Value]:

@@ -33,6 +33,12 @@ Later code may rely on that check, so the op has the same effect as an assert.
 WRITABLE_ARGUMENTS: Interface[Callable[[Operation], Collection[int]]] = Interface()
 """The positions of a function's arguments that its caller lets it overwrite."""
 
+Range = tuple[int, int]
+"""The least and the greatest signed value of an integer."""
+RANGE: Interface[Callable[[Operation, Callable[[Value], Range]], Range]] = Interface()
+"""The range of an op's result, given a way to ask for the ranges of its operands."""
+LARGEST_INDEX = (1 << 63) - 1
+
 Variant = tuple[OpDef, DictAttr]
 VARIANTS: Interface[Callable[[Operation, int | None], Variant | None]] = Interface()
 """For an op that has an in-place variant, and for that variant: the definition and attributes with

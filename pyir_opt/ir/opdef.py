@@ -23,6 +23,8 @@ from pyir_opt.ir.memo import Memo
 from pyir_opt.ir.traits import TERMINATOR, UNKNOWN
 
 if TYPE_CHECKING:
+    from pyir_opt.dialects.axes import AxesRule
+    from pyir_opt.ir.extents import NumberRule, ShapeRule
     from pyir_opt.ir.flow import Edge
     from pyir_opt.ir.operation import Operation
     from pyir_opt.ir.symbols import SymbolTables
@@ -59,6 +61,11 @@ class Declaration(TypedDict, total=False):
     """The names of its regions, or None for any number of them."""
     successors: Sequence[str] | None
     flow: Flow
+    shapes: ShapeRule
+    """The shapes of its results, and what it needs of its operands' shapes; see `extents`."""
+    numbers: NumberRule
+    axes: AxesRule
+    """How its loops run along its tensors; see `dialects.axes`."""
     parents: Sequence[str]
     """The ops that it may be directly inside; empty for any."""
     format: str | Form
@@ -90,6 +97,9 @@ class OpDef:
         """If so, its meaning returns an array, and otherwise a sequence of arrays."""
         self.effects = Effects(declared.get("effects", PURE if traits & TERMINATOR else ANYTHING))
         self.flow = declared.get("flow")
+        self.shapes = declared.get("shapes")
+        self.numbers = declared.get("numbers")
+        self.axes = declared.get("axes")
         self.regions = declared.get("regions", ())
         self.successors = declared.get("successors", ())
         self.parents = declared.get("parents", ())
@@ -145,6 +155,18 @@ class OpDef:
         """Gives the edges along which control and values pass through the op."""
         self.flow = flow
         return flow
+
+    def defines_shapes(self, rule: ShapeRule) -> ShapeRule:
+        self.shapes = rule
+        return rule
+
+    def defines_numbers(self, rule: NumberRule) -> NumberRule:
+        self.numbers = rule
+        return rule
+
+    def defines_axes(self, rule: AxesRule) -> AxesRule:
+        self.axes = rule
+        return rule
 
     def implies(self, imply: Callable[[Operation], None]) -> Callable[[Operation], None]:
         """Adds to a new op's regions what its custom form leaves out: a terminator, or a body."""

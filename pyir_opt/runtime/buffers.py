@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pyir_opt.dialects.func import is_writable_argument
-from pyir_opt.dialects.numeric import Array, Undefined, Unsupported, dtype_of
-from pyir_opt.dialects.tensor.base import check_in_bounds, new_shape
+from pyir_opt.dialects.mixed import merge
+from pyir_opt.dialects.numeric import Array, Undefined, Unsupported, check_shape, dtype_of
+from pyir_opt.dialects.tensor.base import check_in_bounds
 from pyir_opt.ir import INDEX, AnyMemRefType, AnyTensorType, MemRefType, Operation, written_operands
 from pyir_opt.runtime.unset import Partial, marked, mask_of, plain, source_of
 
@@ -91,7 +92,9 @@ def _allocate(frame: Frame, op: Operation, sizes: Sequence[Array]) -> list[Array
     (type,) = op.result_types if len(op.results) == 1 else (None,)
     if not isinstance(type, MemRefType) or type.layout or len(sizes) != type.shape.count(None):
         raise Unsupported(f"this form of '{op.name}'")
-    contents = np.zeros(new_shape(type, sizes), dtype_of(type))
+    shape = merge(type.shape, map(int, sizes))
+    check_shape(shape, type)
+    contents = np.zeros(shape, dtype_of(type))
     frame.run.budget.spend(1, contents.size)
     return [new_memory(contents, op, is_set=False)]
 

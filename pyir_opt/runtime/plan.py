@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from pyir_opt.dialects import arith, linalg, scf, tensor
-from pyir_opt.dialects.nn.extents import SHAPE_RULE, ActualExtents
-from pyir_opt.dialects.numeric import WORK, Array, Undefined, Unsupported, check_size
+from pyir_opt.dialects.numeric import WORK, ActualExtents, Array, Undefined, Unsupported, check_size
 from pyir_opt.ir import Block, Invalid, Operation, ShapedType, Type, Value, ignored_operands, traits
+from pyir_opt.ir.interfaces import CHECKS_EXTENTS
 from pyir_opt.runtime import unset
 from pyir_opt.runtime.budget import weight
 from pyir_opt.runtime.buffers import MEMREF_OPS, overwrite, own_buffer
@@ -58,7 +58,7 @@ class Planner:
         execute = self._computation(op)
         if is_comparison(op) or op.defn is scf.index_switch:
             execute = partial(_recording_distance, execute)
-        return partial(_checking_extents, execute) if SHAPE_RULE.of(op) else execute
+        return partial(_checking_extents, execute) if CHECKS_EXTENTS.of(op) else execute
 
     def _computation(self, op: Operation) -> Execute:
         defn = op.defn

@@ -201,7 +201,7 @@ def test_random_ops_follow_the_seed():
         ("tensor.extract %x[%n] : tensor<?xf32>", -1, "index -1 is out of bounds"),
         ("tensor.extract_slice %x[%n] [2] [1] : tensor<?xf32> to tensor<2xf32>", 1, "does not fit"),
         ("tensor.empty(%n) : tensor<?xf32>", -1, r"cannot have the shape \[-1\]"),
-        ("tensor.cast %x : tensor<?xf32> to tensor<3xf32>", 0, r"cannot have the shape \[2\]"),
+        ("tensor.cast %x : tensor<?xf32> to tensor<3xf32>", 0, r"gives the shape \[2\]"),
         ("arith.addf %x, %one : tensor<?xf32>", 0, r"have the shapes \[2\] and \[1\]"),
         (
             "linalg.copy ins(%x : tensor<?xf32>) outs(%one : tensor<?xf32>) -> tensor<?xf32>",

@@ -8,16 +8,16 @@ import pytest
 
 import pyir_opt
 from pyir_opt.dialects import nn
-from pyir_opt.ir import Operation, traits
-from pyir_opt.passes.lower.site import LOWERING
+from pyir_opt.ir import traits
+from pyir_opt.passes.lower import LOWERINGS
 
 LIT_TESTS = Path(__file__).parents[1] / "lit/passes/lower"
-OPS = [defn for defn in nn.dialect.ops.values() if nn.SHAPE_RULE.of(Operation(defn, [], []))]
+OPS = [defn for defn in nn.dialect.ops.values() if defn.plain.shapes]
 
 
 def test_every_op_has_a_lowering():
     assert nn.relu in OPS
-    assert [defn.name for defn in OPS if not LOWERING.of(Operation(defn, [], []))] == []
+    assert [defn.name for defn in OPS if not LOWERINGS.get(defn.plain)] == []
 
 
 def test_every_op_has_a_lit_test():

@@ -258,7 +258,7 @@ def test_uniform_and_dropout_have_their_distributions():
 @pytest.mark.parametrize(
     ("op", "operands", "message"),
     [
-        ("add %a, %b", [[1, 2], [1, 2, 3]], r"the shapes \[2\] and \[3\]"),
+        ("add %a, %b", [[1, 2], [1, 2, 3]], "to be equal, but they are 2 and 3"),
         ("reshape %a, shape = [%b]", [[1, 2], 3], "to be equal, but they are 2 and 3"),
         ("full value = 0, shape = [%a]", [-1], "at least 0, but it is -1"),
         ("gather %a, %b, axis = 0", [[1, 2], [0, -3]], "an index is out of range"),

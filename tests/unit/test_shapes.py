@@ -12,7 +12,7 @@ from random_programs import LEVELS, generate
 
 import pyir_opt
 from pyir_opt.analysis.shapes import Shapes, arithmetic, reshape_runs
-from pyir_opt.analysis.shapes.polynomials import Atom, just, terms_of
+from pyir_opt.analysis.shapes.arithmetic import Atom, just, terms_of
 from pyir_opt.runtime import Interpreter
 
 A, B, C = (just(Atom(age, name, True)) for age, name in enumerate("abc", 1))

@@ -113,16 +113,16 @@ def test_result(body, type, expected):
 
 
 UNDEFINED = {
-    "cannot have the shape": "%s = tensor.cast %x : !x to tensor<3x?xi32>",
-    "6 elements cannot have": """%n = tensor.from_elements %c2, %c2 : tensor<2xindex>
+    "gives the shape": "%s = tensor.cast %x : !x to tensor<3x?xi32>",
+    "numbers of elements": """%n = tensor.from_elements %c2, %c2 : tensor<2xindex>
         %s = tensor.reshape %x(%n) : (!x, tensor<2xindex>) -> !x""",
-    "does not expand into": """%s = tensor.expand_shape %x [[0], [1, 2]] output_shape [%c2, %c1, 2]
+    "they are 3 and 2": """%s = tensor.expand_shape %x [[0], [1, 2]] output_shape [%c2, %c1, 2]
         : !x into tensor<?x?x2xi32>""",
     "index 3 is out of bounds": "%s = tensor.extract %x[%c0, %c3] : !x",
     "index 2 is out of bounds": "%s = tensor.dim %x, %c2 : !x",
     "does not fit in 3": "%s = tensor.extract_slice %x[0, 2] [%c1, %c2] [1, 1] : !x to !x",
     "the source has": "%s = tensor.insert_slice %x into %x[0, 0] [%c1, %c3] [1, 1] : !x into !x",
-    "differ": """%e = tensor.extract_slice %x[0, 0] [%c1, %c2] [1, 1] : !x to !x
+    "two extents to be equal": """%e = tensor.extract_slice %x[0, 0] [%c1, %c2] [1, 1] : !x to !x
         %s = tensor.concat dim(0) %x, %e : (!x, !x) -> !x""",
     "the padding is negative": """%minus = arith.subi %c0, %c1 : index
         %zero = arith.constant 0 : i32

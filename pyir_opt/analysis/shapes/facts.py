@@ -1,7 +1,10 @@
 """The equalities between sizes that hold at each point of a program.
 
-An equality is solved for one of its monomials, which from then on stands for the rest. Each
-change starts a new *moment*, and no old one is lost, so any point can be asked about afterwards.
+An equality is solved for one of its monomials: `a + b = 2*c` becomes `b := 2*c - a`. To simplify a
+size is to substitute these solutions, so sizes that are known to be equal end in the same form.
+
+Adding or ending an equality starts a new *moment*. Each monomial keeps the history of its
+solutions, so a size can later be simplified as it would have been at any point of the walk.
 """
 
 from __future__ import annotations
@@ -9,28 +12,31 @@ from __future__ import annotations
 from bisect import bisect_right
 from operator import itemgetter
 
-from pyir_opt.analysis.shapes.arithmetic import FUNCTIONS, exact_div, product
-from pyir_opt.analysis.shapes.polynomials import (
+from pyir_opt.analysis.shapes.arithmetic import (
+    FUNCTIONS,
     Atom,
     Monomial,
     Size,
+    Sizes,
     atoms_in,
-    is_modest,
+    exact_div,
+    is_small,
     just,
+    product,
     sum_of,
     terms_of,
 )
 
 _LONGEST_CHAIN = 12
-"""Of unknowns that each stand for the next. It bounds the cost of `simplify`."""
+"""The most substitutions that may follow one another. It bounds the cost of `simplify`."""
 
 
 class Facts:
     def __init__(self) -> None:
         self.now = 0
         self._history: dict[Monomial, list[tuple[int, Size | None]]] = {}
-        """What each stands for, from which moment on."""
-        self._timeless: dict[Monomial, Size] = {}
+        """The solutions of each monomial, with the moments at which they start. None ends one."""
+        self._revealed: dict[Monomial, Size] = {}
         self._in_force: list[Monomial] = []
         self._chain_below: dict[Atom, int] = {}
         self._simplified: dict[tuple[Monomial, int], Size] = {}
@@ -39,19 +45,22 @@ class Facts:
         """The one form of all the sizes that are known to be equal to it at that moment."""
         if isinstance(size, int):
             return size
-        if len(size.terms) == 1 and size.terms[0][1] == 1:  # by far the commonest case
+        if len(size.terms) == 1 and size.terms[0][1] == 1:  # This is by far the commonest case.
             return self._monomial(size.terms[0][0], moment)
         simpler = sum(factor * self._monomial(monomial, moment) for monomial, factor in size.terms)
-        return simpler if is_modest(simpler) else size
+        return simpler if is_small(simpler) else size
+
+    def simplify_all(self, sizes: Sizes, moment: int) -> Sizes:
+        return tuple([n if type(n) is int else self.simplify(n, moment) for n in sizes])
 
     def _monomial(self, monomial: Monomial, moment: int) -> Size:
         if not monomial:
             return 1
         key = monomial, moment
         if key not in self._simplified:
-            self._simplified[key] = same = just(*monomial)  # in case equalities form a cycle
+            self._simplified[key] = same = just(*monomial)  # Equalities may form a cycle.
             simpler = self._step(monomial, moment)
-            if simpler != same and is_modest(simpler):
+            if simpler != same and is_small(simpler):
                 self._simplified[key] = self.simplify(simpler, moment)
         return self._simplified[key]
 
@@ -60,8 +69,8 @@ class Facts:
         changes = bisect_right(history, moment, key=itemgetter(0))
         if changes and (solution := history[changes - 1][1]) is not None:
             return solution
-        if monomial in self._timeless:
-            return self._timeless[monomial]
+        if monomial in self._revealed:
+            return self._revealed[monomial]
         if len(monomial) > 1:
             return product(self._monomial((atom,), moment) for atom in monomial)
         (atom,) = monomial
@@ -69,10 +78,10 @@ class Facts:
         return FUNCTIONS[atom.name](*arguments) if arguments else just(atom)
 
     def equate(self, a: Size, b: Size) -> bool:
-        """From now on, until `forget`. False if we cannot solve the equality, which is dropped."""
+        """Adds an equality, which holds until `forget`. Returns False if it cannot be solved."""
         difference = self.simplify(a, self.now) - self.simplify(b, self.now)
         terms = terms_of(difference)
-        for monomial, factor in sorted(terms, key=_readiness_to_go, reverse=True):
+        for monomial, factor in sorted(terms, key=_preference, reverse=True):
             rest = sum_of(term for term in terms if term[0] != monomial)
             solution = -factor * rest if abs(factor) == 1 else _cancel(rest, monomial, factor)
             if monomial and solution is not None and self._may_stand_for(monomial, solution):
@@ -98,22 +107,22 @@ class Facts:
         self._history.setdefault(monomial, []).append((self.now, solution))
 
     def reveal(self, unknown: Size, size: Size) -> None:
-        """Say what an unknown has been all along."""
+        """Gives an unknown a solution that holds at every moment, the past ones too."""
         ((monomial, _),) = terms_of(unknown)
-        self._timeless[monomial] = size
+        self._revealed[monomial] = size
         self._simplified.clear()
 
     def mark(self) -> int:
         return len(self._in_force)
 
     def forget(self, mark: int) -> None:
-        """End the equalities that were learnt since the mark."""
+        """Ends the equalities that were learnt since the mark."""
         while len(self._in_force) > mark:
             self._change(self._in_force.pop(), None)
 
 
-def _readiness_to_go(term: tuple[Monomial, int]) -> tuple[bool, bool, Monomial]:
-    """Single atoms go first, then any integer before an extent, then the young before the old."""
+def _preference(term: tuple[Monomial, int]) -> tuple[bool, bool, Monomial]:
+    """Which monomial to solve for: a single atom, then one that is no extent, then the newest."""
     monomial = term[0]
     return len(monomial) == 1, not all(atom.from_extents for atom in monomial), monomial
 

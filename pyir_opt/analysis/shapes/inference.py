@@ -1,56 +1,104 @@
-"""One walk over a function, in which each op's rule says what it knows of its results."""
+"""Infers a symbolic size for each `?` extent of a function, and for the integers that give them.
+
+It is one forward walk, with no fixed point. Each op's shape rule runs on symbols, and the
+equalities that it states are added to the `Facts`. They hold from that op on, in the code that the
+op dominates. An op's number rule likewise gives the integers in its result.
+
+Ops with regions need no rule, since their flow says which values each block argument and each
+result may get. It has an extent if all those values have it. Around a loop that is shown by
+induction: the argument starts as a new unknown, which turns out to be the initial extent if the
+body passes on either of the two.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
-from importlib import import_module
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache, cached_property
+from typing import cast
 
-from pyir_opt.analysis.shapes.arithmetic import at_most
-from pyir_opt.analysis.shapes.facts import Facts
-from pyir_opt.analysis.shapes.polynomials import Atom, Size, Sizes, is_modest, just, terms_of
-from pyir_opt.ir import (
-    I1,
-    I64,
-    INDEX,
-    Block,
-    Interface,
-    OpDef,
-    Operation,
-    Region,
-    Type,
-    Value,
-    traits,
-    written_operands,
+from pyir_opt.analysis.shapes import arithmetic
+from pyir_opt.analysis.shapes.arithmetic import (
+    Atom,
+    Size,
+    Sizes,
+    age_of,
+    at_most,
+    is_small,
+    just,
+    terms_of,
 )
+from pyir_opt.analysis.shapes.facts import Facts
+from pyir_opt.dialects import arith
+from pyir_opt.ir import I1, I64, INDEX, Block, Invalid, Operation, Region, Type, Value, traits
 from pyir_opt.ir.dominance import walk_dominator_tree
+from pyir_opt.ir.extents import Symbols, result_shapes, shape_rule
+from pyir_opt.ir.flow import Edge, flow_of
+from pyir_opt.ir.purity import checks_extents
 
-Rule = Callable[[Operation, "Inference"], None]
-
-SHAPE_RULE: Interface[Rule] = Interface()
-"""Tells the inference the op's extents and numbers, and the equalities that hold once it has run.
-
-The rule of an op with regions also walks those that are worth it.
-"""
-
-PROVES_CHECKS: Interface[Callable[[Operation, Inference], bool]] = Interface()
-"""For an op that checks extents: whether what is known already shows that all its checks pass."""
-
-_RULED_DIALECTS = ("affine", "arith", "cf", "linalg", "nn", "scf", "tensor")
 _MOST_NUMBERS = 16
 
 
 @cache
-def _load_rules(defn: OpDef) -> None:
-    if (dialect := defn.name.partition(".")[0]) in _RULED_DIALECTS:
-        import_module(f"{__package__}.rules.{dialect}")
-
-
-@cache
 def holds_numbers(type: Type) -> bool:
-    """Whether we follow the elements: of a flag, a 64-bit integer, or a shape made of those."""
+    """Whether we track a value's elements: it is an `i1`, a 64-bit integer or a few of those."""
     return type.element in (INDEX, I64, I1) and type.static and (type.count or 0) <= _MOST_NUMBERS
+
+
+class Shapes:
+    """The sizes in one function. Two are provably equal if they are `==`, and they hash alike.
+
+    Each answer holds where the op `at` runs: it draws on what that op and those before it imply,
+    never on a later op or on code that may have been skipped. Compare only answers for one `at`.
+    With `before`, what `at` itself implies is left out.
+
+    What an op checks stays true while a pass edits the function, because an op whose check may
+    fail is never dead. A rewrite that drops or replaces such an op must ask `may_fail` first.
+
+    The function is walked once, at the first question that types do not answer. A pass may go on
+    asking while it adds, replaces and erases ops, but not about an op that it has moved earlier.
+    """
+
+    def __init__(self, function: Operation) -> None:
+        self.function = function
+
+    @cached_property
+    def _inference(self) -> Inference:
+        return Inference(self.function)
+
+    def extents(self, value: Value, at: Operation, *, before: bool = False) -> Sizes:
+        """Returns a size for each axis, and so none for a scalar or an unranked tensor."""
+        if None not in value.type.shape:
+            return cast(Sizes, value.type.shape)
+        self._inference.catch_up(value)
+        return self._inference.extents_at(value, self._moment(at, before))
+
+    def numbers(self, value: Value, at: Operation, *, before: bool = False) -> Sizes | None:
+        """The elements of an index, of a 64-bit integer, or of a small tensor of either."""
+        self._inference.catch_up(value)
+        numbers = self._inference.numbers(value)
+        return numbers and self._inference.facts.simplify_all(numbers, self._moment(at, before))
+
+    def same_extents(self, a: Value, b: Value, at: Operation) -> bool:
+        ranked = a.type.ranked and b.type.ranked
+        return a is b or (ranked and self.extents(a, at) == self.extents(b, at))
+
+    def may_fail(self, op: Operation) -> bool:
+        """Whether the op has a run-time check that the code before it does not prove."""
+        return checks_extents(op) and not self._inference.proves_checks(op)
+
+    def unknown(self) -> Size:
+        """An integer that is provably equal to no other."""
+        return self._inference.unknown("?", from_extents=False)
+
+    def _moment(self, at: Operation, before: bool) -> int:
+        return self._inference.moment_after(self._inference.op_before(at) if before else at)
+
+
+Sender = tuple[Operation, Value]
+"""The source of an edge, with a value that it passes on."""
+Senders = dict[Value, list[Sender]]
+"""The senders of each block argument and result of an op."""
 
 
 class Inference:
@@ -60,11 +108,12 @@ class Inference:
         """How many unknowns there are."""
         self._extents: dict[Value, Sizes] = {}
         self._numbers: dict[Value, Sizes] = {}
+        self._simplified: dict[tuple[Value, int], Sizes] = {}
         self._function = function
         self._moments: dict[Operation, int] = {}
-        """Just after each op has run."""
+        """The moment just after each op has run."""
         self._revisiting: int | None = None
-        """After the walk, the moment of the op that is being caught up with."""
+        """None during the walk. Afterwards, the moment of the op whose rule is running."""
         for region in function.regions:
             self.walk(region)
         self._revisiting = 0
@@ -72,49 +121,57 @@ class Inference:
     # What rules read.
 
     def extents(self, value: Value) -> Sizes:
-        """Empty for a scalar, and for an unranked tensor."""
+        """Returns a size for each axis. A `?` that no rule has defined becomes a new unknown."""
         if value not in self._extents:
             self.define(value, value.type.shape)
         return self._extents[value]
 
     def numbers(self, value: Value) -> Sizes | None:
-        """The elements in row-major order, if it is a value whose elements we follow."""
+        """Returns the elements in row-major order, or None if we do not track them."""
         if not holds_numbers(value.type):
             return None
         if value not in self._numbers:
             self.define_numbers(value, [None] * (value.type.count or 0))
-        return tuple(map(self.simplify, self._numbers[value]))
+        return self.facts.simplify_all(self._numbers[value], self.moment)
 
-    def number(self, item: Value | int) -> Size:
-        """Of an index, a 64-bit integer or a flag."""
-        if isinstance(item, int):
-            return item
-        (only,) = self.numbers(item) or ()
-        return only
+    @property
+    def moment(self) -> int:
+        """The moment at which the current op's rule runs."""
+        return self.facts.now if self._revisiting is None else self._revisiting
 
     def simplify(self, size: Size) -> Size:
-        moment = self.facts.now if self._revisiting is None else self._revisiting
-        return self.facts.simplify(size, moment)
+        return self.facts.simplify(size, self.moment)
+
+    def extents_at(self, value: Value, moment: int) -> Sizes:
+        """Returns the value's extents, simplified by what is known at that moment."""
+        key = value, moment
+        if key not in self._simplified:
+            self._simplified[key] = self.facts.simplify_all(self.extents(value), moment)
+        return self._simplified[key]
 
     # What rules write. None stands for a size of which nothing is known.
 
     def define(self, value: Value, extents: Sequence[Size | None]) -> None:
+        if len(extents) != value.type.rank:  # They are those of an unranked tensor.
+            return
         known: list[Size] = []
-        for axis, (static, size) in enumerate(zip(value.type.shape, extents, strict=False)):
-            if size is None or not is_modest(size):
-                size = self.unknown(f"{value.name}.{axis}") if static is None else static
-            if static is not None:
-                self.equate(size, static)
-            known.append(size if static is None else static)
-        if len(known) == value.type.rank:
-            self._extents[value] = tuple(known)
+        for axis, (static, size) in enumerate(zip(value.type.shape, extents, strict=True)):
+            if static is None:
+                if size is None or not is_small(size):
+                    size = self.unknown(f"{value.name}.{axis}")
+                known.append(size)
+            else:
+                if size is not None and size != static and is_small(size):
+                    self.equate(size, static)
+                known.append(static)
+        self._extents[value] = tuple(known)
 
     def define_numbers(self, value: Value, numbers: Sequence[Size | None]) -> None:
         if not holds_numbers(value.type):
             return
         known: list[Size] = []
         for index, size in enumerate(numbers):
-            if size is None or not is_modest(size):
+            if size is None or not is_small(size):
                 name = value.name + f"[{index}]" * bool(value.type.rank)
                 size = self.unknown(name, from_extents=False)
             known.append(size)
@@ -135,22 +192,23 @@ class Inference:
                     self.facts.equate(a, b)
                     return
 
-    def meet(self, sizes: Iterable[Size]) -> Size | None:
-        """The size that all of these must be."""
-        first = None
-        for size in sizes:
-            first = size if first is None else first
-            self.equate(first, size)
-        return first
+    def assume(self, condition: Value) -> None:
+        """Learns what follows from an `i1` being true."""
+        pending = [condition]
+        while pending:
+            condition = pending.pop()
+            (truth,) = self.numbers(condition) or ()
+            if isinstance(truth, int):  # This is nothing new, or else the code never runs.
+                continue
+            self.equate(truth, 1)
+            if conjunction := condition.made_by(arith.andi):
+                pending += conjunction.operands
+            elif (test := condition.made_by(arith.cmpi)) and test[arith.CMPI_PREDICATE] == "eq":
+                a, b = map(self.numbers, test.operands)
+                if a and b:
+                    self.equate(a[0], b[0])
 
     # The walk.
-
-    @contextmanager
-    def scope(self) -> Iterator[None]:
-        """For code that may not run: what is learnt there does not hold afterwards."""
-        mark = self.facts.mark()
-        yield
-        self.facts.forget(mark)
 
     def walk(self, region: Region) -> None:
         """What a block implies holds in the blocks that it dominates."""
@@ -163,19 +221,116 @@ class Inference:
                 self.facts.forget(marks.pop())
 
     def walk_block(self, block: Block) -> None:
-        for arg in block.args:  # now, so that they are older than what is made of them
+        for arg in block.args:  # Their unknowns must be older than those of the block's ops.
             self.extents(arg)
             self.numbers(arg)
         for op in block.ops:
-            self._apply_rule(op)
+            self._visit(op)
             self._moments[op] = self.facts.now
 
-    def _apply_rule(self, op: Operation) -> None:
-        _load_rules(op.defn)
-        (SHAPE_RULE.of(op) or by_traits)(op, self)
+    def _visit(self, op: Operation) -> None:
+        defn = op.defn.plain
+        if op.regions and self.walking and not defn.shapes:
+            if defn.flow:
+                self._follow_flow(op, flow_of(op))
+            elif not defn.traits & (traits.UNKNOWN | traits.GRAPH):
+                for region in op.regions:
+                    self.walk(region)
+        with suppress(Invalid):  # Such an op fails whenever it runs, so there is nothing to know.
+            self._apply_rules(op)
         for result in op.results:
             self.extents(result)
             self.numbers(result)
+
+    def _apply_rules(self, op: Operation) -> None:
+        static = all(value.type.static for value in (*op.operands, *op.results))
+        if not static and (shapes_of := shape_rule(op)):
+            for result, shape in zip(op.results, shapes_of(op, _Symbols(op, self)), strict=True):
+                self.define(result, shape)
+        numbers_of = op.defn.plain.numbers
+        if numbers_of and all(map(holds_numbers, op.result_types)):
+            numbers = numbers_of(op, _Symbols(op, self))
+            if numbers and len(numbers) == op.result.type.count:
+                self.define_numbers(op.result, numbers)
+
+    # Region flow.
+
+    def _follow_flow(self, op: Operation, edges: Sequence[Edge]) -> None:
+        age = self.age
+        senders: dict[Value, list[Sender]] = {}
+        incoming: dict[Block | Operation, list[Edge]] = {}
+        for edge in edges:
+            incoming.setdefault(edge.target, []).append(edge)
+            for value, receiver in edge.pairs:
+                senders.setdefault(receiver, []).append((edge.source, value))
+        # A block that runs both first and last, as a group's body does, is never skipped.
+        firsts = {edge.target for edge in edges if edge.source is op}
+        lasts = {edge.source.block for edge in incoming.get(op, ())}
+        certain = lasts.pop() if len(firsts) == 1 and firsts == lasts else None
+        for region in op.regions:
+            if len(region.blocks) != 1:
+                self.walk(region)
+                continue
+            block, mark = region.blocks[0], self.facts.mark()
+            match incoming.get(block):
+                case [Edge(condition=Value() as condition)]:
+                    self.assume(condition)
+            self._receive(op, block.args, senders, certain)
+            self.walk_block(block)
+            if block is not certain:
+                self.facts.forget(mark)
+        self._receive(op, op.results, senders, certain)
+        joins = {x: ways for x, ways in senders.items() if len(ways) > 1 and not x.type.static}
+        self._join(op, joins, age)
+
+    def _receive(
+        self, op: Operation, receivers: Sequence[Value], senders: Senders, certain: Block | None
+    ) -> None:
+        """Defines each receiver that can get only one value, if the walk has seen that sent."""
+        for receiver in receivers:
+            match senders.get(receiver):
+                case [(source, value)] if source is op or source in self._moments:
+                    self.define(receiver, self.extents(value))
+                    if source.block is certain:
+                        self.define_numbers(receiver, self.numbers(value) or ())
+
+    def _join(self, op: Operation, senders: Senders, age: int) -> None:
+        """Finds the extents of the receivers that have several senders, after the regions."""
+        sent = {way: list(self.extents(way[1])) for ways in senders.values() for way in ways}
+        for arg in (arg for block in op.blocks for arg in block.args if arg in senders):
+            initial, *again = sorted(senders[arg], key=lambda way: way[0] is not op)
+            if initial[0] is op and all(source is not op for source, _ in again):
+                self._keep_invariant(arg, sent[initial], [(way[0], sent[way]) for way in again])
+        for result in filter(senders.__contains__, op.results):
+            ways = senders[result]
+            moments = [self._moments.get(source, self.facts.now) for source, _ in ways]
+            axes = zip(*(sent[way] for way in ways), strict=True)
+            self.define(result, [self._common(sizes, moments, age) for sizes in axes])
+
+    def _keep_invariant(
+        self, arg: Value, initial: list[Size], again: list[tuple[Operation, list[Size]]]
+    ) -> None:
+        """Where no iteration changes an extent, puts the initial one in its place."""
+        simplify = self.facts.simplify
+        for axis, (first, current) in enumerate(zip(initial, self.extents(arg), strict=True)):
+            ends = [(shape[axis], self.moment_after(source)) for source, shape in again]
+            if first != current and all(
+                simplify(size, at) in (simplify(first, at), simplify(current, at))
+                for size, at in ends
+            ):
+                self.facts.reveal(current, first)
+                self._simplified.clear()
+                for _, shape in again:
+                    shape[axis] = first
+
+    def _common(self, sizes: Sequence[Size], moments: list[int], age: int) -> Size | None:
+        """Returns a size from before the op that each of these is equal to at its moment."""
+        simplify = self.facts.simplify
+        found = list(map(simplify, sizes, moments))
+        for candidate in (*sizes[:2], *found[:2]):
+            if age_of(candidate) <= age and [simplify(candidate, at) for at in moments] == found:
+                return candidate
+        return None
 
     # After the walk, a pass may ask about ops that it has made since.
 
@@ -199,7 +354,7 @@ class Inference:
         return None
 
     def catch_up(self, value: Value) -> None:
-        """Apply the rules that lead to a value which the walk did not see, and learn nothing."""
+        """Defines a value that the walk did not see, by its ops' rules. It adds no equality."""
         pending, entered = [value], set()
         while pending:
             op = pending[-1].op
@@ -210,38 +365,77 @@ class Inference:
                 pending += op.operands
             else:
                 self._revisiting = self.moment_after(op)
-                if not op.regions or op.defn.effects.written:  # no region is walked now
-                    self._apply_rule(op)
+                self._visit(op)
                 self.extents(pending.pop())
         self._revisiting = 0
 
     def proves_checks(self, op: Operation) -> bool:
-        """Only what ran before the op counts, since no check can vouch for itself."""
+        """Whether the code before the op shows that all the op's checks pass."""
         for value in op.operands:
             self.catch_up(value)
-        _load_rules(op.defn)
-        prove = PROVES_CHECKS.of(op)
         self._revisiting = self.moment_after(self.op_before(op))
-        proved = prove is not None and prove(op, self)
+        prover = _Prover(op, self)
+        try:
+            result_shapes(op, prover)
+        except Invalid:
+            prover.proved = False
         self._revisiting = 0
-        return proved
+        return prover.proved
 
     @property
     def walking(self) -> bool:
         return self._revisiting is None
 
 
-def by_traits(op: Operation, sizes: Inference) -> None:
-    """The rule of an op that has none of its own."""
-    own = op.defn.traits
-    if own & traits.ELEMENTWISE:
-        shapes = [sizes.extents(value) for value in op.operands if value.type.rank]
-        common = [sizes.meet(column) for column in zip(*shapes, strict=False)]
-        for result in op.results:
-            sizes.define(result, common)
-    else:
-        for result, position in zip(op.results, written_operands(op), strict=False):
-            sizes.define(result, sizes.extents(op.operands[position]))
-    if sizes.walking and not own & (traits.UNKNOWN | traits.GRAPH):
-        for region in op.regions:
-            sizes.walk(region)
+class _Symbols(Symbols):
+    """Runs one op's rules on symbols, and learns the equalities that they state."""
+
+    total = staticmethod(arithmetic.total)
+    minimum = staticmethod(arithmetic.minimum)
+    maximum = staticmethod(arithmetic.maximum)
+    stretched = staticmethod(arithmetic.stretch)
+    is_less = staticmethod(arithmetic.is_less)
+    floor_div = staticmethod(arithmetic.floor_div)
+    exact_div = staticmethod(arithmetic.exact_div)
+    is_small = staticmethod(arithmetic.is_small)
+
+    def __init__(self, op: Operation, inference: Inference) -> None:
+        self.op = op
+        self.inference = inference
+
+    def assume(self, condition: Value) -> None:
+        self.inference.assume(condition)
+
+    def new_extent(self) -> Size:
+        return self.inference.unknown(self.op.result.name)
+
+    def shape(self, value: Value) -> Sizes:
+        return self.inference.extents_at(value, self.inference.moment)
+
+    def numbers(self, value: Value) -> Sizes | None:
+        return self.inference.numbers(value)
+
+    def number(self, value: Value) -> Size:
+        (only,) = self.numbers(value) or ()
+        return only
+
+    def on_equal(self, a: Size, b: Size) -> None:
+        self.inference.equate(a, b)
+
+    def on_if_less(self, a: Size, b: Size, then: Size, otherwise: Size) -> Size:
+        less = arithmetic.is_less(a, b)
+        if less is None:
+            return self.inference.unknown(f"{self.op.results[0].name}.bound", from_extents=False)
+        return then if less else otherwise
+
+
+class _Prover(_Symbols):
+    """Runs a shape rule without learning from it, and notes whether it states anything new."""
+
+    proved = True
+
+    def on_equal(self, a: Size, b: Size) -> None:
+        self.proved &= self.inference.simplify(a) == self.inference.simplify(b)
+
+    def on_at_least(self, a: Size, b: Size, what: str) -> None:
+        self.proved &= at_most(b, a)

@@ -9,6 +9,7 @@ from pyir_opt.dialects.numeric import Array, Undefined, np
 from pyir_opt.ir import (
     INDEX,
     OPERANDS,
+    AffineExpr,
     AffineMap,
     Attribute,
     Dialect,
@@ -19,7 +20,9 @@ from pyir_opt.ir import (
     Result,
     require,
 )
+from pyir_opt.ir.affine import Binary
 from pyir_opt.ir.effects import MayBeUndefined
+from pyir_opt.ir.extents import Size, Sizes, Symbols
 from pyir_opt.ir.keys import AFFINE_MAP
 from pyir_opt.ir.opdef import Declaration
 from pyir_opt.syntax import Draft, Form, Name, Printer
@@ -76,11 +79,32 @@ def _results(op: Operation, operands: Sequence[Array]) -> list[Array]:
         raise Undefined("division by zero, or overflow") from None
 
 
+def _numbers(op: Operation, e: Symbols) -> Sizes | None:
+    map, inputs = op[MAP], e.sizes(op.operands)
+
+    def evaluate(expr: AffineExpr) -> Size | None:
+        if not isinstance(expr, Binary):
+            return expr.evaluate(inputs[: map.dims], inputs[map.dims :])
+        a, b = evaluate(expr.lhs), evaluate(expr.rhs)
+        if a is None or b is None or not (e.is_small(a) and e.is_small(b)):
+            return None
+        if expr.kind in ("+", "*"):
+            return a + b if expr.kind == "+" else a * b
+        if expr.kind == "ceildiv":
+            return -e.floor_div(-a, b)
+        return e.floor_div(a, b) if expr.kind == "floordiv" else a - b * e.floor_div(a, b)
+
+    results = [evaluate(expr) for expr in map.results]
+    pick = e.minimum if op.defn is min_ else e.maximum
+    return None if None in results else [reduce(pick, results)]
+
+
 _ON_A_MAP: Declaration = {
     "effects": [MayBeUndefined()],
     "operands": [OPERANDS.typed(INDEX)],
     "results": [Result("result", INDEX)],
     "attrs": [MAP],
+    "numbers": _numbers,
     "format": MapForm(),
     "check_types": [_check_map],
 }

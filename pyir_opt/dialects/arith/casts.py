@@ -13,6 +13,7 @@ from pyir_opt.dialects.arith.family import (
     RESULT,
     View,
     elementwise,
+    on_sizes,
 )
 from pyir_opt.dialects.arith.flags import CAST_FASTMATH, FLAG_FORMATS, OVERFLOW
 from pyir_opt.dialects.arith.numbers import (
@@ -43,6 +44,7 @@ from pyir_opt.ir import (
     require,
 )
 from pyir_opt.ir.constraints import AN_INTEGER, is_signless
+from pyir_opt.ir.interfaces import RANGE
 from pyir_opt.ir.keys import numbered_enum
 from pyir_opt.ir.opdef import Meaning
 
@@ -155,6 +157,13 @@ def index_cast(op: Operation, x: Array) -> Array:
 def index_castui(op: Operation, x: Array) -> Array:
     """Converts between an index and an unsigned integer."""
     return _resized(op, x, unsigned)
+
+
+on_sizes(extui, None, bools=lambda e, x: x)
+on_sizes(index_cast, lambda e, x: x)
+on_sizes(index_castui, lambda e, x: x, bools=lambda e, x: x)
+RANGE.on(extsi, trunci, index_cast)(lambda op, range_of: range_of(op[OPERAND]))
+RANGE.on(extui)(lambda op, range_of: (0, (1 << width_of(op[OPERAND].type)) - 1))
 
 
 @_cast("extf", FLOATS, FLOATS, _widens, CAST_FASTMATH)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from pyir_opt.dialects.arith.family import (
@@ -11,14 +12,18 @@ from pyir_opt.dialects.arith.family import (
     LHS,
     RESULT,
     apply,
+    are_natural,
+    each_number,
     elementwise,
     matching_pair,
+    same_shape,
     truth_values,
 )
 from pyir_opt.dialects.arith.flags import FASTMATH, FLAG_FORMATS
 from pyir_opt.dialects.arith.numbers import signed, unsigned
 from pyir_opt.dialects.numeric import Array, np
 from pyir_opt.ir import I1, I64, DictAttr, Key, Operand, Operation, Type, TypeOf, require
+from pyir_opt.ir.extents import Extents, Size, Sizes, Symbols
 from pyir_opt.ir.keys import numbered_enum
 from pyir_opt.ir.traits import MAY_ALIAS
 from pyir_opt.syntax import Draft, Form, Name, Printer
@@ -54,6 +59,24 @@ def cmpi(op: Operation, x: Array, y: Array) -> Any:
     predicate, type = op[CMPI_PREDICATE], op[LHS].type
     view = unsigned if predicate[0] == "u" else signed
     return apply(_RELATIONS[predicate[-2:]], view(x, type), view(y, type))
+
+
+@cmpi.defines_numbers
+def _compared(op: Operation, e: Symbols) -> Sizes | None:
+    predicate = op[CMPI_PREDICATE]
+    relation = predicate[-2:]
+
+    def compare(e: Symbols, a: Size, b: Size) -> int | None:
+        if predicate[0] == "u" and not are_natural(e, a, b):
+            return None
+        if relation in ("eq", "ne"):
+            strictly = False if a == b else e.is_less(a, b) or e.is_less(b, a) or None
+        else:
+            strictly = e.is_less(a, b) if relation in ("lt", "ge") else e.is_less(b, a)
+        # `eq`, `ge` and `le` are the negations of `ne`, `lt` and `gt`.
+        return None if strictly is None else int(strictly == (relation in ("ne", "lt", "gt")))
+
+    return None if op[LHS].type.element is I1 else each_number(op, e, compare)
 
 
 @elementwise(
@@ -121,3 +144,19 @@ def _check_select(op: Operation) -> None:
 def select(op: Operation, condition: Array, x: Array, y: Array) -> Array:
     """The second operand where the first is true, and elsewhere the third."""
     return np.where(condition, x, y)
+
+
+def _selected(e: Extents, condition: Size, a: Size, b: Size) -> Size | None:
+    return a if condition == 1 or a == b else b if condition == 0 else None
+
+
+select.defines_numbers(lambda op, e: each_number(op, e, _selected))
+
+
+@select.defines_shapes
+def _selected_shape(op: Operation, e: Extents) -> Sequence[Sizes]:
+    if op[CONDITION].type is not I1:
+        return same_shape(op, e)
+    # It picks one whole tensor, so the two may differ in shape.
+    pairs = zip(e.shape(op[TRUE_VALUE]), e.shape(op[FALSE_VALUE]), strict=True)
+    return [[_selected(e, e.number(op[CONDITION]), a, b) for a, b in pairs]]

@@ -25,6 +25,7 @@ from pyir_opt.ir import (
     require,
 )
 from pyir_opt.ir.effects import PURE
+from pyir_opt.ir.extents import Sizes, Symbols
 from pyir_opt.ir.keys import instance_of
 from pyir_opt.ir.traits import CONSTANT
 
@@ -65,6 +66,14 @@ def name_for(value: Attribute) -> str:
 def constant(op: Operation) -> Array:
     """A number, or a tensor or vector of numbers."""
     return to_array(op[VALUE])
+
+
+@constant.defines_numbers
+def _integers(op: Operation, e: Symbols) -> Sizes | None:
+    value = op[VALUE]
+    if isinstance(value, DenseAttr):
+        return value.integers()
+    return [value.value] if isinstance(value, IntAttr) else None
 
 
 @constant.checks_types

@@ -28,6 +28,7 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.constraints import A_BOOL, A_FLOAT, AN_INTEGER_OR_INDEX
 from pyir_opt.ir.effects import PURE, Effect
+from pyir_opt.ir.extents import Extents, Size, Sizes, Symbols, common_shape
 from pyir_opt.ir.opdef import Declaration, Meaning
 from pyir_opt.ir.traits import ELEMENTWISE
 
@@ -45,7 +46,7 @@ GIVES_POISON: Interface[Callable[..., Any]] = Interface()
 """`test(op, *operands)` is true where the result is poison, and the meaning made a number up."""
 
 Compute = str | Callable[..., Any]
-"""A function of arrays, or the name of one of NumPy's, which is not loaded yet."""
+"""A function of arrays. One of NumPy's is given by name, so that NumPy need not load yet."""
 View = Callable[[Array, Type], Array]
 """`signed` or `unsigned`."""
 
@@ -67,11 +68,44 @@ def elementwise(
 
         quietly.__doc__ = meaning.__doc__
         declared.setdefault("effects", PURE)
+        declared.setdefault("shapes", same_shape)
         defn = owner.op(mnemonic, ELEMENTWISE | traits, **declared)(quietly)
         defn.checks_types(_check_containers)
         return defn
 
     return define
+
+
+def same_shape(op: Operation, e: Extents) -> Sequence[Sizes]:
+    shapes = [e.shape(value) for value in op.operands if value.type.rank]
+    return [common_shape(shapes or [()], e)] * len(op.results)
+
+
+SizeFormula = Callable[..., Size | None]
+"""`formula(e, *operands)` is an element of the result, or None if nothing is known of it."""
+
+
+def each_number(op: Operation, e: Symbols, formula: SizeFormula) -> Sizes | None:
+    """Applies the formula to each element, if the analysis tracks those of all the operands."""
+    columns = [e.numbers(value) or () for value in op.operands]
+    if len(set(map(len, columns))) > 1:
+        return None
+    return [formula(e, *elements) for elements in zip(*columns, strict=True)]
+
+
+def on_sizes(defn: OpDef, integers: SizeFormula | None, bools: SizeFormula | None = None) -> None:
+    """Declares what the op computes on 64-bit integers, and on `i1`s, which are 0 or 1."""
+
+    @defn.defines_numbers
+    def numbers(op: Operation, e: Symbols) -> Sizes | None:
+        on_bools = op.operand_types[0].element is I1
+        formula = bools if on_bools else None if op.result.type.element is I1 else integers
+        return each_number(op, e, formula) if formula else None
+
+
+def are_natural(e: Symbols, a: Size, b: Size) -> bool:
+    """Whether neither can be negative. Then signed and unsigned ops agree, as do all roundings."""
+    return e.is_less(a, 0) is False and e.is_less(b, 0) is False
 
 
 def integer_op(
@@ -86,7 +120,7 @@ def integer_op(
     operands: Sequence[Operand] = BINARY,
     owner: Dialect = dialect,
 ) -> OpDef:
-    """An op on integers of one type: computed in 64 bits, then wrapped."""
+    """Declares an op on integers of one type. It computes in 64 bits, and wraps the result."""
 
     def meaning(op: Operation, *arrays: Array) -> Array:
         type = op.result.type

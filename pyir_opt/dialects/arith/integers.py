@@ -6,6 +6,7 @@ program is still right if a `select` drops it. Only what may trap raises `Undefi
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from pyir_opt.dialects.arith.family import (
@@ -16,17 +17,21 @@ from pyir_opt.dialects.arith.family import (
     Compute,
     View,
     apply,
+    are_natural,
     elementwise,
     integer_op,
     matching_pair,
     of_one_type,
+    on_sizes,
     truth_values,
 )
 from pyir_opt.dialects.arith.flags import EXACT, OVERFLOW
 from pyir_opt.dialects.arith.numbers import signed, unsigned, width_of, wrapped
 from pyir_opt.dialects.numeric import Array, Undefined, np
-from pyir_opt.ir import Key, OpDef, Operation, Result, TypeOf
+from pyir_opt.ir import Key, OpDef, Operation, Result, TypeOf, Value
 from pyir_opt.ir.effects import MayBeUndefined
+from pyir_opt.ir.extents import Size, Symbols
+from pyir_opt.ir.interfaces import RANGE, Range
 from pyir_opt.ir.opdef import Declaration
 from pyir_opt.ir.traits import COMMUTATIVE, COSTLY
 
@@ -40,6 +45,22 @@ maxsi = integer_op("maxsi", "The signed maximum.", "maximum", COMMUTATIVE)
 minsi = integer_op("minsi", "The signed minimum.", "minimum", COMMUTATIVE)
 maxui = integer_op("maxui", "The unsigned maximum.", "maximum", COMMUTATIVE, view=unsigned)
 minui = integer_op("minui", "The unsigned minimum.", "minimum", COMMUTATIVE, view=unsigned)
+
+on_sizes(addi, lambda e, a, b: a + b)
+on_sizes(subi, lambda e, a, b: a - b)
+on_sizes(muli, lambda e, a, b: a * b)
+on_sizes(maxsi, lambda e, a, b: e.maximum(a, b))
+on_sizes(minsi, lambda e, a, b: e.minimum(a, b))
+on_sizes(andi, None, lambda e, a, b: 0 if 0 in (a, b) else b if a == 1 else a if b == 1 else None)
+on_sizes(ori, None, lambda e, a, b: 1 if 1 in (a, b) else b if a == 0 else a if b == 0 else None)
+on_sizes(xori, None, lambda e, a, b: a ^ b if {a, b} <= {0, 1} else None)
+
+
+@RANGE.on(maxsi, minsi)
+def _range_of_extremum(op: Operation, range_of: Callable[[Value], Range]) -> Range:
+    low, high = map(max if op.defn is maxsi else min, *map(range_of, op.operands))
+    return low, high
+
 
 shli = integer_op(
     "shli", "Shifts left.", "left_shift", effects=[MayBeUndefined()], view=unsigned, flags=OVERFLOW
@@ -100,6 +121,36 @@ ceildivui = _division("ceildivui", "Unsigned division, upward.", _divide_upward,
 floordivsi = _division("floordivsi", "Signed division, downward.", "floor_divide", signed)
 remsi = _division("remsi", "The signed remainder, with the dividend's sign.", "fmod", signed)
 remui = _division("remui", "The unsigned remainder.", "fmod", unsigned)
+
+
+def _quotient(e: Symbols, a: Size, b: Size) -> Size | None:
+    return e.floor_div(a, b) if b != 0 and are_natural(e, a, b) else None
+
+
+def _signed_quotient(e: Symbols, a: Size, b: Size) -> Size | None:
+    exact = e.exact_div(a, b)
+    return _quotient(e, a, b) if exact is None else exact
+
+
+def _upward_quotient(e: Symbols, a: Size, b: Size) -> Size | None:
+    if b == 0 or not are_natural(e, a, b):
+        return None
+    exact = e.exact_div(a, b)
+    return e.floor_div(a + b - 1, b) if exact is None else exact
+
+
+def _remainder(e: Symbols, a: Size, b: Size) -> Size | None:
+    quotient = _quotient(e, a, b)
+    return None if quotient is None else a - b * quotient
+
+
+on_sizes(divsi, _signed_quotient)
+on_sizes(divui, _quotient)
+on_sizes(ceildivsi, _upward_quotient)
+on_sizes(ceildivui, _upward_quotient)
+on_sizes(floordivsi, lambda e, a, b: e.floor_div(a, b))
+on_sizes(remsi, _remainder)
+on_sizes(remui, _remainder)
 
 
 _SUM_MISMATCH = "failed to verify that all of {lhs, rhs, sum} have same type"

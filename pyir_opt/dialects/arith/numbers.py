@@ -26,9 +26,9 @@ def unsigned(x: Array, type: Type) -> Array:
 
 def wrapped(x: Array, type: Type) -> Array:
     """The low bits of 64-bit integers, as elements of a type."""
-    dtype, spare = dtype_of(type), 64 - width_of(type)
+    dtype, unused_bits = dtype_of(type), 64 - width_of(type)
     if width_of(type) != 8 * dtype.itemsize:
-        x = np.asarray(x).astype(np.int64) << spare >> spare
+        x = np.asarray(x).astype(np.int64) << unused_bits >> unused_bits
     return np.asarray(x).astype(dtype)
 
 
@@ -38,7 +38,7 @@ def widened(x: Array) -> Array:
 
 
 def rounded(x: Array, type: Type, mode: str = NEAREST_EVEN) -> Array:
-    """Doubles as elements of a float type."""
+    """Rounds doubles to the elements of a float type."""
     element, dtype = type.element, dtype_of(type)
     if mode == NEAREST_EVEN and element in (F16, F32, F64):
         return np.asarray(x).astype(dtype)

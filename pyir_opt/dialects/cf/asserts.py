@@ -22,6 +22,7 @@ class AssertionFailed(Undefined):
     operands=[CONDITION],
     attrs=[MESSAGE],
     effects=[MayFail()],
+    numbers=lambda op, e: e.assume(op[CONDITION]),
     format="$condition `,` $msg attr-dict",
 )
 def assert_(op: Operation, condition: Array) -> Sequence[Array]:

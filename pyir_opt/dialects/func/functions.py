@@ -53,7 +53,7 @@ def is_writable_argument(value: Value) -> bool:
 
 @cache
 def _writable_positions(attrs: DictAttr) -> Collection[int]:
-    """In order, and quick to search: a training step has one for each weight."""
+    """The positions, in order. They are quick to search, since each weight may be one."""
     each = enumerate(ARG_ATTRS.values[attrs] or ())
     return {i: None for i, one in each if one.by_name.get("bufferization.writable") is TRUE}
 

@@ -1,23 +1,20 @@
 """The bodies that named ops imply: made when an op is read or built, left out when it prints.
 
 A formula runs once for each combination of attributes and types. What it made is kept as a list
-of steps, from which each op's own body is stamped, and against which a body is recognised.
+of steps, from which each op's own body is copied, and against which a body is recognised.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
-from pyir_opt.dialects import find_dialect
+from pyir_opt.dialects import arith
 from pyir_opt.dialects.linalg.view import count_inputs, scalar_types
+from pyir_opt.dialects.scalars import Element, Emitter, Formula, find_op, value_of
 from pyir_opt.ir import (
-    NO_ATTRS,
     Attribute,
     Block,
     DictAttr,
-    FloatAttr,
-    IntAttr,
     Interface,
     Invalid,
     OpDef,
@@ -26,27 +23,17 @@ from pyir_opt.ir import (
     Value,
     constant_of,
     require,
-    unknown_op,
 )
+from pyir_opt.ir.builder import Builder
 from pyir_opt.ir.traits import CONSTANT, FIXED_BODY
-
-Formula = Callable[..., Value]
-"""`formula(op, *arguments)` appends ops to the arguments' block, and gives the value to yield."""
 
 _FORMULAS: Interface[tuple[Formula, int | None]] = Interface()
 
 
-def find_op(name: str) -> OpDef:
-    """By name, so that `math` loads only for a body that needs it."""
-    prefix, _, mnemonic = name.partition(".")
-    dialect = find_dialect(prefix)
-    return (dialect and dialect.ops.get(mnemonic)) or unknown_op(name)
-
-
 def imply_body(defn: OpDef, formula: Formula, arity: int | None) -> None:
-    """Give an op of `arity` operands the body that the formula makes."""
+    """Gives an op of `arity` operands a body that yields `formula(op, *arguments)`."""
     _FORMULAS.on(defn)((formula, arity))
-    defn.implies(_stamp_body)
+    defn.implies(_copy_body)
     defn.traits |= FIXED_BODY
 
 
@@ -70,7 +57,9 @@ def _implied_steps(op: Operation) -> list[_Step]:
         formula, arity = answer
         check_arity(op, arity or len(types))
         block = Block(types)
-        block.append(Operation(find_op("linalg.yield"), [formula(op, *block.args)]))
+        emitter = Emitter(Builder(block))
+        result = formula(op, *(Element(arg, emitter) for arg in block.args))
+        block.append(Operation(find_op("linalg.yield"), [value_of(result)]))
         _known_steps[key] = _steps_of(block)
     return _known_steps[key]
 
@@ -102,7 +91,7 @@ def has_implied_body(op: Operation) -> bool:
 
 
 def new_body(op: Operation) -> Block:
-    """Add to the op's region a block with an argument for each operand."""
+    """Adds to the op's region a block with an argument for each operand."""
     block = op.regions[0].append(Block([scalar_types[value.type] for value in op.operands]))
     inputs = count_inputs(op)
     for arg in block.args:
@@ -110,23 +99,17 @@ def new_body(op: Operation) -> Block:
     return block
 
 
-def _stamp_body(op: Operation) -> None:
+def _copy_body(op: Operation) -> None:
     steps, block = _implied_steps(op), new_body(op)
     values = list(block.args)
     for defn, attrs, sources, types in steps:
-        operands = [values[s] if isinstance(s, int) else constant(block, s) for s in sources]
+        operands = [values[s] if isinstance(s, int) else _constant(block, s) for s in sources]
         inner = block.append(Operation(defn, operands, types, attrs, (), (), op.origin))
         for result in inner.results:
             result.name = "%" + defn.name.partition(".")[2]
             values.append(result)
 
 
-def emit(
-    block: Block, name: str, type: Type, *operands: Value, attrs: DictAttr = NO_ATTRS
-) -> Value:
-    return block.append(Operation(find_op(name), operands, [type], attrs)).result
-
-
-def constant(block: Block, value: Attribute | None) -> Value:
-    assert isinstance(value, IntAttr | FloatAttr)
-    return emit(block, "arith.constant", value.type, attrs=DictAttr.of({"value": value}))
+def _constant(block: Block, value: Attribute | None) -> Value:
+    assert value
+    return Builder(block).build(arith.constant, attrs=[arith.VALUE(value)]).result

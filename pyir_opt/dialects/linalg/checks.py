@@ -93,7 +93,7 @@ def _bare(map: AffineMap) -> str:
 
 
 def check_body(op: Operation) -> None:
-    """One block, with an argument for each operand."""
+    """The region has one block, with an argument for each operand."""
     blocks = op.regions[0].blocks
     if len(blocks) != 1:
         raise Invalid("expects to have 1 region with 1 block")

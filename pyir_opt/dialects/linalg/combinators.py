@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from pyir_opt.dialects import find_dialect
-from pyir_opt.dialects.linalg.bodies import find_op, new_body
+from pyir_opt.dialects.linalg.bodies import new_body
 from pyir_opt.dialects.linalg.definition import INIT, declare_structured, name_arguments
 from pyir_opt.dialects.linalg.forms import OPERAND_RULES, write_operands
 from pyir_opt.dialects.linalg.generics import yield_
@@ -17,6 +17,7 @@ from pyir_opt.dialects.linalg.layouts import (
     write_axes,
 )
 from pyir_opt.dialects.linalg.view import INITS, INPUTS, PARALLEL, REDUCTION, Indexing
+from pyir_opt.dialects.scalars import find_op
 from pyir_opt.ir import (
     NO_ATTRS,
     AffineMap,

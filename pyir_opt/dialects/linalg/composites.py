@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyir_opt.dialects.arith.numbers import rounded, widened
+from pyir_opt.dialects.axes import Axes, ShapeOf, in_order
 from pyir_opt.dialects.linalg.checks import check_destinations
 from pyir_opt.dialects.linalg.definition import INIT, INPUT, TENSOR_RESULTS, dialect
 from pyir_opt.dialects.linalg.view import A_SHAPED
-from pyir_opt.dialects.numeric import Array, Undefined, Unsupported, np
+from pyir_opt.dialects.numeric import Array, Unsupported, actual_shape, np
 from pyir_opt.ir import IGNORED_OPERANDS, FloatType, Key, Operation, compatible_shapes, require
 from pyir_opt.ir.effects import MayBeUndefined, Reads, Writes
+from pyir_opt.ir.extents import Extents, Sizes, equal_shapes, like_destinations
 from pyir_opt.ir.keys import INT64
 from pyir_opt.ir.traits import COSTLY
 
@@ -34,14 +36,25 @@ def softmax(op: Operation, x: Array, init: Array) -> list[Array]:
     """exp(x) / sum(exp(x)) along one axis."""
     if not op.results or not isinstance(op.results[0].type.element, FloatType):
         raise Unsupported("'linalg.softmax' on anything but tensors of floats")
-    if x.shape != init.shape:
-        raise Undefined("the input and the output differ in shape")
+    actual_shape(op, x, init)
     if not x.size:
         return [x]
     axis = op[DIMENSION]
     powers = rounded(np.exp(widened(x - x.max(axis, keepdims=True))), op.results[0].type)
-    in_order = np.add.accumulate(powers, axis)  # `np.sum` rounds differently by layout
+    in_order = np.add.accumulate(powers, axis)  # `np.sum` would round by memory layout.
     return [powers / in_order.take([-1], axis)]
+
+
+@softmax.defines_shapes
+def _softmax_shapes(op: Operation, e: Extents) -> Sequence[Sizes]:
+    equal_shapes(e.shape(op[INPUT]), e.shape(op[INIT]), e)
+    return like_destinations(op, e)
+
+
+@softmax.defines_axes
+def _softmax_axes(op: Operation, shape_of: ShapeOf) -> Axes:
+    same = in_order(op.result.type.rank)
+    return Axes("reduction", shape_of(op.result), [same, same], [same], (op[DIMENSION],))
 
 
 @softmax.checks_types

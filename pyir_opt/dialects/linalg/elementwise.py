@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from pyir_opt.dialects.linalg.bodies import Formula, check_arity, constant, emit, imply_body
+from pyir_opt.dialects.linalg.bodies import check_arity, imply_body
 from pyir_opt.dialects.linalg.definition import declare_structured
 from pyir_opt.dialects.linalg.forms import NamedForm
-from pyir_opt.dialects.linalg.generics import DIM, INDEXING_MAPS
+from pyir_opt.dialects.linalg.functions import ARITY, CAST, UNARY, apply
+from pyir_opt.dialects.linalg.generics import DIM, INDEXING_MAPS, index
 from pyir_opt.dialects.linalg.products import MappedForm
-from pyir_opt.dialects.linalg.scalars import ARITY, CAST, UNARY, apply, block_of, cast
 from pyir_opt.dialects.linalg.view import (
     PARALLEL,
     Indexing,
@@ -19,21 +19,19 @@ from pyir_opt.dialects.linalg.view import (
     indexed_shape,
     scalar_types,
 )
+from pyir_opt.dialects.scalars import Formula, Scalar, cast
 from pyir_opt.ir import (
     F64,
     I32,
+    I64,
     INDEX,
     AffineMap,
-    DictAttr,
-    IntAttr,
     Invalid,
     Key,
     NamedAttr,
     OpDef,
     Operation,
     Type,
-    Value,
-    number_attr,
     require,
 )
 from pyir_opt.ir.keys import dialect_enum
@@ -46,7 +44,7 @@ def _same_index(arity: int, op: Operation) -> Indexing:
     """Each operand is read at the init's index, unless it is a scalar."""
     check_arity(op, arity)
     require(count_inputs(op) == arity - 1, "expected op with 1 output")
-    rank = op.operands[-1].type.rank
+    rank = op.operand_types[-1].rank
     scalar, identity = AffineMap(rank, ()), AffineMap.identity(rank)
     maps = tuple(identity if indexed_shape(type) else scalar for type in op.operand_types)
     return Indexing(maps, (PARALLEL,) * rank)
@@ -60,7 +58,7 @@ def _declare(name: str, summary: str, arity: int, formula: Formula, *keys: Key[A
     return defn
 
 
-def _function(function: str, op: Operation, *args: Value) -> Value:
+def _function(function: str, op: Operation, *args: Scalar) -> Scalar:
     return apply(function, *args[:-1])
 
 
@@ -72,11 +70,11 @@ for _name, _applied in _FUNCTIONS.items():
     _declare(_name, _summary, ARITY[_applied] + 1, partial(_function, _applied))
 
 
-def _copy(op: Operation, x: Value, out: Value) -> Value:
+def _copy(op: Operation, x: Scalar, out: Scalar) -> Scalar:
     return cast(x, out.type, op[CAST] == "cast_unsigned")
 
 
-def pass_through(op: Operation, x: Value, out: Value) -> Value:
+def pass_through(op: Operation, x: Scalar, out: Scalar) -> Scalar:
     return x
 
 
@@ -101,23 +99,22 @@ def _random_indexing(op: Operation) -> Indexing:
     return Indexing((*[AffineMap(2, ())] * 3, AffineMap.identity(2)), (PARALLEL, PARALLEL))
 
 
-def _random(op: Operation, low: Value, high: Value, seed: Value, out: Value) -> Value:
+def _random(op: Operation, low: Scalar, high: Scalar, seed: Scalar, out: Scalar) -> Scalar:
     """Two rounds of a linear congruential generator, one for each index, scaled to the range."""
-    block = block_of(out)
 
-    def position(dim: int) -> Value:
-        return cast(emit(block, "linalg.index", INDEX, attrs=DictAttr.of([DIM(dim)])), I32)
+    def position(dim: int) -> Scalar:
+        return cast(out.make(index, [], INDEX, DIM(dim)), I32)
 
-    def integer(value: int, type: Type) -> Value:
-        return cast(constant(block, IntAttr(value)), type)
+    def integer(value: int, type: Type) -> Scalar:
+        return cast(out.constant(value, I64), type)
 
     offset, column, row = integer(2**31 - 1, F64), position(1), position(0)
     state = seed
-    for index in (row, column):
-        state = apply("mul", apply("add", index, state), integer(1103515245, I32))
+    for coordinate in (row, column):
+        state = apply("mul", apply("add", coordinate, state), integer(1103515245, I32))
         state = apply("add", state, integer(12345, I32))
     positive = apply("add", offset, cast(state, F64))
-    step = apply("mul", apply("sub", high, low), constant(block, number_attr(2.3283064e-10, F64)))
+    step = apply("mul", apply("sub", high, low), out.constant(2.3283064e-10, F64))
     return cast(apply("add", apply("mul", positive, step), low), out.type)
 
 
@@ -155,10 +152,10 @@ class ElementwiseForm(MappedForm):
 
 def _elementwise_indexing(op: Operation) -> Indexing:
     check_arity(op, ARITY[op[KIND]] + 1)
-    return Indexing(op[INDEXING_MAPS], (PARALLEL,) * op.operands[-1].type.rank)
+    return Indexing(op[INDEXING_MAPS], (PARALLEL,) * op.operand_types[-1].rank)
 
 
-def _chosen_function(op: Operation, *args: Value) -> Value:
+def _chosen_function(op: Operation, *args: Scalar) -> Scalar:
     check_arity(op, ARITY[op[KIND]] + 1)
     return apply(op[KIND], *args[:-1])
 

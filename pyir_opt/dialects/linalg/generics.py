@@ -13,6 +13,7 @@ from pyir_opt.dialects.linalg.view import (
     REDUCTION,
     Indexing,
     scalar_types,
+    structured,
 )
 from pyir_opt.ir import (
     INDEX,
@@ -34,6 +35,7 @@ from pyir_opt.ir import (
     require,
 )
 from pyir_opt.ir.effects import PURE
+from pyir_opt.ir.interfaces import LARGEST_INDEX, RANGE, Range
 from pyir_opt.ir.keys import INT64, STRING, array_of, dialect_enum
 from pyir_opt.ir.traits import READS_LOOP, TERMINATOR
 from pyir_opt.syntax import RETURN_LIKE, Draft, Form, Printer, RegionDraft, TypedValues
@@ -52,7 +54,7 @@ _LEADING = (INDEXING_MAPS, ITERATOR_TYPES, DOC, LIBRARY_CALL)
 def generic_attrs(
     maps: Iterable[AffineMap], iterators: Iterable[str], inputs: int
 ) -> list[NamedAttr]:
-    """For a new `linalg.generic` with a map for each operand, of which so many are inputs."""
+    """The attributes of a new `linalg.generic`. There is a map for each operand, inputs first."""
     maps = tuple(maps)
     segments = SEGMENTS((inputs, len(maps) - inputs))
     return [INDEXING_MAPS(maps), ITERATOR_TYPES(tuple(iterators)), segments]
@@ -165,6 +167,18 @@ index = dialect.declare(
     effects=PURE,
     format="$dim attr-dict `:` type($result)",
 )
+
+
+def trips_of_index(op: Operation) -> int | None:
+    """The trip count of the loop that a `linalg.index` reads, if the types give it."""
+    view = structured(op.parent) if op.parent else None
+    return view.extents[op[DIM]] if view else None
+
+
+@RANGE.on(index)
+def _within_loop(op: Operation, range_of: object) -> Range:
+    trips = trips_of_index(op)
+    return 0, trips - 1 if trips else LARGEST_INDEX
 
 
 @index.checks_structure

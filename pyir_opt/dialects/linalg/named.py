@@ -9,11 +9,12 @@ from __future__ import annotations
 
 from functools import cache, partial
 
-from pyir_opt.dialects.linalg.bodies import Formula, check_arity, imply_body
+from pyir_opt.dialects.linalg.bodies import check_arity, imply_body
 from pyir_opt.dialects.linalg.definition import declare_structured
 from pyir_opt.dialects.linalg.forms import CACHED_MAPS, NamedForm
-from pyir_opt.dialects.linalg.scalars import apply, cast, multiply_add
+from pyir_opt.dialects.linalg.functions import apply, multiply_add
 from pyir_opt.dialects.linalg.view import PARALLEL, REDUCTION, Indexing
+from pyir_opt.dialects.scalars import Formula, Scalar, cast
 from pyir_opt.ir import (
     I64,
     AffineExpr,
@@ -21,7 +22,6 @@ from pyir_opt.ir import (
     DenseAttr,
     Invalid,
     Operation,
-    Value,
     optional_key,
     require,
 )
@@ -121,7 +121,7 @@ def _steps(op: Operation, name: str, windows: int) -> Steps:
 
 
 def _check_cached_maps(op: Operation) -> None:
-    """We go by the row, but mlir-opt goes by its cache, which must then suit a convolution."""
+    """mlir-opt trusts the maps that it caches on an op, so it checks them. We never read them."""
     if cached := op[CACHED_MAPS]:
         loops = [loop for index in cached[0].results for loop in index.dims]
         sums = all(isinstance(index, Dim) or len(index.dims) == 2 for index in cached[0].results)
@@ -132,19 +132,19 @@ def _check_cached_maps(op: Operation) -> None:
         require(plain, "expected output/filter indexing maps to be projected permutations")
 
 
-def _product(op: Operation, a: Value, b: Value, total: Value) -> Value:
+def _product(op: Operation, a: Scalar, b: Scalar, total: Scalar) -> Scalar:
     return multiply_add(total, a, b)
 
 
 def _quantized(
-    op: Operation, a: Value, b: Value, a_zero: Value, b_zero: Value, total: Value
-) -> Value:
+    op: Operation, a: Scalar, b: Scalar, a_zero: Scalar, b_zero: Scalar, total: Scalar
+) -> Scalar:
     a = apply("sub", cast(a, total.type), cast(a_zero, total.type))
     b = apply("sub", cast(b, total.type), cast(b_zero, total.type))
     return multiply_add(total, a, b)
 
 
-def _pool(combine: str, op: Operation, x: Value, window: Value, total: Value) -> Value:
+def _pool(combine: str, op: Operation, x: Scalar, window: Scalar, total: Scalar) -> Scalar:
     function = {"sum": "add", "max": "max_signed", "min": "min_signed"}.get(combine, combine)
     return apply(function, total, cast(x, total.type, function.endswith("unsigned")))
 

@@ -9,11 +9,12 @@ from typing import Any
 from pyir_opt.dialects.linalg.bodies import check_arity, imply_body
 from pyir_opt.dialects.linalg.definition import MAP_LIST, declare_structured
 from pyir_opt.dialects.linalg.forms import NamedForm
+from pyir_opt.dialects.linalg.functions import CAST, multiply_add
 from pyir_opt.dialects.linalg.generics import INDEXING_MAPS
 from pyir_opt.dialects.linalg.named import read_row
-from pyir_opt.dialects.linalg.scalars import CAST, multiply_add
 from pyir_opt.dialects.linalg.view import PARALLEL, REDUCTION, Indexing, indexed_shape
-from pyir_opt.ir import AffineMap, Invalid, Key, OpDef, Operation, Value, require
+from pyir_opt.dialects.scalars import Scalar
+from pyir_opt.ir import AffineMap, Invalid, Key, OpDef, Operation, require
 from pyir_opt.syntax import Draft, Printer
 
 
@@ -37,7 +38,7 @@ class MappedForm(NamedForm):
         return op.defn.keys[INDEXING_MAPS.name].holds_filling(op.attrs)
 
 
-def _multiply_add(op: Operation, a: Value, b: Value, total: Value) -> Value:
+def _multiply_add(op: Operation, a: Scalar, b: Scalar, total: Scalar) -> Scalar:
     return multiply_add(total, a, b, op[CAST] == "cast_unsigned")
 
 

@@ -1,4 +1,4 @@
-"""The one view of a structured op: any of them, seen as the `linalg.generic` that it stands for."""
+"""Shows any structured op as the `linalg.generic` that it stands for, like MLIR's `LinalgOp`."""
 
 from __future__ import annotations
 
@@ -95,7 +95,7 @@ class Loops:
                     return False
             elif index is not Constant(0) or extent != 1:
                 return False
-        return all(unused.values())  # any other loop might run no times, and so stop them all
+        return all(unused.values())  # If another loop has no trip, nothing is written.
 
     def _overwrites(self, map: AffineMap, type: Type) -> bool:
         dense = isinstance(type, TensorType) and type.encoding is None
@@ -113,10 +113,10 @@ class Structured:
         self.inputs: list[Value] = op.operands[: loops.input_count]
         self.inits: list[Value] = op.operands[loops.input_count :]
         self.maps = loops.maps
-        """One for each operand."""
+        """The indexing map of each operand."""
         self.iterators = loops.iterators
         self.extents = loops.extents
-        """Of each loop, where some operand's type gives it."""
+        """The trip count of each loop, where some operand's type gives it."""
         self.body: Block = op.regions[0].blocks[0]
         """It has an argument for each operand, and yields a value for each init."""
 
@@ -152,7 +152,7 @@ class Structured:
 
     @property
     def is_contraction(self) -> bool:
-        """A named product, or a sum of products that reads an operand's elements repeatedly."""
+        """Whether it is a named product, or a sum of products that reads elements repeatedly."""
         if self.loops.family or self.is_parallel or len(self.inputs) != 2:
             return self.loops.family == "contraction"
         plain = all(map.is_projected_permutation for map in self.maps)
@@ -161,7 +161,7 @@ class Structured:
 
     @property
     def is_convolution(self) -> bool:
-        """It slides a window over an input. A pooling does too."""
+        """Whether it slides a window over an input, as a pooling also does."""
         if self.loops.family or self.is_parallel:
             return self.loops.family == "convolution"
         windows = (index.dims for map in self.input_maps for index in map.results)
@@ -174,7 +174,7 @@ class Structured:
         if len(self.inputs) != 2 or len(self.inits) != 1 or len(ops) < 3:
             return None
         *casts, product, total, end = ops
-        if (product.name, total.name) not in _SEMIRINGS or end.operands[0].op is not total:
+        if (product.name, total.name) not in _SEMIRINGS or end.operands != [total.result]:
             return None
         lhs, rhs, out = self.body.args
         sources = {cast.result: cast.operands[0] for cast in casts if cast.name in _CASTS}

@@ -109,7 +109,7 @@ def _fitting(result: Array, init: Array) -> Array:
 
 
 def _sizes(op: Operation) -> list[int]:
-    """`m` and `r`."""
+    """Returns the `m` and the `r` of the op's `F_m_r`."""
     return [int(size) for size in op[FMR].split("_")[1:]]
 
 

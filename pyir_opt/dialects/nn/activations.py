@@ -1,17 +1,20 @@
-"""Activation functions: elementwise ops, each with an in-place twin."""
+"""Activation functions: elementwise ops, each with an in-place variant."""
 
 from __future__ import annotations
 
 from math import pi
 
-from pyir_opt.dialects import math
-from pyir_opt.dialects.nn import scalars
+from pyir_opt.dialects import math, scalars
 from pyir_opt.dialects.nn.elementwise import elementwise_op
 from pyir_opt.dialects.nn.operands import FLOATS, NUMBERS, unary
-from pyir_opt.dialects.nn.scalars import Scalar
-from pyir_opt.dialects.nn.settings import ALPHA, APPROXIMATE, OFFSET, SLOPE
+from pyir_opt.dialects.nn.settings import ALPHA, FLAG, NUMBER, Setting
+from pyir_opt.dialects.scalars import Scalar
 from pyir_opt.ir import Operation
 from pyir_opt.ir.traits import COSTLY
+
+SLOPE = Setting[float]("slope", NUMBER)
+OFFSET = Setting[float]("offset", NUMBER, 0.5)
+APPROXIMATE = Setting[bool]("approximate", FLAG, False)
 
 _ROOT_OF_HALF: float = 0.5**0.5
 _ROOT_OF_2_OVER_PI: float = (2 / pi) ** 0.5

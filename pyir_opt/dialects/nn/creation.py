@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from math import prod
 
-from pyir_opt.dialects.nn.extents import ActualExtents, Extents, Sizes, like_input, sizes_of
+from pyir_opt.dialects.axes import over_result
+from pyir_opt.dialects.nn.extents import like_input, sizes_of
 from pyir_opt.dialects.nn.family import nn_op
 from pyir_opt.dialects.nn.operands import FLOATS, INPUT, NUMBERS, RESULT, unary
-from pyir_opt.dialects.nn.scalars import Lanes, array_of, convert
-from pyir_opt.dialects.nn.settings import HIGH, KEEP, LOW, PROBABILITY, SHAPE, VALUE
-from pyir_opt.dialects.numeric import Array, Runner, np, to_array
+from pyir_opt.dialects.nn.settings import KEEP, NUMBER, SHAPE, VALUE, Setting
+from pyir_opt.dialects.numeric import ActualExtents, Array, Runner, np, to_array
+from pyir_opt.dialects.scalars import Lanes, array_of, convert
 from pyir_opt.ir import I64, Operation, number_attr, require
 from pyir_opt.ir.effects import DrawsRandom
+from pyir_opt.ir.extents import Extents, Sizes
 from pyir_opt.ir.traits import SHAPE_ONLY
+
+PROBABILITY = Setting[float]("p", NUMBER, 0.5)
+LOW = Setting[float]("min", NUMBER, 0.0)
+HIGH = Setting[float]("max", NUMBER, 1.0)
 
 
 def _given_shape(op: Operation, e: Extents) -> Sequence[Sizes]:
@@ -24,13 +31,20 @@ def _given_shape(op: Operation, e: Extents) -> Sequence[Sizes]:
     return [shape]
 
 
-@nn_op("full", 0, [], _given_shape, VALUE, SHAPE, element=None)
+def _filled(op: Operation, e: Extents, *sizes: Sizes) -> Sizes | None:
+    return [int(op[VALUE])] * (op.result.type.count or 0) if op[VALUE] % 1 == 0 else None
+
+
+_axes = partial(over_result, "elementwise")
+
+
+@nn_op("full", 0, [], _given_shape, VALUE, SHAPE, element=None, numbers=_filled, axes=_axes)
 def full(op: Operation, e: ActualExtents) -> Array:
     """A new tensor with one value everywhere."""
     return np.broadcast_to(to_array(number_attr(op[VALUE], op.result.type.element)), e.results[0])
 
 
-@nn_op("arange", 0, [], _given_shape, SHAPE, result=RESULT.typed(NUMBERS), element=None)
+@nn_op("arange", 0, [], _given_shape, SHAPE, result=RESULT.typed(NUMBERS), element=None, axes=_axes)
 def arange(op: Operation, e: ActualExtents) -> Array:
     """0, 1, 2 and so on, in row-major order."""
     counting = Lanes(np.arange(prod(e.results[0]), dtype=np.int64), I64)
@@ -45,6 +59,9 @@ def _one_for_each_axis(op: Operation, e: Extents) -> Sequence[Sizes]:
 def shape(op: Operation, e: Extents, x: Array) -> Array:
     """The extents of a tensor."""
     return np.array(x.shape)
+
+
+shape.defines_numbers(lambda op, e: e.shape(op[INPUT]))
 
 
 @nn_op(

@@ -1,14 +1,14 @@
-"""Ops on each element. Their operands broadcast, and each has an in-place twin."""
+"""Ops on each element. Their operands broadcast, and each has an in-place variant."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from pyir_opt.dialects import arith, math
-from pyir_opt.dialects.nn import scalars
-from pyir_opt.dialects.nn.extents import Extents, Sizes, broadcast
-from pyir_opt.dialects.nn.family import common_element, nn_op
+from pyir_opt.dialects import arith, math, scalars
+from pyir_opt.dialects.nn.extents import broadcast, elementwise_axes, same_numbers
+from pyir_opt.dialects.nn.family import common_element, nn_op, on_shape_tensors
 from pyir_opt.dialects.nn.operands import (
     BITS,
     CONDITION,
@@ -23,19 +23,25 @@ from pyir_opt.dialects.nn.operands import (
     binary,
     unary,
 )
-from pyir_opt.dialects.nn.scalars import Formula, Lanes, Scalar, array_of
-from pyir_opt.dialects.nn.settings import BIAS, MAX, MIN, SCALE, Setting
+from pyir_opt.dialects.nn.settings import NUMBER, Setting
 from pyir_opt.dialects.numeric import Array, np
+from pyir_opt.dialects.scalars import Formula, Lanes, Scalar, array_of
 from pyir_opt.ir import I1, Interface, OpDef, Operation, Type, require
 from pyir_opt.ir.effects import MayBeUndefined
+from pyir_opt.ir.extents import Extents, Size, Sizes, Symbols
 from pyir_opt.ir.groups import OperandGroup
 from pyir_opt.ir.traits import COMMUTATIVE, COSTLY, ELEMENTWISE
+
+SCALE = Setting[float]("scale", NUMBER, 1.0)
+BIAS = Setting[float]("bias", NUMBER, 0.0)
+MIN = Setting[float | None]("min", NUMBER, None)
+MAX = Setting[float | None]("max", NUMBER, None)
 
 FORMULA: Interface[Formula] = Interface()
 """`formula(op, *elements)` is an element of the result, from one of each operand that is there."""
 
 
-def _broadcast_shape(op: Operation, e: Extents) -> Sequence[Sizes]:
+def _broadcast(op: Operation, e: Extents) -> Sequence[Sizes]:
     return [broadcast(op.operands, e)]
 
 
@@ -55,10 +61,8 @@ def elementwise_op(
             return np.asarray(array_of(result))
 
         meaning.__doc__ = formula.__doc__
-        all_traits = ELEMENTWISE | traits
-        declare = nn_op(
-            mnemonic, all_traits, operands, _broadcast_shape, *settings, in_place=True, **rest
-        )
+        options: dict[str, Any] = rest | {"axes": elementwise_axes, "in_place": True}
+        declare = nn_op(mnemonic, ELEMENTWISE | traits, operands, _broadcast, *settings, **options)
         defn = declare(meaning)
         FORMULA.on(defn)(formula)
         return defn
@@ -160,6 +164,23 @@ def floor_div(op: Operation, x: Scalar, y: Scalar) -> Scalar:
     return (x / y).apply(math.floor) if x.is_float else x.apply(arith.floordivsi, y)
 
 
+def _on_sizes(defn: OpDef, formula: Callable[[Symbols, Size, Size], Size]) -> None:
+    """Declares what a binary op computes on two shape tensors, which may broadcast."""
+
+    def rule(op: Operation, e: Symbols, a: Sizes, b: Sizes) -> Sizes:
+        return [formula(e, a[i % len(a)], b[i % len(b)]) for i in range(op.result.type.count or 0)]
+
+    defn.defines_numbers(partial(on_shape_tensors, rule))
+
+
+_on_sizes(add, lambda e, a, b: a + b)
+_on_sizes(sub, lambda e, a, b: a - b)
+_on_sizes(mul, lambda e, a, b: a * b)
+_on_sizes(floor_div, lambda e, a, b: e.floor_div(a, b))
+_on_sizes(maximum, lambda e, a, b: e.maximum(a, b))
+_on_sizes(minimum, lambda e, a, b: e.minimum(a, b))
+
+
 @elementwise_op("mod", COSTLY, binary(NUMBERS), effects=[MayBeUndefined()])
 def mod(op: Operation, x: Scalar, y: Scalar) -> Scalar:
     """The remainder, with the sign of `y`."""
@@ -167,14 +188,19 @@ def mod(op: Operation, x: Scalar, y: Scalar) -> Scalar:
     return scalars.where(rest.compare("ne", 0) & ((rest < 0) ^ (y < 0)), rest + y, rest)
 
 
-@elementwise_op("scale", 0, unary(NUMBERS), SCALE, BIAS)
+def _scaled(op: Operation, e: Extents, x: Sizes) -> Sizes | None:
+    scale, bias = op[SCALE], op[BIAS]
+    return [size * int(scale) + int(bias) for size in x] if scale % 1 == bias % 1 == 0 else None
+
+
+@elementwise_op("scale", 0, unary(NUMBERS), SCALE, BIAS, numbers=_scaled)
 def scale(op: Operation, x: Scalar) -> Scalar:
     """`x * scale + bias`. A bias of zero is not added, so -0.0 keeps its sign."""
     scaled = x if op[SCALE] == 1 else x * op[SCALE]
     return scaled + op[BIAS] if op[BIAS] else scaled
 
 
-@elementwise_op("cast", 0, [INPUT], element=None, effects=[MayBeUndefined()])
+@elementwise_op("cast", 0, [INPUT], element=None, effects=[MayBeUndefined()], numbers=same_numbers)
 def cast(op: Operation, x: Scalar) -> Scalar:
     """Converts to the result's element type. Floats lose their fraction; all but 0 is true."""
     return scalars.convert(x, op.result.type.element)

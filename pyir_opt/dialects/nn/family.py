@@ -1,28 +1,29 @@
-"""How an `nn` op is declared. Its verifier, its inference and its twin all follow from that."""
+"""How an `nn` op is declared. Its verifier, result types and in-place variant all follow."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import isfinite, prod
 from typing import Any
 
-from pyir_opt.dialects.nn.extents import (
-    SHAPE_RULE,
-    ActualExtents,
-    Extents,
-    ShapeRule,
-    StaticExtents,
-    has_run_time_check,
-    result_shapes,
-    static_shape,
-)
+from pyir_opt.dialects.axes import AxesRule
 from pyir_opt.dialects.nn.form import CallLike, settings_of
 from pyir_opt.dialects.nn.in_place import declare_in_place_variant
 from pyir_opt.dialects.nn.operands import INPUT, RESULT, SIZE_OPERANDS, is_float
 from pyir_opt.dialects.nn.settings import DYNAMIC, NUMBER, SIZES, Setting
-from pyir_opt.dialects.numeric import WORK, Array, Undefined, check_size, dtype_of, np
-from pyir_opt.ir import Dialect, Invalid, OpDef, Operation, TensorType, Type, require, wrap
+from pyir_opt.dialects.numeric import WORK, ActualExtents, Array, actual_extents, dtype_of, np
+from pyir_opt.ir import I64, Dialect, Invalid, OpDef, Operation, Type, require, wrap
 from pyir_opt.ir.effects import PURE, Effect
+from pyir_opt.ir.extents import (
+    Extents,
+    ShapeRule,
+    Size,
+    Sizes,
+    Symbols,
+    inferred_types,
+    result_shapes,
+)
 from pyir_opt.ir.groups import OperandGroup, ResultGroup
 from pyir_opt.ir.interfaces import CHECKS_EXTENTS
 from pyir_opt.ir.opdef import Meaning
@@ -59,12 +60,15 @@ def nn_op(
     result: ResultGroup = RESULT,
     element: ElementRule | None = shared_element,
     effects: Sequence[Effect] = PURE,
+    numbers: Callable[..., Sizes | None] | None = None,
+    axes: AxesRule | None = None,
     in_place: bool = False,
 ) -> Callable[[Meaning], OpDef]:
     """Declares an op from `meaning(op, extents, *operands)`, where `extents` are the actual ones.
 
     An absent operand is None, and size operands are not passed. Without an `element` rule, the
-    result's type chooses.
+    result may have any element type. For an op that programs apply to shapes held in tensors,
+    `numbers(op, e, *operands)` computes the result's integers from those of the operands.
     """
 
     def define(meaning: Meaning) -> OpDef:
@@ -79,12 +83,14 @@ def nn_op(
             results=[result],
             attrs=settings,
             effects=effects,
+            shapes=shape,
             format=CallLike(groups),
             check_types=[_check_settings, _check_shapes],
         )
         defn.meaning = _checked(meaning)
-        SHAPE_RULE.on(defn)(shape)
-        CHECKS_EXTENTS.on(defn)(has_run_time_check)
+        defn.axes = axes
+        defn.numbers = partial(on_shape_tensors, numbers) if numbers else None
+        CHECKS_EXTENTS.on(defn)(_has_run_time_check)
         if element:
             _infer_with(defn, element)
         if in_place:
@@ -94,10 +100,30 @@ def nn_op(
     return define
 
 
-def inferred_types(op: Operation, element: Type) -> list[Type]:
-    rule = SHAPE_RULE.of(op)
-    assert rule
-    return [TensorType(static_shape(shape), element) for shape in rule(op, StaticExtents())]
+def on_shape_tensors(rule: Callable[..., Sizes | None], op: Operation, e: Symbols) -> Sizes | None:
+    if any(type.element is not I64 or type.rank > 1 for type in op.operand_types + op.result_types):
+        return None
+    operands = list(map(e.numbers, op.operands))
+    return None if None in operands else rule(op, e, *operands)
+
+
+class _CheckFinder(Extents):
+    found = False
+
+    def on_equal(self, a: Size, b: Size) -> None:
+        self.found = True
+
+    def on_at_least(self, a: Size, b: Size, what: str) -> None:
+        self.found = True
+
+
+def _has_run_time_check(op: Operation) -> bool:
+    """Whether the op's shape rule states anything that the types do not settle."""
+    if all(value.type.static and value.type.rank for value in op.operands):
+        return False  # No extent is dynamic, and no operand is a size.
+    finder = _CheckFinder()
+    result_shapes(op, finder)
+    return finder.found
 
 
 def _infer_with(defn: OpDef, element: ElementRule) -> None:
@@ -115,7 +141,7 @@ def _infer_with(defn: OpDef, element: ElementRule) -> None:
 
 
 def _check_shapes(op: Operation) -> None:
-    result_shapes(op, StaticExtents())
+    result_shapes(op, Extents())
 
 
 def _check_settings(op: Operation) -> None:
@@ -149,18 +175,8 @@ def _checked(meaning: Meaning) -> Meaning:
     return run
 
 
-def actual_extents(op: Operation, arrays: Sequence[Array]) -> ActualExtents:
-    try:
-        extents = ActualExtents(op, arrays)
-    except Invalid as fault:
-        raise Undefined(str(fault)) from None
-    for shape in extents.results:
-        check_size(shape)
-    return extents
-
-
 def declare_terms(defn: OpDef, count: Callable[[Operation, Extents], int]) -> None:
-    """For an op whose meaning adds up so many terms for each element, one after the other."""
+    """Declares the work of an op that adds up `count` terms, in turn, for each element."""
 
     @WORK.on(defn)
     def work(op: Operation, arrays: Sequence[Array]) -> tuple[int, int]:

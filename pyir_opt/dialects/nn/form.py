@@ -75,7 +75,7 @@ class CallLike(Form):
         """Refuses an attribute that was meant as a setting, since nothing would read it."""
         known = self._known_keywords(defn)
         for name, value in attrs.entries:
-            if name in defn.keys or "." in name:  # a name with a dot is another dialect's
+            if name in defn.keys or "." in name:  # A name with a dot is another dialect's.
                 continue
             require(name not in self.roles, f"takes '{name}' as an operand, not as an attribute")
             if is_missing_setting(defn.plain.name, name):

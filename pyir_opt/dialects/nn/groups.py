@@ -51,7 +51,7 @@ def members(op: Operation) -> list[Operation]:
 
 
 def ungrouped(value: Value) -> Value:
-    """For a group's result, the value that it yields there."""
+    """Looks through groups: returns the yielded value that a group's result stands for."""
     while value.op and value.op.defn is group:
         value = value.op.body.terminator.operands[value.index]
     return value

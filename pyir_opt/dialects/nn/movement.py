@@ -3,37 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
 from itertools import accumulate
 
+from pyir_opt.dialects.axes import Axes, ShapeOf, growing_axes, in_order, over_result
 from pyir_opt.dialects.nn.extents import (
-    ActualExtents,
-    Extents,
-    Sizes,
     axes_of,
     axis_of,
-    equal_shapes,
+    broadcast_indexing,
+    elementwise_axes,
     sizes_of,
 )
 from pyir_opt.dialects.nn.family import input_element, nn_op
 from pyir_opt.dialects.nn.operands import INDICES, INPUT, INPUTS, TABLE, TENSOR
 from pyir_opt.dialects.nn.settings import (
-    AFTER,
     AXES,
     AXIS,
-    BEFORE,
-    DIAGONAL,
     INFERRED,
+    INTEGER,
+    INTEGERS,
     KEEP,
-    PAD_VALUE,
-    PADDING_IDX,
-    PERM,
-    SECTIONS,
+    NUMBER,
     SHAPE,
+    Integers,
+    Setting,
 )
-from pyir_opt.dialects.numeric import Array, Undefined, check_size, np, to_array
+from pyir_opt.dialects.numeric import ActualExtents, Array, Undefined, check_size, np, to_array
 from pyir_opt.ir import RESULTS, Operation, Type, number_attr, require
 from pyir_opt.ir.effects import MayBeUndefined
+from pyir_opt.ir.extents import Extents, Sizes, common_shape, concatenated
+
+PERM = Setting[Integers]("perm", INTEGERS)
+SECTIONS = Setting[Integers]("sections", INTEGERS, ())
+DIAGONAL = Setting[int]("diagonal", INTEGER, 0)
+PADDING_IDX = Setting[int | None]("padding_idx", INTEGER, None)
+BEFORE = Setting[Integers]("before", INTEGERS)
+AFTER = Setting[Integers]("after", INTEGERS)
+PAD_VALUE = Setting[float]("value", NUMBER, 0.0)
 
 
 def _transposed(op: Operation, e: Extents) -> Sequence[Sizes]:
@@ -48,6 +53,11 @@ def _transposed(op: Operation, e: Extents) -> Sequence[Sizes]:
 def transpose(op: Operation, e: Extents, x: Array) -> Array:
     """Result axis i is input axis `perm[i]`."""
     return np.transpose(x, op[PERM])
+
+
+@transpose.defines_axes
+def _transpose_axes(op: Operation, shape_of: ShapeOf) -> Axes:
+    return over_result("movement", op, shape_of, tuple(map(op[PERM].index, sorted(op[PERM]))))
 
 
 def _flipped(op: Operation, e: Extents) -> Sequence[Sizes]:
@@ -82,6 +92,11 @@ def broadcast_to(op: Operation, e: ActualExtents, x: Array) -> Array:
     return np.broadcast_to(x, e.results[0])
 
 
+@broadcast_to.defines_axes
+def _broadcast_axes(op: Operation, shape_of: ShapeOf) -> Axes:
+    return over_result("movement", op, shape_of, broadcast_indexing(op[INPUT], op.result))
+
+
 def _stretched(op: Operation, e: Extents) -> Sequence[Sizes]:
     shape, sizes = list(e.shape(op[INPUT])), sizes_of(op, SHAPE, e)
     require(len(sizes) == len(shape), "needs a size for each axis")
@@ -101,31 +116,32 @@ def stretch(op: Operation, e: ActualExtents, x: Array) -> Array:
 def _concatenated(op: Operation, e: Extents) -> Sequence[Sizes]:
     require(op.operands, "needs at least one operand")
     axis = axis_of(op[AXIS], op[INPUTS][0].type.rank)
-    shapes = [e.shape(value) for value in op.operands]
-    rest = _common_shape(
-        [[*shape[:axis], 0, *shape[axis + 1 :]][: len(shape)] for shape in shapes], e
-    )
-    return [[*rest[:axis], e.total(shape[axis] for shape in shapes), *rest[axis + 1 :]]]
+    return [concatenated(list(map(e.shape, op[INPUTS])), axis, e)]
 
 
-def _common_shape(shapes: Sequence[Sizes], e: Extents) -> Sizes:
-    return reduce(lambda a, b: equal_shapes(a, b, e), shapes)
+def _joined(op: Operation, e: Extents, *parts: Sizes) -> Sizes:
+    return [size for part in parts for size in part]
 
 
-@nn_op("concat", 0, [INPUTS], _concatenated, AXIS)
+@nn_op("concat", 0, [INPUTS], _concatenated, AXIS, numbers=_joined)
 def concat(op: Operation, e: Extents, *parts: Array) -> Array:
     """Joins tensors along an axis."""
     return np.concatenate(parts, op[AXIS])
 
 
+@concat.defines_axes
+def _concat_axes(op: Operation, shape_of: ShapeOf) -> Axes | None:
+    return growing_axes(op, shape_of, [axis_of(op[AXIS], op.result.type.rank)])
+
+
 def _stacked(op: Operation, e: Extents) -> Sequence[Sizes]:
     require(op.operands, "needs at least one operand")
-    shape = _common_shape([e.shape(value) for value in op.operands], e)
+    shape = common_shape([e.shape(value) for value in op.operands], e)
     axis = axis_of(op[AXIS], len(shape) + 1)
     return [[*shape[:axis], len(op.operands), *shape[axis:]]]
 
 
-@nn_op("stack", 0, [INPUTS], _stacked, AXIS)
+@nn_op("stack", 0, [INPUTS], _stacked, AXIS, numbers=_joined)
 def stack(op: Operation, e: Extents, *parts: Array) -> Array:
     """Joins tensors of one shape along a new axis."""
     return np.stack(parts, op[AXIS])
@@ -173,6 +189,12 @@ def pad(op: Operation, e: Extents, x: Array) -> Array:
     return padded(x, op[BEFORE], op[AFTER], op[PAD_VALUE], op.result.type)
 
 
+@pad.defines_axes
+def _pad_axes(op: Operation, shape_of: ShapeOf) -> Axes | None:
+    amounts = enumerate(zip(op[BEFORE], op[AFTER], strict=True))
+    return growing_axes(op, shape_of, [axis for axis, pair in amounts if any(pair)])
+
+
 def _gathered(op: Operation, e: Extents) -> Sequence[Sizes]:
     shape, indices = map(e.shape, op.operands)
     axis = axis_of(op[AXIS], len(shape))
@@ -193,6 +215,7 @@ def _take(x: Array, indices: Array, axis: int, least: int) -> Array:
     AXIS,
     element=input_element,
     effects=[MayBeUndefined()],
+    numbers=lambda op, e, x, at: [x[i] for i in at if isinstance(i, int) and -len(x) <= i < len(x)],
 )
 def gather(op: Operation, e: Extents, x: Array, indices: Array) -> Array:
     """Picks along an axis. A negative index counts from the end."""
@@ -205,17 +228,16 @@ def _embedded(op: Operation, e: Extents) -> Sequence[Sizes]:
     return [[*ids, table[1]]]
 
 
-def _table_element(op: Operation) -> Type:
-    return op[TABLE].type.element
-
-
 @nn_op(
     "embedding",
     0,
     [INDICES, TABLE],
     _embedded,
     PADDING_IDX,
-    element=_table_element,
+    element=lambda op: op[TABLE].type.element,
+    axes=lambda op, shape_of: over_result(
+        "elementwise", op, shape_of, in_order(op[INDICES].type.rank)
+    ),
     effects=[MayBeUndefined()],
 )
 def embedding(op: Operation, e: Extents, ids: Array, table: Array) -> Array:
@@ -233,13 +255,13 @@ def _diagonals(x: Array) -> Array:
     return np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None]
 
 
-@nn_op("triu", 0, [INPUT], _matrices, DIAGONAL, in_place=True)
+@nn_op("triu", 0, [INPUT], _matrices, DIAGONAL, axes=elementwise_axes, in_place=True)
 def triu(op: Operation, e: Extents, x: Array) -> Array:
     """Zeroes each matrix below a diagonal."""
     return np.where(_diagonals(x) >= op[DIAGONAL], x, np.zeros_like(x))
 
 
-@nn_op("tril", 0, [INPUT], _matrices, DIAGONAL, in_place=True)
+@nn_op("tril", 0, [INPUT], _matrices, DIAGONAL, axes=elementwise_axes, in_place=True)
 def tril(op: Operation, e: Extents, x: Array) -> Array:
     """Zeroes each matrix above a diagonal."""
     return np.where(_diagonals(x) <= op[DIAGONAL], x, np.zeros_like(x))

@@ -8,14 +8,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pyir_opt.dialects.nn.extents import ActualExtents, Extents, Sizes, broadcast
+from pyir_opt.dialects.nn.extents import broadcast
 from pyir_opt.dialects.nn.family import declare_terms, nn_op
 from pyir_opt.dialects.nn.operands import LHS, NUMBERS, binary
-from pyir_opt.dialects.nn.scalars import Lanes, array_of
-from pyir_opt.dialects.nn.settings import ALPHA, SCALE_A, SCALE_B, TRANS_A, TRANS_B, TRANS_OUT
-from pyir_opt.dialects.numeric import Array, np
+from pyir_opt.dialects.nn.settings import ALPHA, FLAG, NUMBER, Setting
+from pyir_opt.dialects.numeric import ActualExtents, Array, np
+from pyir_opt.dialects.scalars import Lanes, array_of
 from pyir_opt.ir import Operation, Type
+from pyir_opt.ir.extents import Extents, Sizes
 from pyir_opt.ir.traits import COSTLY
+
+TRANS_A = Setting[bool]("trans_a", FLAG, False)
+TRANS_B = Setting[bool]("trans_b", FLAG, False)
+TRANS_OUT = Setting[bool]("trans_out", FLAG, False)
+SCALE_A = Setting[float]("scale_a", NUMBER, 1.0)
+SCALE_B = Setting[float]("scale_b", NUMBER, 1.0)
 
 
 def _multiplied(op: Operation, e: Extents) -> Sequence[Sizes]:

@@ -1,19 +1,20 @@
 """Reductions, and the composite ops that are built around them.
 
 A sum takes its terms one by one in row-major order, as the loops from `lower` do. NumPy's own
-adds in pairs, in a pattern that depends on how the array lies in memory. `sums` has the precision.
+adds in pairs, in a pattern that depends on how the array lies in memory. `sums` sets the precision.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import prod
 from typing import NamedTuple
 
-from pyir_opt.dialects import math
-from pyir_opt.dialects.nn import scalars
-from pyir_opt.dialects.nn.extents import ActualExtents, Extents, Sizes, axis_of, equal_shapes
-from pyir_opt.dialects.nn.family import nn_op
+from pyir_opt.dialects import math, scalars
+from pyir_opt.dialects.axes import Axes, ShapeOf, in_order, over_result, without
+from pyir_opt.dialects.nn.extents import axis_of
+from pyir_opt.dialects.nn.family import nn_op, on_shape_tensors
 from pyir_opt.dialects.nn.operands import (
     FLOATS,
     INDEX_TENSOR,
@@ -27,12 +28,18 @@ from pyir_opt.dialects.nn.operands import (
     VARIANCE,
     unary,
 )
-from pyir_opt.dialects.nn.scalars import Lanes, Scalar, array_of, convert, limits
-from pyir_opt.dialects.nn.settings import AXES, AXIS, CHANNEL_AXIS, EPSILON, KEEPDIM, LAST_AXIS
+from pyir_opt.dialects.nn.settings import AXES, AXIS, FLAG, INTEGER, NUMBER, Setting
 from pyir_opt.dialects.nn.sums import accumulator_type, at_least_single, rounded
-from pyir_opt.dialects.numeric import Array, np
-from pyir_opt.ir import Constraint, Interface, OpDef, Operation, Type
+from pyir_opt.dialects.numeric import ActualExtents, Array, np
+from pyir_opt.dialects.scalars import Lanes, Scalar, array_of, convert, limits
+from pyir_opt.ir import Constraint, Interface, OpDef, Operation, Type, Value
+from pyir_opt.ir.extents import Extents, Sizes, equal_shapes
 from pyir_opt.ir.traits import COSTLY
+
+KEEPDIM = Setting[bool]("keepdim", FLAG, False)
+LAST_AXIS = Setting[int]("axis", INTEGER, -1)
+CHANNEL_AXIS = Setting[int]("axis", INTEGER, 1)
+EPSILON = Setting[float]("epsilon", NUMBER, 1e-5)
 
 _CHUNK_ELEMENTS = 1 << 18
 """A reduction takes this many at a time, so that it needs little memory of its own."""
@@ -99,13 +106,23 @@ def _reduced(op: Operation, e: Extents) -> Sequence[Sizes]:
     return [[1 if axis in axes else size for axis, size in kept]]
 
 
+def _reduction_axes(op: Operation, shape_of: ShapeOf) -> Axes:
+    loops, reduced = shape_of(op[INPUT]), tuple(reduced_axes(op))
+    result = without(in_order(len(loops)), reduced)
+    if not op[KEEPDIM]:
+        result = tuple([loop for loop in result if loop is not None])
+    return Axes("reduction", loops, [in_order(len(loops))], [result], reduced)
+
+
 def _reduction(mnemonic: str, what: str, operand: Constraint, reducer: Reducer) -> OpDef:
     def meaning(op: Operation, e: ActualExtents, x: Array) -> Array:
         reduced = reducer(Lanes(x, op.result.type), reduced_axes(op))
         return np.reshape(array_of(rounded(reduced, op.result.type.element)), e.results[0])
 
     meaning.__doc__ = f"The {what} over `axes`, or over all if there are none."
-    defn = nn_op(mnemonic, 0, unary(operand), _reduced, AXES, KEEPDIM)(meaning)
+    defn = nn_op(mnemonic, 0, unary(operand), _reduced, AXES, KEEPDIM, axes=_reduction_axes)(
+        meaning
+    )
     REDUCER.on(defn)(reducer)
     return defn
 
@@ -115,12 +132,14 @@ reduce_prod = _reduction("reduce_prod", "product", NUMBERS, PRODUCT)
 reduce_max = _reduction("reduce_max", "maximum", TENSOR, MAXIMUM)
 reduce_min = _reduction("reduce_min", "minimum", TENSOR, MINIMUM)
 
+reduce_prod.defines_numbers(partial(on_shape_tensors, lambda op, e, x: [prod(x)]))
+
 
 def mean(x: Scalar, axes: Sequence[int], terms: int | None = None) -> Scalar:
     return rounded(SUM(x, axes, terms) / prod(array_of(x).shape[axis] for axis in axes), x.type)
 
 
-@nn_op("reduce_mean", COSTLY, unary(FLOATS), _reduced, AXES, KEEPDIM)
+@nn_op("reduce_mean", COSTLY, unary(FLOATS), _reduced, AXES, KEEPDIM, axes=_reduction_axes)
 def reduce_mean(op: Operation, e: ActualExtents, x: Array) -> Array:
     """The mean over `axes`, or over all if there are none."""
     return np.reshape(array_of(mean(Lanes(x, op.result.type), reduced_axes(op))), e.results[0])
@@ -143,6 +162,7 @@ def _searched(op: Operation, e: Extents) -> Sequence[Sizes]:
     KEEPDIM,
     result=RESULT.typed(INDEX_TENSOR),
     element=None,
+    axes=_reduction_axes,
 )
 def argmax(op: Operation, e: Extents, x: Array) -> Array:
     """Where along an axis the first NaN is, or else the first maximum."""
@@ -154,8 +174,19 @@ def _along_axis(op: Operation, e: Extents) -> Sequence[Sizes]:
     return [e.shape(op[INPUT])]
 
 
+def _composite_axes(op: Operation, shape_of: ShapeOf) -> Axes:
+    same, reduced = in_order(op.result.type.rank), tuple(reduced_axes(op))
+    parameters = [reduced] * len(_parameters(op))
+    return Axes("composite", shape_of(op.result), [same, *parameters], [same], reduced)
+
+
+def _parameters(op: Operation) -> list[Value]:
+    """The operands after the input: a norm's mean, variance, weight and bias, if it has them."""
+    return op.operands[1:]
+
+
 def _shifted(op: Operation, array: Array) -> Scalar:
-    """Less the maximum, so that no `exp` overflows."""
+    """Subtracts the maximum, so that no `exp` overflows."""
     x = Lanes(array, op.result.type)
     return x - MAXIMUM(x, reduced_axes(op))
 
@@ -167,18 +198,28 @@ def share(power: Scalar, total: Scalar) -> Scalar:
 
 
 def logarithm(total: Scalar, element: Type) -> Scalar:
-    """Of the sum of a softmax's powers."""
+    """The logarithm of the sum of a softmax's powers, which may overflow an f16."""
     return convert(convert(total, at_least_single(element)).apply(math.log), element)
 
 
-@nn_op("softmax", COSTLY, unary(FLOATS), _along_axis, LAST_AXIS, in_place=True)
+@nn_op(
+    "softmax", COSTLY, unary(FLOATS), _along_axis, LAST_AXIS, axes=_composite_axes, in_place=True
+)
 def softmax(op: Operation, e: Extents, x: Array) -> Array:
     """`exp(x)`, divided by its sum along an axis."""
     powers = scalars.exp(_shifted(op, x))
     return np.asarray(array_of(share(powers, SUM(powers, reduced_axes(op)))))
 
 
-@nn_op("log_softmax", COSTLY, unary(FLOATS), _along_axis, LAST_AXIS, in_place=True)
+@nn_op(
+    "log_softmax",
+    COSTLY,
+    unary(FLOATS),
+    _along_axis,
+    LAST_AXIS,
+    axes=_composite_axes,
+    in_place=True,
+)
 def log_softmax(op: Operation, e: Extents, x: Array) -> Array:
     """The logarithm of `softmax`."""
     shifted = _shifted(op, x)
@@ -199,7 +240,7 @@ def normalized(op: Operation, x: Scalar, mean: Scalar, factor: Scalar, *affine: 
 
 def _with_trailing_parameters(op: Operation, e: Extents) -> Sequence[Sizes]:
     shape, axis = list(e.shape(op[INPUT])), reduced_axes(op)[0]
-    for parameter in op.operands[1:]:
+    for parameter in _parameters(op):
         shape[axis:] = equal_shapes(shape[axis:], e.shape(parameter), e)
     return [shape]
 
@@ -210,6 +251,7 @@ def _with_trailing_parameters(op: Operation, e: Extents) -> Sequence[Sizes]:
     [*unary(FLOATS), NORM_WEIGHT, NORM_BIAS],
     _with_trailing_parameters,
     *(LAST_AXIS, EPSILON),
+    axes=_composite_axes,
     in_place=True,
 )
 def layer_norm(op: Operation, e: Extents, *arrays: Array | None) -> Array:
@@ -224,7 +266,7 @@ def layer_norm(op: Operation, e: Extents, *arrays: Array | None) -> Array:
 def _with_channel_parameters(op: Operation, e: Extents) -> Sequence[Sizes]:
     shape = list(e.shape(op[INPUT]))
     axis = axis_of(op[CHANNEL_AXIS], len(shape))
-    for parameter in op.operands[1:]:
+    for parameter in _parameters(op):
         shape[axis : axis + 1] = equal_shapes([shape[axis]], e.shape(parameter), e)
     return [shape]
 
@@ -244,3 +286,10 @@ def batch_norm(op: Operation, e: Extents, x: Array, *parameters: Array | None) -
     centre, variance, *affine = (Lanes(array, type) for array in present)
     factor = inverse_deviation(op, variance)
     return np.asarray(array_of(normalized(op, Lanes(x, type), centre, factor, *affine)))
+
+
+@batch_norm.defines_axes
+def _batch_norm_axes(op: Operation, shape_of: ShapeOf) -> Axes:
+    rank = op.result.type.rank
+    parameters = [(axis_of(op[CHANNEL_AXIS], rank),)] * len(_parameters(op))
+    return over_result("elementwise", op, shape_of, in_order(rank), *parameters)

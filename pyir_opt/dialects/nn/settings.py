@@ -64,7 +64,7 @@ def _encode_number(value: float) -> Attribute:
     return number_attr(float(value), F64) if fits else IntAttr(int(value))
 
 
-def _one_of(cases: Sequence[str]) -> Notation[str]:
+def one_of(cases: Sequence[str]) -> Notation[str]:
     return Notation(string_enum(cases), " or ".join(cases), lambda atom: cases[cases.index(atom)])
 
 
@@ -76,55 +76,13 @@ NUMBER = Notation(Kind("number", _decode_number, _encode_number), "a number", _r
 
 Integers = tuple[int, ...]
 
+# The settings that ops in several files have. Any other stands beside its ops.
 INTO = Setting[int]("into", INTEGER, 0)
 
-SCALE = Setting[float]("scale", NUMBER, 1.0)
-BIAS = Setting[float]("bias", NUMBER, 0.0)
-MIN = Setting[float | None]("min", NUMBER, None)
-MAX = Setting[float | None]("max", NUMBER, None)
-SLOPE = Setting[float]("slope", NUMBER)
-OFFSET = Setting[float]("offset", NUMBER, 0.5)
-APPROXIMATE = Setting[bool]("approximate", FLAG, False)
 VALUE = Setting[float]("value", NUMBER)
-PROBABILITY = Setting[float]("p", NUMBER, 0.5)
-LOW = Setting[float]("min", NUMBER, 0.0)
-HIGH = Setting[float]("max", NUMBER, 1.0)
 
-TRANS_A = Setting[bool]("trans_a", FLAG, False)
-TRANS_B = Setting[bool]("trans_b", FLAG, False)
-TRANS_OUT = Setting[bool]("trans_out", FLAG, False)
-SCALE_A = Setting[float]("scale_a", NUMBER, 1.0)
-SCALE_B = Setting[float]("scale_b", NUMBER, 1.0)
 ALPHA = Setting[float]("alpha", NUMBER, 1.0)
 
 SHAPE = Setting[Integers]("shape", SIZES)
-PERM = Setting[Integers]("perm", INTEGERS)
 AXIS = Setting[int]("axis", INTEGER)
 AXES = Setting[Integers]("axes", INTEGERS, ())
-KEEPDIM = Setting[bool]("keepdim", FLAG, False)
-START_AXIS = Setting[int]("start_axis", INTEGER, 0)
-STOP_AXIS = Setting[int]("stop_axis", INTEGER, -1)
-STARTS = Setting[Integers]("starts", SIZES)
-ENDS = Setting[Integers]("ends", SIZES)
-STEPS = Setting[Integers]("steps", INTEGERS, ())
-DECREASE_AXIS = Setting[Integers]("decrease_axis", INTEGERS, ())
-SECTIONS = Setting[Integers]("sections", INTEGERS, ())
-DIAGONAL = Setting[int]("diagonal", INTEGER, 0)
-PADDING_IDX = Setting[int | None]("padding_idx", INTEGER, None)
-BEFORE = Setting[Integers]("before", INTEGERS)
-AFTER = Setting[Integers]("after", INTEGERS)
-PAD_VALUE = Setting[float]("value", NUMBER, 0.0)
-
-LAST_AXIS = Setting[int]("axis", INTEGER, -1)
-CHANNEL_AXIS = Setting[int]("axis", INTEGER, 1)
-EPSILON = Setting[float]("epsilon", NUMBER, 1e-5)
-
-STRIDES = Setting[Integers]("strides", INTEGERS, (1, 1))
-DILATIONS = Setting[Integers]("dilations", INTEGERS, (1, 1))
-PADDING = Setting[Integers]("padding", INTEGERS, (0, 0, 0, 0))
-GROUPS = Setting[int]("groups", INTEGER, 1)
-POOLING = Setting[str]("kind", _one_of(("max", "avg")))
-KERNEL = Setting[Integers]("kernel", INTEGERS)
-CEIL_MODE = Setting[bool]("ceil_mode", FLAG, False)
-EXCLUSIVE = Setting[bool]("exclusive", FLAG, False)
-OUTPUT_SIZE = Setting[Integers]("size", INTEGERS)

@@ -10,11 +10,11 @@ bits when it is done in f32 or f64 and then rounded, since those have over twice
 
 from __future__ import annotations
 
-from pyir_opt.dialects.nn.scalars import Scalar, convert
+from pyir_opt.dialects.scalars import Scalar, convert
 from pyir_opt.ir import F32, F64, FloatType, Type
 
 _MOST_SHORT_TERMS = 1024
-"""So many f32 roundings come to less than 1e-4."""
+"""The error of this many f32 roundings is below 1e-4."""
 
 
 def most_short_terms(element: FloatType) -> int:
@@ -30,12 +30,12 @@ def accumulator_type(element: Type, terms: object) -> Type:
 
 
 def at_least_single(element: Type) -> Type:
-    """A type that holds a sum of many ones, which f16 does not."""
+    """Widens a small float to f32, since a sum of many ones overflows an f16."""
     return F32 if (element.bitwidth or 0) < 32 else element
 
 
 def rounded(total: Scalar, element: Type) -> Scalar:
-    """Goes by way of f32, since few machines can round an f64 to a narrower type directly."""
+    """Rounds a sum by way of f32, since few machines round an f64 to a smaller type directly."""
     if total.type is element:
         return total
     return convert(convert(total, at_least_single(element)), element)

@@ -6,36 +6,33 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any, NamedTuple
 
-from pyir_opt.dialects.nn.extents import (
-    ActualExtents,
-    Extents,
-    ShapeRule,
-    Size,
-    Sizes,
-    axes_of,
-    axis_of,
-    like_input,
-    sizes_of,
-)
+from pyir_opt.dialects.axes import Axes, ShapeOf, reshape_axes, slice_axes
+from pyir_opt.dialects.nn.extents import axes_of, axis_of, like_input, same_numbers, sizes_of
 from pyir_opt.dialects.nn.family import input_element, nn_op
 from pyir_opt.dialects.nn.operands import INPUT
 from pyir_opt.dialects.nn.settings import (
     AXES,
-    DECREASE_AXIS,
-    ENDS,
     INFERRED,
+    INTEGER,
+    INTEGERS,
     KEEP,
     OPEN_END,
     SHAPE,
-    START_AXIS,
-    STARTS,
-    STEPS,
-    STOP_AXIS,
+    SIZES,
+    Integers,
     Setting,
 )
-from pyir_opt.dialects.numeric import Array, np
+from pyir_opt.dialects.numeric import ActualExtents, Array, np
 from pyir_opt.ir import OpDef, Operation, require
+from pyir_opt.ir.extents import Extents, ShapeRule, Size, Sizes
 from pyir_opt.ir.traits import SLICE, VIEW
+
+START_AXIS = Setting[int]("start_axis", INTEGER, 0)
+STOP_AXIS = Setting[int]("stop_axis", INTEGER, -1)
+STARTS = Setting[Integers]("starts", SIZES)
+ENDS = Setting[Integers]("ends", SIZES)
+STEPS = Setting[Integers]("steps", INTEGERS, ())
+DECREASE_AXIS = Setting[Integers]("decrease_axis", INTEGERS, ())
 
 
 def _reshaping(mnemonic: str, summary: str, shape: ShapeRule, *settings: Setting[Any]) -> OpDef:
@@ -43,7 +40,8 @@ def _reshaping(mnemonic: str, summary: str, shape: ShapeRule, *settings: Setting
         return x.reshape(e.results[0])
 
     meaning.__doc__ = summary
-    return nn_op(mnemonic, VIEW, [INPUT], shape, *settings, element=input_element)(meaning)
+    rules: dict[str, Any] = {"numbers": same_numbers, "axes": reshape_axes}
+    return nn_op(mnemonic, VIEW, [INPUT], shape, *settings, element=input_element, **rules)(meaning)
 
 
 def _reshaped(op: Operation, e: Extents) -> Sequence[Sizes]:
@@ -112,7 +110,7 @@ class Span(NamedTuple):
 
 
 def slice_spans(op: Operation, e: Extents) -> list[Span]:
-    """One for each axis of the operand."""
+    """Returns what an `nn.slice` takes of each axis of its operand."""
     shape = e.shape(op[INPUT])
     axes, starts, ends = (
         axes_of(op[AXES], len(shape)),
@@ -134,7 +132,7 @@ def slice_spans(op: Operation, e: Extents) -> list[Span]:
 
 
 def _position(bound: Size, extent: Size, e: Extents) -> Size:
-    """As in Python: a negative bound counts from the end, and one out of range is clipped."""
+    """As in Python, a negative bound counts from the end, and one out of range is clipped."""
     if not isinstance(bound, int):
         return e.if_less(bound, 0, e.maximum(bound + extent, 0), e.minimum(bound, extent))
     if bound < 0:
@@ -147,6 +145,13 @@ def _sliced(op: Operation, e: Extents) -> Sequence[Sizes]:
     return [_without(shape, axes_of(op[DECREASE_AXIS], len(shape)), e)]
 
 
+def _sliced_numbers(op: Operation, e: Extents, x: Sizes, *bounds: Sizes) -> Sizes | None:
+    match slice_spans(op, e):
+        case [(int(start), int(size), step)]:
+            return x[start::step][:size]
+    return None
+
+
 @nn_op(
     "slice",
     VIEW | SLICE,
@@ -154,8 +159,17 @@ def _sliced(op: Operation, e: Extents) -> Sequence[Sizes]:
     _sliced,
     *(AXES, STARTS, ENDS, STEPS, DECREASE_AXIS),
     element=input_element,
+    numbers=_sliced_numbers,
 )
 def slice_(op: Operation, e: ActualExtents, x: Array) -> Array:
     """`x[start:end:step]` on each of `axes`. Those in `decrease_axis` are then dropped."""
     spans = [slice(start, start + size * step, step) for start, size, step in slice_spans(op, e)]
     return np.reshape(x[tuple(spans)], e.results[0])
+
+
+@slice_.defines_axes
+def _slice_axes(op: Operation, shape_of: ShapeOf) -> Axes:
+    source = shape_of(op[INPUT])
+    sliced, dropped = axes_of(op[AXES], len(source)), axes_of(op[DECREASE_AXIS], len(source))
+    kept = [axis for axis in range(len(source)) if axis not in dropped]
+    return slice_axes(op, source, shape_of(op.result), sliced, kept)

@@ -6,30 +6,28 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from math import prod
 
-from pyir_opt.dialects.nn import scalars
-from pyir_opt.dialects.nn.extents import ActualExtents, Extents, Size, Sizes
-from pyir_opt.dialects.nn.family import actual_extents, declare_terms, nn_op
+from pyir_opt.dialects import scalars
+from pyir_opt.dialects.nn.family import declare_terms, nn_op
 from pyir_opt.dialects.nn.movement import padded
 from pyir_opt.dialects.nn.operands import FILTER, FLOATS, INPUT, unary
 from pyir_opt.dialects.nn.reductions import MAXIMUM, SUM, Reducer, mean
-from pyir_opt.dialects.nn.scalars import Lanes, Scalar, array_of, convert
-from pyir_opt.dialects.nn.settings import (
-    CEIL_MODE,
-    DILATIONS,
-    EXCLUSIVE,
-    GROUPS,
-    KERNEL,
-    OUTPUT_SIZE,
-    PADDING,
-    POOLING,
-    STRIDES,
-    Integers,
-    Setting,
-)
+from pyir_opt.dialects.nn.settings import FLAG, INTEGER, INTEGERS, Integers, Setting, one_of
 from pyir_opt.dialects.nn.sums import rounded
-from pyir_opt.dialects.numeric import WORK, Array, np
+from pyir_opt.dialects.numeric import WORK, ActualExtents, Array, actual_extents, np
+from pyir_opt.dialects.scalars import Lanes, Scalar, array_of, convert
 from pyir_opt.ir import I64, Operation, Value, require
+from pyir_opt.ir.extents import Extents, Size, Sizes
 from pyir_opt.ir.traits import COSTLY
+
+STRIDES = Setting[Integers]("strides", INTEGERS, (1, 1))
+DILATIONS = Setting[Integers]("dilations", INTEGERS, (1, 1))
+PADDING = Setting[Integers]("padding", INTEGERS, (0, 0, 0, 0))
+GROUPS = Setting[int]("groups", INTEGER, 1)
+POOLING = Setting[str]("kind", one_of(("max", "avg")))
+KERNEL = Setting[Integers]("kernel", INTEGERS)
+CEIL_MODE = Setting[bool]("ceil_mode", FLAG, False)
+EXCLUSIVE = Setting[bool]("exclusive", FLAG, False)
+OUTPUT_SIZE = Setting[Integers]("size", INTEGERS)
 
 
 def _image(value: Value, e: Extents) -> Sizes:
@@ -64,7 +62,7 @@ def _taps(
 
 
 def window_padding(op: Operation) -> tuple[Integers, Integers]:
-    """Before and after each of the four axes, with room for the windows that `ceil_mode` adds."""
+    """The padding before and after each axis, with room for the windows that `ceil_mode` adds."""
     top, bottom, left, right = op[PADDING]
     if op.defn is pool2d and op[CEIL_MODE]:
         bottom, right = bottom + op[STRIDES][0] - 1, right + op[STRIDES][1] - 1
@@ -143,7 +141,7 @@ def pool2d(op: Operation, e: ActualExtents, x: Array) -> Array:
     (height, width), (down, across) = op[KERNEL], op[STRIDES]
     windows = np.lib.stride_tricks.sliding_window_view(image, (height, width), (2, 3))
     windows = windows[:, :, ::down, ::across]
-    if height * width > prod(counts):  # the shorter loop is the one to run in Python
+    if height * width > prod(counts):  # Python runs the shorter loop, and NumPy the longer.
         each = [reducer(Lanes(windows[:, :, i, j], type), [2, 3]) for i, j in np.ndindex(*counts)]
         side_by_side = np.concatenate(list(map(array_of, each)), axis=3)
         total: Scalar = Lanes(side_by_side.reshape(e.results[0]), each[0].type)

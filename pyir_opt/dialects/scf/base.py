@@ -28,7 +28,8 @@ dialect = Dialect("scf", attributes=())
 
 CONDITION = Operand("condition", I1)
 INITS = Operands("inits")
-GRID = tuple(Operands(name, INDEX) for name in ("lower_bounds", "upper_bounds", "steps"))
+DYNAMIC_STEPS = Operands("steps", INDEX)
+GRID = (Operands("lower_bounds", INDEX), Operands("upper_bounds", INDEX), DYNAMIC_STEPS)
 """The operands that give a parallel loop's points."""
 
 ASSIGNMENT_RULES = (
@@ -55,12 +56,12 @@ def imply_yield(op: Operation, region: Region) -> None:
 
 
 def write_body(region: Region, p: Printer) -> str:
-    """Without its arguments, and without a terminator that says nothing."""
+    """Prints a region without its arguments, and without a terminator that is implied."""
     last = region.blocks[0].terminator
-    telling = (
+    explicit = (
         last.operands or last.attrs.entries or any(one.blocks[0].first for one in last.regions)
     )
-    return p.region(region, arguments=False, terminator=bool(telling))
+    return p.region(region, arguments=False, terminator=bool(explicit))
 
 
 def write_results(op: Operation, p: Printer) -> str:
@@ -68,7 +69,7 @@ def write_results(op: Operation, p: Printer) -> str:
 
 
 def read_assignments(op: Draft, assignments: Assignments, types: Sequence[Type]) -> list[Argument]:
-    """Add the first values as a group of operands, and give the arguments that take them."""
+    """Adds the initial values as operands, and returns the block arguments that take them."""
     op.use([first for _, first in assignments], types)
     return [Argument(name, type) for (name, _), type in zip(assignments, types, strict=True)]
 

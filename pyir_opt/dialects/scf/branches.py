@@ -18,7 +18,7 @@ from pyir_opt.dialects.scf.base import (
 )
 from pyir_opt.ir import I1, INDEX, RESULTS, DictAttr, Key, Operand, Operation, Region, Type, require
 from pyir_opt.ir.effects import PURE
-from pyir_opt.ir.flow import runs_one_region
+from pyir_opt.ir.flow import Edge, runs_one_region
 from pyir_opt.ir.keys import INT64_ARRAY, PRESENT
 from pyir_opt.ir.traits import SINGLE_BLOCK
 from pyir_opt.syntax import Draft, Form, Name, Printer, RegionDraft
@@ -59,13 +59,18 @@ class IfForm(Form):
     results=[RESULTS],
     regions=["then", "else"],
     effects=PURE,
-    flow=runs_one_region,
     format=IfForm(),
 )
 def if_(op: Operation, run: Runner, condition: Array) -> list[Array]:
     """Runs the first region if the condition holds, and else the second, which may be empty."""
     region = op.regions[0 if condition else 1]
     return run.region(region, []) if region.blocks else []
+
+
+@if_.flows
+def _flow_of_if(op: Operation) -> list[Edge]:
+    into_then, *others = runs_one_region(op)
+    return [Edge(op, into_then.target, condition=op[CONDITION]), *others]
 
 
 @if_.implies

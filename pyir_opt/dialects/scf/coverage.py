@@ -5,22 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyir_opt.dialects import tensor
-from pyir_opt.dialects.scf.threads import forall, forall_ranges
+from pyir_opt.dialects.scf.threads import OUTPUTS, STEPS, forall, forall_ranges
 from pyir_opt.ir import IGNORED_OPERANDS, Operation, Value
 from pyir_opt.ir.aliasing import is_read
 
 
 @IGNORED_OPERANDS.on(forall)
 def _overwritten(loop: Operation) -> Sequence[int]:
-    count = len(loop.results)
-    shared = loop.body.args[len(loop.body.args) - count :]
-    pairs = enumerate(shared, len(loop.operands) - count)
+    pairs = zip(OUTPUTS.positions(loop), loop.body.args[len(loop[STEPS]) :], strict=True)
     return [position for position, arg in pairs if _is_overwritten(loop, arg)]
 
 
 def _is_overwritten(loop: Operation, arg: Value) -> bool:
     writes = [user for user in arg.users if user.defn is tensor.parallel_insert_slice]
-    if len(writes) != 1 or writes[0].operands[0] is arg or not covers(loop, writes[0]):
+    if len(writes) != 1 or writes[0][tensor.SOURCE] is arg or not covers(loop, writes[0]):
         return False
     others = (user for user in arg.users if user is not writes[0])
     return all(user.defn is tensor.extract_slice and not is_read(user.result) for user in others)
@@ -29,7 +27,7 @@ def _is_overwritten(loop: Operation, arg: Value) -> bool:
 def covers(loop: Operation, write: Operation) -> bool:
     """Whether each iteration writes one point of some axes, and all of the other axes."""
     lower, upper, steps = forall_ranges(loop)
-    type = write.operands[1].type
+    type = write[tensor.DEST].type
     if not type.static or set(lower) - {0} or set(steps) - {1}:
         return False
     unused = dict(zip(loop.body.args, upper, strict=False))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pyir_opt.dialects.numeric import Array, Runner, Undefined
 from pyir_opt.dialects.regions import check_one_block, unterminated_block
-from pyir_opt.dialects.scf.base import GRID, INITS, dialect, points, write_results
+from pyir_opt.dialects.scf.base import DYNAMIC_STEPS, GRID, INITS, dialect, points, write_results
 from pyir_opt.ir import (
     INDEX,
     OPERANDS,
@@ -25,7 +25,7 @@ from pyir_opt.ir.traits import REPEATS, SINGLE_BLOCK, TERMINATOR
 from pyir_opt.syntax import Argument, Draft, Form, Name, Printer, RegionDraft, TypedValues
 
 
-def _is_whole(op: Operation) -> bool:
+def _has_all_bounds(op: Operation) -> bool:
     """Whether it has two bounds for each step, which mlir-opt does not insist on."""
     return len(set(op[SEGMENTS][:3])) == 1
 
@@ -59,9 +59,9 @@ class ParallelForm(Form):
         op.types = types or ()
 
     def write(self, op: Operation, p: Printer) -> str | None:
-        if not _is_whole(op):
+        if not _has_all_bounds(op):
             return None
-        lower, upper, step, firsts = map(p.values, op.operand_groups())
+        lower, upper, step, firsts = (p.values(op[group]) for group in (*GRID, INITS))
         head = f" ({p.values(op.body.args)}) = ({lower}) to ({upper}) step ({step})"
         if firsts:
             head += f" init ({firsts}){write_results(op, p)}"
@@ -79,7 +79,7 @@ class ParallelForm(Form):
 )
 def parallel(op: Operation, run: Runner, *operands: Array) -> list[Array]:
     """Runs its body at each point of a grid, and reduces the values that it gives."""
-    if not _is_whole(op):
+    if not _has_all_bounds(op):
         raise Undefined("the loop lacks a bound or a step")
     rank = op[SEGMENTS][0]
     ranges = [list(map(int, operands[i * rank : (i + 1) * rank])) for i in range(3)]
@@ -112,7 +112,7 @@ def _imply_reduce(op: Operation) -> None:
 @parallel.checks_structure
 def _check_grid(op: Operation) -> None:
     check_one_block(op)
-    steps, counters = op.operand_groups()[2], op.body.arg_types
+    steps, counters = op[DYNAMIC_STEPS], op.body.arg_types
     require(steps, "needs at least one tuple element for lowerBound, upperBound and step")
     known = [step for step in map(integer_of, steps) if step is not None]
     require(min(known, default=1) > 0, "constant step operand must be positive")
@@ -159,7 +159,7 @@ class ReduceForm(Form):
         op.add_attrs(attrs)
 
     def write(self, op: Operation, p: Printer) -> str | None:
-        if not op.operands:  # a dictionary here would be read as a region
+        if not op.operands:  # A dictionary here would be read as a region.
             return None if op.attrs.entries else " "
         combiners = ", ".join([p.region(region) for region in op.regions])
         return f"({p.typed_values(op.operands)}) {combiners}{p.attrs(op)}"
@@ -194,11 +194,13 @@ def _check_combiners(op: Operation) -> None:
         require(returns, "reduction bodies must be terminated with an 'scf.reduce.return' op")
 
 
+COMBINED = Operand("value")
+
 reduce_return = dialect.declare(
     "reduce.return",
     "Gives the combination of two values.",
     TERMINATOR,
-    operands=[Operand("value")],
+    operands=[COMBINED],
     parents=["scf.reduce"],
     format="$value attr-dict `:` type($value)",
 )
@@ -209,4 +211,4 @@ def _check_combination(op: Operation) -> None:
     assert op.block
     type = op.block.args[0].type
     wanted = f"must have type '{type}' (the type of the reduction inputs)"
-    require(op.operands[0].type is type, wanted)
+    require(op[COMBINED].type is type, wanted)

@@ -151,10 +151,10 @@ def _imply_in_parallel(op: Operation) -> None:
 
 @forall.checks_types
 def _check_forall(op: Operation) -> None:
-    (*dynamic, outputs), rank = op.operand_groups(), len(op[LOWER_BOUNDS])
+    outputs, rank = op[OUTPUTS], len(op[LOWER_BOUNDS])
     names = ("lower bound", "upper bound", "step")
-    for what, key, values in zip(names, RANGE_KEYS, dynamic, strict=True):
-        check_mixed(what, op[key], values, rank)
+    for what, key, group in zip(names, RANGE_KEYS, GRID, strict=True):
+        check_mixed(what, op[key], op[group], rank)
     counts = f"produces {len(op.results)} results, but has only {len(outputs)} outputs"
     require(len(op.results) == len(outputs), counts)
     for position, result in zip(OUTPUTS.positions(op), op.results, strict=True):

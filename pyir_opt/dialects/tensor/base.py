@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from pyir_opt.dialects.mixed import merge
-from pyir_opt.dialects.numeric import Array, Undefined, check_size
-from pyir_opt.ir import INDEX, Dialect, Operand, Operands, Operation, Result, Type, require
+from pyir_opt.dialects.numeric import Array, Undefined
+from pyir_opt.ir import INDEX, Dialect, Operand, Operands, Operation, Result, require
 from pyir_opt.ir.constraints import A_RANKED_TENSOR
+from pyir_opt.ir.extents import Extents, Sizes
 
 dialect = Dialect("tensor", attributes=())
 
@@ -25,29 +25,13 @@ def check_dynamic_sizes(op: Operation) -> None:
     require(found == wanted, f"incorrect number of dynamic sizes, has {found}, expected {wanted}")
 
 
-def new_shape(type: Type, dynamic: Sequence[Array]) -> list[int]:
-    """The extents at run time of a tensor that an op makes."""
-    return conforming(merge(type.shape, map(int, dynamic)), type)
-
-
-def conforming(shape: Sequence[int], type: Type) -> list[int]:
-    """The shape, if a value of the type can have it."""
-    pairs = zip(shape, type.shape, strict=False)
-    fits = len(shape) == type.rank and all(static in (None, n) for n, static in pairs)
-    if min(shape, default=0) < 0 or (type.ranked and not fits):
-        raise Undefined(f"a '{type}' cannot have the shape {list(shape)}")
-    check_size(shape)
-    return list(shape)
-
-
-def reshaped(x: Array, shape: Sequence[int], type: Type) -> Array:
-    if math.prod(conforming(shape, type)) != x.size:
-        raise Undefined(f"{x.size} elements cannot have the shape {list(shape)}")
-    return x.reshape(shape)
+def given_sizes(op: Operation, e: Extents) -> Sequence[Sizes]:
+    """The shape rule of such an op."""
+    return [e.sizes(merge(op.result.type.shape, op[DYNAMIC_SIZES]))]
 
 
 def check_in_bounds(indices: Sequence[Array], shape: Sequence[int]) -> None:
-    """Each index may have many lanes."""
+    """An index may be an array, with one element for each point of the loops around the op."""
     for index, extent in zip(indices, shape, strict=True):
         outside = (index < 0) | (index >= extent)
         if outside.any():

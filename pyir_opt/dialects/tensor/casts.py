@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from pyir_opt.dialects.numeric import Array, Unsupported, dtype_of
-from pyir_opt.dialects.tensor.base import RESULT, SOURCE, dialect, reshaped
+from collections.abc import Sequence
+
+from pyir_opt.dialects.axes import reshape_axes
+from pyir_opt.dialects.numeric import Array, Unsupported, actual_shape, dtype_of
+from pyir_opt.dialects.tensor.base import RESULT, SOURCE, dialect
 from pyir_opt.ir import Constraint, FloatType, IntegerType, Operation, compatible_shapes, require
 from pyir_opt.ir.constraints import A_TENSOR
 from pyir_opt.ir.effects import MayBeUndefined
+from pyir_opt.ir.extents import Extents, Sizes
 from pyir_opt.ir.traits import VIEW
 
 A_TENSOR_OF_NUMBERS = Constraint(
@@ -18,18 +22,24 @@ A_TENSOR_OF_NUMBERS = Constraint(
 _FORMAT = "$source attr-dict `:` type($source) `to` type($result)"
 
 
+def _like_source(op: Operation, e: Extents) -> Sequence[Sizes]:
+    return [e.shape(op[SOURCE])]
+
+
 @dialect.op(
     "cast",
     VIEW,
     operands=[SOURCE.typed(A_TENSOR)],
     results=[RESULT.typed(A_TENSOR)],
     effects=[MayBeUndefined()],
+    shapes=_like_source,
+    axes=reshape_axes,
     format=_FORMAT,
     result_hint="cast",
 )
 def cast(op: Operation, x: Array) -> Array:
     """The same tensor, under a type that says more or less about its shape."""
-    return reshaped(x, x.shape, op.result.type)
+    return x.reshape(actual_shape(op, x))
 
 
 @dialect.op(
@@ -38,6 +48,7 @@ def cast(op: Operation, x: Array) -> Array:
     operands=[SOURCE.typed(A_TENSOR_OF_NUMBERS)],
     results=[RESULT.typed(A_TENSOR_OF_NUMBERS)],
     effects=[MayBeUndefined()],
+    shapes=_like_source,
     format=_FORMAT,
 )
 def bitcast(op: Operation, x: Array) -> Array:
@@ -45,7 +56,7 @@ def bitcast(op: Operation, x: Array) -> Array:
     type = op.result.type
     if type.element.bitwidth != 8 * x.itemsize:
         raise Unsupported(f"a bitcast to '{type.element}', which does not fill whole bytes")
-    return reshaped(x, x.shape, type).view(dtype_of(type))
+    return x.reshape(actual_shape(op, x)).view(dtype_of(type))
 
 
 @cast.checks_types

@@ -2,32 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from pyir_opt.dialects.numeric import Array, Undefined, dtype_of, np
+from pyir_opt.dialects.axes import growing_axes
+from pyir_opt.dialects.mixed import merge
+from pyir_opt.dialects.numeric import Array, actual_shape, dtype_of, np
 from pyir_opt.dialects.tensor.base import (
     DYNAMIC_SIZES,
     RESULT,
     SCALAR,
     check_dynamic_sizes,
-    conforming,
     dialect,
-    new_shape,
+    given_sizes,
 )
 from pyir_opt.ir import (
     Constraint,
     ElementOf,
-    Extent,
     Key,
     Operands,
     Operation,
     TensorType,
-    Type,
     compatible_shapes,
     require,
 )
 from pyir_opt.ir.constraints import A_RANKED_TENSOR
 from pyir_opt.ir.effects import PURE, MayBeUndefined
+from pyir_opt.ir.extents import concatenated, inferred_types
 from pyir_opt.ir.keys import INT64
 from pyir_opt.ir.traits import UNSET
 
@@ -51,10 +49,11 @@ A_STATIC_TENSOR = Constraint(
     effects=[MayBeUndefined()],
     format="`(` $sizes `)` attr-dict `:` type($result)",
     check_types=[check_dynamic_sizes],
+    shapes=given_sizes,
 )
 def empty(op: Operation, *sizes: Array) -> Array:
     """A tensor whose elements have no value yet."""
-    return np.zeros(new_shape(op.result.type, sizes), dtype_of(op.result.type))
+    return np.zeros(actual_shape(op, *sizes), dtype_of(op.result.type))
 
 
 _SPLAT_MISMATCH = "failed to verify that operand type matches element type of result"
@@ -67,11 +66,12 @@ _SPLAT_MISMATCH = "failed to verify that operand type matches element type of re
     effects=[MayBeUndefined()],
     format="$scalar (`[` $sizes^ `]`)? attr-dict `:` type($result)",
     check_types=[check_dynamic_sizes],
+    shapes=given_sizes,
     result_hint="splat",
 )
 def splat(op: Operation, value: Array, *sizes: Array) -> Array:
     """A tensor with one value everywhere."""
-    return np.full(new_shape(op.result.type, sizes), value)
+    return np.full(actual_shape(op, value, *sizes), value)
 
 
 @dialect.op(
@@ -79,17 +79,19 @@ def splat(op: Operation, value: Array, *sizes: Array) -> Array:
     operands=[ELEMENTS],
     results=[RESULT.typed(A_STATIC_TENSOR)],
     effects=PURE,
+    numbers=lambda op, e: e.sizes(op[ELEMENTS]),
     format="$elements attr-dict `:` type($result)",
     result_hint="from_elements",
 )
 def from_elements(op: Operation, *elements: Array) -> Array:
     """A tensor of these scalars, in row-major order."""
-    return np.array(elements, dtype_of(op.result.type)).reshape(new_shape(op.result.type, ()))
+    type = op.result.type
+    return np.array(elements, dtype_of(type)).reshape(merge(type.shape, ()))
 
 
 @from_elements.checks_types
 def _check_elements(op: Operation) -> None:
-    type, found = op.result.type, len(op.operands)
+    type, found = op.result.type, len(op[ELEMENTS])
     counts = f"got {found} operands and {type.count} types"
     require(found == type.count, f"number of operands and types do not match: {counts}")
 
@@ -100,36 +102,16 @@ def _check_elements(op: Operation) -> None:
     results=[RESULT],
     attrs=[DIM],
     effects=[MayBeUndefined()],
+    shapes=lambda op, e: [concatenated(list(map(e.shape, op[INPUTS])), op[DIM], e)],
+    infer=lambda op: inferred_types(op, op[INPUTS][0].type.element),
+    axes=lambda op, shape_of: growing_axes(op, shape_of, [op[DIM]]),
     format="`dim` `(` $dim `)` $inputs attr-dict `:` functional-type(operands, results)",
     result_hint="concat",
 )
 def concat(op: Operation, *inputs: Array) -> Array:
     """Joins tensors along the axis `dim`."""
-    axis = op[DIM]
-    if len({x.shape[:axis] + x.shape[axis + 1 :] for x in inputs}) > 1:
-        raise Undefined(f"the inputs differ in an extent other than that of axis {axis}")
-    joined = np.concatenate(inputs, axis)
-    conforming(joined.shape, op.result.type)
-    return joined
-
-
-@concat.infers
-def _concatenated_type(op: Operation) -> list[Type]:
-    types = op.operand_types
-    columns = enumerate(zip(*(type.shape for type in types), strict=True))
-    shape = [_total(ns) if axis == op[DIM] else _common(ns, axis) for axis, ns in columns]
-    return [TensorType(tuple(shape), types[0].element)]
-
-
-def _total(extents: Sequence[Extent]) -> Extent:
-    return None if None in extents else sum(n or 0 for n in extents)
-
-
-def _common(extents: Sequence[Extent], axis: int) -> Extent:
-    known = set(extents) - {None}
-    mismatch = f"static concatenation size mismatch along non-concatenated dimension {axis}"
-    require(len(known) <= 1, mismatch)
-    return known.pop() if known else None
+    actual_shape(op, *inputs)
+    return np.concatenate(inputs, op[DIM])
 
 
 @concat.checks_types
@@ -141,7 +123,10 @@ def _check_concat(op: Operation) -> None:
     same_element = all(type.element is result.element for type in types)
     require(same_element, "inputs and result element type must match")
     require(0 <= op[DIM] < result.rank, "concatenation dim must be less than the tensor rank")
-    (inferred,) = _concatenated_type(op)
+    for axis, extents in enumerate(zip(*(type.shape for type in types), strict=True)):
+        mismatch = f"static concatenation size mismatch along non-concatenated dimension {axis}"
+        require(axis == op[DIM] or len(set(extents) - {None}) <= 1, mismatch)
+    (inferred,) = inferred_types(op, result.element)
     require(
         compatible_shapes(inferred, result),
         f"result type '{result}'does not match inferred shape '{inferred}' static sizes",

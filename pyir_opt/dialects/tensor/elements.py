@@ -7,6 +7,8 @@ from pyir_opt.dialects.tensor.base import DEST, RESULT, SCALAR, SOURCE, check_in
 from pyir_opt.ir import INDEX, Constraint, ElementOf, Operand, Operands, Operation, TypeOf, require
 from pyir_opt.ir.constraints import A_TENSOR
 from pyir_opt.ir.effects import PURE, MayBeUndefined, Writes
+from pyir_opt.ir.extents import Sizes, Symbols
+from pyir_opt.ir.interfaces import LARGEST_INDEX, RANGE
 from pyir_opt.ir.traits import SHAPE_ONLY
 
 AXIS = Operand("axis", INDEX)
@@ -49,6 +51,15 @@ def dim(op: Operation, x: Array, axis: Array) -> Array:
     return np.asarray(np.array(x.shape, np.int64)[axis])
 
 
+@dim.defines_numbers
+def _extent(op: Operation, e: Symbols) -> Sizes:
+    shape, axis = e.shape(op[SOURCE]), e.number(op[AXIS])
+    return [shape[axis] if isinstance(axis, int) and 0 <= axis < len(shape) else e.new_extent()]
+
+
+RANGE.on(dim)(lambda op, range_of: (0, LARGEST_INDEX))
+
+
 @dialect.op(
     "extract",
     operands=[SOURCE, INDICES],
@@ -61,6 +72,15 @@ def extract(op: Operation, x: Array, *indices: Array) -> Array:
     """One element."""
     check_in_bounds(indices, x.shape)
     return np.asarray(x[indices])
+
+
+@extract.defines_numbers
+def _extracted(op: Operation, e: Symbols) -> Sizes | None:
+    numbers = e.numbers(op[SOURCE]) or ()
+    match e.sizes(op[INDICES]) or [0]:
+        case [int(position)] if 0 <= position < len(numbers):
+            return [numbers[position]]
+    return None
 
 
 @extract.checks_types

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from pyir_opt.dialects.numeric import Array, Undefined, np
 from pyir_opt.dialects.tensor.base import DEST, RESULT, SOURCE, check_in_bounds, dialect
 from pyir_opt.ir import Constraint, Key, Operand, Operation, TensorType, Type, require
 from pyir_opt.ir.constraints import AN_INTEGER_OR_INDEX
 from pyir_opt.ir.effects import MayBeUndefined
+from pyir_opt.ir.extents import Extents, Sizes
 from pyir_opt.ir.keys import INT64_ARRAY, PRESENT
 
-Axes = tuple[int, ...]
+Dims = tuple[int, ...]
 
 GATHER_DIMS = Key("gather_dims", INT64_ARRAY)
 SCATTER_DIMS = Key("scatter_dims", INT64_ARRAY)
@@ -22,7 +25,7 @@ _INTEGER_TENSOR = Constraint(
 COORDINATES = Operand("coordinates", _INTEGER_TENSOR)
 
 
-def _addressed(x: Array, coordinates: Array, axes: Axes) -> tuple[Array, tuple[Array, ...]]:
+def _addressed(x: Array, coordinates: Array, axes: Dims) -> tuple[Array, tuple[Array, ...]]:
     """A view of `x` with these axes first, and the index into it that the coordinates give."""
     view = np.moveaxis(x, axes, range(len(axes)))
     index = tuple(np.moveaxis(coordinates.astype(np.int64), -1, 0))
@@ -51,6 +54,19 @@ def gather(op: Operation, x: Array, coordinates: Array) -> Array:
     return np.expand_dims(slices, [leading + axis for axis in op[GATHER_DIMS]])
 
 
+@gather.defines_shapes
+def _gathered(op: Operation, e: Extents) -> Sequence[Sizes]:
+    full, reduced = _shapes_of_slices(op[GATHER_DIMS], *map(e.shape, op.operands))
+    return [full if len(full) == op.result.type.rank else reduced]
+
+
+def _shapes_of_slices(axes: Dims, whole: Sizes, coordinates: Sizes) -> tuple[Sizes, Sizes]:
+    """The slices may keep the addressed axes with the extent 1, or drop them."""
+    ones = [1 if axis in axes else n for axis, n in enumerate(whole)]
+    dropped = [n for axis, n in enumerate(whole) if axis not in axes]
+    return [*coordinates[:-1], *ones], [*coordinates[:-1], *dropped]
+
+
 @dialect.op(
     "scatter",
     operands=[SOURCE, DEST, COORDINATES],
@@ -61,6 +77,7 @@ def gather(op: Operation, x: Array, coordinates: Array) -> Array:
         "$source `into` $dest `[` $coordinates `]` `scatter_dims` `(` $scatter_dims `)` "
         "(`unique` $unique^)? attr-dict `:` functional-type(operands, results)"
     ),
+    shapes=lambda op, e: [e.shape(op[DEST])],
     infer=lambda op: [op[DEST].type],
     result_hint="scatter",
 )
@@ -74,7 +91,7 @@ def scatter(op: Operation, slices: Array, dest: Array, coordinates: Array) -> Ar
     return updated
 
 
-def _check_axes(key: Key[Axes], axes: Axes, whole: Type, role: str, coordinates: Type) -> None:
+def _check_axes(key: Key[Dims], axes: Dims, whole: Type, role: str, coordinates: Type) -> None:
     name = key.name
     require(axes, f"{name} must be non-empty")
     require(len(axes) <= whole.rank, f"{name} overflow {role} rank")
@@ -85,14 +102,10 @@ def _check_axes(key: Key[Axes], axes: Axes, whole: Type, role: str, coordinates:
     require(list(axes) == sorted(set(axes)), f"{name} values must be strictly increasing")
 
 
-def _check_slices(axes: Axes, whole: Type, coordinates: Type, slices: Type, role: str) -> None:
+def _check_slices(axes: Dims, whole: Type, coordinates: Type, slices: Type, role: str) -> None:
     assert isinstance(whole, TensorType)
-    ones = [1 if axis in axes else n for axis, n in enumerate(whole.shape)]
-    dropped = [n for axis, n in enumerate(whole.shape) if axis not in axes]
-    full, reduced = (
-        TensorType((*coordinates.shape[:-1], *rest), whole.element, whole.encoding)
-        for rest in (ones, dropped)
-    )
+    shapes = _shapes_of_slices(axes, whole.shape, coordinates.shape)
+    full, reduced = (TensorType(tuple(shape), whole.element, whole.encoding) for shape in shapes)
     require(
         slices in (full, reduced),
         f"{role} type mismatch: expected '{full}' or its rank-reduced variant '{reduced}' "

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+from pyir_opt.dialects.axes import Axes, ShapeOf, growing_axes
 from pyir_opt.dialects.mixed import STATIC_PART, Mixed, check_mixed, computed_lists, mixed_lists
-from pyir_opt.dialects.numeric import Array, Runner, Undefined, dtype_of, np
+from pyir_opt.dialects.numeric import Array, Runner, Undefined, actual_shape, dtype_of, np
 from pyir_opt.dialects.regions import check_one_block, terminator_of
 from pyir_opt.dialects.tensor.base import (
     DYNAMIC_SIZES,
@@ -11,12 +14,12 @@ from pyir_opt.dialects.tensor.base import (
     SCALAR,
     SOURCE,
     check_dynamic_sizes,
-    conforming,
     dialect,
-    new_shape,
+    given_sizes,
 )
-from pyir_opt.ir import INDEX, Key, Operands, Operation, TensorType, Type, require
+from pyir_opt.ir import INDEX, Key, Operands, Operation, require
 from pyir_opt.ir.effects import MayBeUndefined
+from pyir_opt.ir.extents import Extents, Sizes, inferred_types
 from pyir_opt.ir.flow import runs_for_each_element
 from pyir_opt.ir.keys import PRESENT
 from pyir_opt.ir.traits import REPEATS, SINGLE_BLOCK, TERMINATOR
@@ -37,7 +40,7 @@ yield_ = dialect.declare(
 
 
 def _compute_elements(op: Operation, run: Runner, result: Array, wanted: Array) -> Array:
-    """Fill the wanted positions by running the region once, with one lane for each."""
+    """Fills the wanted positions by running the region once, on arrays of all their indices."""
     if wanted.any():
         (result[wanted],) = run.region(op.regions[0], list(np.argwhere(wanted).T))
     return result
@@ -57,11 +60,12 @@ def _yields_element(op: Operation) -> bool:
     flow=runs_for_each_element,
     format="$sizes $body attr-dict `:` type($result)",
     check_types=[check_dynamic_sizes],
+    shapes=given_sizes,
     result_hint="generated",
 )
 def generate(op: Operation, run: Runner, *sizes: Array) -> Array:
     """A tensor whose region computes each element from its position."""
-    result = np.zeros(new_shape(op.result.type, sizes), dtype_of(op.result.type))
+    result = np.zeros(actual_shape(op, *sizes), dtype_of(op.result.type))
     return _compute_elements(op, run, result, np.ones(result.shape, bool))
 
 
@@ -94,6 +98,7 @@ def padding(op: Operation) -> list[Mixed]:
         "`high` `` custom<DynamicIndexList>($high, $static_high) "
         "$body attr-dict `:` type($source) `to` type($result)"
     ),
+    infer=lambda op: inferred_types(op, op[SOURCE].type.element),
     result_hint="padded",
 )
 def pad(op: Operation, run: Runner, x: Array, *amounts: Array) -> Array:
@@ -101,19 +106,26 @@ def pad(op: Operation, run: Runner, x: Array, *amounts: Array) -> Array:
     low, high = computed_lists(op, (LOW, HIGH), amounts)
     if min([0, *low, *high]) < 0:
         raise Undefined("the padding is negative")
-    shape = conforming(list(map(sum, zip(low, x.shape, high, strict=True))), op.result.type)
+    shape = actual_shape(op, x, *amounts)
     inside = tuple(slice(start, start + n) for start, n in zip(low, x.shape, strict=True))
     result, border = np.zeros(shape, x.dtype), np.ones(shape, bool)
     result[inside], border[inside] = x, False
     return _compute_elements(op, run, result, border)
 
 
-@pad.infers
-def _padded_type(op: Operation) -> list[Type]:
-    source = op[SOURCE].type
-    axes = zip(op[LOW], source.shape, op[HIGH], strict=True)
-    shape = tuple(None if None in parts else sum(n or 0 for n in parts) for parts in axes)
-    return [TensorType(shape, source.element)]
+@pad.defines_shapes
+def _padded(op: Operation, e: Extents) -> Sequence[Sizes]:
+    low, high = map(e.sizes, padding(op))
+    return [list(map(e.total, zip(low, e.shape(op[SOURCE]), high, strict=True)))]
+
+
+@pad.defines_axes
+def _pad_axes(op: Operation, shape_of: ShapeOf) -> Axes | None:
+    uniform = len(op.body.ops) == 1 and op.body.terminator[SCALAR].block is not op.body
+    if not uniform or None in op[LOW] + op[HIGH]:
+        return None
+    amounts = enumerate(zip(op[LOW], op[HIGH], strict=True))
+    return growing_axes(op, shape_of, [axis for axis, pair in amounts if any(pair)])
 
 
 @pad.checks_types
@@ -121,7 +133,7 @@ def _check_pad(op: Operation) -> None:
     rank = op[SOURCE].type.rank
     check_mixed("low padding", op[LOW], op[DYNAMIC_LOW], rank)
     check_mixed("high padding", op[HIGH], op[DYNAMIC_HIGH], rank)
-    result, (inferred,) = op.result.type, _padded_type(op)
+    result, (inferred,) = op.result.type, inferred_types(op, op[SOURCE].type.element)
     pairs = zip(inferred.shape, result.shape, strict=False)
     require(
         result.rank == inferred.rank and all(wanted in (None, n) for wanted, n in pairs),

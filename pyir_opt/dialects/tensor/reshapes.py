@@ -1,14 +1,27 @@
-"""Ops that give the same elements, in the same order, other extents."""
+"""Ops that give a tensor another shape, and keep its elements in the same order."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import cache
+from math import prod
+
+from pyir_opt.dialects.axes import reshape_axes
 from pyir_opt.dialects.mixed import STATIC_PART, Mixed, merge
-from pyir_opt.dialects.numeric import Array, Undefined
-from pyir_opt.dialects.tensor.base import DYNAMIC_SIZES, RESULT, SOURCE, dialect, reshaped
-from pyir_opt.dialects.tensor.groups import Groups, collapsed_shape
-from pyir_opt.ir import Constraint, Key, Operand, Operation, TensorType, Type, require
+from pyir_opt.dialects.numeric import Array, actual_shape
+from pyir_opt.dialects.tensor.base import DYNAMIC_SIZES, RESULT, SOURCE, dialect
+from pyir_opt.ir import Constraint, Key, Operand, Operation, Shape, TensorType, Type, require
 from pyir_opt.ir.constraints import A_TENSOR, AN_INTEGER_OR_INDEX
 from pyir_opt.ir.effects import PURE, MayBeUndefined
+from pyir_opt.ir.extents import (
+    Extents,
+    Sizes,
+    as_sizes,
+    equal_shapes,
+    fit,
+    inferred_types,
+    static_shape,
+)
 from pyir_opt.ir.keys import INT64_LIST, array_of
 from pyir_opt.ir.traits import VIEW
 
@@ -25,6 +38,46 @@ A_SHAPE = Constraint(
 )
 SHAPE = Operand("shape", A_SHAPE)
 
+Groups = tuple[tuple[int, ...], ...]
+"""For each axis of the collapsed tensor, the axes of the expanded one that it is made of."""
+
+
+def _collapsed(sizes: Sizes, groups: Groups) -> Sizes:
+    return [prod([sizes[axis] for axis in group]) for group in groups]
+
+
+def collapsed_shape(shape: Shape, groups: Groups) -> Shape:
+    return static_shape(_collapsed(as_sizes(shape), groups))
+
+
+def is_ambiguous(fine: Shape, groups: Groups) -> bool:
+    """Whether a group has two unknown extents, which their product does not give back."""
+    return any([fine[axis] for axis in group].count(None) > 1 for group in groups)
+
+
+@cache
+def groups_between(one: Shape, other: Shape) -> Groups | None:
+    """How a single collapse or expansion takes one static shape to the other, if one can."""
+    coarse, fine = sorted((one, other), key=len)
+    if len(coarse) == len(fine) or None in coarse + fine:
+        return None
+    groups: list[list[int]] = []
+    axes = iter(range(len(fine)))
+    for extent in coarse:
+        groups.append([])
+        product = 1
+        while not groups[-1] or product != extent:
+            if (axis := next(axes, None)) is None:
+                return None
+            groups[-1].append(axis)
+            product *= fine[axis] or 0
+    rest = list(axes)
+    if any(fine[axis] != 1 for axis in rest):
+        return None
+    if groups:
+        groups[-1] += rest
+    return tuple(map(tuple, groups))
+
 
 @dialect.op(
     "reshape",
@@ -32,12 +85,22 @@ SHAPE = Operand("shape", A_SHAPE)
     operands=[SOURCE.typed(A_TENSOR), SHAPE],
     results=[RESULT.typed(A_TENSOR)],
     effects=[MayBeUndefined()],
+    axes=reshape_axes,
     format="$source `(` $shape `)` attr-dict `:` functional-type(operands, results)",
     result_hint="reshape",
 )
 def reshape(op: Operation, x: Array, shape: Array) -> Array:
     """The same elements, with the extents that another tensor holds."""
-    return reshaped(x, list(map(int, shape)), op.result.type)
+    return x.reshape(actual_shape(op, x, shape))
+
+
+@reshape.defines_shapes
+def _reshaped(op: Operation, e: Extents) -> Sequence[Sizes]:
+    given = e.numbers(op[SHAPE])
+    shape = e.shape(op.result) if given is None else fit(given, op.result.type, e)
+    if e.knows_rank(op[SOURCE]) and e.knows_rank(op.result):
+        e.equal(prod(e.shape(op[SOURCE])), prod(shape), "the numbers of elements")
+    return [shape]
 
 
 @reshape.checks_types
@@ -73,13 +136,15 @@ def output_shape(op: Operation) -> Mixed:
     results=[RESULT],
     attrs=[REASSOCIATION],
     effects=PURE,
+    shapes=lambda op, e: [_collapsed(e.shape(op[SOURCE]), op[REASSOCIATION])],
+    infer=lambda op: inferred_types(op, op[SOURCE].type.element),
+    axes=reshape_axes,
     format="$source $reassociation attr-dict `:` type($source) `into` type($result)",
     result_hint="collapsed",
 )
 def collapse_shape(op: Operation, x: Array) -> Array:
     """Merges each group of neighbouring axes into one."""
-    shape = collapsed_shape(x.shape, op[REASSOCIATION])
-    return reshaped(x, [n or 0 for n in shape], op.result.type)
+    return x.reshape(actual_shape(op, x))
 
 
 @dialect.op(
@@ -89,6 +154,7 @@ def collapse_shape(op: Operation, x: Array) -> Array:
     results=[RESULT],
     attrs=[REASSOCIATION, OUTPUT_SHAPE],
     effects=[MayBeUndefined()],
+    axes=reshape_axes,
     format=(
         "$source $reassociation `output_shape` "
         "custom<DynamicIndexList>($sizes, $static_output_shape) attr-dict `:` type($source) "
@@ -99,16 +165,14 @@ def collapse_shape(op: Operation, x: Array) -> Array:
 )
 def expand_shape(op: Operation, x: Array, *sizes: Array) -> Array:
     """Splits each axis into a group of axes."""
-    shape = merge(op[OUTPUT_SHAPE], map(int, sizes))
-    if collapsed_shape(tuple(shape), op[REASSOCIATION]) != x.shape:
-        raise Undefined(f"the shape {list(x.shape)} does not expand into {shape}")
-    return reshaped(x, shape, op.result.type)
+    return x.reshape(actual_shape(op, x, *sizes))
 
 
-@collapse_shape.infers
-def _collapsed_type(op: Operation) -> list[Type]:
-    source = op[SOURCE].type
-    return [TensorType(collapsed_shape(source.shape, op[REASSOCIATION]), source.element)]
+@expand_shape.defines_shapes
+def _expanded(op: Operation, e: Extents) -> Sequence[Sizes]:
+    shape = fit(e.sizes(output_shape(op)), op.result.type, e)
+    equal_shapes(e.shape(op[SOURCE]), _collapsed(shape, op[REASSOCIATION]), e)
+    return [shape]
 
 
 @collapse_shape.checks_types

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from pyir_opt.dialects.axes import Axes, ShapeOf, growing_axes, slice_axes
 from pyir_opt.dialects.mixed import STATIC_PART, Mixed, check_mixed, computed_lists, merge
 from pyir_opt.dialects.numeric import Array, Undefined
 from pyir_opt.dialects.tensor.base import DEST, DYNAMIC_SIZES, RESULT, SOURCE, dialect
 from pyir_opt.ir import INDEX, Key, Operands, Operation, Shape, TensorType, Type, TypeOf, require
 from pyir_opt.ir.effects import PURE, MayBeUndefined, Writes
+from pyir_opt.ir.extents import Extents, Sizes, equal_shapes
 from pyir_opt.ir.traits import SLICE, VIEW, YIELDS
 
 OFFSETS = Key("static_offsets", STATIC_PART)
@@ -33,8 +35,12 @@ def slice_bounds(op: Operation) -> list[Mixed]:
     return [merge(op[key], op[group]) for key, group in zip(SLICE_KEYS, _BOUNDS, strict=True)]
 
 
+def has_static_bounds(op: Operation) -> bool:
+    return None not in op[OFFSETS] + op[SIZES] + op[STRIDES]
+
+
 def kept_axes(sizes: Shape, shape: Shape) -> list[int] | None:
-    """Which of the sizes are the axes of a slice of this shape; it may drop those of 1."""
+    """The positions of the sizes that a slice of this shape keeps. It may drop sizes of 1."""
     kept: list[int] = []
     for axis, size in enumerate(sizes):
         if len(kept) < len(shape) and shape[len(kept)] == size:
@@ -44,8 +50,13 @@ def kept_axes(sizes: Shape, shape: Shape) -> list[int] | None:
     return kept if len(kept) == len(shape) else None
 
 
+def _slice_shape(op: Operation, part: Type, e: Extents) -> Sizes:
+    sizes = e.sizes(merge(op[SIZES], op[DYNAMIC_SIZES]))
+    return [sizes[axis] for axis in kept_axes(op[SIZES], part.shape) or ()]
+
+
 def _view(op: Operation, whole: Array, part: Type, dynamic: Sequence[Array]) -> Array:
-    """The slice, sharing the memory of the whole."""
+    """Returns the slice as a NumPy view of the whole."""
     bounds = computed_lists(op, SLICE_KEYS, dynamic)
     box: Array = whole[tuple(map(_range, whole.shape, *bounds))] if whole.ndim else whole
     return box.reshape([box.shape[axis] for axis in kept_axes(op[SIZES], part.shape) or ()])
@@ -62,7 +73,7 @@ def _range(extent: int, offset: int, size: int, stride: int) -> slice:
 
 
 def write_slice(op: Operation, part: Array, whole: Array, dynamic: Sequence[Array]) -> None:
-    """Do what an inserting op says, in place."""
+    """Writes the part into the whole, in place, where an inserting op says."""
     view = _view(op, whole, op[SOURCE].type, dynamic)
     if view.shape != part.shape:
         raise Undefined(f"the source has the shape {list(part.shape)}, not {list(view.shape)}")
@@ -77,12 +88,23 @@ def write_slice(op: Operation, part: Array, whole: Array, dynamic: Sequence[Arra
     attrs=SLICE_KEYS,
     effects=[MayBeUndefined()],
     format=f"$source {_BOUNDS_FORMAT} attr-dict `:` type($source) `to` type($result)",
+    shapes=lambda op, e: [_slice_shape(op, op.result.type, e)],
     infer=lambda op: [_full_rank_type(op, op[SOURCE].type)],
     result_hint="extracted_slice",
 )
 def extract_slice(op: Operation, x: Array, *dynamic: Array) -> Array:
     """On each axis, `size` elements from `offset`, `stride` apart. Axes of 1 may be dropped."""
     return _view(op, x, op.result.type, dynamic)
+
+
+@extract_slice.defines_axes
+def _extract_slice_axes(op: Operation, shape_of: ShapeOf) -> Axes:
+    source, result = shape_of(op[SOURCE]), shape_of(op.result)
+    kept = kept_axes(op[SIZES], op.result.type.shape) or []
+    sizes = dict(zip(kept, result, strict=True))
+    bounds = enumerate(zip(source, op[OFFSETS], op[STRIDES], strict=True))
+    sliced = [axis for axis, bound in bounds if bound != (sizes.get(axis, 1), 0, 1)]
+    return slice_axes(op, source, result, sliced, kept)
 
 
 @dialect.op(
@@ -99,6 +121,22 @@ def insert_slice(op: Operation, part: Array, dest: Array, *dynamic: Array) -> Ar
     updated = dest.copy()
     write_slice(op, part, updated, dynamic)
     return updated
+
+
+@insert_slice.defines_shapes
+def _inserted(op: Operation, e: Extents) -> Sequence[Sizes]:
+    equal_shapes(e.shape(op[SOURCE]), _slice_shape(op, op[SOURCE].type, e), e)
+    return [e.shape(op[DEST])]
+
+
+@insert_slice.defines_axes
+def _insert_slice_axes(op: Operation, shape_of: ShapeOf) -> Axes | None:
+    """It counts as a pad or a concatenation, which `inplace` writes in this way."""
+    if not has_static_bounds(op) or op[SOURCE].type.rank != op.result.type.rank:
+        return None
+    bounds = enumerate(zip(op.result.type.shape, op[OFFSETS], op[STRIDES], strict=True))
+    grown = [axis for axis, bound in bounds if bound != (op[SIZES][axis], 0, 1)]
+    return growing_axes(op, shape_of, grown)
 
 
 parallel_insert_slice = dialect.declare(

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 from pyir_opt.dialects import nn, tensor
 from pyir_opt.dialects.nn.operands import INPUT
-from pyir_opt.dialects.nn.scalars import limits
 from pyir_opt.dialects.nn.settings import NUMBER, SIZES, Setting
+from pyir_opt.dialects.scalars import limits
 from pyir_opt.ir import (
     BF16,
     F16,
@@ -27,6 +27,7 @@ from pyir_opt.ir import (
     verify,
 )
 from pyir_opt.ir.builder import Builder
+from pyir_opt.ir.extents import inferred_types
 
 _SUMMING = (
     *(nn.matmul, nn.conv2d, nn.pool2d, nn.adaptive_pool2d, nn.reduce_sum, nn.reduce_mean),
@@ -220,7 +221,7 @@ def build(
     placeholders = [TensorType((), element)] * results if element else None
     op = builder.build(defn, *values, types=placeholders, attrs=attrs)
     if element:
-        for result, type in zip(op.results, nn.inferred_types(op, element), strict=True):
+        for result, type in zip(op.results, inferred_types(op, element), strict=True):
             result.type = type
     verify(op)
     for result in op.results:

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from pyir_opt.analysis.destinations import Destinations
-from pyir_opt.analysis.ranges import RANGE, Range, signed_limits
 from pyir_opt.dialects import linalg, tensor
 from pyir_opt.dialects.builders import build_index
 from pyir_opt.dialects.linalg.bodies import has_implied_body
-from pyir_opt.ir import INDEX, OpDef, Operation, Value, traits
+from pyir_opt.ir import OpDef, Operation, Value, traits
 from pyir_opt.passes.canonicalize.hoisting import hoist
 from pyir_opt.passes.canonicalize.tensor import skip_copy
 from pyir_opt.rewrite import Miss, Outcome, Rewriter, rule
@@ -34,21 +31,10 @@ def hoist_invariant(op: Operation, rw: Rewriter) -> Outcome:
     return op
 
 
-def _trips(index: Operation) -> int | None:
-    view = linalg.structured(index.parent) if index.parent else None
-    return view.extents[index[linalg.DIM]] if view else None
-
-
 @rule(linalg.index)
 def index_of_one_trip(op: Operation, rw: Rewriter) -> Outcome:
     """The position in a loop of one trip -> 0"""
-    return build_index(rw, 0) if _trips(op) == 1 else None
-
-
-@RANGE.on(linalg.index)
-def _within_loop(op: Operation, range_of: Callable[[Value], Range]) -> Range:
-    trips = _trips(op)
-    return 0, trips - 1 if trips else signed_limits(INDEX)[1]
+    return build_index(rw, 0) if linalg.trips_of_index(op) == 1 else None
 
 
 @rule(linalg.transpose)

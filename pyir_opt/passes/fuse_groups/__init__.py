@@ -14,7 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from pyir_opt.analysis.axes import AXES, AxesFinder
+from pyir_opt.analysis.axes import AxesFinder
 from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.dialects import nn, scf
@@ -50,5 +50,5 @@ def _blocks(op: Operation) -> Iterator[Block]:
             if not op.defn.traits & (traits.GRAPH | traits.UNKNOWN):
                 yield block
             for inner in block.ops:
-                if inner.regions and not (AXES.of(inner) or inner.defn in (nn.group, scf.forall)):
+                if inner.regions and not (inner.defn.axes or inner.defn in (nn.group, scf.forall)):
                     yield from _blocks(inner)

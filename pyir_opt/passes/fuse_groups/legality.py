@@ -42,6 +42,6 @@ def sharing_fault(
 
 def _why_rows_differ(sharing: Sharing) -> str:
     reducing = [axes for axes in sharing.axes.values() if axes.reduces]
-    if len({(axes.extents, axes.private) for axes in reducing}) > 1 and not sharing.obstacle:
+    if len({(axes.extents, axes.private) for axes in reducing}) > 1 and not sharing.conflict:
         return "they reduce along different axes"
-    return sharing.obstacle or "they do not share all their parallel axes"
+    return sharing.conflict or "they do not share all their parallel axes"

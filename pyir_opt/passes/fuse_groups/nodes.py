@@ -8,10 +8,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from pyir_opt.analysis.axes import Axes, AxesFinder
+from pyir_opt.analysis.axes import AxesFinder
 from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.analysis.shapes.inference import holds_numbers
 from pyir_opt.dialects import linalg, nn
+from pyir_opt.dialects.axes import Axes
 from pyir_opt.ir import I64, Block, Operation, Value, traits
 from pyir_opt.passes.fuse_elementwise.ordering import position
 from pyir_opt.passes.fuse_groups.assemble import needs

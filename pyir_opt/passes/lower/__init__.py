@@ -19,13 +19,12 @@ from pyir_opt.passes.lower import (
 from pyir_opt.passes.lower.boundaries import copy_leaving_slices
 from pyir_opt.passes.lower.expansions import copy_expansions
 from pyir_opt.passes.lower.groups import lower_groups
-from pyir_opt.passes.lower.scalars import Reused
-from pyir_opt.passes.lower.site import LOWERING, Site
-from pyir_opt.passes.lower.sizes import RuntimeExtents, symbols_of
+from pyir_opt.passes.lower.site import Site
+from pyir_opt.passes.lower.sizes import Reused, RuntimeExtents, symbols_of
 from pyir_opt.rewrite import Rewriter, define_pass
 
-FAMILIES = (creation, elementwise, movement, products, randomness, reductions, views, windows)
-"""Importing one fills in `LOWERING` for its ops."""
+_FAMILIES = (creation, elementwise, movement, products, randomness, reductions, views, windows)
+LOWERINGS = {defn: lowering for family in _FAMILIES for defn, lowering in family.LOWERINGS.items()}
 
 
 @define_pass()
@@ -33,12 +32,12 @@ def lower(root: Operation, rw: Rewriter) -> None:
     """Turn `nn` ops into linalg, tensor, arith and math ops, and each group into one loop nest."""
     shapes, reused, given = Shapes(root), Reused(rw), set(root.walk())
     # Asked before any edit, since the graph says more about sizes than its loops will.
-    known = {op: symbols_of(op, shapes) for op in _inside_first(root) if LOWERING.of(op)}
+    known = {op: symbols_of(op, shapes) for op in _inside_first(root) if op.defn.plain in LOWERINGS}
     for op, symbols in known.items():
-        if op.block and (lowering := LOWERING.of(op)):
+        if op.block:
             rw.before(op)
             site = Site(op, RuntimeExtents(op, symbols, shapes, reused))
-            built = lowering(op, site)
+            built = LOWERINGS[op.defn.plain](op, site)
             values = [built] if isinstance(built, Value) else built
             rw.replace(op, list(map(site.cast, values, op.result_types)))
             rw.commit("lower-op", op, f"lowered {op.name}")

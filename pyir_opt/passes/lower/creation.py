@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 from pyir_opt.dialects import nn, tensor
-from pyir_opt.dialects.nn.scalars import convert
+from pyir_opt.dialects.scalars import convert, index_cast, value_of
 from pyir_opt.ir import I64, Operation, TensorType, Value
-from pyir_opt.passes.lower.scalars import index_cast, value_of
-from pyir_opt.passes.lower.site import LOWERING, Site
+from pyir_opt.passes.lower.site import Lowerings, Site
 
 
-@LOWERING.on(nn.full)
 def _full(op: Operation, site: Site) -> Value:
     """A fill and not a constant, since a twin may overwrite it."""
     return site.filled(site.shapes[0], op[nn.VALUE], op.result.type.element)
 
 
-@LOWERING.on(nn.arange)
 def _arange(op: Operation, site: Site) -> Value:
     element = op.result.type.element
     return site.map(lambda: convert(site.ordinal(), element), [], site.destination())
 
 
-@LOWERING.on(nn.shape)
 def _shape(op: Operation, site: Site) -> Value:
     extents = [
         site.code.constant(size, I64) if isinstance(size, int) else index_cast(site.size(size), I64)
@@ -31,3 +27,6 @@ def _shape(op: Operation, site: Site) -> Value:
         return site.destination()
     type = TensorType((len(extents),), I64)
     return site.rw.build(tensor.from_elements, list(map(value_of, extents)), types=[type]).result
+
+
+LOWERINGS: Lowerings = {nn.full: _full, nn.arange: _arange, nn.shape: _shape}

@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyir_opt.dialects import linalg, nn, tensor
-from pyir_opt.dialects.nn.extents import Sizes, static_shape
-from pyir_opt.dialects.nn.scalars import Scalar, where
 from pyir_opt.dialects.nn.settings import Integers
+from pyir_opt.dialects.scalars import Scalar, index_cast, where
 from pyir_opt.ir import INDEX, Block, Operation, Region, TensorType, Value
 from pyir_opt.ir.builder import Builder
+from pyir_opt.ir.extents import Sizes, static_shape
 from pyir_opt.passes.lower.reshaping import expand, groups_without
-from pyir_opt.passes.lower.scalars import index_cast
-from pyir_opt.passes.lower.site import LOWERING, Access, Site
+from pyir_opt.passes.lower.site import Access, Lowerings, Site
 
 
-@LOWERING.on(nn.transpose)
 def _transpose(op: Operation, site: Site) -> Value:
     shape = site.shapes[0]
     if not shape:  # mlir-opt crashes on an empty permutation
@@ -27,12 +25,10 @@ def _transpose(op: Operation, site: Site) -> Value:
     return site.rw.build(linalg.transpose, x, site.destination(), attrs=attrs).result
 
 
-@LOWERING.on(nn.broadcast_to)
 def _broadcast_to(op: Operation, site: Site) -> Value:
     return site.map(lambda x: x, op.operands[:1], site.destination())
 
 
-@LOWERING.on(nn.stretch)
 def _stretch(op: Operation, site: Site) -> Value:
     x = op.operands[0]
     extents = site.extents.shape(x)
@@ -46,7 +42,6 @@ def _stretch(op: Operation, site: Site) -> Value:
     return site.map(lambda: site.read(x, map(index, range(x.type.rank))), [], site.destination())
 
 
-@LOWERING.on(nn.flip)
 def _flip(op: Operation, site: Site) -> Value:
     shape = site.shapes[0]
     flipped = nn.axes_of(op[nn.AXES], len(shape))
@@ -61,12 +56,10 @@ def _flip(op: Operation, site: Site) -> Value:
     return site.map(mirrored, [], site.destination())
 
 
-@LOWERING.on(nn.concat)
 def _concat(op: Operation, site: Site) -> Value:
     return _joined(op, site, op.operands)
 
 
-@LOWERING.on(nn.stack)
 def _stack(op: Operation, site: Site) -> Value:
     shape = list(site.shapes[0])
     axis = nn.axis_of(op[nn.AXIS], len(shape))
@@ -83,7 +76,6 @@ def _joined(op: Operation, site: Site, parts: Sequence[Value]) -> Value:
     return site.rw.build(tensor.concat, parts, types=[type], attrs=[tensor.DIM(axis)]).result
 
 
-@LOWERING.on(nn.pad)
 def _pad(op: Operation, site: Site) -> Value:
     result = padded(site, op[nn.BEFORE], op[nn.AFTER], op[nn.PAD_VALUE])
     return site.unshared(result, site.shapes[0])
@@ -108,7 +100,6 @@ def padded(site: Site, before: Integers, after: Integers, number: float) -> Valu
     return site.rw.build(tensor.pad, x, attrs=attrs, regions=[Region(border)]).result
 
 
-@LOWERING.on(nn.gather)
 def _gather(op: Operation, site: Site) -> Value:
     x, indices = op.operands
     axis = nn.axis_of(op[nn.AXIS], x.type.rank)
@@ -123,7 +114,6 @@ def _gather(op: Operation, site: Site) -> Value:
     return site.map(picked, [Access(indices, loops)], site.destination())
 
 
-@LOWERING.on(nn.embedding)
 def _embedding(op: Operation, site: Site) -> Value:
     (ids, table), padding = op.operands, op[nn.PADDING_IDX]
 
@@ -133,3 +123,16 @@ def _embedding(op: Operation, site: Site) -> Value:
         return found if padding is None else where(row.compare("ne", padding), found, 0)
 
     return site.map(looked_up, [Access(ids, range(ids.type.rank))], site.destination())
+
+
+LOWERINGS: Lowerings = {
+    nn.transpose: _transpose,
+    nn.broadcast_to: _broadcast_to,
+    nn.stretch: _stretch,
+    nn.flip: _flip,
+    nn.concat: _concat,
+    nn.stack: _stack,
+    nn.pad: _pad,
+    nn.gather: _gather,
+    nn.embedding: _embedding,
+}

@@ -7,10 +7,9 @@ from typing import cast
 from pyir_opt.dialects import linalg, nn
 from pyir_opt.ir import AffineMap, OpDef, Operation, Value, number_attr
 from pyir_opt.passes.lower.reshaping import collapse, groups_without
-from pyir_opt.passes.lower.site import LOWERING, Access, Site, aligned, indexing_map, whole
+from pyir_opt.passes.lower.site import Access, Lowerings, Site, aligned, indexing_map, whole
 
 
-@LOWERING.on(nn.matmul)
 def _matmul(op: Operation, site: Site) -> Value:
     shape = site.shapes[0]
     a, b = (
@@ -53,3 +52,6 @@ def _factor(site: Site, x: Value, matrix: tuple[int, int]) -> Access:
 def _contraction(maps: tuple[AffineMap, ...]) -> OpDef:
     named = {3: linalg.matmul, 4: linalg.batch_matmul}.get(maps[0].dims)
     return named if named and not linalg.matmul_fault(named, maps) else linalg.contract
+
+
+LOWERINGS: Lowerings = {nn.matmul: _matmul}

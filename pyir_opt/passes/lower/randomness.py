@@ -10,24 +10,21 @@ from collections.abc import Callable
 
 from pyir_opt.dialects import arith, func, nn
 from pyir_opt.dialects.func.calls import CALLEE
-from pyir_opt.dialects.nn.scalars import Scalar, convert, where
+from pyir_opt.dialects.scalars import Element, Scalar, convert, where
 from pyir_opt.ir import F64, I32, I64, FunctionType, Operation, Value, op_error, traits
 from pyir_opt.ir.symbols import SYM_NAME, SYM_VISIBILITY, SymbolTables
-from pyir_opt.passes.lower.scalars import Element
-from pyir_opt.passes.lower.site import LOWERING, Site
+from pyir_opt.passes.lower.site import Lowerings, Site
 
 _RAND, _RAND_TYPE = "rand", FunctionType((), (I32,))
 _FRACTION_BITS = 53
 
 
-@LOWERING.on(nn.uniform)
 def _uniform(op: Operation, site: Site) -> Value:
     draw, low, high = _generator(op, site), op[nn.LOW], op[nn.HIGH]
     element = op.result.type.element
     return site.map(lambda: convert(draw() * (high - low) + low, element), [], site.destination())
 
 
-@LOWERING.on(nn.dropout)
 def _dropout(op: Operation, site: Site) -> Value:
     draw, p = _generator(op, site), op[nn.PROBABILITY]
 
@@ -76,3 +73,6 @@ def _find_or_add_rand(op: Operation, site: Site) -> Operation:
             op, f"is lowered to a call of @{_RAND} : {_RAND_TYPE}, but that name is taken"
         )
     return found
+
+
+LOWERINGS: Lowerings = {nn.uniform: _uniform, nn.dropout: _dropout}

@@ -6,7 +6,6 @@ from functools import partial
 from math import prod
 
 from pyir_opt.dialects import nn
-from pyir_opt.dialects.nn.extents import Sizes
 from pyir_opt.dialects.nn.reductions import (
     MAXIMUM,
     SUM,
@@ -16,11 +15,11 @@ from pyir_opt.dialects.nn.reductions import (
     normalized,
     share,
 )
-from pyir_opt.dialects.nn.scalars import Formula, Scalar, convert, exp, where
 from pyir_opt.dialects.nn.sums import most_short_terms, rounded
+from pyir_opt.dialects.scalars import Formula, Scalar, convert, exp, index_cast, where
 from pyir_opt.ir import FloatType, Operation, Type, Value
-from pyir_opt.passes.lower.scalars import index_cast
-from pyir_opt.passes.lower.site import LOWERING, Access, Site, whole
+from pyir_opt.ir.extents import Sizes
+from pyir_opt.passes.lower.site import Access, Lowerings, Site, whole
 from pyir_opt.passes.lower.sizes import Size
 
 
@@ -89,7 +88,6 @@ class Rows:
         return self.finish(lambda sum: then(rounded(sum / count, self.element)), total)
 
 
-@LOWERING.on(nn.reduce_sum, nn.reduce_prod, nn.reduce_max, nn.reduce_min, nn.reduce_mean)
 def _reduce(op: Operation, site: Site) -> Value:
     rows, reducer = Rows(site, nn.reduced_axes(op), op[nn.KEEPDIM]), nn.REDUCER.of(op)
     assert reducer
@@ -101,7 +99,6 @@ def _reduce(op: Operation, site: Site) -> Value:
     return total.value
 
 
-@LOWERING.on(nn.argmax)
 def _argmax(op: Operation, site: Site) -> Value:
     (axis,) = nn.reduced_axes(op)
     rows = Rows(site, [axis], op[nn.KEEPDIM])
@@ -118,7 +115,6 @@ def _argmax(op: Operation, site: Site) -> Value:
     return site.generic(step, [whole(op.operands[0])], [lowest, first])[1]
 
 
-@LOWERING.on(nn.softmax)
 def _softmax(op: Operation, site: Site) -> Value:
     rows, x = Rows(site, nn.reduced_axes(op)), op.operands[0]
     highest = rows.reduce(MAXIMUM, x)
@@ -126,7 +122,6 @@ def _softmax(op: Operation, site: Site) -> Value:
     return site.update(share, powers, rows.reduce(SUM, powers))
 
 
-@LOWERING.on(nn.log_softmax)
 def _log_softmax(op: Operation, site: Site) -> Value:
     rows, x = Rows(site, nn.reduced_axes(op)), op.operands[0]
     highest = rows.reduce(MAXIMUM, x)
@@ -136,7 +131,6 @@ def _log_softmax(op: Operation, site: Site) -> Value:
     return site.update(Scalar.__sub__, shifted, offset)
 
 
-@LOWERING.on(nn.layer_norm)
 def _layer_norm(op: Operation, site: Site) -> Value:
     rows, (x, *affine) = Rows(site, nn.reduced_axes(op)), op.operands
 
@@ -150,7 +144,6 @@ def _layer_norm(op: Operation, site: Site) -> Value:
     return site.map(partial(normalized, op), [x, mean, factor, *affine], site.destination())
 
 
-@LOWERING.on(nn.batch_norm)
 def _batch_norm(op: Operation, site: Site) -> Value:
     x, mean, variance, *affine = op.operands
     axis = nn.axis_of(op[nn.CHANNEL_AXIS], x.type.rank)
@@ -158,3 +151,17 @@ def _batch_norm(op: Operation, site: Site) -> Value:
     factor = site.map(partial(inverse_deviation, op), [variance], channels)
     parameters = [Access(value, [axis]) for value in (mean, factor, *affine)]
     return site.map(partial(normalized, op), [x, *parameters], site.destination())
+
+
+LOWERINGS: Lowerings = {
+    nn.reduce_sum: _reduce,
+    nn.reduce_prod: _reduce,
+    nn.reduce_max: _reduce,
+    nn.reduce_min: _reduce,
+    nn.reduce_mean: _reduce,
+    nn.argmax: _argmax,
+    nn.softmax: _softmax,
+    nn.log_softmax: _log_softmax,
+    nn.layer_norm: _layer_norm,
+    nn.batch_norm: _batch_norm,
+}

@@ -7,8 +7,8 @@ from collections.abc import Container, Sequence
 from pyir_opt.analysis.shapes import Run
 from pyir_opt.dialects import tensor
 from pyir_opt.dialects.mixed import split
-from pyir_opt.dialects.nn.extents import Sizes, static_shape
 from pyir_opt.ir import TensorType, Value
+from pyir_opt.ir.extents import Sizes, static_shape
 from pyir_opt.passes.lower.site import Site
 
 

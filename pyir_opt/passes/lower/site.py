@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from pyir_opt.dialects import linalg, nn, tensor
+from pyir_opt.dialects import linalg, tensor
 from pyir_opt.dialects.builders import build_cast, build_empty
 from pyir_opt.dialects.linalg.definition import name_arguments
-from pyir_opt.dialects.nn.extents import Sizes, static_shape
-from pyir_opt.dialects.nn.scalars import Formula, Scalar, convert
+from pyir_opt.dialects.scalars import Element, Formula, Scalar, convert, index_cast, value_of
 from pyir_opt.ir import (
     I64,
     INDEX,
     AffineMap,
     Block,
-    Interface,
     NamedAttr,
     OpDef,
     Operation,
@@ -27,12 +25,12 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.affine import Constant, Dim
 from pyir_opt.ir.builder import Builder
+from pyir_opt.ir.extents import Sizes, result_shapes, static_shape
 from pyir_opt.ir.purity import shares_argument
-from pyir_opt.passes.lower.scalars import Element, ScalarCode, index_cast, value_of
-from pyir_opt.passes.lower.sizes import RuntimeExtents, Size
+from pyir_opt.passes.lower.sizes import ReusingEmitter, RuntimeExtents, Size
 
-LOWERING: Interface[Callable[[Operation, Site], Value | Sequence[Value]]] = Interface()
-"""Builds the op's results before it. Their types may say more or less about extents."""
+Lowerings = dict[OpDef, Callable[[Operation, "Site"], Value | Sequence[Value]]]
+"""What builds each op's results before it. Their types may say more or less about extents."""
 
 
 class Access(NamedTuple):
@@ -59,8 +57,8 @@ class Site:
         self.op = op
         self.rw = extents.rw
         self.extents = extents
-        self.code = ScalarCode(extents.reused)
-        self.shapes = nn.result_shapes(op, extents) if nn.SHAPE_RULE.of(op) else []
+        self.code = ReusingEmitter(extents.reused)
+        self.shapes = result_shapes(op, extents)
         """Of the results."""
 
     # Tensors.
@@ -70,7 +68,7 @@ class Site:
         return build_empty(self.rw, TensorType(static_shape(shape), element), dynamic)
 
     def destination(self) -> Value:
-        """For the result: the operand that a twin consumes, or else a new tensor."""
+        """For the result: the operand that an in-place variant overwrites, or else a new tensor."""
         if positions := written_operands(self.op):
             return self.op.operands[positions[0]]
         return self.empty(self.shapes[0], self.op.result.type.element)

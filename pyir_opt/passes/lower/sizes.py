@@ -1,21 +1,23 @@
 """Sizes at run time: an op's own shape rule, run on `index` values, builds them and its checks.
 
-Each value goes with its symbolic form. So a size is computed once in a block however it was
-reached, and a check that is provable is left out.
+Each `index` value is paired with its symbolic size from the shape analysis. So equal sizes are
+computed only once in a block, and a check that is provable is left out.
 """
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple, cast
 
 from pyir_opt.analysis import shapes as symbolic
 from pyir_opt.analysis.shapes import Shapes, arithmetic
-from pyir_opt.analysis.shapes.polynomials import is_modest
-from pyir_opt.dialects import arith, cf, nn, tensor
-from pyir_opt.ir import I64, INDEX, OpDef, Operation, TensorType, Value
-from pyir_opt.passes.lower.scalars import Reused
+from pyir_opt.dialects import arith, cf, tensor
+from pyir_opt.dialects.builders import build_constant
+from pyir_opt.dialects.scalars import Element, Emitter
+from pyir_opt.ir import I64, INDEX, Block, OpDef, Operation, TensorType, Type, Value, number_attr
+from pyir_opt.ir.extents import Extents
+from pyir_opt.rewrite import Rewriter
 
 _FORMULAS: dict[OpDef, Callable[[symbolic.Size, symbolic.Size], symbolic.Size]] = {
     arith.addi: operator.add,
@@ -27,20 +29,53 @@ _FORMULAS: dict[OpDef, Callable[[symbolic.Size, symbolic.Size], symbolic.Size]] 
 }
 
 
-class Symbols(NamedTuple):
+class Reused:
+    """The ops built so far in each block. Ops are lowered in order, so these dominate the next."""
+
+    def __init__(self, rw: Rewriter) -> None:
+        self.rw = rw
+        self._built: dict[tuple[Block | None, Hashable], Operation] = {}
+
+    def once(self, key: Hashable, build: Callable[[], Operation]) -> Operation:
+        op = self._built.get((self.rw.block, key))
+        if op is None or op.block is None:  # A commit erases the ops that found no use.
+            op = self._built[self.rw.block, key] = build()
+        return op
+
+    def constant(self, number: float, type: Type = INDEX) -> Value:
+        attr = number_attr(number, type)
+
+        def build() -> Operation:
+            return cast(Operation, build_constant(self.rw, attr).op)
+
+        return self.once(attr, build).result
+
+
+class ReusingEmitter(Emitter):
+    """Puts each constant outside the body that is being built, once for each block."""
+
+    def __init__(self, reused: Reused) -> None:
+        super().__init__(reused.rw)
+        self.reused = reused
+
+    def constant(self, number: float, type: Type) -> Element:
+        return Element(self.reused.constant(number, type), self)
+
+
+class KnownSizes(NamedTuple):
     """What the shape analysis knows at one op, by the position of an operand or a result."""
 
     extents: list[symbolic.Sizes]
-    """Of the operands, before the op has checked them."""
+    """The shapes of the operands, before the op has checked them."""
     numbers: dict[int, symbolic.Sizes | None]
     """What its size operands hold."""
     checked: list[symbolic.Sizes]
-    """Of the operands and then the results, once its checks have passed."""
+    """The shapes of the operands and then of the results, once its checks have passed."""
 
 
-def symbols_of(op: Operation, shapes: Shapes) -> Symbols:
+def symbols_of(op: Operation, shapes: Shapes) -> KnownSizes:
     sizes = (i for i, type in enumerate(op.operand_types) if type is TensorType((), I64))
-    return Symbols(
+    return KnownSizes(
         [shapes.extents(value, op, before=True) for value in op.operands],
         {i: shapes.numbers(op.operands[i], op, before=True) for i in sizes},
         [shapes.extents(value, op) for value in (*op.operands, *op.results)],
@@ -75,8 +110,8 @@ def symbol_of(size: Size) -> symbolic.Size:
     return size if isinstance(size, int) else size.symbol
 
 
-class RuntimeExtents(nn.Extents):
-    def __init__(self, op: Operation, symbols: Symbols, shapes: Shapes, reused: Reused) -> None:
+class RuntimeExtents(Extents):
+    def __init__(self, op: Operation, symbols: KnownSizes, shapes: Shapes, reused: Reused) -> None:
         self.op = op
         self.symbols = symbols
         self.shapes = shapes
@@ -103,7 +138,7 @@ class RuntimeExtents(nn.Extents):
             if index.symbol == symbol:
                 return index
         operands = self.value(a), self.value(b)
-        symbol = symbol if is_modest(symbol) else self.shapes.unknown()
+        symbol = symbol if arithmetic.is_small(symbol) else self.shapes.unknown()
         return Index(symbol, lambda: self.rw.build(defn, *operands, types=[INDEX]), self)
 
     # What shape rules ask and state.
@@ -132,7 +167,7 @@ class RuntimeExtents(nn.Extents):
     def maximum(self, a: Size, b: Size) -> Size:
         return self.combine(arith.maxsi, a, b)
 
-    def choose(self, a: Size, b: Size, then: Size, otherwise: Size) -> Index:
+    def on_if_less(self, a: Size, b: Size, then: Size, otherwise: Size) -> Index:
         def build() -> Operation:
             operands = self._compare("slt", a, b), self.value(then), self.value(otherwise)
             return self.rw.build(arith.select, *operands, types=[INDEX])
@@ -143,12 +178,11 @@ class RuntimeExtents(nn.Extents):
         chosen = then if less else otherwise
         return chosen if isinstance(chosen, Index) else Index(chosen, build, self)
 
-    def unify(self, a: Size, b: Size) -> Size:
+    def on_equal(self, a: Size, b: Size) -> None:
         if symbol_of(a) != symbol_of(b):
             self._check("eq", a, b, "two extents to be equal")
-        return b if isinstance(b, int) else a
 
-    def bound(self, a: Size, b: Size, what: str) -> None:
+    def on_at_least(self, a: Size, b: Size, what: str) -> None:
         if not arithmetic.at_most(symbol_of(b), symbol_of(a)):
             least = f"at least {b}" if isinstance(b, int) else "larger"
             self._check("sge", a, b, f"{what} to be {least}")

@@ -7,19 +7,17 @@ from collections.abc import Sequence
 from pyir_opt.analysis.shapes import reshape_runs
 from pyir_opt.dialects import nn, tensor
 from pyir_opt.dialects.builders import build_slice
-from pyir_opt.dialects.nn.extents import Sizes, static_shape
 from pyir_opt.dialects.nn.views import Span
 from pyir_opt.ir import Operation, TensorType, Value
+from pyir_opt.ir.extents import Sizes, static_shape
 from pyir_opt.passes.lower.reshaping import regroup
-from pyir_opt.passes.lower.site import LOWERING, Site
+from pyir_opt.passes.lower.site import Lowerings, Site
 
 
-@LOWERING.on(nn.identity)
 def _identity(op: Operation, site: Site) -> Value:
     return op.operands[0]
 
 
-@LOWERING.on(nn.reshape, nn.flatten, nn.squeeze, nn.unsqueeze)
 def _reshape(op: Operation, site: Site) -> Value:
     x, (old, *_, new) = op.operands[0], site.extents.symbols.checked
     if 0 in old or 0 in new:
@@ -33,7 +31,6 @@ def _reshape(op: Operation, site: Site) -> Value:
     return regroup(site, x, reshape_runs(old, new), shape)
 
 
-@LOWERING.on(nn.slice_)
 def _slice(op: Operation, site: Site) -> Value:
     spans = nn.slice_spans(op, site.extents)
     dropped = nn.axes_of(op[nn.DECREASE_AXIS], len(spans))
@@ -42,7 +39,6 @@ def _slice(op: Operation, site: Site) -> Value:
     return _extract(site, op.operands[0], spans, site.shapes[0])
 
 
-@LOWERING.on(nn.split)
 def _split(op: Operation, site: Site) -> list[Value]:
     x, start, parts = op.operands[0], 0, []
     axis = nn.axis_of(op[nn.AXIS], x.type.rank)
@@ -59,3 +55,14 @@ def _extract(site: Site, x: Value, spans: Sequence[Span], shape: Sizes) -> Value
     box = [[site.extents.mixed(span[part]) for span in spans] for part in range(3)]
     type = TensorType(static_shape(shape), x.type.element)
     return build_slice(site.rw, tensor.extract_slice, [x], box, type).result
+
+
+LOWERINGS: Lowerings = {
+    nn.identity: _identity,
+    nn.reshape: _reshape,
+    nn.flatten: _reshape,
+    nn.squeeze: _reshape,
+    nn.unsqueeze: _reshape,
+    nn.slice_: _slice,
+    nn.split: _split,
+}

@@ -7,7 +7,6 @@ from math import prod
 
 from pyir_opt.dialects import linalg, nn
 from pyir_opt.dialects.nn.reductions import SUM
-from pyir_opt.dialects.nn.scalars import Scalar, convert, minimum, where
 from pyir_opt.dialects.nn.sums import rounded
 from pyir_opt.dialects.nn.windows import (
     adaptive_window,
@@ -16,12 +15,12 @@ from pyir_opt.dialects.nn.windows import (
     window_length,
     window_padding,
 )
+from pyir_opt.dialects.scalars import Scalar, convert, index_cast, minimum, where
 from pyir_opt.ir import I64, DenseAttr, Operation, TensorType, Value
 from pyir_opt.passes.lower.movement import padded, padded_shape
 from pyir_opt.passes.lower.reductions import Accumulator, Rows, finish
 from pyir_opt.passes.lower.reshaping import collapse, expand, groups_without
-from pyir_opt.passes.lower.scalars import index_cast
-from pyir_opt.passes.lower.site import LOWERING, Access, Site, whole
+from pyir_opt.passes.lower.site import Access, Lowerings, Site, whole
 
 _SPLIT_FIRST = ((0, 1), (2,), (3,), (4,))
 _SPLIT_SECOND = ((0,), (1, 2), (3,), (4,))
@@ -43,7 +42,6 @@ def _slide(
     return site.named(linalg.dialect.ops[name], inputs, init, *attrs)
 
 
-@LOWERING.on(nn.conv2d)
 def _conv2d(op: Operation, site: Site) -> Value:
     weight, groups, element = op.operands[1], op[nn.GROUPS], op.result.type.element
     x, steps = padded(site, *window_padding(op), 0), (op[nn.STRIDES], op[nn.DILATIONS])
@@ -61,7 +59,6 @@ def _conv2d(op: Operation, site: Site) -> Value:
     return collapse(site, grouped, _SPLIT_SECOND)
 
 
-@LOWERING.on(nn.pool2d)
 def _pool2d(op: Operation, site: Site) -> Value:
     x, element, reducer = op.operands[0], op.result.type.element, pooling_reducer(op)
     image = padded(site, *window_padding(op), reducer.start(element))
@@ -102,7 +99,6 @@ def _average(site: Site, total: Value, area: Callable[[], int | Scalar]) -> Valu
     return finish(site, divide, total, site.shapes[0])
 
 
-@LOWERING.on(nn.adaptive_pool2d)
 def _adaptive_pool2d(op: Operation, site: Site) -> Value:
     x, reducer = op.operands[0], pooling_reducer(op)
     if op[nn.OUTPUT_SIZE] == (1, 1):
@@ -145,3 +141,10 @@ def _pool_unevenly(op: Operation, site: Site) -> Value:
     start = site.filled(site.shapes[0], accumulator.start, accumulator.type)
     (total,) = site.generic(step, [Access(site.empty(largest, element), [4, 5])], [whole(start)])
     return _average(site, total, area) if reducer is SUM else total
+
+
+LOWERINGS: Lowerings = {
+    nn.conv2d: _conv2d,
+    nn.pool2d: _pool2d,
+    nn.adaptive_pool2d: _adaptive_pool2d,
+}

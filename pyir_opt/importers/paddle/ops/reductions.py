@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import inf
 
 from pyir_opt.dialects import nn
-from pyir_opt.dialects.nn.scalars import limits
+from pyir_opt.dialects.scalars import limits
 from pyir_opt.importers.paddle.checks import check_at_most, check_indices
 from pyir_opt.importers.paddle.converters import Integers, ResultType, converts
 from pyir_opt.importers.paddle.ops.indexing import take_along_axis

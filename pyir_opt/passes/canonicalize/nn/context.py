@@ -6,10 +6,9 @@ from collections.abc import Sequence
 
 from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.analysis.shapes import Shapes
-from pyir_opt.dialects import nn
 from pyir_opt.dialects.func import is_writable_argument
-from pyir_opt.dialects.nn.extents import StaticExtents
 from pyir_opt.ir import DictAttr, Invalid, Memo, OpDef, Operation, Value, traits
+from pyir_opt.ir.extents import Extents, result_shapes
 from pyir_opt.rewrite import Miss, Rewriter
 
 
@@ -60,7 +59,7 @@ def would_verify(op: Operation, defn: OpDef, operands: Sequence[Value], attrs: D
     """Whether another op could stand for this one. Sizes that clash are an error once written."""
     stand_ins = [Value(value.type, None, 0) for value in operands]
     try:
-        nn.result_shapes(Operation(defn, stand_ins, op.result_types, attrs), StaticExtents())
+        result_shapes(Operation(defn, stand_ins, op.result_types, attrs), Extents())
     except Invalid:
         return False
     return True

@@ -6,7 +6,7 @@ from functools import reduce
 
 from pyir_opt.analysis.axes import Sharing
 from pyir_opt.analysis.shapes import Size
-from pyir_opt.analysis.shapes.polynomials import just, terms_of
+from pyir_opt.analysis.shapes.arithmetic import just, terms_of
 from pyir_opt.dialects import arith, tensor
 from pyir_opt.dialects.builders import build_index
 from pyir_opt.ir import OpDef, Operation, Value

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from pyir_opt.analysis.axes import Port
 from pyir_opt.dialects import arith, linalg, tensor
 from pyir_opt.dialects.builders import build_cast, build_slice
 from pyir_opt.dialects.mixed import Mixed, split
-from pyir_opt.ir import INDEX, Interface, Operation, TensorType, Value, ignored_operands
+from pyir_opt.ir import INDEX, Operation, TensorType, Value, ignored_operands
 from pyir_opt.ir.builder import Builder
 from pyir_opt.passes.lower.groups.rows import Rows
-
-_ON_ROWS: Interface[Callable[[Operation, Rows, Sequence[Port], Port], Value]] = Interface()
-"""For a `tensor` op: builds the row of its result, given the ports of its tensors."""
 
 
 def add_member(op: Operation, rows: Rows) -> None:
     rows.origin = op.origin
     operands, results = list(filter(None, rows.sharing.operands[op])), rows.sharing.results[op]
-    if rule := _ON_ROWS.of(op):
+    if rule := _ON_ROWS.get(op.defn):
         made: Sequence[Value] = [rule(op, rows, operands, results[0])]
     else:
         made = _loops(op, rows, operands, results)
@@ -51,7 +48,6 @@ def _loops(op: Operation, rows: Rows, operands: list[Port], results: list[Port])
     return rows.insert(copy).results
 
 
-@_ON_ROWS.on(tensor.extract_slice)
 def _slice(op: Operation, rows: Rows, operands: Sequence[Port], result: Port) -> Value:
     (source,), (offsets, sizes, strides) = operands, tensor.slice_bounds(op)
     for axis, (leading, left) in enumerate(rows.sharing.layout(source)):
@@ -61,18 +57,15 @@ def _slice(op: Operation, rows: Rows, operands: Sequence[Port], result: Port) ->
     return build_slice(rows, op.defn, [rows.row(source)], box, rows.type(result)).result
 
 
-@_ON_ROWS.on(tensor.cast)
 def _cast(op: Operation, rows: Rows, operands: Sequence[Port], result: Port) -> Value:
     return build_cast(rows, rows.row(operands[0]), rows.type(result))
 
 
-@_ON_ROWS.on(tensor.collapse_shape)
 def _collapse(op: Operation, rows: Rows, operands: Sequence[Port], result: Port) -> Value:
     collapsed = rows.build(op.defn, rows.row(operands[0]), attrs=op.attrs).result
     return build_cast(rows, collapsed, rows.type(result))
 
 
-@_ON_ROWS.on(tensor.expand_shape)
 def _expand(op: Operation, rows: Rows, operands: Sequence[Port], result: Port) -> Value:
     groups, (static, dynamic) = op[tensor.REASSOCIATION], split(rows.sizes(result))
     coarse = TensorType(tensor.collapsed_shape(static, groups), op.result.type.element)
@@ -81,7 +74,6 @@ def _expand(op: Operation, rows: Rows, operands: Sequence[Port], result: Port) -
     return rows.build(op.defn, source, dynamic, attrs=attrs).result
 
 
-@_ON_ROWS.on(tensor.reshape)
 def _reshape(op: Operation, rows: Rows, operands: Sequence[Port], result: Port) -> Value:
     sizes = [rows.extents[left] for _, left in rows.sharing.layout(result)]
     shape = rows.build(tensor.from_elements, sizes, types=[TensorType((len(sizes),), INDEX)])
@@ -90,7 +82,6 @@ def _reshape(op: Operation, rows: Rows, operands: Sequence[Port], result: Port) 
     ).result
 
 
-@_ON_ROWS.on(tensor.insert_slice)
 def _insert_slice(op: Operation, rows: Rows, operands: Sequence[Port], result: Port) -> Value:
     (part, whole), (offsets, _, strides) = operands, tensor.slice_bounds(op)
     tensors = [rows.row(part), rows.targets.get(op.result) or rows.row(whole)]
@@ -101,13 +92,11 @@ def _insert_slice(op: Operation, rows: Rows, operands: Sequence[Port], result: P
 # Left as they are, these two would be made in a buffer of their own, and then copied.
 
 
-@_ON_ROWS.on(tensor.pad)
 def _pad(op: Operation, rows: Rows, operands: Sequence[Port], result: Port) -> Value:
     filled = rows.build(linalg.fill, op.body.terminator.operands, [rows.destination(result)])
     return _insert(rows, operands[0], filled.result, tensor.padding(op)[0])
 
 
-@_ON_ROWS.on(tensor.concat)
 def _concat(op: Operation, rows: Rows, operands: Sequence[Port], result: Port) -> Value:
     whole, axis, start = rows.destination(result), op[tensor.DIM], 0
     for part in operands:
@@ -119,3 +108,16 @@ def _concat(op: Operation, rows: Rows, operands: Sequence[Port], result: Port) -
 def _insert(rows: Rows, part: Port, whole: Value, offsets: Mixed) -> Value:
     box = [offsets, *rows.box(part)[1:]]
     return build_slice(rows, tensor.insert_slice, [rows.row(part), whole], box, whole.type).result
+
+
+_ON_ROWS = {
+    tensor.extract_slice: _slice,
+    tensor.cast: _cast,
+    tensor.collapse_shape: _collapse,
+    tensor.expand_shape: _expand,
+    tensor.reshape: _reshape,
+    tensor.insert_slice: _insert_slice,
+    tensor.pad: _pad,
+    tensor.concat: _concat,
+}
+"""For each `tensor` op, what builds the row of its result from the ports of its tensors."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import reduce
 
-from pyir_opt.analysis.axes import AXES
 from pyir_opt.analysis.destinations import Destinations
 from pyir_opt.dialects import arith, linalg, nn, tensor
 from pyir_opt.dialects.builders import build_dim
@@ -17,7 +16,7 @@ from pyir_opt.rewrite import Outcome, Rewriter, rule
 def trim(group: Operation, rw: Rewriter) -> None:
     if any(op.defn is tensor.dim for op in nn.members(group)):
         rw.apply(group, [resolve_dim, multiply_collapsed_dims])
-    hoist(rw, group, lambda op: bool(op.defn.traits & traits.VIEW) or not AXES.of(op))
+    hoist(rw, group, lambda op: bool(op.defn.traits & traits.VIEW) or not op.defn.plain.axes)
     _trim_results(rw, group)
 
 

@@ -1,8 +1,15 @@
-"""The axes that a set of ops can share: for each point of them, every op computes its slice alone.
+"""Finds the loops that several ops can share, so that they can run as one loop nest.
+
+Each op declares how its loops run along its tensors; see `dialects.axes`. A loop can be shared if,
+at each of its steps, every op can compute its own slice from the slices of the ops before it.
 
 Each parallel loop of the last op is a candidate. It is followed along every value that passes
-between the ops, and is shared if it arrives at one parallel loop in each. A reshape may cut it in
-two candidates, and may leave it as one digit of a longer loop.
+between the ops, and is shared if it arrives at one parallel loop in each. An op that it does not
+reach must be cheap, since it then runs again at every step.
+
+Reshapes make this harder, and *digits* describe what they do. If `[6, 4]` is reshaped to `[24]`,
+the loops of 6 and of 4 are the two digits of the loop of 24, the first the more significant. So a
+candidate may arrive as one digit of a longer loop, or a reshape may cut it into two candidates.
 """
 
 from __future__ import annotations
@@ -11,12 +18,88 @@ from collections.abc import Container, Iterator, Sequence
 from math import gcd
 from typing import NamedTuple
 
-from pyir_opt.analysis.axes.interface import Axes, AxesFinder, Indexing
-from pyir_opt.analysis.axes.work import cheap_work, costly_op
-from pyir_opt.analysis.shapes import Size, Sizes
+from pyir_opt.analysis.shapes import Shapes, Size, Sizes
 from pyir_opt.analysis.shapes.arithmetic import exact_div, product
 from pyir_opt.dialects import nn
-from pyir_opt.ir import Memo, Operation, Value, ignored_operands
+from pyir_opt.dialects.axes import Axes, Indexing
+from pyir_opt.ir import (
+    Memo,
+    Operation,
+    ShapedType,
+    TensorType,
+    Value,
+    effect_of,
+    ignored_operands,
+    traits,
+)
+
+
+class AxesFinder:
+    """Asks ops for their axes. It caches those of static ops, which must then not change."""
+
+    def __init__(self, shapes: Shapes) -> None:
+        self.shapes = shapes
+        self._static: dict[Operation, Axes | None] = {}
+
+    def of(self, op: Operation, at: Operation | None = None) -> Axes | None:
+        """Returns the op's axes, with the extents that are known at `at`, or else at the op."""
+        if op in self._static:
+            return self._static[op]
+        rule, types = op.defn.plain.axes, op.operand_types + op.result_types
+        shaped = [type for type in types if isinstance(type, ShapedType)]
+        axes = None
+        if rule and op.results and all(map(_is_dense_and_not_empty, shaped)):
+            axes = rule(op, lambda value: self.shapes.extents(value, at or op))
+        if not rule or all(type.static for type in shaped):
+            self._static[op] = axes
+        return axes
+
+
+def _is_dense_and_not_empty(type: ShapedType) -> bool:
+    return isinstance(type, TensorType) and type.encoding is None and 0 not in type.shape
+
+
+# What it costs to compute an op's elements more than once.
+
+_FREE = traits.CONSTANT | traits.READS_LOOP | traits.TERMINATOR
+
+
+def costly_op(op: Operation) -> Operation | None:
+    """Returns the op, or one in its body, that is too costly to run more often than it does."""
+    body = op.walk()[1:] if op.regions else []
+    if op.defn.traits & traits.COSTLY:
+        return op
+    return next((one for one in body if one.defn.traits & (traits.COSTLY | traits.REPEATS)), None)
+
+
+def cheap_work(op: Operation, axes: Axes) -> int | None:
+    """The number of scalar ops for each element, or None if the op must not be repeated."""
+    if op.defn.traits & traits.VIEW:
+        return 0
+    if axes.private or axes.reduces or costly_op(op):
+        return None
+    if effect_of(op, may_fail=lambda _: False):  # extents are checked before any loop starts
+        return None
+    if op.regions:
+        return sum(not inner.defn.traits & _FREE for inner in op.walk()[1:])
+    return int(axes.kind != "movement" and any(axes.operands))
+
+
+def stretches(op: Operation, finder: AxesFinder) -> bool:
+    """Whether it is cheaper to compute than to read: a fill, a broadcast, or one op on scalars."""
+    axes = finder.of(op)
+    if not axes or len(op.results) > 1:
+        return False
+    whole = [x for x, how in zip(op.operands, axes.operands, strict=True) if how is None]
+    if any(value.type.rank for value in whole + op.captures()):
+        return False  # a gather, which reads as much as it writes
+    loops = {loop for loop, extent in enumerate(axes.extents) if extent != 1}
+    ignored = ignored_operands(op)
+    read = [how for i, how in enumerate(axes.operands) if how and i not in ignored]
+    return not any(loops <= set(how) for how in read) and cheap_work(op, axes) in (0, 1)
+
+
+# Sharing.
 
 
 class Digit(NamedTuple):
@@ -49,11 +132,11 @@ Layout = tuple[tuple[tuple[SharedAxis, ...], Size], ...]
 
 
 class _NotShared(Exception):
-    """With words for the user, if the cause is other than loops that differ."""
+    """The candidate cannot be shared. It has a message unless the loops simply differ."""
 
 
 class _Straddles(Exception):
-    """A reshape puts a boundary inside the candidate, after so many of its steps."""
+    """A reshape cuts the candidate in two. The arguments are the extents of the two digits."""
 
 
 class Sharing:
@@ -67,10 +150,10 @@ class Sharing:
         self._partners: dict[Port, list[Port]] = {}
         """The readers of each result, and the maker of each operand."""
         self.shared: list[SharedAxis] = []
-        self.obstacle = ""
+        self.conflict = ""
         """Why some candidate is not shared, where there is more to say than that loops differ."""
         self.too_costly: list[Operation] = []
-        """The ops that lack some candidate, which could be shared if they were cheap."""
+        """The costly ops that kept a candidate from being shared, since it does not reach them."""
         self.work: Memo[Operation, int | None] = Memo(
             lambda op: (
                 None
@@ -78,7 +161,7 @@ class Sharing:
                 else cheap_work(op, self.axes[op])
             )
         )
-        """None for an op that must run just once."""
+        """The `cheap_work` of each op, or None for an op that must run just once."""
         for op in ops:
             self._add(op, finder, ops[-1])
         last = self.axes[ops[-1]]
@@ -87,11 +170,11 @@ class Sharing:
         self.drop([])
 
     def drop(self, axes: Container[SharedAxis]) -> None:
-        """Stop sharing these, and then any that leave no proper slice."""
+        """Stops sharing these axes, and then any others that no longer give contiguous slices."""
         self.shared = [axis for axis in self.shared if axis not in axes]
         self._layouts: dict[Port, Layout] = {}
-        if loose := next(filter(None, map(self._loose_axes, self._cut_ports())), None):
-            self.drop(loose)
+        if unfit := next(filter(None, map(self._unsliceable_axes, self._cut_ports())), None):
+            self.drop(unfit)
 
     def _add(self, op: Operation, finder: AxesFinder, at: Operation) -> None:
         def port(value: Value, indexing: Indexing) -> Port:
@@ -139,16 +222,16 @@ class Sharing:
         return tuple(found)
 
     def _cut_ports(self) -> Iterator[Port]:
-        """Those in which a shared axis is only a part of an axis."""
+        """Yields the ports in which a shared axis is only one digit of a longer axis."""
         for axis in self.shared:
             for port, digit in axis.digits.items():
                 if digit.before != 1 or port.extents[digit.position] != axis.extent:
                     yield port
 
-    def _loose_axes(self, port: Port) -> list[SharedAxis]:
-        """Those that would leave a row that is strided, or whose extent is not provable."""
-        firm = [one for leading, left in self.layout(port) if left for one in leading]
-        return [axis for axis in self.shared if port in axis.digits and axis not in firm]
+    def _unsliceable_axes(self, port: Port) -> list[SharedAxis]:
+        """The shared axes whose slice of the port would be strided, or of an unprovable extent."""
+        fitting = [one for leading, left in self.layout(port) if left for one in leading]
+        return [axis for axis in self.shared if port in axis.digits and axis not in fitting]
 
     def _try(self, op: Operation, digit: Digit, extent: Size) -> None:
         if extent == 1:
@@ -165,7 +248,7 @@ class Sharing:
             self._try(op, digit, major)
             self._try(op, Digit(digit.position, digit.before * major), minor)
         except _NotShared as fault:
-            self.obstacle = self.obstacle or str(fault)
+            self.conflict = self.conflict or str(fault)
         else:
             self.shared.append(axis)
 
@@ -185,7 +268,7 @@ class Sharing:
                         pending.append((partner.op, _in_loops(place, partner)))
 
     def _as_sibling(self, axis: SharedAxis, op: Operation) -> Digit:
-        """No value leads there, so only an op with the same loops can show the way."""
+        """Places the axis in an op that no value leads to, by another op with the same loops."""
         axes = self.axes[op]
         for other, digit in axis.loops.items():
             if self.axes[other].extents == axes.extents:
@@ -202,7 +285,7 @@ class Sharing:
 
 
 def whole_read(ops: Sequence[Operation], finder: AxesFinder) -> Value | None:
-    """A result of a loop among the ops, which one of them reads other than along its own loops."""
+    """Returns a value that one op computes in its loops and another needs whole, if any."""
     looping = {op for op in ops if finder.of(op)}
     for op in ops:
         axes = finder.of(op)
@@ -215,18 +298,19 @@ def whole_read(ops: Sequence[Operation], finder: AxesFinder) -> Value | None:
 
 
 def _left_of(extent: Size, leading: Sequence[SharedAxis]) -> Size:
-    """0 if they do not provably divide it."""
+    """Divides the extent by those of the leading axes. Returns 0 if that is not provably exact."""
     return divide(extent, product(axis.extent for axis in leading)) or 0
 
 
 def divide(a: Size, b: Size) -> Size | None:
-    """None unless `b` provably divides `a`."""
+    """Returns the quotient, or None unless `b` provably divides `a`."""
     if isinstance(a, int) and isinstance(b, int):
         return a // b if b and not a % b else None
     return 1 if a == b else a if b == 1 else exact_div(a, b)
 
 
 def _in_loops(digit: Digit, port: Port) -> Digit:
+    """Finds a digit of the port's axes among the loops of its op."""
     loop = port.indexing[digit.position]
     if loop is None:
         raise _NotShared
@@ -235,7 +319,7 @@ def _in_loops(digit: Digit, port: Port) -> Digit:
 
 
 def _in_tensor(digit: Digit, extent: Size, port: Port) -> Digit | None:
-    """None if the tensor is the same all along the digit."""
+    """Finds a loop's digit among the port's axes. Returns None if the loop does not index it."""
     axes = [axis for axis, loop in enumerate(port.indexing) if loop == digit.position]
     if len(axes) <= 1:
         return Digit(axes[0], digit.before) if axes else None

@@ -1,1 +1,0 @@
-"""The shape rules of each dialect, loaded when the first of its ops is met."""
