@@ -141,7 +141,9 @@ def _to_tensor(frame: Frame, op: Operation, args: Sequence[Array]) -> list[Array
     given, wanted = op.operands[0].type, op.result.type
     if (given.shape, given.element) != (wanted.shape, wanted.element):
         raise Unsupported(f"this form of '{op.name}'")
-    return [marked(plain(memory), memory.mask, memory.source)]
+    view = plain(memory).view()
+    view.flags.writeable = False  # The memory is not the tensor's own, for an in-place op to take.
+    return [marked(view, memory.mask, memory.source)]
 
 
 TO_TENSOR = "bufferization.to_tensor"
