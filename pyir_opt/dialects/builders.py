@@ -36,30 +36,46 @@ def build_cast(builder: Builder, value: Value, type: Type) -> Value:
     return value if value.type is type else builder.build(tensor.cast, value, types=[type]).result
 
 
+def build_collapse(builder: Builder, value: Value, groups: tensor.Groups) -> Value:
+    """Builds a `collapse_shape`, unless each group is a single axis."""
+    return build_reshape(builder, value, tensor.collapsed_shape(value.type.shape, groups), groups)
+
+
 def build_reshape(
-    builder: Builder, value: Value, shape: Shape, groups: tensor.Groups, sizes: Sequence[Value] = ()
+    builder: Builder,
+    value: Value,
+    shape: Shape,
+    groups: tensor.Groups,
+    sizes: Sequence[Value] | None = None,
+    *,
+    build_extent: Callable[[Builder, Value, int], Value] = build_dim,
 ) -> Value:
-    """Builds a `collapse_shape`, or an `expand_shape` with one size for each `?` in the shape."""
+    """Builds the `collapse_shape` or `expand_shape` to a shape, unless the rank stays the same.
+
+    An expansion needs one size for each `?` in the shape. If none are given, they are divided out
+    of the value's extents, so no group may then have two `?`s.
+    """
+    if len(shape) == value.type.rank:
+        return value
     types, attrs = [TensorType(shape, value.type.element)], [tensor.REASSOCIATION(groups)]
     if len(shape) < value.type.rank:
         return builder.build(tensor.collapse_shape, value, types=types, attrs=attrs).result
+    if sizes is None:
+        sizes = [
+            _build_quotient(builder, build_extent(builder, value, axis), parts)
+            for axis, group in enumerate(groups)
+            if None in (parts := [shape[part] for part in group])
+        ]
     attrs.append(tensor.OUTPUT_SHAPE(shape))
     return builder.build(tensor.expand_shape, value, sizes, types=types, attrs=attrs).result
 
 
-def build_split_sizes(
-    builder: Builder, shape: Shape, groups: tensor.Groups, extent: Callable[[int], Value]
-) -> list[Value]:
-    """Builds the sizes of an `expand_shape` from its source's. No group may have two `?`s."""
-    sizes = []
-    for axis, group in enumerate(groups):
-        parts = [shape[part] for part in group]
-        if None in parts:
-            size, known = extent(axis), math.prod(part for part in parts if part is not None)
-            if known != 1:
-                size = builder.build(arith.divsi, size, build_index(builder, known)).result
-            sizes.append(size)
-    return sizes
+def _build_quotient(builder: Builder, whole: Value, parts: Sequence[int | None]) -> Value:
+    """Builds the one unknown extent among the parts that an extent is split into."""
+    known = math.prod(part for part in parts if part is not None)
+    if known == 1:
+        return whole
+    return builder.build(arith.divsi, whole, build_index(builder, known)).result
 
 
 def build_slice(

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 from pyir_opt.buffers.accesses import destination_of
 from pyir_opt.dialects import linalg, tensor
-from pyir_opt.dialects.builders import build_cast, build_dim, build_reshape, build_split_sizes
+from pyir_opt.dialects.builders import build_cast, build_collapse, build_dim, build_reshape
 from pyir_opt.ir import TensorType, Value
+from pyir_opt.ir.builder import Builder
 from pyir_opt.passes.fold_matmul.layouts import Layout, refine, same_layout, shape_of
 from pyir_opt.rewrite import Rewriter
 
 
-def extent_of(rw: Rewriter, value: Value, axis: int) -> Value:
+def extent_of(rw: Builder, value: Value, axis: int) -> Value:
     """Read from the `tensor.empty` behind it, if there is one, to keep no tensor alive."""
     if value.made_by(linalg.fill):
         value = destination_of(value) or value
@@ -26,11 +25,6 @@ def regroup(rw: Rewriter, value: Value, old: Layout, new: Layout) -> Value:
     if same_layout(old, new):
         return value
     pieces, expansion, collapse = refine(old, new)
-    shape = shape_of(pieces)
     value = build_cast(rw, value, TensorType(shape_of(old), value.type.element))
-    if len(pieces) > len(old):
-        sizes = build_split_sizes(rw, shape, expansion, partial(extent_of, rw, value))
-        value = build_reshape(rw, value, shape, expansion, sizes)
-    if len(pieces) > len(new):
-        value = build_reshape(rw, value, tensor.collapsed_shape(shape, collapse), collapse)
-    return value
+    value = build_reshape(rw, value, shape_of(pieces), expansion, build_extent=extent_of)
+    return build_collapse(rw, value, collapse)

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from functools import partial
 
 from pyir_opt.dialects import linalg, tensor
-from pyir_opt.dialects.builders import build_dim, build_empty, build_reshape, build_split_sizes
+from pyir_opt.dialects.builders import build_dim, build_empty, build_reshape
 from pyir_opt.ir import Operation, Shape, TensorType, Value, traits
 from pyir_opt.rewrite import Rewriter
 
@@ -45,12 +44,9 @@ def reshaped(
     type = TensorType(shape, value.type.element)
     if shortcut := _shortcut(rw, value, type, groups):
         return shortcut
-    if type.rank < value.type.rank:
-        sizes = []
-    elif like:
+    sizes = None
+    if like and type.rank > value.type.rank:
         sizes = [build_dim(rw, like, axis) for axis, extent in enumerate(shape) if extent is None]
-    else:
-        sizes = build_split_sizes(rw, shape, groups, partial(build_dim, rw, value))
     return build_reshape(rw, value, shape, groups, sizes)
 
 

@@ -6,16 +6,14 @@ from collections.abc import Container, Sequence
 
 from pyir_opt.analysis.shapes import Run
 from pyir_opt.dialects import tensor
-from pyir_opt.dialects.mixed import split
+from pyir_opt.dialects.builders import build_collapse, build_reshape
 from pyir_opt.ir import TensorType, Value
 from pyir_opt.ir.extents import Sizes, static_shape
 from pyir_opt.passes.lower.site import Site
 
 
 def collapse(site: Site, x: Value, groups: tensor.Groups) -> Value:
-    if len(groups) == x.type.rank:
-        return x
-    return site.rw.build(tensor.collapse_shape, x, attrs=[tensor.REASSOCIATION(groups)]).result
+    return build_collapse(site.rw, x, groups)
 
 
 def expand(site: Site, x: Value, groups: tensor.Groups, shape: Sizes) -> Value:
@@ -23,9 +21,8 @@ def expand(site: Site, x: Value, groups: tensor.Groups, shape: Sizes) -> Value:
     if len(groups) == len(shape):
         return x
     x = site.cast(x, TensorType(collapsed, x.type.element))
-    static, dynamic = split(list(map(site.extents.mixed, shape)))
-    attrs = [tensor.REASSOCIATION(groups), tensor.OUTPUT_SHAPE(static)]
-    return site.rw.build(tensor.expand_shape, x, dynamic, attrs=attrs).result
+    sizes = [site.extents.value(size) for size in shape if not isinstance(size, int)]
+    return build_reshape(site.rw, x, static_shape(shape), groups, sizes)
 
 
 def groups_without(units: Container[int], rank: int) -> tensor.Groups:
