@@ -13,9 +13,10 @@ from typing import Annotated, Literal
 from pyir_opt.ir import Block, IRError, Operation, Region, traits
 from pyir_opt.ir.verifier import may_use_before_definition
 from pyir_opt.passes.canonicalize import blocks
-from pyir_opt.passes.dce import erase_dead
 from pyir_opt.rewrite import Rewriter, Rule, define_pass
 from pyir_opt.rewrite.worklist import Worklist
+from pyir_opt.transforms import canonical
+from pyir_opt.transforms.dead_ops import erase_dead
 
 _DIALECTS = ("arith", "math", "affine", "cf", "scf", "tensor", "linalg", "nn")
 
@@ -62,11 +63,10 @@ def canonicalize(
 def _rules_for(ops: Sequence[Operation]) -> list[Rule]:
     present = {defn.dialect_name for defn in {op.defn for op in ops}}
     # Every dialect's rules make constants, which those of `arith` then share.
-    return rules_of(*[name for name in _DIALECTS if name in present or name == "arith"])
-
-
-def rules_of(*dialects: str) -> list[Rule]:
-    return [rule for name in dialects for rule in import_module(f"{__name__}.{name}").RULES]
+    names = [name for name in _DIALECTS if name in present or name == "arith"]
+    homes = [__name__ if name in ("scf", "nn") else canonical.__name__ for name in names]
+    modules = map(import_module, map("{}.{}".format, homes, names))
+    return [rule for module in modules for rule in module.RULES]
 
 
 def _chosen(rules: list[Rule], enabled: str, disabled: str) -> list[Rule]:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from pyir_opt.dialects import nn
 from pyir_opt.ir import F32, F64, FloatType, OpDef, Operation, Type, Value
 from pyir_opt.ir.traits import COMMUTATIVE
-from pyir_opt.passes.canonicalize.constants import equals
 from pyir_opt.passes.canonicalize.nn.context import needed_check, would_verify
 from pyir_opt.passes.canonicalize.nn.values import number_in
 from pyir_opt.rewrite import Miss, Outcome, Rewriter, rule
+from pyir_opt.transforms.canonical.constants import equals
 
 # Adding +0.0 is not here, since it turns -0.0 into +0.0. As an integer, -0.0 is 0.
 _NEUTRAL: dict[OpDef, float] = {

@@ -19,10 +19,10 @@ from pyir_opt.ir import (
     number_attr,
     splat_of,
 )
-from pyir_opt.passes.canonicalize.constants import Scalar, can_be_constant
-from pyir_opt.passes.canonicalize.folding import fold, foldable_in, too_large
 from pyir_opt.passes.canonicalize.nn.context import needed_check, shapes_around
 from pyir_opt.rewrite import Outcome, Rewriter, rule
+from pyir_opt.transforms.canonical.constants import Scalar, can_be_constant
+from pyir_opt.transforms.canonical.folding import fold, foldable_in, too_large
 
 _SOURCES = (nn.full, nn.arange)
 """They stay: each is as short as a constant, and unlike one it may be overwritten."""

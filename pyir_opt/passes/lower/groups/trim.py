@@ -8,8 +8,8 @@ from functools import reduce
 from pyir_opt.dialects import arith, linalg, nn, tensor
 from pyir_opt.dialects.builders import build_dim
 from pyir_opt.ir import Operation, Value, integer_of, traits
-from pyir_opt.passes.canonicalize.extents import resolve_dim
 from pyir_opt.rewrite import Outcome, Rewriter, rule
+from pyir_opt.transforms.extents import resolve_dim
 
 
 def trim(group: Operation, rw: Rewriter) -> None:

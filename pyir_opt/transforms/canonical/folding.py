@@ -20,8 +20,8 @@ from pyir_opt.ir import (
     constant_of,
     traits,
 )
-from pyir_opt.passes.canonicalize.constants import Scalar, can_be_constant
 from pyir_opt.rewrite import Miss, Outcome, Rewriter, Rule, rule
+from pyir_opt.transforms.canonical.constants import Scalar, can_be_constant
 
 _NOT_COMPUTED = traits.CONSTANT | traits.UNSET | traits.TERMINATOR | traits.YIELDS
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from pyir_opt.dialects import tensor
 from pyir_opt.dialects.mixed import Mixed, with_lists
 from pyir_opt.ir import Operation, Type, Value, integer_of, splat_of, traits
-from pyir_opt.passes.canonicalize import extents, reshapes
-from pyir_opt.passes.canonicalize.constants import build_uniform
-from pyir_opt.passes.canonicalize.folding import folding
 from pyir_opt.rewrite import Outcome, Rewriter, rule
+from pyir_opt.transforms import extents
+from pyir_opt.transforms.canonical import reshapes
+from pyir_opt.transforms.canonical.constants import build_uniform
+from pyir_opt.transforms.canonical.folding import folding
 
 
 @rule(

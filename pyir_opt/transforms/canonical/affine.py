@@ -6,8 +6,8 @@ from pyir_opt.dialects import affine
 from pyir_opt.dialects.builders import build_index
 from pyir_opt.ir import AffineExpr, AffineMap, Operation, Value, integer_of
 from pyir_opt.ir.affine import Constant, Dim, Symbol
-from pyir_opt.passes.canonicalize.folding import folding
 from pyir_opt.rewrite import Outcome, Rewriter, rule
+from pyir_opt.transforms.canonical.folding import folding
 
 _MOST_WEIGHT = 100
 """Of two maps that compose. A ladder of maps that each use the last twice would double at each."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pyir_opt.dialects import arith, math
 from pyir_opt.ir import I1, Operation
-from pyir_opt.passes.canonicalize.constants import is_number
-from pyir_opt.passes.canonicalize.folding import folding
 from pyir_opt.rewrite import Outcome, Rewriter, rule
+from pyir_opt.transforms.canonical.constants import is_number
+from pyir_opt.transforms.canonical.folding import folding
 
 _ROUNDINGS = (math.ceil, math.floor, math.round, math.roundeven, math.trunc)
 

@@ -17,11 +17,11 @@ from pyir_opt.ir import (
     splat_of,
     traits,
 )
-from pyir_opt.passes.canonicalize import casts
-from pyir_opt.passes.canonicalize.constants import build_uniform, is_number
-from pyir_opt.passes.canonicalize.folding import folding
-from pyir_opt.passes.canonicalize.hoisting import share_constant
 from pyir_opt.rewrite import Outcome, Rewriter, rule
+from pyir_opt.transforms.canonical import casts
+from pyir_opt.transforms.canonical.constants import build_uniform, is_number
+from pyir_opt.transforms.canonical.folding import folding
+from pyir_opt.transforms.canonical.hoisting import share_constant
 
 # Adding +0.0 is not here, since it turns -0.0 into +0.0.
 _NEUTRAL: dict[OpDef, float] = {

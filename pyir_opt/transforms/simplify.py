@@ -5,10 +5,9 @@ from __future__ import annotations
 from functools import cached_property
 
 from pyir_opt.ir import Block, Operation
-from pyir_opt.passes.canonicalize import rules_of
-from pyir_opt.passes.cse import Merger
 from pyir_opt.rewrite import Rewriter
 from pyir_opt.rewrite.worklist import Worklist
+from pyir_opt.transforms.merging import Merger
 
 
 class _AllBut:
@@ -27,7 +26,10 @@ class BodyFolder:
 
     @cached_property
     def _worklist(self) -> Worklist:
-        return Worklist(rules_of("arith", "math", "affine", "cf", "tensor", "linalg"), self.rw)
+        from pyir_opt.transforms.canonical import affine, arith, cf, linalg, math, tensor
+
+        modules = (arith, math, affine, cf, tensor, linalg)
+        return Worklist([rule for module in modules for rule in module.RULES], self.rw)
 
     def fold(self, body: Block) -> None:
         worklist = self._worklist

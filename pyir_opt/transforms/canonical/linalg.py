@@ -6,8 +6,8 @@ from pyir_opt.dialects import linalg, tensor
 from pyir_opt.dialects.builders import build_index
 from pyir_opt.dialects.linalg.bodies import has_implied_body
 from pyir_opt.ir import OpDef, Operation, traits
-from pyir_opt.passes.canonicalize.hoisting import hoist
 from pyir_opt.rewrite import Outcome, Rewriter, rule
+from pyir_opt.transforms.canonical.hoisting import hoist
 
 _STAYS_PUT = traits.CONSTANT | traits.READS_LOOP | traits.TERMINATOR | traits.YIELDS
 

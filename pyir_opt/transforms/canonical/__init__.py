@@ -1,0 +1,1 @@
+"""The canonical forms of the ops that a linalg body may hold, in one module for each dialect."""
