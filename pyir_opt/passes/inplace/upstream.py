@@ -32,8 +32,8 @@ from pyir_opt.ir import (
 from pyir_opt.ir.affine import Constant, Dim
 from pyir_opt.ir.interfaces import elementwise_operands
 from pyir_opt.ir.search import reachable
-from pyir_opt.passes.fuse_elementwise.indices import remap_indices
 from pyir_opt.rewrite import Rewriter
+from pyir_opt.transforms.indices import remap_indices
 
 
 def why_unaligned(op: Operation, result: Value) -> str:

@@ -5,11 +5,8 @@ from __future__ import annotations
 from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.dialects import nn
 from pyir_opt.ir import Operation
-from pyir_opt.passes.fuse_elementwise.fuser import Fuser
-from pyir_opt.passes.fuse_elementwise.matching import plan_same_loops
-from pyir_opt.passes.fuse_elementwise.profit import Policy
-from pyir_opt.passes.fuse_elementwise.schedule import fuse_block
 from pyir_opt.rewrite import Rewriter
+from pyir_opt.transforms.elementwise import Fuser, Policy, fuse_block, plan_same_loops
 
 _POLICY = Policy(multi_use=True, siblings=True, recompute=8, max_operands=64)
 

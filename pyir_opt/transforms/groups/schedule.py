@@ -11,12 +11,12 @@ from itertools import islice
 from pyir_opt.analysis.axes import stretches
 from pyir_opt.dialects import nn
 from pyir_opt.ir import Operation
-from pyir_opt.passes.fuse_elementwise.ordering import position
-from pyir_opt.passes.fuse_groups.assemble import assemble, copy_for, escaping
-from pyir_opt.passes.fuse_groups.legality import sharing_fault
-from pyir_opt.passes.fuse_groups.nodes import Graph, is_product
-from pyir_opt.passes.fuse_groups.ordering import Ordering, overtaken_check
 from pyir_opt.rewrite import Miss, Rewriter
+from pyir_opt.transforms.elementwise.ordering import position
+from pyir_opt.transforms.groups.assemble import assemble, copy_for, escaping
+from pyir_opt.transforms.groups.legality import sharing_fault
+from pyir_opt.transforms.groups.nodes import Graph, is_product
+from pyir_opt.transforms.groups.ordering import Ordering, overtaken_check
 
 _MOST_TRIES = 4
 """How many of its consumers or siblings, the nearest first, a node tries to join."""

@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from pyir_opt.ir import AffineMap
-from pyir_opt.passes.fuse_elementwise.nest import Access, Nest, idle_loops
+from pyir_opt.transforms.elementwise.nest import Access, Nest, idle_loops
 
 
 class Plan(NamedTuple):

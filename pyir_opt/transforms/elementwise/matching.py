@@ -6,13 +6,13 @@ from functools import cache
 
 from pyir_opt.ir import ANY_EFFECT, AffineExpr, AffineMap, Shape
 from pyir_opt.ir.affine import Constant, Dim
-from pyir_opt.passes.fuse_elementwise.legality import checked, incomplete
-from pyir_opt.passes.fuse_elementwise.loops import align
-from pyir_opt.passes.fuse_elementwise.nest import Access, Nest, idle_loops
-from pyir_opt.passes.fuse_elementwise.plan import Plan
-from pyir_opt.passes.fuse_elementwise.readers import Readers
-from pyir_opt.passes.fuse_elementwise.reshapes import without_units
 from pyir_opt.rewrite import Miss
+from pyir_opt.transforms.elementwise.legality import checked, incomplete
+from pyir_opt.transforms.elementwise.loops import align
+from pyir_opt.transforms.elementwise.nest import Access, Nest, idle_loops
+from pyir_opt.transforms.elementwise.plan import Plan
+from pyir_opt.transforms.elementwise.readers import Readers
+from pyir_opt.transforms.elementwise.reshapes import without_units
 
 _RESHAPE = Miss("no loops fit both sides of the reshape between them")
 _TWO_WAYS = Miss("its consumer reads it in two different ways")

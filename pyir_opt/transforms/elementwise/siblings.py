@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from pyir_opt.ir import Operation, Value
-from pyir_opt.passes.fuse_elementwise.fuser import Fuser
-from pyir_opt.passes.fuse_elementwise.matching import plan_same_data, plan_same_loops
-from pyir_opt.passes.fuse_elementwise.nest import Access, Nest
-from pyir_opt.passes.fuse_elementwise.plan import Plan
-from pyir_opt.passes.fuse_elementwise.reshapes import before_reshapes
+from pyir_opt.transforms.elementwise.fuser import Fuser
+from pyir_opt.transforms.elementwise.matching import plan_same_data, plan_same_loops
+from pyir_opt.transforms.elementwise.nest import Access, Nest
+from pyir_opt.transforms.elementwise.plan import Plan
+from pyir_opt.transforms.elementwise.reshapes import before_reshapes
 
 _MOST_HOSTS = 4
 """How many of the ops that share an input with it, the nearest first, an op tries to join."""

@@ -10,10 +10,10 @@ from pyir_opt.dialects import linalg
 from pyir_opt.dialects.builders import build_empty
 from pyir_opt.ir import NO_ATTRS, AffineExpr, AffineMap, DictAttr, TensorType, Value
 from pyir_opt.ir.affine import Constant, Dim
-from pyir_opt.passes.fuse_elementwise.indices import remap_indices
-from pyir_opt.passes.fuse_elementwise.nest import Access, Nest
-from pyir_opt.passes.fuse_elementwise.reshapes import replace_through_reshapes, reshaped
 from pyir_opt.rewrite import Rewriter
+from pyir_opt.transforms.elementwise.nest import Access, Nest
+from pyir_opt.transforms.elementwise.reshapes import replace_through_reshapes, reshaped
+from pyir_opt.transforms.indices import remap_indices
 
 
 def store(rw: Rewriter, nest: Nest, yielded: Sequence[Value]) -> None:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from pyir_opt.ir import Operation, Value, traits
-from pyir_opt.passes.fuse_groups.nodes import Graph
 from pyir_opt.rewrite import Rewriter
+from pyir_opt.transforms.groups.nodes import Graph
 
 
 def ask_shapes_earlier(graph: Graph, rw: Rewriter) -> None:

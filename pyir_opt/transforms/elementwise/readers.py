@@ -6,7 +6,7 @@ from itertools import chain
 
 from pyir_opt.buffers.accesses import reads_elements
 from pyir_opt.ir import Operation, Value
-from pyir_opt.passes.fuse_elementwise.reshapes import RESHAPES
+from pyir_opt.transforms.elementwise.reshapes import RESHAPES
 
 
 class Readers:

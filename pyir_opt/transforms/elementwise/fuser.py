@@ -7,13 +7,13 @@ from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.buffers.legality import has_pinned_buffers
 from pyir_opt.dialects import linalg
 from pyir_opt.ir import Block, Memo, Operation
-from pyir_opt.passes.fuse_elementwise.legality import buffer_fault, sinking_fault
-from pyir_opt.passes.fuse_elementwise.merge import copy_of, merge
-from pyir_opt.passes.fuse_elementwise.nest import Nest, Nests
-from pyir_opt.passes.fuse_elementwise.ordering import Moves, find_moves
-from pyir_opt.passes.fuse_elementwise.plan import Plan
-from pyir_opt.passes.fuse_elementwise.profit import Policy
 from pyir_opt.rewrite import Miss, Rewriter
+from pyir_opt.transforms.elementwise.legality import buffer_fault, sinking_fault
+from pyir_opt.transforms.elementwise.merge import copy_of, merge
+from pyir_opt.transforms.elementwise.nest import Nest, Nests
+from pyir_opt.transforms.elementwise.ordering import Moves, find_moves
+from pyir_opt.transforms.elementwise.plan import Plan
+from pyir_opt.transforms.elementwise.profit import Policy
 
 
 def _pinned_by_function() -> Memo[Operation, bool]:

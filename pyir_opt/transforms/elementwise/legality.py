@@ -6,9 +6,9 @@ from pyir_opt.buffers.accesses import is_tensor
 from pyir_opt.buffers.aliases import Aliases
 from pyir_opt.buffers.legality import can_move, may_share
 from pyir_opt.ir import ANY_EFFECT, MAY_FAIL, AffineMap, Operation
-from pyir_opt.passes.fuse_elementwise.nest import Access, Nest, idle_loops
-from pyir_opt.passes.fuse_elementwise.plan import Plan, compose, reducing
 from pyir_opt.rewrite import Miss
+from pyir_opt.transforms.elementwise.nest import Access, Nest, idle_loops
+from pyir_opt.transforms.elementwise.plan import Plan, compose, reducing
 
 _DEEPEST_INDEX = 12
 """Indices such as `d0 + d1` nest deeper with each fusion, and cost more than they save."""

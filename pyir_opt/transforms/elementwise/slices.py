@@ -11,14 +11,14 @@ from pyir_opt.dialects import mixed, tensor
 from pyir_opt.dialects.builders import build_empty
 from pyir_opt.ir import NO_EFFECT, AffineExpr, AffineMap, Operation, TensorType, Value
 from pyir_opt.ir.affine import Constant, Dim
-from pyir_opt.passes.fuse_elementwise.fuser import Fuser
-from pyir_opt.passes.fuse_elementwise.indices import remap_indices
-from pyir_opt.passes.fuse_elementwise.loops import split_to
-from pyir_opt.passes.fuse_elementwise.merge import copy_of
-from pyir_opt.passes.fuse_elementwise.nest import Access, Nest
-from pyir_opt.passes.fuse_elementwise.reshapes import reshaped
-from pyir_opt.passes.fuse_elementwise.store import store
 from pyir_opt.rewrite import Rewriter
+from pyir_opt.transforms.elementwise.fuser import Fuser
+from pyir_opt.transforms.elementwise.loops import split_to
+from pyir_opt.transforms.elementwise.merge import copy_of
+from pyir_opt.transforms.elementwise.nest import Access, Nest
+from pyir_opt.transforms.elementwise.reshapes import reshaped
+from pyir_opt.transforms.elementwise.store import store
+from pyir_opt.transforms.indices import remap_indices
 
 
 class Span(NamedTuple):

@@ -9,11 +9,11 @@ from itertools import chain
 from pyir_opt.buffers.legality import can_replace
 from pyir_opt.dialects import tensor
 from pyir_opt.ir import NO_EFFECT, Operation, TensorType, Value, effect_of
-from pyir_opt.passes.fuse_elementwise.fuser import Fuser
-from pyir_opt.passes.fuse_elementwise.nest import Access, Nest
-from pyir_opt.passes.fuse_elementwise.readers import Readers
-from pyir_opt.passes.fuse_elementwise.reshapes import reshaped
-from pyir_opt.passes.fuse_elementwise.store import store
+from pyir_opt.transforms.elementwise.fuser import Fuser
+from pyir_opt.transforms.elementwise.nest import Access, Nest
+from pyir_opt.transforms.elementwise.readers import Readers
+from pyir_opt.transforms.elementwise.reshapes import reshaped
+from pyir_opt.transforms.elementwise.store import store
 
 
 def drop_unread_results(fuser: Fuser, nest: Nest, readers: Readers) -> bool:

@@ -19,16 +19,10 @@ from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.dialects import nn, scf
 from pyir_opt.ir import Block, Operation, traits
 from pyir_opt.ir.dominance import reverse_postorder
-from pyir_opt.passes.fuse_groups.nodes import Graph
-from pyir_opt.passes.fuse_groups.queries import ask_shapes_earlier
-from pyir_opt.passes.fuse_groups.schedule import Schedule
-from pyir_opt.rewrite import Rewriter, define_pass
-
-
-@define_pass()
-def fuse_groups(root: Operation, rw: Rewriter) -> None:
-    """Group reductions with the elementwise work around them, each group one loop nest."""
-    form_groups(root, rw, lambda op: True)
+from pyir_opt.rewrite import Rewriter
+from pyir_opt.transforms.groups.nodes import Graph
+from pyir_opt.transforms.groups.queries import ask_shapes_earlier
+from pyir_opt.transforms.groups.schedule import Schedule
 
 
 def form_groups(root: Operation, rw: Rewriter, may_join: Callable[[Operation], bool]) -> None:

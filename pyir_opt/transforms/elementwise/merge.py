@@ -5,13 +5,13 @@ from __future__ import annotations
 from pyir_opt.buffers.accesses import destination_of
 from pyir_opt.dialects.builders import build_empty
 from pyir_opt.ir import Operation, TensorType, Value
-from pyir_opt.passes.fuse_elementwise.bodies import Body
-from pyir_opt.passes.fuse_elementwise.indices import remap_indices
-from pyir_opt.passes.fuse_elementwise.nest import Access, Nest
-from pyir_opt.passes.fuse_elementwise.ordering import Moves
-from pyir_opt.passes.fuse_elementwise.plan import Plan, compose
-from pyir_opt.passes.fuse_elementwise.store import store
 from pyir_opt.rewrite import Rewriter
+from pyir_opt.transforms.elementwise.bodies import Body
+from pyir_opt.transforms.elementwise.nest import Access, Nest
+from pyir_opt.transforms.elementwise.ordering import Moves
+from pyir_opt.transforms.elementwise.plan import Plan, compose
+from pyir_opt.transforms.elementwise.store import store
+from pyir_opt.transforms.indices import remap_indices
 
 
 def merge(rw: Rewriter, plan: Plan, moves: Moves) -> Body:

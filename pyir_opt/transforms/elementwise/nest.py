@@ -12,8 +12,8 @@ from typing import NamedTuple
 from pyir_opt.dialects import linalg, tensor
 from pyir_opt.ir import AffineExpr, AffineMap, Block, Operation, Shape, TensorType, Type, Value
 from pyir_opt.ir.affine import Dim
-from pyir_opt.passes.fuse_elementwise.bodies import Body
-from pyir_opt.passes.fuse_elementwise.reshapes import before_reshapes, view_key
+from pyir_opt.transforms.elementwise.bodies import Body
+from pyir_opt.transforms.elementwise.reshapes import before_reshapes, view_key
 
 
 class Access(NamedTuple):

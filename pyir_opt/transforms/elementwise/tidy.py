@@ -17,12 +17,12 @@ from pyir_opt.ir import (
     traits,
 )
 from pyir_opt.ir.affine import Constant
-from pyir_opt.passes.fuse_elementwise.fuser import Fuser
-from pyir_opt.passes.fuse_elementwise.gathers import raise_extracts
-from pyir_opt.passes.fuse_elementwise.nest import Access, Nest
-from pyir_opt.passes.fuse_elementwise.reshapes import RESHAPES, before_reshapes, without_units
-from pyir_opt.passes.fuse_elementwise.results import forward_results
-from pyir_opt.passes.fuse_elementwise.store import needed_inputs, store
+from pyir_opt.transforms.elementwise.fuser import Fuser
+from pyir_opt.transforms.elementwise.gathers import raise_extracts
+from pyir_opt.transforms.elementwise.nest import Access, Nest
+from pyir_opt.transforms.elementwise.reshapes import RESHAPES, before_reshapes, without_units
+from pyir_opt.transforms.elementwise.results import forward_results
+from pyir_opt.transforms.elementwise.store import needed_inputs, store
 from pyir_opt.transforms.simplify import BodyFolder
 
 

@@ -9,20 +9,20 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from pyir_opt.ir import Operation
-from pyir_opt.passes.fuse_elementwise.bridges import BRIDGES
-from pyir_opt.passes.fuse_elementwise.fuser import Fuser
-from pyir_opt.passes.fuse_elementwise.gathers import into_gather
-from pyir_opt.passes.fuse_elementwise.nest import Nest
-from pyir_opt.passes.fuse_elementwise.producers import (
+from pyir_opt.transforms.elementwise.bridges import BRIDGES
+from pyir_opt.transforms.elementwise.fuser import Fuser
+from pyir_opt.transforms.elementwise.gathers import into_gather
+from pyir_opt.transforms.elementwise.nest import Nest
+from pyir_opt.transforms.elementwise.producers import (
     by_copying,
     into_nearest_readers,
     into_only_reader,
     why_unfused,
 )
-from pyir_opt.passes.fuse_elementwise.readers import Readers
-from pyir_opt.passes.fuse_elementwise.results import drop_unread_results
-from pyir_opt.passes.fuse_elementwise.siblings import Siblings
-from pyir_opt.passes.fuse_elementwise.tidy import Tidier
+from pyir_opt.transforms.elementwise.readers import Readers
+from pyir_opt.transforms.elementwise.results import drop_unread_results
+from pyir_opt.transforms.elementwise.siblings import Siblings
+from pyir_opt.transforms.elementwise.tidy import Tidier
 
 
 def fuse_block(fuser: Fuser) -> None:

@@ -7,9 +7,9 @@ from functools import cache
 from typing import NamedTuple
 
 from pyir_opt.ir import Shape, Type, storage_size
-from pyir_opt.passes.fuse_elementwise.nest import Access, Nest
-from pyir_opt.passes.fuse_elementwise.plan import Plan
 from pyir_opt.rewrite import Miss
+from pyir_opt.transforms.elementwise.nest import Access, Nest
+from pyir_opt.transforms.elementwise.plan import Plan
 
 _MOST_COPIES = 4
 """Of a cheap producer. Each copy may need a copy of every op in the chain before it."""
@@ -22,11 +22,11 @@ _TYPICAL_EXTENT = 64
 class Policy(NamedTuple):
     """The options of the pass."""
 
-    multi_use: bool
-    siblings: bool
-    recompute: int
+    multi_use: bool = True
+    siblings: bool = True
+    recompute: int = 8
     """By default, as many additions as take the time of a store and a load that miss the cache."""
-    max_operands: int
+    max_operands: int = 64
     """A loop over more streams gains nothing, and the limit keeps each rewrite O(1)."""
 
     @property

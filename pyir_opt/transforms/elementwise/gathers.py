@@ -8,10 +8,10 @@ from pyir_opt.dialects import linalg, tensor
 from pyir_opt.dialects.builders import build_index
 from pyir_opt.ir import NO_EFFECT, Value
 from pyir_opt.ir.affine import Constant, Dim
-from pyir_opt.passes.fuse_elementwise.fuser import Fuser
-from pyir_opt.passes.fuse_elementwise.nest import Access, Nest, is_plain
-from pyir_opt.passes.fuse_elementwise.readers import Readers
-from pyir_opt.passes.fuse_elementwise.store import store
+from pyir_opt.transforms.elementwise.fuser import Fuser
+from pyir_opt.transforms.elementwise.nest import Access, Nest, is_plain
+from pyir_opt.transforms.elementwise.readers import Readers
+from pyir_opt.transforms.elementwise.store import store
 
 
 def raise_extracts(fuser: Fuser, nest: Nest) -> bool:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from pyir_opt.dialects import linalg, tensor
 from pyir_opt.ir import Operation
-from pyir_opt.passes.fuse_elementwise.fuser import Fuser
-from pyir_opt.passes.fuse_elementwise.matching import plan_producer
-from pyir_opt.passes.fuse_elementwise.nest import Nest
-from pyir_opt.passes.fuse_elementwise.ordering import position
-from pyir_opt.passes.fuse_elementwise.plan import Plan
-from pyir_opt.passes.fuse_elementwise.profit import repeats_work
-from pyir_opt.passes.fuse_elementwise.readers import Readers
-from pyir_opt.passes.fuse_elementwise.slices import Part, build_part, part_for
 from pyir_opt.rewrite import Miss
+from pyir_opt.transforms.elementwise.fuser import Fuser
+from pyir_opt.transforms.elementwise.matching import plan_producer
+from pyir_opt.transforms.elementwise.nest import Nest
+from pyir_opt.transforms.elementwise.ordering import position
+from pyir_opt.transforms.elementwise.plan import Plan
+from pyir_opt.transforms.elementwise.profit import repeats_work
+from pyir_opt.transforms.elementwise.readers import Readers
+from pyir_opt.transforms.elementwise.slices import Part, build_part, part_for
 
 _MOST_HOSTS = 4
 """How many of its readers, the nearest first, an op tries to join."""

@@ -14,9 +14,9 @@ from pyir_opt.buffers.aliases import Aliases
 from pyir_opt.dialects import linalg, nn
 from pyir_opt.dialects.axes import Axes
 from pyir_opt.ir import I64, Block, Operation, Value, traits
-from pyir_opt.passes.fuse_elementwise.ordering import position
-from pyir_opt.passes.fuse_groups.assemble import needs
-from pyir_opt.passes.fuse_groups.legality import MOST_MEMBERS
+from pyir_opt.transforms.elementwise.ordering import position
+from pyir_opt.transforms.groups.assemble import needs
+from pyir_opt.transforms.groups.legality import MOST_MEMBERS
 
 _PRODUCTS = (nn.matmul, nn.conv2d)
 

@@ -18,30 +18,21 @@ A producer or a sibling, the *guest*, moves into a later op, the *host*. To read
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Annotated
 
 from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.dialects.linalg.view import INDEXING
 from pyir_opt.ir import Block, Operation, traits
 from pyir_opt.ir.dominance import reverse_postorder
-from pyir_opt.passes.fuse_elementwise.fuser import Fuser
-from pyir_opt.passes.fuse_elementwise.profit import Policy
-from pyir_opt.passes.fuse_elementwise.schedule import fuse_block
-from pyir_opt.rewrite import Rewriter, define_pass
+from pyir_opt.rewrite import Rewriter
+from pyir_opt.transforms.elementwise.fuser import Fuser
+from pyir_opt.transforms.elementwise.matching import plan_same_loops
+from pyir_opt.transforms.elementwise.profit import Policy
+from pyir_opt.transforms.elementwise.schedule import fuse_block
+
+__all__ = ["Fuser", "Policy", "fuse_block", "fuse_linalg_ops", "plan_same_loops"]
 
 
-@define_pass()
-def fuse_elementwise(
-    root: Operation,
-    rw: Rewriter,
-    *,
-    multi_use: Annotated[bool, "Fuse a producer that has other users, as one more result."] = True,
-    siblings: Annotated[bool, "Merge ops that read the same data in the same loops."] = True,
-    recompute: Annotated[int, "The most cheap ops that a body may have and run more often."] = 8,
-    max_operands: Annotated[int, "The most operands that a fused op may have."] = 64,
-) -> None:
-    """Merge linalg ops that can share their loops, without adding costly work."""
-    policy = Policy(multi_use, siblings, recompute, max_operands)
+def fuse_linalg_ops(root: Operation, rw: Rewriter, policy: Policy) -> None:
     for block, shapes in _blocks_with_loops(root, Shapes(root)):
         fuse_block(Fuser(block, rw, policy, shapes))
 

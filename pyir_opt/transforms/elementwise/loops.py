@@ -18,8 +18,8 @@ from pyir_opt.analysis.shapes import Sizes, reshape_runs
 from pyir_opt.dialects import tensor
 from pyir_opt.ir import ANY_EFFECT, AffineExpr, AffineMap, Shape
 from pyir_opt.ir.affine import Constant, Dim
-from pyir_opt.passes.fuse_elementwise.nest import Access, Nest
-from pyir_opt.passes.fuse_elementwise.reshapes import RESHAPES, without_units
+from pyir_opt.transforms.elementwise.nest import Access, Nest
+from pyir_opt.transforms.elementwise.reshapes import RESHAPES, without_units
 
 Factors = tuple[Shape, ...]
 """For each axis or loop, the extents into which it is cut."""

@@ -9,11 +9,11 @@ from pyir_opt.buffers.legality import can_relocate
 from pyir_opt.dialects import arith, linalg, tensor
 from pyir_opt.dialects.builders import build_dim, build_empty, build_index
 from pyir_opt.ir import AffineMap, Block, OpDef, Operation, Region, TensorType
-from pyir_opt.passes.fuse_elementwise.fuser import Fuser
-from pyir_opt.passes.fuse_elementwise.nest import is_plain
-from pyir_opt.passes.fuse_elementwise.readers import Readers
-from pyir_opt.passes.fuse_elementwise.reshapes import reshaped
 from pyir_opt.rewrite import Rewriter
+from pyir_opt.transforms.elementwise.fuser import Fuser
+from pyir_opt.transforms.elementwise.nest import is_plain
+from pyir_opt.transforms.elementwise.readers import Readers
+from pyir_opt.transforms.elementwise.reshapes import reshaped
 
 _MOST_PIECES = 3
 """Each point loads from every piece. Up to here that is no more than a copy and a load would."""

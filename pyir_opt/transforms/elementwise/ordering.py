@@ -7,8 +7,8 @@ from typing import NamedTuple
 from pyir_opt.buffers.accesses import reads_elements
 from pyir_opt.dialects import linalg
 from pyir_opt.ir import MAY_FAIL, Operation, Value, effect_of
-from pyir_opt.passes.fuse_elementwise.plan import Plan
 from pyir_opt.rewrite import Miss
+from pyir_opt.transforms.elementwise.plan import Plan
 
 FURTHEST = 256
 """How many ops one search may look at, so that all of them together take linear time."""

@@ -7,9 +7,9 @@ from pyir_opt.buffers.legality import can_move
 from pyir_opt.dialects import nn
 from pyir_opt.ir import Block, Operation, ShapedType, traits
 from pyir_opt.ir.purity import checks_extents
-from pyir_opt.passes.fuse_elementwise.ordering import position
-from pyir_opt.passes.fuse_groups.assemble import needs
 from pyir_opt.rewrite import Miss
+from pyir_opt.transforms.elementwise.ordering import position
+from pyir_opt.transforms.groups.assemble import needs
 
 _FURTHEST = 512
 """How many uses or ops one search may look at, so that all of them together take linear time."""
