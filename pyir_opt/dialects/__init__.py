@@ -20,7 +20,7 @@ _UPSTREAM = """
 
 BUILT_IN = {*MODELLED, *_UPSTREAM.split()}
 
-_loaded = {name: Dialect(name, partial=True) for name in _UPSTREAM.split()}
+_loaded = {name: Dialect(name, partial=True) for name in BUILT_IN.difference(MODELLED)}
 
 
 def find_dialect(name: str) -> Dialect | None:

@@ -4,12 +4,7 @@ from pyir_opt.rewrite.hooks import Instrumentation, StopRewriting
 from pyir_opt.rewrite.manager import PassCrash, run_steps
 from pyir_opt.rewrite.passes import Pass, Step, define_pass
 from pyir_opt.rewrite.pipeline import parse_pipeline, spell_pipeline
+from pyir_opt.rewrite.record import Rewrite
 from pyir_opt.rewrite.registry import NamedPipeline, PassRegistry
 from pyir_opt.rewrite.rewriter import Rewriter
 from pyir_opt.rewrite.rules import Miss, Outcome, Rule, rule
-
-__all__ = [
-    "Instrumentation", "Miss", "NamedPipeline", "Outcome", "Pass", "PassCrash", "PassRegistry",
-    "Rewriter", "Rule", "Step", "StopRewriting", "define_pass", "parse_pipeline", "rule",
-    "run_steps", "spell_pipeline",
-]  # fmt: skip

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pyir_opt.ir import Diagnostic, Module, Origin
+from pyir_opt.ir import Diagnostic, Module
 from pyir_opt.rewrite.passes import Step
+from pyir_opt.rewrite.record import Rewrite
 
 
 class StopRewriting(Exception):
@@ -28,7 +29,7 @@ class Instrumentation:
     def after_failure(self, step: Step, module: Module) -> None:
         """The module may be invalid."""
 
-    def after_rewrite(self, step: Step, name: str, origin: Origin) -> None:
+    def after_rewrite(self, step: Step, rewrite: Rewrite) -> None:
         """One rule has fired, or an algorithm has taken one whole step."""
 
     def wants_remarks(self, step: Step) -> bool:

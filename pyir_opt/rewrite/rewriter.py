@@ -1,8 +1,8 @@
 """The one way in which passes edit a module.
 
 A pass makes the edits of one rewrite, and then calls `commit`. That erases whatever the rewrite
-left unused, and is where counting, remarks and bisection come from. The IR must be valid at each
-commit, since a hook may stop the pass there.
+left unused, and hands the hooks a record of what became of what. Counting, remarks and bisection
+all come from there. The IR must be valid at each commit, since a hook may stop the pass there.
 
 The Rewriter also keeps the alias graph true, by one rule: each edit of an op drops the answers that
 were derived from that op. A pass that edits an op directly must therefore call `touch`.
@@ -19,6 +19,7 @@ from pyir_opt.ir import Block, Diagnostic, DictAttr, OpDef, Operation, Region, V
 from pyir_opt.ir.builder import Builder
 from pyir_opt.rewrite.hooks import Instrumentation
 from pyir_opt.rewrite.passes import Step
+from pyir_opt.rewrite.record import Edit, Rewrite
 from pyir_opt.rewrite.rules import Rule
 from pyir_opt.rewrite.worklist import Worklist
 
@@ -38,8 +39,9 @@ class Rewriter(Builder):
         self.aliases = Aliases()
         self.updates: dict[Value, Value] = {}
         """From the last value written to a writable argument, or its replacement, to that."""
-        self.built: dict[Operation, None] | None = {}
-        """The ops built since the last commit, or None once any other op has been edited."""
+        self.edits: list[Edit] = []
+        """Those made since the last commit."""
+        self._replacements: dict[Value, Value] = {}
         self._touched: dict[Operation, None] = {}
         self._maybe_unused: dict[Operation, None] = {}
         self._shared: dict[object, Any] = {}
@@ -59,19 +61,20 @@ class Rewriter(Builder):
     def commit(self, name: str, op: Operation, remark: str | None = None) -> None:
         """End the rewrite called `name`, which happened at `op`."""
         self.erase_unused()
-        self.built = {}
+        rewrite = Rewrite(name, op.origin, self.edits, self._replacements)
+        self.edits, self._replacements = [], {}
         if remark and self.listeners:
             self.remark(op, remark)
         for hook in self.hooks:
-            hook.after_rewrite(self.step, name, op.origin)
+            hook.after_rewrite(self.step, rewrite)
 
-    def discard(self) -> None:
-        """Take back a rewrite that has only built ops."""
-        assert self.built is not None, "an op that was there before has been edited"
-        for op in reversed(list(self.built)):
+    def discard(self, kept: int) -> None:
+        """Take back all edits but the first `kept`. They must have done nothing but build ops."""
+        for _, op in reversed(self.edits[kept:]):
             if op.block:
                 self.erase(op)
-        self.built, self._touched, self._maybe_unused = {}, {}, {}
+        del self.edits[kept:]
+        self._touched, self._maybe_unused = {}, {}
 
     def remark(self, op: Operation, message: str) -> None:
         """Say what was done at `op`, or why it was not."""
@@ -80,7 +83,7 @@ class Rewriter(Builder):
 
     def touch(self, op: Operation) -> None:
         """Report an edit that was made directly, such as one inside the op's regions."""
-        self._edit(op)
+        self._note(("changed", op))
         self._touched[op] = None
 
     def take_touched(self) -> list[Operation]:
@@ -90,19 +93,16 @@ class Rewriter(Builder):
 
     def insert(self, op: Operation) -> Operation:
         super().insert(op)
-        self.changed = True
-        inside = dict.fromkeys(op.walk())
-        self._touched.update(inside)
-        if self.built is not None:
-            self.built.update(inside)
-        for inner in inside:
-            self.aliases.forget(inner)
+        for inner in op.walk():
+            self._note(("built", inner))
+            self._touched[inner] = None
         self._maybe_unused[op] = None
         return op
 
     def move(self, op: Operation) -> None:
         """Move an op to the insertion point."""
         assert self.block, "no insertion point has been set"
+        self._note(("changed", op))
         self._detach(op)
         self.block.insert(op, self.following)
         self.touch(op)
@@ -120,7 +120,8 @@ class Rewriter(Builder):
         old = op.operands[index]
         op.set_operand(index, value)
         self._release([old])
-        self._swapped_operand(op)
+        self._note(("changed", op), same_structure=True)
+        self._touched[op] = None
 
     def set_operands(self, op: Operation, values: Iterable[Value]) -> None:
         old = op.operands
@@ -155,7 +156,9 @@ class Rewriter(Builder):
         for user in list(old.users):
             if where is None or where(user):
                 user.replace_operand(old, new)
-                self._swapped_operand(user)
+                self._note(("rewired", user), same_structure=True)
+                self._touched[user] = None
+                self._replacements[old] = new
         if where is None and old in self.updates:
             self.updates[new] = self.updates.pop(old)
         self._release([old])
@@ -171,6 +174,7 @@ class Rewriter(Builder):
     def erase(self, op: Operation) -> None:
         """Erase an op whose results have no users, or none that will stay."""
         used = [value for inner in op.walk() for value in inner.operands]
+        self._note(("erased", op))
         self._detach(op)
         op.erase()
         self._release(used)
@@ -182,7 +186,7 @@ class Rewriter(Builder):
                 self.erase(op)
         region.blocks = [block for block in region.blocks if block not in blocks]
         if region.op:
-            self._edit(region.op)
+            self._note(("changed", region.op))
 
     def erase_values(self, op: Operation, values: Container[Value]) -> None:
         """Erase unused values from among the op's results and the arguments of its blocks."""
@@ -197,19 +201,13 @@ class Rewriter(Builder):
             if op.block and is_dead(self.aliases, op):
                 self.erase(op)
 
-    def _edit(self, op: Operation, *, same_structure: bool = False) -> None:
+    def _note(self, edit: Edit, *, same_structure: bool = False) -> None:
         """Every edit of an op that is in the module comes through here."""
         self.changed = True
-        self.aliases.forget(op, same_structure=same_structure)
-        if self.built is not None and op not in self.built:
-            self.built = None
-
-    def _swapped_operand(self, op: Operation) -> None:
-        self._edit(op, same_structure=True)
-        self._touched[op] = None
+        self.edits.append(edit)
+        self.aliases.forget(edit[1], same_structure=same_structure)
 
     def _detach(self, op: Operation) -> None:
-        self._edit(op)
         if self.following is op:
             self.following = op.next
         op.detach()

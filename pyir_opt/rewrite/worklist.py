@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from pyir_opt.buffers.accesses import reads_elements
 from pyir_opt.buffers.legality import ALLOWED, Verdict, can_read, can_replace
 from pyir_opt.ir import Block, Memo, OpDef, Operation, Value, traits
+from pyir_opt.rewrite.record import only_built
 from pyir_opt.rewrite.rules import Miss, Rule
 
 if TYPE_CHECKING:
@@ -87,7 +88,7 @@ class Worklist:
         if op.defn.traits & traits.IN_PLACE and rw.aliases.updates_argument(op):
             return None  # Rules see it as the plain op, so any edit could lose the write.
         rw.before(op)
-        rw.built, changed = {}, rw.changed
+        earlier_edits, changed = len(rw.edits), rw.changed
         for rule in self.rules_for[op.defn]:
             outcome = rule.function(op, rw)
             if outcome is None:
@@ -97,10 +98,10 @@ class Worklist:
             elif isinstance(outcome, Miss):
                 self.misses.setdefault(op, []).append(outcome)
                 continue
-            elif verdict := self._may_replace(op, values := _values_of(outcome)):
+            elif verdict := self._may_replace(op, values := _values_of(outcome), earlier_edits):
                 rw.replace(op, values)
             else:
-                rw.discard()
+                rw.discard(earlier_edits)
                 rw.changed = changed
                 miss = Miss(f"{rule.name} is not applied: {verdict.reason}")
                 self.misses.setdefault(op, []).append(miss)
@@ -109,9 +110,9 @@ class Worklist:
             return rule
         return None
 
-    def _may_replace(self, op: Operation, values: Sequence[Value]) -> Verdict:
+    def _may_replace(self, op: Operation, values: Sequence[Value], earlier_edits: int) -> Verdict:
         """A rule that has edited other ops cannot be taken back, so it has asked for itself."""
-        aliases, built = self.rw.aliases, self.rw.built
+        aliases, built = self.rw.aliases, only_built(self.rw.edits[earlier_edits:])
         if built is None:
             return ALLOWED
         for old, new in zip(op.results, values, strict=True):

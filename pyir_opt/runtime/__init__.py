@@ -7,18 +7,3 @@ from pyir_opt.runtime.expectations import Difference
 from pyir_opt.runtime.functions import find_entry, functions_in, functions_overlapping
 from pyir_opt.runtime.interpreter import Interpreter
 from pyir_opt.runtime.outcome import CannotRun, FailedAssert, UndefinedBehaviour
-
-__all__ = [
-    "CannotRun",
-    "DataFile",
-    "Difference",
-    "FailedAssert",
-    "Interpreter",
-    "Reference",
-    "Tolerance",
-    "UndefinedBehaviour",
-    "find_entry",
-    "first_difference",
-    "functions_in",
-    "functions_overlapping",
-]

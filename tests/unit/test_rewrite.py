@@ -71,8 +71,8 @@ class Recorder(Instrumentation):
     def __init__(self, limit=None):
         self.events, self.limit = [], limit
 
-    def after_rewrite(self, step, name, origin):
-        self.events.append(name)
+    def after_rewrite(self, step, rewrite):
+        self.events.append(rewrite.name)
         if len(self.events) == self.limit:
             raise StopRewriting
 

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from time import perf_counter
 
 from pyir_opt.debug.compat.titles import pass_title, report_heading
-from pyir_opt.ir import Module, Origin
-from pyir_opt.rewrite import Instrumentation, Step
+from pyir_opt.ir import Module
+from pyir_opt.rewrite import Instrumentation, Rewrite, Step
 
 
 class Timing(Instrumentation):
@@ -57,8 +57,8 @@ class Statistics(Instrumentation):
     def before_pass(self, step: Step, module: Module) -> None:
         self.passes.append((step, Counter()))
 
-    def after_rewrite(self, step: Step, name: str, origin: Origin) -> None:
-        self.passes[-1][1][name] += 1
+    def after_rewrite(self, step: Step, rewrite: Rewrite) -> None:
+        self.passes[-1][1][rewrite.name] += 1
 
     def close(self) -> None:
         lines = [report_heading("Pass statistics report")]

@@ -18,7 +18,7 @@ from pyir_opt.debug.diff.printer import spell_diff
 from pyir_opt.debug.faults.limit import RewriteLimit
 from pyir_opt.debug.faults.semantics import SemanticsChecker
 from pyir_opt.ir import Diagnostic, IRError, Module, Origin
-from pyir_opt.rewrite import PassCrash, Step, run_steps
+from pyir_opt.rewrite import PassCrash, Rewrite, Step, run_steps
 from pyir_opt.runtime import DataFile, Difference, functions_overlapping
 from pyir_opt.syntax import PrintOptions
 
@@ -55,8 +55,8 @@ class Bisector(SemanticsChecker):
         self.earlier_rewrites += len(self.rewrites)
         self.rewrites = []
 
-    def after_rewrite(self, step: Step, name: str, origin: Origin) -> None:
-        self.rewrites.append((name, origin))
+    def after_rewrite(self, step: Step, rewrite: Rewrite) -> None:
+        self.rewrites.append((rewrite.name, rewrite.origin))
 
     def blame(self, step: Step, found: Difference) -> Exception:
         """Blames one rewrite, or else the whole pass, which may edit without committing."""
@@ -121,8 +121,8 @@ class _LastRewrite(RewriteLimit):
         self.module = module
         self._remember_if_last()
 
-    def after_rewrite(self, step: Step, name: str, origin: Origin) -> None:
-        super().after_rewrite(step, name, origin)
+    def after_rewrite(self, step: Step, rewrite: Rewrite) -> None:
+        super().after_rewrite(step, rewrite)
         self._remember_if_last()
 
     def _remember_if_last(self) -> None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from pyir_opt.ir import Module, Origin
-from pyir_opt.rewrite import Instrumentation, Step, StopRewriting
+from pyir_opt.ir import Module
+from pyir_opt.rewrite import Instrumentation, Rewrite, Step, StopRewriting
 
 
 class RewriteLimit(Instrumentation):
@@ -14,7 +14,7 @@ class RewriteLimit(Instrumentation):
         if self.remaining <= 0:
             raise StopRewriting
 
-    def after_rewrite(self, step: Step, name: str, origin: Origin) -> None:
+    def after_rewrite(self, step: Step, rewrite: Rewrite) -> None:
         self.remaining -= 1
         if self.remaining <= 0:
             raise StopRewriting

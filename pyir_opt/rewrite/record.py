@@ -1,0 +1,71 @@
+"""What became of what in one rewrite.
+
+The Rewriter notes each edit that it makes, so no pass has to describe its own work. Fusing
+`%a = exp(%x)` into `%b = neg(%a)` takes those two ops, leaves one `linalg.generic` to stand for
+them, and replaces `%b` with that op's result.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from pyir_opt.ir import Operation, Origin, Value
+
+Edit = tuple[Literal["built", "changed", "rewired", "erased"], Operation]
+"""What was done to an op. One that is `rewired` only reads a value's replacement in its place."""
+
+
+class Rewrite(NamedTuple):
+    """A hook must ask its questions at once, since the next rewrite changes the same ops."""
+
+    name: str
+    origin: Origin
+    """The place in the input of the op at which it happened."""
+    edits: Sequence[Edit]
+    replacements: dict[Value, Value]
+    """For each value whose uses went to another, that other. It may be replaced in turn."""
+
+    @property
+    def taken(self) -> list[Operation]:
+        """The ops that it erased, changed or moved, of those that were there before."""
+        built = self._ops("built")
+        return _outermost([op for op in self._ops("changed", "erased") if op not in built])
+
+    @property
+    def made(self) -> list[Operation]:
+        """The ops that now stand for those: the new ones, and the changed ones that remain."""
+        return _outermost([op for op in self._ops("built", "changed") if op.block])
+
+    def stand_in(self, value: Value) -> Value | None:
+        """The value that now stands for this one: itself if it remains, or None if none does."""
+        while not _remains(value) and value in self.replacements:
+            value = self.replacements[value]
+        return value if _remains(value) else None
+
+    def _ops(self, *kinds: str) -> dict[Operation, None]:
+        return {op: None for kind, op in self.edits if kind in kinds}
+
+
+def _remains(value: Value) -> bool:
+    if value.op:
+        return value.op.block is not None and value in value.op.results
+    block = value.argument_of
+    return bool(block and block.parent and block.parent.block and value in block.args)
+
+
+def _outermost(ops: list[Operation]) -> list[Operation]:
+    """Leaves out the ops that are inside others of the list, such as the body of a fused op."""
+    listed = set(ops)
+
+    def is_inside_another(op: Operation) -> bool:
+        parent = op.parent
+        return parent is not None and (parent in listed or is_inside_another(parent))
+
+    return [op for op in ops if not is_inside_another(op)]
+
+
+def only_built(edits: Sequence[Edit]) -> dict[Operation, None] | None:
+    """The ops that these edits built, or None if they also touched an op that was there before."""
+    built = {op: None for kind, op in edits if kind == "built"}
+    return built if all(op in built for _, op in edits) else None
