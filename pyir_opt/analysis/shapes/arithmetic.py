@@ -237,14 +237,14 @@ def stretch(extent: Size, size: Size) -> Size:
     """`size` if the extent is 1, and otherwise the extent."""
     if extent == 1:
         return size
-    if isinstance(extent, int) or at_most(2, extent) or size == 1 or _absorbs(extent, size):
+    if isinstance(extent, int) or at_most(2, extent) or size in (1, *stretch_parts(extent)):
         return extent
     return _applied("stretch", extent, size)
 
 
-def _absorbs(extent: Size, size: Size) -> bool:
-    """Whether the extent is 1 only if the size is. A stretch is 1 only if both arguments are."""
-    return extent == size or any(_absorbs(part, size) for part in _arguments_of("stretch", extent))
+def stretch_parts(size: Size) -> list[Size]:
+    """The arguments of a stretch at any depth, then the size itself. It is 1 only if all are."""
+    return [*(part for one in _arguments_of("stretch", size) for part in stretch_parts(one)), size]
 
 
 def floor_div(a: Size, b: Size) -> Size:

@@ -23,6 +23,8 @@ from pyir_opt.analysis.shapes.arithmetic import (
     is_small,
     just,
     product,
+    stretch,
+    stretch_parts,
     sum_of,
     terms_of,
 )
@@ -79,6 +81,16 @@ class Facts:
 
     def equate(self, a: Size, b: Size) -> bool:
         """Adds an equality, which holds until `forget`. Returns False if it cannot be solved."""
+        a, b = self.simplify(a, self.now), self.simplify(b, self.now)
+        if not self._solve(a, b):
+            return False
+        # If `stretch(x, y) = e`, then `e` is 1 only if `x` and `y` are, so neither can stretch it.
+        for whole, extent in (a, b), (b, a):
+            for part in stretch_parts(whole)[:-1]:
+                self._solve(stretch(extent, part), extent)
+        return True
+
+    def _solve(self, a: Size, b: Size) -> bool:
         difference = self.simplify(a, self.now) - self.simplify(b, self.now)
         terms = terms_of(difference)
         for monomial, factor in sorted(terms, key=_preference, reverse=True):
