@@ -11,7 +11,7 @@ from random_programs.writer import ONE, RUNS, Extent, Writer, braces, commas, ty
 
 import pyir_opt
 from pyir_opt.passes import registry
-from pyir_opt.passes.fold_matmul import graph
+from pyir_opt.passes.fold_matmul import on_nn
 from pyir_opt.rewrite import parse_pipeline
 
 SIZES = [Extent.of(size) for size in (1, 2, 3, 4, 4, 6, 12)]
@@ -123,7 +123,7 @@ def test_a_long_chain_folds_into_each_of_a_few_products():
 
 
 def test_many_products_on_one_chain_take_linear_work(monkeypatch):
-    reads, read = [], graph._read_member
-    monkeypatch.setattr(graph, "_read_member", lambda op: reads.append(op) or read(op))
+    reads, read = [], on_nn._read_member
+    monkeypatch.setattr(on_nn, "_read_member", lambda op: reads.append(op) or read(op))
     pyir_opt.run_pipeline(transposes(1000, products_from=1), "fold-matmul")
     assert len(reads) < 30 * 1000

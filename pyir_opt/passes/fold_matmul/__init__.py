@@ -1,15 +1,14 @@
 """Absorbs transposes, broadcasts and scales into the matrix products next to them.
 
-On `nn` they become the product's settings, which is all in `graph`. On linalg, in reading order:
+A *chain* is a run of such ops, its *members*, that leads to an input of a product or away from its
+result. The pass follows the three chains of each product. In reading order:
 
-    members    what an op next to a product does: reshape, permute, broadcast, cast, scale
-    layouts    which of the product's loops run along each axis of a tensor
-    chains     the members on one side of a product, and how far they can be followed
-    gathering  which of their scales move to the result
-    plan       which members go, and what the product's loops become
-    rebuild    the edit itself, with the reshapes from `tensors`
-
-Both levels ask `scales` whether a scale may move, and `context` about the function.
+    context    what is asked about the function around a product
+    scales     when a constant scale may move
+    on_nn      folds chains into the settings of an `nn.matmul`
+    members    recognizes the members of a chain on linalg, however they are written
+    layouts    tracks a product's loops through reshapes
+    on_linalg  folds chains into the indexing maps of a linalg product
 """
 
 from __future__ import annotations
@@ -20,10 +19,8 @@ from typing import Annotated
 from pyir_opt.dialects.linalg.view import INDEXING
 from pyir_opt.ir import Operation, traits
 from pyir_opt.ir.dominance import reverse_postorder
-from pyir_opt.passes.fold_matmul import scales
+from pyir_opt.passes.fold_matmul import on_linalg, scales
 from pyir_opt.passes.fold_matmul.context import Context
-from pyir_opt.passes.fold_matmul.plan import plan_product
-from pyir_opt.passes.fold_matmul.rebuild import rebuild
 from pyir_opt.rewrite import Rewriter, define_pass
 
 
@@ -42,29 +39,15 @@ def fold_matmul(
     context = Context(func, rw.aliases, scale)
     for op in _ops_in_order(func):
         if op.name == "nn.matmul":
-            from pyir_opt.passes.fold_matmul.graph import fold_product  # loads the dialect
+            from pyir_opt.passes.fold_matmul import on_nn  # This loads the `nn` dialect.
 
-            fold_product(op, rw, context)
+            on_nn.fold_product(op, rw, context)
         elif op.regions:
-            _fold_into_maps(op, rw, context)
-
-
-def _fold_into_maps(op: Operation, rw: Rewriter, context: Context) -> None:
-    while plan := plan_product(op, context):
-        if plan.folded:
-            remark = plan.describe() if rw.listeners else None
-            op = rebuild(plan, rw)
-            rw.commit("fold-into-maps", op, remark)
-            # With the members go the `tensor.dim`s that sized them, which may free the next one.
-            if op.block and None in plan.view.extents:
-                continue
-        for reason in plan.declined:
-            rw.remark(op, reason)
-        return
+            on_linalg.fold_product(op, rw, context)
 
 
 def _ops_in_order(parent: Operation) -> Iterator[Operation]:
-    """Those that can run, less any in a region where a use may come before its definition."""
+    """Yields the reachable ops. It skips regions in which a use may precede its definition."""
     for region in parent.regions:
         for block in reverse_postorder(region) if region.blocks else ():
             for op in block:

@@ -1,4 +1,4 @@
-"""What both levels ask about the function around a product."""
+"""What the `nn` side and the linalg side both ask about the function around a product."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from functools import cached_property
 from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.buffers.accesses import destination_of
 from pyir_opt.buffers.aliases import Aliases
+from pyir_opt.buffers.legality import can_read
 from pyir_opt.ir import FloatType, Operation, Type, Value, ignored_operands, traits
 
 _SHORT_CHAIN = 8
@@ -14,29 +15,31 @@ _SHORT_CHAIN = 8
 
 class Context:
     def __init__(self, func: Operation, aliases: Aliases, may_round: bool) -> None:
-        self.func = func
-        self._may_round = may_round
+        self.func, self.aliases, self.may_round = func, aliases, may_round
         self.shapes = Shapes(func)
-        self.aliases = aliases
 
     def moves_scales(self, element: Type) -> bool:
-        """Whether scales may move without any `fastmath` flag. Integers wrap alike anywhere."""
-        return self._may_round or not isinstance(element, FloatType)
+        """Whether scales may move without `fastmath` flags. An integer wraps alike in any order."""
+        return self.may_round or not isinstance(element, FloatType)
+
+    def may_reach(self, value: Value, reader: Operation, depth: int) -> bool:
+        """Whether a product may read a value that lies this far up the chain to its input.
+
+        Many products on one very long chain would take quadratic time, so they share a budget.
+        """
+        if depth >= _SHORT_CHAIN:
+            self._budget -= 1
+            if self._budget <= 0:
+                return False
+        return bool(can_read(self.aliases, value, reader))
 
     @cached_property
-    def _steps_left(self) -> int:
+    def _budget(self) -> int:
         return _SHORT_CHAIN * len(self.func.walk())
-
-    def may_walk_on(self, depth: int) -> bool:
-        """False only if many products share a very long chain, which would take quadratic time."""
-        if depth < _SHORT_CHAIN:
-            return True
-        self._steps_left -= 1
-        return self._steps_left > 0
 
 
 def only_user(value: Value) -> Operation | None:
-    """The op that has the value's one use, if it is in the value's block."""
+    """Returns the op that has the value's one real use, if that op is in the value's block."""
     found = None
     for user, count in value.users.items():
         if count > 1 or len(value.users) > 1:
@@ -48,7 +51,7 @@ def only_user(value: Value) -> Operation | None:
 
 
 def _idle_uses(user: Operation, value: Value) -> int:
-    """An ignored `outs` is no use. Nor is asking for an extent that the value's own `outs` has."""
+    """Counts uses as an ignored `outs`, or by a `tensor.dim` that could ask the value's `outs`."""
     if user.defn.traits & traits.SHAPE_ONLY and value.op and value.op.regions:
         return destination_of(value) is not None
     return sum(user.operands[position] is value for position in ignored_operands(user))

@@ -1,22 +1,22 @@
-"""Which of a product's loops run along each axis of a tensor.
+"""Layouts: which of a product's loops run along each axis of a tensor.
 
-An axis that a reshape made of several has several loops, the slowest first. To follow a tensor
-through a reshape, loops are split as finely as it needs. That is only on paper, and does no harm:
+If `[6, 4]` is collapsed to `[24]`, two loops run along the new axis, the slower one first. To
+follow a tensor through a reshape, loops are split as finely as it needs. That changes no IR, and
 parts that still run together in every operand are joined again at the end.
 """
 
 from __future__ import annotations
 
+import math
+from collections import deque
 from collections.abc import Iterable, Sequence
-from itertools import groupby, pairwise
+from itertools import pairwise
 
 from pyir_opt.dialects.tensor import Groups, is_ambiguous
 from pyir_opt.ir import Extent, Shape
 
 
 class Loop:
-    __slots__ = ("parts", "size")
-
     def __init__(self, size: Extent) -> None:
         self.size = size
         self.parts: list[Loop] = []
@@ -29,15 +29,12 @@ class Loop:
 Layout = list[list[Loop]]
 """The loops of each axis. An axis of extent 1 may have none."""
 
+_UNIT = Loop(1)
+
 
 def leaves(loops: Iterable[Loop]) -> list[Loop]:
-    found = []
-    for loop in loops:
-        if loop.parts:
-            found += leaves(loop.parts)
-        else:
-            found.append(loop)
-    return found
+    """Replaces each loop that has been split by its smallest parts."""
+    return [leaf for loop in loops for leaf in (leaves(loop.parts) if loop.parts else [loop])]
 
 
 def flat(layout: Layout) -> list[Loop]:
@@ -45,28 +42,31 @@ def flat(layout: Layout) -> list[Loop]:
 
 
 def size_of(loops: Iterable[Loop]) -> Extent:
-    size = 1
-    for loop in leaves(loops):
-        if loop.size is None:
-            return None
-        size *= loop.size
-    return size
+    sizes = [loop.size for loop in leaves(loops)]
+    return None if None in sizes else math.prod(size or 0 for size in sizes)
 
 
 def shape_of(layout: Layout) -> Shape:
     return tuple(map(size_of, layout))
 
 
-def cut(loops: Sequence[Loop], shape: Shape) -> Layout | None:
-    """Deal loops out to axes that hold as many elements, if no loop would straddle two of them."""
+def same_layout(a: Layout, b: Layout) -> bool:
+    return a == b or list(map(leaves, a)) == list(map(leaves, b))
+
+
+def distribute(loops: Sequence[Loop], shape: Shape) -> Layout | None:
+    """Lays the loops out along a shape with as many elements, splitting them where needed.
+
+    Static axes take their loops from the front and from the back. What lies between them must be
+    one dynamic axis, or one dynamic loop. Returns None if no split fits, as for `4x6` to `6x4`.
+    """
     rest, extents = leaves(loops), list(shape)
     if 0 in shape:
         return None
-    front = _cut_end(rest, extents, 0)
-    back = _cut_end(rest, extents, -1)
+    front, back = _take_static_axes(rest, extents, 0), _take_static_axes(rest, extents, -1)
     if front is None or back is None:
         return None
-    if len(extents) == 1 and extents[0] is None:
+    if extents == [None]:
         return [*front, rest, *back]
     if len(rest) == 1 and rest[0].size is None and extents:
         return [*front, *[[part] for part in rest[0].split(*extents)], *back]
@@ -78,8 +78,8 @@ def cut(loops: Sequence[Loop], shape: Shape) -> Layout | None:
     return layout
 
 
-def _cut_end(loops: list[Loop], extents: list[Extent], end: int) -> Layout | None:
-    """Take axes off one end, 0 or -1, for as long as they and their loops have known sizes."""
+def _take_static_axes(loops: list[Loop], extents: list[Extent], end: int) -> Layout | None:
+    """Removes extents and their loops from one end, 0 or -1, for as long as both are static."""
     layout: Layout = []
     while extents and (wanted := extents[end]) is not None:
         rest = loops.copy()
@@ -94,7 +94,7 @@ def _cut_end(loops: list[Loop], extents: list[Extent], end: int) -> Layout | Non
                 rest[:1] = rest[0].split(wanted, size // wanted)
             else:
                 rest[-1:] = rest[-1].split(size // wanted, wanted)
-        if wanted > 1:
+        if wanted > 1:  # A dynamic loop is in the way.
             loops[:] = leaves(loops)
             break
         loops[:] = rest
@@ -104,56 +104,44 @@ def _cut_end(loops: list[Loop], extents: list[Extent], end: int) -> Layout | Non
 
 
 def join(loops: Sequence[Loop], operands: Sequence[Sequence[Loop]]) -> Layout:
-    """The new loops, in the old order: runs of each loop's parts that no operand has apart."""
+    """Joins the parts of each loop again, wherever they are adjacent in all operands with them."""
     joined: Layout = []
     for loop in loops:
         parts = leaves([loop])
         joined.append(parts[:1])
-        for pair in pairwise(parts):
-            if all(_together(*pair, order) for order in operands):
-                joined[-1].append(pair[1])
+        for a, b in pairwise(parts):
+            if all((a, b) in pairwise(order) for order in operands if a in order or b in order):
+                joined[-1].append(b)
             else:
-                joined.append([pair[1]])
+                joined.append([b])
     return joined
 
 
-def _together(first: Loop, second: Loop, order: Sequence[Loop]) -> bool:
-    return (first, second) in pairwise(order) or not (first in order or second in order)
+def refine(old: Layout, new: Layout) -> tuple[Shape, Groups, Groups]:
+    """Finds the shape of least rank that collapses to both of two layouts of the same loops.
 
-
-def refine(old: Layout, new: Layout) -> tuple[Layout, Groups, Groups]:
-    """The fewest axes that two layouts of the same loops both collapse from, and their groups."""
-    sides = [[leaves(axis) for axis in layout] for layout in (old, new)]
-    homes = [{loop: i for i, axis in enumerate(side) for loop in axis} for side in sides]
-    pieces: Layout = []
-    groups: list[list[list[int]]] = [[[] for _ in side] for side in sides]
-
-    def add(piece: list[Loop], axes: Sequence[int]) -> None:
-        for side, axis in zip(groups, axes, strict=True):
-            if side:
-                side[axis].append(len(pieces))
-        pieces.append(piece)
-
-    reached = [0, 0]
-    runs = groupby(flat(old), lambda loop: (homes[0][loop], homes[1][loop]))
-    ends: list[tuple[list[Loop], list[int]]] = [([], [len(old), len(new)])]
-    for piece, axes in [*((list(run), list(axes)) for axes, run in runs), *ends]:
-        # Each axis without loops that lies before this piece is a piece of extent 1.
-        while any(ones := [reached[side] < axes[side] for side in (0, 1)]):
-            add([], [max(0, reached[side] - (not ones[side])) for side in (0, 1)])
-            reached = [reached[side] + ones[side] for side in (0, 1)]
-        if piece:
-            add(piece, axes)
-            reached = [axis + 1 for axis in axes]
-    of_old, of_new = (tuple(map(tuple, side)) for side in groups)
-    return pieces, of_old, of_new
+    Returns it with the groups of both collapses. An axis without loops stays an axis of extent 1.
+    """
+    queues = [
+        deque((axis, loop) for axis, loops in enumerate(side) for loop in leaves(loops) or [_UNIT])
+        for side in (old, new)
+    ]
+    pieces: dict[tuple[int, ...], list[Loop]] = {}  # Each lies in one old axis and one new axis.
+    axes = [0, 0]
+    while any(queues):
+        # Both sides reach each loop together, so one waits while the other passes a unit axis.
+        at_unit = [side for side, queue in enumerate(queues) if queue and queue[0][1] is _UNIT]
+        for side in at_unit or (0, 1):
+            axes[side], loop = queues[side].popleft()
+        pieces.setdefault(tuple(axes), []).append(loop)
+    old_groups, new_groups = (
+        tuple(tuple(i for i, at in enumerate(pieces) if at[side] == axis) for axis in range(rank))
+        for side, rank in enumerate((len(old), len(new)))
+    )
+    return shape_of(list(pieces.values())), old_groups, new_groups
 
 
 def can_regroup(old: Layout, new: Layout) -> bool:
-    """Not if an axis would be split into two unknown extents, which its own does not give."""
-    pieces, groups, _ = refine(old, new)
-    return not is_ambiguous(shape_of(pieces), groups)
-
-
-def same_layout(a: Layout, b: Layout) -> bool:
-    return a == b or list(map(leaves, a)) == list(map(leaves, b))
+    """It cannot if an axis would be split into two dynamic extents, since neither is known."""
+    shape, groups, _ = refine(old, new)
+    return not is_ambiguous(shape, groups)
