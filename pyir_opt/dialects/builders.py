@@ -41,6 +41,15 @@ def build_collapse(builder: Builder, value: Value, groups: tensor.Groups) -> Val
     return build_reshape(builder, value, tensor.collapsed_shape(value.type.shape, groups), groups)
 
 
+def build_expand(
+    builder: Builder, value: Value, groups: tensor.Groups, sizes: Sequence[int | Value]
+) -> Value:
+    """Builds an `expand_shape` to these sizes, after a cast if the value has other `?`s."""
+    shape, dynamic = split(sizes)
+    collapsed = TensorType(tensor.collapsed_shape(shape, groups), value.type.element)
+    return build_reshape(builder, build_cast(builder, value, collapsed), shape, groups, dynamic)
+
+
 def build_reshape(
     builder: Builder,
     value: Value,
