@@ -97,10 +97,14 @@ def _plan(op: Operation, context: Context) -> Plan | None:
 def _members_before(value: Value, reader: Operation, context: Context) -> list[Member]:
     """A cast or a scale that must stay for another op ends the chain, since it would run twice."""
     found: list[Member] = []
-    is_shared = False
+    passed: list[Value] = []  # The values since the last cast or scale.
     while value.op and (member := read_member(value.op, context.shapes)):
-        is_shared = is_shared or not (only_user(value) and can_relocate(context.aliases, value))
-        if (is_shared and member.steps) or not context.may_reach(member.source, reader, len(found)):
+        passed.append(value)
+        if member.steps:
+            if not all(only_user(one) and can_relocate(context.aliases, one) for one in passed):
+                break
+            passed.clear()
+        if not context.may_reach(member.source, reader, len(found)):
             break
         found.append(member)
         value = member.source
@@ -207,8 +211,8 @@ class Plan:
         for loops, extent in zip(source, member.source.type.shape, strict=True):
             if extent not in (None, size_of(loops)) and not layouts.distribute(loops, (extent,)):
                 return Miss(f"the extents of {member.source} do not fit")
-        dropped = flat([loops for axis, loops in enumerate(layout) if axis not in member.axes])
-        if dropped and not set(dropped) <= set(flat(self.result.start_layout)):
+        dropped = [loops for axis, loops in enumerate(layout) if axis not in member.axes]
+        if dropped and not set(flat(dropped)) <= set(flat(self.result.start_layout)):
             return Miss(f"{member.op.result} is broadcast along an axis that is summed over")
         return Link(member, member.source, source)
 

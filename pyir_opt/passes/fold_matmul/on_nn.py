@@ -22,7 +22,8 @@ from pyir_opt.passes.fold_matmul.context import Context, only_user
 from pyir_opt.passes.fold_matmul.members import uniform_number
 from pyir_opt.rewrite import Rewriter
 
-_SIDES = _A, _B, _RESULT = range(3)
+_RESULT = 2
+"""The sides of a product are numbered: its two inputs, and then its result."""
 _FLAGS = (nn.TRANS_A, nn.TRANS_B, nn.TRANS_OUT)
 _SCALES = (nn.SCALE_A, nn.SCALE_B, nn.ALPHA)
 
@@ -30,7 +31,7 @@ _SCALES = (nn.SCALE_A, nn.SCALE_B, nn.ALPHA)
 def fold_product(product: Operation, rw: Rewriter, context: Context) -> None:
     if context.moves_scales(product.result.type.element):
         _gather_own_scales(product, rw)
-    for side in _SIDES:
+    for side in range(3):
         chain = _Chain(product, side, context)
         for reason in chain.follow():
             rw.remark(product, f"not folded: {reason}")
@@ -156,7 +157,7 @@ class _Chain:
 
     def _fold_broadcast(self, old: Shape, new: Shape) -> str | None:
         """The product stretches the same axes by itself, if its other operand has them."""
-        other = self.product[nn.RHS if self.side == _A else nn.LHS].type.shape
+        other = self.product.operands[1 - self.side].type.shape
         if len(old) < 2 or not all(map(_is_unstretched, old[-2:], new[-2:])):
             return "stretches more than batch axes"
         for axis in range(-len(new), -2):
