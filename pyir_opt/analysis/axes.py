@@ -78,7 +78,7 @@ def cheap_work(op: Operation, axes: Axes) -> int | None:
         return 0
     if axes.private or axes.reduces or costly_op(op):
         return None
-    if effect_of(op, may_fail=lambda _: False):  # extents are checked before any loop starts
+    if effect_of(op, may_fail=lambda _: False):  # Extents are checked before any loop starts.
         return None
     if op.regions:
         return sum(not inner.defn.traits & _FREE for inner in op.walk()[1:])
@@ -86,13 +86,13 @@ def cheap_work(op: Operation, axes: Axes) -> int | None:
 
 
 def stretches(op: Operation, finder: AxesFinder) -> bool:
-    """Whether it is cheaper to compute than to read: a fill, a broadcast, or one op on scalars."""
+    """Whether the result is cheaper to compute again than to read, as a fill or a broadcast is."""
     axes = finder.of(op)
     if not axes or len(op.results) > 1:
         return False
     whole = [x for x, how in zip(op.operands, axes.operands, strict=True) if how is None]
     if any(value.type.rank for value in whole + op.captures()):
-        return False  # a gather, which reads as much as it writes
+        return False  # This is a gather, which reads as much as it writes.
     loops = {loop for loop, extent in enumerate(axes.extents) if extent != 1}
     ignored = ignored_operands(op)
     read = [how for i, how in enumerate(axes.operands) if how and i not in ignored]
@@ -120,6 +120,8 @@ class Port(NamedTuple):
 
 
 class SharedAxis:
+    """A loop that the ops share, and where it lies in each op's loops and in each port's axes."""
+
     def __init__(self, extent: Size) -> None:
         self.extent = extent
         self.loops: dict[Operation, Digit] = {}
@@ -128,7 +130,8 @@ class SharedAxis:
 
 
 Layout = tuple[tuple[tuple[SharedAxis, ...], Size], ...]
-"""For each axis of a tensor: the shared axes that are its leading digits, and the extent left."""
+"""For each axis of a tensor: the shared axes that are its leading digits, and its extent divided
+by theirs. That is 0 if the division is not provably exact."""
 
 
 class _NotShared(Exception):
@@ -140,6 +143,8 @@ class _Straddles(Exception):
 
 
 class Sharing:
+    """The loops that some ops can share."""
+
     def __init__(
         self, ops: Sequence[Operation], escaping: Container[Value], finder: AxesFinder
     ) -> None:
@@ -180,7 +185,7 @@ class Sharing:
         def port(value: Value, indexing: Indexing) -> Port:
             return Port(op, value, indexing, finder.shapes.extents(value, at))
 
-        axes = finder.of(op, at) or finder.of(op)  # the shapes may have forgotten an equality
+        axes = finder.of(op, at) or finder.of(op)  # An equality may no longer be known at `at`.
         assert axes
         self.axes[op] = axes
         pairs = zip(map(nn.ungrouped, op.operands), axes.operands, strict=True)
@@ -207,7 +212,8 @@ class Sharing:
     def layout(self, port: Port) -> Layout:
         if port not in self._layouts:
             leading = [self._leading(port, axis) for axis in range(len(port.extents))]
-            left = map(_left_of, port.extents, leading)
+            shared = [product(axis.extent for axis in axes) for axes in leading]
+            left = [exact_div(*pair) or 0 for pair in zip(port.extents, shared, strict=True)]
             self._layouts[port] = tuple(zip(leading, left, strict=True))
         return self._layouts[port]
 
@@ -234,6 +240,7 @@ class Sharing:
         return [axis for axis in self.shared if port in axis.digits and axis not in fitting]
 
     def _try(self, op: Operation, digit: Digit, extent: Size) -> None:
+        """Shares a digit of one of the last op's loops, if it can be followed to every op."""
         if extent == 1:
             return
         axis = SharedAxis(extent)
@@ -279,6 +286,7 @@ class Sharing:
         raise _NotShared
 
     def _check_partners(self, axis: SharedAxis) -> None:
+        """An op must read a value in the same slices in which another op computes it."""
         for port, partners in self._partners.items():
             if any(axis.digits.get(port) != axis.digits.get(other) for other in partners):
                 raise _NotShared
@@ -297,18 +305,6 @@ def whole_read(ops: Sequence[Operation], finder: AxesFinder) -> Value | None:
     return None
 
 
-def _left_of(extent: Size, leading: Sequence[SharedAxis]) -> Size:
-    """Divides the extent by those of the leading axes. Returns 0 if that is not provably exact."""
-    return divide(extent, product(axis.extent for axis in leading)) or 0
-
-
-def divide(a: Size, b: Size) -> Size | None:
-    """Returns the quotient, or None unless `b` provably divides `a`."""
-    if isinstance(a, int) and isinstance(b, int):
-        return a // b if b and not a % b else None
-    return 1 if a == b else a if b == 1 else exact_div(a, b)
-
-
 def _in_loops(digit: Digit, port: Port) -> Digit:
     """Finds a digit of the port's axes among the loops of its op."""
     loop = port.indexing[digit.position]
@@ -325,14 +321,14 @@ def _in_tensor(digit: Digit, extent: Size, port: Port) -> Digit | None:
         return Digit(axes[0], digit.before) if axes else None
     before = digit.before
     for axis in axes:
-        if (rest := divide(before, port.extents[axis])) is not None:
+        if (rest := exact_div(before, port.extents[axis])) is not None:
             before = rest
             continue
-        room = divide(port.extents[axis], before) or 1
-        if divide(room, extent) is not None:
+        room = exact_div(port.extents[axis], before) or 1
+        if exact_div(room, extent) is not None:
             return Digit(axis, before)
         major = gcd(room, extent) if isinstance(room, int) and isinstance(extent, int) else room
-        if major != 1 and (minor := divide(extent, major)):
+        if major != 1 and (minor := exact_div(extent, major)):
             raise _Straddles(major, minor)
         break
     raise _NotShared("no loops fit both sides of a reshape between them")

@@ -1,4 +1,4 @@
-"""Recognises a `tensor.extract` in a linalg body that could be an input of the linalg op.
+"""Recognizes a `tensor.extract` in a linalg body that could be an input of the linalg op.
 
 That is how torch-mlir broadcasts dynamic extents. Not knowing whether an extent is 1, it indexes
 each axis with `select(extent == 1, 0, i)`. In a loop as long as that extent, this is just `i`.
@@ -13,7 +13,7 @@ from pyir_opt.ir.affine import Constant, Dim
 
 
 def trips_of(view: linalg.Structured, shapes: Shapes, at: Operation) -> Sizes:
-    """How often each loop runs, in terms that compare equal where extents provably are."""
+    """Returns the trip count of each loop, as sizes that are `==` if they are provably equal."""
     trips = {
         loop: extent
         for value, map in zip(view.op.operands, view.maps, strict=True)
@@ -23,7 +23,7 @@ def trips_of(view: linalg.Structured, shapes: Shapes, at: Operation) -> Sizes:
 
 
 def map_of_extract(extract: Operation, shapes: Shapes) -> AffineMap | None:
-    """The indexing map with which the op around the extract would read the whole tensor."""
+    """Returns the map with which the op around the extract would read its tensor as an input."""
     source, indices = extract[tensor.SOURCE], extract[tensor.INDICES]
     view = linalg.structured(extract.parent) if extract.parent else None
     if view is None or source.block is view.body:
@@ -49,7 +49,8 @@ def _unguarded(index: Value, extent: Size, view: linalg.Structured, shapes: Shap
     test = select and select[arith.CONDITION].made_by(arith.cmpi)
     if not (select and test and test[arith.CMPI_PREDICATE] == "eq"):
         return index
-    (size, one), (_, zero, position) = test.operands, select.operands
+    size, one = test[arith.LHS], test[arith.RHS]
+    zero, position = select[arith.TRUE_VALUE], select[arith.FALSE_VALUE]
     if integer_of(one) != 1 or integer_of(zero) != 0 or size.block is view.body:
         return index
     return position if shapes.numbers(size, view.op) == (extent,) else index

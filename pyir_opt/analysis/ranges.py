@@ -21,6 +21,7 @@ def _signed_limits(type: Type) -> Range:
 
 
 def signed_range(value: Value, depth: int = _DEPTH) -> Range:
+    """Returns bounds on the value, read as a signed integer. Both bounds are inclusive."""
     if isinstance(known := splat_of(value), IntAttr):
         number = -known.value if known.type is I1 else known.value
         return number, number

@@ -21,7 +21,7 @@ class Atom(NamedTuple):
     """An unknown, or a function of other sizes that no polynomial can express."""
 
     age: int
-    """When the unknown was made; for a function, the latest among its operands."""
+    """How many unknowns had been made up to this one, or up to the newest in a function."""
     name: str
     from_extents: bool
     """Whether it is made of extents alone. Arithmetic on any other atom may wrap around."""
@@ -37,10 +37,10 @@ class Atom(NamedTuple):
 
 
 Monomial = tuple[Atom, ...]
-"""A product, youngest first."""
+"""A product of atoms, the newest first."""
 Term = tuple[Monomial, int]
 Terms = tuple[Term, ...]
-"""A sum, highest degree first."""
+"""A sum of monomials with their factors, the highest degree first."""
 
 
 class Polynomial:
@@ -125,7 +125,7 @@ def just(*atoms: Atom) -> Size:
 def atoms_in(terms: Terms) -> list[Atom]:
     """Returns the atoms at any depth, each as often as it occurs."""
     found = [atom for monomial, _ in terms for atom in monomial]
-    for atom in found:  # the list grows as it is read
+    for atom in found:  # The list grows as it is read.
         found += [inner for terms in atom.operands for monomial, _ in terms for inner in monomial]
     return found
 
@@ -259,6 +259,10 @@ def floor_div(a: Size, b: Size) -> Size:
 
 def exact_div(a: Size, b: Size) -> Size | None:
     """The polynomial that gives `a` when multiplied by `b`, if there is one: long division."""
+    if isinstance(a, int) and isinstance(b, int):
+        return a // b if b and not a % b else None
+    if b in (1, a):  # These hold even for an integer that may have wrapped around.
+        return a if b == 1 else 1
     if b == 0 or not (is_exact(a) and is_exact(b)):
         return None
     divisor, by = terms_of(b)[0]

@@ -257,7 +257,7 @@ class Inference:
 
     def _follow_flow(self, op: Operation, edges: Sequence[Edge]) -> None:
         age = self.age
-        senders: dict[Value, list[Sender]] = {}
+        senders: Senders = {}
         incoming: dict[Block | Operation, list[Edge]] = {}
         for edge in edges:
             incoming.setdefault(edge.target, []).append(edge)
