@@ -7,7 +7,6 @@ parts that still run together in every operand are joined again at the end.
 
 from __future__ import annotations
 
-import math
 from collections import deque
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
@@ -42,8 +41,12 @@ def flat(layout: Layout) -> list[Loop]:
 
 
 def size_of(loops: Iterable[Loop]) -> Extent:
-    sizes = [loop.size for loop in leaves(loops)]
-    return None if None in sizes else math.prod(size or 0 for size in sizes)
+    size = 1
+    for loop in leaves(loops):
+        if loop.size is None:
+            return None
+        size *= loop.size
+    return size
 
 
 def shape_of(layout: Layout) -> Shape:

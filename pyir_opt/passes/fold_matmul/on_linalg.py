@@ -239,7 +239,7 @@ class Plan:
         for run in self._runs(member.op, member.source):
             old_axes, new_axes = run[::-1] if to is member.source else run
             loops = [loop for axis in old_axes for loop in layout[axis]]
-            axes = layouts.distribute(loops, tuple(to.type.shape[axis] for axis in new_axes))
+            axes = layouts.distribute(loops, tuple([to.type.shape[axis] for axis in new_axes]))
             if axes is None:
                 return Miss(f"the product's loops cannot follow the reshape {member.op.result}")
             new += axes
