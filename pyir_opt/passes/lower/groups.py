@@ -77,7 +77,7 @@ def lower_groups(root: Operation, rw: Rewriter) -> None:
 
 
 def _has_effects(group: Operation) -> bool:
-    """Whether a member does more than write to its destination, or check its extents."""
+    """A loop nest can keep a member's write to its destination, but no other effect."""
     members = nn.members(group)
     parts = [part for op in members for part in (op.body.ops if INDEXING.of(op) else [op])]
     return ANY_EFFECT in map(effect_of, parts)
@@ -115,7 +115,7 @@ def multiply_collapsed_dims(op: Operation, rw: Rewriter) -> Outcome:
 
 
 def _hoist(rw: Rewriter, group: Operation, wanted: Callable[[Operation], bool]) -> bool:
-    """Moves the wanted members that need no other in front of the group. Returns if any moved."""
+    """Moves the wanted members that need no other in front of the group. Says whether any did."""
     moved = False
     for op in nn.members(group):
         used = (value for inner in op.walk() for value in inner.operands)

@@ -1,7 +1,7 @@
 """Random ops. Each run of one draws a seed from C's `rand`, and hashes it with each position.
 
-The call is an effect, so two draws never merge and a loop gets new numbers on each turn. The
-hash keeps the loop nest parallel.
+The call is an effect, so two draws never merge and a loop gets new numbers in each iteration.
+The hash keeps the loop nest parallel.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from pyir_opt.dialects.scalars import Element, Scalar, convert, where
 from pyir_opt.ir import F64, I32, I64, FunctionType, Operation, Value, op_error, traits
 from pyir_opt.ir.symbols import SYM_NAME, SYM_VISIBILITY, SymbolTables
 from pyir_opt.passes.lower.site import Lowerings, Site
+from pyir_opt.rewrite import Rewriter
 
 _RAND, _RAND_TYPE = "rand", FunctionType((), (I32,))
 _FRACTION_BITS = 53
@@ -35,10 +36,10 @@ def _dropout(op: Operation, site: Site) -> Value:
 
 
 def _generator(op: Operation, site: Site) -> Callable[[], Scalar]:
-    """Gives, inside a body, an f64 that is at least 0 and below 1."""
-    _declare_rand(op, site)
+    """Returns a formula for an `f64` that is at least 0 and below 1."""
+    _declare_rand(op, site.rw)
     call = site.rw.build(func.call, [], types=[I32], attrs=[CALLEE(_RAND)])
-    seed = _scrambled(convert(Element(call.result, site.code), I64))
+    seed = _scrambled(convert(Element(call.result, site), I64))
 
     def draw() -> Scalar:
         bits = _scrambled(seed + site.ordinal() * 0x9E3779B97F4A7C15)
@@ -54,25 +55,19 @@ def _scrambled(x: Scalar) -> Scalar:
     return x ^ x.apply(arith.shrui, 31)
 
 
-def _declare_rand(op: Operation, site: Site) -> None:
-    member = op
-    while member.parent and not member.parent.defn.traits & traits.SYMBOL_TABLE:
-        member = member.parent
-    site.rw.before(member)
-    site.extents.reused.once(_RAND, lambda: _find_or_add_rand(op, site))
-    site.rw.before(op)
-
-
-def _find_or_add_rand(op: Operation, site: Site) -> Operation:
-    found = SymbolTables().lookup(_RAND, op)
+def _declare_rand(op: Operation, rw: Rewriter) -> None:
+    symbols, function = rw.shared(SymbolTables), op
+    found = symbols.lookup(_RAND, op)
     if found is None:
+        while function.parent and not function.parent.defn.traits & traits.SYMBOL_TABLE:
+            function = function.parent
+        assert function.parent
         attrs = [SYM_NAME(_RAND), func.FUNCTION_TYPE(_RAND_TYPE), SYM_VISIBILITY("private")]
-        return site.rw.build(func.func, attrs=attrs)
-    if found.defn is not func.func or found[func.FUNCTION_TYPE] is not _RAND_TYPE:
-        raise op_error(
-            op, f"is lowered to a call of @{_RAND} : {_RAND_TYPE}, but that name is taken"
-        )
-    return found
+        symbols.tables[function.parent][_RAND] = rw.before(function).build(func.func, attrs=attrs)
+        rw.before(op)
+    elif found.defn is not func.func or found[func.FUNCTION_TYPE] is not _RAND_TYPE:
+        need = f"is lowered to a call of @{_RAND} : {_RAND_TYPE}"
+        raise op_error(op, f"{need}, but that name is taken")
 
 
 LOWERINGS: Lowerings = {nn.uniform: _uniform, nn.dropout: _dropout}

@@ -17,14 +17,14 @@ from pyir_opt.dialects.nn.reductions import (
 )
 from pyir_opt.dialects.nn.sums import most_short_terms, rounded
 from pyir_opt.dialects.scalars import Formula, Scalar, convert, exp, index_cast, where
-from pyir_opt.ir import FloatType, Operation, Type, Value
+from pyir_opt.ir import I64, FloatType, Operation, Type, Value
 from pyir_opt.ir.extents import Sizes
 from pyir_opt.passes.lower.site import Access, Lowerings, Site, whole
 from pyir_opt.passes.lower.sizes import Size
 
 
 class Accumulator:
-    """How a reducer takes in so many elements. `nn.sums` says why a sum may need a wider type."""
+    """Builds the steps of a reduction. `nn.sums` says why a long sum needs a wider type."""
 
     def __init__(self, site: Site, reducer: Reducer, element: Type, terms: Size) -> None:
         self.reducer = reducer
@@ -32,7 +32,7 @@ class Accumulator:
         self.type = reducer.accumulator(element, terms)
         self.start = reducer.start(element)
         self._is_short: Scalar | None = None
-        """Decided before the loop, where the number of terms is known only at run time."""
+        """Whether to round after each step, if the number of terms is known only at run time."""
         if self.type is not element and not isinstance(terms, int):
             assert isinstance(element, FloatType)
             self._is_short = site.size(terms).compare("le", most_short_terms(element))
@@ -45,18 +45,18 @@ class Accumulator:
 
 
 def finish(site: Site, formula: Formula, total: Value, shape: Sizes) -> Value:
-    """`formula(total)` in the op's element type, over the accumulator if that has the type too."""
-    element = site.op.operands[0].type.element
+    """Computes `formula(total)`, in the accumulator's buffer if that has the input's type."""
+    element = site.op[nn.INPUT].type.element
     into = total if total.type.element is element else site.empty(shape, element)
     return site.map(formula, [total], into)
 
 
 class Rows:
-    """The first operand's loops, some of which are reduced. A row's statistic is an `Access`."""
+    """Reduces some axes of the op's input. That gives a *statistic*, with one number a row."""
 
     def __init__(self, site: Site, axes: list[int], keepdim: bool = False) -> None:
         self.site = site
-        x = site.op.operands[0]
+        x = site.op[nn.INPUT]
         self.element = x.type.element
         sizes = site.extents.shape(x)
         self.length = prod(sizes[axis] for axis in axes)
@@ -84,14 +84,18 @@ class Rows:
         return Access(finish(self.site, formula, total.value, self.shape), self.loops)
 
     def average(self, total: Access, then: Formula = lambda x: x) -> Access:
-        count = self.site.count(self.length, total.value.type.element)
+        site, type = self.site, total.value.type.element
+        if isinstance(self.length, int):
+            count: Scalar = site.constant(self.length, type)
+        else:
+            count = convert(index_cast(site.size(self.length), I64), type)
         return self.finish(lambda sum: then(rounded(sum / count, self.element)), total)
 
 
 def _reduce(op: Operation, site: Site) -> Value:
     rows, reducer = Rows(site, nn.reduced_axes(op), op[nn.KEEPDIM]), nn.REDUCER.of(op)
     assert reducer
-    total = rows.reduce(reducer, op.operands[0])
+    total = rows.reduce(reducer, op[nn.INPUT])
     if op.defn is nn.reduce_mean:
         total = rows.average(total)
     elif total.value.type.element is not rows.element:
@@ -105,30 +109,30 @@ def _argmax(op: Operation, site: Site) -> Value:
 
     def step(x: Scalar, best: Scalar, place: Scalar) -> list[Scalar]:
         wins = x > best
-        if x.is_float:  # the first NaN
+        if x.is_float:  # The first NaN wins too.
             wins |= x.compare("ne", x) & best.compare("eq", best)
         here = index_cast(site.position(axis), place.type)
         return [where(wins, x, best), where(wins, here, place)]
 
     lowest = rows.start(MAXIMUM.start(rows.element), rows.element)
     first = rows.start(0, op.result.type.element)
-    return site.generic(step, [whole(op.operands[0])], [lowest, first])[1]
+    return site.generic(step, [whole(op[nn.INPUT])], [lowest, first])[1]
 
 
 def _softmax(op: Operation, site: Site) -> Value:
-    rows, x = Rows(site, nn.reduced_axes(op)), op.operands[0]
+    rows, x = Rows(site, nn.reduced_axes(op)), op[nn.INPUT]
     highest = rows.reduce(MAXIMUM, x)
     powers = site.map(lambda x, top: exp(x - top), [x, highest], site.destination())
-    return site.update(share, powers, rows.reduce(SUM, powers))
+    return site.map(share, [powers, rows.reduce(SUM, powers)], powers)
 
 
 def _log_softmax(op: Operation, site: Site) -> Value:
-    rows, x = Rows(site, nn.reduced_axes(op)), op.operands[0]
+    rows, x = Rows(site, nn.reduced_axes(op)), op[nn.INPUT]
     highest = rows.reduce(MAXIMUM, x)
     shifted = site.map(Scalar.__sub__, [x, highest], site.destination())
     total = rows.reduce(SUM, shifted, term=exp)
     offset = rows.finish(lambda sum: logarithm(sum, rows.element), total)
-    return site.update(Scalar.__sub__, shifted, offset)
+    return site.map(Scalar.__sub__, [shifted, offset], shifted)
 
 
 def _layer_norm(op: Operation, site: Site) -> Value:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from math import prod
 
 from pyir_opt.dialects import linalg, nn
+from pyir_opt.dialects.builders import build_collapse
 from pyir_opt.dialects.nn.reductions import SUM
 from pyir_opt.dialects.nn.sums import rounded
 from pyir_opt.dialects.nn.windows import (
@@ -17,9 +18,8 @@ from pyir_opt.dialects.nn.windows import (
 )
 from pyir_opt.dialects.scalars import Scalar, convert, index_cast, minimum, where
 from pyir_opt.ir import I64, DenseAttr, Operation, TensorType, Value
-from pyir_opt.passes.lower.movement import padded, padded_shape
+from pyir_opt.passes.lower.movement import padded
 from pyir_opt.passes.lower.reductions import Accumulator, Rows, finish
-from pyir_opt.passes.lower.reshaping import collapse, expand, groups_without
 from pyir_opt.passes.lower.site import Access, Lowerings, Site, whole
 
 _SPLIT_FIRST = ((0, 1), (2,), (3,), (4,))
@@ -43,24 +43,26 @@ def _slide(
 
 
 def _conv2d(op: Operation, site: Site) -> Value:
-    weight, groups, element = op.operands[1], op[nn.GROUPS], op.result.type.element
-    x, steps = padded(site, *window_padding(op), 0), (op[nn.STRIDES], op[nn.DILATIONS])
+    weight, groups, element = op[nn.FILTER], op[nn.GROUPS], op.result.type.element
+    (before, after), steps = window_padding(op), (op[nn.STRIDES], op[nn.DILATIONS])
+    x = padded(site, before, after, 0)
     if groups == 1 or weight.type.shape[:2] == (groups, 1):
         name = "conv_2d_nchw_fchw" if groups == 1 else "depthwise_conv_2d_nchw_chw"
-        weight = weight if groups == 1 else collapse(site, weight, groups_without([1], 4))
+        weight = weight if groups == 1 else build_collapse(site.rw, weight, ((0, 1), (2,), (3,)))
         return _slide(site, name, [x, weight], site.filled(site.shapes[0], 0, element), *steps)
 
     (batch, filters, *places), (_, depth, *kernel) = site.shapes[0], site.extents.shape(weight)
-    image = padded_shape(site, *window_padding(op))[2:]
-    x = expand(site, x, _SPLIT_SECOND, [batch, groups, depth, *image])
-    weight = expand(site, weight, _SPLIT_FIRST, [groups, filters // groups, depth, *kernel])
+    axes = zip(site.extents.shape(op[nn.INPUT]), before, after, strict=True)
+    _, _, *image = (size + (low + high) for size, low, high in axes)
+    x = site.expand(x, _SPLIT_SECOND, [batch, groups, depth, *image])
+    weight = site.expand(weight, _SPLIT_FIRST, [groups, filters // groups, depth, *kernel])
     zeros = site.filled([batch, groups, filters // groups, *places], 0, element)
     grouped = _slide(site, "conv_2d_ngchw_gfchw", [x, weight], zeros, *steps)
-    return collapse(site, grouped, _SPLIT_SECOND)
+    return build_collapse(site.rw, grouped, _SPLIT_SECOND)
 
 
 def _pool2d(op: Operation, site: Site) -> Value:
-    x, element, reducer = op.operands[0], op.result.type.element, pooling_reducer(op)
+    x, element, reducer = op[nn.INPUT], op.result.type.element, pooling_reducer(op)
     image = padded(site, *window_padding(op), reducer.start(element))
     total = _pool(op, site, image, op[nn.KERNEL], op[nn.STRIDES])
     if reducer is not SUM:
@@ -89,7 +91,7 @@ def _pool(
 
 
 def _average(site: Site, total: Value, area: Callable[[], int | Scalar]) -> Value:
-    """`area()` is how many elements count in the current window."""
+    """Divides each sum by `area()`, the number of elements that count in its window."""
 
     def divide(sum: Scalar) -> Scalar:
         count = area()
@@ -100,7 +102,7 @@ def _average(site: Site, total: Value, area: Callable[[], int | Scalar]) -> Valu
 
 
 def _adaptive_pool2d(op: Operation, site: Site) -> Value:
-    x, reducer = op.operands[0], pooling_reducer(op)
+    x, reducer = op[nn.INPUT], pooling_reducer(op)
     if op[nn.OUTPUT_SIZE] == (1, 1):
         rows = Rows(site, [2, 3], keepdim=True)
         whole_image = rows.reduce(reducer, x)
@@ -115,7 +117,7 @@ def _adaptive_pool2d(op: Operation, site: Site) -> Value:
 
 def _pool_unevenly(op: Operation, site: Site) -> Value:
     """The loops run over the largest window, and skip what lies outside the current one."""
-    x, element, reducer = op.operands[0], op.result.type.element, pooling_reducer(op)
+    x, element, reducer = op[nn.INPUT], op.result.type.element, pooling_reducer(op)
     axes = list(zip(op[nn.OUTPUT_SIZE], site.extents.shape(x)[2:], strict=True))
     largest = largest_window(op, site.extents)
     accumulator = Accumulator(site, reducer, element, prod(largest))
