@@ -35,16 +35,19 @@ from pyir_opt.ir import (
 
 
 class AxesFinder:
-    """Asks ops for their axes. It caches those of static ops, which must then not change."""
+    """Asks ops for their axes. It caches the answers, so the ops must then not change."""
 
     def __init__(self, shapes: Shapes) -> None:
         self.shapes = shapes
         self._static: dict[Operation, Axes | None] = {}
+        self._dynamic: dict[tuple[Operation, Operation | None], Axes | None] = {}
 
     def of(self, op: Operation, at: Operation | None = None) -> Axes | None:
         """Returns the op's axes, with the extents that are known at `at`, or else at the op."""
         if op in self._static:
             return self._static[op]
+        if (op, at) in self._dynamic:
+            return self._dynamic[op, at]
         rule, types = op.defn.plain.axes, op.operand_types + op.result_types
         shaped = [type for type in types if isinstance(type, ShapedType)]
         axes = None
@@ -52,6 +55,8 @@ class AxesFinder:
             axes = rule(op, lambda value: self.shapes.extents(value, at or op))
         if not rule or all(type.static for type in shaped):
             self._static[op] = axes
+        else:
+            self._dynamic[op, at] = axes
         return axes
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pyir_opt.ir import Operation
 from pyir_opt.rewrite import Rewriter, define_pass
-from pyir_opt.transforms.groups import form_groups
+from pyir_opt.transforms.groups.schedule import form_groups
 
 
 @define_pass()

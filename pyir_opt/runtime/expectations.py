@@ -30,7 +30,6 @@ from pyir_opt.runtime.outcome import (
     OutOfSteps,
     Stop,
     TooDeep,
-    UndefinedBehaviour,
 )
 from pyir_opt.runtime.tolerances import returned_values, tolerance_for, usual_size
 
@@ -220,30 +219,9 @@ def _random_ops_became_calls(expected: Outcome, actual: Outcome) -> bool:
 def _ending_difference(expected: Outcome, actual: Outcome) -> str | None:
     if not expected.stop:
         return f"it now stops with: {actual.stop.summary}" if actual.stop else None
-    if isinstance(actual.stop, FailedAssert) or _is_check_postponed(expected.stop, actual):
+    if isinstance(actual.stop, FailedAssert):
         return None
     return f"it no longer stops with: {expected.stop.summary}"
-
-
-def _is_check_postponed(failure: Stop, actual: Outcome) -> bool:
-    """Whether the `nn` op whose check failed has only moved below an unrelated undefined op.
-
-    Fusion may sink an `nn` op past a gather, and one input may both fail the check and hold an
-    index out of range. The gather cannot have relied on the check: an `nn` op checks its own
-    extents, and an op on static shapes has none to check. A `cf.assert` may guard any op below it.
-    """
-    undefined, check = actual.trace.stopped_at, failure.diagnostic.origin
-    if not (isinstance(failure, FailedCheck) and isinstance(actual.stop, UndefinedBehaviour)):
-        return False
-    assert undefined
-    if undefined.defn.dialect_name != "nn" and not all(t.static for t in undefined.operand_types):
-        return False
-    ops = undefined.function.walk()
-    return any(
-        op.defn.dialect_name == "nn"
-        and any(one.offset == check.offset for one in (op.origin, *op.origin.merged))
-        for op in ops[ops.index(undefined) + 1 :]
-    )
 
 
 def _call_difference(expected: Outcome, actual: Outcome) -> str | None:

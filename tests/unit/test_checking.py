@@ -403,11 +403,11 @@ def test_the_check_of_an_op_must_stay_above_an_op_that_relies_on_it():
     assert "no longer stops with: check failed" in check(with_checks(body), sinking("nn.add"))
 
 
-def test_the_check_of_an_op_may_sink_below_a_gather():
+def test_the_check_of_an_op_must_stay_above_a_gather():
     body = f"""%r = nn.add %t, %u : {V}
         %i = arith.constant dense<1> : tensor<1xi64>
         %s = nn.gather %t, %i, axis = 0 : tensor<1xf32>"""
-    assert check(with_checks(body), sinking("nn.add")) is None
+    assert "no longer stops with: check failed" in check(with_checks(body), sinking("nn.add"))
 
 
 def test_an_index_out_of_range_is_undefined_and_need_not_stop():

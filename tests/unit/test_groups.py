@@ -11,7 +11,7 @@ from commands import needs_mlir_opt
 from random_programs import checks, upstream
 
 import pyir_opt
-from pyir_opt.transforms.groups.legality import MOST_MEMBERS
+from pyir_opt.transforms.groups.graph import MOST_MEMBERS
 
 UNKNOWNS = {"b": 2, "s": 3}
 """An extent is a tuple of factors, each a number or one of these."""

@@ -85,7 +85,11 @@ class Shapes:
 
     def may_fail(self, op: Operation) -> bool:
         """Whether the op has a run-time check that the code before it does not prove."""
-        return checks_extents(op) and not self._inference.proves_checks(op)
+        return checks_extents(op) and not self.extents_fit(op)
+
+    def extents_fit(self, op: Operation) -> bool:
+        """Whether the code before the op proves all that its shape rule states."""
+        return self._inference.proves_checks(op)
 
     def unknown(self) -> Size:
         """An integer that is provably equal to no other."""

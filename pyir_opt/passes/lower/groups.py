@@ -41,7 +41,10 @@ from pyir_opt.ir import (
 from pyir_opt.ir.builder import Builder
 from pyir_opt.passes.lower.slicing import SizeValues, Slicer
 from pyir_opt.rewrite import Miss, Outcome, Rewriter, rule
-from pyir_opt.transforms.elementwise import Fuser, Policy, fuse_block, plan_same_loops
+from pyir_opt.transforms.elementwise.fuser import Fuser
+from pyir_opt.transforms.elementwise.plan import plan_same_loops
+from pyir_opt.transforms.elementwise.profit import Policy
+from pyir_opt.transforms.elementwise.schedule import fuse_block
 from pyir_opt.transforms.extents import resolve_dim
 
 _FUSION = Policy(multi_use=True, siblings=True, recompute=8, max_operands=64)

@@ -1,14 +1,18 @@
 """Changing the loops of two nests until both see a tensor in the same shape.
 
-A reshape between two ops then has nothing left to do. Splitting loops is tried first, since it
-never makes a back end copy a strided operand; merging them is for unknown extents, and for
-shapes such as `[4, 6]` and `[6, 4]` that no splitting makes alike.
+A reshape between the two ops then has nothing left to do. There are two ways:
+
+    split   [6, 4] and [2, 12] both become [2, 3, 4]
+    merge   [4, 6] and [6, 4] both become [24]
+
+Splitting is tried first, since it never makes a back end copy a strided operand. When a loop
+changes, so does the shape of every operand that it runs along.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import accumulate, pairwise
 from operator import mul
@@ -18,47 +22,46 @@ from pyir_opt.analysis.shapes import Sizes, reshape_runs
 from pyir_opt.dialects import tensor
 from pyir_opt.ir import ANY_EFFECT, AffineExpr, AffineMap, Shape
 from pyir_opt.ir.affine import Constant, Dim
-from pyir_opt.transforms.elementwise.nest import Access, Nest
-from pyir_opt.transforms.elementwise.reshapes import RESHAPES, without_units
+from pyir_opt.transforms.elementwise.nest import Access, Nest, without_units
 
 Factors = tuple[Shape, ...]
 """For each axis or loop, the extents into which it is cut."""
+View = tuple[AffineMap, Shape, tensor.Groups]
+"""How new loops see an operand: its map, its shape, and the reassociation that gives that shape."""
 
 
-def align(guest: Nest, made: Access, host: Nest, read: Access) -> tuple[Nest, Nest] | None:
-    """Nests in which these two accesses to the same elements differ only in axes of extent 1."""
-    if without_units(made.shape) == without_units(read.shape):
+def align(guest: Nest, written: Access, host: Nest, read: Access) -> tuple[Nest, Nest] | None:
+    """Returns nests in which these two accesses to one tensor differ only in axes of extent 1."""
+    if without_units(written.shape) == without_units(read.shape):
         return guest, host
-    if None not in made.shape + read.shape:
-        if factors := _common_factors(made.shape, read.shape):
-            pair = _split_axes(guest, made, factors[0]), _split_axes(host, read, factors[1])
+    if None not in written.shape + read.shape:
+        if factors := _common_factors(written.shape, read.shape):
+            pair = _split_axes(guest, written, factors[0]), _split_axes(host, read, factors[1])
         else:
-            groups = _common_groups(made.shape, read.shape)
-            pair = _merge_axes(guest, made, groups[0]), _merge_axes(host, read, groups[1])
-    elif len(made.shape) < len(read.shape):
-        pair = _across_reshape(guest, made, host, read, _groups(read))
+            groups = _common_groups(written.shape, read.shape)
+            pair = _merge_axes(guest, written, groups[0]), _merge_axes(host, read, groups[1])
     else:
-        pair = _across_reshape(host, read, guest, made, _groups(read))[::-1]
+        assert read.value.op
+        reassociation = read.value.op[tensor.REASSOCIATION]
+        if len(written.shape) < len(read.shape):
+            pair = _across_reshape(guest, written, host, read, reassociation)
+        else:
+            pair = _across_reshape(host, read, guest, written, reassociation)[::-1]
     return (pair[0], pair[1]) if pair[0] and pair[1] else None
 
 
 def split_to(nest: Nest, access: Access, shape: Shape) -> Nest | None:
-    """The nest with loops that see the operand in that static shape, but for axes of extent 1."""
+    """Splits loops until they see the operand in that static shape, apart from axes of extent 1."""
     if None in access.shape + shape or not (factors := _common_factors(access.shape, shape)):
         return None
     is_coarser = any(len(parts) > 1 for parts in factors[1])
     return None if is_coarser else _split_axes(nest, access, factors[0])
 
 
-def _groups(read: Access) -> tensor.Groups:
-    reshape = read.value.made_by(*RESHAPES)
-    assert reshape
-    return reshape[tensor.REASSOCIATION]
-
-
 def _across_reshape(
     coarse: Nest, whole: Access, fine: Nest, cut: Access, groups: tensor.Groups
 ) -> tuple[Nest | None, Nest | None]:
+    """Aligns the two sides of a reshape with unknown extents. Two `?`s in one group must merge."""
     if tensor.is_ambiguous(cut.shape, groups):
         return coarse, _merge_axes(fine, cut, groups)
     factors = tuple(without_units(cut.shape[group[0] : group[-1] + 1]) for group in groups)
@@ -89,41 +92,44 @@ def _common_groups(one: Shape, other: Shape) -> tuple[tensor.Groups, tensor.Grou
 
 
 def _split_axes(nest: Nest, access: Access, factors: Factors) -> Nest | None:
-    """Cut the loops that run along the access's axes."""
+    """Splits the loops that run along the access's axes."""
     cuts: list[Shape] = [(extent,) for extent in nest.extents]
     for loop, parts in zip(access.map.positions, factors, strict=True):
         if len(parts) > 1:
             if loop is None:
                 return None
             cuts[loop] = parts
-    return _split(nest, tuple(cuts)) if sum(map(len, cuts)) > len(cuts) else nest
-
-
-def _split(nest: Nest, cuts: Factors) -> Nest | None:
-    runs = _runs(cuts)
+    extents, runs = tuple(extent for parts in cuts for extent in parts), _runs(cuts)
+    if len(extents) == len(cuts):
+        return nest
     if nest.body.has_indices and any(None in parts[1:] for parts in cuts):
         return None
+    reductions = tuple(new for old in nest.reductions for new in runs[old])
+    split = nest._replace(extents=extents, reductions=reductions, old_loops=_old_loops(tuple(cuts)))
+    return _with_views(split, lambda one: _split_operand(one.map, one.shape, tuple(cuts)))
+
+
+def _with_views(nest: Nest, view_of: Callable[[Access], View | None]) -> Nest | None:
+    """Fits each operand to the nest's new loops. Returns None if one does not fit."""
     accesses = []
     for access in nest.inputs + nest.outputs:
-        if not (seen := _split_operand(access.map, access.shape, cuts)):
+        if not (view := view_of(access)):
             return None
-        accesses.append(_seen_as(access, *seen))
-    extents = tuple(extent for parts in cuts for extent in parts)
-    reductions = tuple(new for old in nest.reductions for new in runs[old])
-    count = len(nest.inputs)
-    inputs, outputs = accesses[:count], accesses[count:]
-    return Nest(nest.op, extents, reductions, inputs, outputs, nest.body, _old_loops(cuts))
+        map, shape, groups = view
+        needed = groups if len(shape) != len(access.shape) else None
+        accesses.append(Access(access.value, map, shape, access.arg, access.result, needed))
+    return nest._replace(inputs=accesses[: len(nest.inputs)], outputs=accesses[len(nest.inputs) :])
 
 
 def _runs(parts: Sequence[Sequence[object]]) -> tensor.Groups:
-    """Consecutive numbers, so many for each."""
+    """Numbers the parts of all the lists in a row: `[[a, b], [c]]` gives `((0, 1), (2,))`."""
     ends = accumulate(map(len, parts), initial=0)
     return tuple(tuple(range(start, end)) for start, end in pairwise(ends))
 
 
 @cache
 def _old_loops(cuts: Factors) -> AffineMap:
-    """Meaningless for a loop with an unknown inner part, whose position is not affine."""
+    """Maps the split loops to the old ones. It is wrong for a loop with an unknown inner extent."""
     positions = []
     for parts, run in zip(cuts, _runs(cuts), strict=True):
         position: AffineExpr = Constant(0)
@@ -134,9 +140,7 @@ def _old_loops(cuts: Factors) -> AffineMap:
 
 
 @cache
-def _split_operand(
-    map: AffineMap, shape: Shape, cuts: Factors
-) -> tuple[AffineMap, Shape, tensor.Groups] | None:
+def _split_operand(map: AffineMap, shape: Shape, cuts: Factors) -> View | None:
     runs, old_loops = _runs(cuts), _old_loops(cuts)
     indices: list[AffineExpr] = []
     axes: list[Shape] = []
@@ -151,17 +155,12 @@ def _split_operand(
             axes.append((extent,))
     fine, groups = tuple(extent for parts in axes for extent in parts), _runs(axes)
     if tensor.collapsed_shape(fine, groups) != shape:
-        return None  # one type knows an extent that the other does not
+        return None  # One type has an extent that the other leaves unknown.
     return AffineMap(old_loops.dims, tuple(indices)), fine, groups
 
 
-def _seen_as(access: Access, map: AffineMap, shape: Shape, groups: tensor.Groups) -> Access:
-    needed = groups if len(shape) != len(access.shape) else None
-    return Access(access.value, map, shape, access.arg, access.result, needed)
-
-
 def _merge_axes(nest: Nest, access: Access, groups: tensor.Groups) -> Nest | None:
-    """Make one loop of those that run along each group of the access's axes."""
+    """Merges the loops that run along each group of the access's axes."""
     if not access.map.is_projected_permutation:
         return None
     along = [index.dims[0] for index in access.map.results]
@@ -176,20 +175,14 @@ def _merge_axes(nest: Nest, access: Access, groups: tensor.Groups) -> Nest | Non
     old_loops = _unmerged_loops(nest.extents, loops)
     if nest.body.has_indices and not old_loops:
         return None
-    accesses = []
-    for operand in nest.inputs + nest.outputs:
-        if not (seen := _merge_operand(operand.map, operand.shape, loops)):
-            return None
-        accesses.append(_seen_as(operand, *seen))
     extents = tensor.collapsed_shape(nest.extents, loops)
     reductions = tuple(new for new, run in enumerate(loops) if run[0] in nest.reductions)
-    count = len(nest.inputs)
-    inputs, outputs = accesses[:count], accesses[count:]
-    return Nest(nest.op, extents, reductions, inputs, outputs, nest.body, old_loops)
+    merged = nest._replace(extents=extents, reductions=reductions, old_loops=old_loops)
+    return _with_views(merged, lambda one: _merge_operand(one.map, one.shape, loops))
 
 
 def _unmerged_loops(extents: Shape, loops: tensor.Groups) -> AffineMap | None:
-    """The old loops in terms of the merged ones. None if that takes an unknown extent."""
+    """Maps the merged loops to the old ones. Returns None if that needs an unknown extent."""
     positions: dict[int, AffineExpr] = {}
     for new, (outermost, *inner) in enumerate(loops):
         rest: AffineExpr = Dim(new)
@@ -202,16 +195,14 @@ def _unmerged_loops(extents: Shape, loops: tensor.Groups) -> AffineMap | None:
 
 
 def _keeps_order(run: tuple[int, ...], ordered: tuple[int, ...]) -> bool:
-    """None of these loops, or some that follow each other: a sum or an effect keeps its order."""
+    """Whether merging the run keeps the order of these loops, on which a sum or effect depends."""
     if not any(loop in ordered for loop in run):
         return True
     return run[0] in ordered and ordered[ordered.index(run[0]) :][: len(run)] == run
 
 
-def _merge_operand(
-    map: AffineMap, shape: Shape, loops: tensor.Groups
-) -> tuple[AffineMap, Shape, tensor.Groups] | None:
-    """None unless the map has each run of loops whole and in order, or not at all."""
+def _merge_operand(map: AffineMap, shape: Shape, loops: tensor.Groups) -> View | None:
+    """Returns None unless the map has each run of loops whole and in order, or not at all."""
     starting_with = {run[0]: new for new, run in enumerate(loops)}
     indices: list[AffineExpr] = []
     groups: list[tuple[int, ...]] = []

@@ -1,19 +1,80 @@
-"""A linalg op as a description that can be changed without touching the IR.
+"""A linalg op as a loop nest: a description that can be changed without editing the IR.
 
-A rewrite is planned on descriptions. Only once it is known to be legal is one written back.
+Fusion is planned on these descriptions, and one is written back only when the plan is legal.
+A nest may therefore see an operand in another shape than its type has, through a reshape that has
+not been built yet.
 """
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
+from pyir_opt.analysis.undefined import may_be_undefined
+from pyir_opt.buffers.accesses import reads_elements
 from pyir_opt.dialects import linalg, tensor
-from pyir_opt.ir import AffineExpr, AffineMap, Block, Operation, Shape, TensorType, Type, Value
+from pyir_opt.ir import (
+    NO_EFFECT,
+    AffineExpr,
+    AffineMap,
+    Block,
+    Operation,
+    Shape,
+    TensorType,
+    Value,
+    effect_of,
+    traits,
+)
 from pyir_opt.ir.affine import Dim
-from pyir_opt.transforms.elementwise.bodies import Body
-from pyir_opt.transforms.elementwise.reshapes import before_reshapes, view_key
+
+RESHAPES = (tensor.expand_shape, tensor.collapse_shape)
+_VIEWS = (*RESHAPES, tensor.extract_slice)
+
+_LONGEST_CHAIN = 8
+"""Looking through no more views keeps the time linear, and ends on a cycle in a graph region."""
+
+
+class Body(NamedTuple):
+    """What fusion needs to know about the scalar ops of a nest."""
+
+    work: int
+    """How many ops compute something."""
+    costly: str
+    """The name of an op that must not run more often, if there is one."""
+    effect: int
+    has_indices: bool
+    has_extracts: bool
+    may_be_undefined: bool
+
+    @staticmethod
+    def of(block: Block) -> Body:
+        work, costly, effect = 0, "", NO_EFFECT
+        has_indices = has_extracts = undefined = False
+        for op in block.ops:
+            if op.regions or not op.defn.effects.pure:
+                effect = max(effect, effect_of(op))
+            has_indices |= op.defn is linalg.index
+            has_extracts |= op.defn is tensor.extract
+            for inner in op.walk() if op.regions else (op,):
+                if not (undefined or inner.defn.effects.speculatable):
+                    undefined = may_be_undefined(inner)
+                own = inner.defn.traits
+                work += not own & (traits.CONSTANT | traits.READS_LOOP | traits.TERMINATOR)
+                if not costly and own & (traits.COSTLY | traits.REPEATS):
+                    costly = inner.name
+        return Body(work, costly, effect, has_indices, has_extracts, undefined)
+
+    def joined(self, other: Body) -> Body:
+        return Body(
+            self.work + other.work,
+            self.costly or other.costly,
+            max(self.effect, other.effect),
+            self.has_indices or other.has_indices,
+            self.has_extracts or other.has_extracts,
+            self.may_be_undefined or other.may_be_undefined,
+        )
 
 
 class Access(NamedTuple):
@@ -22,42 +83,42 @@ class Access(NamedTuple):
     value: Value
     map: AffineMap
     shape: Shape
-    """As the loops see it, which is not the value's own if they were split or merged."""
+    """The shape that the loops see. It is not the value's own if they were split or merged."""
     arg: Value
-    """Its element, in the body."""
+    """The block argument that holds its element."""
     result: Value | None = None
-    """What an output becomes."""
+    """For an output, the op's result."""
     groups: tensor.Groups | None = None
-    """The reshape that the value still needs, to have `shape`."""
+    """The reassociation of the reshape that the value still needs, to have `shape`."""
 
     def through(self, map: AffineMap) -> Access:
         return Access(self.value, map, *self[2:])
 
     @property
-    def path(self) -> tuple[AffineExpr, ...]:
-        """The indices that matter: on an axis of extent 1 every index is 0."""
-        return _path(self.map, self.shape)
+    def indices(self) -> tuple[AffineExpr, ...]:
+        """The map's results, less those on an axis of extent 1, which can only be 0."""
+        return _indices(self.map, self.shape)
 
     @property
-    def identity(self) -> Hashable:
-        """Equal for two inputs that give the same element at every point."""
+    def key(self) -> Hashable:
+        """It is equal for two inputs that give the same element at every point."""
         shape = self.shape
-        if shape.count(None) < 2:  # then the shape alone says which reshape it is
-            return view_key(before_reshapes(self.value)), shape, _path(self.map, shape)
-        return view_key(self.value), self.groups, shape, _path(self.map, shape)
+        if shape.count(None) < 2:  # Then the shape alone says which reshape it is.
+            return _view_key(before_reshapes(self.value)), shape, _indices(self.map, shape)
+        return _view_key(self.value), self.groups, shape, _indices(self.map, shape)
 
 
 @cache
-def _path(map: AffineMap, shape: Shape) -> tuple[AffineExpr, ...]:
+def _indices(map: AffineMap, shape: Shape) -> tuple[AffineExpr, ...]:
     return tuple(index for index, extent in zip(map.results, shape, strict=True) if extent != 1)
 
 
 @cache
-def idle_loops(map: AffineMap, shape: Shape, extents: Shape) -> tuple[int, ...] | None:
-    """The loops along which the same element comes again. None if some element may never come."""
-    path = _path(map, shape)
-    followed = {index.position for index in path if isinstance(index, Dim)}
-    if len(followed) < len(path):
+def broadcast_loops(map: AffineMap, shape: Shape, extents: Shape) -> tuple[int, ...] | None:
+    """The loops along which the map repeats an element, or None if it may miss some element."""
+    indices = _indices(map, shape)
+    followed = {index.position for index in indices if isinstance(index, Dim)}
+    if len(followed) < len(indices):
         return None
     return tuple(i for i, extent in enumerate(extents) if extent != 1 and i not in followed)
 
@@ -70,15 +131,14 @@ class Nest(NamedTuple):
     outputs: list[Access]
     body: Body
     old_loops: AffineMap | None = None
-    """If the loops were changed, the op's own in terms of these: `linalg.index` means those."""
+    """If the loops were changed, the map from them to the op's own, which `linalg.index` counts."""
 
     def visits_once(self, access: Access) -> bool:
-        """Whether the points of the loops and the operand's elements pair off."""
-        return idle_loops(access.map, access.shape, self.extents) == ()
+        """Whether the loops reach each element of the operand at exactly one point."""
+        return broadcast_loops(access.map, access.shape, self.extents) == ()
 
     @property
     def yielded(self) -> list[Value]:
-        """The new element of each output."""
         return self.op.body.terminator.operands
 
     @property
@@ -88,7 +148,7 @@ class Nest(NamedTuple):
         return self.inputs + updated
 
     def unbounded(self, accesses: Iterable[Access]) -> frozenset[int]:
-        """The loops whose extent these do not give. One that runs once can do without, and go."""
+        """The loops whose extent these operands do not give. An unused loop of 1 needs none."""
         return _unbounded(self.extents, *[access.map for access in accesses])
 
 
@@ -100,54 +160,37 @@ def _unbounded(extents: Shape, *maps: AffineMap) -> frozenset[int]:
 
 
 class Nests:
-    """The nest of each op of a block that may take part in fusion, kept while it is true."""
+    """A cache of the nests of those ops in a block that take part in fusion."""
 
     def __init__(self, block: Block) -> None:
         self.block = block
-        self._known: dict[Operation, tuple[list[Value], Nest]] = {}
-        self._bodies: dict[Operation, Body] = {}
-        self._takes_part: dict[Operation, bool] = {}
-        """Decided at first sight: a sum may look like a contraction halfway through its fusion."""
+        self._known: dict[Operation, tuple[list[Value] | None, Nest | None]] = {}
+        """Each nest, with the operands that its op had when it was described."""
 
     def of(self, op: Operation) -> Nest | None:
         if op.block is not self.block or not op.regions:
             return None
-        if (known := self._known.get(op)) and known[0] == op.operands:
-            return known[1]
-        if self._takes_part.get(op) is False:
-            return None
-        view = linalg.structured(op)
-        if op not in self._takes_part:
-            self._takes_part[op] = view is not None and _takes_part(view)
-        if view is None or not self._takes_part[op]:
-            return None
-        nest = _describe(view, self._bodies.get(op) or Body.of(view.body))
-        self._bodies[op], self._known[op] = nest.body, (list(op.operands), nest)
+        operands, nest = self._known.get(op, (None, None))
+        if operands != op.operands:
+            # An op never stops taking part, though a sum may look like a contraction halfway.
+            if (view := linalg.structured(op)) and (nest or _takes_part(view)):
+                nest = _describe(view, nest.body if nest else Body.of(view.body))
+            self._known[op] = list(op.operands), nest
         return nest
 
-    def again(self, old: Nest) -> Nest:
-        """The same op as it is now."""
-        nest = self.of(old.op)
+    def __getitem__(self, op: Operation) -> Nest:
+        nest = self.of(op)
         assert nest
         return nest
 
-    def changed(self, op: Operation, body: Body | None) -> None:
-        """Given the new body, it need not be read again: that keeps a long chain linear."""
-        self._known.pop(op, None)
-        self._bodies.pop(op, None)
-        if body:
-            self._bodies[op] = body
-
-
-def is_plain(type: Type) -> bool:
-    """Whether it is a dense tensor with elements, and so could be an operand of a nest."""
-    return isinstance(type, TensorType) and type.encoding is None and 0 not in type.shape
+    def changed(self, nest: Nest, body: Body | None = None) -> None:
+        """Notes an edit of its op. Passing the new body saves reading a long one at each step."""
+        self._known[nest.op] = None, nest._replace(body=body or Body.of(nest.op.body))
 
 
 def _takes_part(view: linalg.Structured) -> bool:
-    for value in view.op.operands:
-        if isinstance(value.type, TensorType) and value.type.encoding is not None:
-            return False
+    if any(isinstance(type, TensorType) and type.encoding for type in view.op.operand_types):
+        return False
     never_runs = 0 in view.extents
     is_product = view.is_contraction or view.is_convolution
     return view.on_tensors and bool(view.maps) and not (never_runs or is_product)
@@ -163,3 +206,51 @@ def _describe(view: linalg.Structured, body: Body) -> Nest:
         )
     ]
     return Nest(op, view.extents, view.reductions, accesses[:count], accesses[count:], body)
+
+
+# Looking through reshapes.
+
+
+class Readers:
+    """The ops that read the elements of an op's results, directly or through reshapes."""
+
+    def __init__(self, op: Operation) -> None:
+        self.views: dict[Value, int] = {}
+        """Maps each result, and each reshape of one, to the number of the result."""
+        self.of_result = [self._follow(result) for result in op.results]
+        self.ops = list(dict.fromkeys(chain.from_iterable(self.of_result)))
+
+    def _follow(self, result: Value) -> dict[Operation, None]:
+        readers: dict[Operation, None] = {}
+        views = [result]
+        for view in views:
+            self.views[view] = result.index
+            for user in view.users:
+                if user.defn in RESHAPES and user.block is result.block:
+                    views.append(user.result)
+                elif reads_elements(user, view):
+                    readers[user] = None
+        return readers
+
+
+def before_reshapes(value: Value) -> Value:
+    for _ in range(_LONGEST_CHAIN):
+        if not value.op or value.op.defn not in RESHAPES:
+            break
+        value = value.op[tensor.SOURCE]
+    return value
+
+
+def _view_key(value: Value) -> Hashable:
+    """It is equal for two values that equal slices and reshapes make of one tensor."""
+    steps: list[Hashable] = []
+    while len(steps) < _LONGEST_CHAIN and (op := value.op) and op.defn in _VIEWS:
+        source, *sizes = op.operands
+        steps.append((value.type, op.attrs, *sizes))
+        value = source
+    return (value, *steps) if steps else value
+
+
+@cache
+def without_units(shape: Shape) -> Shape:
+    return tuple(extent for extent in shape if extent != 1)

@@ -1,4 +1,4 @@
-"""Whether a fusion pays. Costly work never multiplies; cheap work may, to save traffic."""
+"""Whether a fusion pays. Costly work never runs more often. Cheap work may, to save traffic."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from pyir_opt.transforms.elementwise.nest import Access, Nest
 from pyir_opt.transforms.elementwise.plan import Plan
 
 _MOST_COPIES = 4
-"""Of a cheap producer. Each copy may need a copy of every op in the chain before it."""
+"""The most copies of a cheap producer. Each may need a copy of the whole chain before it."""
 _LARGEST_SLICED_BODY = 64
-"""Each slice gets a body of its own, and there may be any number of them."""
+"""The most ops in a body that several slices copy. There may be any number of slices."""
 _TYPICAL_EXTENT = 64
-"""Stands for `?` when sizes are weighed, and never when legality is."""
+"""It stands for `?` when sizes are compared. Legality never depends on it."""
 
 
 class Policy(NamedTuple):
@@ -25,7 +25,7 @@ class Policy(NamedTuple):
     multi_use: bool = True
     siblings: bool = True
     recompute: int = 8
-    """By default, as many additions as take the time of a store and a load that miss the cache."""
+    """Eight additions take about as long as a store and a load that miss the cache."""
     max_operands: int = 64
     """A loop over more streams gains nothing, and the limit keeps each rewrite O(1)."""
 
@@ -33,7 +33,7 @@ class Policy(NamedTuple):
     def too_wide(self) -> Miss:
         return Miss(f"the fused op would have more than {self.max_operands} operands")
 
-    def fault(self, plan: Plan) -> Miss | None:
+    def check(self, plan: Plan) -> Miss | None:
         guest, host = plan.guest, plan.host
         if plan.kept and plan.forwarded and not self.multi_use:
             return Miss("it has other users, and multi-use is off")
@@ -52,25 +52,24 @@ class Policy(NamedTuple):
         return not nest.body.costly and nest.body.work <= self.recompute
 
     def allows_copies(self, guest: Nest, reads: int, shares: list[float]) -> bool:
-        """Whether so many reads of it, and slices of those shares, had better compute their own."""
+        """Whether to compute it again for so many whole reads, and for slices of those shares."""
         if not reads and math.fsum(shares) <= 1 + 1e-9:
             return len(shares) == 1 or guest.body.work <= _LARGEST_SLICED_BODY
-        copies = reads + len(shares)
-        return self.is_worth_copying(guest, copies)
+        return self.is_worth_copying(guest, reads + len(shares))
 
     def is_worth_copying(self, nest: Nest, copies: int = 2) -> bool:
-        """Else it would run once, store its result, and all readers but one would load that."""
-        if not self.is_cheap(nest) or nest.body.gathers or nest.reductions:
+        """Whether the copies load fewer bytes than storing the result and loading it would move."""
+        if not self.is_cheap(nest) or nest.body.has_extracts or nest.reductions:
             return False
         if len(nest.outputs) != 1:
             return False
         inputs, result = sum(map(_bytes, nest.reads)), _bytes(nest.outputs[0])
         if 2 * inputs <= result:
-            return True  # for any number of readers: a chain of ops that double their data is short
+            return True  # No limit is needed, since a chain of ops that double their data is short.
         return copies <= _MOST_COPIES and copies * inputs < inputs + copies * result
 
     def is_worth_gathering(self, guest: Nest, host: Nest) -> bool:
-        """Whether the guest had better run once at each of the host's points than at its own."""
+        """Whether to run the guest at each point of the host's loops, in place of its own."""
         before, after = _points(guest.extents), _points(host.extents)
         if before and after and after <= before:
             return True
@@ -79,18 +78,18 @@ class Policy(NamedTuple):
 
 def _count_operands(plan: Plan) -> int:
     fused = plan.fused()
-    return len({access.identity for access in fused.inputs}) + len(fused.outputs)
+    return len({access.key for access in fused.inputs}) + len(fused.outputs)
 
 
 def repeats_work(plan: Plan) -> bool:
-    return plan.idle != () and (_growth(plan) or math.inf) > 1
+    return plan.repeating != () and (_growth(plan) or math.inf) > 1
 
 
 def _growth(plan: Plan) -> float | None:
     """How many times as often the guest's body would run, if that is known."""
-    extents, idle = plan.host.extents, plan.idle
-    if idle is not None:
-        return _points(tuple(extents[loop] for loop in idle))
+    extents, repeating = plan.host.extents, plan.repeating
+    if repeating is not None:
+        return _points(tuple(extents[loop] for loop in repeating))
     before, after = _points(plan.guest.extents), _points(extents)
     return after / before if before and after else None
 
@@ -100,7 +99,7 @@ def _points(extents: Shape) -> int | None:
 
 
 def _rereads_everything(nest: Nest) -> bool:
-    """Like a contraction, it is bound by arithmetic and not by traffic."""
+    """Such a nest is like a contraction: arithmetic limits its speed, and traffic does not."""
     return bool(nest.reductions) and not any(map(nest.visits_once, nest.inputs + nest.outputs))
 
 

@@ -1,33 +1,38 @@
-"""Writing a nest back into its op, which becomes a `linalg.generic` with no operand to spare."""
+"""Writing a nest back into its op, which becomes a `linalg.generic` with no needless operand.
+
+If the nest's loops were split or merged, its operands are reshaped before the op, and its results
+are reshaped back after it. A new reshape starts from the source of an old one wherever it can, so
+the reshapes between two ops cancel out and never pile up.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from functools import cache
 
-from pyir_opt.buffers.accesses import is_tensor
-from pyir_opt.dialects import linalg
-from pyir_opt.dialects.builders import build_empty
-from pyir_opt.ir import NO_ATTRS, AffineExpr, AffineMap, DictAttr, TensorType, Value
+from pyir_opt.buffers.accesses import is_tensor, is_unset
+from pyir_opt.dialects import linalg, tensor
+from pyir_opt.dialects.builders import build_dim, build_empty, build_reshape
+from pyir_opt.ir import NO_ATTRS, AffineMap, DictAttr, Operation, Shape, TensorType, Value
 from pyir_opt.ir.affine import Constant, Dim
 from pyir_opt.rewrite import Rewriter
-from pyir_opt.transforms.elementwise.nest import Access, Nest
-from pyir_opt.transforms.elementwise.reshapes import replace_through_reshapes, reshaped
+from pyir_opt.transforms.elementwise.nest import RESHAPES, Access, Nest
 from pyir_opt.transforms.indices import remap_indices
 
 
-def store(rw: Rewriter, nest: Nest, yielded: Sequence[Value]) -> None:
+def store(rw: Rewriter, nest: Nest, yielded: Sequence[Value] | None = None) -> None:
     """The op's block must already hold the whole body, in terms of the nest's loops."""
     op, block = nest.op, nest.op.body
-    rw.set_operands(block.terminator, yielded)
-    _share_repeated_reads(rw, nest)
+    if yielded is not None:
+        rw.set_operands(block.terminator, yielded)
+    _merge_repeated_inputs(rw, nest)
     inputs = needed_inputs(nest)
     accesses = inputs + nest.outputs
     rw.before(op)
-    rw.set_operands(op, [_operand(rw, access) for access in accesses])
+    rw.set_operands(op, [_build_operand(rw, access) for access in accesses])
     rw.set_arguments(block, [access.arg for access in accesses])
 
-    maps, reductions = _spelled_alike(nest, accesses), nest.reductions
+    maps, reductions = _canonical_maps(nest, accesses), nest.reductions
     if kept := _without_unused_loops(maps):
         maps = tuple(map.compose(kept) for map in maps)
         reductions = tuple(new for loop in reductions for new in kept.results[loop].dims)
@@ -37,29 +42,29 @@ def store(rw: Rewriter, nest: Nest, yielded: Sequence[Value]) -> None:
     _set_results(rw, nest)
 
 
-def _share_repeated_reads(rw: Rewriter, nest: Nest) -> None:
-    """The argument with more users stays, or a chain would take quadratic time."""
+def _merge_repeated_inputs(rw: Rewriter, nest: Nest) -> None:
+    """Of two equal arguments the one with more users stays, so that a chain takes linear time."""
     elements: dict[Hashable, Value] = {}
     for access in nest.inputs:
-        arg, identity = access.arg, access.identity
-        if (other := elements.setdefault(identity, arg)) is not arg:
+        arg, key = access.arg, access.key
+        if (other := elements.setdefault(key, arg)) is not arg:
             if len(arg.users) > len(other.users):
                 arg, other = other, arg
             rw.replace_uses(arg, other)
-            elements[identity] = other
+            elements[key] = other
 
 
 def needed_inputs(nest: Nest) -> list[Access]:
-    """Those that the body reads, and those that alone give a loop its extent."""
+    """The inputs that the body reads, and those that alone give a loop its extent."""
     needed = [access for access in nest.inputs if access.arg.users]
     while len(needed) < len(nest.inputs) and (loops := nest.unbounded(needed + nest.outputs)):
         needed.append(next(one for one in nest.inputs if loops.intersection(one.map.positions)))
     if nest.outputs or any(is_tensor(access.value) for access in needed):
         return needed
-    return needed + [one for one in nest.inputs if is_tensor(one.value)][:1]  # an op must have one
+    return needed + [one for one in nest.inputs if is_tensor(one.value)][:1]  # An op needs one.
 
 
-def _operand(rw: Rewriter, access: Access) -> Value:
+def _build_operand(rw: Rewriter, access: Access) -> Value:
     if access.groups is None:
         return access.value
     type = TensorType(access.shape, access.value.type.element)
@@ -68,11 +73,11 @@ def _operand(rw: Rewriter, access: Access) -> Value:
     return reshaped(rw, access.value, access.shape, access.groups)
 
 
-def _spelled_alike(nest: Nest, accesses: list[Access]) -> tuple[AffineMap, ...]:
-    """Equal maps are equal in their text too, or a bufferizer would not work in place."""
-    if nest.outputs and 1 in (model := nest.outputs[0]).shape:
+def _canonical_maps(nest: Nest, accesses: list[Access]) -> tuple[AffineMap, ...]:
+    """Maps that differ only on axes of 1 are made the same, so a bufferizer can work in place."""
+    if nest.outputs and 1 in (out := nest.outputs[0]).shape:
         alike = [
-            one.through(model.map) if (one.shape, one.path) == (model.shape, model.path) else one
+            one.through(out.map) if (one.shape, one.indices) == (out.shape, out.indices) else one
             for one in accesses
         ]
         accesses = accesses if nest.unbounded(alike) else alike
@@ -81,14 +86,10 @@ def _spelled_alike(nest: Nest, accesses: list[Access]) -> tuple[AffineMap, ...]:
 
 @cache
 def _without_unused_loops(maps: tuple[AffineMap, ...]) -> AffineMap | None:
-    """The old loops in terms of those that some map has. The others run once."""
+    """The map from the used loops to all loops, or None if all are used. The others run once."""
     used = sorted({loop for map in maps for index in map.results for loop in index.dims})
-    if len(used) == maps[0].dims:
-        return None
-    old: list[AffineExpr] = [Constant(0)] * maps[0].dims
-    for new, loop in enumerate(used):
-        old[loop] = Dim(new)
-    return AffineMap(len(used), tuple(old))
+    old = [Dim(used.index(loop)) if loop in used else Constant(0) for loop in range(maps[0].dims)]
+    return AffineMap(len(used), tuple(old)) if len(used) < len(old) else None
 
 
 @cache
@@ -102,7 +103,7 @@ def _attrs(
 
 
 def _set_results(rw: Rewriter, nest: Nest) -> None:
-    """Results keep their identity. One whose shape has changed is reshaped back for its users."""
+    """A result stays the same value, unless its shape has changed. Then it is reshaped back."""
     op = nest.op
     inits = op.operands[len(op.operands) - len(nest.outputs) :]
     results = [
@@ -111,7 +112,66 @@ def _set_results(rw: Rewriter, nest: Nest) -> None:
     ]
     rw.set_results(op, results)
     for out, new in zip(nest.outputs, results, strict=True):
-        if out.result and out.groups is not None:
-            back = reshaped(rw.after(op), new, out.result.type.shape, out.groups, like=out.value)
-            new.name = out.result.name
-            replace_through_reshapes(rw, out.result, back)
+        if (old := out.result) and out.groups is not None:
+            back = reshaped(rw.after(op), new, old.type.shape, out.groups, like=out.value)
+            new.name = old.name
+            for user in [user for user in old.users if user.defn in RESHAPES]:
+                shape, groups = user.result.type.shape, user[tensor.REASSOCIATION]
+                if folded := _fold_reshape(rw.before(user), back, shape, groups):
+                    rw.replace(user, [folded])
+            rw.replace_uses(old, back)
+
+
+def reshaped(
+    rw: Rewriter, value: Value, shape: Shape, groups: tensor.Groups, like: Value | None = None
+) -> Value:
+    """Returns the value in another shape. Unknown extents are those of `like`, if that is given."""
+    if folded := _fold_reshape(rw, value, shape, groups):
+        return folded
+    sizes = None
+    if like and len(shape) > value.type.rank:
+        sizes = [build_dim(rw, like, axis) for axis, extent in enumerate(shape) if extent is None]
+    return build_reshape(rw, value, shape, groups, sizes)
+
+
+def _fold_reshape(rw: Rewriter, value: Value, shape: Shape, groups: tensor.Groups) -> Value | None:
+    """Gets the new shape without the value, if that is itself a reshape, a fill or empty."""
+    maker, type = value.op, TensorType(shape, value.type.element)
+    if type.static and is_unset(value):
+        return build_empty(rw, type)
+    if maker is None or maker.block is not rw.block:
+        return None
+    if maker.defn in RESHAPES:
+        source = maker[tensor.SOURCE]
+        if source.type is type and (type.static or _is_undone_by(maker, groups)):
+            return source
+        if direct := tensor.groups_between(source.type.shape, shape):
+            return reshaped(rw, source, shape, direct)
+    elif type.static and maker.defn is linalg.fill:
+        # Other passes recognise the start of an accumulator by its fill.
+        return rw.build(linalg.fill, maker[linalg.INPUTS], [build_empty(rw, type)]).result
+    return None
+
+
+def _is_undone_by(reshape: Operation, groups: tensor.Groups) -> bool:
+    if reshape[tensor.REASSOCIATION] != groups:
+        return False
+    expands = reshape.defn is tensor.expand_shape
+    return expands or not tensor.is_ambiguous(reshape[tensor.SOURCE].type.shape, groups)
+
+
+def copy_of(nest: Nest) -> Nest:
+    """Returns the nest of a copy of the op, which is in no block and has no users."""
+    copies: dict[Value, Value] = {}
+    op = nest.op.clone(copies)
+    inputs = [one._replace(arg=copies[one.arg]) for one in nest.inputs]
+    outputs = [
+        out._replace(arg=copies[out.arg], result=result)
+        for out, result in zip(nest.outputs, op.results, strict=True)
+    ]
+    return nest._replace(op=op, inputs=inputs, outputs=outputs)
+
+
+def move_to_loops(rw: Rewriter, nest: Nest, loops: AffineMap) -> None:
+    """Makes each `linalg.index` in the body count new loops. The map leads to the nest's loops."""
+    remap_indices(rw, nest.op.body, nest.old_loops.compose(loops) if nest.old_loops else loops)

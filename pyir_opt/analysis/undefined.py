@@ -1,0 +1,74 @@
+"""Whether an op may be undefined when it runs, as far as types, ranges and shapes can tell.
+
+Undefined behaviour has two causes. One is a `?` extent that does not fit, in an op that does not
+check its extents. The other is an integer out of range, such as an index, a size or a divisor.
+"""
+
+from __future__ import annotations
+
+from itertools import islice
+
+from pyir_opt.analysis.ranges import signed_range
+from pyir_opt.analysis.shapes import Shapes
+from pyir_opt.analysis.shapes.arithmetic import at_most
+from pyir_opt.buffers.accesses import has_scalar_body
+from pyir_opt.dialects import affine, arith, linalg, tensor
+from pyir_opt.ir import I64, FloatType, Operation, Value, constant_of, traits
+from pyir_opt.ir.effects import MayBeUndefined
+from pyir_opt.ir.interfaces import CHECKS_EXTENTS, Range
+
+_MOST_USERS = 16
+"""How many users of an index are searched for a test of it. Many extracts may share one."""
+
+
+def may_be_undefined(op: Operation, shapes: Shapes | None = None) -> bool:
+    """The ops in its regions do not count. Without `shapes`, no `?` is known to fit."""
+    defn, types = op.defn, op.operand_types
+    if defn.traits & traits.SHAPE_ONLY:
+        return not all(map(constant_of, op.operands[1:]))
+    static = all(type.static for type in types)
+    if view := linalg.structured(op):
+        # The shape rule says nothing about an index such as `d0 + d1` on an unknown extent.
+        is_plain = all(
+            loop is not None or (extent and not index.dims)
+            for map, type in zip(view.maps, types, strict=True)
+            for index, loop, extent in zip(map.results, map.positions, type.shape, strict=False)
+        )
+        return not (static or (shapes and is_plain and shapes.extents_fit(op)))
+    only_passes_on = defn.traits & traits.TERMINATOR or (op.regions and not has_scalar_body(op))
+    if not (static or only_passes_on or CHECKS_EXTENTS.of(op)):
+        return True
+    if not any(isinstance(effect, MayBeUndefined) for effect in defn.effects.declared):
+        return False
+    if defn is tensor.empty:
+        sizes = [shapes and shapes.numbers(size, op, before=True) for size in op.operands]
+        return not all(size and at_most(0, size[0]) for size in sizes)
+    if defn is tensor.extract:
+        ranges = [_asserted_range(index, op) for index in op[tensor.INDICES]]
+        axes = zip(ranges, op[tensor.SOURCE].type.shape, strict=True)
+        return not all(low >= 0 and high < (extent or 0) for (low, high), extent in axes)
+    if defn is affine.apply:
+        return bool(op[affine.MAP].symbols)  # Only a symbol can be a divisor of unknown sign.
+    if defn.traits & traits.VIEW:
+        return len(types) > 1  # The other operands are its offsets and sizes.
+    return not all(isinstance(type.element, FloatType) for type in types + op.result_types)
+
+
+def _asserted_range(value: Value, at: Operation) -> Range:
+    """The signed range of an integer, narrowed by the asserts on it above `at` in its block."""
+    low, high = signed_range(value)
+    if (cast := value.made_by(arith.index_cast)) and cast[arith.OPERAND].type is I64:
+        low, high = _asserted_range(cast[arith.OPERAND], at)
+    for test in islice(value.users, _MOST_USERS) if value.block is at.block else ():
+        if test.defn is arith.cmpi and test[arith.LHS] is value and _is_asserted(test, at):
+            predicate, (least, most) = test[arith.CMPI_PREDICATE], signed_range(test[arith.RHS])
+            if predicate in ("slt", "sle"):
+                high = min(high, most - (predicate == "slt"))
+            elif predicate in ("sgt", "sge"):
+                low = max(low, least + (predicate == "sgt"))
+    return low, high
+
+
+def _is_asserted(test: Operation, at: Operation) -> bool:
+    above = (user for user in test.result.users if user.block is at.block and user.order < at.order)
+    return any(user.name == "cf.assert" for user in above)
