@@ -1,4 +1,4 @@
-"""Common subexpression elimination: an op is replaced by an equal one that dominates it."""
+"""Common subexpression elimination. Fusion uses it too, so it is in `transforms.merging`."""
 
 from __future__ import annotations
 

@@ -1,16 +1,30 @@
-"""Common subexpression elimination: an op is replaced by an equal one that dominates it."""
+"""Common subexpression elimination.
+
+Two ops are equal, and so give the same values, if all of these agree:
+
+- the name, the attributes and the result types. An in-place variant counts as its plain op;
+- the operands, in any order if the op is commutative. Of a destination that the op overwrites in
+  full without reading it, only the extents count;
+- the regions, but for the names of the values and blocks that they define.
+
+A fill that only gives an accumulator its first elements is a part of that accumulator. It is
+compared when that is, and never merges by itself: two accumulators cannot start in one buffer.
+
+An op is replaced by an equal one that dominates it, provided that neither has an effect other than
+failing, and that nothing between them may overwrite what they read. One walk down the dominator
+tree finds all such pairs. It keeps a table of the ops that dominate the current one, and a merge
+gives later ops the same operands before the walk reaches them. The walk also erases dead ops.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
 
 from pyir_opt.buffers.accesses import accumulators, is_fill, reads_elements
-from pyir_opt.buffers.legality import can_replace, reads_the_same
+from pyir_opt.buffers.legality import can_replace, is_dead, reads_the_same
 from pyir_opt.ir import (
     ANY_EFFECT,
     Block,
-    DictAttr,
     Memo,
     Operation,
     Region,
@@ -22,14 +36,11 @@ from pyir_opt.ir import (
 from pyir_opt.ir.dominance import walk_dominator_tree
 from pyir_opt.rewrite import Rewriter
 
-if TYPE_CHECKING:
-    from pyir_opt.analysis.shapes import Shapes
+_OWN_SCOPE = traits.ISOLATED | traits.UNKNOWN | traits.ONE_KERNEL
+"""The ops inside these gain no operand from outside: a kernel would have to read it from memory."""
 
-Seen = dict[Hashable, Operation]
+Table = dict[Hashable, Operation]
 """The ops that dominate the current one. The newest are last, so leaving a scope pops them."""
-
-_SIZES_TRIED = 4
-"""Of ops that differ only in unknown extents. Past that many, sizes must be plainly equal."""
 
 
 class Merger:
@@ -37,135 +48,89 @@ class Merger:
 
     def __init__(self, rw: Rewriter) -> None:
         self.rw = rw
-        self.shapes = Memo(_shapes_in)
-        self.aliases = rw.aliases
         self.regions_key: Memo[Operation, Hashable] = Memo(lambda op: _regions_key(op, {}))
         self.has_effects: Memo[Operation, bool] = Memo(
             lambda op: effect_of(op) == ANY_EFFECT or rw.aliases.updates_argument(op)
         )
-        self.starts_accumulator: Memo[Operation, bool] = Memo(_starts_accumulator)
-        self.kept_apart: dict[Value, Value] = {}
-        """Starts of accumulators, each with an equal one above. The accumulators may yet merge."""
+        self.is_start: Memo[Operation, bool] = Memo(_starts_accumulator)
+        self.equal_starts: dict[Value, Value] = {}
+        """From a fill that stays apart to the equal one above, which stands for it in keys."""
 
-    def merge_inside(self, op: Operation, seen: Seen) -> None:
-        if op.defn.traits & (traits.ISOLATED | traits.UNKNOWN):
-            seen = {}
+    def merge_inside(self, op: Operation, table: Table) -> None:
+        if op.defn.traits & _OWN_SCOPE:
+            table = {}
         for region in op.regions:
-            if len(region.blocks) == 1:
-                _forget(seen, self._merge_in_block(region.blocks[0], seen))
-                continue
-            added: list[int] = []
+            sizes: list[int] = []
             for block, entering in walk_dominator_tree(region):
                 if entering:
-                    added.append(self._merge_in_block(block, seen))
+                    sizes.append(len(table))
+                    self._merge_in_block(block, table)
                 else:
-                    _forget(seen, added.pop())
+                    for _ in range(len(table) - sizes.pop()):
+                        table.popitem()
 
-    def _merge_in_block(self, block: Block, seen: Seen) -> int:
-        """Returns how many entries it added."""
-        before = len(seen)
+    def _merge_in_block(self, block: Block, table: Table) -> None:
+        rw = self.rw
         for op in block.ops:
             if op.regions and not op.defn.traits & traits.FIXED_BODY:
-                self.merge_inside(op, seen)
+                self.merge_inside(op, table)
             if op.block is None or op.defn.traits & traits.TERMINATOR:
                 continue
-            first = self._first_equal(op, seen)
-            if first is op or self.has_effects[op] or self.has_effects[first]:
+            if is_dead(rw.aliases, op):
+                rw.erase(op)
+                rw.commit("erase-dead-op", op, f"erased an unused {op.name}")
+            elif (first := self._first_equal(op, table)) is op or not self._can_merge(first, op):
                 continue
-            if self._is_cheaper_than_reading(first, op) or not self._is_legal(first, op):
-                continue
-            if self._would_cost_a_copy(first, op):
-                self.kept_apart[op.result] = first.result
+            elif self.is_start[op] or self.is_start[first]:
+                self.equal_starts[op.result] = first.result
             else:
                 first.origin = first.origin.fused_with([op.origin])
-                self.rw.replace(op, first)
-                self.rw.commit("merge-equal-ops", op, f"merged with an equal {op.name} above")
-        return len(seen) - before
+                rw.replace(op, first)
+                rw.commit("merge-equal-ops", op, f"merged with an equal {op.name} above")
 
-    def _is_legal(self, first: Operation, op: Operation) -> bool:
-        aliases = self.aliases
-        pairs = zip(op.results, first.results, strict=True)
-        is_replaceable = all(can_replace(aliases, *pair) for pair in pairs)
+    def _first_equal(self, op: Operation, table: Table) -> Operation:
+        """Returns the op in the table that equals this one. If none does, this one is entered."""
+        aliases = self.rw.aliases
+        operands: list[Hashable] = list(op.operands)
+        if op.defn.effects.written:
+            for position in written_operands(op):
+                destination = op.operands[position]
+                operands[position] = self.equal_starts.get(destination, destination)
+            for position in aliases.free_destinations(op):
+                operands[position] = ("extents", aliases.extents(op.operands[position]))
+        loop = op.block if op.defn.traits & traits.READS_LOOP else None
+        first = _enter(table, key := (_signature(op, operands), loop), op)
+        # Few ops agree in all else, so regions are compared only for those that do.
+        if first is not op and self.regions_key[op] != self.regions_key[first]:
+            return _enter(table, (key, self.regions_key[op]), op)
+        return first
+
+    def _can_merge(self, first: Operation, op: Operation) -> bool:
+        if self.has_effects[op] or self.has_effects[first]:
+            return False
+        aliases, pairs = self.rw.aliases, zip(op.results, first.results, strict=True)
+        is_replaceable = all(can_replace(aliases, old, new) for old, new in pairs)
         return is_replaceable and bool(reads_the_same(aliases, first, op))
 
-    def _is_cheaper_than_reading(self, first: Operation, op: Operation) -> bool:
-        """A kernel keeps its own copy of a fill or a broadcast, which it never has to store."""
-        kernel = op.parent
-        if first.block is op.block or not (kernel and kernel.defn.traits & traits.ONE_KERNEL):
-            return False
-        from pyir_opt.analysis.axes import AxesFinder, stretches  # few programs have such kernels
 
-        return stretches(op, AxesFinder(self.shapes[op.function]))
+def _enter(table: Table, key: Hashable, op: Operation) -> Operation:
+    """Returns the first op with this key.
 
-    def _would_cost_a_copy(self, first: Operation, op: Operation) -> bool:
-        """An accumulator must copy a start that it shares.
-
-        That is as dear as a fill, and as dear as inserting the same part into another tensor.
-        """
-        inserts_elsewhere = (
-            not op.regions and op.defn.effects.written and op.operands != first.operands
-        )
-        cheap = is_fill(op) or (inserts_elsewhere and not op.defn.traits & traits.IN_PLACE)
-        return bool(cheap) and (self.starts_accumulator[op] or self.starts_accumulator[first])
-
-    def _first_equal(self, op: Operation, seen: Seen) -> Operation:
-        free = self.aliases.free_destinations(op)
-        key = self._key(op, free)
-        first = _enter(seen, key, op)
-        if first is op:
-            return op
-        # Few ops agree in all else, so regions and extents are compared only for those that do.
-        if op.regions and (regions := self.regions_key[op]) != self.regions_key[first]:
-            first = _enter(seen, key := (key, regions), op)
-        for attempt in range(_SIZES_TRIED):
-            first = _enter(seen, (key, attempt), op) if attempt else first
-            if first is op or all(self._same_extents(first, op, position) for position in free):
-                return first
-        extents = [self.aliases.extents(op.operands[position]) for position in free]
-        return _enter(seen, (key, None, *extents), op)
-
-    def _same_extents(self, first: Operation, op: Operation, position: int) -> bool:
-        a, b, plainly = first.operands[position], op.operands[position], self.aliases.extents
-        return plainly(a) == plainly(b) or self.shapes[op.function].same_extents(a, b, op)
-
-    def _key(self, op: Operation, free: list[int]) -> Hashable:
-        operands: list[Hashable] = list(op.operands)
-        if self.kept_apart:
-            for position in written_operands(op):
-                operands[position] = self.kept_apart.get(op.operands[position], operands[position])
-        for position in free:
-            operands[position] = op.operands[position].type
-        loop = op.block if op.defn.traits & traits.READS_LOOP else None
-        return _signature(op, operands), loop
-
-
-def _shapes_in(function: Operation) -> Shapes:
-    from pyir_opt.analysis.shapes import Shapes  # a program with static shapes never needs it
-
-    return Shapes(function)
-
-
-def _enter(seen: Seen, key: Hashable, op: Operation) -> Operation:
-    """The first op with this key. An erased one is passed over: its entry is an outer scope's."""
-    while (first := seen.setdefault(key, op)).block is None:
+    The entry of an op that has since been erased may be an outer scope's, so it is not overwritten:
+    the erased op serves as the key of its successor.
+    """
+    while (first := table.setdefault(key, op)).block is None:
         key = first
     return first
 
 
-def _forget(seen: Seen, count: int) -> None:
-    for _ in range(count):
-        seen.popitem()
-
-
 def _signature(op: Operation, operands: list[Hashable]) -> Hashable:
-    defn = op.defn.plain
-    unordered = defn.traits & traits.COMMUTATIVE
-    attrs = op.attrs if defn is op.defn else _plain_attrs(op)
-    return defn, attrs, frozenset(operands) if unordered else tuple(operands), op.result_types
-
-
-def _plain_attrs(variant: Operation) -> DictAttr:
-    return variant.attrs.without(*(variant.defn.keys.keys() - variant.defn.plain.keys.keys()))
+    """All that equal ops share, but for their regions."""
+    plain, attrs = op.defn.plain, op.attrs
+    if plain is not op.defn:
+        attrs = attrs.without(*(op.defn.keys.keys() - plain.keys.keys()))
+    unordered = plain.traits & traits.COMMUTATIVE
+    return plain, attrs, frozenset(operands) if unordered else tuple(operands), op.result_types
 
 
 def _regions_key(op: Operation, numbers: dict[Value | Block, int]) -> Hashable:
@@ -188,14 +153,14 @@ def _region_key(region: Region, numbers: dict[Value | Block, int]) -> Hashable:
 
 
 def _starts_accumulator(op: Operation) -> bool:
-    """Whether another op reads its result and overwrites it, and no third shares a fill already."""
-    views, found = list(op.results), False
+    """Whether it is a fill that only accumulators read, directly or through views."""
+    views, found = list(op.results) if is_fill(op) else [], False
     for view in views:
         for user in view.users:
             if user.defn.traits & traits.VIEW:
                 views += [result for result in user.results if result not in views]
             elif any(user.operands[position] is view for position in accumulators(user)):
                 found = True
-            elif is_fill(op) and reads_elements(user, view):
+            elif reads_elements(user, view):
                 return False
     return found
