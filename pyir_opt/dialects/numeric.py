@@ -120,6 +120,9 @@ def actual_shape(op: Operation, *arrays: Array) -> Sizes:
 WORK: Interface[Callable[[Operation, Sequence[Array]], tuple[int, int]]] = Interface()
 """For a meaning that loops: its iterations on these operands, and the elements in each."""
 
+GIVES_POISON: Interface[Callable[..., Any]] = Interface()
+"""`test(op, *operands)` is true where the result is poison, and the meaning made a number up."""
+
 
 class Buffer(Protocol):
     """A copy of a tensor that is written piece by piece, and knows which elements are unset."""

@@ -24,6 +24,7 @@ from pyir_opt.ir.traits import TERMINATOR, UNKNOWN
 
 if TYPE_CHECKING:
     from pyir_opt.dialects.axes import AxesRule
+    from pyir_opt.dialects.folds import Fold
     from pyir_opt.ir.extents import NumberRule, ShapeRule
     from pyir_opt.ir.flow import Edge
     from pyir_opt.ir.operation import Operation
@@ -87,6 +88,8 @@ class OpDef:
         self.traits = traits
         self.summary = ""
         self.meaning: Meaning | None = None
+        self.folds: list[Fold] = []
+        """The algebra by which it gives an existing value or a constant; see `dialects.folds`."""
         self.operands = declared.get("operands", ())
         self.results = declared.get("results", ())
         leading = takewhile(lambda group: group.arity == "one", self.operands)

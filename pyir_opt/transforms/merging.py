@@ -93,7 +93,7 @@ class Merger:
         aliases = self.rw.aliases
         operands: list[Hashable] = list(op.operands)
         if op.defn.effects.written:
-            for position in written_operands(op):
+            for position in written_operands(op) if self.equal_starts else ():
                 destination = op.operands[position]
                 operands[position] = self.equal_starts.get(destination, destination)
             for position in aliases.free_destinations(op):

@@ -1,4 +1,6 @@
-"""Merged bodies often simplify: one's constant meets another's product, an index meets a test."""
+"""Simplifies the body of one op. Fusion needs that: a constant from one body may meet a product
+from another, or both may compute the same value.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +13,8 @@ from pyir_opt.transforms.merging import Merger
 
 
 class _AllBut:
+    """Holds every block but one."""
+
     def __init__(self, block: Block) -> None:
         self.block = block
 
@@ -26,10 +30,11 @@ class BodyFolder:
 
     @cached_property
     def _worklist(self) -> Worklist:
-        from pyir_opt.transforms.canonical import affine, arith, cf, linalg, math, tensor
+        # These are imported late, since a pass that makes no body needs none of them.
+        from pyir_opt.transforms import folding, scalar_rules
 
-        modules = (arith, math, affine, cf, tensor, linalg)
-        return Worklist([rule for module in modules for rule in module.RULES], self.rw)
+        folds = folding.fold_rules("arith", "math", "affine", "cf", "tensor", "linalg")
+        return Worklist([*folds, *scalar_rules.RULES], self.rw)
 
     def fold(self, body: Block) -> None:
         worklist = self._worklist

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import reduce
 
+from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.numeric import Array, Undefined, np
 from pyir_opt.ir import (
     INDEX,
@@ -18,9 +19,10 @@ from pyir_opt.ir import (
     Key,
     Operation,
     Result,
+    Value,
     require,
 )
-from pyir_opt.ir.affine import Binary
+from pyir_opt.ir.affine import Binary, Constant, Dim, Symbol
 from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.extents import Size, Sizes, Symbols
 from pyir_opt.ir.keys import AFFINE_MAP
@@ -126,3 +128,17 @@ def min_(op: Operation, *operands: Array) -> Array:
 def max_(op: Operation, *operands: Array) -> Array:
     """The greatest result of an affine map."""
     return np.asarray(reduce(np.maximum, _results(op, operands)))
+
+
+@folds(apply, min_, max_)
+def _drop_trivial_map(op: Operation, known: Known, *inputs: Value) -> Folded:
+    """apply (d0) -> (d0) (x) -> x, and a map to one number -> that number"""
+    map = op[MAP]
+    match map.results:
+        case [Dim(position=position)]:
+            return inputs[position]
+        case [Symbol(position=position)]:
+            return inputs[map.dims + position]
+        case [Constant(value=number)]:
+            return number
+    return None

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from math import isfinite
 from typing import Any
 
 from pyir_opt.dialects.arith.family import (
     FLOATS,
-    GIVES_POISON,
     INTEGERS,
     OPERAND,
     RESULT,
@@ -26,13 +26,18 @@ from pyir_opt.dialects.arith.numbers import (
     width_of,
     wrapped,
 )
-from pyir_opt.dialects.numeric import Array, dtype_of, np
+from pyir_opt.dialects.folds import Folded, Known, NotFolded, folds
+from pyir_opt.dialects.numeric import GIVES_POISON, Array, dtype_of, np
 from pyir_opt.ir import (
+    BF16,
+    F16,
+    F32,
     F64,
     I32,
     INDEX,
     AnyTensorType,
     Constraint,
+    FloatAttr,
     FloatType,
     Key,
     MemRefType,
@@ -40,6 +45,7 @@ from pyir_opt.ir import (
     Operand,
     Operation,
     Type,
+    Value,
     compatible_shapes,
     require,
 )
@@ -147,6 +153,13 @@ def trunci(op: Operation, x: Array) -> Array:
     return _resized(op, x, signed)
 
 
+@folds(trunci)
+def _truncate_source(op: Operation, known: Known, wide: Value) -> Folded:
+    """trunc(ext(x)) -> x, if that is its type"""
+    inner = wide.made_by(extsi, extui)
+    return inner[OPERAND] if inner else None
+
+
 @_cast("index_cast", _INDEX_CASTABLE, _INDEX_CASTABLE, _has_one_index)
 def index_cast(op: Operation, x: Array) -> Array:
     """Converts between an index and a signed integer."""
@@ -157,6 +170,17 @@ def index_cast(op: Operation, x: Array) -> Array:
 def index_castui(op: Operation, x: Array) -> Array:
     """Converts between an index and an unsigned integer."""
     return _resized(op, x, unsigned)
+
+
+@folds(index_cast, index_castui)
+def _cancel_index_casts(op: Operation, known: Known, between: Value) -> Folded:
+    """index_cast(index_cast(x)) -> x, if the type between holds all of x"""
+    inner = between.made_by(op.defn)
+    if not (inner and inner[OPERAND].type is op.result.type):
+        return None
+    if _narrows(op.result.type, between.type):
+        raise NotFolded(f"the casts do not cancel: '{between.type}' drops bits")
+    return inner[OPERAND]
 
 
 on_sizes(extui, None, bools=lambda e, x: x)
@@ -176,6 +200,29 @@ def extf(op: Operation, x: Array) -> Array:
 def truncf(op: Operation, x: Array) -> Array:
     """Rounds a float to a narrower type."""
     return rounded(widened(x), op.result.type, op[ROUNDING])
+
+
+@folds(truncf)
+def _narrow_literal(op: Operation, known: Known, x: Value) -> Folded:
+    """truncf(constant) -> constant"""
+    # Exporters write every epsilon so. Rounding it as the parser would spares loading NumPy.
+    literal, type = known.constant(x), op.result.type
+    if not (isinstance(literal, FloatAttr) and literal.type is F64 and type in (F32, F16, BF16)):
+        return None
+    return literal.value if op[ROUNDING] == NEAREST_EVEN and isfinite(literal.value) else None
+
+
+def widened_exactly(wide: Value) -> Value | None:
+    """The operand of the `extf` that gives this value, if it is sure to have lost nothing."""
+    # Only these two hold every value of every narrower float.
+    inner = wide.made_by(extf) if wide.type.element in (F32, F64) else None
+    return inner[OPERAND] if inner else None
+
+
+@folds(truncf)
+def _convert_source(op: Operation, known: Known, wide: Value) -> Folded:
+    """truncf(extf(x)) -> x, if that is its type"""
+    return widened_exactly(wide)
 
 
 def _in_type(x: Array, type: Type) -> Array:
@@ -257,3 +304,9 @@ def bitcast(op: Operation, x: Array) -> Array:
     if isinstance(to.element, FloatType):
         return bits.astype(raw).view(dtype_of(to))
     return wrapped(bits, to)
+
+
+@folds(bitcast)
+def _merge_bitcasts(op: Operation, known: Known, x: Value) -> Folded:
+    """A bitcast to the same type -> x"""
+    return x

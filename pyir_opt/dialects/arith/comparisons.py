@@ -21,9 +21,12 @@ from pyir_opt.dialects.arith.family import (
 )
 from pyir_opt.dialects.arith.flags import FASTMATH, FLAG_FORMATS
 from pyir_opt.dialects.arith.numbers import signed, unsigned
+from pyir_opt.dialects.arith.ranges import signed_range, unsigned_range
+from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.numeric import Array, np
-from pyir_opt.ir import I1, I64, DictAttr, Key, Operand, Operation, Type, TypeOf, require
+from pyir_opt.ir import I1, I64, DictAttr, Key, Operand, Operation, Type, TypeOf, Value, require
 from pyir_opt.ir.extents import Extents, Size, Sizes, Symbols
+from pyir_opt.ir.interfaces import Range
 from pyir_opt.ir.keys import numbered_enum
 from pyir_opt.ir.traits import MAY_ALIAS
 from pyir_opt.syntax import Draft, Form, Name, Printer
@@ -77,6 +80,27 @@ def _compared(op: Operation, e: Symbols) -> Sizes | None:
         return None if strictly is None else int(strictly == (relation in ("ne", "lt", "gt")))
 
     return None if op[LHS].type.element is I1 else each_number(op, e, compare)
+
+
+# The orders of its operands under which each relation holds.
+_HOLDS_FOR = {"eq": "=", "ne": "<>", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+
+
+@folds(cmpi)
+def decide_comparison(op: Operation, known: Known, x: Value, y: Value) -> Folded:
+    """x < y -> true or false, if they are one value or their ranges settle it"""
+    predicate = op[CMPI_PREDICATE]
+    range_of = unsigned_range if predicate[0] == "u" else signed_range
+    orders = "=" if x is y else _possible_orders(range_of(x, known), range_of(y, known))
+    answers = {order in _HOLDS_FOR[predicate[-2:]] for order in orders}
+    return answers.pop() if len(answers) == 1 else None
+
+
+def _possible_orders(x: Range, y: Range) -> str:
+    """Returns those of `<`, `=` and `>` that may hold between numbers from the two ranges."""
+    (x_low, x_high), (y_low, y_high) = x, y
+    overlap = x_low <= y_high and y_low <= x_high
+    return "<" * (x_low < y_high) + "=" * overlap + ">" * (x_high > y_low)
 
 
 @elementwise(
@@ -144,6 +168,16 @@ def _check_select(op: Operation) -> None:
 def select(op: Operation, condition: Array, x: Array, y: Array) -> Array:
     """The second operand where the first is true, and elsewhere the third."""
     return np.where(condition, x, y)
+
+
+@folds(select)
+def _decide_select(op: Operation, known: Known, condition: Value, x: Value, y: Value) -> Folded:
+    """select(true, x, y) -> x, select(c, x, x) -> x, and select(c, true, false) -> c"""
+    if truth := known.splat(condition):
+        return x if truth.value else y
+    if condition.type is x.type and known.equals(x, 1) and known.equals(y, 0):
+        return condition
+    return x if x is y else None
 
 
 def _selected(e: Extents, condition: Size, a: Size, b: Size) -> Size | None:

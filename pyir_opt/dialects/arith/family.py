@@ -14,7 +14,6 @@ from pyir_opt.ir import (
     Constraint,
     Derived,
     Dialect,
-    Interface,
     Key,
     OpDef,
     Operand,
@@ -41,9 +40,6 @@ INTEGERS = AN_INTEGER_OR_INDEX.like("signless-integer-like")
 OPERAND, LHS, RHS = Operand("operand"), Operand("lhs"), Operand("rhs")
 RESULT = Result("result")
 UNARY, BINARY = (OPERAND,), (LHS, RHS)
-
-GIVES_POISON: Interface[Callable[..., Any]] = Interface()
-"""`test(op, *operands)` is true where the result is poison, and the meaning made a number up."""
 
 Compute = str | Callable[..., Any]
 """A function of arrays. One of NumPy's is given by name, so that NumPy need not load yet."""

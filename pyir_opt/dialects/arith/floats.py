@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import inf, nan
 
 from pyir_opt.dialects.arith.family import BINARY, UNARY, Compute, apply, elementwise, on_floats
+from pyir_opt.dialects.folds import cancel_negation, combine_with_itself, folds, has_neutral
 from pyir_opt.dialects.numeric import Array, np
 from pyir_opt.ir import OpDef, Operand, Operation
 from pyir_opt.ir.traits import COMMUTATIVE, COSTLY
@@ -53,3 +55,14 @@ minimumf = _float_op("minimumf", "The minimum, or NaN if either is.", minimum, C
 # Of two zeros these may give either, so on some machines the order of their operands shows.
 maxnumf = _float_op("maxnumf", "The maximum, ignoring a NaN.", _maximum_number)
 minnumf = _float_op("minnumf", "The minimum, ignoring a NaN.", _minimum_number)
+
+
+# Adding +0.0 is not here, since it turns -0.0 into +0.0. Nor does 0.0 absorb: inf * 0.0 is NaN.
+has_neutral(-0.0, addf)
+has_neutral(0.0, subf)
+has_neutral(1.0, mulf, divf)
+has_neutral(-inf, maximumf)
+has_neutral(inf, minimumf)
+has_neutral(nan, maxnumf, minnumf)
+folds(maximumf, minimumf, maxnumf, minnumf)(combine_with_itself)
+folds(negf)(cancel_negation)

@@ -11,9 +11,9 @@ from typing import Any
 
 from pyir_opt.dialects.arith.family import (
     BINARY,
-    GIVES_POISON,
     INTEGERS,
     LHS,
+    RHS,
     Compute,
     View,
     apply,
@@ -27,7 +27,16 @@ from pyir_opt.dialects.arith.family import (
 )
 from pyir_opt.dialects.arith.flags import EXACT, OVERFLOW
 from pyir_opt.dialects.arith.numbers import signed, unsigned, width_of, wrapped
-from pyir_opt.dialects.numeric import Array, Undefined, np
+from pyir_opt.dialects.arith.ranges import signed_range
+from pyir_opt.dialects.folds import (
+    Folded,
+    Known,
+    combine_with_itself,
+    folds,
+    has_absorbing,
+    has_neutral,
+)
+from pyir_opt.dialects.numeric import GIVES_POISON, Array, Undefined, np
 from pyir_opt.ir import Key, OpDef, Operation, Result, TypeOf, Value
 from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.extents import Size, Symbols
@@ -189,3 +198,59 @@ def _full_product(mnemonic: str, summary: str, view: View) -> OpDef:
 
 mulsi_extended = _full_product("mulsi_extended", "Both halves of a signed product.", signed)
 mului_extended = _full_product("mului_extended", "Both halves of an unsigned product.", unsigned)
+
+
+has_neutral(0, addi, subi, ori, xori, maxui, shli, shrsi, shrui)
+has_neutral(1, muli, divsi, divui, floordivsi, ceildivsi, ceildivui)
+has_neutral(-1, andi, minui)
+has_absorbing(0, muli, andi, minui)
+has_absorbing(-1, ori, maxui)
+folds(andi, ori, maxsi, minsi, maxui, minui)(combine_with_itself)
+
+
+@folds(subi, xori)
+def _combine_with_itself(op: Operation, known: Known, x: Value, y: Value) -> Folded:
+    """x - x and x ^ x -> 0"""
+    return 0 if x is y else None
+
+
+@folds(remsi, remui)
+def _remainder_by_one(op: Operation, known: Known, x: Value, y: Value) -> Folded:
+    """x % 1 -> 0"""
+    return 0 if known.equals(y, 1) else None
+
+
+def _other_operand(op: Operation | None, one: Value) -> Value | None:
+    if op is None or one not in op.operands:
+        return None
+    return op[RHS] if op[LHS] is one else op[LHS]
+
+
+@folds(subi)
+def _cancel_addition(op: Operation, known: Known, total: Value, y: Value) -> Folded:
+    """(x + y) - y -> x"""
+    return _other_operand(total.made_by(addi), y)
+
+
+@folds(addi)
+def _cancel_subtraction(op: Operation, known: Known, a: Value, b: Value) -> Folded:
+    """(x - y) + y -> x"""
+    for difference, y in ((a, b), (b, a)):
+        if (inner := difference.made_by(subi)) and inner[RHS] is y:
+            return inner[LHS]
+    return None
+
+
+@folds(xori)
+def _cancel_xor(op: Operation, known: Known, a: Value, b: Value) -> Folded:
+    """(x ^ y) ^ y -> x"""
+    return _other_operand(a.made_by(xori), b) or _other_operand(b.made_by(xori), a)
+
+
+@folds(maxsi, minsi)
+def _decide_extremum(op: Operation, known: Known, x: Value, y: Value) -> Folded:
+    """max(x, y) -> x, if x cannot be below y"""
+    for low, high in ((x, y), (y, x)):
+        if signed_range(low, known)[1] <= signed_range(high, known)[0]:
+            return high if op.defn is maxsi else low
+    return None

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyir_opt.dialects.cf.branches import CONDITION, dialect
+from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.numeric import Array, Undefined, np
-from pyir_opt.ir import Key, Operation, quote
+from pyir_opt.ir import Key, Operation, Value, quote
 from pyir_opt.ir.effects import MayFail
 from pyir_opt.ir.keys import STRING
 
@@ -30,3 +31,9 @@ def assert_(op: Operation, condition: Array) -> Sequence[Array]:
     if not np.all(condition):
         raise AssertionFailed(f"assertion failed: {quote(op[MESSAGE])}")
     return ()
+
+
+@folds(assert_)
+def _erase_true_assert(op: Operation, known: Known, condition: Value) -> Folded:
+    """assert true -> nothing"""
+    return [] if known.integer(condition) else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.linalg.definition import MAP_LIST, declare_structured, dialect
 from pyir_opt.dialects.linalg.forms import OPERAND_RULES, write_operands
 from pyir_opt.dialects.linalg.view import (
@@ -31,6 +32,7 @@ from pyir_opt.ir import (
     Result,
     StringAttr,
     Type,
+    Value,
     optional_key,
     require,
 )
@@ -125,6 +127,19 @@ generic = declare_structured(
     format=GenericForm(),
 )
 
+
+@folds(generic)
+def drop_identity(op: Operation, known: Known, *operands: Value) -> Folded:
+    """An op that puts each element of an input at the same place -> that input"""
+    end = op.body.terminator
+    if end.previous or len(op.results) != 1 or end.operands[0].argument_of is not op.body:
+        return None
+    view, position = structured(op), end.operands[0].index
+    assert view
+    same_place = view.maps[position] is view.maps[-1] and view.maps[-1].is_permutation
+    return operands[position] if view.on_tensors and same_place else None
+
+
 yield_ = dialect.declare(
     "yield",
     "Ends a body, with a new element for each init.",
@@ -173,6 +188,12 @@ def trips_of_index(op: Operation) -> int | None:
     """The trip count of the loop that a `linalg.index` reads, if the types give it."""
     view = structured(op.parent) if op.parent else None
     return view.extents[op[DIM]] if view else None
+
+
+@folds(index)
+def _index_of_one_trip(op: Operation, known: Known) -> Folded:
+    """The position in a loop of one trip -> 0"""
+    return 0 if trips_of_index(op) == 1 else None
 
 
 @RANGE.on(index)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from pyir_opt.dialects.folds import folds
 from pyir_opt.dialects.linalg.bodies import has_implied_body, imply_body
 from pyir_opt.dialects.linalg.definition import INIT, INPUT, declare_structured
 from pyir_opt.dialects.linalg.elementwise import pass_through
 from pyir_opt.dialects.linalg.forms import OPERAND_RULES, write_operands
+from pyir_opt.dialects.linalg.generics import drop_identity
 from pyir_opt.dialects.linalg.view import PARALLEL, Indexing
 from pyir_opt.ir import (
     AffineMap,
@@ -154,3 +156,6 @@ broadcast = _declare(
     DIMENSIONS,
     _broadcast_indexing,
 )
+
+
+folds(transpose, broadcast)(drop_identity)

@@ -25,8 +25,20 @@ from pyir_opt.dialects.arith.family import (
 from pyir_opt.dialects.arith.flags import FASTMATH, FLAG_FORMATS
 from pyir_opt.dialects.arith.floats import maximum, minimum
 from pyir_opt.dialects.arith.numbers import round_half_away, rounded, signed, widened
+from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.numeric import Array, np
-from pyir_opt.ir import F64, Dialect, FloatType, OpDef, Operand, Operation, Result, TypeOf, require
+from pyir_opt.ir import (
+    F64,
+    Dialect,
+    FloatType,
+    OpDef,
+    Operand,
+    Operation,
+    Result,
+    TypeOf,
+    Value,
+    require,
+)
 from pyir_opt.ir.traits import COSTLY
 
 dialect = Dialect("math", attributes=())
@@ -93,6 +105,15 @@ sqrt = _function("sqrt", "The square root.", "sqrt")
 tan = _function("tan", "The tangent.", "tan")
 tanh = _function("tanh", "The hyperbolic tangent.", "tanh")
 trunc = _function("trunc", "Rounds toward zero to a whole number.", "trunc")
+
+
+_ROUNDINGS = (ceil, floor, round, roundeven, trunc)
+
+
+@folds(*_ROUNDINGS)
+def _round_once(op: Operation, known: Known, x: Value) -> Folded:
+    """floor(ceil(x)) -> ceil(x), and likewise for any two roundings"""
+    return x if x.made_by(*_ROUNDINGS) else None
 
 
 @elementwise("absf", 0, dialect, **on_floats(OPERAND))

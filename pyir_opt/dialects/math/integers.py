@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from pyir_opt.dialects.arith.family import INTEGERS, UNARY, elementwise, integer_op, of_one_type
 from pyir_opt.dialects.arith.numbers import signed, unsigned, width_of, wrapped
-from pyir_opt.dialects.math.floats import dialect
+from pyir_opt.dialects.folds import Folded, Known, folds
+from pyir_opt.dialects.math.floats import dialect, fpowi, powf
 from pyir_opt.dialects.numeric import Array, Undefined, np
-from pyir_opt.ir import Operation
+from pyir_opt.ir import I1, Operation, Value
 from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.traits import COSTLY
 
@@ -57,3 +58,10 @@ ipowi = integer_op(
     effects=[MayBeUndefined()],
     owner=dialect,
 )
+
+
+@folds(powf, fpowi, ipowi)
+def _first_power(op: Operation, known: Known, x: Value, power: Value) -> Folded:
+    """x ** 1 -> x"""
+    # As an exponent, a true `i1` is -1.
+    return x if known.equals(power, 1) and power.type.element is not I1 else None

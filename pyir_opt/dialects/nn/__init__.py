@@ -13,3 +13,6 @@ from pyir_opt.dialects.nn.reductions import *
 from pyir_opt.dialects.nn.settings import *
 from pyir_opt.dialects.nn.views import *
 from pyir_opt.dialects.nn.windows import *
+
+# isort: split
+from pyir_opt.dialects.nn.constants import *  # This one applies to all the ops above.

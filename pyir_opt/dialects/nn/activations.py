@@ -5,7 +5,8 @@ from __future__ import annotations
 from math import pi
 
 from pyir_opt.dialects import math, scalars
-from pyir_opt.dialects.nn.elementwise import elementwise_op
+from pyir_opt.dialects.folds import folds
+from pyir_opt.dialects.nn.elementwise import apply_once, elementwise_op
 from pyir_opt.dialects.nn.operands import FLOATS, NUMBERS, unary
 from pyir_opt.dialects.nn.settings import ALPHA, FLAG, NUMBER, Setting
 from pyir_opt.dialects.scalars import Scalar
@@ -38,6 +39,9 @@ def relu(op: Operation, x: Scalar) -> Scalar:
 def relu6(op: Operation, x: Scalar) -> Scalar:
     """`x`, clipped to between 0 and 6."""
     return _clamp(x, 6)
+
+
+folds(relu, relu6)(apply_once)
 
 
 @elementwise_op("leaky_relu", 0, unary(FLOATS), SLOPE)

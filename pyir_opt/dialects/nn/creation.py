@@ -7,6 +7,7 @@ from functools import partial
 from math import prod
 
 from pyir_opt.dialects.axes import over_result
+from pyir_opt.dialects.folds import FILLED_WITH
 from pyir_opt.dialects.nn.extents import like_input, sizes_of
 from pyir_opt.dialects.nn.family import nn_op
 from pyir_opt.dialects.nn.operands import FLOATS, INPUT, NUMBERS, RESULT, unary
@@ -42,6 +43,9 @@ _axes = partial(over_result, "elementwise")
 def full(op: Operation, e: ActualExtents) -> Array:
     """A new tensor with one value everywhere."""
     return np.broadcast_to(to_array(number_attr(op[VALUE], op.result.type.element)), e.results[0])
+
+
+FILLED_WITH.on(full)(lambda op: number_attr(op[VALUE], op.result.type.element))
 
 
 @nn_op("arange", 0, [], _given_shape, SHAPE, result=RESULT.typed(NUMBERS), element=None, axes=_axes)

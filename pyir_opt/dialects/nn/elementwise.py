@@ -7,6 +7,14 @@ from functools import partial
 from typing import Any
 
 from pyir_opt.dialects import arith, math, scalars
+from pyir_opt.dialects.folds import (
+    Folded,
+    Known,
+    cancel_negation,
+    combine_with_itself,
+    folds,
+    has_neutral,
+)
 from pyir_opt.dialects.nn.extents import broadcast, elementwise_axes, same_numbers
 from pyir_opt.dialects.nn.family import common_element, nn_op, on_shape_tensors
 from pyir_opt.dialects.nn.operands import (
@@ -26,7 +34,7 @@ from pyir_opt.dialects.nn.operands import (
 from pyir_opt.dialects.nn.settings import NUMBER, Setting
 from pyir_opt.dialects.numeric import Array, np
 from pyir_opt.dialects.scalars import Formula, Lanes, Scalar, array_of
-from pyir_opt.ir import I1, Interface, OpDef, Operation, Type, require
+from pyir_opt.ir import I1, Interface, OpDef, Operation, Type, Value, require
 from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.extents import Extents, Size, Sizes, Symbols
 from pyir_opt.ir.groups import OperandGroup
@@ -232,3 +240,38 @@ where = _simple(
     scalars.where,
     element=_element_of_choices,
 )
+
+
+# Adding +0.0 is not here, since it turns -0.0 into +0.0. As an integer, -0.0 is 0.
+has_neutral(-0.0, add)
+has_neutral(0, sub, or_, xor)
+has_neutral(1, mul, div, pow_)
+has_neutral(-1, and_)
+folds(maximum, minimum, and_, or_)(combine_with_itself)
+folds(neg, not_)(cancel_negation)
+
+
+@folds(abs_, floor, ceil, round_)
+def apply_once(op: Operation, known: Known, x: Value) -> Folded:
+    """abs(abs(x)) -> abs(x), and likewise for a rounding or a relu"""
+    return x if x.made_by(op.defn.plain) else None
+
+
+@folds(scale)
+def _drop_unit_scale(op: Operation, known: Known, x: Value) -> Folded:
+    """scale(x, 1, 0) -> x"""
+    return x if (op[SCALE], op[BIAS]) == (1, 0) else None
+
+
+@folds(cast)
+def _merge_casts(op: Operation, known: Known, x: Value) -> Folded:
+    """A cast to the same type -> x"""
+    return x
+
+
+@folds(where)
+def _decide_where(op: Operation, known: Known, condition: Value, x: Value, y: Value) -> Folded:
+    """where(true, x, y) -> x, and where(c, x, x) -> x"""
+    if truth := known.splat(condition):
+        return x if truth.value else y
+    return x if x is y else None

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from pyir_opt.dialects.axes import Axes, ShapeOf, growing_axes, in_order, over_result
+from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.nn.extents import (
     axes_of,
     axis_of,
@@ -28,7 +29,7 @@ from pyir_opt.dialects.nn.settings import (
     Setting,
 )
 from pyir_opt.dialects.numeric import ActualExtents, Array, Undefined, check_size, np, to_array
-from pyir_opt.ir import RESULTS, Operation, Type, number_attr, require
+from pyir_opt.ir import RESULTS, Operation, Type, Value, number_attr, require
 from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.extents import Extents, Sizes, common_shape, concatenated
 
@@ -53,6 +54,12 @@ def _transposed(op: Operation, e: Extents) -> Sequence[Sizes]:
 def transpose(op: Operation, e: Extents, x: Array) -> Array:
     """Result axis i is input axis `perm[i]`."""
     return np.transpose(x, op[PERM])
+
+
+@folds(transpose)
+def _drop_identity_transpose(op: Operation, known: Known, x: Value) -> Folded:
+    """transpose(x, [0, 1, ...]) -> x"""
+    return x if list(op[PERM]) == sorted(op[PERM]) else None
 
 
 @transpose.defines_axes

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.numeric import WORK, Array, Runner, dtype_of, np
 from pyir_opt.dialects.regions import check_one_block, terminator_of
 from pyir_opt.dialects.scf.base import (
@@ -23,6 +24,7 @@ from pyir_opt.dialects.scf.base import (
     yield_,
 )
 from pyir_opt.ir import (
+    I1,
     INDEX,
     RESULTS,
     DictAttr,
@@ -33,6 +35,7 @@ from pyir_opt.ir import (
     Operation,
     Type,
     TypeOf,
+    Value,
     require,
     wrap,
 )
@@ -139,6 +142,25 @@ def _flow_of_for(op: Operation) -> list[Edge]:
 @for_.implies
 def _imply_yield(op: Operation) -> None:
     imply_yield(op, op.regions[0])
+
+
+def known_bound(loop: Operation, known: Known, bound: Value) -> int | None:
+    """A bound or the step of an `scf.for`, as the number that the loop compares."""
+    if (number := known.integer(bound)) is None:
+        return None
+    if loop[UNSIGNED]:
+        return number % (1 << (bound.type.bitwidth or 0))
+    return -number if bound.type is I1 else number
+
+
+@folds(for_)
+def _unroll_short_loop(
+    op: Operation, known: Known, lower: Value, upper: Value, *rest: Value
+) -> Folded:
+    """A loop of no trips -> its first values"""
+    start, stop = known_bound(op, known, lower), known_bound(op, known, upper)
+    is_empty = lower is upper or (start is not None and stop is not None and stop <= start)
+    return op[INITS] if is_empty else None
 
 
 @for_.checks_structure

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from pyir_opt.dialects.folds import Folded, Known
 from pyir_opt.dialects.mixed import merge
 from pyir_opt.dialects.numeric import Array, Undefined
-from pyir_opt.ir import INDEX, Dialect, Operand, Operands, Operation, Result, require
+from pyir_opt.ir import INDEX, Dialect, Operand, Operands, Operation, Result, Value, require
 from pyir_opt.ir.constraints import A_RANKED_TENSOR
 from pyir_opt.ir.extents import Extents, Sizes
 
@@ -36,3 +37,8 @@ def check_in_bounds(indices: Sequence[Array], shape: Sequence[int]) -> None:
         outside = (index < 0) | (index >= extent)
         if outside.any():
             raise Undefined(f"index {index[outside][0]} is out of bounds for the extent {extent}")
+
+
+def keep_splat(op: Operation, known: Known, source: Value, *rest: Value) -> Folded:
+    """A part or a view of a splat -> a splat, whatever its size"""
+    return known.splat(source)

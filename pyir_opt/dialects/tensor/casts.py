@@ -5,9 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyir_opt.dialects.axes import reshape_axes
+from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.numeric import Array, Unsupported, actual_shape, dtype_of
-from pyir_opt.dialects.tensor.base import RESULT, SOURCE, dialect
-from pyir_opt.ir import Constraint, FloatType, IntegerType, Operation, compatible_shapes, require
+from pyir_opt.dialects.tensor.base import RESULT, SOURCE, dialect, keep_splat
+from pyir_opt.ir import (
+    Constraint,
+    FloatType,
+    IntegerType,
+    Operation,
+    Value,
+    compatible_shapes,
+    require,
+)
 from pyir_opt.ir.constraints import A_TENSOR
 from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.extents import Extents, Sizes
@@ -71,3 +80,12 @@ def _check_cast(op: Operation) -> None:
         same_elements and compatible_shapes(source, result),
         f"operand type '{source}' and result type '{result}' are cast incompatible",
     )
+
+
+folds(cast, bitcast)(keep_splat)
+
+
+@folds(cast)
+def _merge_casts(op: Operation, known: Known, x: Value) -> Folded:
+    """A cast to the same type -> x"""
+    return x

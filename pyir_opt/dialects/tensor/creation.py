@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pyir_opt.dialects.axes import growing_axes
+from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.mixed import merge
 from pyir_opt.dialects.numeric import Array, actual_shape, dtype_of, np
 from pyir_opt.dialects.tensor.base import (
@@ -12,6 +13,7 @@ from pyir_opt.dialects.tensor.base import (
     check_dynamic_sizes,
     dialect,
     given_sizes,
+    keep_splat,
 )
 from pyir_opt.ir import (
     Constraint,
@@ -20,6 +22,7 @@ from pyir_opt.ir import (
     Operands,
     Operation,
     TensorType,
+    Value,
     compatible_shapes,
     require,
 )
@@ -74,6 +77,9 @@ def splat(op: Operation, value: Array, *sizes: Array) -> Array:
     return np.full(actual_shape(op, value, *sizes), value)
 
 
+folds(splat)(keep_splat)
+
+
 @dialect.op(
     "from_elements",
     operands=[ELEMENTS],
@@ -112,6 +118,12 @@ def concat(op: Operation, *inputs: Array) -> Array:
     """Joins tensors along the axis `dim`."""
     actual_shape(op, *inputs)
     return np.concatenate(inputs, op[DIM])
+
+
+@folds(concat)
+def _drop_lone_concat(op: Operation, known: Known, first: Value, *others: Value) -> Folded:
+    """concat(x) -> x"""
+    return None if others else first
 
 
 @concat.checks_types

@@ -2,9 +2,30 @@
 
 from __future__ import annotations
 
+from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.numeric import Array, np
-from pyir_opt.dialects.tensor.base import DEST, RESULT, SCALAR, SOURCE, check_in_bounds, dialect
-from pyir_opt.ir import INDEX, Constraint, ElementOf, Operand, Operands, Operation, TypeOf, require
+from pyir_opt.dialects.tensor.base import (
+    DEST,
+    RESULT,
+    SCALAR,
+    SOURCE,
+    check_in_bounds,
+    dialect,
+    keep_splat,
+)
+from pyir_opt.dialects.tensor.creation import from_elements, splat
+from pyir_opt.dialects.tensor.extents import source_of_extent
+from pyir_opt.ir import (
+    INDEX,
+    Constraint,
+    ElementOf,
+    Operand,
+    Operands,
+    Operation,
+    TypeOf,
+    Value,
+    require,
+)
 from pyir_opt.ir.constraints import A_TENSOR
 from pyir_opt.ir.effects import PURE, MayBeUndefined, Writes
 from pyir_opt.ir.extents import Sizes, Symbols
@@ -36,6 +57,12 @@ def rank(op: Operation, x: Array) -> Array:
     return np.array(x.ndim, np.int64)
 
 
+@folds(rank)
+def _resolve_rank(op: Operation, known: Known, x: Value) -> Folded:
+    """rank(x) -> the number in its type"""
+    return x.type.rank if x.type.ranked else None
+
+
 @dialect.op(
     "dim",
     SHAPE_ONLY,
@@ -49,6 +76,14 @@ def dim(op: Operation, x: Array, axis: Array) -> Array:
     """The extent of one axis."""
     check_in_bounds([axis], [x.ndim])
     return np.asarray(np.array(x.shape, np.int64)[axis])
+
+
+@folds(dim)
+def _resolve_dim(op: Operation, known: Known, x: Value, axis: Value) -> Folded:
+    """dim(f(x), i) -> a number, or the size that f was given"""
+    asked = known.integer(axis)
+    extent = source_of_extent(x, asked) if asked is not None and 0 <= asked < x.type.rank else None
+    return None if isinstance(extent, tuple) else extent
 
 
 @dim.defines_numbers
@@ -108,3 +143,32 @@ def insert(op: Operation, value: Array, dest: Array, *indices: Array) -> Array:
 @insert.checks_types
 def _check_insert(op: Operation) -> None:
     require(len(op[INDICES]) == op[DEST].type.rank, "incorrect number of indices")
+
+
+folds(extract)(keep_splat)
+
+
+@folds(extract)
+def _extract_known_element(op: Operation, known: Known, source: Value, *indices: Value) -> Folded:
+    """An element of a splat, of from_elements, or that was just inserted -> that scalar"""
+    if filled := source.made_by(splat):
+        return filled[SCALAR]
+    if (inserted := source.made_by(insert)) and tuple(inserted[INDICES]) == indices:
+        return inserted[SCALAR]
+    if not (listed := source.made_by(from_elements)):
+        return None
+    position = 0
+    for index, extent in zip(map(known.integer, indices), source.type.shape, strict=True):
+        if index is None or extent is None or not 0 <= index < extent:
+            return None
+        position = position * extent + index
+    return listed.operands[position]
+
+
+@folds(extract)
+def _extract_from_fill(op: Operation, known: Known, source: Value, *indices: Value) -> Folded:
+    """fill(x)[i] -> x"""
+    fill = source.made_by("linalg.fill")  # By name, so that `linalg` need not load.
+    if fill and fill.body.terminator.operands == fill.body.args[:1]:
+        return fill.operands[0]
+    return None

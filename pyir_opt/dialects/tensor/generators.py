@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyir_opt.dialects.axes import Axes, ShapeOf, growing_axes
+from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.mixed import STATIC_PART, Mixed, check_mixed, computed_lists, mixed_lists
 from pyir_opt.dialects.numeric import Array, Runner, Undefined, actual_shape, dtype_of, np
 from pyir_opt.dialects.regions import check_one_block, terminator_of
@@ -17,7 +18,7 @@ from pyir_opt.dialects.tensor.base import (
     dialect,
     given_sizes,
 )
-from pyir_opt.ir import INDEX, Key, Operands, Operation, require
+from pyir_opt.ir import INDEX, Key, Operands, Operation, Value, require
 from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.extents import Extents, Sizes, inferred_types
 from pyir_opt.ir.flow import runs_for_each_element
@@ -111,6 +112,13 @@ def pad(op: Operation, run: Runner, x: Array, *amounts: Array) -> Array:
     result, border = np.zeros(shape, x.dtype), np.ones(shape, bool)
     result[inside], border[inside] = x, False
     return _compute_elements(op, run, result, border)
+
+
+@folds(pad)
+def _drop_empty_padding(op: Operation, known: Known, x: Value, *amounts: Value) -> Folded:
+    """pad(x, 0, 0) -> x"""
+    pads = any(op[LOW] + op[HIGH]) or not all(known.equals(one, 0) for one in amounts)
+    return None if pads or op[NOFOLD] else x
 
 
 @pad.defines_shapes

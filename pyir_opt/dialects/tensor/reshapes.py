@@ -7,10 +7,11 @@ from functools import cache
 from math import prod
 
 from pyir_opt.dialects.axes import reshape_axes
+from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.mixed import STATIC_PART, Mixed, merge
 from pyir_opt.dialects.numeric import Array, actual_shape
-from pyir_opt.dialects.tensor.base import DYNAMIC_SIZES, RESULT, SOURCE, dialect
-from pyir_opt.ir import Constraint, Key, Operand, Operation, Shape, TensorType, Type, require
+from pyir_opt.dialects.tensor.base import DYNAMIC_SIZES, RESULT, SOURCE, dialect, keep_splat
+from pyir_opt.ir import Constraint, Key, Operand, Operation, Shape, TensorType, Type, Value, require
 from pyir_opt.ir.constraints import A_TENSOR, AN_INTEGER_OR_INDEX
 from pyir_opt.ir.effects import PURE, MayBeUndefined
 from pyir_opt.ir.extents import (
@@ -173,6 +174,36 @@ def _expanded(op: Operation, e: Extents) -> Sequence[Sizes]:
     shape = fit(e.sizes(output_shape(op)), op.result.type, e)
     equal_shapes(e.shape(op[SOURCE]), _collapsed(shape, op[REASSOCIATION]), e)
     return [shape]
+
+
+RESHAPES = (collapse_shape, expand_shape, reshape)
+folds(*RESHAPES)(keep_splat)
+
+
+@folds(*RESHAPES)
+def _merge_static_reshapes(op: Operation, known: Known, source: Value, *sizes: Value) -> Folded:
+    """reshape(x) and reshape(reshape(x)) -> x, if that has the same static shape"""
+    type, inner = op.result.type, source.made_by(*RESHAPES)
+    if not has_plain_layout(type):
+        return None
+    return inner[SOURCE] if inner and inner[SOURCE].type is type else source
+
+
+def has_plain_layout(type: Type) -> bool:
+    """Whether the type is a tensor whose shape is static, and says all about its layout."""
+    return isinstance(type, TensorType) and type.static and type.encoding is None
+
+
+@folds(collapse_shape, expand_shape)
+def _cancel_regroupings(op: Operation, known: Known, source: Value, *sizes: Value) -> Folded:
+    """collapse(expand(x)) and expand(collapse(x)) -> x, if the extents must come back the same"""
+    inner, groups = source.made_by(collapse_shape, expand_shape), op[REASSOCIATION]
+    if not inner or inner[REASSOCIATION] != groups:
+        return None
+    shape = op.result.type.shape
+    if op.defn is expand_shape and (0 in shape or is_ambiguous(shape, groups)):
+        return None
+    return inner[SOURCE]
 
 
 @collapse_shape.checks_types

@@ -5,10 +5,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyir_opt.dialects.axes import Axes, ShapeOf, growing_axes, slice_axes
+from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.mixed import STATIC_PART, Mixed, check_mixed, computed_lists, merge
 from pyir_opt.dialects.numeric import Array, Undefined
-from pyir_opt.dialects.tensor.base import DEST, DYNAMIC_SIZES, RESULT, SOURCE, dialect
-from pyir_opt.ir import INDEX, Key, Operands, Operation, Shape, TensorType, Type, TypeOf, require
+from pyir_opt.dialects.tensor.base import DEST, DYNAMIC_SIZES, RESULT, SOURCE, dialect, keep_splat
+from pyir_opt.dialects.tensor.elements import AXIS, dim
+from pyir_opt.dialects.tensor.extents import source_of_extent
+from pyir_opt.ir import (
+    INDEX,
+    Key,
+    Operands,
+    Operation,
+    Shape,
+    TensorType,
+    Type,
+    TypeOf,
+    Value,
+    require,
+)
 from pyir_opt.ir.effects import PURE, MayBeUndefined, Writes
 from pyir_opt.ir.extents import Extents, Sizes, equal_shapes
 from pyir_opt.ir.traits import SLICE, VIEW, YIELDS
@@ -137,6 +151,43 @@ def _insert_slice_axes(op: Operation, shape_of: ShapeOf) -> Axes | None:
     bounds = enumerate(zip(op.result.type.shape, op[OFFSETS], op[STRIDES], strict=True))
     grown = [axis for axis, bound in bounds if bound != (op[SIZES][axis], 0, 1)]
     return growing_axes(op, shape_of, grown)
+
+
+def _is_extent(size: int | Value, known: Known, whole: Value, axis: int) -> bool:
+    """Whether a size is plainly that of one axis of a tensor."""
+    if isinstance(size, Value) and (asked := size.made_by(dim)):
+        return asked[SOURCE] is whole and known.integer(asked[AXIS]) == axis
+    return size == source_of_extent(whole, axis)
+
+
+def _covers(op: Operation, known: Known, whole: Value) -> bool:
+    offsets, sizes, strides = slice_bounds(op)
+    if any(offsets) or any(stride != 1 for stride in strides):
+        return False
+    return all(_is_extent(size, known, whole, axis) for axis, size in enumerate(sizes))
+
+
+folds(extract_slice)(keep_splat)
+
+
+@folds(extract_slice)
+def _extract_known_slice(op: Operation, known: Known, source: Value, *bounds: Value) -> Folded:
+    """x[all] -> x, and (x with y at s)[s] -> y"""
+    if source.type is op.result.type and _covers(op, known, source):
+        return source
+    insert = source.made_by(insert_slice)
+    return insert[SOURCE] if insert and slice_bounds(insert) == slice_bounds(op) else None
+
+
+@folds(insert_slice)
+def _insert_known_slice(
+    op: Operation, known: Known, part: Value, whole: Value, *bounds: Value
+) -> Folded:
+    """x with x[s] at s -> x, and x with y at all -> y"""
+    extract = part.made_by(extract_slice)
+    if extract and extract[SOURCE] is whole and slice_bounds(extract) == slice_bounds(op):
+        return whole
+    return part if part.type is whole.type and _covers(op, known, whole) else None
 
 
 parallel_insert_slice = dialect.declare(

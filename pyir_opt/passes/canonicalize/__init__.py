@@ -1,7 +1,8 @@
 """Brings a program to its simplest form that gives the same bits.
 
-Each dialect's rules are the `RULES` of the module here that has its name. A module is loaded only
-if the program has an op of that dialect.
+Each op tries its own folds first, then the rules in `transforms.scalar_rules`, then the `RULES` of
+the module here that has its dialect's name. A module is loaded only if the program has an op of
+that dialect. `blocks` does what no rule on one op can.
 """
 
 from __future__ import annotations
@@ -15,10 +16,12 @@ from pyir_opt.ir.verifier import may_use_before_definition
 from pyir_opt.passes.canonicalize import blocks
 from pyir_opt.rewrite import Rewriter, Rule, define_pass
 from pyir_opt.rewrite.worklist import Worklist
-from pyir_opt.transforms import canonical
+from pyir_opt.transforms import scalar_rules
 from pyir_opt.transforms.dead_ops import erase_dead
+from pyir_opt.transforms.folding import fold_rules
 
-_DIALECTS = ("arith", "math", "affine", "cf", "scf", "tensor", "linalg", "nn")
+_DIALECTS = ("cf", "scf", "tensor", "linalg", "nn")
+_SCALAR_DIALECTS = ("arith", "math", "affine")
 
 
 @define_pass()
@@ -62,11 +65,10 @@ def canonicalize(
 
 def _rules_for(ops: Sequence[Operation]) -> list[Rule]:
     present = {defn.dialect_name for defn in {op.defn for op in ops}}
-    # Every dialect's rules make constants, which those of `arith` then share.
-    names = [name for name in _DIALECTS if name in present or name == "arith"]
-    homes = [__name__ if name in ("scf", "nn") else canonical.__name__ for name in names]
-    modules = map(import_module, map("{}.{}".format, homes, names))
-    return [rule for module in modules for rule in module.RULES]
+    present.add("arith")  # Any dialect's rules may build its ops.
+    folds = fold_rules(*[name for name in _SCALAR_DIALECTS + _DIALECTS if name in present])
+    modules = [import_module(f"{__name__}.{name}") for name in _DIALECTS if name in present]
+    return [*folds, *scalar_rules.RULES, *[rule for module in modules for rule in module.RULES]]
 
 
 def _chosen(rules: list[Rule], enabled: str, disabled: str) -> list[Rule]:

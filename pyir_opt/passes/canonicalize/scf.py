@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyir_opt.dialects import scf
-from pyir_opt.ir import I1, Block, Operation, Value, integer_of
+from pyir_opt.ir import Block, Operation, Value, integer_of
 from pyir_opt.passes.canonicalize import carried
 from pyir_opt.rewrite import Outcome, Rewriter, rule
+from pyir_opt.transforms.folding import ACTUAL
 
 
 def _inline(block: Block, args: Sequence[Value], rw: Rewriter) -> list[Value]:
@@ -22,7 +23,7 @@ def _inline(block: Block, args: Sequence[Value], rw: Rewriter) -> list[Value]:
 @rule(scf.if_)
 def take_known_arm(op: Operation, rw: Rewriter) -> Outcome:
     """if true {a} else {b} -> a"""
-    if (condition := integer_of(op.operands[0])) is None:
+    if (condition := integer_of(op[scf.CONDITION])) is None:
         return None
     blocks = op.regions[0 if condition else 1].blocks
     return _inline(blocks[0], [], rw) if blocks else []
@@ -31,7 +32,7 @@ def take_known_arm(op: Operation, rw: Rewriter) -> Outcome:
 @rule(scf.index_switch)
 def take_known_case(op: Operation, rw: Rewriter) -> Outcome:
     """A switch on a constant -> its case"""
-    if (selector := integer_of(op.operands[0])) is None:
+    if (selector := integer_of(op[scf.SELECTOR])) is None:
         return None
     by_case = dict(zip(op[scf.CASES], op.regions[1:], strict=True))
     return _inline(by_case.get(selector, op.regions[0]).blocks[0], [], rw)
@@ -44,31 +45,20 @@ def inline_region(op: Operation, rw: Rewriter) -> Outcome:
     return _inline(op.body, [], rw) if straight and not op[scf.NO_INLINE] else None
 
 
-def _bound(loop: Operation, value: Value) -> int | None:
-    if (number := integer_of(value)) is None:
-        return None
-    if loop[scf.UNSIGNED]:
-        return number % (1 << (value.type.bitwidth or 0))
-    return -number if value.type is I1 else number
-
-
 @rule(scf.for_)
 def unroll_short_loop(op: Operation, rw: Rewriter) -> Outcome:
-    """A loop of no trips -> its first values, and a loop of one -> its body"""
-    lower, upper, step = (_bound(op, value) for value in op.operands[:3])
-    firsts = op.operands[3:]
-    if lower is None or upper is None:
-        return firsts if op.operands[0] is op.operands[1] else None
-    if upper <= lower:
-        return firsts
-    once = step is not None and lower + step >= upper
-    return _inline(op.body, [op.operands[0], *firsts], rw) if once else None
+    """A loop of one trip -> its body"""
+    bounds = (scf.LOWER_BOUND, scf.UPPER_BOUND, scf.STEP)
+    lower, upper, step = (scf.known_bound(op, ACTUAL, op[bound]) for bound in bounds)
+    if lower is None or upper is None or step is None or not lower < upper <= lower + step:
+        return None
+    return _inline(op.body, [op[scf.LOWER_BOUND], *op[scf.INITS]], rw)
 
 
 @rule(scf.condition)
 def leave_loop_at_once(op: Operation, rw: Rewriter) -> Outcome:
     """while {a; condition(false)} do {b} -> a"""
-    if integer_of(op.operands[0]) != 0:
+    if integer_of(op[scf.CONDITION]) != 0:
         return None
     loop = op.parent
     assert loop

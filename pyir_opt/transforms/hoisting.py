@@ -1,10 +1,12 @@
-"""Gathers constants at the start of their function, and moves ops out of regions."""
+"""Gathers constants at the start of their function, and moves invariants out of linalg bodies."""
 
 from __future__ import annotations
 
 from pyir_opt.dialects import arith
-from pyir_opt.ir import Attribute, Block, Operation, traits
+from pyir_opt.ir import Attribute, Block, OpDef, Operation, traits
 from pyir_opt.rewrite import Outcome, Rewriter, rule
+
+_STAYS_PUT = traits.CONSTANT | traits.READS_LOOP | traits.TERMINATOR | traits.YIELDS
 
 
 class _Pools(dict[Block, dict[Attribute, Operation]]):
@@ -41,11 +43,28 @@ def share_constant(op: Operation, rw: Rewriter) -> Outcome:
     pool[op.attrs] = op
     if op.block is scope and op.previous is last:
         return None
-    hoist(op, rw.after(last) if last else rw.at_start(scope))
+    _hoist(op, rw.after(last) if last else rw.at_start(scope))
     return op
 
 
-def hoist(op: Operation, rw: Rewriter) -> None:
+def _may_run_anywhere(defn: OpDef) -> bool:
+    return defn.effects.speculatable and not defn.traits & _STAYS_PUT and defn.regions == ()
+
+
+@rule(_may_run_anywhere)
+def hoist_invariant(op: Operation, rw: Rewriter) -> Outcome:
+    """generic {f(a)} -> f(a); generic {}, if a is from outside and f cannot fail"""
+    body = op.block
+    for value in op.operands:
+        if value.block is body:
+            return None
+    if not ((loop := op.parent) and loop.defn.dialect_name == "linalg"):
+        return None
+    _hoist(op, rw.before(loop))
+    return op
+
+
+def _hoist(op: Operation, rw: Rewriter) -> None:
     """Move an op to the insertion point."""
     # Sibling regions reuse each other's numbers, so one that came out would clash with them all.
     for result in op.results if op.block is not rw.block else ():

@@ -1,16 +1,10 @@
-"""Asserts and branches whose outcome is known. What follows for whole blocks is in `blocks`."""
+"""Branches whose outcome is known. What follows for whole blocks is in `blocks`."""
 
 from __future__ import annotations
 
 from pyir_opt.dialects import cf
 from pyir_opt.ir import Operation, integer_of
 from pyir_opt.rewrite import Outcome, Rewriter, rule
-
-
-@rule(cf.assert_)
-def erase_true_assert(op: Operation, rw: Rewriter) -> Outcome:
-    """assert true -> nothing"""
-    return [] if integer_of(op.operands[0]) else None
 
 
 @rule(cf.cond_br, cf.switch)
@@ -26,4 +20,4 @@ def take_known_branch(op: Operation, rw: Rewriter) -> Outcome:
     return rw.build(cf.br, first, successors=op.successors[:1]) if same else None
 
 
-RULES = [erase_true_assert, take_known_branch]
+RULES = [take_known_branch]

@@ -1,0 +1,85 @@
+"""Applies the folds that ops declare (see `dialects.folds`), each as a rule of its own name."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+
+from pyir_opt.dialects import find_dialect
+from pyir_opt.dialects.builders import build_constant
+from pyir_opt.dialects.computing import (
+    FOLD_OF_CONSTANTS,
+    can_be_constant,
+    fold_constants,
+    is_computable,
+)
+from pyir_opt.dialects.folds import Fold, Folded, Known, NotFolded, Number
+from pyir_opt.ir import Attribute, DenseAttr, OpDef, Operation, Type, Value, number_attr
+from pyir_opt.rewrite import Miss, Outcome, Rewriter, Rule, rule
+from pyir_opt.transforms.dead_ops import needed_check
+
+ACTUAL = Known()
+"""The constants that values really are, with nothing assumed."""
+
+
+def folds_of(defn: OpDef) -> list[Fold]:
+    """The op's folds, in the order in which to try them. Computing comes last: it loads NumPy."""
+    general = FOLD_OF_CONSTANTS.by_definition[defn] or fold_constants
+    return [*defn.plain.folds, *([general] if is_computable(defn.plain) else [])]
+
+
+def results_of(op: Operation, folded: Folded) -> list[Value | Attribute] | None:
+    """Turns what a fold gave into a value or a constant of each result's type, if there is one."""
+    if folded is None:
+        return None
+    each = folded if isinstance(folded, Sequence) else [folded]
+    results: list[Value | Attribute] = []
+    for one, type in zip(each, op.result_types, strict=True):
+        if isinstance(one, Value) and one.type is type:
+            results.append(one)
+        elif not isinstance(one, Value) and (attr := constant_like(one, type)):
+            results.append(attr)
+        else:
+            return None
+    return results
+
+
+def constant_like(given: Attribute | float, type: Type) -> Attribute | None:
+    """The constant of a type, if it can have one. A single number goes into every element."""
+    if not can_be_constant(type):
+        return None
+    attr = given if isinstance(given, Attribute) else number_attr(given, type.element)
+    if not isinstance(attr, Number) or attr.type is type:
+        return attr
+    return DenseAttr.filled(type, attr) if attr.type is type.element else None
+
+
+def _as_rule(fold: Fold, defns: set[OpDef]) -> Rule:
+    def apply(op: Operation, rw: Rewriter) -> Outcome:
+        try:
+            folded = fold(op, ACTUAL, *op.operands)
+        except NotFolded as reason:
+            return Miss(f"not folded: {reason}")
+        if folded is None or (results := results_of(op, folded)) is None:
+            return None
+        if miss := needed_check(op, rw):
+            return miss
+        return [one if isinstance(one, Value) else build_constant(rw, one) for one in results]
+
+    # Remarks, statistics and `disable-patterns` go by a rule's name and docstring.
+    apply.__name__, apply.__doc__ = fold.__name__.lstrip("_"), fold.__doc__
+    return rule(defns.__contains__)(apply)
+
+
+@cache
+def fold_rules(*dialects: str) -> Sequence[Rule]:
+    """The rules for the folds of these dialects, in an order that keeps each op's own order."""
+    owners: dict[tuple[int, Fold], set[OpDef]] = defaultdict(set)
+    for dialect in filter(None, map(find_dialect, dialects)):
+        for defn in dialect.ops.values():
+            for turn, fold in enumerate(folds_of(defn)):
+                owners[turn, fold].add(defn)
+    return [
+        _as_rule(fold, owners[turn, fold]) for turn, fold in sorted(owners, key=lambda key: key[0])
+    ]

@@ -1,0 +1,181 @@
+"""The rules for ops on scalars that build or edit ops, and so cannot be folds.
+
+Each holds for every bit. `canonicalize` applies them everywhere, and fusion in the bodies it makes.
+"""
+
+from __future__ import annotations
+
+import math
+
+from pyir_opt.dialects import affine, arith
+from pyir_opt.dialects.arith import LHS, OPERAND, RHS
+from pyir_opt.dialects.arith.numbers import width_of
+from pyir_opt.dialects.builders import build_constant
+from pyir_opt.ir import (
+    AffineExpr,
+    AffineMap,
+    FloatAttr,
+    Operation,
+    Value,
+    constant_of,
+    integer_of,
+    splat_of,
+    traits,
+)
+from pyir_opt.ir.affine import Constant, Dim, Symbol
+from pyir_opt.rewrite import Outcome, Rewriter, rule
+from pyir_opt.transforms.extents import resolve_dim
+from pyir_opt.transforms.folding import ACTUAL, constant_like
+from pyir_opt.transforms.hoisting import hoist_invariant, share_constant
+
+_MIRRORED = str.maketrans("lg", "gl")  # slt becomes sgt, and uge becomes ule.
+
+_MOST_WEIGHT = 100
+"""The size limit of a composed map. A map that uses the last one twice is twice as large."""
+_LARGEST_CONSTANT = 1 << 32
+"""A map takes in only smaller constants, so that its own arithmetic cannot wrap."""
+
+
+@rule(lambda defn: defn.traits & traits.COMMUTATIVE and defn.dialect_name == "arith", arith.cmpi)
+def put_constant_last(op: Operation, rw: Rewriter) -> Outcome:
+    """c + x -> x + c, and c < x -> x > c"""
+    if not constant_of(op[LHS]) or constant_of(op[RHS]):
+        return None
+    rw.set_operands(op, op.operands[::-1])
+    if op.defn is arith.cmpi:
+        mirrored = op[arith.CMPI_PREDICATE].translate(_MIRRORED)
+        rw.set_attrs(op, op.attrs.updated(arith.CMPI_PREDICATE(mirrored)))
+    return op
+
+
+@rule(arith.divf)
+def multiply_by_reciprocal(op: Operation, rw: Rewriter) -> Outcome:
+    """x / 8 -> x * 0.125, for a power of two: both round the same real number"""
+    x, y = op.operands
+    divisor = splat_of(y)
+    if not isinstance(divisor, FloatAttr) or abs(math.frexp(divisor.value)[0]) != 0.5:
+        return None
+    format, reciprocal = divisor.type.format, 1 / divisor.value
+    if format.width > 64 or not format.least_normal <= abs(reciprocal) <= format.maximum:
+        return None
+    factor = constant_like(reciprocal, y.type)
+    return rw.build(arith.mulf, x, build_constant(rw, factor), attrs=op.attrs) if factor else None
+
+
+@rule(arith.addi, arith.muli, arith.andi, arith.ori, arith.xori)
+def gather_constants(op: Operation, rw: Rewriter) -> Outcome:
+    """(x + a) + b -> x + (a + b), without the overflow flags, which were for other sums"""
+    inner, b = op[LHS].made_by(op.defn), op[RHS]
+    if not (inner and splat_of(b) and splat_of(inner[RHS]) and width_of(b.type) <= 64):
+        return None
+    x, a = inner.operands
+    return None if constant_of(x) else rw.build(op.defn, x, rw.build(op.defn, a, b).result)
+
+
+@rule(arith.select)
+def swap_select(op: Operation, rw: Rewriter) -> Outcome:
+    """select(not c, x, y) -> select(c, y, x)"""
+    condition, x, y = op.operands
+    negation = condition.made_by(arith.xori)
+    if not (negation and ACTUAL.equals(negation[RHS], 1)):
+        return None
+    rw.set_operands(op, [negation[LHS], y, x])
+    return op
+
+
+@rule(arith.extsi, arith.extui)
+def merge_extensions(op: Operation, rw: Rewriter) -> Outcome:
+    """ext(ext(x)) -> ext(x), unless zeros follow copies of the sign"""
+    if not (inner := op[OPERAND].made_by(op.defn, arith.extui)):
+        return None
+    return rw.build(inner.defn, inner[OPERAND], types=op.result_types)
+
+
+@rule(arith.trunci)
+def truncate_source(op: Operation, rw: Rewriter) -> Outcome:
+    """trunc(ext(x)) and trunc(trunc(x)) -> x, resized in one step"""
+    inner, type = op[OPERAND].made_by(arith.extsi, arith.extui, arith.trunci), op.result.type
+    if not inner or width_of(inner[OPERAND].type) == width_of(type):
+        return None
+    resize = arith.trunci if width_of(type) < width_of(inner[OPERAND].type) else inner.defn
+    return rw.build(resize, inner[OPERAND], types=[type])
+
+
+@rule(arith.extf)
+def convert_source(op: Operation, rw: Rewriter) -> Outcome:
+    """extf(extf(x)) -> extf(x)"""
+    x = arith.widened_exactly(op[OPERAND])
+    return x and rw.build(arith.extf, x, types=op.result_types)
+
+
+@rule(arith.bitcast)
+def merge_bitcasts(op: Operation, rw: Rewriter) -> Outcome:
+    """bitcast(bitcast(x)) -> bitcast(x)"""
+    inner = op[OPERAND].made_by(arith.bitcast)
+    return inner and rw.build(arith.bitcast, inner[OPERAND], types=op.result_types)
+
+
+@rule(lambda defn: defn.name == "math.absf")  # By name, so that `math` need not load.
+def ignore_sign(op: Operation, rw: Rewriter) -> Outcome:
+    """abs(-x) and abs(abs(x)) -> abs(x)"""
+    inner = op[OPERAND].made_by(arith.negf, op.defn)
+    return inner and rw.build(op.defn, inner[OPERAND])
+
+
+class _MapInputs:
+    """The dimensions and symbols of a new map, numbered as they are met."""
+
+    def __init__(self, room: int) -> None:
+        self.room = room
+        self.dims: dict[Value, int] = {}
+        self.symbols: dict[Value, int] = {}
+        self.absorbed = False
+
+    def expression(self, value: Value, is_symbol: bool) -> AffineExpr:
+        if (number := integer_of(value)) is not None and abs(number) < _LARGEST_CONSTANT:
+            self.absorbed = True
+            return Constant(number)
+        if (inner := value.made_by(affine.apply)) and inner[affine.MAP].weight <= self.room:
+            self.absorbed = True
+            self.room -= inner[affine.MAP].weight
+            return self.results(inner, is_symbol)[0]
+        if is_symbol:
+            return Symbol(self.symbols.setdefault(value, len(self.symbols)))
+        return Dim(self.dims.setdefault(value, len(self.dims)))
+
+    def results(self, op: Operation, is_symbol: bool = False) -> tuple[AffineExpr, ...]:
+        """What stands for a symbol may use only symbols, or a product might not be affine."""
+        map = op[affine.MAP]
+        dims = [self.expression(value, is_symbol) for value in op.operands[: map.dims]]
+        symbols = [self.expression(value, True) for value in op.operands[map.dims :]]
+        return tuple(result.substitute(dims, symbols) for result in map.results)
+
+
+@rule(affine.apply, affine.min_, affine.max_)
+def compose_maps(op: Operation, rw: Rewriter) -> Outcome:
+    """f(apply g(x), constant) -> h(x)"""
+    inputs = _MapInputs(_MOST_WEIGHT - op[affine.MAP].weight)
+    results = inputs.results(op)
+    if not inputs.absorbed:
+        return None
+    map = AffineMap(len(inputs.dims), results, len(inputs.symbols))
+    rw.set_operands(op, [*inputs.dims, *inputs.symbols])
+    rw.set_attrs(op, op.attrs.updated(affine.MAP(map)))
+    return op
+
+
+RULES = [
+    share_constant,
+    put_constant_last,
+    multiply_by_reciprocal,
+    gather_constants,
+    swap_select,
+    merge_extensions,
+    truncate_source,
+    convert_source,
+    merge_bitcasts,
+    ignore_sign,
+    compose_maps,
+    resolve_dim,
+    hoist_invariant,
+]
