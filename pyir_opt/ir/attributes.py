@@ -50,7 +50,7 @@ class FloatAttr(Attribute):
     bits: int
     type: FloatType
 
-    @property
+    @cached_property
     def value(self) -> float:
         return self.type.format.decode(self.bits)
 

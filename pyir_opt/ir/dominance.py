@@ -73,13 +73,14 @@ def immediate_dominators(region: Region) -> dict[Block, Block]:
 
 def walk_dominator_tree(region: Region) -> Iterator[tuple[Block, bool]]:
     """Yields each reachable block with True, then those that it dominates, then it with False."""
-    if not region.blocks:
+    if len(region.blocks) <= 1:
+        for block in region.blocks:
+            yield from ((block, True), (block, False))
         return
     children: dict[Block, list[Block]] = {block: [] for block in region.blocks}
-    if len(region.blocks) > 1:
-        for block, parent in immediate_dominators(region).items():
-            if block is not parent:
-                children[parent].append(block)
+    for block, parent in immediate_dominators(region).items():
+        if block is not parent:
+            children[parent].append(block)
     stack = [(region.blocks[0], True)]
     while stack:
         block, entering = stack.pop()

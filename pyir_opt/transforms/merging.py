@@ -59,8 +59,8 @@ class Merger:
     def merge_inside(self, op: Operation, table: Table) -> None:
         if op.defn.traits & _OWN_SCOPE:
             table = {}
+        sizes: list[int] = []
         for region in op.regions:
-            sizes: list[int] = []
             for block, entering in walk_dominator_tree(region):
                 if entering:
                     sizes.append(len(table))
