@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from itertools import islice
 
-from pyir_opt.analysis.ranges import signed_range
 from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.analysis.shapes.arithmetic import at_most
 from pyir_opt.buffers.accesses import has_scalar_body
 from pyir_opt.dialects import affine, arith, linalg, tensor
+from pyir_opt.dialects.arith.ranges import signed_range
 from pyir_opt.ir import I64, FloatType, Operation, Value, constant_of, traits
 from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.interfaces import CHECKS_EXTENTS, Range

@@ -74,6 +74,10 @@ class Known:
         return attr is not None and attr is number_attr(number, attr.type)
 
 
+ACTUAL = Known()
+"""The constants that values really are, with nothing assumed."""
+
+
 def folds(*defns: OpDef) -> Callable[[Fold], Fold]:
     """Returns a decorator that gives these ops a fold. An op tries its folds in this order."""
 

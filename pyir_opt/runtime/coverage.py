@@ -13,7 +13,7 @@ from functools import cached_property
 
 from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.dialects import arith, cf, func, linalg, scf, tensor
-from pyir_opt.dialects.folds import Known
+from pyir_opt.dialects.folds import ACTUAL
 from pyir_opt.ir import Block, Operation, ShapedType, Value, splat_of, traits, wrap
 from pyir_opt.ir.flow import flow_of
 from pyir_opt.ir.search import reachable
@@ -159,7 +159,7 @@ def _ignores_its_operands(op: Operation) -> bool:
     if op.defn.traits & traits.SHAPE_ONLY:
         return [type.static for type in op.operand_types] == [True]
     if op.defn is arith.cmpi:
-        return arith.decide_comparison(op, Known(), *op.operands) is not None
+        return arith.decide_comparison(op, ACTUAL, *op.operands) is not None
     if op.defn in _CANCELLING:
         return op[arith.LHS] is op[arith.RHS]
     scalars = filter(None, map(splat_of, op.operands)) if op.defn in _ABSORBING else ()

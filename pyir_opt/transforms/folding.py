@@ -14,13 +14,10 @@ from pyir_opt.dialects.computing import (
     fold_constants,
     is_computable,
 )
-from pyir_opt.dialects.folds import Fold, Folded, Known, NotFolded, Number
+from pyir_opt.dialects.folds import ACTUAL, Fold, Folded, NotFolded, Number
 from pyir_opt.ir import Attribute, DenseAttr, OpDef, Operation, Type, Value, number_attr
 from pyir_opt.rewrite import Miss, Outcome, Rewriter, Rule, rule
 from pyir_opt.transforms.dead_ops import needed_check
-
-ACTUAL = Known()
-"""The constants that values really are, with nothing assumed."""
 
 
 def folds_of(defn: OpDef) -> list[Fold]:

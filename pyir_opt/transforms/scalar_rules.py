@@ -11,6 +11,7 @@ from pyir_opt.dialects import affine, arith
 from pyir_opt.dialects.arith import LHS, OPERAND, RHS
 from pyir_opt.dialects.arith.numbers import width_of
 from pyir_opt.dialects.builders import build_constant
+from pyir_opt.dialects.folds import ACTUAL
 from pyir_opt.ir import (
     AffineExpr,
     AffineMap,
@@ -25,7 +26,7 @@ from pyir_opt.ir import (
 from pyir_opt.ir.affine import Constant, Dim, Symbol
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 from pyir_opt.transforms.extents import resolve_dim
-from pyir_opt.transforms.folding import ACTUAL, constant_like
+from pyir_opt.transforms.folding import constant_like
 from pyir_opt.transforms.hoisting import hoist_invariant, share_constant
 
 _MIRRORED = str.maketrans("lg", "gl")  # slt becomes sgt, and uge becomes ule.

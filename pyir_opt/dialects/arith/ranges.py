@@ -6,14 +6,14 @@ This is no data-flow analysis: it keeps no state, and gives up a few ops above t
 from __future__ import annotations
 
 from pyir_opt.dialects.arith.numbers import width_of
-from pyir_opt.dialects.folds import Known
+from pyir_opt.dialects.folds import ACTUAL, Known
 from pyir_opt.ir import I1, IntAttr, Value
 from pyir_opt.ir.interfaces import RANGE, Range
 
 _DEPTH = 4
 
 
-def signed_range(value: Value, known: Known, depth: int = _DEPTH) -> Range:
+def signed_range(value: Value, known: Known = ACTUAL, depth: int = _DEPTH) -> Range:
     """Returns bounds on the value, read as a signed integer. Both bounds are inclusive."""
     if isinstance(attr := known.splat(value), IntAttr):
         number = -attr.value if attr.type is I1 else attr.value

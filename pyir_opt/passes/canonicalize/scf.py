@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyir_opt.dialects import scf
+from pyir_opt.dialects.folds import ACTUAL
 from pyir_opt.ir import Block, Operation, Value, integer_of
 from pyir_opt.passes.canonicalize import carried
 from pyir_opt.rewrite import Outcome, Rewriter, rule
-from pyir_opt.transforms.folding import ACTUAL
 
 
 def _inline(block: Block, args: Sequence[Value], rw: Rewriter) -> list[Value]:
