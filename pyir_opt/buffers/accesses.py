@@ -100,7 +100,8 @@ def may_overwrite(op: Operation, operand: Value) -> bool:
         positions = written(op)
         return any(position in positions for position in op.positions_of(operand))
     if op.defn.traits & traits.UNKNOWN:
-        return is_memref(operand) or any(map(is_memref, op.results))
+        # A tensor may be the destination of a result of its type, or be given out as a memref.
+        return is_memref(operand) or any(x.type is operand.type or is_memref(x) for x in op.results)
     is_loop = op.defn.traits & traits.REPEATS and not has_scalar_body(op)
     return bool(is_loop or op.defn.effects.call)
 

@@ -7,6 +7,7 @@ An edge goes from a value to one that may get its buffer, in one of four ways:
     region flow    scf.for ... iter_args(%x = %a)         %a -> %x
     an opaque op   %r = func.call @f(%a)                  %a -> %r
 
+An op is *opaque* if any result may be any operand: a call, a select or an unknown op.
 A value that a region captures needs no edge, since the ops in there are among its users.
 
 Most buffers are temporaries. If an edit adds a read of one after a write, the write can go to
@@ -28,7 +29,6 @@ from pyir_opt.buffers.accesses import (
     destination_of,
     has_buffer,
     has_scalar_body,
-    has_writable_arguments,
     is_memref,
     is_opaque,
     is_unset,
@@ -49,7 +49,7 @@ from pyir_opt.ir.flow import flow_of
 from pyir_opt.ir.search import reachable
 
 ARGUMENT, WRITABLE, MEMORY = 1, 2, 4
-"""The bits of `Aliases.origins`: a function's argument, a writable one, and a memref."""
+"""The bits of `Aliases.origins`: a read-only argument, a writable argument, and a memref."""
 
 Use = tuple[Operation, int]
 """An op, and the position of one of its operands."""
@@ -60,13 +60,13 @@ class Aliases:
         self.sources = Memo(self._find_sources)
         """The values from which each one may directly get its buffer."""
         self._previous = Memo(self._find_previous)
-        self.root = _Chains(self._previous.__getitem__)
-        """The first value that held the buffer. It stops where two buffers may meet."""
-        self.view_root = _Chains(self._viewed)
+        self.root = _Chain(self._previous, lambda op: True)
+        """The first value that surely held the buffer. A select's result is its own root."""
+        self.view_root = _Chain(self._previous, lambda op: op.defn.traits & traits.VIEW)
         """The value of which this one is a view, or else itself."""
-        self.shape_root = _Chains(self._destination)
+        self.shape_root = _Chain(self._previous, written_operands)
         """The first value that held the buffer under the same type."""
-        self._slice_root = _Chains(self._previous_unless_slice)
+        self._slice_root = _Chain(self._previous, lambda op: not op.defn.traits & traits.SLICE)
         self._origins: dict[Value, int] = {}
         chains = (self.root, self.view_root, self.shape_root, self._slice_root)
         self._answers: list[dict[Value, Any]] = [self.sources, self._previous, self._origins]
@@ -74,9 +74,10 @@ class Aliases:
         self._derived_from: dict[Operation | Value, list[Value]] = defaultdict(list)
         self._wiring = Memo(_Wiring)
         self._calls = Memo(_Calls)
+        self._across_calls = Memo(self._find_origins_across_calls)
 
     def forget(self, op: Operation, *, same_structure: bool = False) -> None:
-        """Called when the op is edited. With `same_structure`, operands were only swapped."""
+        """Called when the op is edited. With `same_structure`, only an operand was replaced."""
         stale = self._derived_from.pop(op, None)
         while stale:
             value = stale.pop()
@@ -86,12 +87,10 @@ class Aliases:
         if same_structure:
             return
         own = op.defn.traits
-        if op.regions:
-            self._wiring.pop(op, None)
+        self._wiring.pop(op, None)
         if own & traits.ISOLATED or op.defn.effects.call:
             self._calls.clear()
-        if own & traits.TERMINATOR and self._wiring and (parent := op.parent) in self._wiring:
-            assert parent
+        if own & traits.TERMINATOR and (parent := op.parent) and parent in self._wiring:
             self.forget(parent)
 
     # Where a value's buffer comes from.
@@ -102,14 +101,15 @@ class Aliases:
         if holder is None:
             return []
         self._derived_from[holder].append(value)
+        sources: list[Value] = []
         if holder.block is None:
-            sources = []
-        elif op and op.defn.traits & traits.VIEW:
+            return sources
+        if op and op.defn.traits & traits.VIEW:
             sources = op.operands[:1]
         elif destination := destination_of(value):
             sources = [destination]
         elif op and is_opaque(op):
-            # The first result stands for all, so that the edges stay as few as the values.
+            # The other results alias the first, which avoids an edge for each operand and result.
             first = next(filter(has_buffer, op.results), value)
             sources = list(filter(has_buffer, op.operands)) if value is first else [first]
         elif holder.regions and not has_scalar_body(holder):
@@ -117,8 +117,6 @@ class Aliases:
             sources = [sender.operands[position] for sender, position in uses]
             for sender, _ in uses:
                 self._derived_from[sender].append(value)
-        else:
-            sources = []
         for source in sources:
             self._derived_from[source].append(value)
         return sources
@@ -145,24 +143,12 @@ class Aliases:
                 earlier, arguments = self.sources[value], arguments + 1
             else:
                 earlier = [previous] if (previous := self._previous[value]) else []
-            # With more arguments than regions on the way, the loop makes values change places.
+            # A value meets one argument in each region, unless the loop swaps it with another.
             if not earlier or arguments > len(op.regions):
                 return None
             pending += [one for one in dict.fromkeys(earlier) if one not in seen]
             seen.update(earlier)
         return outside[0] if len(outside) == 1 and outside[0].type is result.type else None
-
-    def _viewed(self, value: Value) -> Value | None:
-        previous = self._previous[value]
-        return previous if value.op and value.op.defn.traits & traits.VIEW else None
-
-    def _destination(self, value: Value) -> Value | None:
-        previous = self._previous[value]
-        return previous if value.op and written_operands(value.op) else None
-
-    def _previous_unless_slice(self, value: Value) -> Value | None:
-        previous = self._previous[value]
-        return None if value.op and value.op.defn.traits & traits.SLICE else previous
 
     def origins(self, value: Value) -> int:
         """The kinds of outside buffer that it may lie in: `ARGUMENT`, `WRITABLE` and `MEMORY`."""
@@ -177,13 +163,40 @@ class Aliases:
                 return roots
 
             pending = list(reachable([root], step))
-            known.update({one: _own_origins(one) for one in pending if one not in known})
+            known.update({one: self._own_origins(one) for one in pending if one not in known})
             for source in pending:  # A value is appended again each time that it gains a bit.
                 for taker in takers.get(source, ()):
                     if known[source] & ~known[taker]:
                         known[taker] |= known[source]
                         pending.append(taker)
         return known[root]
+
+    def _own_origins(self, value: Value) -> int:
+        """Those that it does not get from its sources."""
+        bits, call = _declared_origins(value), value.op and value.op.defn.effects.call
+        if (bits or call) and value.block and (holder := value.block.parent):
+            bits |= self._across_calls[_module_of(holder)].get(value, 0)
+        return bits
+
+    def _find_origins_across_calls(self, module: Operation) -> dict[Value, int]:
+        """`ARGUMENT` and `MEMORY`, for each value that such a buffer reaches in any function.
+
+        Edits do not drop this answer, since a legal one lets neither kind spread to where it harms.
+        """
+
+        def step(value: Value) -> Iterator[Value]:
+            for user in value.users:
+                yield from self.passed_to(user, value)
+                if user.defn.effects.written:
+                    yield from (x for x in user.results if destination_of(x) is value)
+
+        found: dict[Value, int] = defaultdict(int)
+        if self._calls[module].callees:
+            values = [x for op in module.walk() for x in op.operands if has_buffer(x)]
+            for bit in (ARGUMENT, MEMORY):
+                for value in reachable((x for x in values if _declared_origins(x) & bit), step):
+                    found[value] |= bit
+        return found
 
     def is_carried(self, value: Value) -> bool:
         """Whether it lies in the buffer of a value that a loop around it carries."""
@@ -227,7 +240,8 @@ class Aliases:
             return ()
         positions = user.positions_of(value)
         if holder.defn.traits & traits.ISOLATED and not user.successors:
-            callers = self._calls[_module_of(user)].callers.get(holder, ())
+            calls = self._calls[_module_of(user)]
+            callers = [*calls.callers.get(holder, ()), *calls.indirect.get(user.operand_types, ())]
             return [caller.results[position] for caller in callers for position in positions]
         receivers = self._wiring[holder].receivers
         return [one for position in positions for one in receivers.get((user, position), ())]
@@ -253,11 +267,11 @@ class Aliases:
     # Questions about an op.
 
     def free_destinations(self, op: Operation) -> list[int]:
-        """The positions at which any tensor of the same extents would give the same results."""
+        """The positions of the destinations that any tensor of the same extents could replace."""
         return [i for i in ignored_operands(op) if not self.is_pinned(op.operands[i])]
 
     def open_destinations(self, op: Operation) -> list[int]:
-        """The free ones, less slices: what goes into a slice is meant for the larger tensor."""
+        """The free destinations that are not slices, which are meant to update a larger tensor."""
         return [
             position
             for position in ignored_operands(op)
@@ -266,20 +280,21 @@ class Aliases:
         ]
 
     def updates_argument(self, op: Operation) -> bool:
-        """Whether it, or an op inside it, may write into a writable argument."""
-        return has_writable_arguments(op.function) and any(
-            self.origins(inner.operands[position]) & WRITABLE
+        """Whether it, or an op inside it, has a destination in a writable argument or a memref."""
+        return any(
+            self.origins(inner.operands[position]) & (WRITABLE | MEMORY)
             for inner in op.walk()
             for position in written_operands(inner)
         )
 
 
-def _own_origins(value: Value) -> int:
-    holder = value.argument_of.parent if value.argument_of else None
-    bits = MEMORY if is_memref(value) else 0
-    if holder and holder.defn.traits & traits.ISOLATED and value.argument_of is holder.body:
-        bits |= ARGUMENT | (WRITABLE if is_writable_argument(value) else 0)
-    return bits
+def _declared_origins(value: Value) -> int:
+    if is_memref(value):
+        return MEMORY
+    op = value.argument_of.parent if value.argument_of else None
+    if op and op.defn.traits & traits.ISOLATED and value.argument_of is op.body:
+        return WRITABLE if is_writable_argument(value) else ARGUMENT
+    return 0
 
 
 def _module_of(op: Operation) -> Operation:
@@ -288,18 +303,20 @@ def _module_of(op: Operation) -> Operation:
     return op
 
 
-class _Chains:
-    """Gives the far end of the chain that `step` follows, in amortized constant time."""
+class _Chain:
+    """Follows a buffer back through the ops that `passes` accepts, in amortized constant time."""
 
-    def __init__(self, step: Callable[[Value], Value | None]) -> None:
-        self.step = step
+    def __init__(self, previous: Memo[Value, Value | None], passes: Callable[[Operation], object]):
+        self.previous, self.passes = previous, passes
         self.ends: dict[Value, Value] = {}
 
     def __call__(self, value: Value) -> Value:
         if end := self.ends.get(value):
             return end
         path: dict[Value, None] = {}  # A graph region may hold a cycle.
-        while value not in self.ends and value not in path and (earlier := self.step(value)):
+        while value not in self.ends and value not in path and (earlier := self.previous[value]):
+            if not (value.op and self.passes(value.op)):
+                break
             path[value] = None
             value = earlier
         end = self.ends.setdefault(value, value)
@@ -321,14 +338,19 @@ class _Wiring:
 
 
 class _Calls:
-    """The direct calls in a module, of the functions that have a body."""
+    """The calls in a module, less those of functions that have no body."""
 
     def __init__(self, module: Operation) -> None:
         self.callees: dict[Operation, Operation] = {}
         self.callers: dict[Operation, list[Operation]] = defaultdict(list)
+        self.indirect: dict[Hashable, list[Operation]] = defaultdict(list)
+        """By their result types, since any function that returns those may be the callee."""
         symbols = SymbolTables()
         for op in module.walk():
-            name = op.defn.effects.call and op.defn.effects.call.callee
-            if name and (callee := symbols.lookup(op[name], op)) and callee.blocks:
+            if not (call := op.defn.effects.call):
+                continue
+            if not call.callee:
+                self.indirect[op.result_types].append(op)
+            elif (callee := symbols.lookup(op[call.callee], op)) and callee.blocks:
                 self.callees[op] = callee
                 self.callers[callee].append(op)

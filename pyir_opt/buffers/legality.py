@@ -1,7 +1,7 @@
-"""Whether an edit is safe for buffers. The caller answers for the values being the same.
+"""Whether an edit is safe for buffers. That it keeps the values is the caller's concern.
 
-An edit may ignore temporaries, since `rewrite.repair` gives a write to one another buffer if need
-be. For all other buffers it must keep three rules:
+An edit may ignore temporaries. If it makes a write to one unsafe, `rewrite.repair` later moves that
+write to a new buffer. For all other buffers it must keep three rules:
 
 1. No write to a pinned buffer is lost.
 2. No write comes to land in an argument or a pinned buffer, if it did not land there before.
@@ -12,7 +12,7 @@ Any two memrefs may refer to the same memory, so all of memory counts as one pin
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container
 from typing import NamedTuple
 
 from pyir_opt.buffers.accesses import (
@@ -26,7 +26,7 @@ from pyir_opt.buffers.accesses import (
     may_overwrite,
 )
 from pyir_opt.buffers.aliases import MEMORY, WRITABLE, Aliases
-from pyir_opt.ir import ANY_EFFECT, NO_EFFECT, Block, Operation, Value, effect_of, traits
+from pyir_opt.ir import ANY_EFFECT, NO_EFFECT, Operation, Value, effect_of, traits
 from pyir_opt.ir.effects import Reads
 from pyir_opt.ir.purity import checks_extents
 
@@ -35,7 +35,7 @@ _FURTHEST = 256
 
 
 class Verdict(NamedTuple):
-    """It is true if the edit is allowed, and otherwise has the reason."""
+    """True if the edit is allowed. Otherwise it is false, and gives the reason."""
 
     reason: str = ""
 
@@ -44,7 +44,6 @@ class Verdict(NamedTuple):
 
 
 ALLOWED = Verdict()
-_TOO_FAR = Verdict("too many ops lie between them")
 
 
 def is_dead(
@@ -54,23 +53,24 @@ def is_dead(
     for result in op.results:
         if result.users:
             return False
-    if op.defn.traits & (traits.TERMINATOR | traits.YIELDS) or effect_of(op, may_fail) != NO_EFFECT:
+    if op.defn.traits & (traits.TERMINATOR | traits.YIELDS):
         return False
-    return not aliases.updates_argument(op)
+    return effect_of(op, may_fail) == NO_EFFECT and not aliases.updates_argument(op)
 
 
 def can_replace(aliases: Aliases, old: Value, new: Value) -> Verdict:
     """Whether the users of the result `old` may use `new` instead, and its op may go."""
     if not (old.op and has_buffer(old)) or aliases.view_root(old) is aliases.view_root(new):
         return ALLOWED
-    if new in aliases.sources[old] and not is_opaque(old.op):
-        return ALLOWED  # The users keep a buffer that they could have had before.
-    if aliases.root(old) is not aliases.root(new):
-        if not (verdict := can_relocate(aliases, old)):
-            return verdict
-        if not aliases.is_temporary(new) and _gains_write(aliases, old, new):
-            return Verdict(f"a write to {old!r} would land in {aliases.root(new)!r}")
-    if not aliases.is_pinned(new):
+    could_have_it = new in aliases.sources[old] and not is_opaque(old.op)
+    moves = not could_have_it and aliases.root(old) is not aliases.root(new)
+    if moves and not (verdict := can_relocate(aliases, old)):
+        return verdict
+    # An earlier edit may have left `old` written over an argument, for repair to move it away.
+    may_move = moves or (destination_of(aliases.view_root(old)) and not aliases.is_pinned(new))
+    if may_move and not aliases.is_temporary(new) and _gains_write(aliases, old, new):
+        return Verdict(f"a write to {old!r} would land in {aliases.root(new)!r}")
+    if could_have_it or not aliases.is_pinned(new):
         return ALLOWED
     return _keeps_elements(aliases, new, [user for user, _ in aliases.uses(old)], old)
 
@@ -83,9 +83,13 @@ def can_relocate(aliases: Aliases, result: Value) -> Verdict:
 
 
 def _gains_write(aliases: Aliases, old: Value, new: Value) -> bool:
-    """If `new` is only an argument, repair can undo the writes that are mere choices of buffer."""
+    """Whether some write to `old` would land in `new` for good.
+
+    If `new` is a read-only argument, repair moves each write that was a mere choice of a temporary.
+    """
     for writer, name in aliases.writes(old):
-        if aliases.is_pinned(new) or writer.function is not (old.op and old.op.function):
+        is_local = old.op and writer.function is old.op.function
+        if aliases.is_pinned(new) or not (is_local and aliases.is_temporary(name)):
             return True
         chosen = [writer.operands[position] for position in aliases.open_destinations(writer)]
         if not (writer.defn.traits & traits.IN_PLACE or name in chosen):
@@ -95,13 +99,12 @@ def _gains_write(aliases: Aliases, old: Value, new: Value) -> bool:
 
 def can_read(aliases: Aliases, value: Value, reader: Operation) -> Verdict:
     """Whether an op that does not read the value yet may come to read it."""
-    if not (has_buffer(value) and aliases.is_pinned(value)):
-        return ALLOWED
-    return _keeps_elements(aliases, value, [reader])
+    is_pinned = has_buffer(value) and aliases.is_pinned(value)
+    return _keeps_elements(aliases, value, [reader]) if is_pinned else ALLOWED
 
 
 def _keeps_elements(
-    aliases: Aliases, value: Value, readers: Iterable[Operation], replaced: Value | None = None
+    aliases: Aliases, value: Value, readers: list[Operation], replaced: Value | None = None
 ) -> Verdict:
     """Whether nothing overwrites the value, from its definition to the end of the last reader.
 
@@ -110,17 +113,20 @@ def _keeps_elements(
     whole = aliases.view_root(value)
     block = whole.block
     assert block
-    last = max((_place_in(block, op) for op in readers), key=_order, default=None)
-    if last is None:
+    # A reader in another block runs after this one has ended.
+    places = [reader.ancestor_in(block) or block.terminator for reader in readers]
+    if not (last := max(places, key=lambda op: op.order, default=None)):
         return ALLOWED
     own_write = replaced and (replaced.op, destination_of(replaced))
     for writer, name in aliases.writes(whole):
         place = writer.ancestor_in(block)
         if (writer, name) != own_write and (place is None or place.order <= last.order):
             return Verdict(f"{writer.name} overwrites {value!r} before it would be read")
-    if aliases.origins(value) & MEMORY:
-        return _keeps_memory(aliases, whole.op.next if whole.op else block.first, last)
-    return ALLOWED
+    if not aliases.origins(value) & MEMORY:
+        return ALLOWED
+    if last is block.last:
+        return Verdict(f"the memory of {value!r} may change once the block has ended")
+    return _may_pass(aliases, _ALL_MEMORY, whole.op.next if whole.op else block.first, last.next)
 
 
 def reads_the_same(aliases: Aliases, first: Operation, op: Operation) -> Verdict:
@@ -130,27 +136,7 @@ def reads_the_same(aliases: Aliases, first: Operation, op: Operation) -> Verdict
         return ALLOWED
     if not (first.block and (last := op.ancestor_in(first.block))):
         return Verdict("memory may change on the way from another block")
-    return _keeps_memory(aliases, first, last)
-
-
-def _keeps_memory(aliases: Aliases, op: Operation | None, last: Operation) -> Verdict:
-    """Whether none of the ops from this one to the last may write to memory."""
-    for _ in range(_FURTHEST):
-        if op is None or op.order > last.order:
-            return ALLOWED
-        if _overlap(aliases, {_MEMORY}, _Footprint(aliases, op).written):
-            return Verdict(f"{op.name} may overwrite the memory before it would be read")
-        op = op.next
-    return _TOO_FAR
-
-
-def _place_in(block: Block, op: Operation) -> Operation:
-    """The op of the block that holds this one. An op elsewhere runs after the block has ended."""
-    return op.ancestor_in(block) or block.terminator
-
-
-def _order(op: Operation) -> int:
-    return op.order
+    return _may_pass(aliases, _ALL_MEMORY, first, last.next)
 
 
 def can_move(
@@ -162,33 +148,42 @@ def can_move(
     """
     if op.defn.traits & (traits.TERMINATOR | traits.YIELDS) or effect_of(op) == ANY_EFFECT:
         return Verdict(f"{op.name} has effects, and cannot move")
-    own = _Footprint(aliases, op)
-    if not own.touched:
-        return ALLOWED
-    other, end = (op.next, before) if op.order < before.order else (before, op)
+    own = _footprint(aliases, op)
+    start, end = (op.next, before) if op.order < before.order else (before, op)
+    return _may_pass(aliases, own, start, end, along) if own.touched else ALLOWED
+
+
+def _may_pass(
+    aliases: Aliases,
+    own: _Footprint,
+    other: Operation | None,
+    end: Operation | None,
+    along: Container[Operation] = (),
+) -> Verdict:
+    """Whether these accesses may move past the ops from `other` to just before `end`."""
     for _ in range(_FURTHEST):
         if other is None or other is end:
             return ALLOWED
         if other not in along:
-            passed = _Footprint(aliases, other)
+            passed = _footprint(aliases, other)
             if _overlap(aliases, own.touched, passed.written):
                 return Verdict(f"it would move past {other.name}, which overwrites what it reads")
             if _overlap(aliases, own.written, passed.touched):
                 return Verdict(f"it would move past {other.name}, which reads what it overwrites")
         other = other.next
-    return _TOO_FAR
+    return Verdict("too many ops lie between them")
 
 
 def has_pinned_buffers(op: Operation) -> bool:
-    """Whether any buffer in the op may be pinned. If none is, no edit there can break a rule."""
+    """Whether an edit in the op could break a rule. If not, a pass can save its questions."""
     if has_writable_arguments(op) or op.defn.traits & traits.REPEATS:
         return True
-    for inner in op.children:
-        if any(map(is_memref, inner.operands)):
-            return True
-        if inner.regions and not has_scalar_body(inner) and has_pinned_buffers(inner):
-            return True
-    return False
+    return any(
+        inner.defn.effects.on_any_memory
+        or any(map(is_memref, inner.operands))
+        or (inner.regions and not has_scalar_body(inner) and has_pinned_buffers(inner))
+        for inner in op.children
+    )
 
 
 def may_share(aliases: Aliases, a: Value, b: Value) -> bool:
@@ -201,23 +196,29 @@ _MEMORY = None
 """Among the roots of buffers, this stands for all of memory."""
 
 
-class _Footprint:
-    """The pinned buffers that an op and the ops inside it touch, each named by its root."""
+class _Footprint(NamedTuple):
+    """The pinned buffers that an op and the ops inside it use, each named by its root."""
 
-    def __init__(self, aliases: Aliases, op: Operation) -> None:
-        self.touched: _Roots = set()
-        self.written: _Roots = set()
-        for inner in op.walk():
-            effects = inner.defn.effects
-            if effects.on_any_memory:
-                self.touched.add(_MEMORY)
-                if not all(isinstance(access, Reads) for access in effects.accesses):
-                    self.written.add(_MEMORY)
-            for value in inner.operands:
-                if has_buffer(value) and (roots := _pinned_roots(aliases, value)):
-                    self.touched.update(roots)
-                    if may_overwrite(inner, value):
-                        self.written.update(roots)
+    touched: _Roots
+    written: _Roots
+
+
+_ALL_MEMORY = _Footprint(touched={_MEMORY}, written=set())
+
+
+def _footprint(aliases: Aliases, op: Operation) -> _Footprint:
+    touched, written = found = _Footprint(set(), set())
+    for inner in op.walk():
+        effects = inner.defn.effects
+        if effects.on_any_memory:
+            touched.add(_MEMORY)
+            if not all(isinstance(access, Reads) for access in effects.accesses):
+                written.add(_MEMORY)
+        for value in filter(has_buffer, inner.operands):
+            touched.update(roots := _pinned_roots(aliases, value))
+            if roots and may_overwrite(inner, value):
+                written.update(roots)
+    return found
 
 
 def _pinned_roots(aliases: Aliases, value: Value) -> _Roots:
@@ -226,17 +227,17 @@ def _pinned_roots(aliases: Aliases, value: Value) -> _Roots:
     if not aliases.is_pinned(value):
         return set()
     root = aliases.root(value)
-    if aliases.is_carried(root) or is_writable_argument(root):
+    if aliases.is_carried(root):
         return {root}
-    # It comes out of a branch or an opaque op, so it may be any of the buffers that reach there.
-    assert root.block
-    origins, function = aliases.origins(root), root.block.terminator.function
-    roots: _Roots = {root, _MEMORY} if origins & MEMORY else {root}
-    return roots.union(function.body.args) if origins & WRITABLE else roots
+    roots: _Roots = {root, _MEMORY} if aliases.origins(root) & MEMORY else {root}
+    if root.block and aliases.origins(root) & WRITABLE and not is_writable_argument(root):
+        # It comes out of a branch or an opaque op, so it may be any of the arguments.
+        roots.update(root.block.terminator.function.body.args)
+    return roots
 
 
 def _overlap(aliases: Aliases, a: _Roots, b: _Roots) -> bool:
-    """Where a carried value comes from is asked only here, since the search may span its loop."""
+    """Whether a carried value lies in memory is asked only here: that search may span its loop."""
     if not a.isdisjoint(b):
         return True
     others = b if _MEMORY in a else a if _MEMORY in b else ()

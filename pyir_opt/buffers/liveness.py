@@ -16,16 +16,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from enum import Enum
 
-from pyir_opt.buffers.accesses import (
-    has_scalar_body,
-    is_opaque,
-    is_tensor,
-    is_unset,
-    is_within,
-    is_writable_argument,
-)
-from pyir_opt.buffers.aliases import Aliases
-from pyir_opt.ir import Block, Operation, Region, Value, integer_of, traits, written_operands
+from pyir_opt.buffers.accesses import has_scalar_body, is_opaque, is_tensor, is_unset, is_within
+from pyir_opt.buffers.aliases import WRITABLE, Aliases
+from pyir_opt.ir import Block, Operation, Value, integer_of, traits, written_operands
 from pyir_opt.ir.dominance import reverse_postorder
 from pyir_opt.ir.flow import flow_of
 from pyir_opt.ir.interfaces import elementwise_operands
@@ -36,21 +29,37 @@ BEYOND = sys.maxsize
 """The position of a use that comes after the block has ended."""
 
 
+class _Captured(dict[Operation, list[Value]]):
+    """The tensors from outside that an op's regions use. Each op is searched once, at any depth."""
+
+    def __missing__(self, op: Operation) -> list[Value]:
+        found = self[op] = list(dict.fromkeys(value for _, value in self.uses(op)))
+        return found
+
+    def uses(self, op: Operation) -> Iterator[tuple[Operation, Value]]:
+        """Each such tensor, with the op directly inside this one that uses or captures it."""
+        for inner in op.children:
+            for value in inner.operands + self[inner] if inner.regions else inner.operands:
+                if is_tensor(value) and not (value.block and value.block.parent is op):
+                    yield inner, value
+
+
 class Uses:
     """The last uses in a block, as indices into `ops`. A use in a region counts as its op's."""
 
-    def __init__(self, block: Block, aliases: Aliases) -> None:
+    def __init__(self, block: Block, aliases: Aliases, captured: _Captured) -> None:
         self.ops = block.ops
+        self._captured = captured
         self.last_read: dict[Value, int] = {}
         """The last read of each value's elements, directly or through a view."""
         self.last_use: dict[Value, int] = {}
         """The last use of any kind, other than the `queries`."""
         self.queries: dict[Value, list[tuple[int, Operation]]] = {}
-        """The ops that ask only for a value's shape, and could do so earlier."""
+        """The ops that ask only for a value's shape and could do so earlier, with their places."""
         self.captures: dict[Operation, list[Value]] = {}
         """The tensors from outside that an op's regions use, if there are any."""
         self.open: dict[Operation, list[int]] = {}
-        """The positions of an op's open destinations, if it has any. They are not reads."""
+        """The positions of the destinations that an op could swap for others. They are not read."""
         if block.region and len(block.region.blocks) > 1:
             for value in block.args + [result for op in self.ops for result in op.results]:
                 if any(user.ancestor_in(block) is None for user in value.users):
@@ -78,12 +87,10 @@ class Uses:
 
     def _note_captures(self, op: Operation, position: int) -> None:
         captured: dict[Value, None] = {}
-        for inner in op.walk()[1:]:
-            for value in inner.operands:
-                if is_tensor(value) and not is_within(value, op):
-                    is_query = op.defn.flow and inner.defn.traits & traits.SHAPE_ONLY
-                    if not (is_query and inner.parent is op and self._note_query(inner, position)):
-                        captured[value] = None
+        for inner, value in self._captured.uses(op):
+            is_query = op.defn.flow and inner.defn.traits & traits.SHAPE_ONLY
+            if not (is_query and self._note_query(inner, position)):
+                captured[value] = None
         if captured:
             self.captures[op] = list(captured)
             for value in captured:
@@ -100,7 +107,7 @@ class Uses:
 
 
 class Owner(Enum):
-    """Whose a buffer is, worded to follow a value's name. Only the first two allow a write."""
+    """Who owns a buffer. Only the first two allow a write. A remark puts a name before the text."""
 
     FUNCTION = "is a temporary"
     WRITABLE = "is a writable argument"
@@ -133,7 +140,7 @@ class Buffer:
         self.memory = memory
         """The result for which the memory was allocated, if there is one."""
         self.reusable = reusable
-        """Whether it is surely one whole allocation of this block, which its first value fills."""
+        """Whether it can be recycled: this block allocated it, and its first value fills it."""
         self.values: list[Value] = []
         self.last_read = self.last_use = NEVER
 
@@ -154,8 +161,9 @@ class Buffer:
 class Liveness:
     """The buffers of one block, at the point that the walk has reached."""
 
-    def __init__(self, block: Block, aliases: Aliases) -> None:
-        self.uses = Uses(block, aliases)
+    def __init__(self, block: Block, aliases: Aliases, outer: Liveness | None = None) -> None:
+        self._captured: _Captured = outer._captured if outer else _Captured()
+        self.uses = Uses(block, aliases, self._captured)
         self.aliases = aliases
         self.now = NEVER
         """The position of the op that is about to run."""
@@ -262,10 +270,9 @@ class Liveness:
                 self.freed[buffer] = None
 
     def _lose_track(self, op: Operation) -> None:
-        """The op may keep, or give back, any buffer that it touches."""
-        for value in filter(
-            is_tensor, (*op.operands, *self.uses.captures.get(op, ()), *op.results)
-        ):
+        """The op may keep or return any buffer that it touches, so none may be overwritten."""
+        touched = (*op.operands, *self.uses.captures.get(op, ()), *op.results)
+        for value in filter(is_tensor, touched):
             self.buffer_of(value).owner = Owner.OPAQUE
 
     def _place(self, op: Operation, result: Value) -> None:
@@ -308,7 +315,7 @@ class Liveness:
         arguments = {edge.target: edge.pairs for edge in edges if edge.source is op}
         sides = {}
         for block in op.blocks:
-            inner = sides[block] = Liveness(block, self.aliases)
+            inner = sides[block] = Liveness(block, self.aliases, self)
             copies: dict[Buffer, Buffer] = {}
             inside = [(one, one) for one in inner.uses.last_use if one in self.buffers]
             for source, value in inside + arguments.get(block, []):
@@ -359,7 +366,7 @@ class Liveness:
         shared = self._shared_arguments(loop, edges, leaks)
         yielded_owners: dict[Value, Owner] = {}
         for block in loop.blocks:
-            inner = Liveness(block, self.aliases)
+            inner = Liveness(block, self.aliases, self)
             for arg in block.args:
                 inner.add(arg, Buffer(Owner.LOOP if arg in shared else Owner.FUNCTION))
             yield from inner.walk()
@@ -408,16 +415,15 @@ Walk = Iterator[tuple[Operation, Liveness]]
 
 def walk_function(function: Operation, aliases: Aliases) -> Walk:
     """Walks each block by itself, with no right to overwrite a buffer from another block."""
-    for block in (block for region in function.regions for block in _blocks_that_run(region)):
+    regions = (region for region in function.regions if region.blocks)
+    for block in (block for region in regions for block in reverse_postorder(region)):
         live = Liveness(block, aliases)
         if function.defn.traits & traits.ISOLATED and block is function.body:
             for arg in block.args:
-                live.add(arg, Buffer(Owner.WRITABLE if is_writable_argument(arg) else Owner.CALLER))
+                # The mark does not help if a caller passes what it may not overwrite itself.
+                is_ours = aliases.origins(arg) == WRITABLE
+                live.add(arg, Buffer(Owner.WRITABLE if is_ours else Owner.CALLER))
         yield from live.walk()
-
-
-def _blocks_that_run(region: Region) -> list[Block]:
-    return reverse_postorder(region) if region.blocks else []
 
 
 def _is_private(value: Value, end: Operation) -> bool:

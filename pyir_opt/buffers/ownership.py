@@ -7,21 +7,23 @@ The variant *consumes* its operand, and these rules follow:
 - A loop's next trip comes afterwards too, so its body consumes nothing that it captures.
 - The buffer is not *borrowed*: from a constant, from the caller, from a call or from another block.
 
-This is one walk in the order of the text, which marks each value as consumed at most once. It adds
-the edges of the alias graph as it comes to them, since a later view cannot see an earlier write.
-It leaves out those of destinations and selects, whose results are new tensors until bufferization.
+This is one walk in the order in which the ops run, which marks each value as consumed at most once.
+A write spreads along the edges of the alias graph, but only along those that the walk has passed,
+since a write cannot harm a view that is made later. The result of a select, of an unknown op or of
+an op with a destination counts as a new tensor: a bufferizer makes a copy for it if it must.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pyir_opt.buffers.accesses import destination_of, is_tensor, is_writable_argument
+from pyir_opt.buffers.aliases import Aliases
 from pyir_opt.ir import Block, Diagnostic, IRError, Operation, Region, Value, op_error
 from pyir_opt.ir.dominance import reverse_postorder
-from pyir_opt.ir.flow import Edge, flow_of
+from pyir_opt.ir.search import reachable
 from pyir_opt.ir.traits import CONSTANT, IN_PLACE, ISOLATED, REPEATS, VIEW
 
 
@@ -45,22 +47,24 @@ def check_ownership(root: Operation) -> None:
 
 
 class _Write:
-    """All the values that one write consumed refer to this, so it can be reassigned at once."""
+    """Shared by the values that one op consumed, so that a second writer takes over in one step."""
 
     def __init__(self, op: Operation) -> None:
         self.op = op
 
 
-def _tensors_on(edges: Iterable[Edge]) -> list[tuple[Value, Value]]:
-    return [pair for edge in edges for pair in edge.pairs if is_tensor(pair[0])]
+_Edges = list[tuple[Value, Value]]
+"""Each goes from a source to a value that may get its buffer."""
 
 
 class _Walk:
     def __init__(self) -> None:
+        self.aliases = Aliases()
         self.conflicts: list[Conflict] = []
-        self.sources: dict[Value, list[Value]] = defaultdict(list)
-        self.views: dict[Value, list[Value]] = defaultdict(list)
-        """The edges so far, in both directions."""
+        self.entered: set[Block | None] = set()
+        self.earlier: dict[Value, list[Value]] = defaultdict(list)
+        self.later: dict[Value, list[Value]] = defaultdict(list)
+        """The edges that the walk has passed, in both directions."""
         self.borrowed: set[Value] = set()
         self.consumed: dict[Value, _Write] = {}
         """The newest are last, so that those of one side of a branch can be set aside."""
@@ -69,7 +73,7 @@ class _Walk:
         for value in op.operands:
             if value in self.consumed:
                 self._refuse_use(op, value)
-        own = op.defn.traits
+        own, effects = op.defn.traits, op.defn.effects
         if op.regions:
             (self._visit_loop if own & REPEATS else self._visit_branches)(op)
         if own & IN_PLACE:
@@ -77,109 +81,97 @@ class _Walk:
                 write = self.consumed.get(value) or _Write(op)
                 write.op = op  # An earlier writer has its conflict. Later uses are this one's.
                 self._consume(value, write)
-        elif own & VIEW:
-            self._share(op.operands[0], op.results[0])
-        elif own & CONSTANT:
+        if own & CONSTANT or effects.call:  # A function may return a constant.
             self.borrowed.update(op.results)
-        elif op.defn.effects.call:
-            self._visit_call(op)
+        if own & VIEW or effects.call or (op.defn.flow and not effects.written):
+            self._pass(self._edges_into(op.results))
 
-    def _visit_call(self, call: Operation) -> None:
-        """A function may give back a constant, or the buffer of any of its arguments."""
-        results = list(filter(is_tensor, call.results))
-        self.borrowed.update(results)
-        for operand in call.operands if results else ():
-            self._share(operand, results[0])
-        for result in results[1:]:
-            self._share(results[0], result)
+    def _edges_into(self, values: Sequence[Value]) -> _Edges:
+        return [
+            (source, x) for x in filter(is_tensor, values) for source in self.aliases.sources[x]
+        ]
 
-    def _share(self, source: Value, view: Value) -> None:
-        self.sources[view].append(source)
-        self.views[source].append(view)
-        if source in self.borrowed:
-            self.borrowed.add(view)
+    def _pass(self, edges: Iterable[tuple[Value, Value]]) -> None:
+        """Searches stop at a consumed value, so an edge from one is replaced by its sources'."""
+
+        def step(source: Value) -> Sequence[Value]:
+            return self.earlier.get(source, ()) if source in self.consumed else ()
+
+        for nearest, value in edges:
+            for source in list(reachable([nearest], step)):
+                if source in self.borrowed:
+                    self.borrowed.add(value)
+                if source not in self.consumed:
+                    self.earlier[value].append(source)
+                    self.later[source].append(value)
 
     def _consume(self, value: Value, write: _Write) -> list[Value]:
-        """Marks all values that may share the buffer, and returns those that were not marked."""
-        if value in self.borrowed:
+        """Marks the value's sources and all that was made from them. Returns the marked values."""
+
+        def spread(starts: list[Value], edges: dict[Value, list[Value]]) -> Iterator[Value]:
+            return reachable(starts, lambda x: (y for y in edges[x] if y not in self.consumed))
+
+        if any(one in self.borrowed for one in spread([value], self.earlier)):
             owners = "a constant, to the caller or to another block"
             self._refuse(write.op, f"overwrites a buffer that belongs to {owners}")
             return []
-        reached = [value]
-        self.consumed.setdefault(value, write)
-        for edges in (self.sources, self.views):
-            for one in reached:  # The loop also visits what is appended meanwhile.
-                fresh = [other for other in edges.get(one, ()) if other not in self.consumed]
-                self.consumed.update(dict.fromkeys(fresh, write))
-                reached += fresh
+        reached = list(spread(list(spread([value], self.earlier)), self.later))
+        self.consumed.update({one: write for one in reached if one not in self.consumed})
         return reached
 
-    def _visit_region(self, region: Region) -> None:
-        several = len(region.blocks) > 1
+    def _visit_region(self, op: Operation, region: Region) -> _Edges:
+        """Returns the edges into its arguments that the walk could not pass on entry."""
+        several, waiting = len(region.blocks) > 1, []
         for block in reverse_postorder(region) if several else region.blocks:
             if block is not region.blocks[0]:
                 self.borrowed.update(block.args)
-            for op in block.ops:
-                self.visit(op)
+                waiting += self._edges_into(block.args)
+            elif op.defn.traits & ISOLATED or op.defn.effects.written:
+                self.borrowed.update(arg for arg in block.args if not is_writable_argument(arg))
+            else:
+                edges = self._edges_into(block.args)
+                self._pass(edge for edge in edges if edge[0].block in self.entered)
+                waiting += [edge for edge in edges if edge[0].block not in self.entered]
+            self.entered.add(block)
+            for inner in block.ops:
+                self.visit(inner)
             if several:
-                self.borrowed.update(block.args, *(op.results for op in block.ops))
+                self.borrowed.update(block.args, *(inner.results for inner in block.ops))
+        return waiting
 
     def _visit_branches(self, op: Operation) -> None:
-        edges = flow_of(op)
-        for operand, arg in _tensors_on(edge for edge in edges if edge.target is not op):
-            self._share(operand, arg)
-        if op.defn.traits & ISOLATED and op.blocks:
-            self.borrowed.update(arg for arg in op.body.args if not is_writable_argument(arg))
         on_any_side: dict[Value, _Write] = {}
         for region in op.regions:
             before = len(self.consumed)
-            self._visit_region(region)
+            self._pass(self._visit_region(op, region))
             on_any_side.update(self.consumed.popitem() for _ in range(len(self.consumed) - before))
         self.consumed.update(on_any_side)
-        for value, result in _tensors_on(edge for edge in edges if edge.target is op):
-            self._share(value, result)
 
     def _visit_loop(self, loop: Operation) -> None:
-        """A write to a carried value is also a write to each value that may become it."""
-        edges, before = flow_of(loop), len(self.consumed)
-        inward = [e for e in edges if isinstance(e.target, Block) and e.target.parent is loop]
-        incoming: dict[Value, list[Value]] = defaultdict(list)
-        for value, arg in _tensors_on(edge for edge in inward if edge.source is not loop):
-            incoming[arg].append(value)
-        starts = _tensors_on(edge for edge in inward if edge.source is loop)
-        if loop.defn.effects.written:  # Its body sees destinations, which are not consumed.
-            self.borrowed.update(loop.body.args)
-            starts = []
+        """A write to a carried value is also a write to what the trip before has yielded for it."""
+        before = len(self.consumed)
+        yielded: dict[Value, list[Value]] = defaultdict(list)
         for region in loop.regions:
-            self._visit_region(region)
+            for value, arg in self._visit_region(loop, region):
+                if arg.users:
+                    yielded[arg].append(value)
 
-        written = [arg for arg in incoming if arg in self.consumed]
+        written = [arg for arg in yielded if arg in self.consumed]
         for arg in written:  # The loop also visits what is appended meanwhile.
-            for value in incoming.pop(arg, ()):
-                self._check_passed(loop, value, arg)
-                written += [x for x in self._consume(value, self.consumed[arg]) if x in incoming]
-        # The starts that are overwritten go first, so that a second name for one is found.
-        for start, arg in sorted(starts, key=lambda pair: pair[1] not in self.consumed):
-            self._check_passed(loop, start, arg)
-            if arg in self.consumed:
-                self._consume(start, self.consumed[arg])
+            for value in yielded.pop(arg, ()):
+                self._check_yielded(loop, value)
+                written += [x for x in self._consume(value, self.consumed[arg]) if x in yielded]
+        for arg, values in yielded.items():
+            for value in values:
+                self._check_yielded(loop, value)
+                self._pass([(value, arg)])
         for value in loop.captures() if len(self.consumed) > before else ():
             if write := self.consumed.get(value):
                 self._refuse(write.op, "overwrites a buffer that its loop will read again")
 
-        for arg, values in incoming.items():
-            for value in values:
-                self._check_passed(loop, value, arg)
-                self._share(value, arg)
-        for start, arg in starts:
-            if arg not in self.consumed:
-                self._share(start, arg)
-        for value, result in _tensors_on(edge for edge in edges if edge.target is loop):
-            self._share(value, result)
-
-    def _check_passed(self, loop: Operation, value: Value, arg: Value) -> None:
+    def _check_yielded(self, loop: Operation, value: Value) -> None:
         """A loop may not carry one buffer under two names, and overwrite it under one of them."""
-        if value in self.consumed and arg.users:
+        if value in self.consumed:
             self._refuse_use(loop, value, is_direct=False)
 
     def _refuse(self, writer: Operation, message: str) -> None:

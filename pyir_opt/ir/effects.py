@@ -48,14 +48,6 @@ class Writes(Access):
     """It changes elements. The n-th tensor that it writes is the destination of its n-th result."""
 
 
-class Allocates(Access):
-    """It gives new memory, which nothing else refers to."""
-
-
-class Frees(Access):
-    """It releases memory, which nothing may use afterwards."""
-
-
 class MayFail(Effect):
     """It may stop the program, so it must run even if its results are unused."""
 
@@ -77,7 +69,7 @@ class Calls(Effect):
 
 
 PURE: Sequence[Effect] = ()
-ANYTHING: Sequence[Effect] = (Reads(), Writes(), Frees(), MayFail())
+ANYTHING: Sequence[Effect] = (Reads(), Writes(), MayFail())
 
 
 class Effects:
@@ -89,7 +81,7 @@ class Effects:
         self.call = next((one for one in declared if isinstance(one, Calls)), None)
         self.accesses = [one for one in declared if isinstance(one, Access)]
         if self.call:
-            self.accesses += (Reads(), Writes(), Frees())
+            self.accesses += (Reads(), Writes())
         self.on_any_memory = any(one.positions is None for one in self.accesses)
         writes = (one.positions for one in self.accesses if isinstance(one, Writes))
         self.written = next(writes, None)

@@ -11,7 +11,7 @@ A pass may leave a choice *stale* in three ways, and the op then gets a new buff
 - The buffer is now an argument, so the caller would see a write that it did not see before.
 - The tensor that it overwrites is now computed for nothing else.
 
-A choice that was stale in the input is its author's affair, and is left alone.
+A choice that was already stale in the input is left alone, since the pass did not cause it.
 
 A write to a writable argument is no choice, since the caller sees it. If a pass has put a read
 after such a write, the read gets a copy. If a pass has lost the write, the pass is at fault.
@@ -28,7 +28,7 @@ from pyir_opt.buffers.accesses import (
     is_writable_argument,
     writer_of,
 )
-from pyir_opt.buffers.aliases import WRITABLE, Aliases
+from pyir_opt.buffers.aliases import ARGUMENT, WRITABLE, Aliases
 from pyir_opt.ir import (
     NO_EFFECT,
     Operation,
@@ -46,16 +46,16 @@ Choices = dict[Value, Value]
 
 
 class Repair:
-    """For one run of a pipeline. It is made before the first pass."""
+    """Serves one run of a pipeline. It is made before the first pass, to see the input."""
 
     def __init__(self, module: Operation) -> None:
         self.module = module
         aliases = Aliases()
         choices = find_choices(module, aliases)
         self._stale_in_input = {choices[result] for result in _find_conflicts(choices, aliases)}
-        self._stale_in_input.update(filter(_is_computed_in_vain, choices.values()))
+        self._stale_in_input.update(x for x in choices.values() if _is_computed_in_vain(x, aliases))
         self._on_temporaries: list[Value] = []
-        """In the functions with writable arguments, the choices that wrote to none of those."""
+        """The results that lay in no writable argument before the pass, and must not come to."""
 
     def before_pass(self, rw: Rewriter) -> None:
         """Note which writes the caller can see, and which it cannot."""
@@ -129,12 +129,14 @@ def find_choices(holder: Operation, aliases: Aliases) -> Choices:
 
 def _find_conflicts(choices: Choices, aliases: Aliases) -> dict[Value, str]:
     """The results whose destinations may not be overwritten, with the reason for each."""
+    # The verifier judges variants, but it does not look through a select or an unknown op.
+    variants = filter(_is_variant, choices)
+    conflicts = {x: "belongs to the caller" for x in variants if aliases.origins(x) == ARGUMENT}
     doubtful = {x: over for x, over in choices.items() if not _needs_no_analysis(x, over)}
     if not doubtful:
-        return {}  # Frontends make a few choices, which must not cost a walk after every pass.
+        return conflicts  # The few choices of a frontend must not cost a walk after every pass.
     from pyir_opt.buffers.liveness import walk_function
 
-    conflicts = {}
     for function in dict.fromkeys(result.op.function for result in doubtful if result.op):
         if function.defn.traits & (traits.ISOLATED | traits.GRAPH) != traits.ISOLATED:
             continue
@@ -151,7 +153,7 @@ def _find_conflicts(choices: Choices, aliases: Aliases) -> dict[Value, str]:
 
 
 def _needs_no_analysis(result: Value, over: Value) -> bool:
-    """The verifier judges variants. A new tensor whose one user reads it elementwise is safe."""
+    """True for a variant, and for the only user of a new tensor if it reads that elementwise."""
     if _is_variant(result):
         return True
     op, start = result.op, destination_of(over)
@@ -183,8 +185,7 @@ def _repair_variants(rw: Rewriter, module: Operation) -> None:
 
 
 def _undo(rw: Rewriter, result: Value, reason: str) -> None:
-    op = result.op
-    if not (op and (over := destination_of(result))):
+    if not ((op := result.op) and (over := destination_of(result))):
         return
     if (variants := VARIANTS.of(op)) and (plain := variants(op, None)):
         defn, attrs = plain
@@ -200,19 +201,16 @@ def erase_needless_ops(rw: Rewriter, choices: Choices) -> bool:
     """Erase the ops that only give others a buffer. Returns whether there were any."""
     found = False
     for result, over in reversed(choices.items()):  # Each may leave an earlier one needless.
-        if result.op and result.block and _is_computed_in_vain(over):
+        if result.op and result.block and _is_computed_in_vain(over, rw.aliases):
             give_new_destination(rw, result)
             rw.commit("erase-needless-op", result.op, f"no longer needs {over!r} for its buffer")
             found = True
     return found
 
 
-def _is_computed_in_vain(value: Value) -> bool:
+def _is_computed_in_vain(value: Value, aliases: Aliases) -> bool:
     """Whether only destinations that ignore its elements keep its op from being erased."""
-    maker, seen = value.op, set()
-    while maker and maker.defn.traits & traits.VIEW and maker not in seen:
-        seen.add(maker)  # A graph region may hold a cycle.
-        maker = maker.operands[0].op
+    maker = aliases.view_root(value).op
     return bool(maker and not any(map(is_needed, maker.results)) and effect_of(maker) == NO_EFFECT)
 
 

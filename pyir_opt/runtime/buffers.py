@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pyir_opt.buffers.accesses import is_writable_argument
+from pyir_opt.buffers.aliases import MEMORY, Aliases
 from pyir_opt.dialects.mixed import merge
 from pyir_opt.dialects.numeric import Array, Undefined, Unsupported, check_shape, dtype_of
 from pyir_opt.dialects.tensor.base import check_in_bounds
@@ -80,7 +81,9 @@ def overwrite(op: Operation, args: Sequence[Array], results: Sequence[Array]) ->
     for position, result in zip(written_operands(op), results, strict=True):
         buffer = plain(args[position])
         if not buffer.flags.writeable:
-            raise Undefined("it overwrites a tensor that belongs to the caller")
+            if not Aliases().origins(op.operands[position]) & MEMORY:
+                raise Undefined("it overwrites a tensor that belongs to the caller")
+            buffer = buffer.copy()  # As with `outs`, only a bufferizer may reuse a memref's memory.
         if buffer.size != result.size or buffer.dtype != result.dtype:
             raise Undefined("the result does not fit the buffer that it overwrites")
         buffer[...] = plain(result).reshape(buffer.shape)

@@ -310,6 +310,17 @@ def test_an_in_place_op_overwrites_its_operand_and_the_views_of_it():
     assert "overwrites a tensor that belongs to the caller" in str(stop)
 
 
+def test_an_in_place_op_on_a_view_of_a_memref_works_on_a_copy():
+    text = """func.func @main(%m: memref<2xf32>) -> tensor<2xf32> {
+      %t = "bufferization.to_tensor"(%m) <{restrict}> : (memref<2xf32>) -> tensor<2xf32>
+      %r = nn.relu_ %t : tensor<2xf32>
+      return %r : tensor<2xf32>
+    }"""
+    outcome = outcome_of(pyir_opt.parse(text), floats(1, -2))
+    assert outcome.results[0].tolist() == [1, 0]
+    assert outcome.writable[0].tolist() == [1, -2]
+
+
 def test_a_transpose_is_a_new_buffer():
     body = """%a = nn.neg %x : tensor<1x2xf32>
         %t = nn.transpose %a, perm = [1, 0] : tensor<2x1xf32>

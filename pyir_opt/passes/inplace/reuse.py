@@ -42,7 +42,7 @@ _NEVER_OVERWRITTEN = (Owner.CALLER, Owner.CONSTANT, Owner.NOBODY)
 
 
 class Chooser:
-    """Makes the choices of one block."""
+    """Chooses the buffers for the results of one block."""
 
     def __init__(
         self, rw: Rewriter, live: Liveness, shapes: Shapes, *, recycle: bool, reorder: bool
@@ -57,17 +57,27 @@ class Chooser:
         if op.defn in ASSEMBLERS and self.recycle:
             assemble_in_free_buffer(self.rw, self.free_list, op)
             return
-        left = [result for result in self._open_results(op) if not self._take_operand(op, result)]
+        if not (results := self._open_results(op)):
+            return
+        # Counting the operands that die here saves a wide op from trying each for each result.
+        live, left = self.live, []
+        buffers = set(map(live.buffer_of, filter(is_tensor, op.operands)))
+        dying = sum(one.owner.allows_writes and one.last_read <= live.now for one in buffers)
+        for result in results:
+            if dying and self._take_operand(op, result):
+                dying -= 1
+            else:
+                left.append(result)
         if left and self.reorder and self._wait_for_operand(op, left[0]):
             return
         for result in left:
             if self.rw.listeners:
                 self._explain(op, result)
-            if op in self.live.uses.open and not (self.recycle and self._take_free_buffer(result)):
+            if op in live.uses.open and not (self.recycle and self._take_free_buffer(result)):
                 self._check_destination(op, result)
 
     def _open_results(self, op: Operation) -> Sequence[Value]:
-        """Those whose buffer we may choose. An argument as a destination is the author's wish."""
+        """The results whose buffer we may choose. One that is written into an argument stays."""
         if not (positions := self.live.uses.open.get(op)):
             return op.results if VARIANTS.of(op) and not op.defn.traits & traits.IN_PLACE else ()
         return [

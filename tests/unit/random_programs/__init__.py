@@ -122,15 +122,8 @@ def _with_variants(w, text):
     for end in reversed(w.some(ends, w.choose(0, 0.3, 0.6))):
         candidate = f"{text[:end]}_{text[end:]}"
         try:
-            module = pyir_opt.parse(candidate)
+            pyir_opt.parse(candidate)
         except pyir_opt.IRError:
             continue
-        if not _overwrites_memref(module):
-            text = candidate
+        text = candidate
     return text
-
-
-def _overwrites_memref(module):
-    """The verifier cannot tell, since the op that gives a memref's tensor is unknown to it."""
-    views = (op.result for op in module.walk() if op.name == "bufferization.to_tensor")
-    return any(user.name.endswith("_") for view in views for user in view.users)

@@ -41,6 +41,9 @@ def overwritten_copy(w, x):
     """A copy shields a tensor, often an argument, from a write here or in a callee."""
     copy = _copy(w, w.argument(x.shape, x.element) if w.chance(0.6) else x)
     w.visible.remove(copy)
+    if w.chance(0.3):  # `inplace` may write the second copy over the first.
+        copy = _copy(w, copy)
+        w.visible.remove(copy)
     if w.chance(0.5):
         return w.emit(_accumulate(x, copy), x.shape, x.element)
     return _call(w, x, [f"%r = {_accumulate(x._replace(name='%a'), '%b')}"], x, copy)
@@ -70,7 +73,13 @@ def read_then_store(w, x):
     memory, type = w.fresh("arg"), tensor.type.replace("tensor", "memref")
     w.arguments.append(Argument(f"{memory}: {type}", (type,) * RUNS))
     view = f'"bufferization.to_tensor"({memory}) <{{restrict}}> : ({type}) -> {tensor.type}'
-    w.lines.append(f"{tensor} = {view}")
+    if w.chance(0.7):
+        w.lines.append(f"{tensor} = {view}")
+    else:  # It is still a view if a function returns it.
+        name, signature = f"@view{len(w.functions)}", f"({memory}: {type}) -> {tensor.type}"
+        body = braces([f"%r = {view}", f"return %r : {tensor.type}"])
+        w.functions.append(f"func.func private {name}{signature} {body}")
+        w.lines.append(f"{tensor} = func.call {name}({memory}) : ({type}) -> {tensor.type}")
     before = set(w.remembered)
     reader = w.choose(kernels.elementwise, layouts.transpose, _copy, None)
     read = reader(w, tensor) if reader else captured(w, w.tensor_of(shape, x.element), tensor)
