@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum
 
 from pyir_opt.buffers.accesses import has_scalar_body, is_opaque, is_tensor, is_unset, is_within
@@ -162,6 +162,7 @@ class Liveness:
     """The buffers of one block, at the point that the walk has reached."""
 
     def __init__(self, block: Block, aliases: Aliases, outer: Liveness | None = None) -> None:
+        self._block, self._outer = block, outer
         self._captured: _Captured = outer._captured if outer else _Captured()
         self.uses = Uses(block, aliases, self._captured)
         self.aliases = aliases
@@ -272,8 +273,13 @@ class Liveness:
     def _lose_track(self, op: Operation) -> None:
         """The op may keep or return any buffer that it touches, so none may be overwritten."""
         touched = (*op.operands, *self.uses.captures.get(op, ()), *op.results)
-        for value in filter(is_tensor, touched):
-            self.buffer_of(value).owner = Owner.OPAQUE
+        self._give_up(filter(is_tensor, touched))
+
+    def _give_up(self, values: Iterable[Value]) -> None:
+        for buffer in map(self.buffer_of, values):
+            if self._outer and buffer.owner is not Owner.OPAQUE:
+                self._outer._give_up(one for one in buffer.values if one.block is not self._block)
+            buffer.owner = Owner.OPAQUE
 
     def _place(self, op: Operation, result: Value) -> None:
         """Gives the result the buffer that a bufferizer would."""
