@@ -67,7 +67,7 @@ def plan_sinking(
         if (uses := uses + len(value.users)) > _FURTHEST:
             return Miss(_TOO_FAR)
         for user in value.users:
-            op = user.ancestor_in(block)
+            op = user if user.block is block else user.ancestor_in(block)
             if op is None or op.order > last.order or op in followers:
                 continue
             if not must_follow(user, value):

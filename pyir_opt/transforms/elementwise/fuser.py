@@ -77,7 +77,7 @@ class Fuser:
         if plan.kept:
             plan = _make_room(self.rw, plan, sinking)
         fused = _merge(self.rw, plan)
-        self.nests.changed(fused, fused.body)
+        self.nests.changed(fused.op, fused.body)
         self.unfolded.add(fused.op)
         self.rw.commit(name, guest.op, remark)
         return True

@@ -164,17 +164,19 @@ class Nests:
 
     def __init__(self, block: Block) -> None:
         self.block = block
-        self._known: dict[Operation, tuple[list[Value] | None, Nest | None]] = {}
+        self._known: dict[Operation, tuple[list[Value], Nest | None]] = {}
         """Each nest, with the operands that its op had when it was described."""
+        self._bodies: dict[Operation, Body | None] = {}
+        """An op in here keeps taking part, though a sum may look like a contraction halfway."""
 
     def of(self, op: Operation) -> Nest | None:
         if op.block is not self.block or not op.regions:
             return None
         operands, nest = self._known.get(op, (None, None))
         if operands != op.operands:
-            # An op never stops taking part, though a sum may look like a contraction halfway.
-            if (view := linalg.structured(op)) and (nest or _takes_part(view)):
-                nest = _describe(view, nest.body if nest else Body.of(view.body))
+            if (view := linalg.structured(op)) and (op in self._bodies or _takes_part(view)):
+                body = self._bodies[op] = self._bodies.get(op) or Body.of(view.body)
+                nest = _describe(view, body)
             self._known[op] = list(op.operands), nest
         return nest
 
@@ -183,9 +185,10 @@ class Nests:
         assert nest
         return nest
 
-    def changed(self, nest: Nest, body: Body | None = None) -> None:
-        """Notes an edit of its op. Passing the new body saves reading a long one at each step."""
-        self._known[nest.op] = None, nest._replace(body=body or Body.of(nest.op.body))
+    def changed(self, op: Operation, body: Body | None = None) -> None:
+        """Notes an edit of a nest. Passing the new body saves reading a long one at each step."""
+        self._known.pop(op, None)
+        self._bodies[op] = body
 
 
 def _takes_part(view: linalg.Structured) -> bool:

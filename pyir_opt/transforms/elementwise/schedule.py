@@ -14,6 +14,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 
 from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.dialects import linalg, tensor
@@ -65,6 +66,8 @@ def fuse_block(fuser: Fuser) -> None:
     simplified: dict[Operation, Nest | None] = {}
     while unsettled := _simplify_changed(fuser, simplified, folder):
         for nest, readers in _producers(fuser, unsettled):
+            if not any(map(nest.visits_once, nest.outputs)):
+                continue  # No reader can take in a reduction, so it is not worth a plan.
             if not (
                 _into_each_reader(fuser, nest, readers)
                 or tensor_ops.fuse_into_extract(fuser, nest, readers)
@@ -77,10 +80,6 @@ def fuse_block(fuser: Fuser) -> None:
             fuser.rw.remark(nest.op, f"not fused: {miss.reason}")
 
 
-def _last_to_first(fuser: Fuser) -> Iterator[Nest]:
-    return filter(None, map(fuser.nests.of, reversed(fuser.block.ops)))
-
-
 def _simplify_changed(
     fuser: Fuser, simplified: dict[Operation, Nest | None], folder: BodyFolder
 ) -> list[Operation]:
@@ -89,11 +88,13 @@ def _simplify_changed(
     The ops after that one have the same readers as before, and so need no second look.
     """
     last = None
-    for nest in _last_to_first(fuser):
-        if simplified.get(nest.op) is not nest:
-            simplify(fuser, nest, folder)
-            simplified[nest.op] = fuser.nests.of(nest.op)
-            last = last or nest.op
+    for op in reversed(fuser.block.ops):
+        if not (op.regions and op.block):
+            continue
+        if op in fuser.unfolded or fuser.nests.of(op) is not simplified.get(op):
+            simplify(fuser, op, folder)
+            simplified[op] = fuser.nests.of(op)
+            last = last or op
     ops = fuser.block.ops if last else []
     return ops[: ops.index(last) + 1] if last and last.block else ops
 
@@ -105,7 +106,7 @@ def _producers(fuser: Fuser, ops: list[Operation]) -> Iterator[tuple[Nest, Reade
             tensor_ops.regroup_reshape(fuser, op)
         elif op.block and op.defn in (tensor.concat, tensor.insert_slice):
             op = tensor_ops.concat_as_generic(fuser, op) or op
-        if not (nest := fuser.nests.of(op)):
+        if not (op.regions and (nest := fuser.nests.of(op))):
             continue
         readers = Readers(op)
         if all(readers.of_result) or not drop_unread_results(fuser, nest, readers):
@@ -192,7 +193,8 @@ def _into_nearest_readers(fuser: Fuser, nest: Nest, readers: Readers) -> None:
 
 
 def _nearest_hosts(fuser: Fuser, readers: Readers) -> list[Nest]:
-    return list(filter(None, map(fuser.host, sorted(readers.ops, key=position))))[:_MOST_HOSTS]
+    hosts = filter(None, map(fuser.host, sorted(readers.ops, key=position)))
+    return list(islice(hosts, _MOST_HOSTS))
 
 
 # Siblings.
@@ -204,7 +206,7 @@ def _merge_siblings(fuser: Fuser) -> None:
     """f(x), g(x) -> (f, g)(x). Both tensors stay, but what the two ops share is loaded once."""
     # For each source, these are the ops met so far that read it, with the nearest last.
     later: dict[Source, list[Operation]] = defaultdict(list)
-    for nest in _last_to_first(fuser):
+    for nest in filter(None, map(fuser.nests.of, reversed(fuser.block.ops))):
         sources, op = _sources(nest), nest.op
         for source, mine in sources.items():
             plan = _plan_sibling(fuser, nest, mine, source, later[source][-_MOST_HOSTS:])

@@ -37,16 +37,15 @@ from pyir_opt.transforms.elementwise.tensor_ops import raise_extracts
 from pyir_opt.transforms.simplify import BodyFolder
 
 
-def simplify(fuser: Fuser, nest: Nest, folder: BodyFolder) -> None:
+def simplify(fuser: Fuser, op: Operation, folder: BodyFolder) -> None:
     """Applies the simplifications until none is left, or until the op itself has gone."""
-    op = nest.op
     while op.block:
         if op in fuser.unfolded:
             fuser.unfolded.remove(op)
             folder.fold(op.body)
         elif not _simplify_once(fuser, fuser.nests[op]):
             return
-        fuser.nests.changed(nest)
+        fuser.nests.changed(op)
 
 
 def _simplify_once(fuser: Fuser, nest: Nest) -> bool:
@@ -75,9 +74,11 @@ def _fold_splats(fuser: Fuser, nest: Nest) -> bool:
     """Each operand that has the same value everywhere becomes a scalar in the body."""
     rw, reads = fuser.rw, [access for access in nest.reads if access.arg.users]
     splats = {one: scalar for one in reads if (scalar := _splat_value(one.value, nest.op))}
+    if not splats:
+        return False
     # An input must stay if it alone gives some loop its extent.
     staying = [one for one in nest.inputs if one not in splats] + nest.outputs
-    while splats and (loops := nest.unbounded(staying)):
+    while loops := nest.unbounded(staying):
         bound = max(reversed(nest.inputs), key=lambda one: len(loops & set(one.map.positions)))
         staying.append(bound)
         del splats[bound]
@@ -202,7 +203,7 @@ def drop_unread_results(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
     yielded = [nest.yielded[number] for number in sorted(live)]
     store(rw, nest._replace(outputs=kept, reductions=reductions), yielded)
     rw.commit("drop-unread-results", op, "dropped a result that nothing reads")
-    fuser.nests.changed(nest)
+    fuser.nests.changed(op)
     return True
 
 

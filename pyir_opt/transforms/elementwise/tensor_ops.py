@@ -193,7 +193,7 @@ def fuse_into_extract(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
     # The host's body is not read again, since it may have an extract for each of many producers.
     body = host.body.joined(nest.body._replace(has_indices=False))
     loads = sum(access.value.type is not access.arg.type for access in nest.inputs)
-    fuser.nests.changed(host, body._replace(work=body.work + loads - 1))
+    fuser.nests.changed(host.op, body._replace(work=body.work + loads - 1))
     fuser.unfolded.add(host.op)
     rw.commit("fuse-into-gather", nest.op, "fused into the tensor.extract that reads it")
     return True
