@@ -58,7 +58,7 @@ def _check_replacement(op: Operation, new: object) -> None:
 
 class _PluginPass(Pass):
     def __call__(self, op: Operation, rw: Rewriter, **options: Any) -> None:
-        rw.changed = True  # an edit that bypasses the Rewriter must still be verified and shown
+        rw.changed = rw.is_bypassed = True  # so that a direct edit is still verified and shown
         super().__call__(op, rw, **options)
 
 

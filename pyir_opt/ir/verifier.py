@@ -11,6 +11,8 @@ An unknown op may end a block, and its regions may be graphs without terminators
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from pyir_opt.ir import traits
 from pyir_opt.ir.diagnostics import Diagnostic, IRError
 from pyir_opt.ir.dominance import walk_dominator_tree
@@ -27,9 +29,13 @@ _valid_signatures: set[tuple[object, ...]] = set()
 """Real programs repeat a few combinations of op, attributes and types; each is checked once."""
 
 
-def verify(root: Operation) -> None:
-    """Raise `IRError` at the first fault."""
-    verifier = _Verifier()
+def verify(root: Operation, edited: Container[Operation] | None = None) -> None:
+    """Raises `IRError` at the first fault.
+
+    If the IR was valid before, only the `edited` ops need their own checks again. Dominance and
+    symbols are checked everywhere.
+    """
+    verifier = _Verifier(edited)
     verifier.visible.update(root.operands)
     verifier.check_op(root)
     verifier.check_symbols()
@@ -48,7 +54,8 @@ def may_use_before_definition(region: Region) -> bool:
 
 
 class _Verifier:
-    def __init__(self) -> None:
+    def __init__(self, edited: Container[Operation] | None) -> None:
+        self.edited = edited
         self.visible: set[Value] = set()
         """The values that the op being checked may use."""
         self.symbol_users: list[Operation] = []
@@ -60,27 +67,8 @@ class _Verifier:
         defn = op.defn
         if not self.visible.issuperset(op.operands):
             raise self._invisible_operand(op)
-        signature = [defn, op.attrs, len(op.operands), len(op.regions), len(op.successors)]
-        for value in op.operands:
-            signature.append(value.type)
-        for value in op.results:
-            signature.append(value.type)
-        try:
-            if (key := tuple(signature)) not in _valid_signatures:
-                _check_signature(op)
-                _valid_signatures.add(key)
-            if op.next and (defn.traits & traits.TERMINATOR or op.successors):
-                raise Invalid("must be the last operation in the parent block")
-            if defn.parents:
-                _check_parent(op)
-            if op.regions:
-                _check_blocks(op)
-                if not defn.traits & traits.ISOLATED:
-                    _check_terminators(op)
-            for check in defn.structure_checks:
-                check(op)
-        except Invalid as fault:
-            raise op_error(op, fault) from None
+        if self.edited is None or op in self.edited:
+            _check_definition(op)
         if defn.symbol_checks:
             self.symbol_users.append(op)
         if defn.module_check:
@@ -157,6 +145,32 @@ class _Verifier:
             scope = scope.parent
         notes = [Diagnostic("note", "operand defined here", value.op.origin)] if value.op else []
         return IRError(f"operand #{index} does not dominate this use", op.origin, *notes)
+
+
+def _check_definition(op: Operation) -> None:
+    """Checks all that the op's definition asks of it."""
+    defn = op.defn
+    signature = [defn, op.attrs, len(op.operands), len(op.regions), len(op.successors)]
+    for value in op.operands:
+        signature.append(value.type)
+    for value in op.results:
+        signature.append(value.type)
+    try:
+        if (key := tuple(signature)) not in _valid_signatures:
+            _check_signature(op)
+            _valid_signatures.add(key)
+        if op.next and (defn.traits & traits.TERMINATOR or op.successors):
+            raise Invalid("must be the last operation in the parent block")
+        if defn.parents:
+            _check_parent(op)
+        if op.regions:
+            _check_blocks(op)
+            if not defn.traits & traits.ISOLATED:
+                _check_terminators(op)
+        for check in defn.structure_checks:
+            check(op)
+    except Invalid as fault:
+        raise op_error(op, fault) from None
 
 
 def _check_signature(op: Operation) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from pyir_opt.ir import IRError, Module, mend_names, verify
+from pyir_opt.ir import IRError, Module, Operation, mend_names, verify
 from pyir_opt.rewrite.hooks import Instrumentation, StopRewriting
 from pyir_opt.rewrite.passes import Step
 from pyir_opt.rewrite.rewriter import Rewriter
@@ -77,17 +77,26 @@ def _run_step(step: Step, module: Module, rw: Rewriter, repair: Repair) -> bool:
         if not rw.settled:
             # Its edits are no rewrites to count or stop at: the pass is not valid without them.
             repairing = Rewriter(step)
-            repairing.listeners = rw.listeners
+            repairing.listeners, repairing.edited = rw.listeners, rw.edited
             repair.after_pass(repairing)
-        tidy(step, module)
+        tidy(step, module, None if rw.is_bypassed else _affected_ops(rw))
         if argument := repair.lost_update(rw):
             raise PassCrash(step, f"lost a write to {argument!r}, which the caller could see")
     return finished
 
 
-def tidy(step: Step, module: Module) -> None:
+def _affected_ops(rw: Rewriter) -> set[Operation]:
+    """The edited ops with their parents and children, whose checks may look at them."""
+    edited = {op for op, _ in rw.edited}
+    parents = {
+        block.parent for block in {block for _, block in rw.edited} if block and block.parent
+    }
+    return edited.union(parents, *(op.children for op in edited if op.regions))
+
+
+def tidy(step: Step, module: Module, edited: set[Operation] | None = None) -> None:
     mend_names(module)
     try:
-        verify(module)
+        verify(module, edited)
     except IRError as cause:
         raise PassCrash(step, f"left invalid IR:\n{cause}") from cause

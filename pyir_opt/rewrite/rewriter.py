@@ -41,6 +41,10 @@ class Rewriter(Builder):
         """From the last value written to a writable argument, or its replacement, to that."""
         self.edits: list[Edit] = []
         """Those made since the last commit."""
+        self.is_bypassed = False
+        """Set for a pass that may also edit the IR directly, as a plugin's may."""
+        self.edited: set[tuple[Operation, Block | None]] = set()
+        """Each op that the pass has edited so far, with the block that it was in."""
         self._replacements: dict[Value, Value] = {}
         self._touched: dict[Operation, None] = {}
         self._maybe_unused: dict[Operation, None] = {}
@@ -203,9 +207,11 @@ class Rewriter(Builder):
 
     def _note(self, edit: Edit, *, same_structure: bool = False) -> None:
         """Every edit of an op that is in the module comes through here."""
+        _, op = edit
         self.changed = True
         self.edits.append(edit)
-        self.aliases.forget(edit[1], same_structure=same_structure)
+        self.edited.add((op, op.block))
+        self.aliases.forget(op, same_structure=same_structure)
 
     def _detach(self, op: Operation) -> None:
         if self.following is op:
