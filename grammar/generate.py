@@ -9,7 +9,7 @@ from textwrap import wrap
 
 from pyir_opt.dialects import MODELLED, find_dialect
 from pyir_opt.ir import Dialect
-from pyir_opt.syntax.form import Form
+from pyir_opt.syntax.drafts import Form
 from pyir_opt.syntax.formats import forms
 
 

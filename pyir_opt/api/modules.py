@@ -36,7 +36,7 @@ def to_text(op: Operation, *, generic: bool = False, locations: bool = False) ->
 def interpret(module: Module, *args: object, entry: str = "main") -> list[Array]:
     """Run a function on arrays or numbers. Raises `IRError` if it fails or cannot be run."""
     from pyir_opt.runtime import DataFile, Interpreter, find_entry
-    from pyir_opt.runtime.results import defined_results
+    from pyir_opt.runtime.outcome import defined_results
 
     _, function = find_entry(module, entry)
     given = DataFile("<call>", {f"arg{index}": np.asarray(arg) for index, arg in enumerate(args)})

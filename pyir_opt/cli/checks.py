@@ -11,10 +11,15 @@ from pyir_opt.cli.command import Command, say, say_notes
 from pyir_opt.cli.files import read_source, write_output
 from pyir_opt.cli.options import PATH
 from pyir_opt.cli.shell import run_shell, with_stderr
-from pyir_opt.debug.checks import with_checks
-from pyir_opt.debug.checks.authorship import refuse_to_lose_checks, with_note
-from pyir_opt.debug.checks.patterns import Section, sections
-from pyir_opt.debug.checks.run_lines import RunLine, run_lines
+from pyir_opt.debug.checks import (
+    RunLine,
+    Section,
+    refuse_to_lose_checks,
+    run_lines,
+    sections,
+    with_checks,
+    with_note,
+)
 from pyir_opt.ir import IRError, Origin, Source
 from pyir_opt.ir.diagnostics import printable
 

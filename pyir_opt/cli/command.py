@@ -17,10 +17,12 @@ from pyir_opt.ir import IRError, did_you_mean
 from pyir_opt.ir.diagnostics import printable_lines
 from pyir_opt.ir.limits import PYTHON_RECURSION
 from pyir_opt.passes import registry
+from pyir_opt.rewrite import Pass
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
+_NAME_WIDTH = 26
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
 
 
@@ -54,9 +56,9 @@ class Command(click.Command):
         except click.Abort as abort:
             die_of(abort.__context__)
         except Exception as failure:
-            say(_describe(failure))
+            say(_describe_failure(failure))
             say_notes(failure)
-        gc.freeze()  # or Python would take the module apart, object by object, on its way out
+        gc.freeze()  # Otherwise Python would spend time freeing the module as it exits.
         sys.exit(int(failed))
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -92,7 +94,7 @@ class Command(click.Command):
 
 
 class PipelineCommand(Command):
-    """A command with `--pass-pipeline`, for which `--cse --fuse='a=1'` is another spelling."""
+    """A command that takes passes as flags: `--cse` is short for `--pass-pipeline=cse`."""
 
     def other_flag(self, name: str, value: str, known: list[str]) -> list[str]:
         if name not in registry.names:
@@ -113,10 +115,27 @@ class PipelineCommand(Command):
 
 
 def pass_list() -> str:
-    from pyir_opt.debug.views.catalogue import describe_passes
-
+    """Describes each pass and its options, from their docstrings and annotations."""
     plugins.load_installed()
-    return describe_passes(registry)
+    lines = ["Passes:"]
+    for definition in filter(None, map(registry.find, registry.pass_names)):
+        lines += _describe_pass(definition)
+    lines += ["", "Pipelines:"]
+    for name, pipeline in sorted(registry.pipelines.items()):
+        lines += [_row(f"  --{name}", pipeline.summary), _row("", pipeline.text)]
+    return "\n".join([*lines, ""])
+
+
+def _describe_pass(definition: Pass) -> list[str]:
+    lines = [_row(f"  --{definition.name}", definition.summary)]
+    for option in definition.options.values():
+        default = str(option.default).lower() if option.type is bool else option.default
+        lines.append(_row(f"      {option.name}={default}", f"{option.help} ({option.accepted})"))
+    return lines
+
+
+def _row(name: str, description: str) -> str:
+    return f"{name:{_NAME_WIDTH}}  {description.strip()}".rstrip()
 
 
 def _load_plugins(args: list[str]) -> None:
@@ -144,7 +163,7 @@ def _respelt(option: click.Option, value: str | None, rest: Iterator[str]) -> li
 
 
 def say(message: object) -> None:
-    """Write a line to stderr."""
+    """Writes a line to stderr."""
     print(message, file=sys.stderr)
 
 
@@ -153,13 +172,13 @@ def say_notes(failure: Exception) -> None:
         say(note)
 
 
-def _describe(failure: Exception) -> object:
+def _describe_failure(failure: Exception) -> object:
     if isinstance(failure, IRError):
         return failure
     if isinstance(failure, click.ClickException):
         return IRError(failure.format_message())
     if isinstance(failure, MemoryError):
         return IRError("out of memory")
-    from pyir_opt.debug.faults.crashes import describe_crash
+    from pyir_opt.debug.crashes import describe_crash
 
     return printable_lines(describe_crash(failure))

@@ -1,8 +1,8 @@
 """Reading input and writing output, for all commands. `-` is stdin or stdout.
 
-No command replaces one of its inputs with anything but that same program, whole. So every input is
-recorded here, and every write is checked against that record. Files are compared by device and
-inode, which sees through links and redirections.
+A command may overwrite an input only with a complete version of that same program. So every input
+is recorded here, and every write is checked against that record. Files are compared by device and
+inode, so links and redirections are recognized too.
 """
 
 from __future__ import annotations
@@ -102,7 +102,7 @@ def _is_among(output: str, inputs: Iterable[str | int]) -> bool:
 
 
 def _identity(file: str | int) -> tuple[int, int] | None:
-    """Returns the device and inode of a regular file. A terminal may be both read and written."""
+    """Returns the device and inode of a regular file. Others, such as terminals, hold no data."""
     with suppress(OSError):
         if stat.S_ISREG((status := os.stat(file)).st_mode):
             return status.st_dev, status.st_ino
@@ -175,6 +175,6 @@ def _explained(failure: str) -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:
-        raise  # the reader has had enough, and click ends the run in silence
+        raise  # The reader has closed the pipe, and click then ends the run in silence.
     except OSError as error:
         raise IRError(f"{failure}: {error.strerror}") from None

@@ -1,21 +1,28 @@
-"""One run of `pyir-opt` on one chunk of its input."""
+"""What `pyir-opt` does with each chunk of its input: read it, run the passes, and print it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from time import perf_counter
 from typing import NamedTuple
 
-from pyir_opt.cli.files import load_module
+from pyir_opt.cli.command import say, say_notes
+from pyir_opt.cli.files import load_module, write_output
 from pyir_opt.cli.options import Flags, print_options
+from pyir_opt.cli.progress import Progress, progress_bar
+from pyir_opt.cli.watchers import hooks_for
 from pyir_opt.ir import Diagnostic, IRError, Module, Source
-from pyir_opt.plugins import read_pipeline
-from pyir_opt.rewrite import Step
-from pyir_opt.syntax import PrintOptions
-
-ALL_PASSES = "all"
+from pyir_opt.ir.diagnostics import printable, printable_lines
+from pyir_opt.rewrite import PassCrash, Step, run_steps, spell_pipeline
+from pyir_opt.syntax import PrintOptions, print_ir
 
 
 class Job(NamedTuple):
+    """One run of the passes on one chunk of the input."""
+
     flags: Flags
     source: Source
     steps: list[Step]
@@ -32,21 +39,117 @@ class Job(NamedTuple):
         """Reads the input again, as it was before any pass."""
         return load_module(self.source, self.flags["allow_unregistered_dialect"])
 
-    def chosen_passes(self, *names: str) -> set[str]:
-        """Returns the passes that a flag's values name, such as `cse,fuse` or `all`."""
-        return {
-            step.name for step in (self.steps if ALL_PASSES in names else read_pipeline(*names))
-        }
-
-    def watched_passes(self, names: str) -> set[str]:
-        """Like `chosen_passes`, but refuses a list of which none runs, as it would show nothing."""
-        chosen, running = self.chosen_passes(names), self.chosen_passes(ALL_PASSES)
-        if chosen and chosen.isdisjoint(running):
-            pipeline = ",".join(step.name for step in self.steps)
-            raise IRError(f"'{names}' is not among the passes that run: {pipeline or 'none'}")
-        return chosen
-
 
 def replays_whole_file(flags: Flags) -> bool:
     """Whether the input is one reproducer, which a new reproducer may then replace."""
     return flags["run_reproducer"] and not flags["split_input_file"]
+
+
+def run_chunks(flags: Flags, whole: Source, steps: list[Step]) -> list[str | None]:
+    """Returns the output of each chunk, or None for a chunk that failed."""
+    chunks = list(_split(whole, flags["split_input_file"]))
+    with progress_bar(len(chunks) * len(["reading", *steps, "printing"])) as progress:
+        run = _run_expecting if flags["verify_diagnostics"] else _run
+        return [run(Job(flags, chunk, steps, say, perf_counter()), progress) for chunk in chunks]
+
+
+def _split(whole: Source, marker: str | None) -> Iterator[Source]:
+    """Splits the input at the marker. A longer run of dashes does not count as one."""
+    line = 1
+    for text in re.split(f"{re.escape(marker)}(?!-)", whole.text) if marker else [whole.text]:
+        yield Source(text, whole.name, line)
+        line += text.count("\n")
+
+
+def _run_expecting(job: Job, progress: Progress) -> str | None:
+    """Runs a chunk under `--verify-diagnostics`, where only a mismatch is a failure."""
+    from pyir_opt.debug.expected import Expectations
+
+    tolerated = []
+    if job.flags["verify_diagnostics"] == "only-expected":
+        tolerated = ["warning", "remark", "note"]
+        if not (job.flags["verify_semantics"] or job.flags["bisect"]):  # These fail by an error.
+            tolerated.append("error")
+    expected = Expectations(job.source, tolerated)
+    output = _run(job._replace(report=expected.check), progress)
+    mismatches = expected.mismatches()
+    for mismatch in mismatches:
+        say(mismatch)
+    return None if mismatches else output or ""
+
+
+def _run(job: Job, progress: Progress) -> str | None:
+    progress.begin("reading")
+    try:
+        module = job.read_module()
+        return _optimize(_with_reproducers(job, module), module, progress)
+    except IRError as error:
+        job.report(error.diagnostic)
+        say_notes(error)
+        return None
+
+
+def _with_reproducers(job: Job, module: Module) -> Job:
+    """Acts on `--run-reproducer`, which adds passes, and on `--mlir-generate-reproducer`."""
+    if job.flags["run_reproducer"]:
+        from pyir_opt.debug.crashes import take_pipeline
+
+        job = job._replace(steps=take_pipeline(module) + job.steps)
+    if path := job.flags["mlir_generate_reproducer"]:
+        _write_reproducer(job, path)
+    return job
+
+
+def _optimize(job: Job, module: Module, progress: Progress) -> str:
+    if job.flags["dump_pass_pipeline"]:
+        say(f"Pass Manager with {len(job.steps)} passes:\n{printable(spell_pipeline(job.steps))}\n")
+    with ExitStack() as open_hooks:
+        hooks = hooks_for(job)
+        for hook in reversed(hooks):
+            open_hooks.enter_context(closing(hook))
+        try:
+            run_steps(module, job.steps, [progress, *hooks])
+        except (IRError, PassCrash) as failure:
+            if isinstance(failure, PassCrash) or job.flags["mlir_pass_pipeline_crash_reproducer"]:
+                failure.add_note(_leave_reproducer(job))
+            raise
+        progress.begin("printing")
+        return _output(job, module)
+
+
+def _output(job: Job, module: Module) -> str:
+    if job.flags["print_dot"]:
+        from pyir_opt.debug.dot import to_dot
+
+        return to_dot(module)
+    if job.flags["print_shapes"]:
+        from pyir_opt.debug.shape_comments import shape_comments
+        from pyir_opt.syntax.numbering import renumber
+
+        if job.print_options.renumber:  # the comments mention values by name
+            renumber(module, job.print_options.generic)
+        return print_ir(module, job.print_options._replace(comments=shape_comments(module)))
+    return print_ir(module, job.print_options)
+
+
+def _write_reproducer(job: Job, path: str) -> None:
+    from pyir_opt.debug.crashes import spell_reproducer
+
+    text = spell_reproducer(job.read_module(), job.steps, job.print_options.locations)
+    write_output(path, text, same_program=replays_whole_file(job.flags))
+
+
+def _leave_reproducer(job: Job) -> str:
+    """Writes a reproducer after a failure, and returns a note that says how to run it."""
+    import tempfile
+
+    from pyir_opt.debug.crashes import replay_command
+
+    path = job.flags["mlir_pass_pipeline_crash_reproducer"]
+    if path is None:
+        descriptor, path = tempfile.mkstemp(".mlir", "pyir-reproducer-")
+        os.close(descriptor)
+    _write_reproducer(job, path)
+    flags = ["--allow-unregistered-dialect"] * job.flags["allow_unregistered_dialect"]
+    command = replay_command(path, *flags)
+    return printable_lines(f"note: reproducer generated at `{path}`; replay it with\n  {command}")

@@ -8,10 +8,9 @@ import click
 from click import Option
 
 from pyir_opt import dialects, plugins
-from pyir_opt.cli.chunks import run_chunks
 from pyir_opt.cli.command import PipelineCommand, ValueFlag, pass_list
 from pyir_opt.cli.files import check_output, protect, read_source, write_output
-from pyir_opt.cli.job import replays_whole_file
+from pyir_opt.cli.job import replays_whole_file, run_chunks
 from pyir_opt.cli.options import (
     INPUTS,
     OUTPUT,

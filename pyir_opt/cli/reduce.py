@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from itertools import chain, count, filterfalse
@@ -47,7 +46,7 @@ from pyir_opt.runtime import DataFile
 from pyir_opt.runtime.datafile import pack
 from pyir_opt.syntax import print_ir
 
-# The line that showed a fault under pyir-opt works here as it is.
+# `--bisect` and `--verify-semantics` are ignored, so that a pyir-opt command line can be reused.
 _OPTIONS = [OUTPUT, PIPELINE, *READING, *INPUTS, *ignored("--bisect")]
 _OPTIONS.append(ValueFlag(["--verify-semantics"], hidden=True, **VERIFY_SEMANTICS))
 
@@ -174,7 +173,12 @@ def _save_inputs(output: str, fault: FaultTest, text: str) -> str | None:
 
 def _run_line(flags: Flags, fault: FaultTest, steps: list[Step], inputs: str | None) -> str:
     """Returns a RUN line for lit, which fails until the pass is fixed."""
-    beside = _paths_beside(flags["output"])
+    folder = os.path.dirname(os.path.abspath(flags["output"]))
+
+    def beside(path: str) -> str:
+        """Spells a path from the test's own folder, so that the two can move together."""
+        return f"%S/{_quoted(os.path.relpath(path, folder))}"
+
     words = [f"--load={beside(path)}" for path in plugins.files]
     words += ["--allow-unregistered-dialect"] * flags["allow_unregistered_dialect"]
     words.append(f"--pass-pipeline={_quoted(','.join(map(str, steps)))}")
@@ -182,12 +186,6 @@ def _run_line(flags: Flags, fault: FaultTest, steps: list[Step], inputs: str | N
     if inputs:
         words += [f"--inputs={beside(inputs)}", f"--entry={_quoted(fault.entry)}"]
     return f"// RUN: pyir-opt %s {' '.join(words)} | filecheck %s"
-
-
-def _paths_beside(output: str) -> Callable[[str], str]:
-    """Spells a path from the test's own folder, so that the two can move together."""
-    folder = os.path.dirname(os.path.abspath(output))
-    return lambda path: f"%S/{_quoted(os.path.relpath(path, folder))}"
 
 
 def _quoted(word: str) -> str:

@@ -25,7 +25,7 @@ from pyir_opt.runtime import Interpreter, Tolerance, find_entry, first_differenc
 from pyir_opt.runtime.budget import DEFAULT_STEPS
 from pyir_opt.runtime.cases import Search
 from pyir_opt.runtime.datafile import pack
-from pyir_opt.runtime.results import defined_results, summarize
+from pyir_opt.runtime.outcome import defined_results, summarize
 
 _USUAL = Tolerance()
 _NOT_NEGATIVE = click.FloatRange(min=0)

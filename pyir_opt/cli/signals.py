@@ -22,7 +22,7 @@ def interrupt_on_termination() -> None:
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
-    # `timeout` sends its signal twice, and the second must not cut the cleaning up short.
+    # The `timeout` command sends its signal twice, and the second must not interrupt the cleanup.
     for each in _TERMINATING:
         signal.signal(each, lambda *_: None)
     raise Terminated(number)

@@ -8,20 +8,24 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from pyir_opt.cli.command import ValueFlag, say
 from pyir_opt.cli.files import load_inputs, write_output
-from pyir_opt.cli.job import ALL_PASSES, Job
 from pyir_opt.cli.options import COUNT, PATH, VERIFY_SEMANTICS
 from pyir_opt.ir import IRError
+from pyir_opt.plugins import read_pipeline
 from pyir_opt.rewrite import Instrumentation
 
-T = TypeVar("T")
-MakeHook = Callable[[Any, Job], Instrumentation]
+if TYPE_CHECKING:
+    from pyir_opt.cli.job import Job
 
+T = TypeVar("T")
+MakeHook = Callable[[Any, "Job"], Instrumentation]
+
+ALL_PASSES = "all"
 WATCHERS: dict[click.Option, MakeHook] = {}
 
 
@@ -50,6 +54,20 @@ def _is_given(value: object) -> bool:
     return value is not None and value is not False and value != ()
 
 
+def _chosen_passes(job: Job, *names: str) -> set[str]:
+    """Returns the passes that a flag's values name, such as `cse,fuse` or `all`."""
+    return {step.name for step in (job.steps if ALL_PASSES in names else read_pipeline(*names))}
+
+
+def _watched_passes(job: Job, names: str) -> set[str]:
+    """Like `_chosen_passes`, but it is an error if none of them runs, as nothing would show."""
+    chosen, running = _chosen_passes(job, names), _chosen_passes(job, ALL_PASSES)
+    if chosen and chosen.isdisjoint(running):
+        pipeline = ",".join(step.name for step in job.steps)
+        raise IRError(f"'{names}' is not among the passes that run: {pipeline or 'none'}")
+    return chosen
+
+
 def _for_all_chunks(name: str, conclude: Callable[[list[T]], None]) -> list[T]:
     """Returns a list that all the chunks of a file share. `conclude` gets it after the last."""
     command = click.get_current_context()
@@ -62,25 +80,25 @@ def _for_all_chunks(name: str, conclude: Callable[[list[T]], None]) -> list[T]:
 @watcher("--remarks", bare=ALL_PASSES, metavar="PASSES")
 def _remarks(passes: str, job: Job) -> Instrumentation:
     """Say what each pass did, and why it declined."""
-    from pyir_opt.debug.views.remarks import Remarks
+    from pyir_opt.debug.rewrites import Remarks
 
-    return Remarks(job.watched_passes(passes), job.report)
+    return Remarks(_watched_passes(job, passes), job.report)
 
 
 @watcher("--print-ir-diff", bare=ALL_PASSES, metavar="PASSES")
 def _diffs(passes: str, job: Job) -> Instrumentation:
     """Show what each pass changed, as a unified diff."""
-    from pyir_opt.debug.diff.printer import DiffPrinter
+    from pyir_opt.debug.diff import DiffPrinter
 
-    return DiffPrinter(job.watched_passes(passes), job.print_options)
+    return DiffPrinter(_watched_passes(job, passes), job.print_options)
 
 
 @watcher("--bisect", is_flag=True, help="Find the first rewrite that breaks the program.")
 @watcher("--verify-semantics", **VERIFY_SEMANTICS)
 def _semantics(_: object, job: Job) -> Instrumentation:
     """Run each function before and after each pass, and fail unless it is seen to agree."""
-    from pyir_opt.debug.faults.bisection import Bisector
-    from pyir_opt.debug.faults.semantics import SemanticsChecker, tally
+    from pyir_opt.debug.bisection import Bisector
+    from pyir_opt.debug.semantics import SemanticsChecker, tally
 
     def conclude(checkers: list[SemanticsChecker]) -> None:
         if any(checker.reference and not checker.failed for checker in checkers):
@@ -109,13 +127,13 @@ def _semantics(_: object, job: Job) -> Instrumentation:
 @watcher("--mlir-print-ir-before-all", is_flag=True, help="Dump the IR before each pass.")
 @watcher("--mlir-print-ir-before", multiple=True, metavar="PASSES", help="Dump before these.")
 def _dumps(_: object, job: Job) -> Instrumentation:
-    from pyir_opt.debug.compat.dumps import Dumps, FileTree, Selection, to_stderr
+    from pyir_opt.debug.compat import Dumps, FileTree, Selection, to_stderr
 
     flags = {name.removeprefix("mlir_print_ir_"): value for name, value in job.flags.items()}
     changes, failures = flags["after_change"], flags["after_failure"]
     after_all = flags["after_all"] or (not flags["after"] and (changes or failures))
-    before = job.chosen_passes(*[ALL_PASSES] if flags["before_all"] else flags["before"])
-    after = job.chosen_passes(*[ALL_PASSES] if after_all else flags["after"])
+    before = _chosen_passes(job, *[ALL_PASSES] if flags["before_all"] else flags["before"])
+    after = _chosen_passes(job, *[ALL_PASSES] if after_all else flags["after"])
     wanted = Selection(before, after, changes, failures, flags["module_scope"])
     emit = FileTree(flags["tree_dir"], write_output) if flags["tree_dir"] else to_stderr
     return Dumps(wanted, job.print_options, emit)
@@ -125,7 +143,7 @@ def _dumps(_: object, job: Job) -> Instrumentation:
 @watcher("--print-cost", bare="table", type=click.Choice(["table", "json"]), metavar="json")
 def _costs(_: object, job: Job) -> Instrumentation:
     """Show the kernels, bytes and costly evaluations after each pass."""
-    from pyir_opt.debug.views.costs import CostPrinter
+    from pyir_opt.debug.costs import CostPrinter
 
     return CostPrinter(job.flags["print_cost"] == "json", job.flags["cost_extent"])
 
@@ -133,7 +151,7 @@ def _costs(_: object, job: Job) -> Instrumentation:
 @watcher("--verify-roundtrip", is_flag=True)
 def _round_trip(_: bool, job: Job) -> Instrumentation:
     """Check that the input prints and reads back as the same IR."""
-    from pyir_opt.debug.compat.round_trip import RoundTrip
+    from pyir_opt.debug.compat import RoundTrip
 
     return RoundTrip()
 
@@ -141,7 +159,7 @@ def _round_trip(_: bool, job: Job) -> Instrumentation:
 @watcher("--mlir-pass-statistics", is_flag=True)
 def _statistics(_: bool, job: Job) -> Instrumentation:
     """Count the rewrites of each pass."""
-    from pyir_opt.debug.compat.measures import Statistics
+    from pyir_opt.debug.compat import Statistics
 
     return Statistics()
 
@@ -153,7 +171,8 @@ def _page_path(ctx: click.Context, param: click.Parameter, path: str | None) -> 
     return path
 
 
-# These stay last: the others must see the last rewrite, and must not count as a pass's time.
+# Keep these last. The hooks above must see the final rewrite before the limit stops the pass, and
+# their work must not count as the pass's time.
 
 
 @watcher("--report", type=PATH, metavar="F.html", callback=_page_path)
@@ -173,7 +192,7 @@ def _report(path: str, job: Job) -> Instrumentation:
 @watcher("--rewrite-limit", type=COUNT, metavar="N")
 def _rewrite_limit(limit: int, job: Job) -> Instrumentation:
     """Stop after N rewrites, with valid IR."""
-    from pyir_opt.debug.faults.limit import RewriteLimit
+    from pyir_opt.debug.rewrites import RewriteLimit
 
     return RewriteLimit(limit)
 
@@ -181,6 +200,6 @@ def _rewrite_limit(limit: int, job: Job) -> Instrumentation:
 @watcher("--mlir-timing", is_flag=True)
 def _timing(_: bool, job: Job) -> Instrumentation:
     """Time the parser, each pass and the printer."""
-    from pyir_opt.debug.compat.measures import Timing
+    from pyir_opt.debug.compat import Timing
 
     return Timing(job.started)

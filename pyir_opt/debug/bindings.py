@@ -1,4 +1,4 @@
-"""Which definition each `%name` in printed IR stands for, worked out from the text alone."""
+"""Finds the definition of each `%name` in printed IR, from the text alone."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def mentions(lines: Iterable[str]) -> Iterator[list[Mention]]:
         found = []
         for match in _STRING_OR_NAME.finditer(line):
             if name := match[1]:
-                # A result may have the name of the op around it, whose own comes into scope later.
+                # A result may have the name of an enclosing op's result, not yet in scope.
                 is_result = bool(results and match.end() <= results.end())
                 is_first = name not in (outer.maps[0] if is_result else visible)
                 scope = outer if is_result else visible

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from pyir_opt.ir.operation import Operation
     from pyir_opt.ir.symbols import SymbolTables
     from pyir_opt.ir.types import Type
-    from pyir_opt.syntax.form import Form
+    from pyir_opt.syntax.drafts import Form
 
 Meaning = Callable[..., Any]
 """`meaning(op, *operands)` computes the results on NumPy arrays; see `dialects.numeric`."""

@@ -8,7 +8,7 @@ from pyir_opt.dialects.numeric import Array, Unsupported
 from pyir_opt.ir import Operation, traits
 
 DEFAULT_STEPS = 5_000_000
-"""A step is one op on a few elements, or as much of NumPy's time on many."""
+"""An op costs one step, and one more for each `ELEMENTS_PER_STEP` elements that it computes."""
 ELEMENTS_PER_STEP = 8192
 COSTLY_WEIGHT = 32
 

@@ -1,4 +1,4 @@
-"""Memory that really is overwritten: by in-place ops, and through memrefs."""
+"""Runs in-place ops and memref ops, which really overwrite the arrays that they are given."""
 
 from __future__ import annotations
 
@@ -28,41 +28,39 @@ if TYPE_CHECKING:
 
 
 class Arguments:
-    """The caller's arrays, kept safe: read-only views of them, or copies if they are writable."""
+    """Protects the caller's arrays. A run gets read-only views, or copies of the writable ones."""
 
     def __init__(self, function: Operation, given: Sequence[Array]) -> None:
         self.arrays: list[Array] = []
-        self._writable: dict[int, Array] = {}
+        self.writable: dict[int, Array] = {}
+        """The buffers whose final contents the caller can rely on, by position."""
         for value, array in zip(function.body.args, given, strict=True):
             if isinstance(value.type, AnyMemRefType):
-                array = self._writable[value.index] = new_memory(array, function, is_set=True)
+                array = self.writable[value.index] = new_memory(array, function, is_set=True)
             elif is_writable_argument(value):
-                array = self._writable[value.index] = np.array(array, order="C")
+                array = self.writable[value.index] = np.array(array, order="C")
             else:
                 array = np.asarray(array, order="C").view()
                 array.flags.writeable = False
             self.arrays.append(array)
-        self._position_of = {id(_owner(array)): index for index, array in self._writable.items()}
+        self._position_of = {id(_owner(array)): index for index, array in self.writable.items()}
 
-    def lend(self, destination: Array) -> None:
-        """Whether a write to an `outs` tensor reaches its buffer is for a bufferizer to say."""
+    def used_as_outs(self, destination: Array) -> None:
+        """Stops tracking this argument, since a bufferizer may or may not write it in place."""
         index = self._position_of.get(id(_owner(destination)))
-        if index in self._writable and destination.size:
-            del self._writable[index]
-
-    def contents(self) -> dict[int, Array]:
-        return self._writable
+        if index in self.writable and destination.size:
+            del self.writable[index]
 
 
 def _owner(view: object) -> object:
-    """The array whose memory it is."""
+    """Returns the array that owns the view's memory."""
     while (base := getattr(view, "base", None)) is not None:
         view = base
     return view
 
 
 def passed_to(callee: Operation, args: Sequence[Array]) -> list[Array]:
-    """A call consumes nothing, so a function that may write to a tensor gets a copy of it."""
+    """Copies the tensors that the callee may overwrite, since the caller may still read them."""
     return [
         own_buffer(arg) if isinstance(to.type, AnyTensorType) and is_writable_argument(to) else arg
         for to, arg in zip(callee.body.args, args, strict=True)
@@ -70,13 +68,13 @@ def passed_to(callee: Operation, args: Sequence[Array]) -> list[Array]:
 
 
 def own_buffer(result: Array) -> Array:
-    """A meaning may give a NumPy view of an operand or a constant where the op makes a tensor."""
+    """Copies a result that should be a new tensor, since NumPy may have returned a view."""
     copy = np.array(result, order="C")
     return marked(copy, result.mask, result.source) if type(result) is Partial else copy
 
 
 def overwrite(op: Operation, args: Sequence[Array], results: Sequence[Array]) -> list[Array]:
-    """Put the results of an in-place op into the buffers of its destinations."""
+    """Puts the results of an in-place op into the buffers of its destinations."""
     written = []
     for position, result in zip(written_operands(op), results, strict=True):
         buffer = plain(args[position])
@@ -113,7 +111,7 @@ def _allocate(frame: Frame, op: Operation, sizes: Sequence[Array]) -> list[Array
 def _address(
     op: Operation, position: int, args: Sequence[Array]
 ) -> tuple[Partial, tuple[int, ...]]:
-    """These ops are unknown to the verifier, so nothing has checked their operands."""
+    """Returns the memref and the indices. It checks them, since the verifier knows no memref op."""
     types = op.operand_types[position:]
     element = op.result_types + op.operand_types[:position]
     if not (types and isinstance(types[0], MemRefType) and element == (types[0].element,)):
@@ -157,4 +155,4 @@ MEMREF_OPS = {
     "memref.load": _load,
     "memref.store": _store,
 }
-"""By name, since to everything but the interpreter they are unknown ops."""
+"""These are looked up by name, since they are unknown ops to everything but the interpreter."""

@@ -25,14 +25,13 @@ from pyir_opt.runtime.exploration import Explorer, compared_numbers, is_comparis
 from pyir_opt.runtime.externals import EXTERNAL_SEEDS, Externals
 from pyir_opt.runtime.inputs import Extents, Recipe
 from pyir_opt.runtime.interpreter import Interpreter
-from pyir_opt.runtime.outcome import CannotRun, Case, FailedAssert, Outcome, Trace
-from pyir_opt.runtime.results import unset_result
+from pyir_opt.runtime.outcome import CannotRun, Case, FailedAssert, Outcome, Trace, unset_result
 from pyir_opt.runtime.unset import mask_of, plain
 
 _STEPS, _STEPS_AN_OP = 400_000, 20
 """The budget of one run. It is small, since made-up inputs may keep a loop from ending."""
 _EXTRA_STEPS = 20_000
-"""What the optional cases may cost in all: a small function gets dozens, and a model none."""
+"""The budget of all the optional cases. A small function gets dozens of them, and a model none."""
 _LEAST_STEPS = 100
 """A run counts as at least this many, for the work of making its inputs."""
 _MOST_UNINFORMATIVE_RUNS = 8

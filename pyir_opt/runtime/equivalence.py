@@ -3,6 +3,9 @@
 Equal results only vouch for the code that ran. So a change counts as checked if every op that the
 pass erased or edited had run before the pass, and every op that it edited or added has run after
 it. Ops that no input can reach are exempt.
+
+The changed ops are found by comparing snapshots of the IR, and not by asking the Rewriter. So the
+check also holds for a pass that edits ops directly.
 """
 
 from __future__ import annotations
@@ -12,14 +15,13 @@ from typing import NamedTuple
 
 from pyir_opt.dialects import builtin, func
 from pyir_opt.dialects.numeric import Array
-from pyir_opt.ir import Block, Operation, Origin
-from pyir_opt.runtime.changes import Snapshot
+from pyir_opt.ir import Block, Operation, Origin, traits
+from pyir_opt.runtime.compare import narrow_float_errors
 from pyir_opt.runtime.coverage import Reach, ops_tested, unobserved_ops
 from pyir_opt.runtime.expectations import Difference, Expectation, Rerun
 from pyir_opt.runtime.functions import functions_in
 from pyir_opt.runtime.interpreter import Interpreter
 from pyir_opt.runtime.outcome import with_line
-from pyir_opt.runtime.tolerances import narrow_float_errors
 
 _OUTSIDE = "module"
 """Used as the function's name for ops that are outside all functions."""
@@ -198,3 +200,35 @@ def _outside_functions(parent: Operation) -> Iterator[Operation]:
             if op.defn is not builtin.module:
                 yield op
             yield from _outside_functions(op)
+
+
+class Snapshot:
+    """The state of each op of a module at one moment."""
+
+    def __init__(self, module: Operation) -> None:
+        self._states = {op: _state(op) for op in module.walk()}
+
+    def changes_since(self, earlier: Snapshot) -> list[Operation]:
+        """Returns the ops that were erased, edited or moved, and then those that were added."""
+        old, new = earlier._states, self._states
+        return [op for op in old | new if old.get(op) != new.get(op)]
+
+    def is_edited_since(self, earlier: Snapshot, op: Operation) -> bool:
+        """Whether the op is in both snapshots and has changed in more than its position."""
+        old, new = earlier._states.get(op), self._states.get(op)
+        return bool(old and new and old.computation != new.computation)
+
+
+class _State(NamedTuple):
+    """All that decides what an op does, apart from the ops inside it. Names do not count."""
+
+    position: tuple[Block | None, Operation | None]
+    computation: tuple[object, ...]
+
+
+def _state(op: Operation) -> _State:
+    is_ordered = op.parent and not op.parent.defn.traits & traits.SYMBOL_TABLE
+    values = [(value, value.type) for value in (*op.operands, *op.results)]
+    blocks = [[(one, *one.args, *one.arg_types) for one in region.blocks] for region in op.regions]
+    position = op.block, op.previous if is_ordered else None
+    return _State(position, (op.defn, op.attrs, op.successors, values, blocks))

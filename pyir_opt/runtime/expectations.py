@@ -18,7 +18,7 @@ from pyir_opt.runtime.cases import (
     steps_allowed_after,
     why_uninformative,
 )
-from pyir_opt.runtime.compare import first_difference
+from pyir_opt.runtime.compare import first_difference, returned_values, tolerance_for, usual_size
 from pyir_opt.runtime.externals import Externals
 from pyir_opt.runtime.interpreter import Interpreter
 from pyir_opt.runtime.outcome import (
@@ -31,7 +31,6 @@ from pyir_opt.runtime.outcome import (
     Stop,
     TooDeep,
 )
-from pyir_opt.runtime.tolerances import returned_values, tolerance_for, usual_size
 
 Errors = Mapping[Value, float]
 """The relative error allowed in each value that is computed from a float of 16 bits or fewer."""
@@ -111,7 +110,7 @@ class Expectation:
     ) -> Rerun | Difference:
         """Runs a new version on all the cases. Without `errors`, floats must keep every bit."""
         cases, why_skipped = [], None
-        # Work may move from one path to another, so each run gets the steps of the longest.
+        # A pass may move work between branches, so each run gets the steps of the longest.
         ample = max((_steps_as_scalars(case.outcome) for case in self.cases), default=0)
         steps = min(
             ample, max([DEFAULT_STEPS, *(steps_allowed_after(one.outcome) for one in self.cases)])

@@ -13,7 +13,7 @@ from pyir_opt.ir import AnyMemRefType, Operation, TensorType, Type
 from pyir_opt.runtime.buffers import new_memory, own_buffer
 from pyir_opt.runtime.inputs import INTEGER_RANGES, Recipe, filled_with
 from pyir_opt.runtime.outcome import ExternalCall
-from pyir_opt.runtime.unset import Partial, filled, marked, mask_of, plain
+from pyir_opt.runtime.unset import Partial, copy_of, filled, mask_of, plain
 
 EXTERNAL_SEEDS = 32
 """The seeds are few, so that all of them can be tried on the arguments of a reproducer."""
@@ -24,8 +24,7 @@ class Externals(NamedTuple):
 
     seed: int = 0
     numbers: Sequence[float] = ()
-    """The numbers that the program compares values with. Half of the scalar results are among them.
-    """
+    """The constants in the program's comparisons. Half of the scalar results are among them."""
     replay: Sequence[ExternalCall] = ()
     """The calls of an earlier run, whose answers are given again.
 
@@ -44,7 +43,7 @@ class Externals(NamedTuple):
         ]
         written = [TensorType(memory.shape, element) for element, memory in memories]
         types = (*caller.result_types, *written)
-        seen = [_copy(arg) for arg in args]
+        seen = [copy_of(arg) for arg in args]  # Their buffers may be overwritten after the call.
         earlier = self.replay[position] if position < len(self.replay) else None
         if earlier and earlier.types == types:
             answers = earlier.answers
@@ -69,13 +68,6 @@ class Externals(NamedTuple):
                 number = self.numbers[int(random.integers(len(self.numbers)))]
                 answers[index] = filled_with(number, (), type)
         return answers
-
-
-def _copy(arg: Array) -> Array:
-    """Copies an argument, since its buffer may be overwritten after the call."""
-    if type(arg) is Partial:
-        return marked(np.array(plain(arg)), np.array(arg.mask), arg.source)
-    return np.array(arg)
 
 
 def _digest(symbol: str, args: Sequence[Array]) -> int:

@@ -17,10 +17,9 @@ Extents = Callable[[Random, int], int]
 """Chooses a `?` extent, given its axis."""
 
 SIGNED, POSITIVE_VECTORS, POSITIVE = FLOAT_STYLES = range(3)
-"""From the most informative to the most likely to run. A variance is a vector of positive floats.
-"""
+"""From the most informative to the most likely to run. A variance, say, must be positive."""
 INTEGER_RANGES = ((-9, 9), (0, 7), (1, 4), (0, 1), (0, 0), (1, 1))
-"""In the same order. An index must be in bounds, and a divisor or a step must not be zero."""
+"""These are in that order too. An index must be in bounds, and a divisor must not be zero."""
 
 NO_EDGES, ZEROS, FLOAT_EDGES, ALL_EDGES = range(4)
 
@@ -74,8 +73,7 @@ class Recipe(NamedTuple):
     integers: tuple[int, int] = INTEGER_RANGES[0]
     edges: int = NO_EDGES
     odd_extent: tuple[int, int, int] | None = None
-    """An argument, one of its axes, and the extent that this one axis gets regardless of `extents`.
-    """
+    """An argument, one of its axes, and an extent for that axis, which overrides `extents`."""
 
     def make(self, types: Sequence[Type]) -> list[Array]:
         random = np.random.default_rng(self.seed)

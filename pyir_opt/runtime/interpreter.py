@@ -24,7 +24,6 @@ from pyir_opt.runtime.budget import (
 )
 from pyir_opt.runtime.buffers import Arguments, passed_to
 from pyir_opt.runtime.externals import Externals
-from pyir_opt.runtime.lanes import runs_in_lanes
 from pyir_opt.runtime.outcome import (
     CannotRun,
     FailedAssert,
@@ -36,9 +35,9 @@ from pyir_opt.runtime.outcome import (
     Trace,
     UndefinedBehaviour,
 )
-from pyir_opt.runtime.plan import CheckFailed, Planner, record_distance
+from pyir_opt.runtime.plan import CheckFailed, Planner, record_distance, runs_in_lanes
+from pyir_opt.runtime.structured import Loops, Step
 from pyir_opt.runtime.unset import TrackedBuffer
-from pyir_opt.runtime.windows import Loops, Step
 
 _FAULTS = (Undefined, Unsupported, MemoryError, RecursionError)
 
@@ -72,7 +71,7 @@ class Interpreter:
             return Outcome(run.budget.spent, run.trace, stop.with_traceback(None))
         finally:
             run.trace.elements = run.budget.elements
-        return Outcome(run.budget.spent, run.trace, None, results, run.arguments.contents())
+        return Outcome(run.budget.spent, run.trace, None, results, run.arguments.writable)
 
 
 class Run(NamedTuple):
@@ -184,6 +183,7 @@ class Frame:
 
 
 def _has_lanes(block: Block, args: Sequence[Array]) -> bool:
+    """Whether a body that takes scalars is given whole arrays, with one lane for each run."""
     owner = block.parent
     if not (args and owner and owner.defn.traits & traits.REPEATS):
         return False

@@ -5,8 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from pyir_opt.dialects.numeric import Array
-from pyir_opt.ir import Block, IRError, Operation, Origin, Type, Value
+from pyir_opt.ir import Block, Diagnostic, IRError, Operation, Origin, Type, Value
+from pyir_opt.ir.diagnostics import printable
+from pyir_opt.runtime.compare import is_float, spell_shape, widened
+from pyir_opt.runtime.unset import mask_of, plain, source_of
 
 
 class Stop(IRError):
@@ -25,7 +30,7 @@ def with_line(message: str, origin: Origin) -> str:
 
 
 class FailedAssert(Stop):
-    """The program stopped itself, which is as much its meaning as a result is."""
+    """An assert failed. That is defined behaviour, which a pass must keep."""
 
 
 class FailedCheck(FailedAssert):
@@ -94,3 +99,54 @@ class Case(NamedTuple):
     """Whether the floats are finite and of modest size, so that a tolerance makes sense."""
     seed: int = 0
     """The seed for the results of external functions."""
+
+
+# ---- The results, as a user sees them
+
+_MOST_SHOWN = 8
+
+
+def defined_results(function: Operation, outcome: Outcome) -> list[Array]:
+    """Returns the results. Raises `Stop` if the run stopped, or if an element was never set."""
+    if outcome.stop:
+        raise outcome.stop
+    if unset := unset_result(outcome):
+        what, source = unset
+        note = Diagnostic("note", f"'{source.name}' left it unset", source.origin)
+        raise UndefinedBehaviour(f"undefined behaviour: {what}", function.origin, note)
+    return [plain(result) for result in outcome.results]
+
+
+def unset_result(outcome: Outcome) -> tuple[str, Operation] | None:
+    """Describes the first element of a result that is unset, and gives the op that left it so."""
+    for index, result in enumerate(outcome.results):
+        if (source := source_of([result])) and (mask := mask_of(result)).any():
+            first = np.argwhere(mask)[0].tolist()
+            place = f"result {index}{f' at {spell_shape(first)}' if first else ''}"
+            return f"{place} depends on an element that was never set", source
+    return None
+
+
+def summarize(results: Sequence[Array], types: Sequence[Type]) -> str:
+    """Describes each result in one line."""
+    lines = []
+    for index, (result, type) in enumerate(zip(results, types, strict=True)):
+        shape = "" if type.static else f" of shape {spell_shape(result.shape)}"
+        lines.append(printable(f"out{index}: {type}{shape} = {_describe(result)}") + "\n")
+    return "".join(lines)
+
+
+def _describe(array: Array) -> str:
+    shown = ", ".join(str(element).lower() for element in array.flat[:_MOST_SHOWN])
+    if array.size <= _MOST_SHOWN:
+        return f"[{shown}]" if array.ndim else shown
+    numbers = np.abs(array) if array.dtype.kind == "c" else array
+    finite = numbers[np.isfinite(widened(numbers))] if is_float(array) else numbers.astype(object)
+    facts = [f"{array.size - finite.size} not finite"] if finite.size < array.size else []
+    if finite.size:
+        facts += [
+            f"min {finite.min()!s}",
+            f"mean {widened(finite).mean():.6g}",
+            f"max {finite.max()!s}",
+        ]
+    return f"[{shown}, ...] ({', '.join(facts)})"

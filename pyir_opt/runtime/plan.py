@@ -1,4 +1,4 @@
-"""How each op of a block is to be run, decided once however often the block runs."""
+"""Decides how to run each op of a block. That is done once, however often the block runs."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Planner:
         self._overwrites = any(
             op.defn.traits & traits.IN_PLACE or op.name == TO_TENSOR for op in module.walk()
         )
-        """Where nothing is ever overwritten, tensors may share memory freely."""
+        """Whether any op overwrites a tensor. If none does, tensors may share memory freely."""
 
     def plan(self, block: Block) -> Plan:
         ops = block.ops
@@ -196,3 +196,15 @@ def _apply_meaning(frame: Frame, op: Operation, args: Sequence[Array]) -> list[A
     if defn.has_one_result:
         return [np.asanyarray(given)]
     return [np.asanyarray(result) for result in given]
+
+
+def runs_in_lanes(block: Block) -> bool:
+    """Whether a body can be vectorized: run once, with an array of lanes for each scalar."""
+    return not block.successors and all(map(_broadcasts, block.ops[:-1]))
+
+
+def _broadcasts(op: Operation) -> bool:
+    """A tensor or a region would differ from lane to lane, and effects must stay in their order."""
+    makes_scalars = not any(isinstance(result.type, ShapedType) for result in op.results)
+    effects = op.defn.effects
+    return not (effects.accesses or effects.draws_random) and makes_scalars and not op.regions

@@ -1,5 +1,8 @@
 """Runs a linalg op. Loops that write different elements are vectorized, and the rest run in order.
 
+The body runs once for each *step*, which is one point of the loops that run in order. Each of its
+scalars is then an array, with one *lane* for each point of the vectorized loops.
+
 A reduction thus adds its terms one by one, as the loop nest does. `np.sum` and BLAS would be
 faster, but their rounding depends on the layout, so correct passes would seem to change results.
 """
@@ -8,17 +11,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from itertools import product
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
-from pyir_opt.dialects import linalg
+from pyir_opt.dialects import arith, linalg
+from pyir_opt.dialects.nn.reductions import MAXIMUM, MINIMUM, PRODUCT, SUM, Reducer
 from pyir_opt.dialects.numeric import Array, Undefined, Unsupported, check_size
-from pyir_opt.ir import AffineMap, Operation, VectorType
-from pyir_opt.runtime.accumulation import find_accumulators, run_in_tiles
-from pyir_opt.runtime.unset import Partial, marked, mask_of, plain
-from pyir_opt.runtime.windows import Loops, Step, Window, window
+from pyir_opt.ir import AffineExpr, AffineMap, FloatType, Operation, Value, VectorType
+from pyir_opt.ir.affine import Binary, Constant, Symbol
+from pyir_opt.runtime.unset import Partial, copy_of, marked, mask_of, plain, source_of
 
 if TYPE_CHECKING:
     from pyir_opt.runtime.interpreter import Frame
@@ -33,23 +37,23 @@ def run_structured(frame: Frame, op: Operation, args: Sequence[Array]) -> list[A
         raise Unsupported(f"'{op.name}' on vectors")
     extents = _extents(view, args)
     in_lanes = frame.run.interpreter.runs_in_lanes[view.body] and not _overlaps(view, args)
-    at_once = _independent_loops(view.init_maps, len(extents)) if in_lanes else []
-    loops = Loops(extents, [i for i in range(len(extents)) if i not in at_once], at_once)
+    vectorized = _independent_loops(view.init_maps, len(extents)) if in_lanes else []
+    loops = Loops(extents, [i for i in range(len(extents)) if i not in vectorized], vectorized)
     first = len(view.inputs)
     if 0 in extents:
-        return [_working_copy(args[first + i], keep_unset=True) for i in range(len(op.results))]
-    check_size(lanes := [extents[loop] for loop in at_once])
-    if in_lanes and (accumulators := find_accumulators(frame, view, args, loops)):
+        return [copy_of(args[first + i]) for i in range(len(op.results))]
+    check_size(lanes := [extents[loop] for loop in vectorized])
+    if in_lanes and (accumulators := _find_accumulators(frame, view, args, loops)):
         for init in args[first:]:
-            frame.run.arguments.lend(init)
-        return run_in_tiles(frame, view, args, loops, accumulators)
+            frame.run.arguments.used_as_outs(init)
+        return _run_in_tiles(frame, view, args, loops, accumulators)
     frame.reserve(view.body, math.prod(extents[loop] for loop in loops.stepped), math.prod(lanes))
     operands = [_Operand(args[i], view.maps[i], loops) for i in range(first)]
     for position in range(first, len(args)):
         init = args[position]
         if view.on_tensors:
-            frame.run.arguments.lend(init)
-            init = _working_copy(init, keep_unset=position not in view.ignored)
+            frame.run.arguments.used_as_outs(init)
+            init = copy_of(plain(init) if position in view.ignored else init)
         operands.append(_Operand(init, view.maps[position], loops))
     _iterate(frame, view, operands, loops)
     return [output.result() for output in operands[first:]] if op.results else []
@@ -70,7 +74,7 @@ def _iterate(
         frame.position = loops, step
         yielded = frame.block(view.body, [one.read(step) if one else _UNREAD for one in read])
         if len(outputs) > 1:  # one of them may be a view of what another is about to overwrite
-            yielded = [_working_copy(value, keep_unset=True) for value in yielded]
+            yielded = [copy_of(value) for value in yielded]
         for output, value in zip(outputs, yielded, strict=True):
             output.write(step, value)
     frame.position = outer
@@ -96,13 +100,6 @@ def _overlaps(view: linalg.Structured, args: Sequence[Array]) -> bool:
     written = () if view.on_tensors else args[len(view.inputs) :]
     pairs = list(zip(args, view.maps, strict=True))
     return any(len({map for arg, map in pairs if arg is memory}) > 1 for memory in written)
-
-
-def _working_copy(array: Array, *, keep_unset: bool) -> Array:
-    data = np.array(array, order="C")
-    if keep_unset and type(array) is Partial:
-        return marked(data, np.array(array.mask, order="C"), array.source)
-    return data
 
 
 class _Operand:
@@ -134,3 +131,236 @@ class _Operand:
 
     def result(self) -> Array:
         return self._data if self._unset is None else marked(self._data, self._mask, self._source)
+
+
+# ---- An operand, as the loops see it through its indexing map
+
+Step = tuple[int, ...]
+"""The indices of the loops that are stepped through."""
+
+
+class Loops(NamedTuple):
+    """A loop nest. The `stepped` loops run in order, and each `vectorized` one is an array axis."""
+
+    extents: Sequence[int]
+    stepped: Sequence[int]
+    vectorized: Sequence[int]
+
+    def point(self, step: Step) -> list[Array]:
+        """Returns the index of every loop at this step."""
+        return [self.index_at(loop, step) for loop in range(len(self.extents))]
+
+    def index_at(self, loop: int, step: Step) -> Array:
+        if loop in self.stepped:
+            return np.array(step[self.stepped.index(loop)], np.int64)
+        shape = [-1 if other == loop else 1 for other in self.vectorized]
+        return np.arange(self.extents[loop], dtype=np.int64).reshape(shape)
+
+
+class Window(Protocol):
+    """`window[step]` has, in each lane, the element that the map picks."""
+
+    def __getitem__(self, step: Step, /) -> Any: ...
+
+    def __setitem__(self, step: Step, value: Any, /) -> None: ...
+
+
+def window(array: Array, map: AffineMap, loops: Loops) -> Window:
+    """Returns the array as the loops see it. Writes reach the array only if it is contiguous."""
+    terms = _linear_terms(map)
+    if terms is None:
+        return _Gathered(array, map, loops)
+    array = np.asarray(array, order="C")
+    offset, strides = 0, [0] * map.dims
+    for (constant, factors), extent, stride in zip(terms, array.shape, array.strides, strict=True):
+        low = high = constant
+        offset += constant * stride
+        for loop, factor in factors:
+            reach = factor * (loops.extents[loop] - 1)
+            low, high = low + min(reach, 0), high + max(reach, 0)
+            strides[loop] += factor * stride if reach else 0
+        _check_bounds(low, high, extent)
+    shape = [loops.extents[loop] for loop in loops.stepped]
+    shape += [loops.extents[loop] if strides[loop] else 1 for loop in loops.vectorized]
+    ordered = [strides[loop] for loop in (*loops.stepped, *loops.vectorized)]
+    return np.ndarray(shape, array.dtype, array, offset, ordered)
+
+
+def _check_bounds(low: int, high: int, extent: int) -> None:
+    if low < 0 or high >= extent:
+        raise Undefined(f"index {low if low < 0 else high} is out of bounds for extent {extent}")
+
+
+@cache
+def _linear_terms(map: AffineMap) -> list[tuple[int, list[tuple[int, int]]]] | None:
+    """For each result, its constant and the factor of each loop. None if the map divides."""
+    if not all(_is_linear(result) for result in map.results):
+        return None
+    terms = []
+    for result in map.results:
+        constant = result.evaluate([0] * map.dims)
+        at_one = {d: result.evaluate([int(i == d) for i in range(map.dims)]) for d in result.dims}
+        terms.append((constant, [(loop, value - constant) for loop, value in at_one.items()]))
+    return terms
+
+
+def _is_linear(expr: AffineExpr) -> bool:
+    if not isinstance(expr, Binary):
+        return not isinstance(expr, Symbol)
+    if expr.kind == "+":
+        return _is_linear(expr.lhs) and _is_linear(expr.rhs)
+    return expr.kind == "*" and isinstance(expr.rhs, Constant) and _is_linear(expr.lhs)
+
+
+class _Gathered:
+    """A window made by indexing at each step, for a map that strides cannot express."""
+
+    def __init__(self, array: Array, map: AffineMap, loops: Loops) -> None:
+        self.array, self.map, self.loops = array, map, loops
+
+    def _indices(self, step: Step) -> tuple[Array, ...]:
+        indices = self.map.evaluate(self.loops.point(step))
+        for index, extent in zip(indices, self.array.shape, strict=True):
+            _check_bounds(np.min(index), np.max(index), extent)
+        return indices
+
+    def __getitem__(self, step: Step) -> Any:
+        return self.array[self._indices(step)]
+
+    def __setitem__(self, step: Step, value: Any) -> None:
+        self.array[self._indices(step)] = value
+
+
+# ---- Long reductions run many steps at a time, with the same bits as step by step.
+#
+# Suppose that a body yields `combine(accumulator, term)`, and that nothing else depends on the
+# accumulator. Given the identity of `combine` as its accumulator, the body then yields the term. So
+# it can run on a whole tile of the loop nest at once, and NumPy combines the terms in their order.
+
+_FEWEST_STEPS = 256
+_MOST_LANES = 4096
+"""With fewer steps or more lanes than these, stepping is about as fast."""
+_TILE_ELEMENTS = 1 << 18
+
+_REDUCERS = {
+    arith.addf: (SUM, -0.0),
+    arith.mulf: (PRODUCT, 1.0),
+    arith.maximumf: (MAXIMUM, -math.inf),
+    arith.minimumf: (MINIMUM, math.inf),
+}
+"""The ops that may combine an accumulator with a term, each with its reducer and its identity."""
+
+Accumulators = dict[int, tuple[Reducer, float]]
+"""The reducer and identity of each output that accumulates. The other outputs are written once."""
+
+
+class _Tile(Loops):
+    """A box of the loop nest, all of whose loops run at once. Its step is where it starts."""
+
+    def index_at(self, loop: int, step: Step) -> Array:
+        return np.asarray(super().index_at(loop, ()) + step[self.vectorized.index(loop)])
+
+
+def _find_accumulators(
+    frame: Frame, view: linalg.Structured, args: Sequence[Array], loops: Loops
+) -> Accumulators | None:
+    """Returns the op's accumulators, or None if running it in tiles is impossible or no faster."""
+    steps, lanes = (math.prod(loops.extents[i] for i in part) for part in loops[1:])
+    if steps < _FEWEST_STEPS or lanes > _MOST_LANES or not view.on_tensors:
+        return None
+    read = [array for array, arg in zip(args, view.body.args, strict=True) if arg.users]
+    read += [frame.value(value) for value in view.op.captures()]
+    if source_of(read) or not all(_linear_terms(one) is not None for one in view.maps):
+        return None
+    accumulators: Accumulators = {}
+    for number, init_map in enumerate(view.init_maps):
+        if all(loop in init_map.positions for loop in loops.stepped):
+            continue
+        moves = any(loop in result.dims for result in init_map.results for loop in loops.stepped)
+        if moves or not (found := _reducer_of(frame, view, number)):
+            return None
+        accumulators[number] = found
+    return accumulators
+
+
+def _reducer_of(frame: Frame, view: linalg.Structured, number: int) -> tuple[Reducer, float] | None:
+    """Returns how an output accumulates, or None if anything else depends on its running value."""
+    body = view.body
+    accumulator = body.args[len(view.inputs) + number]
+
+    def chosen(value: Value) -> Value:
+        """Sees through a select whose condition is the same at every point."""
+        while value.block is body and (select := value.made_by(arith.select)):
+            condition, if_true, if_false = select.operands
+            if condition.block is body:
+                break
+            value = if_true if frame.value(condition) else if_false
+        return value
+
+    yielded = list(map(chosen, body.terminator.operands))
+    combine, type = yielded.pop(number).op, accumulator.type
+    if not (combine and combine.defn in _REDUCERS and combine.operands.count(accumulator) == 1):
+        return None
+    dependent = {accumulator}
+    for op in body.ops[:-1]:
+        if not dependent.isdisjoint(op.operands):
+            if not op.defn.effects.speculatable:
+                return None
+            dependent.update(op.results)
+    terms = [value for value in combine.operands if value is not accumulator]
+    has_identity = isinstance(type, FloatType) and type.format.specials == "ieee"
+    return (
+        _REDUCERS[combine.defn] if has_identity and dependent.isdisjoint(terms + yielded) else None
+    )
+
+
+def _run_in_tiles(
+    frame: Frame,
+    view: linalg.Structured,
+    args: Sequence[Array],
+    loops: Loops,
+    accumulators: Accumulators,
+) -> list[Array]:
+    """Runs the op tile by tile, and returns its results."""
+    first, order = len(view.inputs), [*loops.stepped, *loops.vectorized]
+    whole = Loops(loops.extents, [], order)
+    results = [np.array(plain(init), order="C") for init in args[first:]]
+    sources = [window(plain(x), map, whole)[()] for x, map in zip(args, view.maps, strict=True)]
+    targets = [window(x, map, whole)[()] for x, map in zip(results, view.init_maps, strict=True)]
+    extents = [loops.extents[loop] for loop in order]
+    sizes = _tile_sizes(extents, len(loops.stepped))
+    starts = [range(0, extent, size) for extent, size in zip(extents, sizes, strict=True)]
+    frame.reserve(view.body, math.prod(map(len, starts)), math.prod(sizes))
+    outer = frame.position
+    for start in product(*starts):
+        shape = [min(size, n - i) for size, n, i in zip(sizes, extents, start, strict=True)]
+        by_loop = [shape[order.index(loop)] for loop in range(len(order))]
+        frame.position = _Tile(by_loop, [], order), start
+        elements = [_part(source, start, shape) for source in sources]
+        for number, (_, identity) in accumulators.items():
+            elements[first + number] = np.array(identity, results[number].dtype)
+        for number, value in enumerate(frame.block(view.body, elements)):
+            target = _part(targets[number], start, shape)
+            if number in accumulators:
+                reducer, type = accumulators[number][0], view.op.results[number].type
+                terms = np.broadcast_to(value, shape).reshape(-1, target.size)
+                value = reducer.fold(target.reshape(1, -1), terms, type).reshape(target.shape)
+            target[...] = value
+    frame.position = outer
+    return results
+
+
+def _tile_sizes(extents: Sequence[int], stepped: int) -> list[int]:
+    """Chooses a tile. To keep the order of terms, loops outside a split loop get size 1."""
+    sizes = list(extents)
+    room = _TILE_ELEMENTS // math.prod(extents[stepped:])
+    for axis in reversed(range(stepped)):
+        sizes[axis] = min(extents[axis], room)
+        room //= sizes[axis]
+    return sizes
+
+
+def _part(array: Array, start: Sequence[int], shape: Sequence[int]) -> Array:
+    """Returns one tile of the array. An axis of extent 1 is broadcast, and so is kept whole."""
+    axes = zip(array.shape, start, shape, strict=True)
+    return array[tuple(slice(None) if n == 1 else slice(i, i + size) for n, i, size in axes)]

@@ -1,4 +1,4 @@
-"""Elements that `tensor.empty` left unset, and how that spreads to what is computed from them."""
+"""Tracks the elements that `tensor.empty` left unset, and those that are computed from them."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ Compute = Callable[[Sequence[Array]], list[Array]]
 class Partial(np.ndarray[Any, Any]):
     """An array with some unset elements.
 
-    It is an array so that the meaning of a loop or a branch can hand it on without knowing.
-    If that meaning makes a decision on it instead, the behaviour is undefined.
+    It is a subclass of `ndarray`, so the meaning of a loop or a branch can pass it on like any
+    other value. Using it as a condition or an index is undefined behaviour.
     """
 
     mask: Array
@@ -50,6 +50,14 @@ def marked(data: Array, mask: Array, source: Operation) -> Array:
 
 def all_unset(data: Array, source: Operation) -> Array:
     return marked(data, np.array(data.size > 0), source)
+
+
+def copy_of(array: Array) -> Array:
+    """Returns a contiguous copy of the array and of its mask."""
+    data = np.array(array, order="C")
+    if type(array) is Partial:
+        return marked(data, np.array(array.mask, order="C"), array.source)
+    return data
 
 
 def plain(array: Array) -> Array:
@@ -108,7 +116,7 @@ def through_select(compute: Compute, args: Sequence[Array], source: Operation) -
 
 
 def through_any(compute: Compute, args: Sequence[Array], source: Operation) -> list[Array]:
-    """Run the op twice, with different values in the unset elements, and see what changes.
+    """Runs the op twice, with different values in the unset elements, and marks what changes.
 
     That is exact for an op that only moves elements, and needs to know nothing about the op.
     """

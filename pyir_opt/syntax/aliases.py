@@ -1,8 +1,9 @@
-"""Prints attributes, and collects the alias definitions and resources that their text needs."""
+"""The printer's options, and the text of attributes, with the aliases and resources they need."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
 
 from pyir_opt.ir import (
     AffineMap,
@@ -13,17 +14,38 @@ from pyir_opt.ir import (
     DialectType,
     ElementsAttr,
     Location,
+    Operation,
     Resource,
     ResourceAttr,
 )
-from pyir_opt.syntax.options import PrintOptions
 
 _PREFIXES: dict[type[Attribute], str] = {AffineMap: "#map", AffineSet: "#set"}
 _LONGEST_REMEMBERED = 1 << 14
 
+_LONG = 1 << 14
+_MARK = "\ud800"
+"""A placeholder is a number between two of these. No file decodes to this character."""
+
+
+class PrintOptions(NamedTuple):
+    generic: bool = False
+    locations: bool = False
+    local_scope: bool = False
+    """Write maps and locations where they are used, without aliases."""
+    renumber: bool = False
+    """Give values and blocks the names that mlir-opt would. They keep them afterwards."""
+    most_elements: int | None = None
+    """A constant with more elements is elided, unless it is a splat."""
+    most_decimals: int | None = None
+    """A constant with more elements is written in hex; if this is negative, none is."""
+    longest_resource: int | None = None
+    """A resource with more characters is elided."""
+    comments: Mapping[Operation, str] | None = None
+    """Each comment is written after its op."""
+
 
 class _ShortTexts(dict[Attribute, str]):
-    """A memo that forgets long texts, of which each level of nesting would hold another copy."""
+    """A memo of short texts only. With long ones, each level of nesting would hold another copy."""
 
     def __init__(self, spell: Callable[[Attribute], str]) -> None:
         self.spell = spell
@@ -119,3 +141,43 @@ class Aliases:
             for key, blob in self.resources.items()
             if blob.literal and (longest is None or len(blob.literal) <= longest)
         }
+
+
+class PlaceholderAliases(Aliases):
+    """Writes a short placeholder for each long text, such as a model's weights, until the end.
+
+    An op's text is copied into that of each op around it, which would copy every weight several
+    times. The text of a deeply nested region gets a placeholder for the same reason.
+    """
+
+    def __init__(self, options: PrintOptions, reserved: Collection[str] = ()) -> None:
+        super().__init__(options, reserved)
+        self._texts: list[str] = []
+
+    def spell_elements(self, attr: ElementsAttr) -> str:
+        return self.placeholder_for(super().spell_elements(attr))
+
+    def blobs(self) -> dict[str, str]:
+        return {key: self.placeholder_for(literal) for key, literal in super().blobs().items()}
+
+    def fill_in(self, text: str) -> str:
+        """Replaces the placeholders. Nothing may be printed after this."""
+        if not self._texts:
+            return text
+        pieces: list[str] = []
+        self._expand(text, pieces)
+        self._texts.clear()
+        return "".join(pieces)
+
+    def _expand(self, text: str, pieces: list[str]) -> None:
+        for position, piece in enumerate(text.split(_MARK)):
+            if position % 2:
+                self._expand(self._texts[int(piece)], pieces)
+            else:
+                pieces.append(piece)
+
+    def placeholder_for(self, text: str) -> str:
+        if len(text) < _LONG:
+            return text
+        self._texts.append(text)
+        return f"{_MARK}{len(self._texts) - 1}{_MARK}"

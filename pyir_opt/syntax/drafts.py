@@ -1,7 +1,16 @@
-"""Drafts: parsed ops whose `%value` and `^block` names are not yet resolved."""
+"""Drafts, which are parsed ops whose `%value` and `^block` names are not yet resolved.
 
+An op's `Form` is its custom syntax: a Lark rule, and how to read and write what the rule matches.
+Most ops get their form from a format line. Syntax that no line can express, such as that of
+`scf.for`, is a subclass written by hand.
+"""
+
+from __future__ import annotations
+
+import zlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pyir_opt.ir import (
     NO_ATTRS,
@@ -12,13 +21,14 @@ from pyir_opt.ir import (
     Location,
     NamedAttr,
     OpDef,
+    Operation,
     Type,
     require,
     traits,
 )
 
 if TYPE_CHECKING:
-    from pyir_opt.syntax.form import Form
+    from pyir_opt.syntax.printer import Printer
 
 
 class Name(NamedTuple):
@@ -44,7 +54,7 @@ class Argument(NamedTuple):
 class BlockDraft(NamedTuple):
     label: Name | None
     args: Sequence[Argument]
-    ops: list[tuple["Draft", int]]
+    ops: list[tuple[Draft, int]]
     """Each op comes with a shift to add to its spans. It is 0 unless the draft is reused."""
 
 
@@ -56,7 +66,7 @@ TypedValues = tuple[list[Name], list[Type]]
 class Draft:
     """One parsed op, which its `Form` fills in."""
 
-    def __init__(self, defn: OpDef, form: "Form | None", offset: int) -> None:
+    def __init__(self, defn: OpDef, form: Form | None, offset: int) -> None:
         self.defn = defn
         self.form = form
         self.offset = offset
@@ -97,12 +107,12 @@ class Draft:
         self.attrs = self.attrs.updated(*entries)
 
     def add_attrs(self, attrs: DictAttr | None) -> None:
-        """Add an optional `dict`."""
+        """Adds an optional `dict`."""
         if attrs is not None:
             self.attrs = attrs if self.attrs is NO_ATTRS else self.attrs.updated(*attrs.entries)
 
     def add_properties(self, properties: Attribute | None) -> None:
-        """Add an optional `<{...}>`."""
+        """Adds an optional `<{...}>`."""
         if properties is None:
             return
         if self.defn.traits & traits.UNKNOWN:
@@ -118,9 +128,35 @@ class Draft:
             )
 
     def add_region(self, region: RegionDraft | None, args: Sequence[Argument] = ()) -> None:
-        """Add a region, whose entry block's arguments the op's own syntax may have named."""
+        """Adds a region, whose entry block's arguments the op's own syntax may have named."""
         if region is not None and args:
             entry = region[0] if region else BlockDraft(None, (), [])
             require(entry.label is None, "invalid block name in region with named arguments")
             region = [entry._replace(args=args), *region[1:]]
         self.regions.append(region or [])
+
+
+class Form:
+    rule: str
+    """What follows the op's name, in Lark's notation."""
+    subrules: tuple[str, ...] = ()
+    """The definitions of the symbols in the rule that `core.lark` does not have."""
+
+    @cached_property
+    def terminal(self) -> str:
+        """The token that the op's name becomes. Ops with equal rules share it, and the rule."""
+        return f"OP_{zlib.crc32(self.rule.encode()):08X}"
+
+    def read(self, op: Draft, *parts: Any, **unused: Any) -> None:
+        """Fills in the draft from the values of the rule's symbols. May raise `Invalid`.
+
+        Each form lists its own parts; `**unused` is what lets a type checker accept that.
+        """
+        raise NotImplementedError
+
+    def check_undeclared(self, defn: OpDef, attrs: DictAttr) -> None:
+        """May refuse some of the attributes or properties that the op does not declare."""
+
+    def write(self, op: Operation, p: Printer) -> str | None:
+        """Returns the text after the op's name, or None if only the generic form can say it all."""
+        raise NotImplementedError

@@ -41,7 +41,7 @@ _PLACES = {
 }
 _OPERATORS = ("+", "-", "*", "mod", "floordiv", "ceildiv")
 _CLOSERS = (")", "]", "}", ">")
-# The driver sees only the first character of a token that its state does not expect.
+# The parser sees only the first character of a token that its state does not expect.
 _WHOLE_TOKEN = re.compile(r'"[^"\n]*"|[%^#!@]?[\w$.]+')
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 

@@ -19,8 +19,7 @@ from pyir_opt.ir.groups import Group, OperandGroup
 from pyir_opt.ir.keys import PRESENT
 from pyir_opt.syntax import directives
 from pyir_opt.syntax.directives import AttrDict, Element, Reading, RegionBody, SuccessorLabel
-from pyir_opt.syntax.drafts import Draft
-from pyir_opt.syntax.form import Form
+from pyir_opt.syntax.drafts import Draft, Form
 
 if TYPE_CHECKING:
     from pyir_opt.syntax.printer import Printer

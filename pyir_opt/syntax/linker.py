@@ -18,8 +18,8 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.limits import MAX_NESTING
 from pyir_opt.syntax.drafts import BlockDraft, DeferredLocation, Draft, Name, RegionDraft
-from pyir_opt.syntax.expansion import TOO_LARGE, expansion_limit, location_weight
 from pyir_opt.syntax.reader import Reader
+from pyir_opt.syntax.reader.base import TOO_LARGE, expansion_limit, location_weight
 
 _UNKNOWN_TYPE = DialectType("!unstated")
 """The type of a value that is used before its definition, until some use gives one."""

@@ -25,10 +25,8 @@ from pyir_opt.ir import (
     quote,
     spell_results,
 )
-from pyir_opt.syntax.aliases import Aliases
+from pyir_opt.syntax.aliases import Aliases, PlaceholderAliases, PrintOptions
 from pyir_opt.syntax.formats import forms
-from pyir_opt.syntax.options import PrintOptions
-from pyir_opt.syntax.weights import PlaceholderAliases
 
 _DEFAULT_DIALECT = {"builtin.module": "builtin", "func.func": "func"}
 """Directly inside each of these, the ops of its dialect are written without their prefix."""

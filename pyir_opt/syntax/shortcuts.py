@@ -1,4 +1,4 @@
-"""Memos that let the driver skip text which it has read before.
+"""Memos that let the parser skip text which it has read before.
 
 Real files repeat a few types, dictionaries and whole statements thousands of times. A regex
 guesses how far the phrase reaches, and that text is the key. A miss is read by the grammar, and

@@ -7,7 +7,7 @@ from commands import ROOT, run
 
 import pyir_opt
 from pyir_opt import define_pass, find_op, number_of
-from pyir_opt.debug.faults.semantics import SemanticsChecker
+from pyir_opt.debug.semantics import SemanticsChecker
 from pyir_opt.rewrite import PassCrash, Step, run_steps
 from pyir_opt.runtime import Reference, functions_in
 

@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyir_opt.debug.diff.alignment import Row, align
-from pyir_opt.debug.diff.hunks import changed_words, hunks
+from pyir_opt.debug.alignment import Row, align
+from pyir_opt.debug.diff import changed_words, hunks
 
 LINES = st.lists(st.sampled_from(["}", "a", "b", "%0 = x", "%0 = y", "%1 = x", "func.func @f()"]))
 

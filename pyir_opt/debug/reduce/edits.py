@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
-from pyir_opt.debug.reduce.signatures import Signatures, function_around
 from pyir_opt.dialects import cf, func
-from pyir_opt.ir import Operation, Region, Value, traits
+from pyir_opt.ir import NO_ATTRS, Block, DictAttr, FunctionType, Operation, Region, Value, traits
 from pyir_opt.ir.opdef import PROPERTIES
 from pyir_opt.passes.canonicalize.blocks import erase_unreachable, merge_chains
 from pyir_opt.rewrite import Rewriter
 from pyir_opt.runtime import functions_in
+from pyir_opt.runtime.functions import returns_of
 
 Site = TypeVar("Site")
 
@@ -42,17 +42,17 @@ def _erase(ops: Sequence[Operation], rw: Rewriter) -> None:
 
 def _outer_ops(root: Operation) -> list[Operation]:
     """Returns a function's top-level ops, except constants and the like, which many rules match."""
-    return [op for op in _removable(root) if op.operands and op.parent is function_around(op)]
+    return [op for op in _removable(root) if op.operands and op.parent is _function_around(op)]
 
 
 def _any_ops(root: Operation) -> list[Operation]:
-    return [op for op in _removable(root) if function_around(op)]
+    return [op for op in _removable(root) if _function_around(op)]
 
 
 def _cut(ops: Sequence[Operation], rw: Rewriter) -> None:
     """Erases the ops. Their results become arguments, and what only they used is returned."""
     used = [value for op in ops for inner in op.walk() for value in inner.operands]
-    with Signatures(rw) as signatures:
+    with _Signatures(rw) as signatures:
         for op in reversed(ops):
             for result in op.results:
                 signatures.take_as_argument(result)
@@ -85,7 +85,7 @@ def _inner_regions(root: Operation) -> list[Region]:
 
 def _unwrap(regions: Sequence[Region], rw: Rewriter) -> None:
     """Replaces a loop, a branch or a linalg op with one of its bodies, which then runs once."""
-    with Signatures(rw) as signatures:
+    with _Signatures(rw) as signatures:
         for region in regions:
             (body,), op = region.blocks, region.op
             if not (op and op.block):
@@ -135,7 +135,7 @@ def _results(root: Operation) -> list[tuple[Operation, int]]:
 
 
 def _drop_results(results: Sequence[tuple[Operation, int]], rw: Rewriter) -> None:
-    with Signatures(rw) as signatures:
+    with _Signatures(rw) as signatures:
         for function, index in reversed(results):
             signatures.drop_result(function, index)
 
@@ -145,7 +145,7 @@ def _unused_arguments(root: Operation) -> list[Value]:
 
 
 def _drop_arguments(args: Sequence[Value], rw: Rewriter) -> None:
-    with Signatures(rw) as signatures:
+    with _Signatures(rw) as signatures:
         for arg in args:
             signatures.drop_argument(arg)
 
@@ -167,8 +167,8 @@ def _drop_annotations(annotations: Sequence[tuple[Operation, str]], rw: Rewriter
 
 
 EDITS: list[Edit[Any]] = [
-    Edit(_edges, _straighten),  # within one block, a cut can return whatever it leaves unused
-    Edit(_outer_ops, _cut),  # early, since it halves a model with each success
+    Edit(_edges, _straighten),  # First, since a cut returns values only within one block.
+    Edit(_outer_ops, _cut),  # Early, since each success may halve a model.
     Edit(_unused_ops, _erase),
     Edit(_results, _drop_results),
     Edit(_unused_arguments, _drop_arguments),
@@ -177,3 +177,69 @@ EDITS: list[Edit[Any]] = [
     Edit(_any_ops, _cut),
     Edit(_annotations, _drop_annotations),
 ]
+
+
+def _function_around(op: Operation) -> Operation | None:
+    parent = op.parent
+    while parent and parent.defn is not func.func:
+        parent = parent.parent
+    return parent
+
+
+class _Signatures:
+    """Adds and drops the arguments and results of functions, and leaves their callers as they are.
+
+    It is a context manager. On exit, each function that was edited gets its new type.
+    """
+
+    def __init__(self, rw: Rewriter) -> None:
+        self.rw = rw
+        self.edited: dict[Operation, dict[Value, DictAttr]] = {}
+        """Maps each edited function to the attributes of its original arguments."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for function, arg_attrs in self.edited.items():
+            returns = returns_of(function)
+            outputs = returns[0].operand_types if returns else ()
+            attrs = function.attrs.without(func.ARG_ATTRS.name, func.RES_ATTRS.name)
+            attrs = attrs.updated(
+                func.FUNCTION_TYPE(FunctionType(function.body.arg_types, outputs))
+            )
+            each = tuple(arg_attrs.get(arg, NO_ATTRS) for arg in function.body.args)
+            if any(one.entries for one in each):
+                attrs = attrs.updated(func.ARG_ATTRS(each))
+            self.rw.set_attrs(function, attrs)
+
+    def take_as_argument(self, value: Value) -> None:
+        """Replaces a value with a new argument. `FaultTest` finds its contents by its name."""
+        if value.users and (function := self._edit(value.block)):
+            arg = function.body.add_argument(value.type)
+            arg.name = value.name
+            self.rw.replace_uses(value, arg)
+
+    def give_as_result(self, value: Value) -> None:
+        """Adds a value to its function's results, if it is in the block of the only `return`."""
+        function = self._edit(value.block)
+        returns = returns_of(function) if function else []
+        if len(returns) == 1 and returns[0].block is value.block:
+            self.rw.set_operands(returns[0], [*returns[0].operands, value])
+
+    def drop_argument(self, arg: Value) -> None:
+        if function := self._edit(arg.block):
+            self.rw.erase_values(function, [arg])
+
+    def drop_result(self, function: Operation, index: int) -> None:
+        self._edit(function.body)
+        for op in returns_of(function):
+            self.rw.set_operands(op, op.operands[:index] + op.operands[index + 1 :])
+
+    def _edit(self, block: Block | None) -> Operation | None:
+        """Marks the function that holds the block as edited, and returns it."""
+        function = _function_around(block.first) if block and block.first else None
+        if function and function not in self.edited:
+            pairs = zip(function.body.args, func.argument_attrs(function), strict=True)
+            self.edited[function] = dict(pairs)
+        return function

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from pyir_opt.debug.faults.semantics import SemanticsChecker, tally
+from pyir_opt.debug.semantics import SemanticsChecker, tally
 from pyir_opt.dialects import func
 from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import IRError, Module, Type

@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from pyir_opt.dialects import arith, scf, tensor
-from pyir_opt.dialects.builders import build_cast
-from pyir_opt.dialects.mixed import split
+from pyir_opt.dialects.builders import build_cast, build_slice
 from pyir_opt.importers.paddle.tensors import Size, Tensor
 from pyir_opt.ir import I1, I64, INDEX, Block, Invalid, Region, TensorType, Type, Value
 from pyir_opt.ir.builder import Builder
@@ -92,9 +91,6 @@ def insert_row(x: Tensor, index: Tensor, row: Tensor) -> Tensor:
         return builder.build(arith.index_cast, size.extract(I64), types=[INDEX]).result
 
     lists: tuple[Sequence[Size], ...] = [index, *[0] * (x.rank - 1)], row.sizes(), [1] * x.rank
-    static, dynamic = zip(*(split([*map(as_index, each)]) for each in lists), strict=True)
-    attrs = [key(part) for key, part in zip(tensor.SLICE_KEYS, static, strict=True)]
-    return Tensor(
-        builder,
-        builder.build(tensor.insert_slice, row.value, x.value, *dynamic, attrs=attrs).result,
-    )
+    box = [[*map(as_index, each)] for each in lists]
+    op = build_slice(builder, tensor.insert_slice, [row.value, x.value], box, x.value.type)
+    return Tensor(builder, op.result)

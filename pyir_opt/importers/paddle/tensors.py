@@ -33,7 +33,7 @@ _SUMMING = (
     *(nn.matmul, nn.conv2d, nn.pool2d, nn.adaptive_pool2d, nn.reduce_sum, nn.reduce_mean),
     *(nn.softmax, nn.log_softmax, nn.layer_norm),
 )
-"""Paddle takes the sums of 16-bit floats in 32 bits."""
+"""In these ops, Paddle accumulates 16-bit floats in 32 bits."""
 
 
 class Tensor:

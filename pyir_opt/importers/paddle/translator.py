@@ -2,6 +2,9 @@
 
 In Paddle an op such as `relu_` overwrites its operand. Here tensors are values, so it becomes the
 plain op, and from then on the operand's id stands for the result.
+
+Paddle's `if` and `while` become `scf.if` and `scf.while`. An in-place op inside one may overwrite a
+value from outside. That value becomes one more result, and in a loop also one more carried value.
 """
 
 from __future__ import annotations
@@ -10,13 +13,24 @@ from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from pyir_opt.dialects import scf
 from pyir_opt.importers.paddle import ops  # noqa: F401  (it fills the table of converters)
 from pyir_opt.importers.paddle.converters import PaddleValue, convert, converter_of, tensor_in
 from pyir_opt.importers.paddle.document import ABSENT, UINT8, Body, Definition, Node
 from pyir_opt.importers.paddle.ops.arithmetic import INTEGER_TO_FLOAT_OPS
-from pyir_opt.importers.paddle.regions import Regions
+from pyir_opt.importers.paddle.structured import build_loop, cast_to_types, inside, join_types
 from pyir_opt.importers.paddle.tensors import Tensor
-from pyir_opt.ir import Block, Invalid, IRError, compatible_shapes, require
+from pyir_opt.ir import (
+    I1,
+    Block,
+    Invalid,
+    IRError,
+    Origin,
+    Region,
+    Type,
+    compatible_shapes,
+    require,
+)
 from pyir_opt.ir.builder import Builder
 
 
@@ -27,7 +41,8 @@ class Translator:
         """The value of each id. A string in its place says why it cannot be read."""
         self._overwritten: dict[int, int] = {}
         """Maps the result of an in-place op to the id that first named the same buffer."""
-        self._regions = Regions(self)
+        self._loop_types: dict[Origin, list[Type]] = {}
+        """The carried types of each loop, kept for when an outer loop's body is built again."""
 
     def read(self, id: int) -> PaddleValue | None:
         if id == ABSENT:
@@ -46,15 +61,15 @@ class Translator:
     def _buffer(self, id: int) -> int:
         return self._overwritten.get(id, id)
 
-    def overwritten_in(self, bodies: Sequence[Body]) -> list[int]:
+    def _overwritten_in(self, bodies: Sequence[Body]) -> list[int]:
         """Returns the ids of the values from outside that these bodies overwrite."""
         found = []
         for node in (node for body in bodies for node in body.nodes):
-            found += [*_overwritten_by(node), *self.overwritten_in(node.bodies)]
+            found += [*_overwritten_by(node), *self._overwritten_in(node.bodies)]
         return [id for id in dict.fromkeys(map(self._buffer, found)) if id in self._values]
 
     @contextmanager
-    def scope(self) -> Iterator[None]:
+    def _scope(self) -> Iterator[None]:
         """Opens the scope of a region. Values that are written in it are forgotten at its end."""
         self._values = self._values.new_child()
         yield
@@ -72,9 +87,9 @@ class Translator:
     def translate(self, node: Node) -> None:
         with self.at(node):
             if node.name == "if":
-                self._regions.branch(node)
+                self._branch(node)
             elif node.name == "while":
-                self._regions.loop(node)
+                self._loop(node)
             else:
                 self._convert(node)
 
@@ -96,6 +111,62 @@ class Translator:
             missing = f"result #{index} of '{node.name}', which is not computed"
             self.write(stated.id, missing if result is None else result)
 
+    def _branch(self, node: Node) -> None:
+        builder = self.builder
+        require(
+            len(node.operands) == 1 and len(node.bodies) == 2, "needs a condition and 2 regions"
+        )
+        condition, outer = (
+            self.tensors(node.operands)[0].extract(I1),
+            self._overwritten_in(node.bodies),
+        )
+        blocks, yields = [Block(), Block()], []
+        for body, block in zip(node.bodies, blocks, strict=True):
+            with inside(builder, block), self._scope():
+                yields.append(self._build_body(body, len(node.results)) + self.tensors(outer))
+        ids, pairs, types = [], [], []
+        for id, a, b in zip([one.id for one in node.results] + outer, *yields, strict=True):
+            if type := join_types(a.value.type, b.value.type):
+                ids.append(id)
+                pairs.append((a, b))
+                types.append(type)
+            else:  # Paddle makes up a value for a variable that only one branch sets
+                self.write(id, f"a result of 'if' that is '{a.value.type}' or '{b.value.type}'")
+        for side, block in enumerate(blocks):
+            with inside(builder, block):
+                builder.build(scf.yield_, cast_to_types([pair[side] for pair in pairs], types))
+        op = builder.build(scf.if_, condition, types=types, regions=[*map(Region, blocks)])
+        for id, result in zip(ids, op.results, strict=True):
+            result.name = "%if"
+            self.write(id, Tensor(builder, result))
+
+    def _loop(self, node: Node) -> None:
+        require(node.operands and len(node.bodies) == 1, "needs a condition and 1 region")
+        body, outer = node.bodies[0], self._overwritten_in(node.bodies)
+        counts = {len(node.operands) - 1, len(body.args), len(node.results)}
+        require(len(counts) == 1, "needs an argument and a result for each carried value")
+
+        def iterate(*carried: Tensor) -> list[Tensor]:
+            with self._scope():
+                for id, value in zip([one.id for one in body.args] + outer, carried, strict=True):
+                    self.write(id, value)
+                return self._build_body(body, len(node.operands)) + self.tensors(outer)
+
+        first = self.tensors(node.operands + outer)
+        results = build_loop(first, iterate, self._loop_types.get(node.origin, ()))
+        self._loop_types[node.origin] = [result.value.type for result in results]
+        for id, result in zip([one.id for one in node.results] + outer, results, strict=True):
+            self.write(id, result)
+
+    def _build_body(self, body: Body, count: int) -> list[Tensor]:
+        """Builds the ops of a region, and returns the values that it yields."""
+        nodes = body.nodes
+        yielded = nodes[-1].operands if nodes and nodes[-1].name == "yield" else None
+        require(len(yielded or ()) == count, f"needs a region that yields {count} values")
+        for node in nodes if yielded is None else nodes[:-1]:
+            self.translate(node)
+        return self.tensors(yielded or ())
+
 
 def _overwritten_by(node: Node) -> list[int]:
     converter = converter_of(node)
@@ -110,13 +181,10 @@ def _checked_result(result: Tensor, stated: Definition, node: Node) -> Tensor:
     The result keeps its inferred type, since Paddle's describes only a loop's first iteration.
     """
     type = result.value.type
-    fits = stated.type and compatible_shapes(stated.type, type)
-    fits = (
-        fits
-        and stated.type
-        and (stated.type.element is type.element or node.name in INTEGER_TO_FLOAT_OPS)
-    )
-    require(fits, f"gives '{type}', but the file says '{stated.type or 'a list'}'")
+    mismatch = f"gives '{type}', but the file says '{stated.type or 'a list'}'"
+    if stated.type is None or not compatible_shapes(stated.type, type):
+        raise Invalid(mismatch)
+    require(stated.type.element is type.element or node.name in INTEGER_TO_FLOAT_OPS, mismatch)
     if stated.element is UINT8 and not result.is_float:
         result = result & 0xFF
     if result.value.op and result.value.op.origin is node.origin:

@@ -11,8 +11,8 @@ import numpy as np
 
 from pyir_opt.dialects import func
 from pyir_opt.dialects.numeric import Array, dtype_of
+from pyir_opt.importers.paddle import INPUT, PARAMETER, SCRATCH
 from pyir_opt.importers.paddle.document import ELEMENTS, UINT8
-from pyir_opt.importers.paddle.function import INPUT, PARAMETER, SCRATCH
 from pyir_opt.ir import Invalid, IRError, Module, Operation, StringAttr, TensorType, Type, require
 from pyir_opt.runtime import DataFile, find_entry
 

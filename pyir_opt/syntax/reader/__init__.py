@@ -1,14 +1,16 @@
 """The grammar's actions: a method for each rule or terminal that has a value of its own.
 
-The driver finds each by its name in the `.lark` files, so nothing here calls them.
+The parser finds each by its name in the `.lark` files, so nothing here calls them.
 """
 
-from pyir_opt.syntax.reader.affine import AffineReader
-from pyir_opt.syntax.reader.attributes import AttributeReader
+from pyir_opt.syntax.reader.attributes import (
+    AffineReader,
+    AttributeReader,
+    LocationReader,
+    ResourceReader,
+)
 from pyir_opt.syntax.reader.base import FindDialect
-from pyir_opt.syntax.reader.locations import LocationReader
 from pyir_opt.syntax.reader.operations import OperationReader
-from pyir_opt.syntax.reader.resources import ResourceReader
 from pyir_opt.syntax.reader.types import TypeReader
 
 __all__ = ["FindDialect", "Reader"]
@@ -17,4 +19,4 @@ __all__ = ["FindDialect", "Reader"]
 class Reader(
     OperationReader, TypeReader, AttributeReader, AffineReader, LocationReader, ResourceReader
 ):
-    """Reads one text. An action raises `Invalid`, and the driver adds the place."""
+    """Reads one text. An action raises `Invalid`, and the parser adds the place."""

@@ -1,6 +1,8 @@
-"""Actions for attributes."""
+"""Actions for attributes, which include affine maps, locations and resources."""
 
 from __future__ import annotations
+
+import re
 
 from pyir_opt.ir import (
     F64,
@@ -9,18 +11,28 @@ from pyir_opt.ir import (
     I64,
     TRUE,
     UNIT,
+    UNKNOWN_LOC,
+    AffineMap,
+    AffineSet,
     ArrayAttr,
     Attribute,
+    CallSiteLoc,
     DenseArrayAttr,
     DenseAttr,
     DialectAttr,
     DictAttr,
     DistinctAttr,
     Extent,
+    FileLoc,
     FloatType,
+    FusedLoc,
     IntegerType,
     Invalid,
+    Location,
     NamedAttr,
+    NameLoc,
+    ResourceAttr,
+    ShapedType,
     SparseAttr,
     StridedLayout,
     StringAttr,
@@ -30,15 +42,24 @@ from pyir_opt.ir import (
     require,
     scalar_attr,
 )
+from pyir_opt.ir.affine import AffineExpr, Constant, Dim, Symbol, combine
+from pyir_opt.ir.elements import ELIDED
+from pyir_opt.syntax.drafts import DeferredLocation
 from pyir_opt.syntax.literals import (
     Element,
     check_elements_type,
     flatten,
     read_elements,
+    read_integer,
     read_scalar,
     read_string,
 )
-from pyir_opt.syntax.reader.base import BaseReader
+from pyir_opt.syntax.reader.base import BaseReader, location_weight
+
+Counts = tuple[int, int]
+"""The number of dimensions and the number of symbols."""
+
+Group = tuple[str, list[tuple[str, str]] | None]
 
 
 class AttributeReader(BaseReader):
@@ -128,3 +149,120 @@ class AttributeReader(BaseReader):
                 raise Invalid(f"sparse index #{row} is not contained within the value shape")
         value_type = TensorType(value_shape, type.element)
         return SparseAttr(type, places, read_elements(values, value_type, self.expand))
+
+
+class AffineReader(BaseReader):
+    _inputs: dict[str, AffineExpr]
+    """The dimensions and symbols of the current map or set, which precede its expressions."""
+
+    def affine_inputs(self, dims: list[str] | None, symbols: list[str] | None = None) -> Counts:
+        self._inputs = {}
+        for kind, names in ((Dim, dims), (Symbol, symbols)):
+            for position, name in enumerate(names or ()):
+                require(name not in self._inputs, f"redefinition of identifier '{name}'")
+                self._inputs[name] = kind(position)
+        return len(dims or ()), len(symbols or ())
+
+    def affine_input(self, name: str) -> AffineExpr:
+        require(name in self._inputs, f"use of undeclared identifier '{name}'")
+        return self._inputs[name]
+
+    def affine_constant(self, token: str) -> AffineExpr:
+        value = read_integer(token)
+        require(value < 1 << 63, "constant too large for index")
+        return Constant(value)
+
+    def affine_negation(self, operand: AffineExpr) -> AffineExpr:
+        return -operand
+
+    def affine_binary(self, lhs: AffineExpr, kind: str, rhs: AffineExpr) -> AffineExpr:
+        if kind == "-":
+            return lhs - rhs
+        if kind != "+" and rhs.dims:
+            who = (
+                "at least one of the multiply operands"
+                if kind == "*"
+                else f"right operand of {kind}"
+            )
+            fault = f"non-affine expression: {who} has to be either a constant or symbolic"
+            require(kind == "*" and not lhs.dims, fault)
+        return combine(kind, lhs, rhs)
+
+    def constraint(
+        self, lhs: AffineExpr, relation: str, _: str, rhs: AffineExpr
+    ) -> tuple[AffineExpr, str]:
+        return rhs - lhs if relation == "<" else lhs - rhs, "==" if relation == "=" else ">="
+
+    def affine_map(self, counts: Counts, results: list[AffineExpr] | None) -> Attribute:
+        return AffineMap(counts[0], tuple(results or ()), counts[1])
+
+    def affine_set(
+        self, counts: Counts, constraints: list[tuple[AffineExpr, str]] | None
+    ) -> Attribute:
+        return AffineSet(counts[0], tuple(constraints or [(Constant(0), "==")]), counts[1])
+
+
+class LocationReader(BaseReader):
+    def unknown_location(self) -> Location:
+        return UNKNOWN_LOC
+
+    def name_location(self, name: str, child: Location | None) -> Location:
+        return NameLoc(read_string(name), child or UNKNOWN_LOC)
+
+    def file_location(self, file: str, line: int, *rest: int | None) -> Location:
+        column, end_line, end_column = (*rest, None, None)[:3]
+        in_range = all(0 <= (number or 0) < 1 << 32 for number in (line, *rest))
+        require(in_range, "expected integer line and column numbers in FileLineColRange")
+        end = None if end_column is None else (line if end_line is None else end_line, end_column)
+        return FileLoc(read_string(file), line, column or 0, end)
+
+    def callsite_location(self, callee: Location, caller: Location) -> Location:
+        return CallSiteLoc(callee, caller)
+
+    def fused_location(self, metadata: Attribute | None, parts: list[Location] | None) -> Location:
+        return FusedLoc(tuple(parts or ()), metadata)
+
+    def deferred_location(self, alias: str) -> DeferredLocation:
+        return DeferredLocation(alias, self.start)
+
+    def location_alias(self, alias: str) -> Location:
+        value = self.resolve_alias(alias)
+        if not isinstance(value, Location):
+            raise Invalid(f"expected location, but found '{value or alias}'")
+        self.expand(location_weight(value))
+        return value
+
+
+class ResourceReader(BaseReader):
+    """Reads the `{-# ... #-}` at the end of a file, and the attributes that refer to it."""
+
+    def resource_attr(self, key: str, type: Type) -> Attribute:
+        require(isinstance(type, ShapedType), "`dense_resource` expected a shaped type")
+        if key != ELIDED:
+            return ResourceAttr(type, self.blobs[key])
+        self.elided_read += 1
+        return ResourceAttr(type, self.blobs[key], self.elided_read)
+
+    def section(self, name: str, groups: list[Group] | None) -> None:
+        known = name in ("dialect_resources", "external_resources")
+        require(known, f"unknown key '{name}' in file metadata dictionary")
+        for owner, entries in groups or ():
+            if name == "dialect_resources":
+                self._read_blobs(owner, dict(entries or ()))
+            # Builtin blobs belong to the attributes that use them, and go when those do.
+            if (name, owner) != ("dialect_resources", "builtin"):
+                self.file_metadata.setdefault(name, {}).setdefault(owner, {}).update(entries or ())
+
+    def _read_blobs(self, owner: str, entries: dict[str, str]) -> None:
+        dialect = self.find_dialect(owner)
+        require(dialect, f"dialect '{owner}' is unknown")
+        has_blobs = dialect and (dialect.partial or owner == "builtin")
+        require(has_blobs, f"unexpected 'resource' section for dialect '{owner}'")
+        for key, literal in entries.items():
+            is_blob = re.fullmatch('"0x[0-9a-fA-F]{8,}"', literal) and len(literal) % 2 == 0
+            require(is_blob, f"expected hex string blob for key '{key}'")
+            alignment = int.from_bytes(bytes.fromhex(literal[3:11]), "little")
+            fault = f"expected hex string blob for key '{key}' to encode alignment in first 4 bytes"
+            require(alignment.bit_count() <= 1, fault)
+            if owner == "builtin":
+                self.blobs[key].literal = literal

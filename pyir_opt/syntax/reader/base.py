@@ -1,4 +1,10 @@
-"""What all the actions share: the text, the dialects and the aliases."""
+"""What all the actions share: the text, the dialects, the aliases and the expansion limit.
+
+The limit refuses a small text that stands for a huge program. Twenty aliases that each name the one
+before twice make a million items, and `1` takes two megabytes as an `i16777215`. The reader counts
+such phrases before it builds anything from them. The linker then counts whole ops, since a repeated
+statement skips the reader, and the generic form repeats a value's type at each use.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +17,7 @@ from pyir_opt.ir import (
     Dialect,
     Invalid,
     IRError,
+    Location,
     Memo,
     Metadata,
     Origin,
@@ -18,12 +25,17 @@ from pyir_opt.ir import (
     Source,
     require,
 )
-from pyir_opt.syntax.expansion import TOO_LARGE, expansion_limit
+from pyir_opt.ir.limits import EXPANSION_ALLOWANCE, LOCATION_DISCOUNT, MAX_EXPANSION
 from pyir_opt.syntax.literals import read_int64, read_string
 
 FindDialect = Callable[[str], Dialect | None]
 
 _STRING_OR_ALIAS = r'"(?:[^"\\]|\\.)*"|[#!][\w$.-]+'
+
+TOO_LARGE = (
+    f"with its aliases and constants written out in full, the input is more than {MAX_EXPANSION} "
+    "times as long as its text"
+)
 
 
 class BaseReader:
@@ -86,7 +98,7 @@ class BaseReader:
         return self.aliases[text]
 
     def dialect_text(self, text: str) -> str:
-        """Accepts a dialect's type or attribute. One that we know gets its usual spelling."""
+        """Checks a dialect's type or attribute, and normalizes it if the dialect is ours."""
         dialect = self.dialect_of(text[1:].partition("<")[0].partition(".")[0])
         if dialect is None or dialect.attributes is None:
             return text
@@ -116,3 +128,12 @@ class BaseReader:
                 "use --allow-unregistered-dialect"
             )
         return dialect
+
+
+def expansion_limit(source: Source) -> int:
+    """Returns the limit on the program's size with everything written out in full."""
+    return MAX_EXPANSION * len(source.text) + EXPANSION_ALLOWANCE
+
+
+def location_weight(location: Location) -> int:
+    return location.weight // LOCATION_DISCOUNT

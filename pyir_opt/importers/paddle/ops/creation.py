@@ -170,9 +170,8 @@ def one_hot(x: Tensor, classes: Size) -> Tensor:
 def sequence_mask(stated: ResultType, lengths: Tensor, limit: Size) -> Tensor:
     if isinstance(limit, int) and limit < 0:
         limit = lengths.apply(nn.reduce_max).apply(nn.maximum, 0).cast(I64)
-    return (arange(lengths.builder, limit, lengths.element) < lengths.unsqueeze(-1)).cast(
-        stated.element
-    )
+    mask = arange(lengths.builder, limit, lengths.element) < lengths.unsqueeze(-1)
+    return mask.cast(stated.element)
 
 
 @converts("uniform")

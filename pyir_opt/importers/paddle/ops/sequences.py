@@ -66,9 +66,8 @@ def array_to_tensor(array: Tensor, *, axis: int, use_stack: bool) -> Tensor:
 
 def _lstm(from_input: Tensor, from_state: Tensor, state: Sequence[Tensor]) -> list[Tensor]:
     input_gate, forget_gate, new, output_gate = (from_input + from_state).split(-1, 4)
-    cell = forget_gate.apply(nn.sigmoid) * state[1] + input_gate.apply(nn.sigmoid) * new.apply(
-        nn.tanh
-    )
+    kept = forget_gate.apply(nn.sigmoid) * state[1]
+    cell = kept + input_gate.apply(nn.sigmoid) * new.apply(nn.tanh)
     return [output_gate.apply(nn.sigmoid) * cell.apply(nn.tanh), cell]
 
 

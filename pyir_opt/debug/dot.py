@@ -15,7 +15,6 @@ from pyir_opt.ir import (
     Block,
     Module,
     Operation,
-    StringAttr,
     Value,
     constant_of,
     ignored_operands,
@@ -24,6 +23,7 @@ from pyir_opt.ir import (
     written_operands,
 )
 from pyir_opt.ir.diagnostics import printable
+from pyir_opt.ir.symbols import symbol_name
 
 _LONGEST_LINE = 60
 _MOST_BODY_OPS = 12
@@ -103,15 +103,14 @@ class _Graph:
 
 
 def _overwritten(op: Operation) -> Collection[int]:
-    """The operands whose buffers the op takes over, rather than fills for the first time."""
+    """Returns the operands that the op overwrites. Filling an empty tensor does not count."""
     if op.defn.traits & traits.IN_PLACE:
         return written_operands(op) or [0]
     return [position for position in ignored_operands(op) if not is_unset(op.operands[position])]
 
 
 def _title(op: Operation) -> str:
-    symbol = op.attrs.by_name.get("sym_name")
-    return f"{op.name} @{symbol.value}" if isinstance(symbol, StringAttr) else op.name
+    return op.name if (symbol := symbol_name(op)) is None else f"{op.name} @{symbol}"
 
 
 def _details(op: Operation) -> list[str]:
@@ -126,7 +125,7 @@ def _details(op: Operation) -> list[str]:
 
 
 def _label(*lines: str) -> str:
-    """A quoted string in which the user's text means nothing to Graphviz."""
+    """Returns the lines as a quoted string, with all that Graphviz would interpret escaped."""
     escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
     short = (line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}..." for line in lines)
     return '"' + "".join(f"{printable(line).translate(escapes)}\\l" for line in short) + '"'

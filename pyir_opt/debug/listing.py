@@ -1,4 +1,4 @@
-"""A module's text as a person reads it from pass to pass. It is not meant to be parsed."""
+"""A module's text for diffs and reports. It abridges constants, so it cannot be parsed back."""
 
 from __future__ import annotations
 
@@ -18,8 +18,7 @@ _MARK = "\ud800"
 class Listing(NamedTuple):
     lines: list[str]
     line_of_offset: dict[int, int]
-    """Maps an op's offset in the input to its line. Of ops that share one, the last outermost wins.
-    """
+    """Maps an offset in the input to the line of the last of the outermost ops made from it."""
 
 
 class Lister:

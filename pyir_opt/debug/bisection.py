@@ -12,11 +12,10 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
-from pyir_opt.debug.diff.hunks import Snapshot
-from pyir_opt.debug.diff.listing import Lister
-from pyir_opt.debug.diff.printer import spell_diff
-from pyir_opt.debug.faults.limit import RewriteLimit
-from pyir_opt.debug.faults.semantics import SemanticsChecker
+from pyir_opt.debug.diff import Snapshot, spell_diff
+from pyir_opt.debug.listing import Lister
+from pyir_opt.debug.rewrites import RewriteLimit
+from pyir_opt.debug.semantics import SemanticsChecker
 from pyir_opt.ir import Diagnostic, IRError, Module, Origin
 from pyir_opt.rewrite import PassCrash, Rewrite, Step, run_steps
 from pyir_opt.runtime import DataFile, Difference, functions_overlapping
@@ -59,7 +58,7 @@ class Bisector(SemanticsChecker):
         self.rewrites.append((rewrite.name, rewrite.origin))
 
     def blame(self, step: Step, found: Difference) -> Exception:
-        """Blames one rewrite, or else the whole pass, which may edit without committing."""
+        """Blames one rewrite. If the pass did its harm outside any rewrite, blames the pass."""
         return self._first_harmful_rewrite() or super().blame(step, found)
 
     def after_failure(self, step: Step, module: Module) -> None:
@@ -111,7 +110,7 @@ class Bisector(SemanticsChecker):
 
 
 class _LastRewrite(RewriteLimit):
-    """Lists the module just before the last rewrite. Only within one run do new names agree."""
+    """Lists the module before the last rewrite, in the same run, so that new values keep names."""
 
     def __init__(self, limit: int, lister: Lister) -> None:
         super().__init__(limit)

@@ -2,16 +2,19 @@
 
 This is patience diff: lines whose key occurs once on each side are anchors, and the gaps between
 anchors are lined up in the same way. A line's key is the name that it defines, if it has one, so
-an op that was edited still meets its old self.
+an op that was edited is still paired with its old line.
 """
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
+_WORD = re.compile(r"[%#^@]?[\w.$-]+|\s+|.")
 _MOST_ROUNDS = 16
 """A bound on the depth of recursion. One level anchors functions, the next their ops, and so on."""
 
@@ -78,7 +81,7 @@ def _align_ends(old: Sequence[str], new: Sequence[str]) -> Iterator[Row]:
     if len(old) == len(new):
         yield from map(Row, old, new)
         return
-    head, tail = equal_ends(_first_words(old), _first_words(new))
+    head, tail = _equal_ends(_first_words(old), _first_words(new))
     old_end, new_end = len(old) - tail, len(new) - tail
     yield from map(Row, old[:head], new[:head])
     yield from (Row(line, None) for line in old[head:old_end])
@@ -90,11 +93,34 @@ def _first_words(lines: Sequence[str]) -> list[str]:
     return [line.lstrip().partition(" ")[0] for line in lines]
 
 
-def equal_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
-    """How many items are the same at the start, and how many of the rest at the end."""
+def _equal_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
+    """Returns the lengths of the common prefix and of the common suffix, which do not overlap."""
     shortest, head, tail = min(len(old), len(new)), 0, 0
     while head < shortest and old[head] == new[head]:
         head += 1
     while head + tail < shortest and old[-1 - tail] == new[-1 - tail]:
         tail += 1
     return head, tail
+
+
+Piece = tuple[str, bool]
+"""Part of a line, and whether it differs from the line on the other side."""
+
+
+def changed_words(line: str, other: str) -> list[Piece]:
+    """Splits a line into runs of words that differ from the other line, and runs that do not."""
+    words, others = _WORD.findall(line), _WORD.findall(other)
+    if len(words) == len(others):
+        marks = [word != counterpart for word, counterpart in zip(words, others, strict=True)]
+    else:
+        head, tail = _equal_ends(words, others)
+        unclaimed = Counter(others[head : len(others) - tail])
+        marks = [False] * len(words)
+        for index in range(head, len(words) - tail):
+            marks[index] = unclaimed[words[index]] <= 0
+            unclaimed[words[index]] -= 1
+    for index in range(1, len(words) - 1):
+        if words[index].isspace():
+            marks[index] = marks[index - 1] and marks[index + 1]
+    runs = groupby(range(len(words)), marks.__getitem__)
+    return [("".join([words[index] for index in run]), mark) for mark, run in runs]

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from pyir_opt.debug.faults.reproducers import replay_command, spell_reproducer
+from pyir_opt.debug.crashes import replay_command, spell_reproducer
 from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import Diagnostic, IRError, Module
 from pyir_opt.ir.diagnostics import printable

@@ -1,1 +1,0 @@
-"""Catching a pass that is wrong, and saying where."""

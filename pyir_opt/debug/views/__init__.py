@@ -1,1 +1,0 @@
-"""Other ways to look at a module and its passes, a file for each flag."""
