@@ -25,7 +25,6 @@ from pyir_opt.runtime.outcome import (
     CannotRun,
     Case,
     FailedAssert,
-    FailedCheck,
     Outcome,
     OutOfSteps,
     Stop,
@@ -224,19 +223,14 @@ def _ending_difference(expected: Outcome, actual: Outcome) -> str | None:
 
 
 def _call_difference(expected: Outcome, actual: Outcome) -> str | None:
-    """Describes the first difference between the external calls of two runs.
-
-    An `nn` op may move across a call and take its check along, so a run that fails such a check may
-    make more or fewer calls. A `cf.assert` may not move across a call.
-    """
-    may_be_cut = isinstance(expected.stop, FailedCheck)
+    """Describes the first difference between the external calls of two runs."""
     for number, (old, new) in enumerate(zip_longest(expected.trace.calls, actual.trace.calls), 1):
         if old and new:
             if old.symbol != new.symbol:
                 return f"external call {number} is to '@{new.symbol}', not '@{old.symbol}'"
             if [arg.dtype for arg in old.args] != [arg.dtype for arg in new.args]:
                 return f"external call {number}, to '@{old.symbol}', has arguments of other types"
-        elif not may_be_cut:
+        else:
             change = "no longer" if old else "now"
             return f"it {change} makes external call {number}, to '@{(old or new).symbol}'"
     return None

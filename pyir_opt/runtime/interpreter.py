@@ -27,7 +27,6 @@ from pyir_opt.runtime.externals import Externals
 from pyir_opt.runtime.outcome import (
     CannotRun,
     FailedAssert,
-    FailedCheck,
     Outcome,
     OutOfSteps,
     Stop,
@@ -194,7 +193,7 @@ def _located(fault: Exception, op: Operation) -> Stop:
     if isinstance(fault, cf.AssertionFailed):
         return FailedAssert(str(fault), op.origin)
     if isinstance(fault, CheckFailed):
-        return FailedCheck(f"check failed: '{op.name}' {fault}", op.origin)
+        return FailedAssert(f"check failed: '{op.name}' {fault}", op.origin)
     if isinstance(fault, Undefined):
         return UndefinedBehaviour(f"undefined behaviour in '{op.name}': {fault}", op.origin)
     if isinstance(fault, Unsupported):

@@ -30,11 +30,7 @@ def with_line(message: str, origin: Origin) -> str:
 
 
 class FailedAssert(Stop):
-    """An assert failed. That is defined behaviour, which a pass must keep."""
-
-
-class FailedCheck(FailedAssert):
-    """An `nn` op found that its extents do not fit. `lower` makes an assert of such a check."""
+    """An assert or an `nn` op's check failed. That is defined behaviour, which a pass must keep."""
 
 
 class UndefinedBehaviour(Stop):
