@@ -21,17 +21,8 @@ from typing import NamedTuple
 from pyir_opt.analysis.shapes import Shapes, Size, Sizes
 from pyir_opt.analysis.shapes.arithmetic import exact_div, product
 from pyir_opt.dialects import nn
-from pyir_opt.dialects.axes import Axes, Indexing
-from pyir_opt.ir import (
-    Memo,
-    Operation,
-    ShapedType,
-    TensorType,
-    Value,
-    effect_of,
-    ignored_operands,
-    traits,
-)
+from pyir_opt.dialects.axes import Axes, Indexing, is_dense_and_not_empty
+from pyir_opt.ir import Memo, Operation, ShapedType, Value, effect_of, ignored_operands, traits
 
 
 class AxesFinder:
@@ -51,17 +42,13 @@ class AxesFinder:
         rule, types = op.defn.plain.axes, op.operand_types + op.result_types
         shaped = [type for type in types if isinstance(type, ShapedType)]
         axes = None
-        if rule and op.results and all(map(_is_dense_and_not_empty, shaped)):
+        if rule and op.results and all(map(is_dense_and_not_empty, shaped)):
             axes = rule(op, lambda value: self.shapes.extents(value, at or op))
         if not rule or all(type.static for type in shaped):
             self._static[op] = axes
         else:
             self._dynamic[op, at] = axes
         return axes
-
-
-def _is_dense_and_not_empty(type: ShapedType) -> bool:
-    return isinstance(type, TensorType) and type.encoding is None and 0 not in type.shape
 
 
 # What it costs to compute an op's elements more than once.
@@ -275,6 +262,9 @@ class Sharing:
             axis.loops[op] = digit
             for port in self.ports(op):
                 if place := _in_tensor(digit, axis.extent, port):
+                    extents = port.extents[place.position], self.axes[op].extents[digit.position]
+                    if port.indexing.count(digit.position) == 1 and _differ(*extents):
+                        raise _NotShared("the types disagree about an extent")
                     axis.digits[port] = place
                     for partner in self._partners.get(port, ()):
                         pending.append((partner.op, _in_loops(place, partner)))
@@ -308,6 +298,10 @@ def whole_read(ops: Sequence[Operation], finder: AxesFinder) -> Value | None:
             if value.op in looping:
                 return value
     return None
+
+
+def _differ(a: Size, b: Size) -> bool:
+    return isinstance(a, int) and isinstance(b, int) and a != b
 
 
 def _in_loops(digit: Digit, port: Port) -> Digit:

@@ -16,7 +16,7 @@ from math import prod
 from operator import mul
 from typing import Literal, NamedTuple
 
-from pyir_opt.ir import Operation, Value
+from pyir_opt.ir import Operation, TensorType, Type, Value
 from pyir_opt.ir.extents import Size, Sizes
 
 Indexing = tuple[int | None, ...]
@@ -145,3 +145,8 @@ def _first_run(source: Sizes, result: Sizes) -> tuple[int, int] | None:
         if product in products:
             return length, products.index(product) + 1
     return None
+
+
+def is_dense_and_not_empty(type: Type) -> bool:
+    """Only ops on such tensors are fused."""
+    return isinstance(type, TensorType) and type.encoding is None and 0 not in type.shape

@@ -26,6 +26,11 @@ def build_dim(builder: Builder, value: Value, axis: int) -> Value:
     return builder.build(tensor.dim, value, build_index(builder, axis)).result
 
 
+def build_dims(builder: Builder, value: Value) -> list[Value]:
+    """Builds one size for each `?` in the value's type."""
+    return [build_dim(builder, value, axis) for axis, n in enumerate(value.type.shape) if n is None]
+
+
 def build_empty(builder: Builder, type: Type, sizes: Sequence[Value] = ()) -> Value:
     """Builds a `tensor.empty`. There is one size for each `?` in the type."""
     return builder.build(tensor.empty, sizes, types=[type]).result

@@ -6,7 +6,7 @@ a refusal it erases what the rule built, and keeps the reason for a remark.
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from pyir_opt.buffers.accesses import reads_elements
@@ -30,10 +30,10 @@ another. By waiting, the op sees all those changes in one visit.
 
 
 class Worklist:
-    def __init__(self, rules: Sequence[Rule], rw: Rewriter, spared: Container[Block] = ()) -> None:
+    def __init__(self, rules: Sequence[Rule], rw: Rewriter) -> None:
         self.rw = rw
-        self.spared = spared
-        """No rule starts from an op of these blocks."""
+        self.skips: Callable[[Block], bool] = lambda _: False
+        """No rule starts from an op in a block for which this is true."""
         self.budget = 0
         """The rewrites still allowed. Running out means that rules undo one another."""
         self.rules_for: Memo[OpDef, list[Rule]] = Memo(
@@ -44,11 +44,12 @@ class Worklist:
         self.pending_wide: dict[Operation, None] = {}
         """The same for wide ops. It is used only while `pending` is empty."""
         self.misses: dict[Operation, list[Miss]] = {}
-        """From each op's last visit: an earlier miss may no longer hold."""
+        """Why rules declined at each op's last visit. An earlier reason may no longer hold."""
 
     def run(self, ops: Sequence[Operation]) -> None:
         """Start from these ops, in order, and follow the changes wherever they lead."""
         self.budget += _REWRITES_PER_OP * len(ops)
+        self.misses.clear()
         self.revisit(ops)
         for op, misses in self.misses.items():
             for miss in misses if op.block else ():
@@ -59,7 +60,7 @@ class Worklist:
         self._push(ops)
         while stack := self.pending or self.pending_wide:
             op, _ = stack.popitem()
-            if not op.block or op.block in self.spared:
+            if not op.block or self.skips(op.block):
                 continue
             if op.defn.traits & traits.TERMINATOR:
                 self._push_parent(op)
@@ -82,11 +83,11 @@ class Worklist:
             self._push([parent])
 
     def _visit(self, op: Operation) -> Rule | None:
-        """The first rule that fires."""
+        """Tries the rules on the op until one fires, and returns that one."""
         rw = self.rw
         self.misses.pop(op, None)
         if op.defn.traits & traits.IN_PLACE and rw.aliases.updates_argument(op):
-            return None  # Rules see it as the plain op, so any edit could lose the write.
+            return None  # A rule would take it for the plain op, and could lose its write.
         rw.before(op)
         earlier_edits, changed = len(rw.edits), rw.changed
         for rule in self.rules_for[op.defn]:
@@ -111,7 +112,7 @@ class Worklist:
         return None
 
     def _may_replace(self, op: Operation, values: Sequence[Value], earlier_edits: int) -> Verdict:
-        """A rule that has edited other ops cannot be taken back, so it has asked for itself."""
+        """Asks for a rule that has only built ops. One that edits others must have asked first."""
         aliases, built = self.rw.aliases, only_built(self.rw.edits[earlier_edits:])
         if built is None:
             return ALLOWED

@@ -47,7 +47,8 @@ def canonicalize(
     branching = [region for op in holders for region in op.regions if len(region.blocks) > 1]
     merge = region_simplify != "disabled"
     rules = _chosen(_rules_for(ops), enable_patterns, disable_patterns)
-    worklist = Worklist(rules, rw, _spared_blocks(holders))
+    worklist = Worklist(rules, rw)
+    worklist.skips = _skipped_blocks(holders).__contains__
     _clean_up(branching, ops, rw, merge=False)
     rounds = 0
     while rounds != max_iterations:
@@ -76,18 +77,20 @@ def _chosen(rules: list[Rule], enabled: str, disabled: str) -> list[Rule]:
     return [rule for rule in wanted if rule.name not in disabled.split(",")]
 
 
-def _spared_blocks(ops: Sequence[Operation]) -> set[Block]:
-    """The bodies that an op's name fixes, and the graphs in which rules could chase a cycle."""
-    spared: set[Block] = set()
+def _skipped_blocks(ops: Sequence[Operation]) -> set[Block]:
+    """The implied bodies of named ops, and the graph regions where a rule could chase a cycle."""
+    skipped: set[Block] = set()
     for op in ops:
         for region in op.regions:
-            fixed = op.defn.traits & traits.FIXED_BODY or op.block in spared
-            if fixed or (may_use_before_definition(region) and _is_unordered(region.blocks[0])):
-                spared.update(region.blocks)
-    return spared
+            fixed = op.defn.traits & traits.FIXED_BODY or op.block in skipped
+            if fixed or (
+                may_use_before_definition(region) and _has_use_before_definition(region.blocks[0])
+            ):
+                skipped.update(region.blocks)
+    return skipped
 
 
-def _is_unordered(block: Block) -> bool:
+def _has_use_before_definition(block: Block) -> bool:
     return any(
         (holder := user.ancestor_in(block)) and holder.order <= op.order
         for op in block.ops

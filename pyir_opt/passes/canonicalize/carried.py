@@ -7,12 +7,13 @@ with one dataflow analysis. That takes time in proportion to the size of the op.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 from pyir_opt.buffers.aliases import Aliases
 from pyir_opt.dialects import scf
 from pyir_opt.ir import NO_EFFECT, Memo, Operation, Value, effect_of, traits, written_operands
+from pyir_opt.ir.flow import flow_of
 from pyir_opt.ir.search import reachable
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
@@ -21,12 +22,12 @@ _CARRIERS = (scf.if_, scf.index_switch, scf.for_, scf.while_)
 
 @dataclass(eq=False)
 class Lane:
-    """The way of one value through an op."""
+    """One carried value, such as an `iter_arg` with its initial value, its yield and its result."""
 
     sources: list[tuple[Operation, int]]
     """The operands that feed it, by position. The op's own comes first."""
     receivers: list[Value]
-    """The arguments and the result that it becomes."""
+    """The block argument and the result that it becomes, in that order."""
 
     @property
     def values(self) -> list[Value]:
@@ -34,15 +35,15 @@ class Lane:
 
 
 def _lanes(op: Operation) -> list[Lane]:
-    ends = [region.blocks[0].terminator for region in op.regions if region.blocks]
-    if op.defn is scf.for_:
-        pairs = enumerate(zip(op.body.args[1:], op.results, strict=True))
-        return [Lane([(op, 3 + i), (ends[0], i)], list(pair)) for i, pair in pairs]
-    if op.defn is scf.while_:
-        pairs = enumerate(zip(op.regions[1].blocks[0].args, op.results, strict=True))
-        onward = [Lane([(ends[0], 1 + i)], list(pair)) for i, pair in pairs]
-        return [Lane([(op, i), (ends[1], i)], [arg]) for i, arg in enumerate(op.body.args)] + onward
-    return [Lane([(end, i) for end in ends], [result]) for i, result in enumerate(op.results)]
+    """Receivers that the same operands feed, such as a loop's argument and result, are one lane."""
+    sources: dict[Value, list[tuple[Operation, int]]] = defaultdict(list)
+    for edge in flow_of(op):
+        for position, receiver in zip(edge.positions, edge.receivers, strict=True):
+            sources[receiver].append((edge.source, position))
+    lanes: dict[Hashable, Lane] = {}
+    for receiver, feeding in sources.items():
+        lanes.setdefault(tuple(feeding), Lane(feeding, [])).receivers.append(receiver)
+    return list(lanes.values())
 
 
 def _erase_lanes(op: Operation, lanes: Collection[Lane], rw: Rewriter) -> None:

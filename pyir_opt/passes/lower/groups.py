@@ -46,8 +46,7 @@ from pyir_opt.transforms.elementwise.plan import plan_same_loops
 from pyir_opt.transforms.elementwise.profit import Policy
 from pyir_opt.transforms.elementwise.schedule import fuse_block
 from pyir_opt.transforms.extents import resolve_dim
-
-_FUSION = Policy(multi_use=True, siblings=True, recompute=8, max_operands=64)
+from pyir_opt.transforms.sinking import can_sink
 
 
 def lower_groups(root: Operation, rw: Rewriter) -> None:
@@ -58,11 +57,12 @@ def lower_groups(root: Operation, rw: Rewriter) -> None:
         return (group for group in groups if group.block)
 
     # Each stage runs on all the groups before the next, so that they share one shape analysis.
+    shapes = Shapes(root)
+    for group in reversed(groups):  # An inner group's members are checked with the outer one's.
+        if group.block and (miss := _check_effects(group, rw.aliases, shapes)):
+            _inline(rw, group, f"not one loop: {miss.reason}")
     for group in remaining():
-        if _has_effects(group) or (group.parent and group.parent.defn is nn.group):
-            _inline(rw, group, "not one loop: it has effects, or is in another group")
-        else:
-            _trim(rw, group)
+        _trim(rw, group)
     shapes = Shapes(root)
     for group in remaining():
         _fuse_members(rw, group, shapes)
@@ -79,11 +79,20 @@ def lower_groups(root: Operation, rw: Rewriter) -> None:
             _inline(rw, group, f"not one loop: {built.reason}" if built else "lowered to one op")
 
 
-def _has_effects(group: Operation) -> bool:
-    """A loop nest can keep a member's write to its destination, but no other effect."""
-    members = nn.members(group)
-    parts = [part for op in members for part in (op.body.ops if INDEXING.of(op) else [op])]
-    return ANY_EFFECT in map(effect_of, parts)
+def _check_effects(group: Operation, aliases: Aliases, shapes: Shapes) -> Miss | None:
+    """In one loop, a member's assert on the second row runs after all the work on the first."""
+    if group.parent and group.parent.defn is nn.group:
+        return Miss("it is in another group")
+    end = group.body.terminator
+    for op in nn.members(group):
+        # A write to a linalg op's destination is the one effect that a loop nest always keeps.
+        has_body = INDEXING.of(op)
+        effect = max(map(effect_of, op.body.ops)) if has_body else effect_of(op)
+        if effect == ANY_EFFECT:
+            return Miss("it has effects")
+        if effect and has_body and not (verdict := can_sink(aliases, shapes, op, end)):
+            return Miss(verdict.reason)
+    return None
 
 
 def _inline(rw: Rewriter, group: Operation, remark: str) -> None:
@@ -169,7 +178,7 @@ def _is_movable_view(op: Operation) -> bool:
 
 
 def _fuse_members(rw: Rewriter, group: Operation, shapes: Shapes) -> None:
-    fuser = Fuser(group.body, rw, _FUSION, shapes)
+    fuser = Fuser(group.body, rw, Policy(), shapes)
     # Remarks on what does not fuse would mislead, since the group becomes one loop all the same.
     listeners, rw.listeners = rw.listeners, []
     fuse_block(fuser)
@@ -180,10 +189,8 @@ def _fuse_members(rw: Rewriter, group: Operation, shapes: Shapes) -> None:
     # Fusion leaves elementwise ops apart if they have no input in common.
     for op in reversed(members[:-1]):
         guest, host = fuser.nests.of(op), fuser.nests.of(members[-1])
-        if guest and host and fuser.have_equal_loops(guest, host):
-            plan = plan_same_loops(guest, host)
-            if plan:
-                fuser.fuse(plan, "fuse-siblings", "merged with an op that has the same loops")
+        if guest and host and (plan := plan_same_loops(guest, host, shapes)):
+            fuser.fuse(plan, "fuse-siblings", "merged with an op that has the same loops")
 
 
 def _split_fills(rw: Rewriter, group: Operation) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pyir_opt.buffers.legality import reads_the_same
 from pyir_opt.dialects import linalg, nn
 from pyir_opt.dialects.builders import build_collapse
 from pyir_opt.ir import AffineMap, Attribute, Block, OpDef, Operation, Value, number_attr
@@ -27,7 +28,7 @@ def _matmul(op: Operation, site: Site) -> Value:
 
 
 class _ScaledCopies(dict[tuple[Block | None, Value, Attribute], Value]):
-    """`fold-matmul` gives one scale to all the products that read it. They share a copy again."""
+    """Products that scale the same input by the same factor share one scaled copy of it."""
 
 
 def _scaled(site: Site, x: Value, factor: float) -> Value:
@@ -35,7 +36,8 @@ def _scaled(site: Site, x: Value, factor: float) -> Value:
         return x
     copies = site.rw.shared(_ScaledCopies)
     key = site.op.block, x, number_attr(factor, x.type.element)
-    if key not in copies or copies[key].block is None:
+    earlier = copies[key].op if key in copies else None
+    if not (earlier and earlier.block and reads_the_same(site.rw.aliases, earlier, site.op)):
         into = site.empty(site.extents.shape(x), x.type.element)
         copies[key] = site.map(lambda element: element * factor, [x], into)
     return copies[key]

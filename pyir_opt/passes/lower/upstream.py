@@ -11,7 +11,7 @@ from collections.abc import Container
 from pyir_opt.buffers.aliases import WRITABLE, Aliases
 from pyir_opt.buffers.legality import can_replace
 from pyir_opt.dialects import arith, func, linalg, tensor
-from pyir_opt.dialects.builders import build_dim, build_empty, build_index
+from pyir_opt.dialects.builders import build_dim, build_dims, build_empty, build_index
 from pyir_opt.dialects.scalars import Scalar
 from pyir_opt.ir import I64, Operation, TensorType, Value
 from pyir_opt.passes.lower.site import NestBuilder
@@ -147,5 +147,5 @@ def _may_be_slice(
 
 
 def _copy(value: Value, rw: Rewriter) -> Value:
-    sizes = [build_dim(rw, value, axis) for axis, n in enumerate(value.type.shape) if n is None]
-    return rw.build(linalg.copy, [value], [build_empty(rw, value.type, sizes)]).result
+    empty = build_empty(rw, value.type, build_dims(rw, value))
+    return rw.build(linalg.copy, [value], [empty]).result

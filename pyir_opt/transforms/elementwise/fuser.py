@@ -6,7 +6,8 @@ time that this takes does not depend on the size of the host's body.
 
 from __future__ import annotations
 
-from pyir_opt.analysis.extracts import trips_of
+from functools import cached_property
+
 from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.buffers.accesses import destination_of, reads_elements
 from pyir_opt.buffers.aliases import Aliases
@@ -14,6 +15,7 @@ from pyir_opt.buffers.legality import can_relocate, has_pinned_buffers, may_shar
 from pyir_opt.dialects import linalg
 from pyir_opt.ir import Block, Memo, Operation, Value
 from pyir_opt.rewrite import Miss, Rewriter
+from pyir_opt.rewrite.worklist import Worklist
 from pyir_opt.transforms.elementwise.nest import Nest, Nests
 from pyir_opt.transforms.elementwise.plan import Plan, compose
 from pyir_opt.transforms.elementwise.profit import Policy
@@ -47,12 +49,13 @@ class Fuser:
         """
         return self.nests.of(op) if len(op.operands) <= self.policy.max_operands else None
 
-    def have_equal_loops(self, guest: Nest, host: Nest) -> bool:
-        if guest.extents != host.extents or None not in host.extents:
-            return guest.extents == host.extents
-        mine, theirs = linalg.structured(guest.op), linalg.structured(host.op)
-        assert mine and theirs
-        return trips_of(mine, self.shapes, host.op) == trips_of(theirs, self.shapes, host.op)
+    @cached_property
+    def scalar_rules(self) -> Worklist:
+        """The rules of `canonicalize` for a body. A run that fuses nothing never imports them."""
+        from pyir_opt.transforms import folding, scalar_rules
+
+        folds = folding.fold_rules("arith", "math", "affine", "cf", "tensor", "linalg")
+        return Worklist([*folds, *scalar_rules.RULES], self.rw)
 
     def assess(self, plan: Plan | Miss) -> Sinking | Miss:
         """Returns what must move for the fusion to be made, or why it will not be made."""

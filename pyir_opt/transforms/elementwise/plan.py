@@ -26,8 +26,10 @@ from __future__ import annotations
 from functools import cache
 from typing import NamedTuple
 
+from pyir_opt.analysis.extracts import trips_of
+from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.buffers.accesses import is_tensor
-from pyir_opt.dialects import tensor
+from pyir_opt.dialects import linalg, tensor
 from pyir_opt.ir import ANY_EFFECT, MAY_FAIL, AffineExpr, AffineMap, Shape
 from pyir_opt.ir.affine import Constant, Dim
 from pyir_opt.rewrite import Miss
@@ -69,7 +71,7 @@ class Plan(NamedTuple):
         return tuple([loop for old in own for loop in self.loops.results[old].dims])
 
     def fused(self) -> Nest:
-        """Step 4."""
+        """Returns the nest of the fused op. This is step 4 above."""
         guest, host, loops = self.guest, self.host, self.loops
         forwarded, kept = {access.arg for access, _ in self.forwarded}, set(self.kept)
         inputs = [access.through(compose(access.map, loops)) for access in guest.inputs]
@@ -150,8 +152,15 @@ def plan_same_data(guest: Nest, mine: Access, host: Nest, theirs: Access) -> Pla
     return _plan_siblings(guest, host, loops) if loops else None
 
 
-def plan_same_loops(guest: Nest, host: Nest) -> Plan | None:
+def plan_same_loops(guest: Nest, host: Nest, shapes: Shapes) -> Plan | None:
     """Matches siblings whose loops are known to have the same extents."""
+    if guest.extents != host.extents:
+        return None
+    if None in host.extents:
+        mine, theirs = linalg.structured(guest.op), linalg.structured(host.op)
+        assert mine and theirs
+        if trips_of(mine, shapes, host.op) != trips_of(theirs, shapes, host.op):
+            return None
     return _plan_siblings(guest, host, AffineMap.identity(len(host.extents)))
 
 

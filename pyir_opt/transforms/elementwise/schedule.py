@@ -33,7 +33,6 @@ from pyir_opt.transforms.elementwise.plan import (
 )
 from pyir_opt.transforms.elementwise.profit import Policy, repeats_work
 from pyir_opt.transforms.elementwise.simplify import drop_unread_results, simplify
-from pyir_opt.transforms.simplify import BodyFolder
 from pyir_opt.transforms.sinking import position
 
 _MOST_HOSTS = 4
@@ -62,9 +61,8 @@ def _blocks_with_loops(op: Operation, shapes: Shapes) -> Iterator[tuple[Block, S
 def fuse_block(fuser: Fuser) -> None:
     for nest, readers in _producers(fuser, fuser.block.ops):
         _into_only_reader(fuser, nest, readers, may_repeat=False)
-    folder = BodyFolder(fuser.rw)
     simplified: dict[Operation, Nest | None] = {}
-    while unsettled := _simplify_changed(fuser, simplified, folder):
+    while unsettled := _simplify_changed(fuser, simplified):
         for nest, readers in _producers(fuser, unsettled):
             if not any(map(nest.visits_once, nest.outputs)):
                 continue  # No reader can take in a reduction, so it is not worth a plan.
@@ -80,10 +78,8 @@ def fuse_block(fuser: Fuser) -> None:
             fuser.rw.remark(nest.op, f"not fused: {miss.reason}")
 
 
-def _simplify_changed(
-    fuser: Fuser, simplified: dict[Operation, Nest | None], folder: BodyFolder
-) -> list[Operation]:
-    """Simplifies each nest that is not as it was left, and returns the ops up to the last of them.
+def _simplify_changed(fuser: Fuser, simplified: dict[Operation, Nest | None]) -> list[Operation]:
+    """Simplifies each nest that is new or has changed, and returns the ops up to the last of them.
 
     The ops after that one have the same readers as before, and so need no second look.
     """
@@ -92,7 +88,7 @@ def _simplify_changed(
         if not (op.regions and op.block):
             continue
         if op in fuser.unfolded or fuser.nests.of(op) is not simplified.get(op):
-            simplify(fuser, op, folder)
+            simplify(fuser, op)
             simplified[op] = fuser.nests.of(op)
             last = last or op
     ops = fuser.block.ops if last else []
@@ -226,7 +222,7 @@ def _plan_sibling(
         if host and (theirs := _sources(host).get(source)):
             if plan := plan_same_data(guest, mine, host, theirs):
                 return plan
-            if fuser.have_equal_loops(guest, host) and (plan := plan_same_loops(guest, host)):
+            if plan := plan_same_loops(guest, host, fuser.shapes):
                 return plan
     return None
 

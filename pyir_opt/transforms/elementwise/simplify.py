@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from itertools import chain
 
-from pyir_opt.buffers.legality import can_replace, is_dead
+from pyir_opt.buffers.legality import can_replace
 from pyir_opt.dialects import linalg, tensor
 from pyir_opt.dialects.builders import build_constant
 from pyir_opt.ir import (
@@ -23,6 +23,7 @@ from pyir_opt.ir import (
 from pyir_opt.ir.affine import Constant
 from pyir_opt.ir.search import reachable
 from pyir_opt.rewrite import Rewriter
+from pyir_opt.transforms.dead_ops import erase_dead
 from pyir_opt.transforms.elementwise.fuser import Fuser
 from pyir_opt.transforms.elementwise.nest import (
     RESHAPES,
@@ -34,37 +35,45 @@ from pyir_opt.transforms.elementwise.nest import (
 )
 from pyir_opt.transforms.elementwise.store import needed_inputs, reshaped, store
 from pyir_opt.transforms.elementwise.tensor_ops import raise_extracts
-from pyir_opt.transforms.simplify import BodyFolder
+from pyir_opt.transforms.merging import Merger
 
 
-def simplify(fuser: Fuser, op: Operation, folder: BodyFolder) -> None:
+def simplify(fuser: Fuser, op: Operation) -> None:
     """Applies the simplifications until none is left, or until the op itself has gone."""
     while op.block:
         if op in fuser.unfolded:
             fuser.unfolded.remove(op)
-            folder.fold(op.body)
+            _fold_body(fuser, op)
         elif not _simplify_once(fuser, fuser.nests[op]):
             return
         fuser.nests.changed(op)
 
 
+def _fold_body(fuser: Fuser, op: Operation) -> None:
+    """Does the work of `canonicalize` and `cse` on the op's body, and on nothing around it.
+
+    After a fusion, a constant from one body may meet a product from the other, or both may compute
+    the same value.
+    """
+    rw, worklist, body = fuser.rw, fuser.scalar_rules, op.body
+    worklist.skips = lambda block: block is not body
+    worklist.run(body.ops)
+    while True:
+        rw.take_touched()  # The rules have seen these ops already.
+        Merger(rw).merge_inside(op, {})
+        if not (touched := rw.take_touched()):
+            return
+        worklist.revisit(touched)
+
+
 def _simplify_once(fuser: Fuser, nest: Nest) -> bool:
     return (
-        _erase_dead_ops(fuser.rw, nest)
+        erase_dead(nest.op.body.ops, fuser.rw)
         or _forward_copies(fuser.rw, nest)
         or _fold_splats(fuser, nest)
         or raise_extracts(fuser, nest)
         or _simplify_inputs(fuser, nest)
     )
-
-
-def _erase_dead_ops(rw: Rewriter, nest: Nest) -> bool:
-    dead = [op for op in nest.op.body.ops if is_dead(rw.aliases, op)]
-    for op in dead:
-        rw.erase(op)
-    if dead:
-        rw.commit("erase-dead-body-ops", nest.op, "erased ops that its body does not use")
-    return bool(dead)
 
 
 # Inputs.

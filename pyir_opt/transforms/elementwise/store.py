@@ -12,7 +12,7 @@ from functools import cache
 
 from pyir_opt.buffers.accesses import is_tensor, is_unset
 from pyir_opt.dialects import linalg, tensor
-from pyir_opt.dialects.builders import build_dim, build_empty, build_reshape
+from pyir_opt.dialects.builders import build_dims, build_empty, build_reshape
 from pyir_opt.ir import NO_ATTRS, AffineMap, DictAttr, Operation, Shape, TensorType, Value
 from pyir_opt.ir.affine import Constant, Dim
 from pyir_opt.rewrite import Rewriter
@@ -128,9 +128,7 @@ def reshaped(
     """Returns the value in another shape. Unknown extents are those of `like`, if that is given."""
     if folded := _fold_reshape(rw, value, shape, groups):
         return folded
-    sizes = None
-    if like and len(shape) > value.type.rank:
-        sizes = [build_dim(rw, like, axis) for axis, extent in enumerate(shape) if extent is None]
+    sizes = build_dims(rw, like) if like and len(shape) > value.type.rank else None
     return build_reshape(rw, value, shape, groups, sizes)
 
 

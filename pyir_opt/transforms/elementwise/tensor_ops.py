@@ -15,9 +15,9 @@ from typing import NamedTuple
 from pyir_opt.analysis.extracts import map_of_extract
 from pyir_opt.buffers.legality import can_read, can_relocate
 from pyir_opt.dialects import arith, linalg, mixed, tensor
-from pyir_opt.dialects.axes import reshape_runs
-from pyir_opt.dialects.builders import build_dim, build_empty, build_index, build_slice
-from pyir_opt.ir import AffineMap, Block, Operation, Region, TensorType, Type, Value
+from pyir_opt.dialects.axes import is_dense_and_not_empty, reshape_runs
+from pyir_opt.dialects.builders import build_dims, build_empty, build_index, build_slice
+from pyir_opt.ir import AffineMap, Block, Operation, Region, TensorType, Value
 from pyir_opt.ir.affine import Constant, Dim
 from pyir_opt.rewrite import Rewriter
 from pyir_opt.transforms.elementwise.fuser import Fuser
@@ -27,11 +27,6 @@ from pyir_opt.transforms.elementwise.store import copy_of, move_to_loops, reshap
 
 _MOST_PIECES = 3
 """A fused concatenation loads from every piece. Up to here, that is no more than a copy costs."""
-
-
-def _is_plain(type: Type) -> bool:
-    """Whether it is a dense tensor with elements, and so could be an operand of a nest."""
-    return isinstance(type, TensorType) and type.encoding is None and 0 not in type.shape
 
 
 def _is_formula(fuser: Fuser, nest: Nest) -> bool:
@@ -103,7 +98,7 @@ def _can_be_sliced(fuser: Fuser, nest: Nest) -> bool:
 
 
 def _loops_along(nest: Nest, value: Value) -> tuple[Nest, list[int | None]] | None:
-    """Finds the loop along each axis of the result, or of a reshape of it. A 1 may have none."""
+    """Finds the loop along each axis of the result, or of a reshape. A unit axis may have none."""
     (out,) = nest.outputs
     if value is out.result:
         # If only an input's type has an extent, the slice has not been checked against it.
@@ -200,13 +195,13 @@ def fuse_into_extract(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
 
 
 def raise_extracts(fuser: Fuser, nest: Nest) -> bool:
-    """Makes an input of each tensor that the body reads at the indices of loops as long as it."""
+    """Turns `x[i, j]` in the body into an input, if `i` and `j` are loops that cover all of `x`."""
     op, inputs = nest.op, []
     if not (nest.body.has_extracts and nest.body.has_indices):
         return False
     for extract in [inner for inner in op.body.ops if inner.defn is tensor.extract]:
         source = extract[tensor.SOURCE]
-        if _is_plain(source.type) and (map := map_of_extract(extract, fuser.shapes)):
+        if is_dense_and_not_empty(source.type) and (map := map_of_extract(extract, fuser.shapes)):
             arg = Value(extract.result.type, None, 0, op.body)
             inputs.append(Access(source, map, source.type.shape, arg))
             fuser.rw.replace(extract, [arg])
@@ -227,17 +222,18 @@ def concat_as_generic(fuser: Fuser, op: Operation) -> Operation | None:
     piece, count = pieces[0].type, len(pieces)
     if not (1 < count <= _MOST_PIECES and all(one.type is piece for one in pieces)):
         return None
-    if not (_is_plain(piece) and piece.shape[axis] and can_relocate(rw.aliases, op.result)):
+    if not (is_dense_and_not_empty(piece) and piece.shape[axis]):
         return None
     shape = (*piece.shape[:axis], count, *piece.shape[axis:])
     groups = tuple((i,) * (i <= axis) + (i + 1,) * (i >= axis) for i in range(piece.rank))
     joined, readers = TensorType(tensor.collapsed_shape(shape, groups), piece.element), Readers(op)
-    if op.result.type is not joined or len(readers.ops) != 1 or not fuser.nests.of(readers.ops[0]):
+    has_one_host = len(readers.ops) == 1 and fuser.nests.of(readers.ops[0])
+    if not (op.result.type is joined and has_one_host and can_relocate(rw.aliases, op.result)):
         return None
 
     rw.before(op)
-    sizes = [build_dim(rw, pieces[0], i) for i, n in enumerate(piece.shape) if n is None]
-    init, rank = build_empty(rw, TensorType(shape, piece.element), sizes), len(shape)
+    init = build_empty(rw, TensorType(shape, piece.element), build_dims(rw, pieces[0]))
+    rank = len(shape)
     within = AffineMap.select(rank, (loop for loop in range(rank) if loop != axis))
     maps = [within] * count + [AffineMap.identity(rank)]
     attrs = linalg.generic_attrs(maps, [linalg.PARALLEL] * rank, count)
@@ -258,7 +254,7 @@ def concat_as_generic(fuser: Fuser, op: Operation) -> Operation | None:
 def regroup_reshape(fuser: Fuser, op: Operation) -> None:
     """Replaces a `tensor.reshape` between two nests, if it provably only expands or collapses."""
     source, result = op[tensor.SOURCE], op.result
-    if not (_is_plain(source.type) and _is_plain(result.type)):
+    if not (is_dense_and_not_empty(source.type) and is_dense_and_not_empty(result.type)):
         return
     if not (source.op and fuser.nests.of(source.op) and any(map(fuser.nests.of, Readers(op).ops))):
         return
