@@ -15,11 +15,11 @@ candidate may arrive as one digit of a longer loop, or a reshape may cut it into
 from __future__ import annotations
 
 from collections.abc import Container, Iterator, Sequence
-from math import gcd
+from math import gcd, prod
 from typing import NamedTuple
 
 from pyir_opt.analysis.shapes import Shapes, Size, Sizes
-from pyir_opt.analysis.shapes.arithmetic import exact_div, product
+from pyir_opt.analysis.shapes.arithmetic import exact_div
 from pyir_opt.dialects import nn
 from pyir_opt.dialects.axes import Axes, Indexing, is_dense_and_not_empty
 from pyir_opt.ir import Memo, Operation, ShapedType, Value, effect_of, ignored_operands, traits
@@ -204,7 +204,7 @@ class Sharing:
     def layout(self, port: Port) -> Layout:
         if port not in self._layouts:
             leading = [self._leading(port, axis) for axis in range(len(port.extents))]
-            shared = [product(axis.extent for axis in axes) for axes in leading]
+            shared = [prod(axis.extent for axis in axes) for axes in leading]
             left = [exact_div(*pair) or 0 for pair in zip(port.extents, shared, strict=True)]
             self._layouts[port] = tuple(zip(leading, left, strict=True))
         return self._layouts[port]
@@ -310,7 +310,7 @@ def _in_loops(digit: Digit, port: Port) -> Digit:
     if loop is None:
         raise _NotShared
     earlier = [port.extents[axis] for axis in range(digit.position) if port.indexing[axis] == loop]
-    return Digit(loop, digit.before * product(earlier) if earlier else digit.before)
+    return Digit(loop, digit.before * prod(earlier) if earlier else digit.before)
 
 
 def _in_tensor(digit: Digit, extent: Size, port: Port) -> Digit | None:

@@ -6,29 +6,42 @@ statistics show its name and its docstring, which is one line of algebra.
 It edits nothing and builds nothing. It learns which operands are constants only from `known`,
 since its caller may merely assume them. The caller also drops an answer of the wrong type, and
 takes care of buffers and of the op's run-time checks. No fold needs to compute on constants:
-`computing` does that for every op that has a meaning.
-
-The algebra that several dialects share is at the end of this file.
+`fold_constants` does that for every op that has a meaning.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from math import isnan
 
+from pyir_opt.dialects.numeric import (
+    GIVES_POISON,
+    WORK,
+    Undefined,
+    Unsupported,
+    np,
+    to_array,
+    to_attr,
+)
 from pyir_opt.ir import (
+    INDEX,
     Attribute,
     DenseAttr,
     FloatAttr,
+    FloatType,
     IntAttr,
     Interface,
     OpDef,
     Operation,
+    TensorType,
+    Type,
     Value,
+    VectorType,
     constant_of,
     number_attr,
+    traits,
 )
-from pyir_opt.ir.traits import COMMUTATIVE
+from pyir_opt.ir.constraints import is_signless
 
 Number = IntAttr | FloatAttr
 
@@ -70,7 +83,7 @@ class Known:
         """Whether every element is exactly this number. Integers wrap, and -0.0 is not 0.0."""
         attr = self.splat(value)
         if isinstance(attr, FloatAttr) and (found := attr.value) != number:
-            return isnan(number) and isnan(found)
+            return math.isnan(number) and math.isnan(found)
         return attr is not None and attr is number_attr(number, attr.type)
 
 
@@ -89,6 +102,9 @@ def folds(*defns: OpDef) -> Callable[[Fold], Fold]:
     return declare
 
 
+# The algebra that several dialects share.
+
+
 def has_neutral(number: float, *defns: OpDef) -> None:
     """Declares the second operand with which these ops give their first."""
 
@@ -97,7 +113,7 @@ def has_neutral(number: float, *defns: OpDef) -> None:
         """x * 1 -> x, and likewise for each op's neutral element"""
         if known.equals(y, number):
             return x
-        return y if op.defn.plain.traits & COMMUTATIVE and known.equals(x, number) else None
+        return y if op.defn.plain.traits & traits.COMMUTATIVE and known.equals(x, number) else None
 
 
 def has_absorbing(number: int, *defns: OpDef) -> None:
@@ -114,7 +130,96 @@ def combine_with_itself(op: Operation, known: Known, x: Value, y: Value) -> Fold
     return x if x is y else None
 
 
+def merge_casts(op: Operation, known: Known, x: Value) -> Folded:
+    """A cast to the same type -> x"""
+    return x  # The caller drops it if the types differ.
+
+
 def cancel_negation(op: Operation, known: Known, x: Value) -> Folded:
     """-(-x) -> x"""
     inner = x.made_by(op.defn.plain)
     return inner.operands[0] if inner else None
+
+
+# The fold of last resort computes an op of constants by the meaning that the interpreter runs.
+# It declines where that would take much time or memory, or where the result is undefined.
+
+_MOST_ELEMENTS = 1024
+"""A larger constant would cost more to store and print than to compute."""
+_MOST_AXES = 32
+"""Some of NumPy's functions take no more."""
+_MOST_STEPS = 1024
+"""How often a meaning may go round its loop, such as the one over a window's elements."""
+
+_NOT_COMPUTED = traits.CONSTANT | traits.UNSET | traits.TERMINATOR | traits.YIELDS
+
+FOLD_OF_CONSTANTS: Interface[Fold] = Interface()
+"""For an op that chooses for itself when to call `compute`, in place of `fold_constants`."""
+
+_computed: dict[tuple[object, ...], list[Attribute]] = {}
+"""The results so far, since each layer of a model repeats those of the one before."""
+
+
+def is_computable(defn: OpDef) -> bool:
+    """Whether the op's results follow from its operands alone."""
+    is_function = defn.effects.pure_on_tensors and not defn.traits & _NOT_COMPUTED
+    return bool(defn.meaning) and is_function and defn.regions == ()
+
+
+def can_be_constant(type: Type) -> bool:
+    if isinstance(type, TensorType):
+        return type.static and type.encoding is None and type.element.bitwidth is not None
+    return isinstance(type, VectorType | FloatType) or type is INDEX or is_signless(type)
+
+
+def fold_constants(op: Operation, known: Known, *operands: Value) -> Folded:
+    """f(constants) -> constant"""
+    constants = []
+    for value in operands:
+        if not ((attr := known.constant(value)) and isinstance(attr, Number | DenseAttr)):
+            return None
+        constants.append(attr)
+    splats = list(map(known.splat, operands))
+    if op.defn.traits & traits.ELEMENTWISE and None not in splats:
+        return compute(op, [splat for splat in splats if splat])
+    # A constant that is written out in full may have any size, since its text has paid for it.
+    pairs = zip(op.operand_types, splats, strict=True)
+    check_sizes([type for type, splat in pairs if splat or type.count == 0])
+    check_sizes(op.result_types)
+    return compute(op, constants)
+
+
+def check_sizes(types: Sequence[Type]) -> None:
+    """Declines a large type. An extent of 0 counts as 1: an op may still loop along the others."""
+    for type in types:
+        if math.prod(extent or 1 for extent in type.shape) > _MOST_ELEMENTS:
+            what = "elements" if type.count else "positions along its other axes"
+            raise NotFolded(f"it has more than {_MOST_ELEMENTS} {what}")
+
+
+def compute(op: Operation, operands: Sequence[Number | DenseAttr]) -> list[Attribute] | None:
+    """The constants that the op gives on these operands, if its result types can have any."""
+    if not all(map(can_be_constant, op.result_types)):
+        return None
+    key = (op.defn, op.attrs, *operands, *op.result_types)
+    if key not in _computed:
+        try:
+            _computed[key] = _run_meaning(op, operands)
+        except Undefined as cause:
+            raise NotFolded(cause) from None
+        except Unsupported as cause:
+            raise NotFolded(f"cannot compute {cause}") from None
+    return _computed[key]
+
+
+def _run_meaning(op: Operation, operands: Sequence[Number | DenseAttr]) -> list[Attribute]:
+    assert op.defn.meaning
+    if any(type.rank > _MOST_AXES for type in (*(x.type for x in operands), *op.result_types)):
+        raise NotFolded(f"it has more than {_MOST_AXES} axes")
+    arrays = list(map(to_array, operands))
+    if (work := WORK.of(op)) and work(op, arrays)[0] > _MOST_STEPS:
+        raise NotFolded(f"it would take more than {_MOST_STEPS} steps")
+    results = op.defn.meaning(op, *arrays)
+    if (is_poison := GIVES_POISON.of(op)) and np.any(is_poison(op, *arrays)):
+        raise NotFolded("the result is poison")
+    return list(map(to_attr, [results] if op.defn.has_one_result else results, op.result_types))

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import (
     SEGMENTS,
     Attribute,
@@ -59,17 +58,11 @@ def split(mixed: Sequence[int | T]) -> tuple[Shape, list[T]]:
     return static, [item for item in mixed if not isinstance(item, int)]
 
 
-def mixed_lists(op: Operation, keys: Sequence[Key[Shape]], dynamic: Iterable[Value]) -> list[Mixed]:
+def mixed_lists(
+    op: Operation, keys: Sequence[Key[Shape]], dynamic: Iterable[T]
+) -> list[list[int | T]]:
     """The lists of these keys, whose values follow one another in `dynamic`."""
     rest = iter(dynamic)
-    return [merge(op[key], rest) for key in keys]
-
-
-def computed_lists(
-    op: Operation, keys: Sequence[Key[Shape]], dynamic: Iterable[Array]
-) -> list[list[int]]:
-    """Like `mixed_lists`, but with the integers that the values have at run time."""
-    rest = map(int, dynamic)
     return [merge(op[key], rest) for key in keys]
 
 

@@ -1,6 +1,8 @@
-"""Checks and repairs for ops whose regions are one block each, with a known terminator."""
+"""Checks and repairs that the ops with regions share, whichever dialect they are from."""
 
 from __future__ import annotations
+
+from collections.abc import Iterable
 
 from pyir_opt.ir import Block, Invalid, OpDef, Operation, Region, require
 from pyir_opt.ir.traits import TERMINATOR
@@ -18,6 +20,16 @@ def check_one_block(op: Operation) -> None:
         require(len(region.blocks) == 1, f"region #{index} {wanted}")
 
 
+def check_result_types(op: Operation, destinations: Iterable[int]) -> None:
+    """Each result has the type of its destination, which is the operand at that position."""
+    for position, result in zip(destinations, op.results, strict=True):
+        if (type := op.operands[position].type) is not result.type:
+            raise Invalid(
+                f"expected type of operand #{position} ('{type}') to match type of "
+                f"corresponding result ('{result.type}')"
+            )
+
+
 def terminator_of(region: Region, wanted: OpDef) -> Operation:
     """The op that ends the region's only block. Raises `Invalid` if it is of another kind."""
     last = region.blocks[0].terminator
@@ -26,8 +38,10 @@ def terminator_of(region: Region, wanted: OpDef) -> Operation:
     return last
 
 
-def unterminated_block(region: Region) -> Block | None:
-    """The region's block, if a custom form left out its terminator. An empty region gets one."""
+def add_terminator(defn: OpDef, op: Operation, index: int = 0) -> None:
+    """Ends one of the op's regions with a terminator, if the custom form left it out."""
+    region = op.regions[index]
     block = region.blocks[-1] if region.blocks else region.append(Block())
-    traits = block.last.defn.traits if block.last else 0
-    return None if traits & TERMINATOR else block
+    if not (block.last and block.last.defn.traits & TERMINATOR):
+        bodies = [Region(Block()) for _ in defn.regions or ()]
+        block.append(Operation(defn, regions=bodies, origin=op.origin))

@@ -52,7 +52,7 @@ class Extents:
     """What a shape rule may ask and state. This base class knows only what the types say."""
 
     def shape(self, value: Value) -> Sizes:
-        """The value's extents, or none unless `knows_rank`."""
+        """The value's extents. Unless `knows_rank` holds, the list is empty."""
         return as_sizes(value.type.shape)
 
     def knows_rank(self, value: Value) -> bool:
@@ -161,7 +161,7 @@ def like_destinations(op: Operation, e: Extents) -> Sequence[Sizes]:
 
 
 def result_shapes(op: Operation, e: Extents) -> list[Sizes]:
-    """Runs the op's rule, and holds each shape to the type of its result."""
+    """Runs the op's rule, and states that each shape fits the type of its result."""
     rule = shape_rule(op)
     assert rule
     shapes = rule(op, e)
@@ -202,5 +202,5 @@ def common_shape(shapes: Sequence[Sizes], e: Extents) -> Sizes:
 
 def concatenated(shapes: Sequence[Sizes], axis: int, e: Extents) -> Sizes:
     """The shapes add up along the axis, and are equal along the others."""
-    rest = common_shape([[*one[:axis], 0, *one[axis + 1 :]][: len(one)] for one in shapes], e)
+    rest = common_shape([[0 if i == axis else n for i, n in enumerate(one)] for one in shapes], e)
     return [*rest[:axis], e.total(shape[axis] for shape in shapes), *rest[axis + 1 :]]

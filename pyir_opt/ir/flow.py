@@ -19,6 +19,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pyir_opt.ir.operation import Block, Operation, Value
+from pyir_opt.ir.traits import UNKNOWN
 
 
 class Edge(NamedTuple):
@@ -58,8 +59,11 @@ def passing_all(source: Operation, target: Block | Operation) -> Edge:
 def runs_one_region(op: Operation) -> list[Edge]:
     """The flow of an op that runs one of its regions once, and gives what that yields."""
     edges = [Edge(op, region.blocks[0] if region.blocks else op) for region in op.regions]
-    ends = (block.terminator for block in op.blocks if not block.successors)
-    return edges + [passing_all(end, op) for end in ends]
+    for end in (block.terminator for block in op.blocks if not block.successors):
+        # An unknown terminator that could not give the results, as `ub.unreachable`, is no exit.
+        if not end.defn.traits & UNKNOWN or end.operand_types == op.result_types:
+            edges.append(passing_all(end, op))
+    return edges
 
 
 def runs_for_each_element(op: Operation) -> list[Edge]:

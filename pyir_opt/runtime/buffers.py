@@ -11,7 +11,7 @@ from pyir_opt.buffers.accesses import is_writable_argument
 from pyir_opt.buffers.aliases import MEMORY, Aliases
 from pyir_opt.dialects.mixed import merge
 from pyir_opt.dialects.numeric import Array, Undefined, Unsupported, check_shape, dtype_of
-from pyir_opt.dialects.tensor.base import check_in_bounds
+from pyir_opt.dialects.tensor import check_in_bounds
 from pyir_opt.ir import (
     INDEX,
     AnyMemRefType,

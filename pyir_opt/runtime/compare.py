@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyir_opt.dialects import func, linalg
-from pyir_opt.dialects.func.calls import CALLEE
+from pyir_opt.dialects.func import CALLEE
 from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import (
     AnyMemRefType,

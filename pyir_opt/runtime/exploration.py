@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyir_opt.dialects import cf, scf
-from pyir_opt.dialects.cf.switches import CASE_VALUES
+from pyir_opt.dialects.cf import CASE_VALUES
 from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import I1, Operation, Type, splat_of, traits
 from pyir_opt.runtime.externals import EXTERNAL_SEEDS

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from pyir_opt.dialects import tensor
 from pyir_opt.dialects.builders import build_dim, build_index
-from pyir_opt.dialects.tensor.extents import Axis, source_of_extent
+from pyir_opt.dialects.tensor.base import Axis, source_of_extent
 from pyir_opt.ir import Operation, Value, integer_of
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 

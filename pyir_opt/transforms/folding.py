@@ -8,13 +8,17 @@ from functools import cache
 
 from pyir_opt.dialects import find_dialect
 from pyir_opt.dialects.builders import build_constant
-from pyir_opt.dialects.computing import (
+from pyir_opt.dialects.folds import (
+    ACTUAL,
     FOLD_OF_CONSTANTS,
+    Fold,
+    Folded,
+    NotFolded,
+    Number,
     can_be_constant,
     fold_constants,
     is_computable,
 )
-from pyir_opt.dialects.folds import ACTUAL, Fold, Folded, NotFolded, Number
 from pyir_opt.ir import Attribute, DenseAttr, OpDef, Operation, Type, Value, number_attr
 from pyir_opt.rewrite import Miss, Outcome, Rewriter, Rule, rule
 from pyir_opt.transforms.dead_ops import needed_check

@@ -21,7 +21,8 @@ def defined_names(module):
 @pytest.mark.parametrize("dialect", MODELLED)
 def test_the_package_offers_what_its_modules_define(dialect):
     package = import_module(f"pyir_opt.dialects.{dialect}")
-    _, *imports = ast.parse(inspect.getsource(package)).body
+    body = ast.parse(inspect.getsource(package)).body
+    imports = [one for one in body if isinstance(one, ast.ImportFrom) and one.names[0].name == "*"]
     hidden = [
         f"{module.__name__}.{name}"
         for module in (import_module(statement.module) for statement in imports)

@@ -3,8 +3,7 @@
 from commands import MLIR_OPT, needs_mlir_opt, run
 
 from pyir_opt.dialects import find_dialect, linalg
-from pyir_opt.dialects.linalg.forms import NamedForm
-from pyir_opt.dialects.linalg.functions import ARITY, UNARY
+from pyir_opt.dialects.linalg.bodies import ARITY, UNARY, NamedForm
 from pyir_opt.dialects.linalg.named import POOLINGS, ROWS, read_row
 from pyir_opt.ir import Source, verify
 from pyir_opt.syntax import PrintOptions, parse_module, print_ir

@@ -161,13 +161,6 @@ def total(sizes: Iterable[Size]) -> Size:
     return sum_of(term for size in sizes for term in terms_of(size))
 
 
-def product(sizes: Iterable[Size]) -> Size:
-    result: Size = 1
-    for size in sizes:
-        result = result * size
-    return result
-
-
 def at_most(a: Size, b: Size) -> bool:
     """Whether `a <= b` is provable."""
     if a == b or b in _arguments_of("min", a) or a in _arguments_of("max", b):

@@ -10,6 +10,7 @@ solutions, so a size can later be simplified as it would have been at any point 
 from __future__ import annotations
 
 from bisect import bisect_right
+from math import prod
 from operator import itemgetter
 
 from pyir_opt.analysis.shapes.arithmetic import (
@@ -22,7 +23,6 @@ from pyir_opt.analysis.shapes.arithmetic import (
     exact_div,
     is_small,
     just,
-    product,
     stretch,
     stretch_parts,
     sum_of,
@@ -74,7 +74,7 @@ class Facts:
         if monomial in self._revealed:
             return self._revealed[monomial]
         if len(monomial) > 1:
-            return product(self._monomial((atom,), moment) for atom in monomial)
+            return prod(self._monomial((atom,), moment) for atom in monomial)
         (atom,) = monomial
         arguments = [self.simplify(argument, moment) for argument in atom.arguments]
         return FUNCTIONS[atom.name](*arguments) if arguments else just(atom)

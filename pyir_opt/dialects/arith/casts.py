@@ -7,15 +7,17 @@ from math import isfinite
 from typing import Any
 
 from pyir_opt.dialects.arith.family import (
+    CAST_FASTMATH,
+    FLAG_FORMATS,
     FLOATS,
     INTEGERS,
     OPERAND,
+    OVERFLOW,
     RESULT,
     View,
     elementwise,
     on_sizes,
 )
-from pyir_opt.dialects.arith.flags import CAST_FASTMATH, FLAG_FORMATS, OVERFLOW
 from pyir_opt.dialects.arith.numbers import (
     NEAREST_EVEN,
     ROUNDING_MODES,
@@ -73,16 +75,16 @@ _BITCASTABLE = _or_memref(
 )
 
 
+_Legal = Callable[[Type, Type], bool]
+"""Whether a cast can take the first type to the second."""
+
+
 def _widens(source: Type, to: Type) -> bool:
     return width_of(to) > width_of(source)
 
 
 def _narrows(source: Type, to: Type) -> bool:
     return width_of(to) < width_of(source)
-
-
-def _keeps_width(source: Type, to: Type) -> bool:
-    return width_of(to) == width_of(source)
 
 
 def _has_one_index(source: Type, to: Type) -> bool:
@@ -93,7 +95,7 @@ def _cast(
     mnemonic: str,
     source: Constraint,
     result: Constraint,
-    legal: Callable[[Type, Type], bool] | None = None,
+    legal: _Legal | None = None,
     flags: Key[Any] | None = None,
     *,
     rounds: bool = False,
@@ -131,26 +133,26 @@ def _cast(
     )
 
 
-def _resized(op: Operation, x: Array, view: View) -> Array:
-    return wrapped(view(x, op[OPERAND].type), op.result.type)
+def _integer_cast(
+    mnemonic: str, summary: str, view: View, legal: _Legal, flags: Key[Any] | None = None
+) -> OpDef:
+    def meaning(op: Operation, x: Array) -> Array:
+        return wrapped(view(x, op[OPERAND].type), op.result.type)
+
+    meaning.__doc__ = summary
+    types = _INDEX_CASTABLE if legal is _has_one_index else _FIXED_WIDTH
+    return _cast(mnemonic, types, types, legal, flags)(meaning)
 
 
-@_cast("extsi", _FIXED_WIDTH, _FIXED_WIDTH, _widens)
-def extsi(op: Operation, x: Array) -> Array:
-    """Widens an integer, copying the sign."""
-    return _resized(op, x, signed)
-
-
-@_cast("extui", _FIXED_WIDTH, _FIXED_WIDTH, _widens)
-def extui(op: Operation, x: Array) -> Array:
-    """Widens an integer with zeros."""
-    return _resized(op, x, unsigned)
-
-
-@_cast("trunci", _FIXED_WIDTH, _FIXED_WIDTH, _narrows, OVERFLOW)
-def trunci(op: Operation, x: Array) -> Array:
-    """Keeps the low bits of an integer."""
-    return _resized(op, x, signed)
+extsi = _integer_cast("extsi", "Widens an integer, copying the sign.", signed, _widens)
+extui = _integer_cast("extui", "Widens an integer with zeros.", unsigned, _widens)
+trunci = _integer_cast("trunci", "Keeps the low bits of an integer.", signed, _narrows, OVERFLOW)
+index_cast = _integer_cast(
+    "index_cast", "Converts between an index and a signed integer.", signed, _has_one_index
+)
+index_castui = _integer_cast(
+    "index_castui", "Converts between an index and an unsigned integer.", unsigned, _has_one_index
+)
 
 
 @folds(trunci)
@@ -158,18 +160,6 @@ def _truncate_source(op: Operation, known: Known, wide: Value) -> Folded:
     """trunc(ext(x)) -> x, if that is its type"""
     inner = wide.made_by(extsi, extui)
     return inner[OPERAND] if inner else None
-
-
-@_cast("index_cast", _INDEX_CASTABLE, _INDEX_CASTABLE, _has_one_index)
-def index_cast(op: Operation, x: Array) -> Array:
-    """Converts between an index and a signed integer."""
-    return _resized(op, x, signed)
-
-
-@_cast("index_castui", _INDEX_CASTABLE, _INDEX_CASTABLE, _has_one_index)
-def index_castui(op: Operation, x: Array) -> Array:
-    """Converts between an index and an unsigned integer."""
-    return _resized(op, x, unsigned)
 
 
 @folds(index_cast, index_castui)
@@ -296,7 +286,7 @@ def _is_out_of_range(op: Operation, x: Array) -> Any:
     return ~((whole >= lowest) & (whole < lowest + count))
 
 
-@_cast("bitcast", _BITCASTABLE, _BITCASTABLE, _keeps_width)
+@_cast("bitcast", _BITCASTABLE, _BITCASTABLE, lambda source, to: width_of(source) == width_of(to))
 def bitcast(op: Operation, x: Array) -> Array:
     """The same bits, as another type."""
     to, raw = op.result.type, f"uint{8 * x.itemsize}"

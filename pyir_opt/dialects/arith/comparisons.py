@@ -7,6 +7,8 @@ from typing import Any
 
 from pyir_opt.dialects.arith.family import (
     BOOLS,
+    FASTMATH,
+    FLAG_FORMATS,
     FLOATS,
     INTEGERS,
     LHS,
@@ -19,7 +21,6 @@ from pyir_opt.dialects.arith.family import (
     same_shape,
     truth_values,
 )
-from pyir_opt.dialects.arith.flags import FASTMATH, FLAG_FORMATS
 from pyir_opt.dialects.arith.numbers import signed, unsigned
 from pyir_opt.dialects.arith.ranges import signed_range, unsigned_range
 from pyir_opt.dialects.folds import Folded, Known, folds

@@ -1,20 +1,23 @@
-"""What all the elementwise ops of `arith` and `math` have in common."""
+"""What the elementwise ops of `arith` and `math` have in common: flags, types and syntax."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from typing import Any, Unpack
 
-from pyir_opt.dialects.arith.flags import FASTMATH, FLAG_FORMATS
 from pyir_opt.dialects.arith.numbers import signed, wrapped
 from pyir_opt.dialects.numeric import Array, np
 from pyir_opt.ir import (
     I1,
     AnyTensorType,
+    Attribute,
     Constraint,
     Derived,
     Dialect,
+    DialectAttr,
+    Invalid,
     Key,
+    Kind,
     OpDef,
     Operand,
     Operation,
@@ -28,10 +31,57 @@ from pyir_opt.ir import (
 from pyir_opt.ir.constraints import A_BOOL, A_FLOAT, AN_INTEGER_OR_INDEX
 from pyir_opt.ir.effects import PURE, Effect
 from pyir_opt.ir.extents import Extents, Size, Sizes, Symbols, common_shape
+from pyir_opt.ir.keys import PRESENT
 from pyir_opt.ir.opdef import Declaration, Meaning
 from pyir_opt.ir.traits import ELEMENTWISE
 
 dialect = Dialect("arith", attributes=("fastmath", "overflow"))
+
+Flags = tuple[str, ...]
+
+
+def _flag_set(name: str, cases: Flags, separator: str, **groups: Flags) -> Kind[Flags]:
+    """`#name<a,b>`, where a word may also stand for a group of flags."""
+    words = {"none": ()} | {case: (case,) for case in cases} | groups
+    group_names = {flags: word for word, flags in words.items()}
+
+    def expand(written: Flags) -> Flags:
+        return tuple(case for case in cases if any(case in words[word] for word in written))
+
+    def decode(attr: Attribute) -> Flags | None:
+        if not (isinstance(attr, DialectAttr) and attr.text.startswith(f"#{name}<")):
+            return None
+        written = tuple(word.strip() for word in attr.text[len(name) + 2 : -1].split(","))
+        return expand(written) if all(word in words for word in written) else None
+
+    def encode(written: Flags) -> Attribute:
+        if any(word not in words for word in written):
+            raise Invalid(f"expected #{name} to be one of: {', '.join(words)}")
+        flags = expand(written)
+        return DialectAttr(f"#{name}<{group_names.get(flags) or separator.join(flags)}>")
+
+    return Kind(f"#{name} flags", decode, encode, "flags")
+
+
+_FAST = ("reassoc", "nnan", "ninf", "nsz", "arcp", "contract", "afn")
+_FASTMATH_FLAGS = _flag_set("arith.fastmath", _FAST, ",", fast=_FAST)
+
+# Each of these reads as false when no flag is set.
+FASTMATH = Key("fastmath", _FASTMATH_FLAGS, (), filled=True)
+CAST_FASTMATH = Key("fastmath", _FASTMATH_FLAGS, ())
+"""On a cast, MLIR does not fill the attribute in."""
+OVERFLOW = Key("overflowFlags", _flag_set("arith.overflow", ("nsw", "nuw"), ", "), (), filled=True)
+EXACT = Key("isExact", PRESENT, False)
+
+FLAG_FORMATS: dict[Key[Any] | None, str] = {
+    FASTMATH: "(`fastmath` `` $fastmath^)?",
+    CAST_FASTMATH: "(`fastmath` `` $fastmath^)?",
+    OVERFLOW: "(`overflow` `` $overflowFlags^)?",
+    EXACT: "(`exact` $isExact^)?",
+    None: "",
+}
+"""How a format line writes each kind of flags."""
+
 
 BOOLS = A_BOOL.like("bool-like")
 FLOATS = A_FLOAT.like("floating-point-like")
@@ -52,7 +102,11 @@ def apply(compute: Compute, *operands: Array) -> Any:
 
 
 def elementwise(
-    mnemonic: str, traits: int = 0, owner: Dialect = dialect, **declared: Unpack[Declaration]
+    mnemonic: str,
+    traits: int = 0,
+    owner: Dialect = dialect,
+    summary: str = "",
+    **declared: Unpack[Declaration],
 ) -> Callable[[Meaning], OpDef]:
     """`Dialect.op`, for a pure op on each element. Overflows and NaNs are results, not warnings."""
 
@@ -62,7 +116,7 @@ def elementwise(
                 results = meaning(op, *operands)
             return np.asarray(results) if len(op.results) == 1 else list(map(np.asarray, results))
 
-        quietly.__doc__ = meaning.__doc__
+        quietly.__doc__ = summary or meaning.__doc__
         declared.setdefault("effects", PURE)
         declared.setdefault("shapes", same_shape)
         defn = owner.op(mnemonic, ELEMENTWISE | traits, **declared)(quietly)
@@ -122,9 +176,21 @@ def integer_op(
         type = op.result.type
         return wrapped(apply(compute, *[view(x, type) for x in arrays]), type)
 
-    meaning.__doc__ = summary
     declared: Declaration = {**of_one_type(INTEGERS, operands, flags), "effects": effects}
-    return elementwise(mnemonic, traits, owner, **declared)(meaning)
+    return elementwise(mnemonic, traits, owner, summary, **declared)(meaning)
+
+
+def float_op(
+    mnemonic: str,
+    summary: str,
+    compute: Compute,
+    traits: int = 0,
+    operands: Sequence[Operand] = BINARY,
+    owner: Dialect = dialect,
+) -> OpDef:
+    """Declares an op on floats of one type, which NumPy computes exactly or rounds correctly."""
+    declare = elementwise(mnemonic, traits, owner, summary, **on_floats(*operands))
+    return declare(lambda op, *arrays: apply(compute, *arrays))
 
 
 def of_one_type(

@@ -2,28 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from math import inf, nan
 
-from pyir_opt.dialects.arith.family import BINARY, UNARY, Compute, apply, elementwise, on_floats
+from pyir_opt.dialects.arith.family import UNARY, float_op
 from pyir_opt.dialects.folds import cancel_negation, combine_with_itself, folds, has_neutral
 from pyir_opt.dialects.numeric import Array, np
-from pyir_opt.ir import OpDef, Operand, Operation
 from pyir_opt.ir.traits import COMMUTATIVE, COSTLY
-
-
-def _float_op(
-    mnemonic: str,
-    summary: str,
-    compute: Compute,
-    traits: int = 0,
-    operands: Sequence[Operand] = BINARY,
-) -> OpDef:
-    def meaning(op: Operation, *arrays: Array) -> Array:
-        return np.asarray(apply(compute, *arrays))
-
-    meaning.__doc__ = summary
-    return elementwise(mnemonic, traits, **on_floats(*operands))(meaning)
 
 
 def maximum(x: Array, y: Array) -> Array:
@@ -44,17 +28,17 @@ def _minimum_number(x: Array, y: Array) -> Array:
     return np.where(x != x, y, np.where(y != y, x, minimum(x, y)))
 
 
-negf = _float_op("negf", "Flips the sign of a float.", "negative", operands=UNARY)
-addf = _float_op("addf", "Adds floats.", "add", COMMUTATIVE)
-subf = _float_op("subf", "Subtracts floats.", "subtract")
-mulf = _float_op("mulf", "Multiplies floats.", "multiply", COMMUTATIVE)
-divf = _float_op("divf", "Divides floats.", "divide", COSTLY)
-remf = _float_op("remf", "The remainder, with the dividend's sign.", "fmod", COSTLY)
-maximumf = _float_op("maximumf", "The maximum, or NaN if either is.", maximum, COMMUTATIVE)
-minimumf = _float_op("minimumf", "The minimum, or NaN if either is.", minimum, COMMUTATIVE)
+negf = float_op("negf", "Flips the sign of a float.", "negative", operands=UNARY)
+addf = float_op("addf", "Adds floats.", "add", COMMUTATIVE)
+subf = float_op("subf", "Subtracts floats.", "subtract")
+mulf = float_op("mulf", "Multiplies floats.", "multiply", COMMUTATIVE)
+divf = float_op("divf", "Divides floats.", "divide", COSTLY)
+remf = float_op("remf", "The remainder, with the dividend's sign.", "fmod", COSTLY)
+maximumf = float_op("maximumf", "The maximum, or NaN if either is.", maximum, COMMUTATIVE)
+minimumf = float_op("minimumf", "The minimum, or NaN if either is.", minimum, COMMUTATIVE)
 # Of two zeros these may give either, so on some machines the order of their operands shows.
-maxnumf = _float_op("maxnumf", "The maximum, ignoring a NaN.", _maximum_number)
-minnumf = _float_op("minnumf", "The minimum, ignoring a NaN.", _minimum_number)
+maxnumf = float_op("maxnumf", "The maximum, ignoring a NaN.", _maximum_number)
+minnumf = float_op("minnumf", "The minimum, ignoring a NaN.", _minimum_number)
 
 
 # Adding +0.0 is not here, since it turns -0.0 into +0.0. Nor does 0.0 absorb: inf * 0.0 is NaN.

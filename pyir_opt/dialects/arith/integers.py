@@ -7,12 +7,15 @@ program is still right if a `select` drops it. Only what may trap raises `Undefi
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from pyir_opt.dialects.arith.family import (
     BINARY,
+    EXACT,
     INTEGERS,
     LHS,
+    OVERFLOW,
     RHS,
     Compute,
     View,
@@ -25,7 +28,6 @@ from pyir_opt.dialects.arith.family import (
     on_sizes,
     truth_values,
 )
-from pyir_opt.dialects.arith.flags import EXACT, OVERFLOW
 from pyir_opt.dialects.arith.numbers import signed, unsigned, width_of, wrapped
 from pyir_opt.dialects.arith.ranges import signed_range
 from pyir_opt.dialects.folds import (
@@ -71,24 +73,11 @@ def _range_of_extremum(op: Operation, range_of: Callable[[Value], Range]) -> Ran
     return low, high
 
 
-shli = integer_op(
-    "shli", "Shifts left.", "left_shift", effects=[MayBeUndefined()], view=unsigned, flags=OVERFLOW
-)
-shrsi = integer_op(
-    "shrsi",
-    "Shifts right, copying the sign.",
-    "right_shift",
-    effects=[MayBeUndefined()],
-    flags=EXACT,
-)
-shrui = integer_op(
-    "shrui",
-    "Shifts zeros in from the left.",
-    "right_shift",
-    effects=[MayBeUndefined()],
-    view=unsigned,
-    flags=EXACT,
-)
+_shift = partial(integer_op, effects=[MayBeUndefined()])
+
+shli = _shift("shli", "Shifts left.", "left_shift", view=unsigned, flags=OVERFLOW)
+shrsi = _shift("shrsi", "Shifts right, copying the sign.", "right_shift", flags=EXACT)
+shrui = _shift("shrui", "Shifts zeros in from the left.", "right_shift", view=unsigned, flags=EXACT)
 
 
 @GIVES_POISON.on(shli, shrsi, shrui)
@@ -110,9 +99,8 @@ def _division(
             raise Undefined("signed division overflows")
         return wrapped(apply(compute, x, y), type)
 
-    meaning.__doc__ = summary
     declared: Declaration = {**of_one_type(INTEGERS, BINARY, flags), "effects": [MayBeUndefined()]}
-    return elementwise(mnemonic, COSTLY, **declared)(meaning)
+    return elementwise(mnemonic, COSTLY, summary=summary, **declared)(meaning)
 
 
 def _divide_toward_zero(x: Array, y: Array) -> Any:
@@ -144,8 +132,10 @@ def _signed_quotient(e: Symbols, a: Size, b: Size) -> Size | None:
 def _upward_quotient(e: Symbols, a: Size, b: Size) -> Size | None:
     if b == 0 or not are_natural(e, a, b):
         return None
-    exact = e.exact_div(a, b)
-    return e.floor_div(a + b - 1, b) if exact is None else exact
+    if (exact := e.exact_div(a, b)) is not None:
+        return exact
+    # The sum must not wrap around, and is provably natural only where it cannot.
+    return e.floor_div(a + b - 1, b) if are_natural(e, a + b, b) else None
 
 
 def _remainder(e: Symbols, a: Size, b: Size) -> Size | None:
@@ -190,10 +180,9 @@ def _full_product(mnemonic: str, summary: str, view: View) -> OpDef:
         halves = (product, product >> width_of(type))
         return [wrapped(np.asarray(half % (1 << 64), np.uint64), type) for half in halves]
 
-    meaning.__doc__ = summary
     declared = of_one_type(INTEGERS, BINARY, results=[Result("low"), Result("high")])
     declared["result_hint"] = lambda _: ("low", "high")
-    return elementwise(mnemonic, COMMUTATIVE, **declared)(meaning)
+    return elementwise(mnemonic, COMMUTATIVE, summary=summary, **declared)(meaning)
 
 
 mulsi_extended = _full_product("mulsi_extended", "Both halves of a signed product.", signed)

@@ -6,35 +6,103 @@ of steps, from which each op's own body is copied, and against which a body is r
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Unpack
 
 from pyir_opt.dialects import arith
-from pyir_opt.dialects.linalg.view import count_inputs, scalar_types
-from pyir_opt.dialects.scalars import Element, Emitter, Formula, find_op, value_of
+from pyir_opt.dialects.linalg.definition import (
+    MAP_LIST,
+    OPERAND_RULES,
+    declare_structured,
+    write_operands,
+)
+from pyir_opt.dialects.linalg.view import Indexing, count_inputs, scalar_types
+from pyir_opt.dialects.scalars import (
+    BINARY,
+    Element,
+    Emitter,
+    Formula,
+    Scalar,
+    cast,
+    find_op,
+    value_of,
+    where,
+)
 from pyir_opt.ir import (
     Attribute,
     Block,
+    ComplexType,
     DictAttr,
+    FloatType,
+    IntegerType,
     Interface,
     Invalid,
+    Key,
     OpDef,
     Operation,
     Type,
     Value,
     constant_of,
+    optional_key,
     require,
 )
 from pyir_opt.ir.builder import Builder
+from pyir_opt.ir.keys import dialect_enum
+from pyir_opt.ir.opdef import Declaration
 from pyir_opt.ir.traits import CONSTANT, FIXED_BODY
+from pyir_opt.syntax import Draft, Form, Printer
+
+CAST = Key("cast", dialect_enum("linalg.type_fn", ["cast_signed", "cast_unsigned"]), "cast_signed")
+
+UNARY = {
+    name: f"math.{name}"
+    for name in ("exp", "log", "ceil", "floor", "round", "sqrt", "rsqrt", "tanh", "erf")
+} | {"abs": "math.absf", "negf": "arith.negf", "reciprocal": "arith.divf", "square": "arith.mulf"}
+
+ARITY = dict.fromkeys(UNARY, 1) | dict.fromkeys(BINARY, 2) | {"select": 3}
+
+
+def apply(function: str, x: Scalar, *others: Scalar) -> Scalar:
+    """Applies one of the functions in `ARITY`. It refuses the types that mlir-opt refuses."""
+    if function == "select":
+        return where(x, *others)
+    if function in UNARY:
+        require(x.is_float, "unsupported non numeric type")
+        if function in ("reciprocal", "square"):
+            return 1 / x if function == "reciprocal" else x * x
+        return x.apply(find_op(UNARY[function]))
+    (y,) = others
+    if {type(x.type), type(y.type)} not in ({FloatType}, {IntegerType}, {ComplexType}):
+        raise Invalid(
+            "Cannot build binary Linalg operation: expects allComplex, allFloatingPoint, or "
+            f"allInteger, got '{x.type}' and '{y.type}'"
+        )
+    return x.combine(function, y)
+
+
+def multiply_add(total: Scalar, a: Scalar, b: Scalar, unsigned: bool = False) -> Scalar:
+    product = apply("mul", cast(a, total.type, unsigned), cast(b, total.type, unsigned))
+    return apply("add", total, product)
+
 
 _FORMULAS: Interface[tuple[Formula, int | None]] = Interface()
 
 
-def imply_body(defn: OpDef, formula: Formula, arity: int | None) -> None:
-    """Gives an op of `arity` operands a body that yields `formula(op, *arguments)`."""
+def declare_named(
+    mnemonic: str,
+    summary: str,
+    indexing: Callable[[Operation], Indexing],
+    formula: Formula,
+    arity: int | None,
+    **declared: Unpack[Declaration],
+) -> OpDef:
+    """Adds a structured op of `arity` operands, whose body yields `formula(op, *arguments)`."""
+    declared.setdefault("format", NamedForm())
+    defn = declare_structured(mnemonic, summary, indexing, **declared)
     _FORMULAS.on(defn)((formula, arity))
     defn.implies(_copy_body)
     defn.traits |= FIXED_BODY
+    return defn
 
 
 class _Step(NamedTuple):
@@ -113,3 +181,38 @@ def _copy_body(op: Operation) -> None:
 def _constant(block: Block, value: Attribute | None) -> Value:
     assert value
     return Builder(block).build(arith.constant, attrs=[arith.VALUE(value)]).result
+
+
+CACHED_MAPS = optional_key("linalg.memoized_indexing_maps", MAP_LIST)
+"""mlir-opt leaves this cache on convolutions, and shows it only in the generic form."""
+
+
+class NamedForm(Form):
+    """`{attrs} ins(...) outs(...) -> type`, with the body left out."""
+
+    rule = "named_operands"
+    subrules = (
+        *OPERAND_RULES,
+        "named_operands: [properties] [dict] ins [outs] [dict] [arrow_types]",
+    )
+
+    def read(self, op: Draft, *parts: Any, **unused: Any) -> None:
+        properties, attrs, inputs, inits, trailing_attrs, types = parts[0]
+        op.add_properties(properties)
+        op.add_attrs(attrs)
+        op.add_attrs(trailing_attrs)
+        op.use_typed(inputs)
+        op.use_typed(inits)
+        op.add_region(None)
+        op.types = types or ()
+
+    def write(self, op: Operation, p: Printer) -> str | None:
+        if not has_implied_body(op):
+            return None
+        prefix, written = self.write_prefix(op, p)
+        attrs = p.attrs(op, CACHED_MAPS, *written)
+        return f"{prefix}{attrs}{write_operands(op, p)}{p.result_types(op.result_types)}"
+
+    def write_prefix(self, op: Operation, p: Printer) -> tuple[str, Sequence[Key[Any]]]:
+        """What comes before the dictionary, and the attributes that this accounts for."""
+        return "", ()

@@ -1,4 +1,7 @@
-"""`linalg.map` and `linalg.reduce`: fixed loops, and a body that one op's name may stand for."""
+"""`linalg.transpose`, `broadcast`, `map` and `reduce`, whose maps follow from a list of axes.
+
+The first two imply their bodies. In the other two, the name of one op may stand for the body.
+"""
 
 from __future__ import annotations
 
@@ -6,33 +9,164 @@ from functools import partial
 from typing import Any
 
 from pyir_opt.dialects import find_dialect
-from pyir_opt.dialects.linalg.bodies import new_body
-from pyir_opt.dialects.linalg.definition import INIT, declare_structured, name_arguments
-from pyir_opt.dialects.linalg.forms import OPERAND_RULES, write_operands
-from pyir_opt.dialects.linalg.generics import yield_
-from pyir_opt.dialects.linalg.layouts import (
-    A_TENSOR_OR_MEMREF,
-    DIMENSIONS,
-    result_types,
-    write_axes,
+from pyir_opt.dialects.folds import folds
+from pyir_opt.dialects.linalg.bodies import declare_named, has_implied_body, new_body
+from pyir_opt.dialects.linalg.definition import (
+    INIT,
+    INPUT,
+    OPERAND_RULES,
+    declare_structured,
+    name_arguments,
+    write_operands,
 )
+from pyir_opt.dialects.linalg.elementwise import pass_through
+from pyir_opt.dialects.linalg.generics import drop_identity, yield_
 from pyir_opt.dialects.linalg.view import INITS, INPUTS, PARALLEL, REDUCTION, Indexing
 from pyir_opt.dialects.scalars import find_op
 from pyir_opt.ir import (
     NO_ATTRS,
     AffineMap,
+    Constraint,
     DictAttr,
+    Key,
+    MemRefType,
     Operation,
     Shape,
     StringAttr,
+    TensorType,
     Value,
     optional_key,
     require,
 )
-from pyir_opt.ir.keys import DICTIONARY, STRING
+from pyir_opt.ir.keys import DICTIONARY, INT64_ARRAY, STRING
 from pyir_opt.ir.traits import UNKNOWN
 from pyir_opt.ir.types import spell_extent
 from pyir_opt.syntax import Draft, Form, Printer, TypedValues
+
+PERMUTATION = Key("permutation", INT64_ARRAY)
+DIMENSIONS = Key("dimensions", INT64_ARRAY)
+
+A_TENSOR_OR_MEMREF = Constraint(
+    "memref of any type values or ranked tensor of any type values",
+    lambda type: isinstance(type, TensorType | MemRefType),
+)
+
+
+def _result_types(inits: TypedValues | None) -> list[TensorType]:
+    """These forms do not write their result types."""
+    return [type for type in inits[1] if isinstance(type, TensorType)] if inits else []
+
+
+def _write_axes(op: Operation, p: Printer, key: Key[tuple[int, ...]]) -> str:
+    return f" {key.name} = {list(op[key])} {p.attrs(op, key)}"
+
+
+class AxesForm(Form):
+    rule = '[dict] ins outs axes_keyword "=" integers [dict]'
+    subrules = (
+        *OPERAND_RULES,
+        '!?axes_keyword: "permutation" | "dimensions"',
+    )
+
+    def __init__(self, key: Key[tuple[int, ...]]) -> None:
+        self.key = key
+
+    def read(
+        self,
+        op: Draft,
+        attrs: DictAttr | None,
+        input: TypedValues,
+        init: TypedValues,
+        keyword: str,
+        axes: list[int],
+        trailing_attrs: DictAttr | None,
+    ) -> None:
+        require(keyword == self.key.name, f"expected '{self.key.name}'")
+        require(len(input[0]) == len(init[0]) == 1, "expected one input and one init")
+        op.use_typed(input)
+        op.use_typed(init)
+        op.add_attrs(attrs)
+        op.add_attrs(trailing_attrs)
+        op.set(self.key(tuple(axes)))
+        op.add_region(None)
+        op.types = _result_types(init)
+
+    def write(self, op: Operation, p: Printer) -> str | None:
+        if not has_implied_body(op):
+            return None
+        return write_operands(op, p) + _write_axes(op, p, self.key)
+
+
+def _transpose_indexing(op: Operation) -> Indexing:
+    (source, init), permutation = op.operand_types, op[PERMUTATION]
+    rank = source.rank
+    require(sorted(permutation) == list(range(len(permutation))), "permutation is not valid")
+    require(rank == init.rank, f"input rank {rank} does not match init rank {init.rank}")
+    require(
+        rank == len(permutation),
+        f"size of permutation {len(permutation)} does not match the argument rank {rank}",
+    )
+    for axis, origin in enumerate(permutation):
+        require(
+            init.shape[axis] == source.shape[origin],
+            f"dim(result, {axis}) = {spell_extent(init.shape[axis])} doesn't match "
+            f"dim(input, permutation[{axis}]) = {spell_extent(source.shape[origin])}",
+        )
+    read = AffineMap.select(rank, permutation).inverse()
+    return Indexing((read, AffineMap.identity(rank)), (PARALLEL,) * rank)
+
+
+def _broadcast_indexing(op: Operation) -> Indexing:
+    (source, init), added = op.operand_types, op[DIMENSIONS]
+    require(
+        source.rank + len(added) == init.rank,
+        f"input rank plus added dimensions does not match init rank. input rank: {source.rank}, "
+        f"dimensions size: {len(added)}, init rank: {init.rank}",
+    )
+    for number, axis in enumerate(added):
+        require(
+            0 <= axis < init.rank,
+            f"dimension {number} is out of range. expected range: [0, {init.rank - 1}], "
+            f"got: {axis}",
+        )
+    kept = [axis for axis in range(init.rank) if axis not in added]
+    require(len(kept) == source.rank, "dimensions should not contain duplicates")
+    for origin, axis in enumerate(kept):
+        require(
+            source.shape[origin] == init.shape[axis],
+            f"input dim {origin} should match init dim {axis}. input: "
+            f"{spell_extent(source.shape[origin])}, init: {spell_extent(init.shape[axis])}",
+        )
+    maps = AffineMap.select(init.rank, kept), AffineMap.identity(init.rank)
+    return Indexing(maps, (PARALLEL,) * init.rank)
+
+
+_ONE_TO_ONE = [INPUT.typed(A_TENSOR_OR_MEMREF), INIT.typed(A_TENSOR_OR_MEMREF)]
+
+transpose = declare_named(
+    "transpose",
+    "Result axis i is input axis permutation[i].",
+    _transpose_indexing,
+    pass_through,
+    arity=2,
+    operands=_ONE_TO_ONE,
+    attrs=[PERMUTATION],
+    format=AxesForm(PERMUTATION),
+    result_hint="transposed",
+)
+broadcast = declare_named(
+    "broadcast",
+    "Repeats the input along the init's axes that `dimensions` lists.",
+    _broadcast_indexing,
+    pass_through,
+    arity=2,
+    operands=_ONE_TO_ONE,
+    attrs=[DIMENSIONS],
+    format=AxesForm(DIMENSIONS),
+    result_hint="broadcasted",
+)
+folds(transpose, broadcast)(drop_identity)
+
 
 # A draft cannot hold an op that names no values, so the short form leaves these for `_imply`.
 _PAYLOAD = optional_key("linalg.payload", STRING)
@@ -61,7 +195,7 @@ class MapForm(Form):
         op.use_typed(inputs)
         op.use_typed(inits)
         op.add_attrs(attrs)
-        op.types = result_types(inits)
+        op.types = _result_types(inits)
         require(bool(payload) != bool(combiner), "expected either a body or the name of an op")
         args, body = combiner or ((), None)
         op.add_region(body, args)
@@ -97,7 +231,7 @@ class ReduceForm(MapForm):
         op.set(DIMENSIONS(tuple(dimensions)))
 
     def write_attrs(self, op: Operation, p: Printer) -> str:
-        return write_axes(op, p, DIMENSIONS)
+        return _write_axes(op, p, DIMENSIONS)
 
 
 def _payload_operands(op: Operation) -> list[Value]:

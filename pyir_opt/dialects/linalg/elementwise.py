@@ -6,12 +6,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from pyir_opt.dialects.linalg.bodies import check_arity, imply_body
-from pyir_opt.dialects.linalg.definition import declare_structured
-from pyir_opt.dialects.linalg.forms import NamedForm
-from pyir_opt.dialects.linalg.functions import ARITY, CAST, UNARY, apply
+from pyir_opt.dialects.linalg.bodies import ARITY, CAST, UNARY, apply, check_arity, declare_named
 from pyir_opt.dialects.linalg.generics import DIM, INDEXING_MAPS, index
-from pyir_opt.dialects.linalg.products import MappedForm
+from pyir_opt.dialects.linalg.named import MappedForm
 from pyir_opt.dialects.linalg.view import (
     PARALLEL,
     Indexing,
@@ -51,11 +48,7 @@ def _same_index(arity: int, op: Operation) -> Indexing:
 
 
 def _declare(name: str, summary: str, arity: int, formula: Formula, *keys: Key[Any]) -> OpDef:
-    defn = declare_structured(
-        name, summary, partial(_same_index, arity), attrs=keys, format=NamedForm()
-    )
-    imply_body(defn, formula, arity)
-    return defn
+    return declare_named(name, summary, partial(_same_index, arity), formula, arity, attrs=keys)
 
 
 def _function(function: str, op: Operation, *args: Scalar) -> Scalar:
@@ -118,13 +111,13 @@ def _random(op: Operation, low: Scalar, high: Scalar, seed: Scalar, out: Scalar)
     return cast(apply("add", apply("mul", positive, step), low), out.type)
 
 
-fill_rng_2d = declare_structured(
+fill_rng_2d = declare_named(
     "fill_rng_2d",
     "Fills a matrix with numbers that follow from a seed and from their position.",
     _random_indexing,
-    format=NamedForm(),
+    _random,
+    arity=4,
 )
-imply_body(fill_rng_2d, _random, 4)
 
 
 def _identity_maps(types: Sequence[Type]) -> NamedAttr:
@@ -160,11 +153,12 @@ def _chosen_function(op: Operation, *args: Scalar) -> Scalar:
     return apply(op[KIND], *args[:-1])
 
 
-elementwise = declare_structured(
+elementwise = declare_named(
     "elementwise",
     "Applies the function that `kind` names, to the elements that the maps pick.",
     _elementwise_indexing,
+    _chosen_function,
+    arity=None,
     attrs=[KIND, INDEXING_MAPS],
     format=ElementwiseForm(),
 )
-imply_body(elementwise, _chosen_function, None)

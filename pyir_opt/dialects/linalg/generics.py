@@ -5,14 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from pyir_opt.dialects.folds import Folded, Known, folds
-from pyir_opt.dialects.linalg.definition import MAP_LIST, declare_structured, dialect
-from pyir_opt.dialects.linalg.forms import OPERAND_RULES, write_operands
+from pyir_opt.dialects.linalg.definition import (
+    MAP_LIST,
+    OPERAND_RULES,
+    declare_structured,
+    dialect,
+    write_operands,
+)
 from pyir_opt.dialects.linalg.view import (
     INDEXING,
     INITS,
     PARALLEL,
     REDUCTION,
     Indexing,
+    indexing_of,
     scalar_types,
     structured,
 )
@@ -115,14 +121,10 @@ class GenericForm(Form):
         return f" {leading}{write_operands(op, p)}{attrs} {body}{types}"
 
 
-def _written_indexing(op: Operation) -> Indexing:
-    return Indexing(op[INDEXING_MAPS], op[ITERATOR_TYPES])
-
-
 generic = declare_structured(
     "generic",
     "Runs its body at each point of a loop nest, on the elements that the maps pick.",
-    _written_indexing,
+    lambda op: Indexing(op[INDEXING_MAPS], op[ITERATOR_TYPES]),
     attrs=_LEADING,
     format=GenericForm(),
 )
@@ -204,10 +206,7 @@ def _within_loop(op: Operation, range_of: object) -> Range:
 
 @index.checks_structure
 def _check_index(op: Operation) -> None:
-    parent = _structured_parent(op)
-    indexing = INDEXING.of(parent)
-    assert indexing
-    dim, loops = op[DIM], len(indexing(parent).iterators)
+    dim, loops = op[DIM], len(indexing_of(_structured_parent(op)).iterators)
     wanted = "64-bit signless integer attribute whose minimum value is 0"
     require(dim >= 0, f"attribute 'dim' failed to satisfy constraint: {wanted}")
     require(

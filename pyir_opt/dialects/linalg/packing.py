@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pyir_opt.dialects.linalg.definition import dialect
 from pyir_opt.dialects.mixed import STATIC_PART, merge
-from pyir_opt.dialects.numeric import Array, Undefined, np
+from pyir_opt.dialects.numeric import Array, Undefined, actual_shape, np
 from pyir_opt.ir import (
     IGNORED_OPERANDS,
     INDEX,
@@ -16,14 +16,15 @@ from pyir_opt.ir import (
     Operation,
     OptionalOperand,
     Result,
-    Shape,
     TensorType,
     TypeOf,
+    Value,
     compatible_shapes,
     require,
 )
 from pyir_opt.ir.constraints import A_RANKED_TENSOR
 from pyir_opt.ir.effects import MayBeUndefined, Writes
+from pyir_opt.ir.extents import Extents, Sizes, as_sizes, equal_shapes, static_shape
 from pyir_opt.ir.keys import INT64_ARRAY
 
 OUTER_ORDER: Key[tuple[int, ...]] = Key("outer_dims_perm", INT64_ARRAY, ())
@@ -43,27 +44,34 @@ _TILING_FORMAT = (
 )
 
 
-def _packed_shape(op: Operation, shape: Shape, tiles: Sequence[int | None]) -> Shape:
+def _packed_shape(op: Operation, shape: Sizes, tiles: Sizes) -> Sizes:
     outer = list(shape)
     for axis, tile in zip(op[TILED_AXES], tiles, strict=True):
-        extent = shape[axis]
-        outer[axis] = None if extent is None or tile is None else -(-extent // tile)
-    return (*(outer[axis] for axis in op[OUTER_ORDER] or range(len(shape))), *tiles)
+        outer[axis] = (shape[axis] + tile - 1) // tile
+    return [*(outer[axis] for axis in op[OUTER_ORDER] or range(len(shape))), *tiles]
 
 
-def _tiled_indices(
-    op: Operation, plain: Array, packed: Array, sizes: Sequence[Array]
-) -> list[Array]:
+def _plain_and_packed(op: Operation) -> tuple[Value, Value]:
+    return (op[SOURCE], op[DEST]) if op.defn is pack else (op[DEST], op[SOURCE])
+
+
+def _shapes(op: Operation, e: Extents) -> Sequence[Sizes]:
+    plain, packed = map(e.shape, _plain_and_packed(op))
+    tiles = e.sizes(merge(op[TILES], op[DYNAMIC_TILES]))
+    for tile in tiles:
+        e.at_least(tile, 1, "a tile")
+    equal_shapes(packed, _packed_shape(op, plain, tiles), e)
+    return [e.shape(op[DEST])]
+
+
+def _tiled_indices(op: Operation, plain: Array, packed: Array) -> tuple[Array, ...]:
     """Where in the packed tensor each element of the plain one is."""
-    tiles = merge(op[TILES], map(int, sizes))
-    if min(tiles, default=1) < 1 or _packed_shape(op, plain.shape, tiles) != packed.shape:
-        raise Undefined(f"tiles of {tiles} do not take {list(plain.shape)} to {list(packed.shape)}")
     outer: list[Array] = list(np.indices(plain.shape, sparse=True))
     inner = []
-    for axis, tile in zip(op[TILED_AXES], tiles, strict=True):
+    for axis, tile in zip(op[TILED_AXES], packed.shape[plain.ndim :], strict=True):
         inner.append(outer[axis] % tile)
         outer[axis] = outer[axis] // tile
-    return [outer[axis] for axis in op[OUTER_ORDER] or range(plain.ndim)] + inner
+    return (*(outer[axis] for axis in op[OUTER_ORDER] or range(plain.ndim)), *inner)
 
 
 @dialect.op(
@@ -72,18 +80,18 @@ def _tiled_indices(
     results=[_RESULT],
     attrs=_KEYS,
     effects=[Writes(DEST), MayBeUndefined()],
+    shapes=_shapes,
     format="$source (`padding_value` `(` $padding_value^ `:` type($padding_value) `)`)? "
     + _TILING_FORMAT,
     result_hint="pack",
 )
 def pack(op: Operation, source: Array, dest: Array, *rest: Array) -> Array:
     """Cuts axes into tiles, and pads the tiles that are not full."""
-    padded = len(PADDING_VALUE.positions(op))
-    indices = _tiled_indices(op, source, dest, rest[padded:])
-    if not padded and source.size != dest.size:
+    actual_shape(op, source, dest, *rest)
+    if not op[PADDING_VALUE] and source.size != dest.size:
         raise Undefined("a tile is not full, and there is no padding value")
-    packed = np.full_like(dest, rest[0] if padded else 0)
-    packed[tuple(indices)] = source
+    packed = np.full_like(dest, rest[0] if op[PADDING_VALUE] else 0)
+    packed[_tiled_indices(op, source, dest)] = source
     return packed
 
 
@@ -93,12 +101,14 @@ def pack(op: Operation, source: Array, dest: Array, *rest: Array) -> Array:
     results=[_RESULT],
     attrs=_KEYS,
     effects=[Writes(DEST), MayBeUndefined()],
+    shapes=_shapes,
     format=f"$source {_TILING_FORMAT}",
     result_hint="unpack",
 )
 def unpack(op: Operation, source: Array, dest: Array, *sizes: Array) -> Array:
     """Joins tiles into the axes that they were cut from, less any padding."""
-    return np.asarray(source[tuple(_tiled_indices(op, dest, source, sizes))])
+    actual_shape(op, source, dest, *sizes)
+    return np.asarray(source[_tiled_indices(op, dest, source)])
 
 
 IGNORED_OPERANDS.on(pack, unpack)(DEST.positions)
@@ -111,8 +121,7 @@ def _are_axes(axes: Sequence[int], rank: int) -> bool:
 @pack.checks_types
 @unpack.checks_types
 def _check_tiling(op: Operation) -> None:
-    source, dest = op[SOURCE].type, op[DEST].type
-    plain, packed = (source, dest) if op.defn is pack else (dest, source)
+    plain, packed = (value.type for value in _plain_and_packed(op))
     order, axes, tiles = op[OUTER_ORDER], op[TILED_AXES], op[TILES]
     dynamic = tiles.count(None)
     require(len(op[DYNAMIC_TILES]) == dynamic, f"expected {dynamic} dynamic tile values")
@@ -135,7 +144,8 @@ def _check_tiling(op: Operation) -> None:
         packed.shape[plain.rank :] == tiles,
         "mismatch in inner tile sizes specified and shaped of tiled dimension in the packed type",
     )
-    expected = TensorType(_packed_shape(op, plain.shape, tiles), plain.element)
+    shape = static_shape(_packed_shape(op, as_sizes(plain.shape), as_sizes(tiles)))
+    expected = TensorType(shape, plain.element)
     require(
         compatible_shapes(expected, packed),
         f"expected '{expected}' for the packed domain value, got '{packed}'",

@@ -46,6 +46,13 @@ INDEXING: Interface[Callable[[Operation], Indexing]] = Interface()
 """An op is structured if it can answer this, from its attributes and types alone."""
 
 
+def indexing_of(op: Operation) -> Indexing:
+    """Raises `Invalid` if the attributes of a structured op do not fit its operands."""
+    indexing = INDEXING.of(op)
+    assert indexing
+    return indexing(op)
+
+
 def _element_or_self(type: Type) -> Type:
     return type.element if isinstance(type, AnyTensorType | AnyMemRefType) else type
 
@@ -66,8 +73,8 @@ def count_inputs(op: Operation) -> int:
 class Loops:
     """All that follows from an op's attributes and types, shared by the ops that have them."""
 
-    def __init__(self, op: Operation, indexing: Indexing) -> None:
-        self.maps, self.iterators, self.family = indexing
+    def __init__(self, op: Operation) -> None:
+        self.maps, self.iterators, self.family = indexing_of(op)
         self.input_count = count_inputs(op)
         self.reductions = tuple(i for i, kind in enumerate(self.iterators) if kind == REDUCTION)
         types = op.operand_types
@@ -212,7 +219,5 @@ def _loops_of(op: Operation) -> Loops:
     key = (op.defn, op.attrs, *map(_type_of, op.operands))
     loops = _known_loops.get(key)
     if loops is None:
-        indexing = INDEXING.of(op)
-        assert indexing
-        loops = _known_loops[key] = Loops(op, indexing(op))
+        loops = _known_loops[key] = Loops(op)
     return loops

@@ -1,6 +1,5 @@
 """The `nn` dialect: the graph level, in which one op is a whole layer of a network."""
 
-from pyir_opt.dialects.nn.activations import *
 from pyir_opt.dialects.nn.creation import *
 from pyir_opt.dialects.nn.elementwise import *
 from pyir_opt.dialects.nn.extents import *

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from pyir_opt.dialects.computing import FOLD_OF_CONSTANTS, check_sizes, compute
-from pyir_opt.dialects.folds import Folded, Known
+from pyir_opt.dialects.folds import FOLD_OF_CONSTANTS, Folded, Known, check_sizes, compute
 from pyir_opt.dialects.nn.creation import arange, full
 from pyir_opt.dialects.nn.family import dialect
 from pyir_opt.dialects.nn.operands import INPUT

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from math import prod
+from typing import Any
 
 from pyir_opt.dialects.axes import over_result
 from pyir_opt.dialects.folds import FILLED_WITH
@@ -14,9 +15,10 @@ from pyir_opt.dialects.nn.operands import FLOATS, INPUT, NUMBERS, RESULT, unary
 from pyir_opt.dialects.nn.settings import KEEP, NUMBER, SHAPE, VALUE, Setting
 from pyir_opt.dialects.numeric import ActualExtents, Array, Runner, np, to_array
 from pyir_opt.dialects.scalars import Lanes, array_of, convert
-from pyir_opt.ir import I64, Operation, number_attr, require
+from pyir_opt.ir import I64, OpDef, Operation, number_attr, require
 from pyir_opt.ir.effects import DrawsRandom
 from pyir_opt.ir.extents import Extents, Sizes
+from pyir_opt.ir.opdef import Meaning
 from pyir_opt.ir.traits import SHAPE_ONLY
 
 PROBABILITY = Setting[float]("p", NUMBER, 0.5)
@@ -36,10 +38,15 @@ def _filled(op: Operation, e: Extents, *sizes: Sizes) -> Sizes | None:
     return [int(op[VALUE])] * (op.result.type.count or 0) if op[VALUE] % 1 == 0 else None
 
 
+def _of_shape(mnemonic: str, *settings: Setting[float], **rest: Any) -> Callable[[Meaning], OpDef]:
+    """Declares an op that is given only a `shape`. Its result's type says what its elements are."""
+    return nn_op(mnemonic, 0, [], _given_shape, *settings, SHAPE, element=None, **rest)
+
+
 _axes = partial(over_result, "elementwise")
 
 
-@nn_op("full", 0, [], _given_shape, VALUE, SHAPE, element=None, numbers=_filled, axes=_axes)
+@_of_shape("full", VALUE, numbers=_filled, axes=_axes)
 def full(op: Operation, e: ActualExtents) -> Array:
     """A new tensor with one value everywhere."""
     return np.broadcast_to(to_array(number_attr(op[VALUE], op.result.type.element)), e.results[0])
@@ -48,18 +55,14 @@ def full(op: Operation, e: ActualExtents) -> Array:
 FILLED_WITH.on(full)(lambda op: number_attr(op[VALUE], op.result.type.element))
 
 
-@nn_op("arange", 0, [], _given_shape, SHAPE, result=RESULT.typed(NUMBERS), element=None, axes=_axes)
+@_of_shape("arange", result=RESULT.typed(NUMBERS), axes=_axes)
 def arange(op: Operation, e: ActualExtents) -> Array:
     """0, 1, 2 and so on, in row-major order."""
     counting = Lanes(np.arange(prod(e.results[0]), dtype=np.int64), I64)
     return np.reshape(array_of(convert(counting, op.result.type.element)), e.results[0])
 
 
-def _one_for_each_axis(op: Operation, e: Extents) -> Sequence[Sizes]:
-    return [[op[INPUT].type.rank]]
-
-
-@nn_op("shape", SHAPE_ONLY, [INPUT], _one_for_each_axis, element=lambda op: I64)
+@nn_op("shape", SHAPE_ONLY, [INPUT], lambda op, e: [[op[INPUT].type.rank]], element=lambda op: I64)
 def shape(op: Operation, e: Extents, x: Array) -> Array:
     """The extents of a tensor."""
     return np.array(x.shape)
@@ -68,18 +71,7 @@ def shape(op: Operation, e: Extents, x: Array) -> Array:
 shape.defines_numbers(lambda op, e: e.shape(op[INPUT]))
 
 
-@nn_op(
-    "uniform",
-    0,
-    [],
-    _given_shape,
-    LOW,
-    HIGH,
-    SHAPE,
-    result=RESULT.typed(FLOATS),
-    element=None,
-    effects=[DrawsRandom()],
-)
+@_of_shape("uniform", LOW, HIGH, result=RESULT.typed(FLOATS), effects=[DrawsRandom()])
 def uniform(op: Operation, e: ActualExtents, run: Runner) -> Array:
     """Random numbers, spread evenly from `min` to `max`."""
     return op[LOW] + (op[HIGH] - op[LOW]) * run.random().random(e.results[0])

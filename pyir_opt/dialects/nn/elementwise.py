@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from math import pi
 from typing import Any
 
 from pyir_opt.dialects import arith, math, scalars
@@ -14,6 +15,7 @@ from pyir_opt.dialects.folds import (
     combine_with_itself,
     folds,
     has_neutral,
+    merge_casts,
 )
 from pyir_opt.dialects.nn.extents import broadcast, elementwise_axes, same_numbers
 from pyir_opt.dialects.nn.family import common_element, nn_op, on_shape_tensors
@@ -31,7 +33,7 @@ from pyir_opt.dialects.nn.operands import (
     binary,
     unary,
 )
-from pyir_opt.dialects.nn.settings import NUMBER, Setting
+from pyir_opt.dialects.nn.settings import ALPHA, FLAG, NUMBER, Setting
 from pyir_opt.dialects.numeric import Array, np
 from pyir_opt.dialects.scalars import Formula, Lanes, Scalar, array_of
 from pyir_opt.ir import I1, Interface, OpDef, Operation, Type, Value, require
@@ -63,10 +65,8 @@ def elementwise_op(
     """Declares an op from its formula, which is also its meaning and its lowering."""
 
     def define(formula: Formula) -> OpDef:
-        def meaning(op: Operation, e: Extents, *arrays: Array | None) -> Array:
-            present = [array for array in arrays if array is not None]
-            result = formula(op, *map(Lanes, present, op.operand_types))
-            return np.asarray(array_of(result))
+        def meaning(op: Operation, e: Extents, *arrays: Array) -> Array:
+            return np.asarray(array_of(formula(op, *map(Lanes, arrays, op.operand_types))))
 
         meaning.__doc__ = formula.__doc__
         options: dict[str, Any] = rest | {"axes": elementwise_axes, "in_place": True}
@@ -86,13 +86,9 @@ def _simple(
     traits: int = 0,
     **rest: Any,
 ) -> OpDef:
-    """An op with no settings."""
-
-    def formula(op: Operation, *elements: Scalar) -> Scalar:
-        return compute(*elements)
-
-    formula.__doc__ = summary
-    return elementwise_op(mnemonic, traits, operands, **rest)(formula)
+    """An op with no settings, whose formula therefore does not take the op."""
+    declare = elementwise_op(mnemonic, traits, operands, summary=summary, **rest)
+    return declare(lambda op, *elements: compute(*elements))
 
 
 def _function(mnemonic: str, function: OpDef) -> OpDef:
@@ -129,14 +125,6 @@ round_ = _function("round", math.roundeven)
 add = _simple("add", "`x + y`.", binary(NUMBERS), Scalar.__add__, COMMUTATIVE)
 sub = _simple("sub", "`x - y`.", binary(NUMBERS), Scalar.__sub__)
 mul = _simple("mul", "`x * y`.", binary(NUMBERS), Scalar.__mul__, COMMUTATIVE)
-div = _simple(
-    "div",
-    "`x / y`; integers round toward 0.",
-    binary(NUMBERS),
-    Scalar.__truediv__,
-    COSTLY,
-    effects=[MayBeUndefined()],
-)
 maximum = _simple("maximum", "The greater, or NaN.", binary(TENSOR), scalars.maximum, COMMUTATIVE)
 minimum = _simple("minimum", "The lesser, or NaN.", binary(TENSOR), scalars.minimum, COMMUTATIVE)
 neg = _simple("neg", "`-x`.", unary(NUMBERS), Scalar.__neg__)
@@ -158,6 +146,12 @@ not_ = _simple("not", "Flips every bit.", unary(BITS), lambda x: x ^ -1)
 def abs_(op: Operation, x: Scalar) -> Scalar:
     """The magnitude."""
     return x.apply(math.absf if x.is_float else math.absi)
+
+
+@elementwise_op("div", COSTLY, binary(NUMBERS), effects=[MayBeUndefined()])
+def div(op: Operation, x: Scalar, y: Scalar) -> Scalar:
+    """`x / y`; integers round toward 0."""
+    return x / y
 
 
 @elementwise_op("pow", COSTLY, binary(NUMBERS), effects=[MayBeUndefined()])
@@ -233,13 +227,98 @@ def _element_of_choices(op: Operation) -> Type:
     return common_element([op[LHS].type, op[RHS].type])
 
 
-where = _simple(
-    "where",
-    "`x` where the condition holds, and elsewhere `y`.",
-    [CONDITION, LHS, RHS],
-    scalars.where,
-    element=_element_of_choices,
-)
+@elementwise_op("where", 0, [CONDITION, LHS, RHS], element=_element_of_choices)
+def where(op: Operation, condition: Scalar, x: Scalar, y: Scalar) -> Scalar:
+    """`x` where the condition holds, and elsewhere `y`."""
+    return scalars.where(condition, x, y)
+
+
+# Activation functions.
+
+SLOPE = Setting[float]("slope", NUMBER)
+OFFSET = Setting[float]("offset", NUMBER, 0.5)
+APPROXIMATE = Setting[bool]("approximate", FLAG, False)
+
+_ROOT_OF_HALF: float = 0.5**0.5
+_ROOT_OF_2_OVER_PI: float = (2 / pi) ** 0.5
+
+
+def _clamp(x: Scalar, high: float) -> Scalar:
+    return scalars.minimum(scalars.maximum(x, 0), high)
+
+
+def _softplus(x: Scalar) -> Scalar:
+    return scalars.where(x > 20, x, scalars.exp(x).apply(math.log1p))
+
+
+@elementwise_op("relu", 0, unary(NUMBERS))
+def relu(op: Operation, x: Scalar) -> Scalar:
+    """`maximum(x, 0)`."""
+    return scalars.maximum(x, 0)
+
+
+@elementwise_op("relu6", 0, unary(FLOATS))
+def relu6(op: Operation, x: Scalar) -> Scalar:
+    """`x`, clipped to between 0 and 6."""
+    return _clamp(x, 6)
+
+
+@elementwise_op("leaky_relu", 0, unary(FLOATS), SLOPE)
+def leaky_relu(op: Operation, x: Scalar) -> Scalar:
+    """`x * slope` below zero, and elsewhere `x`."""
+    return scalars.where(x < 0, x * op[SLOPE], x)
+
+
+@elementwise_op("elu", COSTLY, unary(FLOATS), ALPHA)
+def elu(op: Operation, x: Scalar) -> Scalar:
+    """`(exp(x) - 1) * alpha` below zero, and elsewhere `x`."""
+    return scalars.where(x < 0, x.apply(math.expm1) * op[ALPHA], x)
+
+
+@elementwise_op("sigmoid", COSTLY, unary(FLOATS))
+def sigmoid(op: Operation, x: Scalar) -> Scalar:
+    """`1 / (1 + exp(-x))`."""
+    return 1 / (scalars.exp(-x) + 1)
+
+
+@elementwise_op("hardsigmoid", 0, unary(FLOATS), SLOPE, OFFSET)
+def hardsigmoid(op: Operation, x: Scalar) -> Scalar:
+    """`x * slope + offset`, clipped to between 0 and 1."""
+    return _clamp(x * op[SLOPE] + op[OFFSET], 1)
+
+
+@elementwise_op("hardswish", COSTLY, unary(FLOATS))
+def hardswish(op: Operation, x: Scalar) -> Scalar:
+    """`relu6(x + 3) * x / 6`."""
+    return _clamp(x + 3, 6) * x / 6
+
+
+@elementwise_op("silu", COSTLY, unary(FLOATS))
+def silu(op: Operation, x: Scalar) -> Scalar:
+    """`x / (1 + exp(-x))`."""
+    return x / (scalars.exp(-x) + 1)
+
+
+@elementwise_op("gelu", COSTLY, unary(FLOATS), APPROXIMATE)
+def gelu(op: Operation, x: Scalar) -> Scalar:
+    """`x` times the normal distribution function of `x`, or its approximation by tanh."""
+    if op[APPROXIMATE]:
+        curve = ((x + x * x * x * 0.044715) * _ROOT_OF_2_OVER_PI).apply(math.tanh)
+    else:
+        curve = (x * _ROOT_OF_HALF).apply(math.erf)
+    return x * 0.5 * (curve + 1)
+
+
+@elementwise_op("softplus", COSTLY, unary(FLOATS))
+def softplus(op: Operation, x: Scalar) -> Scalar:
+    """`log(1 + exp(x))`, and above 20 just `x`."""
+    return _softplus(x)
+
+
+@elementwise_op("mish", COSTLY, unary(FLOATS))
+def mish(op: Operation, x: Scalar) -> Scalar:
+    """`x * tanh(softplus(x))`."""
+    return x * _softplus(x).apply(math.tanh)
 
 
 # Adding +0.0 is not here, since it turns -0.0 into +0.0. As an integer, -0.0 is 0.
@@ -249,10 +328,11 @@ has_neutral(1, mul, div, pow_)
 has_neutral(-1, and_)
 folds(maximum, minimum, and_, or_)(combine_with_itself)
 folds(neg, not_)(cancel_negation)
+folds(cast)(merge_casts)
 
 
-@folds(abs_, floor, ceil, round_)
-def apply_once(op: Operation, known: Known, x: Value) -> Folded:
+@folds(abs_, floor, ceil, round_, relu, relu6)
+def _apply_once(op: Operation, known: Known, x: Value) -> Folded:
     """abs(abs(x)) -> abs(x), and likewise for a rounding or a relu"""
     return x if x.made_by(op.defn.plain) else None
 
@@ -261,12 +341,6 @@ def apply_once(op: Operation, known: Known, x: Value) -> Folded:
 def _drop_unit_scale(op: Operation, known: Known, x: Value) -> Folded:
     """scale(x, 1, 0) -> x"""
     return x if (op[SCALE], op[BIAS]) == (1, 0) else None
-
-
-@folds(cast)
-def _merge_casts(op: Operation, known: Known, x: Value) -> Folded:
-    """A cast to the same type -> x"""
-    return x
 
 
 @folds(where)

@@ -45,9 +45,8 @@ def broadcast(values: Sequence[Value], e: Extents, skip: int = 0) -> list[Size]:
         sizes, rank = e.shape(value), value.type.rank
         for axis in range(-rank, -skip):
             if value.type.shape[axis] != 1:
-                shape[axis] = (
-                    sizes[axis] if shape[axis] is None else e.equal(shape[axis], sizes[axis])
-                )
+                met = shape[axis]
+                shape[axis] = sizes[axis] if met is None else e.equal(met, sizes[axis])
     return [1 if size is None else size for size in shape[: len(shape) - skip]]
 
 

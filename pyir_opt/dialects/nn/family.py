@@ -7,14 +7,25 @@ from functools import partial
 from math import isfinite, prod
 from typing import Any
 
+from pyir_opt.buffers.ownership import check_ownership
 from pyir_opt.dialects.axes import AxesRule
 from pyir_opt.dialects.nn.form import CallLike, settings_of
-from pyir_opt.dialects.nn.in_place import declare_in_place_variant
 from pyir_opt.dialects.nn.operands import INPUT, RESULT, SIZE_OPERANDS, is_float
-from pyir_opt.dialects.nn.settings import DYNAMIC, NUMBER, SIZES, Setting
-from pyir_opt.dialects.numeric import WORK, ActualExtents, Array, actual_extents, dtype_of, np
-from pyir_opt.ir import I64, Dialect, Invalid, OpDef, Operation, Type, require, wrap
-from pyir_opt.ir.effects import PURE, Effect
+from pyir_opt.dialects.nn.settings import DYNAMIC, INTO, NUMBER, SIZES, Setting
+from pyir_opt.dialects.numeric import WORK, Array, actual_extents, dtype_of, np
+from pyir_opt.ir import (
+    I64,
+    Dialect,
+    DictAttr,
+    Invalid,
+    OpDef,
+    Operation,
+    Type,
+    compatible_shapes,
+    require,
+    wrap,
+)
+from pyir_opt.ir.effects import PURE, Effect, Writes
 from pyir_opt.ir.extents import (
     Extents,
     ShapeRule,
@@ -25,8 +36,9 @@ from pyir_opt.ir.extents import (
     result_shapes,
 )
 from pyir_opt.ir.groups import OperandGroup, ResultGroup
-from pyir_opt.ir.interfaces import CHECKS_EXTENTS
+from pyir_opt.ir.interfaces import CHECKS_EXTENTS, ELEMENTWISE_ACCESS, VARIANTS, Variant
 from pyir_opt.ir.opdef import Meaning
+from pyir_opt.ir.traits import COMMUTATIVE, ELEMENTWISE, IN_PLACE
 
 dialect = Dialect("nn")
 
@@ -43,7 +55,7 @@ def common_element(types: Sequence[Type]) -> Type:
     return types[0].element
 
 
-def shared_element(op: Operation) -> Type:
+def _shared_element(op: Operation) -> Type:
     return common_element(op.operand_types)
 
 
@@ -58,15 +70,16 @@ def nn_op(
     shape: ShapeRule,
     *settings: Setting[Any],
     result: ResultGroup = RESULT,
-    element: ElementRule | None = shared_element,
+    element: ElementRule | None = _shared_element,
     effects: Sequence[Effect] = PURE,
     numbers: Callable[..., Sizes | None] | None = None,
     axes: AxesRule | None = None,
     in_place: bool = False,
+    summary: str = "",
 ) -> Callable[[Meaning], OpDef]:
     """Declares an op from `meaning(op, extents, *operands)`, where `extents` are the actual ones.
 
-    An absent operand is None, and size operands are not passed. Without an `element` rule, the
+    Size operands are not passed, since `extents` has their values. Without an `element` rule, the
     result may have any element type. For an op that programs apply to shapes held in tensors,
     `numbers(op, e, *operands)` computes the result's integers from those of the operands.
     """
@@ -77,7 +90,7 @@ def nn_op(
             groups.append(SIZE_OPERANDS)
         defn = dialect.declare(
             mnemonic,
-            meaning.__doc__ or "",
+            summary or meaning.__doc__ or "",
             traits,
             operands=groups,
             results=[result],
@@ -94,13 +107,14 @@ def nn_op(
         if element:
             _infer_with(defn, element)
         if in_place:
-            declare_in_place_variant(dialect, defn)
+            _declare_in_place_variant(defn)
         return defn
 
     return define
 
 
 def on_shape_tensors(rule: Callable[..., Sizes | None], op: Operation, e: Symbols) -> Sizes | None:
+    """Runs a `numbers` rule, if all the op's values are `i64` scalars or vectors that we track."""
     if any(type.element is not I64 or type.rank > 1 for type in op.operand_types + op.result_types):
         return None
     operands = list(map(e.numbers, op.operands))
@@ -163,10 +177,11 @@ def _checked(meaning: Meaning) -> Meaning:
     """Runs the shape rule on the actual extents first."""
 
     def run(op: Operation, *given: Any) -> Array | list[Array]:
-        runner = given[: len(given) - len(op.operands)]  # only a random op has one
-        extents = actual_extents(op, given[len(runner) :])
+        # A random op is given a `Runner` before its operands.
+        extents = actual_extents(op, given[len(given) - len(op.operands) :])
+        sizes = len(op[SIZE_OPERANDS]) if SIZE_OPERANDS in op.defn.operands else 0
         with np.errstate(all="ignore"):
-            results = meaning(op, extents, *runner, *_by_role(op, extents))
+            results = meaning(op, extents, *given[: len(given) - sizes])
             dtype = dtype_of(op.results[0].type)
             if op.defn.results[0].arity == "many":
                 return [np.asarray(result, dtype) for result in results]
@@ -184,11 +199,53 @@ def declare_terms(defn: OpDef, count: Callable[[Operation, Extents], int]) -> No
         return count(op, extents), prod(extents.results[0])
 
 
-def _by_role(op: Operation, extents: ActualExtents) -> list[Array | None]:
-    arrays: list[Array | None] = []
-    for group in op.defn.operands:
-        if group.arity == "optional" and not group.positions(op):
-            arrays.append(None)
-        elif group is not SIZE_OPERANDS:
-            arrays += [extents.arrays[value] for value in group.values(op)]
-    return arrays
+# In-place variants: `nn.relu_` is `nn.relu`, but writes its result over an operand.
+
+
+def _declare_in_place_variant(plain: OpDef) -> None:
+    assert plain.format
+    variant = dialect.declare(
+        f"{plain.name.partition('.')[2]}_",
+        f"`{plain.name}`, written over an operand.",
+        plain.traits & ~COMMUTATIVE | IN_PLACE,  # A swap would change the destination.
+        operands=plain.operands,
+        results=plain.results,
+        attrs=[*plain.keys.values(), INTO],
+        effects=[*plain.effects.declared, Writes(_destination)],
+        format=plain.format,
+        check_types=[_check_variant],
+    )
+    variant.plain, variant.meaning, variant.infer = plain, plain.meaning, plain.infer
+    variant.module_check = check_ownership
+    ELEMENTWISE_ACCESS.on(plain)(_fitting)
+
+    @VARIANTS.on(plain)
+    def choose(op: Operation, destination: int | None) -> Variant | None:
+        attrs: DictAttr = op.attrs.without(INTO.name)
+        if destination is None:
+            return plain, attrs
+        return (variant, attrs.updated(INTO(destination))) if _fits(op, destination) else None
+
+
+def _destination(op: Operation) -> Sequence[int]:
+    return [op[INTO]]
+
+
+def _fitting(op: Operation, result: int) -> Sequence[int]:
+    return [position for position in range(len(op.operands)) if _fits(op, position)]
+
+
+def _fits(op: Operation, position: int) -> bool:
+    """Extents that meet are equal, so an operand that is not stretched has the result's size."""
+    candidates = op.operand_types if op.defn.traits & ELEMENTWISE else op.operand_types[:1]
+    if not 0 <= position < len(candidates):
+        return False
+    type, result = candidates[position], op.result.type
+    stretched = any(m == 1 and n != 1 for m, n in zip(type.shape, result.shape, strict=False))
+    return type.element is result.element and compatible_shapes(type, result) and not stretched
+
+
+def _check_variant(op: Operation) -> None:
+    for check in op.defn.plain.type_checks:
+        check(op)
+    require(_fits(op, op[INTO]), f"cannot write its result into operand #{op[INTO]}")

@@ -36,7 +36,7 @@ def settings_of(defn: OpDef) -> list[Setting[Any]]:
 
 
 class CallLike(Form):
-    """Operands come in this order: positional ones, those with a `role`, then those in lists."""
+    """Operands come in this order: positional ones, those after a keyword, then those in lists."""
 
     rule = '[list{nn_argument}] [dict] ":" types'
     subrules = (

@@ -68,7 +68,7 @@ def _transpose_axes(op: Operation, shape_of: ShapeOf) -> Axes:
 
 
 def _flipped(op: Operation, e: Extents) -> Sequence[Sizes]:
-    axes_of(op[AXES], op[INPUT].type.rank)
+    axes_of(op[AXES], op[INPUT].type.rank)  # This refuses an axis that is out of range.
     return [e.shape(op[INPUT])]
 
 

@@ -1,7 +1,14 @@
 """Reductions, and the composite ops that are built around them.
 
 A sum takes its terms one by one in row-major order, as the loops from `lower` do. NumPy's own
-adds in pairs, in a pattern that depends on how the array lies in memory. `sums` sets the precision.
+adds in pairs, in a pattern that depends on how the array lies in memory.
+
+Adding n terms one by one is off by at most n roundings, relative to the sum of their magnitudes. So
+a *short* sum is accumulated in its element type, and a *long* one in f64. Which of the two it is
+depends on the number of terms, and never on whether a type states that number.
+
+One f64 accumulator serves both kinds. An addition or a division of narrower floats gives the same
+bits when it is done in f32 or f64 and then rounded, since those have over twice the precision.
 """
 
 from __future__ import annotations
@@ -29,12 +36,39 @@ from pyir_opt.dialects.nn.operands import (
     unary,
 )
 from pyir_opt.dialects.nn.settings import AXES, AXIS, FLAG, INTEGER, NUMBER, Setting
-from pyir_opt.dialects.nn.sums import accumulator_type, at_least_single, rounded
 from pyir_opt.dialects.numeric import ActualExtents, Array, np
 from pyir_opt.dialects.scalars import Lanes, Scalar, array_of, convert, limits
-from pyir_opt.ir import Constraint, Interface, OpDef, Operation, Type, Value
+from pyir_opt.ir import F32, F64, Constraint, FloatType, Interface, OpDef, Operation, Type, Value
 from pyir_opt.ir.extents import Extents, Sizes, equal_shapes
 from pyir_opt.ir.traits import COSTLY
+
+_MOST_SHORT_TERMS = 1024
+"""The error of this many f32 roundings is below 1e-4."""
+
+
+def most_short_terms(element: FloatType) -> int:
+    """A narrower type than f32 takes only as many terms as keep its error below 1/64."""
+    return min(_MOST_SHORT_TERMS, 1 << max(0, element.format.fraction_bits - 5))
+
+
+def accumulator_type(element: Type, terms: object) -> Type:
+    """The type of a running sum. A number of terms that is not an `int` may be any."""
+    if not isinstance(element, FloatType) or (element.bitwidth or 0) >= 64:
+        return element
+    return element if isinstance(terms, int) and terms <= most_short_terms(element) else F64
+
+
+def at_least_single(element: Type) -> Type:
+    """Widens a small float to f32, since a sum of many ones overflows an f16."""
+    return F32 if (element.bitwidth or 0) < 32 else element
+
+
+def rounded(total: Scalar, element: Type) -> Scalar:
+    """Rounds a sum by way of f32, since few machines round an f64 to a smaller type directly."""
+    if total.type is element:
+        return total
+    return convert(convert(total, at_least_single(element)), element)
+
 
 KEEPDIM = Setting[bool]("keepdim", FLAG, False)
 LAST_AXIS = Setting[int]("axis", INTEGER, -1)
@@ -76,7 +110,7 @@ class Reducer(NamedTuple):
         rows: Array = np.concatenate([total, terms])
         if self.ufunc:
             rows = getattr(np, self.ufunc).accumulate(rows, dtype=rows.dtype)[-1:]
-        while len(rows) > 1:  # the halves may overlap, which changes no maximum
+        while len(rows) > 1:  # The halves may overlap, which changes no maximum.
             half = (len(rows) + 1) // 2
             rows = array_of(self.combine(Lanes(rows[:half], type), Lanes(rows[-half:], type)))
         return rows
@@ -170,7 +204,7 @@ def argmax(op: Operation, e: Extents, x: Array) -> Array:
 
 
 def _along_axis(op: Operation, e: Extents) -> Sequence[Sizes]:
-    reduced_axes(op)
+    reduced_axes(op)  # This refuses an axis that is out of range.
     return [e.shape(op[INPUT])]
 
 
@@ -202,24 +236,17 @@ def logarithm(total: Scalar, element: Type) -> Scalar:
     return convert(convert(total, at_least_single(element)).apply(math.log), element)
 
 
-@nn_op(
-    "softmax", COSTLY, unary(FLOATS), _along_axis, LAST_AXIS, axes=_composite_axes, in_place=True
-)
+_composite = partial(nn_op, axes=_composite_axes, in_place=True)
+
+
+@_composite("softmax", COSTLY, unary(FLOATS), _along_axis, LAST_AXIS)
 def softmax(op: Operation, e: Extents, x: Array) -> Array:
     """`exp(x)`, divided by its sum along an axis."""
     powers = scalars.exp(_shifted(op, x))
     return np.asarray(array_of(share(powers, SUM(powers, reduced_axes(op)))))
 
 
-@nn_op(
-    "log_softmax",
-    COSTLY,
-    unary(FLOATS),
-    _along_axis,
-    LAST_AXIS,
-    axes=_composite_axes,
-    in_place=True,
-)
+@_composite("log_softmax", COSTLY, unary(FLOATS), _along_axis, LAST_AXIS)
 def log_softmax(op: Operation, e: Extents, x: Array) -> Array:
     """The logarithm of `softmax`."""
     shifted = _shifted(op, x)
@@ -245,18 +272,13 @@ def _with_trailing_parameters(op: Operation, e: Extents) -> Sequence[Sizes]:
     return [shape]
 
 
-@nn_op(
-    "layer_norm",
-    COSTLY,
-    [*unary(FLOATS), NORM_WEIGHT, NORM_BIAS],
-    _with_trailing_parameters,
-    *(LAST_AXIS, EPSILON),
-    axes=_composite_axes,
-    in_place=True,
-)
-def layer_norm(op: Operation, e: Extents, *arrays: Array | None) -> Array:
+_NORM_OPERANDS = [*unary(FLOATS), NORM_WEIGHT, NORM_BIAS]
+
+
+@_composite("layer_norm", COSTLY, _NORM_OPERANDS, _with_trailing_parameters, LAST_AXIS, EPSILON)
+def layer_norm(op: Operation, e: Extents, *arrays: Array) -> Array:
     """Brings the axes from `axis` on to mean 0 and variance 1, then applies weight and bias."""
-    x, *affine = (Lanes(array, op.result.type) for array in arrays if array is not None)
+    x, *affine = (Lanes(array, op.result.type) for array in arrays)
     centre = mean(x, reduced_axes(op))
     deviation = x - centre
     factor = inverse_deviation(op, mean(deviation * deviation, reduced_axes(op)))
@@ -279,11 +301,12 @@ def _with_channel_parameters(op: Operation, e: Extents) -> Sequence[Sizes]:
     *(CHANNEL_AXIS, EPSILON),
     in_place=True,
 )
-def batch_norm(op: Operation, e: Extents, x: Array, *parameters: Array | None) -> Array:
+def batch_norm(op: Operation, e: Extents, x: Array, *parameters: Array) -> Array:
     """Normalizes `x` by a given mean and variance for each channel, as in inference."""
     type, trailing = op.result.type, [1] * (x.ndim - 1 - op[CHANNEL_AXIS] % x.ndim)
-    present = [array.reshape(len(array), *trailing) for array in parameters if array is not None]
-    centre, variance, *affine = (Lanes(array, type) for array in present)
+    centre, variance, *affine = (
+        Lanes(one.reshape(len(one), *trailing), type) for one in parameters
+    )
     factor = inverse_deviation(op, variance)
     return np.asarray(array_of(normalized(op, Lanes(x, type), centre, factor, *affine)))
 

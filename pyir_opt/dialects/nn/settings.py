@@ -78,11 +78,8 @@ Integers = tuple[int, ...]
 
 # The settings that ops in several files have. Any other stands beside its ops.
 INTO = Setting[int]("into", INTEGER, 0)
-
 VALUE = Setting[float]("value", NUMBER)
-
 ALPHA = Setting[float]("alpha", NUMBER, 1.0)
-
 SHAPE = Setting[Integers]("shape", SIZES)
 AXIS = Setting[int]("axis", INTEGER)
 AXES = Setting[Integers]("axes", INTEGERS, ())

@@ -36,12 +36,13 @@ DECREASE_AXIS = Setting[Integers]("decrease_axis", INTEGERS, ())
 
 
 def _reshaping(mnemonic: str, summary: str, shape: ShapeRule, *settings: Setting[Any]) -> OpDef:
-    def meaning(op: Operation, e: ActualExtents, x: Array) -> Array:
-        return x.reshape(e.results[0])
-
-    meaning.__doc__ = summary
-    rules: dict[str, Any] = {"numbers": same_numbers, "axes": reshape_axes}
-    return nn_op(mnemonic, VIEW, [INPUT], shape, *settings, element=input_element, **rules)(meaning)
+    rules: dict[str, Any] = {
+        "element": input_element,
+        "numbers": same_numbers,
+        "axes": reshape_axes,
+    }
+    declare = nn_op(mnemonic, VIEW, [INPUT], shape, *settings, summary=summary, **rules)
+    return declare(lambda op, e, x: x.reshape(e.results[0]))
 
 
 def _reshaped(op: Operation, e: Extents) -> Sequence[Sizes]:
@@ -112,11 +113,8 @@ class Span(NamedTuple):
 def slice_spans(op: Operation, e: Extents) -> list[Span]:
     """Returns what an `nn.slice` takes of each axis of its operand."""
     shape = e.shape(op[INPUT])
-    axes, starts, ends = (
-        axes_of(op[AXES], len(shape)),
-        sizes_of(op, STARTS, e),
-        sizes_of(op, ENDS, e),
-    )
+    axes = axes_of(op[AXES], len(shape))
+    starts, ends = sizes_of(op, STARTS, e), sizes_of(op, ENDS, e)
     steps = op[STEPS] or [1] * len(axes)
     same_length = len(axes) == len(starts) == len(ends) == len(steps)
     require(same_length, "needs a start, an end and a step for each of its axes")

@@ -10,9 +10,8 @@ from pyir_opt.dialects import scalars
 from pyir_opt.dialects.nn.family import declare_terms, nn_op
 from pyir_opt.dialects.nn.movement import padded
 from pyir_opt.dialects.nn.operands import FILTER, FLOATS, INPUT, unary
-from pyir_opt.dialects.nn.reductions import MAXIMUM, SUM, Reducer, mean
+from pyir_opt.dialects.nn.reductions import MAXIMUM, SUM, Reducer, mean, rounded
 from pyir_opt.dialects.nn.settings import FLAG, INTEGER, INTEGERS, Integers, Setting, one_of
-from pyir_opt.dialects.nn.sums import rounded
 from pyir_opt.dialects.numeric import WORK, ActualExtents, Array, actual_extents, np
 from pyir_opt.dialects.scalars import Lanes, Scalar, array_of, convert
 from pyir_opt.ir import I64, Operation, Value, require
@@ -122,18 +121,10 @@ def _pooled(op: Operation, e: Extents) -> Sequence[Sizes]:
     return [[batch, channels, *_positions(op, image, op[KERNEL], op[CEIL_MODE], e)]]
 
 
-@nn_op(
-    "pool2d",
-    COSTLY,
-    unary(FLOATS),
-    _pooled,
-    POOLING,
-    KERNEL,
-    STRIDES,
-    PADDING,
-    CEIL_MODE,
-    EXCLUSIVE,
-)
+_POOL_SETTINGS = (POOLING, KERNEL, STRIDES, PADDING, CEIL_MODE, EXCLUSIVE)
+
+
+@nn_op("pool2d", COSTLY, unary(FLOATS), _pooled, *_POOL_SETTINGS)
 def pool2d(op: Operation, e: ActualExtents, x: Array) -> Array:
     """The maximum or the average of each window. An `exclusive` average does not count padding."""
     reducer, type, counts = pooling_reducer(op), op.result.type.element, e.results[0][2:]

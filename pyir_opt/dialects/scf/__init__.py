@@ -2,7 +2,6 @@
 
 from pyir_opt.dialects.scf.base import *
 from pyir_opt.dialects.scf.branches import *
-from pyir_opt.dialects.scf.coverage import *
 from pyir_opt.dialects.scf.loops import *
 from pyir_opt.dialects.scf.reductions import *
 from pyir_opt.dialects.scf.threads import *

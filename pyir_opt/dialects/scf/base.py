@@ -6,13 +6,11 @@ import math
 from collections.abc import Iterator, Sequence
 
 from pyir_opt.dialects.numeric import Array, Undefined, np
-from pyir_opt.dialects.regions import unterminated_block
 from pyir_opt.ir import (
     I1,
     INDEX,
     OPERANDS,
     Dialect,
-    Invalid,
     Operand,
     Operands,
     Operation,
@@ -21,6 +19,7 @@ from pyir_opt.ir import (
     Value,
     require,
 )
+from pyir_opt.ir.flow import flow_of
 from pyir_opt.ir.traits import TERMINATOR
 from pyir_opt.syntax import RETURN_LIKE, Argument, Draft, Name, Printer
 
@@ -50,11 +49,6 @@ yield_ = dialect.declare(
 )
 
 
-def imply_yield(op: Operation, region: Region) -> None:
-    if block := unterminated_block(region):
-        block.append(Operation(yield_, origin=op.origin))
-
-
 def write_body(region: Region, p: Printer) -> str:
     """Prints a region without its arguments, and without a terminator that is implied."""
     last = region.blocks[0].terminator
@@ -79,20 +73,27 @@ def write_assignments(args: Sequence[Value], firsts: Sequence[Value]) -> str:
     return f"({', '.join([f'{arg.name} = {first.name}' for arg, first in pairs])})"
 
 
-def check_edge(source: str, given: Sequence[Value], target: str, taken: Sequence[Value]) -> None:
-    """The values that control brings from one place must fit those that receive them."""
-    edge = f"along control flow edge from Operation {source} to {target}"
-    counts = f"has {len(given)} operands, but region successor needs {len(taken)} inputs"
-    require(len(given) == len(taken), f"{edge}: region branch point {counts}")
-    for index, (value, receiver) in enumerate(zip(given, taken, strict=True)):
-        if value.type is not receiver.type:
-            raise Invalid(
-                f"{edge}: successor operand type #{index} '{value.type}' should match "
-                f"successor input type #{index} '{receiver.type}'"
+def check_flow(op: Operation) -> None:
+    """On each edge, the values that are passed must fit those that receive them."""
+    for edge in flow_of(op):
+        given, taken = edge.passed, edge.receivers
+        if [value.type for value in given] == [value.type for value in taken]:
+            continue
+        regions = (f"Region #{i}" for i, one in enumerate(op.regions) if edge.target in one.blocks)
+        target = next(regions, "parent")
+        where = f"along control flow edge from Operation {edge.source.name} to {target}"
+        counts = f"has {len(given)} operands, but region successor needs {len(taken)} inputs"
+        require(len(given) == len(taken), f"{where}: region branch point {counts}")
+        for index, (value, receiver) in enumerate(edge.pairs):
+            require(
+                value.type is receiver.type,
+                f"{where}: successor operand type #{index} '{value.type}' should match "
+                f"successor input type #{index} '{receiver.type}'",
             )
 
 
 def steps(lower: int, upper: int, step: int) -> range:
+    """The values that a loop's counter takes."""
     if step <= 0:
         raise Undefined(f"the loop's step is {step}")
     return range(lower, upper, step)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 
 from pyir_opt.dialects.numeric import Array, Runner
-from pyir_opt.dialects.regions import check_one_block, terminator_of
+from pyir_opt.dialects.regions import add_terminator, check_one_block, terminator_of
 from pyir_opt.dialects.scf.base import (
     CONDITION,
-    check_edge,
+    check_flow,
     dialect,
-    imply_yield,
     write_body,
     write_results,
     yield_,
@@ -75,10 +75,9 @@ def _flow_of_if(op: Operation) -> list[Edge]:
 
 @if_.implies
 def _imply_yields(op: Operation) -> None:
-    then, otherwise = op.regions
-    imply_yield(op, then)
-    if otherwise.blocks:
-        imply_yield(op, otherwise)
+    add_terminator(yield_, op)
+    if op.regions[1].blocks:
+        add_terminator(yield_, op, 1)
 
 
 @if_.checks_structure
@@ -91,7 +90,8 @@ def _check_if(op: Operation) -> None:
     for index, region in enumerate(op.regions):
         if region.blocks:
             require(not region.blocks[0].args, f"region #{index} should have no arguments")
-            check_edge(yield_.name, terminator_of(region, yield_).operands, "parent", op.results)
+            terminator_of(region, yield_)
+    check_flow(op)
 
 
 class SwitchForm(Form):
@@ -143,9 +143,7 @@ def index_switch(op: Operation, run: Runner, selector: Array) -> list[Array]:
     return run.region(by_case.get(int(selector), op.regions[0]), [])
 
 
-@index_switch.implies
-def _imply_default_yield(op: Operation) -> None:
-    imply_yield(op, op.regions[0])
+index_switch.implies(partial(add_terminator, yield_))
 
 
 @index_switch.checks_structure
@@ -190,6 +188,4 @@ def execute_region(op: Operation, run: Runner) -> list[Array]:
 def _check_execute(op: Operation) -> None:
     require(op.regions[0].blocks, "region needs to have at least one block")
     require(not op.body.args, "region cannot have any arguments")
-    for block in op.regions[0].blocks:
-        if block.terminator.defn is yield_:
-            check_edge(yield_.name, block.terminator.operands, "parent", op.results)
+    check_flow(op)

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.numeric import WORK, Array, Runner, dtype_of, np
-from pyir_opt.dialects.regions import check_one_block, terminator_of
+from pyir_opt.dialects.regions import add_terminator, check_one_block, terminator_of
 from pyir_opt.dialects.scf.base import (
     ASSIGNMENT_RULES,
     CONDITION,
     INITS,
     Assignments,
-    check_edge,
+    check_flow,
     dialect,
-    imply_yield,
     length,
     read_assignments,
     steps,
@@ -139,9 +139,7 @@ def _flow_of_for(op: Operation) -> list[Edge]:
     ]
 
 
-@for_.implies
-def _imply_yield(op: Operation) -> None:
-    imply_yield(op, op.regions[0])
+for_.implies(partial(add_terminator, yield_))
 
 
 def known_bound(loop: Operation, known: Known, bound: Value) -> int | None:
@@ -168,8 +166,8 @@ def _check_for(op: Operation) -> None:
     check_one_block(op)
     firsts, args = op[INITS], op.body.args
     require(len(firsts) == len(op.results), _CARRIED_COUNT)
-    counts = args and args[0].type is op[LOWER_BOUND].type
-    require(counts, "expected induction variable to be same type as bounds and step")
+    has_counter = args and args[0].type is op[LOWER_BOUND].type
+    require(has_counter, "expected induction variable to be same type as bounds and step")
     inits = f"different number of inits and region iter_args: {len(firsts)} != {len(args) - 1}"
     require(len(firsts) == len(args) - 1, inits)
     for index, (first, arg, result) in enumerate(zip(firsts, args[1:], op.results, strict=True)):
@@ -180,7 +178,8 @@ def _check_for(op: Operation) -> None:
         )
         mismatch = f"types mismatch between {index}th iter operand and defined value"
         require(first.type is result.type, mismatch)
-    check_edge(yield_.name, terminator_of(op.regions[0], yield_).operands, "Region #0", args[1:])
+    terminator_of(op.regions[0], yield_)
+    check_flow(op)
 
 
 condition = dialect.declare(
@@ -255,12 +254,8 @@ def _flow_of_while(op: Operation) -> list[Edge]:
 @while_.checks_structure
 def _check_while(op: Operation) -> None:
     check_one_block(op)
-    before, after = (region.blocks[0] for region in op.regions)
+    before, after = op.blocks
     for block, name, last in ((before, "before", condition), (after, "after", yield_)):
         wanted = f"expects the '{name}' region to terminate with '{last.name}'"
         require(block.terminator.defn is last, wanted)
-    handed_on = before.terminator[PASSED]
-    check_edge(op.name, op.operands, "Region #0", before.args)
-    check_edge(condition.name, handed_on, "Region #1", after.args)
-    check_edge(condition.name, handed_on, "parent", op.results)
-    check_edge(yield_.name, after.terminator.operands, "Region #0", before.args)
+    check_flow(op)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from pyir_opt.dialects.numeric import Array, Runner, Undefined
-from pyir_opt.dialects.regions import check_one_block, unterminated_block
+from pyir_opt.dialects.regions import add_terminator, check_one_block
 from pyir_opt.dialects.scf.base import DYNAMIC_STEPS, GRID, INITS, dialect, points, write_results
 from pyir_opt.ir import (
     INDEX,
     OPERANDS,
     RESULTS,
-    SEGMENTS,
     DictAttr,
     Operand,
     Operation,
@@ -27,7 +27,7 @@ from pyir_opt.syntax import Argument, Draft, Form, Name, Printer, RegionDraft, T
 
 def _has_all_bounds(op: Operation) -> bool:
     """Whether it has two bounds for each step, which mlir-opt does not insist on."""
-    return len(set(op[SEGMENTS][:3])) == 1
+    return len({len(op[group]) for group in GRID}) == 1
 
 
 class ParallelForm(Form):
@@ -81,9 +81,8 @@ def parallel(op: Operation, run: Runner, *operands: Array) -> list[Array]:
     """Runs its body at each point of a grid, and reduces the values that it gives."""
     if not _has_all_bounds(op):
         raise Undefined("the loop lacks a bound or a step")
-    rank = op[SEGMENTS][0]
-    ranges = [list(map(int, operands[i * rank : (i + 1) * rank])) for i in range(3)]
-    totals, combiners = list(operands[3 * rank :]), op.body.terminator.regions
+    ranges = [[int(operands[i]) for i in group.positions(op)] for group in GRID]
+    totals, combiners = [operands[i] for i in INITS.positions(op)], op.body.terminator.regions
     for point in points(*ranges):
         for index, value in enumerate(run.region(op.regions[0], point)):
             (totals[index],) = run.region(combiners[index], [totals[index], value])
@@ -101,12 +100,6 @@ def _flow_of_parallel(op: Operation) -> list[Edge]:
             edges.append(Edge(source, combiner, [position] * 2, combiner.args))
         edges.append(Edge(combined, op, [0], [result]))
     return edges
-
-
-@parallel.implies
-def _imply_reduce(op: Operation) -> None:
-    if block := unterminated_block(op.regions[0]):
-        block.append(Operation(reduce, origin=op.origin))
 
 
 @parallel.checks_structure
@@ -174,6 +167,9 @@ reduce = dialect.declare(
     parents=["scf.parallel"],
     format=ReduceForm(),
 )
+
+
+parallel.implies(partial(add_terminator, reduce))
 
 
 @reduce.checks_structure

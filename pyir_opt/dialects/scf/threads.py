@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
+from pyir_opt.buffers.accesses import is_needed
 from pyir_opt.dialects import tensor
 from pyir_opt.dialects.mixed import (
     STATIC_PART,
     Mixed,
     MixedNames,
     check_mixed,
-    computed_lists,
     mixed_lists,
     spell_mixed,
     split,
@@ -19,9 +19,10 @@ from pyir_opt.dialects.mixed import (
 from pyir_opt.dialects.numeric import Array, Runner
 from pyir_opt.dialects.regions import (
     add_empty_body,
+    add_terminator,
     check_one_block,
+    check_result_types,
     terminator_of,
-    unterminated_block,
 )
 from pyir_opt.dialects.scf.base import (
     ASSIGNMENT_RULES,
@@ -35,16 +36,16 @@ from pyir_opt.dialects.scf.base import (
     write_results,
 )
 from pyir_opt.ir import (
+    IGNORED_OPERANDS,
     INDEX,
     RESULTS,
-    Block,
     DialectAttr,
     DictAttr,
     Key,
     Operands,
     Operation,
-    Region,
     Type,
+    Value,
     op_error,
     optional_key,
     require,
@@ -69,6 +70,11 @@ MAPPING = optional_key(
 def forall_ranges(op: Operation) -> list[Mixed]:
     """The lower bounds, the upper bounds and the steps."""
     return mixed_lists(op, RANGE_KEYS, op.operands)
+
+
+def _shared_args(op: Operation) -> Sequence[Value]:
+    """The arguments of the body that stand for the outputs. They follow the counters."""
+    return op.body.args[len(op[STEPS]) :]
 
 
 class ForallForm(Form):
@@ -100,13 +106,12 @@ class ForallForm(Form):
         op.add_region(body, [*(Argument(name, INDEX) for name in counters), *outputs])
 
     def write(self, op: Operation, p: Printer) -> str:
-        args, rank = op.body.args, len(op[STEPS])
         lower, upper, step = map(spell_mixed, forall_ranges(op))
         plain = set(op[LOWER_BOUNDS]) <= {0} and set(op[STEPS]) <= {1}
-        head = f" ({p.values(args[:rank])}) "
+        head = f" ({p.values(op.body.args[: len(op[STEPS])])}) "
         head += f"in ({upper})" if plain else f"= ({lower}) to ({upper}) step ({step})"
         if op.results:
-            shared = write_assignments(args[rank:], op[OUTPUTS])
+            shared = write_assignments(_shared_args(op), op[OUTPUTS])
             head += f" shared_outs{shared}{write_results(op, p)}"
         return f"{head} {write_body(op.regions[0], p)}{p.attrs(op, *RANGE_KEYS)}"
 
@@ -124,9 +129,9 @@ class ForallForm(Form):
 )
 def forall(op: Operation, run: Runner, *operands: Array) -> list[Array]:
     """Runs its body at each point of a grid. The results start as the shared tensors."""
-    shared = operands[len(operands) - len(op.results) :]
+    shared = [operands[position] for position in OUTPUTS.positions(op)]
     results = [run.buffer(whole) for whole in shared]
-    for point in points(*computed_lists(op, RANGE_KEYS, operands)):
+    for point in points(*mixed_lists(op, RANGE_KEYS, map(int, operands))):
         run.region(op.regions[0], [*point, *shared])
         for write in op.body.terminator.body.ops:
             part, _, *dynamic = map(run.value, write.operands)
@@ -139,14 +144,8 @@ def forall(op: Operation, run: Runner, *operands: Array) -> list[Array]:
 def _flow_of_forall(op: Operation) -> list[Edge]:
     """The results do not flow from anywhere: the outputs are their destinations."""
     body, end = op.body, op.body.terminator
-    entry = Edge(op, body, OUTPUTS.positions(op), body.args[len(op[STEPS]) :])
+    entry = Edge(op, body, OUTPUTS.positions(op), _shared_args(op))
     return [entry, Edge(op, op), Edge(end, body), Edge(end, op)]
-
-
-@forall.implies
-def _imply_in_parallel(op: Operation) -> None:
-    if block := unterminated_block(op.regions[0]):
-        block.append(Operation(in_parallel, regions=[Region(Block())], origin=op.origin))
 
 
 @forall.checks_types
@@ -157,13 +156,7 @@ def _check_forall(op: Operation) -> None:
         check_mixed(what, op[key], op[group], rank)
     counts = f"produces {len(op.results)} results, but has only {len(outputs)} outputs"
     require(len(op.results) == len(outputs), counts)
-    for position, result in zip(OUTPUTS.positions(op), op.results, strict=True):
-        type = op.operands[position].type
-        require(
-            type is result.type,
-            f"expected type of operand #{position} ('{type}') to match type of corresponding "
-            f"result ('{result.type}')",
-        )
+    check_result_types(op, OUTPUTS.positions(op))
     if mapping := op[MAPPING]:
         masks = sum(attr.text.startswith("#gpu.mask") for attr in mapping)
         require(len(mapping) - masks == rank, "mapping attribute size must match op rank")
@@ -193,6 +186,7 @@ in_parallel = dialect.declare(
 )
 
 
+forall.implies(partial(add_terminator, in_parallel))
 in_parallel.implies(add_empty_body)
 
 
@@ -200,9 +194,40 @@ in_parallel.implies(add_empty_body)
 def _check_writes(op: Operation) -> None:
     check_one_block(op)
     assert op.parent
-    outputs = op.parent.body.args[len(op.parent[STEPS]) :]
+    outputs = _shared_args(op.parent)
     for write in op.body.ops:
         inserts = write.defn is tensor.parallel_insert_slice
         require(inserts, "expected only ParallelCombiningOpInterface ops")
         if any(dest not in outputs for dest in write.operands[1:2]):
             raise op_error(write, "may only insert into an output block argument")
+
+
+@IGNORED_OPERANDS.on(forall)
+def _overwritten(loop: Operation) -> Sequence[int]:
+    """The outputs that the loop overwrites in full, without reading any of their elements."""
+    pairs = zip(OUTPUTS.positions(loop), _shared_args(loop), strict=True)
+    return [position for position, arg in pairs if _is_overwritten(loop, arg)]
+
+
+def _is_overwritten(loop: Operation, arg: Value) -> bool:
+    writes = [user for user in arg.users if user.defn is tensor.parallel_insert_slice]
+    if len(writes) != 1 or writes[0][tensor.SOURCE] is arg or not _covers(loop, writes[0]):
+        return False
+    others = (user for user in arg.users if user is not writes[0])
+    return all(user.defn is tensor.extract_slice and not is_needed(user.result) for user in others)
+
+
+def _covers(loop: Operation, write: Operation) -> bool:
+    """Whether each iteration writes one point of some axes, and all of the other axes."""
+    lower, upper, steps = forall_ranges(loop)
+    type = write[tensor.DEST].type
+    if not type.static or set(lower) - {0} or set(steps) - {1}:
+        return False
+    unused = dict(zip(loop.body.args, upper, strict=False))
+    for extent, offset, size, stride in zip(type.shape, *tensor.slice_bounds(write), strict=True):
+        if isinstance(offset, Value):
+            if (unused.pop(offset, None), size) != (extent, 1):
+                return False
+        elif (offset, size, stride) != (0, extent, 1):
+            return False
+    return all(trips == 1 for trips in unused.values())

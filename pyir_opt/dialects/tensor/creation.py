@@ -1,21 +1,17 @@
-"""Ops that make a new tensor from extents, scalars or other tensors."""
+"""Ops that make a new tensor: from extents, scalars, other tensors, or a region."""
 
 from __future__ import annotations
 
-from pyir_opt.dialects.axes import growing_axes
+from collections.abc import Sequence
+
+from pyir_opt.dialects.axes import Axes, ShapeOf, growing_axes
 from pyir_opt.dialects.folds import Folded, Known, folds
-from pyir_opt.dialects.mixed import merge
-from pyir_opt.dialects.numeric import Array, actual_shape, dtype_of, np
-from pyir_opt.dialects.tensor.base import (
-    DYNAMIC_SIZES,
-    RESULT,
-    SCALAR,
-    check_dynamic_sizes,
-    dialect,
-    given_sizes,
-    keep_splat,
-)
+from pyir_opt.dialects.mixed import STATIC_PART, Mixed, check_mixed, merge, mixed_lists
+from pyir_opt.dialects.numeric import Array, Runner, Undefined, actual_shape, dtype_of, np
+from pyir_opt.dialects.regions import check_one_block, terminator_of
+from pyir_opt.dialects.tensor.base import DYNAMIC_SIZES, RESULT, SCALAR, SOURCE, dialect, keep_splat
 from pyir_opt.ir import (
+    INDEX,
     Constraint,
     ElementOf,
     Key,
@@ -28,9 +24,10 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.constraints import A_RANKED_TENSOR
 from pyir_opt.ir.effects import PURE, MayBeUndefined
-from pyir_opt.ir.extents import concatenated, inferred_types
-from pyir_opt.ir.keys import INT64
-from pyir_opt.ir.traits import UNSET
+from pyir_opt.ir.extents import Extents, Sizes, concatenated, inferred_types
+from pyir_opt.ir.flow import runs_for_each_element
+from pyir_opt.ir.keys import INT64, PRESENT
+from pyir_opt.ir.traits import REPEATS, SINGLE_BLOCK, TERMINATOR, UNSET
 
 INPUTS = Operands("inputs", A_RANKED_TENSOR)
 ELEMENTS = Operands(
@@ -44,6 +41,16 @@ A_STATIC_TENSOR = Constraint(
 )
 
 
+def _check_dynamic_sizes(op: Operation) -> None:
+    found, wanted = len(op[DYNAMIC_SIZES]), op.result.type.shape.count(None)
+    require(found == wanted, f"incorrect number of dynamic sizes, has {found}, expected {wanted}")
+
+
+def _given_sizes(op: Operation, e: Extents) -> Sequence[Sizes]:
+    """The shape rule of an op whose `DYNAMIC_SIZES` are the `?` extents of its result."""
+    return [e.sizes(merge(op.result.type.shape, op[DYNAMIC_SIZES]))]
+
+
 @dialect.op(
     "empty",
     UNSET,
@@ -51,8 +58,8 @@ A_STATIC_TENSOR = Constraint(
     results=[RESULT],
     effects=[MayBeUndefined()],
     format="`(` $sizes `)` attr-dict `:` type($result)",
-    check_types=[check_dynamic_sizes],
-    shapes=given_sizes,
+    check_types=[_check_dynamic_sizes],
+    shapes=_given_sizes,
 )
 def empty(op: Operation, *sizes: Array) -> Array:
     """A tensor whose elements have no value yet."""
@@ -68,8 +75,8 @@ _SPLAT_MISMATCH = "failed to verify that operand type matches element type of re
     results=[RESULT],
     effects=[MayBeUndefined()],
     format="$scalar (`[` $sizes^ `]`)? attr-dict `:` type($result)",
-    check_types=[check_dynamic_sizes],
-    shapes=given_sizes,
+    check_types=[_check_dynamic_sizes],
+    shapes=_given_sizes,
     result_hint="splat",
 )
 def splat(op: Operation, value: Array, *sizes: Array) -> Array:
@@ -143,3 +150,137 @@ def _check_concat(op: Operation) -> None:
         compatible_shapes(inferred, result),
         f"result type '{result}'does not match inferred shape '{inferred}' static sizes",
     )
+
+
+LOW = Key("static_low", STATIC_PART)
+HIGH = Key("static_high", STATIC_PART)
+DYNAMIC_LOW, DYNAMIC_HIGH = Operands("low", INDEX), Operands("high", INDEX)
+NOFOLD = Key("nofold", PRESENT, False)
+
+yield_ = dialect.declare(
+    "yield",
+    "Gives the element at the region's position.",
+    TERMINATOR,
+    operands=[SCALAR],
+    parents=["tensor.generate", "tensor.pad"],
+    format="$scalar attr-dict `:` type($scalar)",
+)
+
+
+def _compute_elements(op: Operation, run: Runner, result: Array, wanted: Array) -> Array:
+    """Fills the wanted positions by running the region once, on arrays of all their indices."""
+    if wanted.any():
+        (result[wanted],) = run.region(op.regions[0], list(np.argwhere(wanted).T))
+    return result
+
+
+def _yields_element(op: Operation) -> bool:
+    return terminator_of(op.regions[0], yield_).operand_types == (op.result.type.element,)
+
+
+@dialect.op(
+    "generate",
+    SINGLE_BLOCK | REPEATS,
+    operands=[DYNAMIC_SIZES],
+    results=[RESULT],
+    regions=["body"],
+    effects=[MayBeUndefined()],
+    flow=runs_for_each_element,
+    format="$sizes $body attr-dict `:` type($result)",
+    check_types=[_check_dynamic_sizes],
+    shapes=_given_sizes,
+    result_hint="generated",
+)
+def generate(op: Operation, run: Runner, *sizes: Array) -> Array:
+    """A tensor whose region computes each element from its position."""
+    result = np.zeros(actual_shape(op, *sizes), dtype_of(op.result.type))
+    return _compute_elements(op, run, result, np.ones(result.shape, bool))
+
+
+@generate.checks_structure
+def _check_generator(op: Operation) -> None:
+    check_one_block(op)
+    args = op.body.arg_types
+    require(all(type is INDEX for type in args), "all body arguments must be index")
+    require(len(args) == op.result.type.rank, "must have one body argument per input dimension")
+    wrong_yield = "body must be terminated with a `yield` operation of the tensor element type"
+    require(_yields_element(op), wrong_yield)
+
+
+def padding(op: Operation) -> list[Mixed]:
+    """How much a `pad` adds before each axis, and how much after."""
+    return mixed_lists(op, (LOW, HIGH), op[DYNAMIC_LOW] + op[DYNAMIC_HIGH])
+
+
+@dialect.op(
+    "pad",
+    SINGLE_BLOCK | REPEATS,
+    operands=[SOURCE, DYNAMIC_LOW, DYNAMIC_HIGH],
+    results=[RESULT],
+    attrs=[LOW, HIGH, NOFOLD],
+    regions=["body"],
+    effects=[MayBeUndefined()],
+    flow=runs_for_each_element,
+    format=(
+        "$source (`nofold` $nofold^)? `low` `` custom<DynamicIndexList>($low, $static_low) "
+        "`high` `` custom<DynamicIndexList>($high, $static_high) "
+        "$body attr-dict `:` type($source) `to` type($result)"
+    ),
+    infer=lambda op: inferred_types(op, op[SOURCE].type.element),
+    result_hint="padded",
+)
+def pad(op: Operation, run: Runner, x: Array, *amounts: Array) -> Array:
+    """The tensor inside a border, whose elements the region computes from their positions."""
+    low, high = mixed_lists(op, (LOW, HIGH), map(int, amounts))
+    if min([0, *low, *high]) < 0:
+        raise Undefined("the padding is negative")
+    shape = actual_shape(op, x, *amounts)
+    inside = tuple(slice(start, start + n) for start, n in zip(low, x.shape, strict=True))
+    result, border = np.zeros(shape, x.dtype), np.ones(shape, bool)
+    result[inside], border[inside] = x, False
+    return _compute_elements(op, run, result, border)
+
+
+@folds(pad)
+def _drop_empty_padding(op: Operation, known: Known, x: Value, *amounts: Value) -> Folded:
+    """pad(x, 0, 0) -> x"""
+    pads = any(op[LOW] + op[HIGH]) or not all(known.equals(one, 0) for one in amounts)
+    return None if pads or op[NOFOLD] else x
+
+
+@pad.defines_shapes
+def _padded(op: Operation, e: Extents) -> Sequence[Sizes]:
+    low, high = map(e.sizes, padding(op))
+    return [list(map(e.total, zip(low, e.shape(op[SOURCE]), high, strict=True)))]
+
+
+@pad.defines_axes
+def _pad_axes(op: Operation, shape_of: ShapeOf) -> Axes | None:
+    uniform = len(op.body.ops) == 1 and op.body.terminator[SCALAR].block is not op.body
+    if not uniform or None in op[LOW] + op[HIGH]:
+        return None
+    amounts = enumerate(zip(op[LOW], op[HIGH], strict=True))
+    return growing_axes(op, shape_of, [axis for axis, pair in amounts if any(pair)])
+
+
+@pad.checks_types
+def _check_pad(op: Operation) -> None:
+    rank = op[SOURCE].type.rank
+    check_mixed("low padding", op[LOW], op[DYNAMIC_LOW], rank)
+    check_mixed("high padding", op[HIGH], op[DYNAMIC_HIGH], rank)
+    result, (inferred,) = op.result.type, inferred_types(op, op[SOURCE].type.element)
+    pairs = zip(inferred.shape, result.shape, strict=False)
+    require(
+        result.rank == inferred.rank and all(wanted in (None, n) for wanted, n in pairs),
+        f"specified type '{result}' does not match the inferred type '{inferred}'",
+    )
+
+
+@pad.checks_structure
+def _check_border(op: Operation) -> None:
+    check_one_block(op)
+    args, rank = op.body.arg_types, op.result.type.rank
+    require(len(args) == rank, f"expected the block to have {rank} arguments")
+    for number, type in enumerate(args, 1):
+        require(type is INDEX, f"expected block argument {number} to be an index")
+    require(_yields_element(op), "expected yield type to match shape element type")

@@ -1,35 +1,40 @@
-"""Ops that read or write one element, or read one number of a tensor's shape."""
+"""Ops that read or write elements by their indices, or read one number of a tensor's shape."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from pyir_opt.dialects.folds import Folded, Known, folds
-from pyir_opt.dialects.numeric import Array, np
+from pyir_opt.dialects.numeric import Array, Undefined, actual_shape, np
 from pyir_opt.dialects.tensor.base import (
     DEST,
     RESULT,
     SCALAR,
     SOURCE,
-    check_in_bounds,
     dialect,
     keep_splat,
+    source_of_extent,
 )
 from pyir_opt.dialects.tensor.creation import from_elements, splat
-from pyir_opt.dialects.tensor.extents import source_of_extent
 from pyir_opt.ir import (
     INDEX,
     Constraint,
     ElementOf,
+    Key,
     Operand,
     Operands,
     Operation,
+    TensorType,
+    Type,
     TypeOf,
     Value,
     require,
 )
-from pyir_opt.ir.constraints import A_TENSOR
+from pyir_opt.ir.constraints import A_TENSOR, AN_INTEGER_OR_INDEX
 from pyir_opt.ir.effects import PURE, MayBeUndefined, Writes
-from pyir_opt.ir.extents import Sizes, Symbols
+from pyir_opt.ir.extents import Extents, Sizes, Symbols
 from pyir_opt.ir.interfaces import LARGEST_INDEX, RANGE
+from pyir_opt.ir.keys import INT64_ARRAY, PRESENT
 from pyir_opt.ir.traits import SHAPE_ONLY
 
 AXIS = Operand("axis", INDEX)
@@ -41,6 +46,14 @@ A_TENSOR_WITH_AXES = Constraint(
     "non-0-ranked or unranked tensor",
     lambda type: A_TENSOR.accepts(type) and (type.rank > 0 or not type.ranked),
 )
+
+
+def check_in_bounds(indices: Sequence[Array], shape: Sequence[int]) -> None:
+    """An index may be an array, with one element for each point of the loops around the op."""
+    for index, extent in zip(indices, shape, strict=True):
+        outside = (index < 0) | (index >= extent)
+        if outside.any():
+            raise Undefined(f"index {index[outside][0]} is out of bounds for the extent {extent}")
 
 
 @dialect.op(
@@ -172,3 +185,116 @@ def _extract_from_fill(op: Operation, known: Known, source: Value, *indices: Val
     if fill and fill.body.terminator.operands == fill.body.args[:1]:
         return fill.operands[0]
     return None
+
+
+Dims = tuple[int, ...]
+
+GATHER_DIMS = Key("gather_dims", INT64_ARRAY)
+SCATTER_DIMS = Key("scatter_dims", INT64_ARRAY)
+UNIQUE = Key("unique", PRESENT, False)
+
+_INTEGER_TENSOR = Constraint(
+    "ranked tensor of signless integer or index values",
+    lambda type: isinstance(type, TensorType) and AN_INTEGER_OR_INDEX.accepts(type.element),
+)
+COORDINATES = Operand("coordinates", _INTEGER_TENSOR)
+
+
+def _addressed(x: Array, coordinates: Array, axes: Dims) -> tuple[Array, tuple[Array, ...]]:
+    """A view of `x` with these axes first, and the index into it that the coordinates give."""
+    view = np.moveaxis(x, axes, range(len(axes)))
+    index = tuple(np.moveaxis(coordinates.astype(np.int64), -1, 0))
+    check_in_bounds(index, view.shape[: len(axes)])
+    return view, index
+
+
+@dialect.op(
+    "gather",
+    operands=[SOURCE, COORDINATES],
+    results=[RESULT],
+    attrs=[GATHER_DIMS, UNIQUE],
+    effects=[MayBeUndefined()],
+    format=(
+        "$source `[` $coordinates `]` `gather_dims` `(` $gather_dims `)` (`unique` $unique^)? "
+        "attr-dict `:` functional-type(operands, results)"
+    ),
+    result_hint="gather",
+)
+def gather(op: Operation, x: Array, coordinates: Array) -> Array:
+    """For each row of coordinates, the slice that has them on the axes `gather_dims`."""
+    view, index = _addressed(x, coordinates, op[GATHER_DIMS])
+    return np.reshape(view[index], actual_shape(op, x, coordinates))
+
+
+@gather.defines_shapes
+def _gathered(op: Operation, e: Extents) -> Sequence[Sizes]:
+    full, reduced = _shapes_of_slices(op[GATHER_DIMS], *map(e.shape, op.operands))
+    return [full if len(full) == op.result.type.rank else reduced]
+
+
+def _shapes_of_slices(axes: Dims, whole: Sizes, coordinates: Sizes) -> tuple[Sizes, Sizes]:
+    """The slices may keep the addressed axes with the extent 1, or drop them."""
+    ones = [1 if axis in axes else n for axis, n in enumerate(whole)]
+    dropped = [n for axis, n in enumerate(whole) if axis not in axes]
+    return [*coordinates[:-1], *ones], [*coordinates[:-1], *dropped]
+
+
+@dialect.op(
+    "scatter",
+    operands=[SOURCE, DEST, COORDINATES],
+    results=[RESULT],
+    attrs=[SCATTER_DIMS, UNIQUE],
+    effects=[MayBeUndefined()],
+    format=(
+        "$source `into` $dest `[` $coordinates `]` `scatter_dims` `(` $scatter_dims `)` "
+        "(`unique` $unique^)? attr-dict `:` functional-type(operands, results)"
+    ),
+    shapes=lambda op, e: [e.shape(op[DEST])],
+    infer=lambda op: [op[DEST].type],
+    result_hint="scatter",
+)
+def scatter(op: Operation, slices: Array, dest: Array, coordinates: Array) -> Array:
+    """The tensor with the slices that a `gather` would read replaced."""
+    updated = dest.copy()
+    view, index = _addressed(updated, coordinates, op[SCATTER_DIMS])
+    if view[index].size != slices.size:
+        raise Undefined("the source does not have one slice for each row of coordinates")
+    view[index] = slices.reshape(view[index].shape)
+    return updated
+
+
+def _check_axes(key: Key[Dims], axes: Dims, whole: Type, role: str, coordinates: Type) -> None:
+    name = key.name
+    require(axes, f"{name} must be non-empty")
+    require(len(axes) <= whole.rank, f"{name} overflow {role} rank")
+    one_each = coordinates.shape[-1:] == (len(axes),)
+    require(one_each, f"{name} length must match the size of last dimension of indices")
+    require(min(axes) >= 0, f"{name} value must be non-negative")
+    require(max(axes) < whole.rank, f"{name} value must be smaller than {role} rank")
+    require(list(axes) == sorted(set(axes)), f"{name} values must be strictly increasing")
+
+
+def _check_slices(axes: Dims, whole: Type, coordinates: Type, slices: Type, role: str) -> None:
+    assert isinstance(whole, TensorType)
+    shapes = _shapes_of_slices(axes, whole.shape, coordinates.shape)
+    full, reduced = (TensorType(tuple(shape), whole.element, whole.encoding) for shape in shapes)
+    require(
+        slices in (full, reduced),
+        f"{role} type mismatch: expected '{full}' or its rank-reduced variant '{reduced}' "
+        f"(got: '{slices}')",
+    )
+
+
+@gather.checks_types
+def _check_gather(op: Operation) -> None:
+    source, coordinates = op.operand_types
+    _check_axes(GATHER_DIMS, op[GATHER_DIMS], source, "source", coordinates)
+    _check_slices(op[GATHER_DIMS], source, coordinates, op.result.type, "result")
+
+
+@scatter.checks_types
+def _check_scatter(op: Operation) -> None:
+    source, dest, coordinates = op.operand_types
+    _check_axes(SCATTER_DIMS, op[SCATTER_DIMS], dest, "dest", coordinates)
+    require(op[UNIQUE], "requires 'unique' attribute to be set")
+    _check_slices(op[SCATTER_DIMS], dest, coordinates, source, "source")

@@ -1,4 +1,4 @@
-"""Ops that give a tensor another shape, and keep its elements in the same order."""
+"""Ops that give a tensor another shape or type, and keep its elements in the same order."""
 
 from __future__ import annotations
 
@@ -7,11 +7,24 @@ from functools import cache
 from math import prod
 
 from pyir_opt.dialects.axes import reshape_axes
-from pyir_opt.dialects.folds import Folded, Known, folds
+from pyir_opt.dialects.folds import Folded, Known, folds, merge_casts
 from pyir_opt.dialects.mixed import STATIC_PART, Mixed, merge
-from pyir_opt.dialects.numeric import Array, actual_shape
+from pyir_opt.dialects.numeric import Array, Unsupported, actual_shape, dtype_of
 from pyir_opt.dialects.tensor.base import DYNAMIC_SIZES, RESULT, SOURCE, dialect, keep_splat
-from pyir_opt.ir import Constraint, Key, Operand, Operation, Shape, TensorType, Type, Value, require
+from pyir_opt.ir import (
+    Constraint,
+    FloatType,
+    IntegerType,
+    Key,
+    Operand,
+    Operation,
+    Shape,
+    TensorType,
+    Type,
+    Value,
+    compatible_shapes,
+    require,
+)
 from pyir_opt.ir.constraints import A_TENSOR, AN_INTEGER_OR_INDEX
 from pyir_opt.ir.effects import PURE, MayBeUndefined
 from pyir_opt.ir.extents import (
@@ -266,3 +279,67 @@ def _check_partition(groups: Groups, rank: int) -> None:
         contiguous = group == tuple(range(start, start + len(group)))
         require(contiguous, f"expected reassociation map #{number} to be valid and contiguous.")
         start += len(group)
+
+
+A_TENSOR_OF_NUMBERS = Constraint(
+    "tensor of signless integer or unsigned integer or signed integer or floating-point values",
+    lambda type: A_TENSOR.accepts(type) and isinstance(type.element, IntegerType | FloatType),
+)
+
+
+_CAST_FORMAT = "$source attr-dict `:` type($source) `to` type($result)"
+
+
+def _like_source(op: Operation, e: Extents) -> Sequence[Sizes]:
+    return [e.shape(op[SOURCE])]
+
+
+@dialect.op(
+    "cast",
+    VIEW,
+    operands=[SOURCE.typed(A_TENSOR)],
+    results=[RESULT.typed(A_TENSOR)],
+    effects=[MayBeUndefined()],
+    shapes=_like_source,
+    axes=reshape_axes,
+    format=_CAST_FORMAT,
+    result_hint="cast",
+)
+def cast(op: Operation, x: Array) -> Array:
+    """The same tensor, under a type that says more or less about its shape."""
+    return x.reshape(actual_shape(op, x))
+
+
+@dialect.op(
+    "bitcast",
+    VIEW,
+    operands=[SOURCE.typed(A_TENSOR_OF_NUMBERS)],
+    results=[RESULT.typed(A_TENSOR_OF_NUMBERS)],
+    effects=[MayBeUndefined()],
+    shapes=_like_source,
+    format=_CAST_FORMAT,
+)
+def bitcast(op: Operation, x: Array) -> Array:
+    """The same bits, read as elements of another type."""
+    type = op.result.type
+    if type.element.bitwidth != 8 * x.itemsize:
+        raise Unsupported(f"a bitcast to '{type.element}', which does not fill whole bytes")
+    return x.reshape(actual_shape(op, x)).view(dtype_of(type))
+
+
+@cast.checks_types
+@bitcast.checks_types
+def _check_cast(op: Operation) -> None:
+    source, result = op[SOURCE].type, op.result.type
+    if op.defn is cast:
+        same_elements = source.element is result.element
+    else:
+        same_elements = source.element.bitwidth == result.element.bitwidth
+    require(
+        same_elements and compatible_shapes(source, result),
+        f"operand type '{source}' and result type '{result}' are cast incompatible",
+    )
+
+
+folds(cast, bitcast)(keep_splat)
+folds(cast)(merge_casts)

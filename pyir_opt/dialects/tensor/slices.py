@@ -6,11 +6,18 @@ from collections.abc import Sequence
 
 from pyir_opt.dialects.axes import Axes, ShapeOf, growing_axes, slice_axes
 from pyir_opt.dialects.folds import Folded, Known, folds
-from pyir_opt.dialects.mixed import STATIC_PART, Mixed, check_mixed, computed_lists, merge
+from pyir_opt.dialects.mixed import STATIC_PART, Mixed, check_mixed, merge, mixed_lists
 from pyir_opt.dialects.numeric import Array, Undefined
-from pyir_opt.dialects.tensor.base import DEST, DYNAMIC_SIZES, RESULT, SOURCE, dialect, keep_splat
+from pyir_opt.dialects.tensor.base import (
+    DEST,
+    DYNAMIC_SIZES,
+    RESULT,
+    SOURCE,
+    dialect,
+    keep_splat,
+    source_of_extent,
+)
 from pyir_opt.dialects.tensor.elements import AXIS, dim
-from pyir_opt.dialects.tensor.extents import source_of_extent
 from pyir_opt.ir import (
     INDEX,
     Key,
@@ -71,7 +78,7 @@ def _slice_shape(op: Operation, part: Type, e: Extents) -> Sizes:
 
 def _view(op: Operation, whole: Array, part: Type, dynamic: Sequence[Array]) -> Array:
     """Returns the slice as a NumPy view of the whole."""
-    bounds = computed_lists(op, SLICE_KEYS, dynamic)
+    bounds = mixed_lists(op, SLICE_KEYS, map(int, dynamic))
     box: Array = whole[tuple(map(_range, whole.shape, *bounds))] if whole.ndim else whole
     return box.reshape([box.shape[axis] for axis in kept_axes(op[SIZES], part.shape) or ()])
 
@@ -209,23 +216,17 @@ def _check_in_parallel(op: Operation) -> None:
     )
 
 
-@extract_slice.checks_types
-def _check_extract_slice(op: Operation) -> None:
-    _check_slice(op, op[SOURCE].type, op.result.type)
-
-
-@insert_slice.checks_types
-@parallel_insert_slice.checks_types
-def _check_insert_slice(op: Operation) -> None:
-    _check_slice(op, op[DEST].type, op[SOURCE].type)
-
-
 def _full_rank_type(op: Operation, whole: Type) -> Type:
     assert isinstance(whole, TensorType)
     return TensorType(op[SIZES], whole.element, whole.encoding)
 
 
-def _check_slice(op: Operation, whole: Type, part: Type) -> None:
+@extract_slice.checks_types
+@insert_slice.checks_types
+@parallel_insert_slice.checks_types
+def _check_slice(op: Operation) -> None:
+    values = (op[SOURCE], op.result) if op.defn is extract_slice else (op[DEST], op[SOURCE])
+    whole, part = (value.type for value in values)
     for what, key, dynamic in zip(("offset", "size", "stride"), SLICE_KEYS, _BOUNDS, strict=True):
         check_mixed(what, op[key], op[dynamic], whole.rank)
         least = 0 if key is STRIDES else min((n or 0 for n in op[key]), default=0)

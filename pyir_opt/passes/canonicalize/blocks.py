@@ -125,7 +125,7 @@ def _needed_values(
     feeds: dict[Value, list[Value]] = defaultdict(list)
     needed = [arg for arg in args if any(user not in branches for user in arg.users)]
     for branch, each in branches.items():
-        needed += branch.operands[:1] if cf.TAKEN_SUCCESSOR.of(branch) else ()
+        needed += () if branch.defn is cf.br else branch.operands[:1]
         for target, values in zip(branch.successors, each, strict=True):
             for arg, value in zip(target.args, values, strict=True):
                 (feeds[arg] if arg in args else needed).append(value)

@@ -6,15 +6,15 @@ They see an in-place variant as its plain op. None drops a check of extents that
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 from typing import cast
 
 from pyir_opt.analysis.shapes import Size, Sizes
-from pyir_opt.analysis.shapes.arithmetic import product
 from pyir_opt.buffers.aliases import WRITABLE
 from pyir_opt.buffers.legality import is_dead
 from pyir_opt.dialects import nn
 from pyir_opt.dialects.builders import build_constant
-from pyir_opt.dialects.computing import can_be_constant, is_computable
+from pyir_opt.dialects.folds import can_be_constant, is_computable
 from pyir_opt.dialects.nn import INPUT
 from pyir_opt.dialects.nn.form import settings_of
 from pyir_opt.dialects.nn.settings import SIZES
@@ -155,7 +155,7 @@ def _is_same_unknown(a: Size, b: Size) -> bool:
 def _same_rest(old: Sizes, new: Sizes, kept: list[int]) -> bool:
     """Whether the axes that are not kept hold as many elements after as before."""
     a, b = ([size for axis, size in enumerate(one) if axis not in kept] for one in (old, new))
-    return not kept or product(a) == product(b)
+    return not kept or prod(a) == prod(b)
 
 
 @rule(lambda defn: nn.SHAPE in defn.keys.values(), nn.slice_)

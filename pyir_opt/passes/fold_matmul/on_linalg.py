@@ -33,8 +33,7 @@ from pyir_opt.dialects.builders import (
     build_empty,
     build_reshape,
 )
-from pyir_opt.dialects.linalg.bodies import has_implied_body
-from pyir_opt.dialects.linalg.forms import CACHED_MAPS
+from pyir_opt.dialects.linalg.bodies import CACHED_MAPS, has_implied_body
 from pyir_opt.ir import (
     AffineMap,
     Block,

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from pyir_opt.dialects import arith, func, nn
-from pyir_opt.dialects.func.calls import CALLEE
+from pyir_opt.dialects.func import CALLEE
 from pyir_opt.dialects.scalars import Element, Scalar, convert, where
 from pyir_opt.ir import F64, I32, I64, FunctionType, Operation, Value, op_error, traits
 from pyir_opt.ir.symbols import SYM_NAME, SYM_VISIBILITY, SymbolTables

@@ -12,10 +12,11 @@ from pyir_opt.dialects.nn.reductions import (
     Reducer,
     inverse_deviation,
     logarithm,
+    most_short_terms,
     normalized,
+    rounded,
     share,
 )
-from pyir_opt.dialects.nn.sums import most_short_terms, rounded
 from pyir_opt.dialects.scalars import Formula, Scalar, convert, exp, index_cast, where
 from pyir_opt.ir import I64, FloatType, Operation, Type, Value
 from pyir_opt.ir.extents import Sizes

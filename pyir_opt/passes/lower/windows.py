@@ -7,8 +7,7 @@ from math import prod
 
 from pyir_opt.dialects import linalg, nn
 from pyir_opt.dialects.builders import build_collapse
-from pyir_opt.dialects.nn.reductions import SUM
-from pyir_opt.dialects.nn.sums import rounded
+from pyir_opt.dialects.nn.reductions import SUM, rounded
 from pyir_opt.dialects.nn.windows import (
     adaptive_window,
     largest_window,

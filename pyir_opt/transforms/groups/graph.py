@@ -10,9 +10,9 @@ A view is not a node. It costs nothing where it is, and joins only if it lies be
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from math import prod
 
 from pyir_opt.analysis.axes import AxesFinder, Sharing, whole_read
-from pyir_opt.analysis.shapes.arithmetic import product
 from pyir_opt.analysis.shapes.inference import holds_numbers
 from pyir_opt.buffers.aliases import Aliases
 from pyir_opt.dialects import linalg, nn
@@ -132,9 +132,9 @@ def _check_rows(sharing: Sharing) -> Miss | None:
         return Miss("too much work would be repeated")
     once = {op: axes for op, axes in sharing.axes.items() if op not in repeated}
     with_rows = {op: axes for op, axes in once.items() if axes.private}
-    trips = product(axis.extent for axis in sharing.shared)
+    trips = prod(axis.extent for axis in sharing.shared)
     for op, axes in (with_rows or once).items():
-        if product(axes.extents[loop] for loop in axes.parallel) != trips:
+        if prod(axes.extents[loop] for loop in axes.parallel) != trips:
             return Miss(sharing.conflict or _why_rows_differ(sharing))
         is_whole = axes.private and not axes.parallel
         if is_whole and (axes.kind != "reduction" or sharing.is_read(op)):
