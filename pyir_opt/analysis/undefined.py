@@ -18,7 +18,7 @@ from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.interfaces import CHECKS_EXTENTS, Range
 
 _MOST_USERS = 16
-"""How many users of an index are searched for a test of it. Many extracts may share one."""
+"""How many users of an index are searched for an asserted comparison. It keeps the time linear."""
 
 
 def may_be_undefined(op: Operation, shapes: Shapes | None = None) -> bool:
@@ -29,12 +29,12 @@ def may_be_undefined(op: Operation, shapes: Shapes | None = None) -> bool:
     static = all(type.static for type in types)
     if view := linalg.structured(op):
         # The shape rule says nothing about an index such as `d0 + d1` on an unknown extent.
-        is_plain = all(
+        has_plain_indices = all(
             loop is not None or (extent and not index.dims)
             for map, type in zip(view.maps, types, strict=True)
             for index, loop, extent in zip(map.results, map.positions, type.shape, strict=False)
         )
-        return not (static or (shapes and is_plain and shapes.extents_fit(op)))
+        return not (static or (shapes and has_plain_indices and shapes.extents_fit(op)))
     only_passes_on = defn.traits & traits.TERMINATOR or (op.regions and not has_scalar_body(op))
     if not (static or only_passes_on or CHECKS_EXTENTS.of(op)):
         return True

@@ -13,22 +13,22 @@ from typing import Literal, NamedTuple
 from pyir_opt.ir import Operation, Origin, Value
 
 Edit = tuple[Literal["built", "changed", "rewired", "erased"], Operation]
-"""What was done to an op. One that is `rewired` only reads a value's replacement in its place."""
+"""What was done to an op. `rewired` means only that one of its operands was replaced."""
 
 
 class Rewrite(NamedTuple):
-    """A hook must ask its questions at once, since the next rewrite changes the same ops."""
+    """The record that hooks get. It is valid only until the next rewrite edits the same ops."""
 
     name: str
     origin: Origin
     """The place in the input of the op at which it happened."""
     edits: Sequence[Edit]
     replacements: dict[Value, Value]
-    """For each value whose uses went to another, that other. It may be replaced in turn."""
+    """Maps each replaced value to its replacement, which may have been replaced in turn."""
 
     @property
     def taken(self) -> list[Operation]:
-        """The ops that it erased, changed or moved, of those that were there before."""
+        """The existing ops that the rewrite erased, changed or moved."""
         built = self._ops("built")
         return _outermost([op for op in self._ops("changed", "erased") if op not in built])
 

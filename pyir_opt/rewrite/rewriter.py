@@ -35,12 +35,12 @@ class Rewriter(Builder):
         """Empty if no one reads remarks, so that a pass can skip wording them."""
         self.changed = False
         self.settled = False
-        """Set by a pass that itself leaves no in-place choice stale, to skip their repair."""
+        """A pass sets this if it leaves no in-place choice stale, so that repair is skipped."""
         self.aliases = Aliases()
         self.updates: dict[Value, Value] = {}
-        """From the last value written to a writable argument, or its replacement, to that."""
+        """Maps the last value written to each writable argument to that argument, for repair."""
         self.edits: list[Edit] = []
-        """Those made since the last commit."""
+        """The edits made since the last commit."""
         self.is_bypassed = False
         """Set for a pass that may also edit the IR directly, as a plugin's may."""
         self.edited: set[tuple[Operation, Block | None]] = set()
@@ -51,7 +51,7 @@ class Rewriter(Builder):
         self._shared: dict[object, Any] = {}
 
     def shared(self, make: Callable[[], T]) -> T:
-        """What `make()` gave when first asked in this run of the pass: state for its rules."""
+        """Calls `make` once in each run of a pass, so that the pass's rules can share state."""
         if make not in self._shared:
             self._shared[make] = make()
         made: T = self._shared[make]
@@ -134,20 +134,20 @@ class Rewriter(Builder):
         self.touch(op)
 
     def set_results(self, op: Operation, values: Iterable[Value]) -> None:
-        """Drop unused results, or adopt those of an op that is about to be erased."""
+        """Give the op these results. Each is its own, new, or from an op about to be erased."""
         op.results = tuple(values)
         for index, value in enumerate(op.results):
             value.op, value.index = op, index
         self.touch(op)
 
     def set_arguments(self, block: Block, args: Iterable[Value]) -> None:
-        """Drop or reorder a block's arguments, or adopt those of another."""
+        """Give the block these arguments. Each is its own, new, or taken from another block."""
         block.set_arguments(args)
         if block.parent:
             self.touch(block.parent)
 
     def set_attrs(self, op: Operation, attrs: DictAttr, defn: OpDef | None = None) -> None:
-        """With `defn`, the op also becomes another with the same operands and results."""
+        """With `defn`, the op also changes its kind, and keeps its operands and results."""
         op.defn = defn or op.defn
         op.attrs = op.defn.with_defaults[attrs]
         self.touch(op)
@@ -168,7 +168,7 @@ class Rewriter(Builder):
         self._release([old])
 
     def replace(self, op: Operation, new: Operation | Sequence[Value]) -> None:
-        """Erase the op. Its users get the new values, and nameless ones get its names."""
+        """Erase the op, and give its users the new values. An unnamed one takes the old name."""
         values = new.results if isinstance(new, Operation) else new
         for old, value in zip(op.results, values, strict=True):
             value.name = value.name or old.name
@@ -219,12 +219,12 @@ class Rewriter(Builder):
         op.detach()
 
     def _release(self, values: Iterable[Value]) -> None:
-        """After these lose a use, their op may be dead, or a rule may want their last user."""
+        """Each value has lost a use. Its op may now be dead, or a rule may fit its only user."""
         for value in values:
             if value.op:
                 self._touched[value.op] = None
                 if not value.users:
                     self._maybe_unused[value.op] = None
             if len(value.users) == 1:
-                # The last key, since finding the first steps over every entry deleted before it.
+                # A dict finds its last key at once, but its first only past all deleted ones.
                 self._touched[next(reversed(value.users))] = None

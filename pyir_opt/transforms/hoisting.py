@@ -66,7 +66,7 @@ def hoist_invariant(op: Operation, rw: Rewriter) -> Outcome:
 
 def _hoist(op: Operation, rw: Rewriter) -> None:
     """Move an op to the insertion point."""
-    # Sibling regions reuse each other's numbers, so one that came out would clash with them all.
+    # Sibling regions reuse names such as `%0`, so outside its region that name would clash.
     for result in op.results if op.block is not rw.block else ():
         if result.name[1:].isdigit():
             result.name = ""

@@ -54,7 +54,7 @@ class Merger:
         )
         self.is_start: Memo[Operation, bool] = Memo(_starts_accumulator)
         self.equal_starts: dict[Value, Value] = {}
-        """From a fill that stays apart to the equal one above, which stands for it in keys."""
+        """Maps an accumulator's fill to an equal one above, so that their users compare equal."""
 
     def merge_inside(self, op: Operation, table: Table) -> None:
         if op.defn.traits & _OWN_SCOPE:
@@ -116,8 +116,8 @@ class Merger:
 def _enter(table: Table, key: Hashable, op: Operation) -> Operation:
     """Returns the first op with this key.
 
-    The entry of an op that has since been erased may be an outer scope's, so it is not overwritten:
-    the erased op serves as the key of its successor.
+    That op may have been erased since. Its entry may belong to an outer scope and must then outlive
+    this one, so it is not overwritten. The new op is entered with the erased op as its key.
     """
     while (first := table.setdefault(key, op)).block is None:
         key = first

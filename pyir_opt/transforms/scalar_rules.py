@@ -145,7 +145,7 @@ class _MapInputs:
         return Dim(self.dims.setdefault(value, len(self.dims)))
 
     def results(self, op: Operation, is_symbol: bool = False) -> tuple[AffineExpr, ...]:
-        """What stands for a symbol may use only symbols, or a product might not be affine."""
+        """A map that replaces a symbol must use only symbols, or a product might not be affine."""
         map = op[affine.MAP]
         dims = [self.expression(value, is_symbol) for value in op.operands[: map.dims]]
         symbols = [self.expression(value, True) for value in op.operands[map.dims :]]

@@ -90,7 +90,9 @@ def sink(rw: Rewriter, followers: Iterable[Operation], last: Operation) -> None:
         rw.move(op)
 
 
-def release(rw: Rewriter, user: Operation, value: Value, stand_in: Value | None = None) -> Value:
+def replace_unread(
+    rw: Rewriter, user: Operation, value: Value, stand_in: Value | None = None
+) -> Value:
     """Gives a user that needs none of the value's elements another tensor, by default a new one."""
     assert value.block
     stand_in = stand_in or build_empty(rw.before(user.ancestor_in(value.block) or user), value.type)

@@ -83,14 +83,12 @@ def _skipped_blocks(ops: Sequence[Operation]) -> set[Block]:
     for op in ops:
         for region in op.regions:
             fixed = op.defn.traits & traits.FIXED_BODY or op.block in skipped
-            if fixed or (
-                may_use_before_definition(region) and _has_use_before_definition(region.blocks[0])
-            ):
+            if fixed or (may_use_before_definition(region) and _uses_later_value(region.blocks[0])):
                 skipped.update(region.blocks)
     return skipped
 
 
-def _has_use_before_definition(block: Block) -> bool:
+def _uses_later_value(block: Block) -> bool:
     return any(
         (holder := user.ancestor_in(block)) and holder.order <= op.order
         for op in block.ops

@@ -15,7 +15,7 @@ from pyir_opt.rewrite.worklist import Worklist
 
 
 def _blocks_that_run(region: Region) -> list[Block]:
-    """In reverse postorder. Empty, if an earlier step has erased or emptied the region."""
+    """The reachable blocks in reverse postorder, or none if an earlier step emptied the region."""
     return reverse_postorder(region) if region.blocks and region.blocks[0].last else []
 
 
@@ -94,7 +94,7 @@ def merge_chains(region: Region, rw: Rewriter) -> None:
 
 
 def erase_unused_arguments(region: Region, rw: Rewriter) -> None:
-    """Erase the arguments that are at most handed on to others of their kind."""
+    """Erase the block arguments that are unused, or only passed on to other unused ones."""
     blocks = _blocks_that_run(region)
     branches = {
         last: cf.successor_operands(last)
@@ -121,7 +121,7 @@ def erase_unused_arguments(region: Region, rw: Rewriter) -> None:
 def _needed_values(
     branches: dict[Operation, Sequence[Sequence[Value]]], args: set[Value]
 ) -> set[Value]:
-    """What an op or a branch's condition reads, and all that branches hand on to those."""
+    """The arguments that an op or a condition reads, and every value passed on to one of them."""
     feeds: dict[Value, list[Value]] = defaultdict(list)
     needed = [arg for arg in args if any(user not in branches for user in arg.users)]
     for branch, each in branches.items():

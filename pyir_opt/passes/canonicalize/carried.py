@@ -159,7 +159,7 @@ class _Dependences:
         lanes = self.lanes_fed[owner][user, value] if owner.defn in _CARRIERS else []
         for lane in lanes:
             yield from lane.receivers
-        if len(lanes) < value.users[user]:  # It is more than carried: a bound, say, or a term.
+        if len(lanes) < value.users[user]:  # It has another use, such as a loop bound.
             yield owner
 
 

@@ -9,7 +9,7 @@ from pyir_opt.rewrite import Outcome, Rewriter, rule
 
 @rule(cf.cond_br, cf.switch)
 def take_known_branch(op: Operation, rw: Rewriter) -> Outcome:
-    """A branch on a constant, or whose ways are all the same -> cf.br"""
+    """A branch on a constant, or whose targets and operands are all the same -> cf.br"""
     if integer_of(op.operands[0]) is not None:
         target, values = cf.follow(op, integer_of)
         return rw.build(cf.br, values, successors=[target])

@@ -132,7 +132,7 @@ def merge_reshapes(op: Operation, rw: Rewriter) -> Outcome:
     shape = _shape_from(shapes.extents(x, op), shapes.extents(op.result, op))
     if shape is not None and not shapes.may_fail(op):
         return _rebuild(op, nn.reshape, [x], DictAttr.of([nn.SHAPE(shape)]), rw)
-    if op.defn is nn.reshape and nn.KEEP not in op[nn.SHAPE]:  # the same sizes, so the same checks
+    if op.defn is nn.reshape and nn.KEEP not in op[nn.SHAPE]:  # It makes the same checks.
         return _rebuild(op, nn.reshape, [x, *op.operands[1:]], op.attrs, rw)
     return None
 
@@ -191,7 +191,7 @@ def _literal(op: Operation, value: Value, axis: int, rw: Rewriter) -> int:
     shapes = shapes_around(op, rw)
     (size,) = shapes.numbers(value, at=op, before=True) or ()
     if isinstance(size, int):
-        least = -nn.OPEN_END if op.defn is nn.slice_ else 0  # in a shape, -1 would be inferred
+        least = -nn.OPEN_END if op.defn is nn.slice_ else 0  # In a shape, -1 means inferred.
         return size if least <= size < nn.OPEN_END else nn.DYNAMIC
     if op.defn not in (nn.reshape, nn.broadcast_to):
         return nn.DYNAMIC

@@ -16,7 +16,7 @@ def _with_numbers(items: Mixed) -> Mixed:
 
 
 def _stays_inside(whole: Type, offsets: Mixed, sizes: Mixed, strides: Mixed) -> bool:
-    """As far as the numbers say. A slice that they put outside would not be valid IR."""
+    """Whether the constant bounds are in range. A slice with others would not be valid IR."""
     for extent, offset, size, stride in zip(whole.shape, offsets, sizes, strides, strict=True):
         if extent is not None and isinstance(offset, int):
             reach = (size - 1) * stride if isinstance(size, int) and isinstance(stride, int) else 0

@@ -11,6 +11,7 @@ from pyir_opt.buffers.legality import can_read
 from pyir_opt.ir import FloatType, Operation, Type, Value, ignored_operands, traits
 
 _SHORT_CHAIN = 8
+"""A chain is always followed this far. Beyond that, each step is paid from a shared budget."""
 
 
 class Context:
@@ -25,7 +26,7 @@ class Context:
     def may_reach(self, value: Value, reader: Operation, depth: int) -> bool:
         """Whether a product may read a value that lies this far up the chain to its input.
 
-        Many products on one very long chain would take quadratic time, so they share a budget.
+        Without the budget, many products on one very long chain would take quadratic time.
         """
         if depth >= _SHORT_CHAIN:
             self._budget -= 1

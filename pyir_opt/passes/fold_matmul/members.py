@@ -57,7 +57,7 @@ class Member(NamedTuple):
         return self.op.defn in _RESHAPES
 
 
-def is_plain(type: Type) -> bool:
+def is_dense(type: Type) -> bool:
     return isinstance(type, TensorType) and type.encoding is None
 
 
@@ -69,7 +69,7 @@ def read_member(op: Operation, shapes: Shapes) -> Member | None:
         member = _read_structured(op, shapes)
     elif step := _read_step(op, []):
         member = Member(op, step.source, tuple(range(step.source.type.rank)), (step,))
-    return member if member and is_plain(member.source.type) and is_plain(op.result.type) else None
+    return member if member and is_dense(member.source.type) and is_dense(op.result.type) else None
 
 
 def _read_structured(op: Operation, shapes: Shapes) -> Member | None:

@@ -73,7 +73,7 @@ def fold_product(op: Operation, rw: Rewriter, context: Context) -> None:
 
 def _plan(op: Operation, context: Context) -> Plan | None:
     view = linalg.structured(op) if len(op.operands) == 3 else None
-    if not (view and view.is_contraction and all(map(members.is_plain, op.operand_types))):
+    if not (view and view.is_contraction and all(map(members.is_dense, op.operand_types))):
         return None
     after = _members_after(view, context)
     last = after[-1].op if after else op

@@ -49,7 +49,7 @@ def known_sizes(op: Operation, shapes: Shapes) -> KnownSizes:
 
 
 def _operator(defn: OpDef) -> tuple[Callable[[Index, Size], Size], ...]:
-    """Returns the methods for `index + size` and for `size + index`, or for another operator."""
+    """Returns an operator's method and its reflected method, such as `__add__` and `__radd__`."""
     return lambda a, b: a.extents.combine(defn, a, b), lambda b, a: b.extents.combine(defn, a, b)
 
 

@@ -21,7 +21,7 @@ from pyir_opt.transforms.elementwise.plan import Plan, compose
 from pyir_opt.transforms.elementwise.profit import Policy
 from pyir_opt.transforms.elementwise.store import copy_of, move_to_loops, store
 from pyir_opt.transforms.indices import remap_indices
-from pyir_opt.transforms.sinking import Sinking, can_sink, plan_sinking, release, sink
+from pyir_opt.transforms.sinking import Sinking, can_sink, plan_sinking, replace_unread, sink
 
 
 def _pinned_by_function() -> Memo[Operation, bool]:
@@ -78,7 +78,7 @@ class Fuser:
         if copy:
             plan = plan._replace(guest=copy_of(guest))
         if plan.kept:
-            plan = _make_room(self.rw, plan, sinking)
+            plan = _sink_followers(self.rw, plan, sinking)
         fused = _merge(self.rw, plan)
         self.nests.changed(fused.op, fused.body)
         self.unfolded.add(fused.op)
@@ -130,14 +130,15 @@ def _check_writes(aliases: Aliases, plan: Plan) -> Miss | None:
     return None
 
 
-def _make_room(rw: Rewriter, plan: Plan, sinking: Sinking) -> Plan:
+def _sink_followers(rw: Rewriter, plan: Plan, sinking: Sinking) -> Plan:
     """Moves the followers below the host. Returns the plan with the host's new `outs`."""
     guest, host = plan.guest, plan.host
     forwarded = {access.value for access, _ in plan.forwarded}
     for user, value in sinking.other_uses:
         if user is host.op and value in forwarded and value not in user[linalg.INITS]:
             continue  # This input is about to go.
-        new = release(rw, user, value, destination_of(value) if value.op is guest.op else None)
+        stand_in = destination_of(value) if value.op is guest.op else None
+        new = replace_unread(rw, user, value, stand_in)
         if user is host.op:
             outputs = [o._replace(value=new) if o.value is value else o for o in host.outputs]
             host = host._replace(outputs=outputs)

@@ -33,7 +33,7 @@ RESHAPES = (tensor.expand_shape, tensor.collapse_shape)
 _VIEWS = (*RESHAPES, tensor.extract_slice)
 
 _LONGEST_CHAIN = 8
-"""Looking through no more views keeps the time linear, and ends on a cycle in a graph region."""
+"""The most views looked through. It keeps the time linear, and ends a cycle in a graph region."""
 
 
 class Body(NamedTuple):
@@ -91,7 +91,7 @@ class Access(NamedTuple):
     groups: tensor.Groups | None = None
     """The reassociation of the reshape that the value still needs, to have `shape`."""
 
-    def through(self, map: AffineMap) -> Access:
+    def with_map(self, map: AffineMap) -> Access:
         return Access(self.value, map, *self[2:])
 
     @property
@@ -101,7 +101,7 @@ class Access(NamedTuple):
 
     @property
     def key(self) -> Hashable:
-        """It is equal for two inputs that give the same element at every point."""
+        """Two inputs have equal keys if they give the same element at every point."""
         shape = self.shape
         if shape.count(None) < 2:  # Then the shape alone says which reshape it is.
             return _view_key(before_reshapes(self.value)), shape, _indices(self.map, shape)
@@ -148,7 +148,7 @@ class Nest(NamedTuple):
         return self.inputs + updated
 
     def unbounded(self, accesses: Iterable[Access]) -> frozenset[int]:
-        """The loops whose extent these operands do not give. An unused loop of 1 needs none."""
+        """The loops whose extent none of these operands gives, except unused loops of extent 1."""
         return _unbounded(self.extents, *[access.map for access in accesses])
 
 
@@ -167,7 +167,7 @@ class Nests:
         self._known: dict[Operation, tuple[list[Value], Nest | None]] = {}
         """Each nest, with the operands that its op had when it was described."""
         self._bodies: dict[Operation, Body | None] = {}
-        """An op in here keeps taking part, though a sum may look like a contraction halfway."""
+        """An op listed here stays a nest, even if a fusion makes it look like a contraction."""
 
     def of(self, op: Operation) -> Nest | None:
         if op.block is not self.block or not op.regions:
@@ -245,7 +245,7 @@ def before_reshapes(value: Value) -> Value:
 
 
 def _view_key(value: Value) -> Hashable:
-    """It is equal for two values that equal slices and reshapes make of one tensor."""
+    """Two values have equal keys if the same slices and reshapes make them from one tensor."""
     steps: list[Hashable] = []
     while len(steps) < _LONGEST_CHAIN and (op := value.op) and op.defn in _VIEWS:
         source, *sizes = op.operands

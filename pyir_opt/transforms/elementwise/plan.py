@@ -67,19 +67,19 @@ class Plan(NamedTuple):
     @property
     def reductions(self) -> tuple[int, ...]:
         """The host's loops that the guest's reduction loops become, in the guest's order."""
-        own = _long_reductions(self.guest)
+        own = _non_unit_reductions(self.guest)
         return tuple([loop for old in own for loop in self.loops.results[old].dims])
 
     def fused(self) -> Nest:
         """Returns the nest of the fused op. This is step 4 above."""
         guest, host, loops = self.guest, self.host, self.loops
         forwarded, kept = {access.arg for access, _ in self.forwarded}, set(self.kept)
-        inputs = [access.through(compose(access.map, loops)) for access in guest.inputs]
+        inputs = [access.with_map(compose(access.map, loops)) for access in guest.inputs]
         outputs, unread = list(host.outputs), list[Access]()
         for number, out in enumerate(guest.outputs):
             map = compose(out.map, loops)
             if number in kept:
-                outputs.append(out.through(map))
+                outputs.append(out.with_map(map))
             else:
                 (inputs if out.arg.users else unread).append(out._replace(map=map, result=None))
         inputs += [access for access in host.inputs if access.arg not in forwarded]
@@ -92,7 +92,7 @@ class Plan(NamedTuple):
         return Nest(host.op, host.extents, reductions, inputs, outputs, body)
 
 
-def _long_reductions(nest: Nest) -> tuple[int, ...]:
+def _non_unit_reductions(nest: Nest) -> tuple[int, ...]:
     return tuple([loop for loop in nest.reductions if nest.extents[loop] != 1])
 
 
@@ -100,7 +100,7 @@ def _long_reductions(nest: Nest) -> tuple[int, ...]:
 
 
 def plan_producer(guest: Nest, host: Nest, readers: Readers, *, copy: bool = False) -> Plan | Miss:
-    """With `copy`, the guest stays, and a copy of it serves one way in which the host reads it."""
+    """With `copy`, the guest stays. Its copy serves only the reads that match the host's first."""
     views = readers.views
     reads = [access for access in host.reads if access.value in views]
     if not reads or any(out.value in views and _accumulates(host, out) for out in host.outputs):
@@ -178,7 +178,7 @@ def _accumulates(nest: Nest, out: Access) -> bool:
 
 
 def _is_traceable(written: Access, read: Access) -> bool:
-    """Static shapes say which element is which. Unknown extents do so across one reshape only."""
+    """Whether the read traces back to the write. With a `?`, only one reshape may be between."""
     if read.value is written.result or None not in written.shape + read.shape:
         return True
     return read.value.op is not None and read.value.op[tensor.SOURCE] is written.result
@@ -196,7 +196,7 @@ def _match_maps(
     if without_units(guest_shape) != without_units(host_shape):
         return None
     point: list[AffineExpr] = [Constant(0)] * guest.dims
-    if guest_shape == host_shape:  # Matching the loops of 1 as well keeps identity maps.
+    if guest_shape == host_shape:  # Matching the unit loops too keeps identity maps.
         for loop, index in zip(guest.positions, host.results, strict=True):
             if loop is not None and isinstance(index, Dim):
                 point[loop] = index
@@ -246,7 +246,7 @@ def _check_results(plan: Plan) -> Miss | None:
             return _why_unfinished(guest, out)
     if not guest.reductions or not (mine := plan.reductions):
         return None
-    if mine != (_long_reductions(host) or tuple(sorted(mine))):
+    if mine != (_non_unit_reductions(host) or tuple(sorted(mine))):
         return Miss("the two reduce along different loops, or in a different order")
     return None
 

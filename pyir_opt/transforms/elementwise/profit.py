@@ -16,7 +16,7 @@ _MOST_COPIES = 4
 _LARGEST_SLICED_BODY = 64
 """The most ops in a body that several slices copy. There may be any number of slices."""
 _TYPICAL_EXTENT = 64
-"""It stands for `?` when sizes are compared. Legality never depends on it."""
+"""The extent assumed for a `?` when sizes are compared. Legality never depends on it."""
 
 
 class Policy(NamedTuple):
@@ -42,7 +42,7 @@ class Policy(NamedTuple):
             return self.too_wide
         if not repeats_work(plan):
             return None
-        if self.is_cheap(guest) and not (guest.body.work and _rereads_everything(host)):
+        if self.is_cheap(guest) and not (guest.body.work and _is_compute_bound(host)):
             return None
         growth = _growth(plan)
         often = f"{growth:.4g} times as often" if growth else "more often"
@@ -52,7 +52,7 @@ class Policy(NamedTuple):
         return not nest.body.costly and nest.body.work <= self.recompute
 
     def allows_copies(self, guest: Nest, reads: int, shares: list[float]) -> bool:
-        """Whether to compute it again for so many whole reads, and for slices of those shares."""
+        """Whether to copy the guest into `reads` whole reads, and into slices of these shares."""
         if not reads and math.fsum(shares) <= 1 + 1e-9:
             return len(shares) == 1 or guest.body.work <= _LARGEST_SLICED_BODY
         return self.is_worth_copying(guest, reads + len(shares))
@@ -98,8 +98,8 @@ def _points(extents: Shape) -> int | None:
     return None if None in extents else math.prod(extent or 0 for extent in extents)
 
 
-def _rereads_everything(nest: Nest) -> bool:
-    """Such a nest is like a contraction: arithmetic limits its speed, and traffic does not."""
+def _is_compute_bound(nest: Nest) -> bool:
+    """A reduction that revisits every operand, as a contraction does, is not limited by traffic."""
     return bool(nest.reductions) and not any(map(nest.visits_once, nest.inputs + nest.outputs))
 
 

@@ -74,10 +74,10 @@ def _build_operand(rw: Rewriter, access: Access) -> Value:
 
 
 def _canonical_maps(nest: Nest, accesses: list[Access]) -> tuple[AffineMap, ...]:
-    """Maps that differ only on axes of 1 are made the same, so a bufferizer can work in place."""
+    """Makes maps equal if they differ only on unit axes, so that a bufferizer can work in place."""
     if nest.outputs and 1 in (out := nest.outputs[0]).shape:
         alike = [
-            one.through(out.map) if (one.shape, one.indices) == (out.shape, out.indices) else one
+            one.with_map(out.map) if (one.shape, one.indices) == (out.shape, out.indices) else one
             for one in accesses
         ]
         accesses = accesses if nest.unbounded(alike) else alike
@@ -133,7 +133,7 @@ def reshaped(
 
 
 def _fold_reshape(rw: Rewriter, value: Value, shape: Shape, groups: tensor.Groups) -> Value | None:
-    """Gets the new shape without the value, if that is itself a reshape, a fill or empty."""
+    """Avoids a new reshape of a value that is itself a reshape, a fill or an empty tensor."""
     maker, type = value.op, TensorType(shape, value.type.element)
     if type.static and is_unset(value):
         return build_empty(rw, type)

@@ -29,7 +29,7 @@ _MOST_PIECES = 3
 """A fused concatenation loads from every piece. Up to here, that is no more than a copy costs."""
 
 
-def _is_formula(fuser: Fuser, nest: Nest) -> bool:
+def _is_recomputable(fuser: Fuser, nest: Nest) -> bool:
     """Whether any part of its one result can be computed elsewhere, from parts of its inputs."""
     if len(nest.outputs) != 1 or nest.body.effect or nest.outputs[0].arg.users:
         return False
@@ -90,7 +90,7 @@ def plan_slice(fuser: Fuser, producer: Nest, slice: Operation) -> SlicedProducer
 
 
 def _can_be_sliced(fuser: Fuser, nest: Nest) -> bool:
-    if nest.reductions or not (_is_formula(fuser, nest) and nest.visits_once(nest.outputs[0])):
+    if nest.reductions or not (_is_recomputable(fuser, nest) and nest.visits_once(nest.outputs[0])):
         return False
     # An axis that no loop runs along is taken whole, so its extent must be known.
     axes = (axis for one in nest.inputs for axis in zip(one.map.positions, one.shape, strict=True))
@@ -159,7 +159,7 @@ def fuse_into_extract(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
     if len(readers.ops) != 1 or (extract := readers.ops[0]).defn is not tensor.extract:
         return False
     host = extract.parent and fuser.nests.of(extract.parent)
-    if not (host and extract[tensor.SOURCE].op is nest.op and _is_formula(fuser, nest)):
+    if not (host and extract[tensor.SOURCE].op is nest.op and _is_recomputable(fuser, nest)):
         return False
     if not (nest.outputs[0].map.is_permutation and fuser.policy.is_worth_gathering(nest, host)):
         return False

@@ -13,7 +13,7 @@ from pyir_opt.buffers.aliases import Aliases
 from pyir_opt.dialects import nn
 from pyir_opt.ir import Block, Operation, Region, Value, traits
 from pyir_opt.rewrite import Rewriter
-from pyir_opt.transforms.sinking import release, sink
+from pyir_opt.transforms.sinking import replace_unread, sink
 
 
 def needs(user: Operation, value: Value, aliases: Aliases) -> bool:
@@ -64,7 +64,7 @@ def assemble(rw: Rewriter, nodes: list[Operation], followers: Sequence[Operation
         for value in maker.results:
             for user in [user for user in value.users if not needs(user, value, rw.aliases)]:
                 if maker not in nodes or not is_inside(user, nodes):
-                    release(rw, user, value)
+                    replace_unread(rw, user, value)
     body = Block()
     group = rw.before(nodes[-1]).build(nn.group, types=[], regions=[Region(body)])
     sink(rw, followers, nodes[-1])

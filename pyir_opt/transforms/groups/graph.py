@@ -25,7 +25,7 @@ from pyir_opt.transforms.sinking import position
 MOST_MEMBERS = 64
 """A longer loop body gains little, and the limit keeps each merge O(1)."""
 _MOST_REPEATED_WORK = 8
-"""So many additions take about as long as a store and a load that miss the cache."""
+"""Eight additions take about as long as a store and a load that miss the cache."""
 
 
 class Graph:
@@ -86,7 +86,7 @@ class Graph:
     def check_group(
         self, nodes: Sequence[Operation], copied: Sequence[Operation] = ()
     ) -> Miss | None:
-        """Returns why the nodes, after copies of some other ops, do not make a good group."""
+        """Returns why the nodes, with a copy of each op in `copied`, do not make a good group."""
         members = [member for node in (*copied, *nodes) for member in nn.members(node)]
         if len(members) > MOST_MEMBERS:
             return Miss(f"a group has at most {MOST_MEMBERS} members")

@@ -23,7 +23,7 @@ from pyir_opt.transforms.sinking import can_sink, plan_sinking, position
 _MOST_TRIES = 4
 """How many of its consumers or siblings, the nearest first, a node tries to join."""
 _FURTHEST_SIBLING = 24
-"""This counts ops. Until the later sibling runs, the inputs of the earlier one stay in memory."""
+"""The most ops between two siblings. The earlier one's inputs stay in memory all that way."""
 
 
 def form_groups(root: Operation, rw: Rewriter, may_join: Callable[[Operation], bool]) -> None:
