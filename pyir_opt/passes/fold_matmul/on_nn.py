@@ -113,7 +113,7 @@ class _Chain:
             if op.defn is nn.transpose:
                 reason = self._fold_transpose(op)
             elif op.defn is nn.broadcast_to:
-                reason = self._fold_broadcast(source.shape, result.shape)
+                reason = self._fold_broadcast(op)
             elif op.defn.plain is nn.scale and op[nn.BIAS]:
                 reason = "has a bias"
             elif source is not result:
@@ -155,9 +155,11 @@ class _Chain:
         self.flag = not self.flag
         return None
 
-    def _fold_broadcast(self, old: Shape, new: Shape) -> str | None:
+    def _fold_broadcast(self, op: Operation) -> str | None:
         """The product stretches the same axes by itself, if its other operand has them."""
-        other = self.product.operands[1 - self.side].type.shape
+        old, new = op[nn.INPUT].type.shape, op.result.type.shape
+        pair = op.result, self.product.operands[1 - self.side]
+        other, result = pair[1].type.shape, self.product.result.type.shape
         if len(old) < 2 or not all(map(_is_unstretched, old[-2:], new[-2:])):
             return "stretches more than batch axes"
         for axis in range(-len(new), -2):
@@ -168,6 +170,10 @@ class _Chain:
             supplied = -axis <= len(other) and (other[axis] != 1 or new[axis] == 1)
             if not (stretches and supplied):
                 return "gives the result its shape"
+            # The product compared the two extents. Afterwards only its result's type is checked.
+            sizes = {self.context.shapes.extents(x, self.product, before=True)[axis] for x in pair}
+            if len(sizes) > 1 and new[axis] != 1 and not (new[axis] and new[axis] == result[axis]):
+                return "has an extent that the product checks"
         return None
 
     def _fold_scale(self, member: _Member) -> str | None:
