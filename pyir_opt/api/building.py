@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from pyir_opt import plugins
 from pyir_opt.ir import (
-    Attribute,
     Block,
     DenseAttr,
     IRError,
@@ -23,7 +22,7 @@ from pyir_opt.syntax import parse_module
 
 
 def find_op(name: str) -> OpDef:
-    """The definition of an op such as `arith.addf`, for `Value.made_by` and `Rewriter.build`."""
+    """Returns the definition of an op such as `arith.addf`, for `made_by` and `Rewriter.build`."""
     prefix, _, mnemonic = name.partition(".")
     ops = dialect.ops if (dialect := plugins.find_dialect(prefix)) else {}
     if mnemonic not in ops:
@@ -33,22 +32,19 @@ def find_op(name: str) -> OpDef:
 
 
 def number_of(value: Value) -> float | None:
-    """The number in a scalar constant, or the one that fills a constant tensor."""
+    """Returns the number in a scalar constant, or the one that fills a constant tensor."""
     return scalar.value if (scalar := splat_of(value)) else None
 
 
 def build_number(rw: Rewriter, number: float, type: Type) -> Value:
-    """A constant of a scalar type, or a tensor of a static shape that is filled with it."""
-    value: Attribute
-    if isinstance(type, ShapedType):
-        value = DenseAttr.filled(type, number_attr(number, type.element))
-    else:
-        value = number_attr(number, type)
+    """Builds a scalar constant, or a constant tensor of static shape filled with the number."""
+    scalar = number_attr(number, type.element)
+    value = DenseAttr.filled(type, scalar) if isinstance(type, ShapedType) else scalar
     return rw.build(find_op("arith.constant"), attrs=[("value", value)]).result
 
 
 def build_text(rw: Rewriter, text: str, /, **values: Value) -> Operation:
-    """Make the ops in some MLIR text, and give the last.
+    """Builds the ops in some MLIR text, and returns the last one.
 
     With `x=value`, the text may use `%x` for that value and `!x` for its type.
     """

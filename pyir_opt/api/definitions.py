@@ -21,7 +21,7 @@ RuleFunction = Callable[[Operation, Rewriter], Outcome]
 
 
 def rule(*roots: str | OpDef) -> Callable[[RuleFunction], Rule]:
-    """Make a rule of `function(op, rewriter)`, to be tried on the ops with these names."""
+    """Makes a rule of `function(op, rewriter)`, to be tried on the ops with these names."""
     if not roots or not all(isinstance(root, str | OpDef) for root in roots):
         raise TypeError('a rule needs the ops that it starts from, as in @rule("arith.addf")')
     define = rewrite.rule(*[find_op(root) if isinstance(root, str) else root for root in roots])
@@ -29,7 +29,7 @@ def rule(*roots: str | OpDef) -> Callable[[RuleFunction], Rule]:
 
 
 def _checked(function: RuleFunction) -> RuleFunction:
-    """A traceback alone does not say which of a model's thousand ops the rule failed on."""
+    """Checks what a rule returns, and adds the location of its op to any exception."""
 
     @wraps(function)
     def checked(op: Operation, rw: Rewriter) -> Outcome:
@@ -65,7 +65,7 @@ class _PluginPass(Pass):
 def define_pass(
     *, on: str | None = None, changes_rounding: bool = False
 ) -> Callable[[Callable[..., None]], Pass]:
-    """Make `function(op, rewriter, *, option=default)` a pass that pipelines can name.
+    """Makes `function(op, rewriter, *, option=default)` a pass that pipelines can name.
 
     It runs on each op named `on`, or else on the module.
     """
@@ -92,10 +92,10 @@ def _check_signature(function: Callable[..., None]) -> None:
 def define_op(
     name: str, *, like: str | None = None, operands: int = 1, results: int = 1, pure: bool = False
 ) -> Callable[[Meaning], OpDef]:
-    """Make an op in a dialect of your own from its meaning, `function(op, *arrays)`.
+    """Makes an op in a dialect of your own from its meaning, `function(op, *arrays)`.
 
     It has the operands, results, attributes, type rules and syntax of the op `like`. Without that
-    it has so many operands and results of any type, and is written in the generic form.
+    it has the given numbers of operands and results, of any type, and only the generic form.
     """
     prefix, _, mnemonic = name.partition(".")
     if not mnemonic or prefix in dialects.BUILT_IN:

@@ -13,28 +13,28 @@ from pyir_opt.syntax import PrintOptions, print_ir
 
 
 def parse(text: str, *, name: str = "<string>", allow_unregistered: bool = False) -> Module:
-    """Read MLIR text or a Paddle program. Raises `IRError`, in which the text is called `name`."""
+    """Reads MLIR text or a Paddle program. Raises `IRError`, in which the text is called `name`."""
     return read_module(Source(text, name), plugins.find_dialect, allow_unregistered)
 
 
 def parse_attribute(text: str) -> Attribute:
-    """An attribute or a type, such as `2.0 : f32` or `tensor<4xf32>`. Raises `IRError`."""
+    """Reads an attribute or a type, such as `2.0 : f32` or `tensor<4xf32>`. Raises `IRError`."""
     holder = parse(f"module attributes {{pyir.value =\n{text}\n}} {{}}", allow_unregistered=True)
     return holder.attrs.by_name["pyir.value"]
 
 
 def run_pipeline(module: Module, pipeline: str, *, hooks: Sequence[Instrumentation] = ()) -> None:
-    """Transform the module in place with a pipeline such as `cse,fuse`."""
+    """Transforms the module in place with a pipeline such as `cse,fuse`."""
     run_steps(module, plugins.read_pipeline(pipeline), hooks)
 
 
 def to_text(op: Operation, *, generic: bool = False, locations: bool = False) -> str:
-    """MLIR text that reads back as the same IR."""
+    """Returns MLIR text that reads back as the same IR."""
     return print_ir(op, PrintOptions(generic=generic, locations=locations))
 
 
 def interpret(module: Module, *args: object, entry: str = "main") -> list[Array]:
-    """Run a function on arrays or numbers. Raises `IRError` if it fails or cannot be run."""
+    """Runs a function on arrays or numbers. Raises `IRError` if it fails or cannot be run."""
     from pyir_opt.runtime import DataFile, Interpreter, find_entry
     from pyir_opt.runtime.outcome import defined_results
 

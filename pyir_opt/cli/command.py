@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from pyir_opt import plugins
+from pyir_opt.cli import die_of, interrupt_on_termination
 from pyir_opt.cli.files import protect
-from pyir_opt.cli.signals import die_of, interrupt_on_termination
 from pyir_opt.ir import IRError, did_you_mean
 from pyir_opt.ir.diagnostics import printable_lines
 from pyir_opt.ir.limits import PYTHON_RECURSION

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import os
 import re
+import sys
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from time import perf_counter
 from typing import NamedTuple
 
 from pyir_opt.cli.command import say, say_notes
 from pyir_opt.cli.files import load_module, write_output
 from pyir_opt.cli.options import Flags, print_options
-from pyir_opt.cli.progress import Progress, progress_bar
 from pyir_opt.cli.watchers import hooks_for
 from pyir_opt.ir import Diagnostic, IRError, Module, Source
 from pyir_opt.ir.diagnostics import printable, printable_lines
-from pyir_opt.rewrite import PassCrash, Step, run_steps, spell_pipeline
+from pyir_opt.rewrite import Instrumentation, PassCrash, Step, run_steps, spell_pipeline
 from pyir_opt.syntax import PrintOptions, print_ir
 
 
@@ -48,7 +49,7 @@ def replays_whole_file(flags: Flags) -> bool:
 def run_chunks(flags: Flags, whole: Source, steps: list[Step]) -> list[str | None]:
     """Returns the output of each chunk, or None for a chunk that failed."""
     chunks = list(_split(whole, flags["split_input_file"]))
-    with progress_bar(len(chunks) * len(["reading", *steps, "printing"])) as progress:
+    with _progress_bar(len(chunks) * len(["reading", *steps, "printing"])) as progress:
         run = _run_expecting if flags["verify_diagnostics"] else _run
         return [run(Job(flags, chunk, steps, say, perf_counter()), progress) for chunk in chunks]
 
@@ -153,3 +154,58 @@ def _leave_reproducer(job: Job) -> str:
     flags = ["--allow-unregistered-dialect"] * job.flags["allow_unregistered_dialect"]
     command = replay_command(path, *flags)
     return printable_lines(f"note: reproducer generated at `{path}`; replay it with\n  {command}")
+
+
+# ---- The progress bar. A thread draws it, and loads rich only if the run is long.
+
+_DELAY, _INTERVAL = 1.5, 0.1
+
+
+class Progress(Instrumentation):
+    """Counts the stages of a run: reading, each pass, and printing."""
+
+    def __init__(self, stages: int) -> None:
+        self.stages = stages
+        self.begun = 0
+        self.stage = ""
+
+    def begin(self, stage: str) -> None:
+        self.begun += 1
+        self.stages = max(self.stages, self.begun)  # A reproducer brings passes of its own.
+        self.stage = stage
+
+    def before_pass(self, step: Step, module: Module) -> None:
+        self.begin(step.name)
+
+
+@contextmanager
+def _progress_bar(stages: int) -> Iterator[Progress]:
+    progress, finished = Progress(stages), threading.Event()
+    if not (sys.stderr and sys.stderr.isatty()):
+        yield progress
+        return
+    painter = threading.Thread(target=_draw, args=(progress, finished), daemon=True)
+    painter.start()
+    try:
+        yield progress
+    finally:
+        finished.set()
+        painter.join()
+
+
+def _draw(progress: Progress, finished: threading.Event) -> None:
+    if finished.wait(_DELAY):
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, TimeElapsedColumn
+    from rich.progress import Progress as Bar
+
+    # Messages go through this console while the bar is up, and must come out as they are.
+    console = Console(stderr=True, soft_wrap=True, markup=False, emoji=False, highlight=False)
+    columns = BarColumn(), "{task.description}", TimeElapsedColumn()
+    with Bar(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("")
+        # Someone who has stopped a plugin at a breakpoint needs the line for typing.
+        while not finished.wait(_INTERVAL) and "pdb" not in sys.modules:
+            label = f"{progress.begun}/{progress.stages} {progress.stage}"
+            bar.update(task, description=label, total=progress.stages, completed=progress.begun - 1)

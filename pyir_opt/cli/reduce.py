@@ -14,6 +14,7 @@ from typing import Any
 import click
 
 from pyir_opt import plugins
+from pyir_opt.cli import uninterrupted
 from pyir_opt.cli.command import PipelineCommand, ValueFlag, say
 from pyir_opt.cli.files import (
     check_output,
@@ -36,9 +37,8 @@ from pyir_opt.cli.options import (
     ignored,
 )
 from pyir_opt.cli.shell import run_shell, with_stderr
-from pyir_opt.cli.signals import uninterrupted
+from pyir_opt.debug.faults import FaultTest
 from pyir_opt.debug.reduce import Reducer, count_ops
-from pyir_opt.debug.reduce.faults import FaultTest
 from pyir_opt.ir import IRError, Module, Source
 from pyir_opt.ir.diagnostics import printable
 from pyir_opt.rewrite import Step
@@ -95,7 +95,7 @@ def _reduce_by_test(flags: Flags, module: Module) -> None:
         _shrink(reducer)
     with uninterrupted():
         write_output(flags["output"], reducer.text)
-    _say_outcome(module, reducer)
+    say(f"reduced from {count_ops(module)} to {reducer.ops} ops")
 
 
 def _reduce_fault(flags: Flags, module: Module, steps: list[Step], data: DataFile | None) -> None:
@@ -112,7 +112,7 @@ def _reduce_fault(flags: Flags, module: Module, steps: list[Step], data: DataFil
     with uninterrupted():
         inputs = _save_inputs(flags["output"], fault, reducer.text) if needs_inputs else None
         write_output(flags["output"], f"{_run_line(flags, fault, steps, inputs)}\n\n{reducer.text}")
-    _say_outcome(module, reducer)
+    say(f"reduced from {count_ops(module)} to {reducer.ops} ops")
     if inputs:
         say(printable(f"the inputs that show the fault are in '{inputs}'"))
 
@@ -150,10 +150,6 @@ def _shrink(reducer: Reducer) -> None:
         if reducer.ops <= last_shown // 2:
             last_shown = reducer.ops
             say(f"{reducer.ops} ops left")
-
-
-def _say_outcome(original: Module, reducer: Reducer) -> None:
-    say(f"reduced from {count_ops(original)} to {reducer.ops} ops")
 
 
 def _save_inputs(output: str, fault: FaultTest, text: str) -> str | None:

@@ -8,7 +8,7 @@ import sysconfig
 from contextlib import ExitStack, suppress
 from subprocess import DEVNULL, PIPE, CompletedProcess, Popen
 
-from pyir_opt.cli.signals import uninterrupted
+from pyir_opt.cli import uninterrupted
 from pyir_opt.ir import IRError
 from pyir_opt.ir.diagnostics import printable
 

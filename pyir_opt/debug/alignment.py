@@ -81,16 +81,13 @@ def _align_ends(old: Sequence[str], new: Sequence[str]) -> Iterator[Row]:
     if len(old) == len(new):
         yield from map(Row, old, new)
         return
-    head, tail = _equal_ends(_first_words(old), _first_words(new))
+    first_words = ([line.lstrip().partition(" ")[0] for line in side] for side in (old, new))
+    head, tail = _equal_ends(*first_words)
     old_end, new_end = len(old) - tail, len(new) - tail
     yield from map(Row, old[:head], new[:head])
     yield from (Row(line, None) for line in old[head:old_end])
     yield from (Row(None, line) for line in new[head:new_end])
     yield from map(Row, old[old_end:], new[new_end:])
-
-
-def _first_words(lines: Sequence[str]) -> list[str]:
-    return [line.lstrip().partition(" ")[0] for line in lines]
 
 
 def _equal_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:

@@ -42,15 +42,12 @@ class Bisector(SemanticsChecker):
         super().__init__(data, entry, strict=strict)
         self.read_input = read_input
         self.options = options
-        self.steps: list[Step] = []
-        """The steps that have begun. The last is the suspect."""
         self.rewrites: list[tuple[str, Origin]] = []
-        """The name and the place of each rewrite that the suspect has made."""
+        """The name and the place of each rewrite that the current pass, the suspect, has made."""
         self.earlier_rewrites = 0
 
     def before_pass(self, step: Step, module: Module) -> None:
         super().before_pass(step, module)
-        self.steps.append(step)
         self.earlier_rewrites += len(self.rewrites)
         self.rewrites = []
 
@@ -75,7 +72,7 @@ class Bisector(SemanticsChecker):
 
     def _harm_after(self, count: int) -> _Harm | None:
         assert self.reference
-        module, suspect = self._suspects_input(), self.steps[-1]
+        module, suspect = self._suspects_input(), self.begun[-1]
         rounded = functions_overlapping(module, suspect.rounding_targets(module))
         try:
             run_steps(module, [suspect], [RewriteLimit(count)])
@@ -89,11 +86,11 @@ class Bisector(SemanticsChecker):
     def _suspects_input(self) -> Module:
         """Runs the earlier passes again, since a clone may list users in another order."""
         module = self.read_input()
-        run_steps(module, self.steps[:-1])
+        run_steps(module, self.begun[:-1])
         return module
 
     def _accuse(self, harmless: int, harm: _Harm) -> IRError:
-        (name, origin), suspect = self.rewrites[harmless], self.steps[-1]
+        (name, origin), suspect = self.rewrites[harmless], self.begun[-1]
         number = self.earlier_rewrites + harmless + 1
         error = IRError(
             f"rewrite {number}, '{name}' in the pass '{suspect.name}', {harm.what}",

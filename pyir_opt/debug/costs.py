@@ -27,10 +27,8 @@ class CostPrinter(Instrumentation):
         self.rows.append((step.name, cost))
 
     def after_pipeline(self, steps: Sequence[Step], module: Module) -> None:
-        print(self._json() if self.as_json else self._table(), file=sys.stderr)
-
-    def _json(self) -> str:
-        return json.dumps([{"pass": name, **cost._asdict()} for name, cost in self.rows])
+        records = [{"pass": name, **cost._asdict()} for name, cost in self.rows]
+        print(json.dumps(records) if self.as_json else self._table(), file=sys.stderr)
 
     def _table(self) -> str:
         cells: list[Sequence[str]] = [("pass", *COST_HEADINGS)]

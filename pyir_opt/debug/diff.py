@@ -127,44 +127,36 @@ class DiffPrinter(Instrumentation):
 
 
 def spell_diff(name: str, before: Snapshot, after: Snapshot) -> str:
-    """Returns the diff of the pass or rewrite called `name`, in colour if stderr supports it."""
+    """Returns the diff of the pass or rewrite called `name`, in colour if stderr supports it.
+
+    It uses only rich's styles, since rich's layout is slow on a large model.
+    """
     console = Console(stderr=True)
-    painter = _Painter(coloured=bool(console.color_system) and not console.no_color)
-    return "\n".join(painter.lines(name, before, after))
+    coloured = bool(console.color_system) and not console.no_color
 
+    def paint(text: str, style: Style) -> str:
+        return style.render(text) if coloured else text
 
-class _Painter:
-    """Colours a diff. It uses only rich's styles, since rich's layout is slow on a large model."""
-
-    def __init__(self, coloured: bool) -> None:
-        self.coloured = coloured
-
-    def lines(self, name: str, before: Snapshot, after: Snapshot) -> Iterator[str]:
-        rows = align(before.lines, after.lines)
-        yield self._paint(printable(f"=== {name}: {_summary(before, after, rows)}"), _TITLE)
-        if before.lines != after.lines:
-            yield self._paint(f"--- before {name}", _TITLE)
-            yield self._paint(f"+++ after {name}", _TITLE)
-        for hunk in hunks(rows):
-            yield self._paint(hunk.heading, _HEADING)
-            for changed, run in groupby(hunk.rows, attrgetter("changed")):
-                alike = list(run)
-                yield from self._changes(alike) if changed else map(_context, alike)
-
-    def _changes(self, rows: Sequence[Row]) -> Iterator[str]:
-        yield from (self._line("-", old, new) for old, new in rows if old is not None)
-        yield from (self._line("+", new, old) for old, new in rows if new is not None)
-
-    def _line(self, sign: str, line: str, other: str | None) -> str:
-        if other is None or not self.coloured:
-            return self._paint(sign + line, _LINE[sign])
+    def changed_line(sign: str, line: str, other: str | None) -> str:
+        if other is None or not coloured:
+            return paint(sign + line, _LINE[sign])
         pieces = [(sign, False), *changed_words(line, other)]
-        return "".join(
-            [(_WORD if differs else _LINE)[sign].render(text) for text, differs in pieces]
-        )
+        return "".join(paint(text, (_WORD if differs else _LINE)[sign]) for text, differs in pieces)
 
-    def _paint(self, text: str, style: Style) -> str:
-        return style.render(text) if self.coloured else text
+    rows = align(before.lines, after.lines)
+    lines = [paint(printable(f"=== {name}: {_summary(before, after, rows)}"), _TITLE)]
+    if before.lines != after.lines:
+        lines += [paint(f"--- before {name}", _TITLE), paint(f"+++ after {name}", _TITLE)]
+    for hunk in hunks(rows):
+        lines.append(paint(hunk.heading, _HEADING))
+        for changed, group in groupby(hunk.rows, attrgetter("changed")):
+            run = list(group)
+            if changed:
+                lines += [changed_line("-", old, new) for old, new in run if old is not None]
+                lines += [changed_line("+", new, old) for old, new in run if new is not None]
+            else:
+                lines += map(_context, run)
+    return "\n".join(lines)
 
 
 def _context(row: Row) -> str:

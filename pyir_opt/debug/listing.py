@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pyir_opt.ir import DenseAttr, ElementsAttr, Module, Operation, mend_names
 from pyir_opt.ir.diagnostics import printable
 from pyir_opt.syntax import Printer, PrintOptions
-from pyir_opt.syntax.aliases import Aliases
+from pyir_opt.syntax.printer import Aliases
 
 _MOST_ELEMENTS = 16
 _MARK = "\ud800"

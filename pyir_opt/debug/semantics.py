@@ -28,11 +28,14 @@ class SemanticsChecker(Instrumentation):
         self.entry = entry
         self.reference: Reference | None = None
         self.failed = False
+        self.begun: list[Step] = []
+        """The steps that have begun. After a failure, the last one is at fault."""
         self._before: Module | None = None
 
     def before_pass(self, step: Step, module: Module) -> None:
         if self.reference is None:
             self.reference = Reference(module, self._given_inputs(module))
+        self.begun.append(step)
         self._before = self._before or module.clone()
 
     def after_pass(self, step: Step, module: Module, changed: bool) -> None:

@@ -6,7 +6,7 @@ import re
 
 from pyir_opt.ir import IRError, Module, Source, verify
 from pyir_opt.syntax import parse_module
-from pyir_opt.syntax.reader import FindDialect
+from pyir_opt.syntax.reader.base import FindDialect
 
 
 def is_paddle_program(source: Source) -> bool:

@@ -2,8 +2,7 @@
 
 from pyir_opt.runtime.compare import Tolerance, first_difference
 from pyir_opt.runtime.datafile import DataFile
-from pyir_opt.runtime.equivalence import Reference
+from pyir_opt.runtime.equivalence import Reference, functions_overlapping
 from pyir_opt.runtime.expectations import Difference
-from pyir_opt.runtime.functions import find_entry, functions_in, functions_overlapping
-from pyir_opt.runtime.interpreter import Interpreter
+from pyir_opt.runtime.interpreter import Interpreter, find_entry, functions_in
 from pyir_opt.runtime.outcome import CannotRun, FailedAssert, UndefinedBehaviour

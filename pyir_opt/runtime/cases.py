@@ -22,8 +22,7 @@ from pyir_opt.runtime.budget import DEFAULT_STEPS
 from pyir_opt.runtime.compare import is_float, widened
 from pyir_opt.runtime.coverage import Reach, ops_tested
 from pyir_opt.runtime.exploration import Explorer, compared_numbers, is_comparison
-from pyir_opt.runtime.externals import EXTERNAL_SEEDS, Externals
-from pyir_opt.runtime.inputs import Extents, Recipe
+from pyir_opt.runtime.inputs import EXTERNAL_SEEDS, Extents, Externals, Recipe
 from pyir_opt.runtime.interpreter import Interpreter
 from pyir_opt.runtime.outcome import CannotRun, Case, FailedAssert, Outcome, Trace, unset_result
 from pyir_opt.runtime.unset import mask_of, plain
@@ -283,10 +282,6 @@ def _has_elements(case: Case) -> bool:
     return any(array.size for array in _observed(case))
 
 
-def _is_tiny(case: Case) -> bool:
-    return all(array.size < 2 for array in _observed(case))
-
-
 def is_informative(cases: Sequence[Case], *, alone: bool = False) -> bool:
     """Whether a wrong pass would show: the results are mostly numbers, and not all the same.
 
@@ -297,7 +292,8 @@ def is_informative(cases: Sequence[Case], *, alone: bool = False) -> bool:
         return True  # Its calls are compared, or else it has no outputs to compare.
     if any(not case.args and _has_elements(case) for case in finished):
         return True  # There is no other input to try.
-    if alone and any(_is_finite(case) and _is_tiny(case) for case in cases):
+    scalar = (case for case in cases if all(array.size < 2 for array in _observed(case)))
+    if alone and any(map(_is_finite, scalar)):
         return True
     numbers = [_observed(case) for case in finished if not _is_mostly(np.isnan, case)]
     for same_result in zip(*numbers, strict=False):

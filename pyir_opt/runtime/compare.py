@@ -28,7 +28,6 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.flow import flow_of
 from pyir_opt.ir.search import reachable
-from pyir_opt.runtime.functions import returns_of
 from pyir_opt.runtime.unset import mask_of, plain
 
 _LAST_PLACES = 8
@@ -55,10 +54,6 @@ def widened(array: Array) -> Array:
         return plain(array).astype(complex if array.dtype.kind == "c" else float)
 
 
-def spell_shape(shape: Sequence[int]) -> str:
-    return f"[{', '.join(map(str, shape))}]"
-
-
 def first_difference(
     label: str, expected: Array, actual: Array, tolerance: Tolerance | None = None
 ) -> str | None:
@@ -68,7 +63,7 @@ def first_difference(
     that is unset in `expected` may be anything in `actual`.
     """
     if expected.shape != actual.shape:
-        return f"{label} has shape {spell_shape(actual.shape)}, not {spell_shape(expected.shape)}"
+        return f"{label} has shape {list(actual.shape)}, not {list(expected.shape)}"
     unset = mask_of(actual)
     wrong = (~_agree(plain(expected), plain(actual), tolerance) | unset) & ~mask_of(expected)
     if not wrong.any():
@@ -77,7 +72,7 @@ def first_difference(
     found = "unset" if unset[at] else str(plain(actual)[at])
     if not at:
         return f"{label} is {found}, not {plain(expected)[at]!s}"
-    place, share = spell_shape([int(i) for i in at]), f"{wrong.sum()} of {wrong.size}"
+    place, share = [int(i) for i in at], f"{wrong.sum()} of {wrong.size}"
     return f"{label} at {place} is {found}, not {plain(expected)[at]!s} ({share} elements differ)"
 
 
@@ -131,6 +126,10 @@ def _error_of(element: Type) -> float:
     if not isinstance(element, FloatType) or element.bitwidth > 16:
         return 0
     return min(_LAST_PLACES * 2.0**-element.format.fraction_bits, _MOST_ERROR)
+
+
+def returns_of(function: Operation) -> list[Operation]:
+    return [op for block in function.blocks if (op := block.last) and op.defn is func.return_]
 
 
 def returned_values(function: Operation) -> list[Sequence[Value]]:

@@ -12,7 +12,7 @@ import numpy as np
 from pyir_opt.dialects.numeric import Array, Unsupported, dtype_of
 from pyir_opt.ir import BF16, I1, INDEX, ComplexType, FloatType, IRError, Type, wrap
 from pyir_opt.ir.constraints import is_signless
-from pyir_opt.runtime.compare import is_float, spell_shape, widened
+from pyir_opt.runtime.compare import is_float, widened
 from pyir_opt.runtime.plan import has_shape
 
 
@@ -88,7 +88,7 @@ class DataFile:
 
     def _mismatch(self, key: str, type: Type) -> IRError:
         stored = self.arrays[key]
-        found = f"{stored.dtype} of shape {spell_shape(stored.shape)}"
+        found = f"{stored.dtype} of shape {list(stored.shape)}"
         return IRError(f"'{key}' in '{self.name}' is {found}, which does not fit '{type}'")
 
     def _keys(self, prefix: str, count: int) -> list[str]:
@@ -114,7 +114,8 @@ def _converted(numbers: Array, type: Type) -> Array | None:
     dtype, element = dtype_of(type), type.element
     if numbers.dtype != dtype and _is_from_ml_dtypes(numbers):
         numbers = widened(numbers)
-    if numbers.dtype.kind == "u" and numbers.itemsize == dtype.itemsize and _has_no_sign(element):
+    has_no_sign = element is INDEX or (is_signless(element) and element is not I1)
+    if numbers.dtype.kind == "u" and numbers.itemsize == dtype.itemsize and has_no_sign:
         return _from_bits(numbers, element)
     with warnings.catch_warnings(action="ignore"):
         array = numbers.astype(dtype)
@@ -126,10 +127,6 @@ def _converted(numbers: Array, type: Type) -> Array | None:
         ends = int(array.min()), int(array.max())
         return array if all(wrap(end, element) == end for end in ends) else None
     return array
-
-
-def _has_no_sign(element: Type) -> bool:
-    return element is INDEX or (is_signless(element) and element is not I1)
 
 
 def _from_bits(bits: Array, element: Type) -> Array | None:

@@ -10,7 +10,7 @@ check also holds for a pass that edits ops directly.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pyir_opt.dialects import builtin, func
@@ -19,8 +19,7 @@ from pyir_opt.ir import Block, Operation, Origin, traits
 from pyir_opt.runtime.compare import narrow_float_errors
 from pyir_opt.runtime.coverage import Reach, ops_tested, unobserved_ops
 from pyir_opt.runtime.expectations import Difference, Expectation, Rerun
-from pyir_opt.runtime.functions import functions_in
-from pyir_opt.runtime.interpreter import Interpreter
+from pyir_opt.runtime.interpreter import Interpreter, functions_in
 from pyir_opt.runtime.outcome import with_line
 
 _OUTSIDE = "module"
@@ -88,7 +87,7 @@ class Reference:
 
     def is_out_of_date(self, module: Operation) -> bool:
         """Whether the module has been edited since the last call of `follow`."""
-        return bool(Snapshot(module).changes_since(self._version.snapshot))
+        return _snapshot(module) != self._version.snapshot
 
     def difference(self, module: Operation, rounded: Collection[str] = ()) -> Difference | None:
         """Returns the first way in which the module computes something else, if there is one.
@@ -115,9 +114,9 @@ class Reference:
             if why_skipped := reruns[name].why_skipped:
                 self._untested.setdefault(name, Unchecked(name, why_skipped, expected.origin, by))
         before, self._version = self._version, _Version(module, self._functions)
-        snapshot = self._version.snapshot
-        for op in snapshot.changes_since(before.snapshot):
-            is_edited = snapshot.is_edited_since(before.snapshot, op)
+        old, new = before.snapshot, self._version.snapshot
+        for op in (op for op in old | new if old.get(op) != new.get(op)):
+            is_edited = op in old and op in new and old[op].computation != new[op].computation
             for version in (before, self._version):
                 if op in version.places:
                     self._note_change(op, version, is_edited, inexact, by)
@@ -172,7 +171,7 @@ class _Version:
     """What must be remembered of a module, since the next pass edits it in place."""
 
     def __init__(self, module: Operation, expectations: Mapping[str, Expectation]) -> None:
-        self.snapshot = Snapshot(module)
+        self.snapshot = _snapshot(module)
         self.errors = narrow_float_errors(module)
         cases = [case for one in expectations.values() for case in one.cases]
         self.tested = ops_tested(case.outcome for case in cases)
@@ -202,28 +201,15 @@ def _outside_functions(parent: Operation) -> Iterator[Operation]:
             yield from _outside_functions(op)
 
 
-class Snapshot:
-    """The state of each op of a module at one moment."""
-
-    def __init__(self, module: Operation) -> None:
-        self._states = {op: _state(op) for op in module.walk()}
-
-    def changes_since(self, earlier: Snapshot) -> list[Operation]:
-        """Returns the ops that were erased, edited or moved, and then those that were added."""
-        old, new = earlier._states, self._states
-        return [op for op in old | new if old.get(op) != new.get(op)]
-
-    def is_edited_since(self, earlier: Snapshot, op: Operation) -> bool:
-        """Whether the op is in both snapshots and has changed in more than its position."""
-        old, new = earlier._states.get(op), self._states.get(op)
-        return bool(old and new and old.computation != new.computation)
-
-
 class _State(NamedTuple):
     """All that decides what an op does, apart from the ops inside it. Names do not count."""
 
     position: tuple[Block | None, Operation | None]
     computation: tuple[object, ...]
+
+
+def _snapshot(module: Operation) -> dict[Operation, _State]:
+    return {op: _state(op) for op in module.walk()}
 
 
 def _state(op: Operation) -> _State:
@@ -232,3 +218,9 @@ def _state(op: Operation) -> _State:
     blocks = [[(one, *one.args, *one.arg_types) for one in region.blocks] for region in op.regions]
     position = op.block, op.previous if is_ordered else None
     return _State(position, (op.defn, op.attrs, op.successors, values, blocks))
+
+
+def functions_overlapping(module: Operation, ops: Iterable[Operation]) -> set[str]:
+    """Returns the names of the functions that lie in one of the ops, or contain one."""
+    inside = {inner for op in ops for inner in op.walk()}
+    return {name for name, op in functions_in(module).items() if not inside.isdisjoint(op.walk())}

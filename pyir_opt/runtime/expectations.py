@@ -19,7 +19,7 @@ from pyir_opt.runtime.cases import (
     why_uninformative,
 )
 from pyir_opt.runtime.compare import first_difference, returned_values, tolerance_for, usual_size
-from pyir_opt.runtime.externals import Externals
+from pyir_opt.runtime.inputs import Externals
 from pyir_opt.runtime.interpreter import Interpreter
 from pyir_opt.runtime.outcome import (
     CannotRun,

@@ -22,8 +22,7 @@ from pyir_opt.dialects import cf, scf
 from pyir_opt.dialects.cf import CASE_VALUES
 from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import I1, Operation, Type, splat_of, traits
-from pyir_opt.runtime.externals import EXTERNAL_SEEDS
-from pyir_opt.runtime.inputs import MOST_SEEDED_ELEMENTS, filled_with
+from pyir_opt.runtime.inputs import EXTERNAL_SEEDS, MOST_SEEDED_ELEMENTS, filled_with
 from pyir_opt.runtime.outcome import Case
 
 _MOST_SEEDED_EXTENT = 4096

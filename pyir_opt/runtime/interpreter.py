@@ -11,9 +11,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyir_opt.dialects import cf
+from pyir_opt.dialects import cf, func
 from pyir_opt.dialects.numeric import Array, Undefined, Unsupported
-from pyir_opt.ir import Block, Memo, Operation, Region, ShapedType, SymbolTables, Value, traits
+from pyir_opt.ir import (
+    Block,
+    IRError,
+    Memo,
+    Operation,
+    Region,
+    ShapedType,
+    SymbolTables,
+    Value,
+    bare_or_quoted,
+    did_you_mean,
+    traits,
+)
+from pyir_opt.ir.symbols import symbol_name
 from pyir_opt.runtime.budget import (
     COSTLY_WEIGHT,
     DEFAULT_STEPS,
@@ -23,7 +36,7 @@ from pyir_opt.runtime.budget import (
     Exhausted,
 )
 from pyir_opt.runtime.buffers import Arguments, passed_to
-from pyir_opt.runtime.externals import Externals
+from pyir_opt.runtime.inputs import Externals
 from pyir_opt.runtime.outcome import (
     CannotRun,
     FailedAssert,
@@ -34,7 +47,7 @@ from pyir_opt.runtime.outcome import (
     Trace,
     UndefinedBehaviour,
 )
-from pyir_opt.runtime.plan import CheckFailed, Planner, record_distance, runs_in_lanes
+from pyir_opt.runtime.plan import Planner, record_distance, runs_in_lanes
 from pyir_opt.runtime.structured import Loops, Step
 from pyir_opt.runtime.unset import TrackedBuffer
 
@@ -192,8 +205,6 @@ def _has_lanes(block: Block, args: Sequence[Array]) -> bool:
 def _located(fault: Exception, op: Operation) -> Stop:
     if isinstance(fault, cf.AssertionFailed):
         return FailedAssert(str(fault), op.origin)
-    if isinstance(fault, CheckFailed):
-        return FailedAssert(f"check failed: '{op.name}' {fault}", op.origin)
     if isinstance(fault, Undefined):
         return UndefinedBehaviour(f"undefined behaviour in '{op.name}': {fault}", op.origin)
     if isinstance(fault, Unsupported):
@@ -202,3 +213,26 @@ def _located(fault: Exception, op: Operation) -> Stop:
     if isinstance(fault, RecursionError):
         return TooDeep(f"cannot run '{op.name}' for lack of stack", op.origin)
     return CannotRun(f"cannot run '{op.name}' for lack of memory", op.origin)
+
+
+def functions_in(parent: Operation, prefix: str = "") -> dict[str, Operation]:
+    """Returns the functions that have a body, by names such as `@main` and `@inner::@f`."""
+    found: dict[str, Operation] = {}
+    for index, op in enumerate(parent.children):
+        name = f"{prefix}@{bare_or_quoted(symbol_name(op) or str(index))}"
+        if op.defn is not func.func:
+            found |= functions_in(op, f"{name}::")
+        elif op.regions[0].blocks:
+            found[name] = op
+    return found
+
+
+def find_entry(module: Operation, entry: str) -> tuple[str, Operation]:
+    """Returns the full name and the op of a function that a user names, with or without `@`."""
+    functions = functions_in(module)
+    for name in (entry, f"@{bare_or_quoted(entry)}"):
+        if name in functions:
+            return name, functions[name]
+    names = list(functions)
+    hint = did_you_mean(f"@{entry}", names) or (names and f"; try --entry={names[0]}")
+    raise IRError(f"there is no function '{entry}' with a body{hint or ''}")

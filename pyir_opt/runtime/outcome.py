@@ -10,7 +10,7 @@ import numpy as np
 from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import Block, Diagnostic, IRError, Operation, Origin, Type, Value
 from pyir_opt.ir.diagnostics import printable
-from pyir_opt.runtime.compare import is_float, spell_shape, widened
+from pyir_opt.runtime.compare import is_float, widened
 from pyir_opt.runtime.unset import mask_of, plain, source_of
 
 
@@ -118,7 +118,7 @@ def unset_result(outcome: Outcome) -> tuple[str, Operation] | None:
     for index, result in enumerate(outcome.results):
         if (source := source_of([result])) and (mask := mask_of(result)).any():
             first = np.argwhere(mask)[0].tolist()
-            place = f"result {index}{f' at {spell_shape(first)}' if first else ''}"
+            place = f"result {index}{f' at {first}' if first else ''}"
             return f"{place} depends on an element that was never set", source
     return None
 
@@ -127,7 +127,7 @@ def summarize(results: Sequence[Array], types: Sequence[Type]) -> str:
     """Describes each result in one line."""
     lines = []
     for index, (result, type) in enumerate(zip(results, types, strict=True)):
-        shape = "" if type.static else f" of shape {spell_shape(result.shape)}"
+        shape = "" if type.static else f" of shape {list(result.shape)}"
         lines.append(printable(f"out{index}: {type}{shape} = {_describe(result)}") + "\n")
     return "".join(lines)
 
@@ -140,9 +140,6 @@ def _describe(array: Array) -> str:
     finite = numbers[np.isfinite(widened(numbers))] if is_float(array) else numbers.astype(object)
     facts = [f"{array.size - finite.size} not finite"] if finite.size < array.size else []
     if finite.size:
-        facts += [
-            f"min {finite.min()!s}",
-            f"mean {widened(finite).mean():.6g}",
-            f"max {finite.max()!s}",
-        ]
+        mean = widened(finite).mean()
+        facts.append(f"min {finite.min()!s}, mean {mean:.6g}, max {finite.max()!s}")
     return f"[{shown}, ...] ({', '.join(facts)})"

@@ -19,6 +19,7 @@ from pyir_opt.runtime import unset
 from pyir_opt.runtime.budget import weight
 from pyir_opt.runtime.buffers import MEMREF_OPS, TO_TENSOR, overwrite, own_buffer
 from pyir_opt.runtime.exploration import is_comparison
+from pyir_opt.runtime.outcome import FailedAssert
 from pyir_opt.runtime.structured import loop_index, run_structured
 
 if TYPE_CHECKING:
@@ -27,10 +28,6 @@ if TYPE_CHECKING:
 Execute = Callable[["Frame", Operation, Sequence[Array]], Sequence[Array]]
 
 _NO_READS = traits.VIEW | traits.SHAPE_ONLY
-
-
-class CheckFailed(Undefined):
-    """The extents of an `nn` op do not fit. Unlike undefined behaviour, this must stop the run."""
 
 
 class Plan(NamedTuple):
@@ -106,14 +103,15 @@ def record_distance(frame: Frame, op: Operation, args: Sequence[Array]) -> None:
 def _checking_extents(
     execute: Execute, frame: Frame, op: Operation, args: Sequence[Array]
 ) -> Sequence[Array]:
-    """If an `nn` op fails, asks its shape rule whether one of its checks is the cause."""
+    """If an `nn` op fails because its extents break its shape rule, that counts as an assert."""
     try:
         return execute(frame, op, args)
     except Undefined:
         try:
             ActualExtents(op, args)
         except Invalid as fault:
-            raise CheckFailed(str(fault)) from None
+            frame.run.trace.stopped_at = op
+            raise FailedAssert(f"check failed: '{op.name}' {fault}", op.origin) from None
         raise
 
 
@@ -142,7 +140,7 @@ def _compute_tensors(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequ
         if not has_shape(result, value.type):
             raise Undefined(f"a '{value.type}' cannot have the shape {list(result.shape)}")
     if op.defn.traits & traits.UNSET:
-        return [unset.all_unset(result, op) for result in results]
+        return [unset.marked(result, np.array(result.size > 0), op) for result in results]
     return results
 
 

@@ -13,7 +13,7 @@ import math
 from collections.abc import Sequence
 from functools import cache
 from itertools import product
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -37,7 +37,9 @@ def run_structured(frame: Frame, op: Operation, args: Sequence[Array]) -> list[A
         raise Unsupported(f"'{op.name}' on vectors")
     extents = _extents(view, args)
     in_lanes = frame.run.interpreter.runs_in_lanes[view.body] and not _overlaps(view, args)
-    vectorized = _independent_loops(view.init_maps, len(extents)) if in_lanes else []
+    # A loop that indexes an axis of every init is parallel, whatever its iterator type says.
+    candidates = range(len(extents)) if in_lanes else ()
+    vectorized = [i for i in candidates if all(i in map.positions for map in view.init_maps)]
     loops = Loops(extents, [i for i in range(len(extents)) if i not in vectorized], vectorized)
     first = len(view.inputs)
     if 0 in extents:
@@ -90,11 +92,6 @@ def _extents(view: linalg.Structured, args: Sequence[Array]) -> list[int]:
     return extents
 
 
-def _independent_loops(init_maps: Sequence[AffineMap], count: int) -> list[int]:
-    """Returns the loops that index an axis of every init, whatever their iterator types say."""
-    return [loop for loop in range(count) if all(loop in map.positions for map in init_maps)]
-
-
 def _overlaps(view: linalg.Structured, args: Sequence[Array]) -> bool:
     """Whether it writes a memref that it also reaches through another map."""
     written = () if view.on_tensors else args[len(view.inputs) :]
@@ -108,7 +105,7 @@ class _Operand:
     def __init__(self, array: Array, map: AffineMap, loops: Loops) -> None:
         self._data, self._map, self._loops = plain(array), map, loops
         self._elements = window(self._data, map, loops)
-        self._unset: Window | None = None
+        self._unset: Array | _Gathered | None = None
         if type(array) is Partial:
             self._track(array.mask, array.source)
 
@@ -146,10 +143,6 @@ class Loops(NamedTuple):
     stepped: Sequence[int]
     vectorized: Sequence[int]
 
-    def point(self, step: Step) -> list[Array]:
-        """Returns the index of every loop at this step."""
-        return [self.index_at(loop, step) for loop in range(len(self.extents))]
-
     def index_at(self, loop: int, step: Step) -> Array:
         if loop in self.stepped:
             return np.array(step[self.stepped.index(loop)], np.int64)
@@ -157,16 +150,11 @@ class Loops(NamedTuple):
         return np.arange(self.extents[loop], dtype=np.int64).reshape(shape)
 
 
-class Window(Protocol):
-    """`window[step]` has, in each lane, the element that the map picks."""
+def window(array: Array, map: AffineMap, loops: Loops) -> Array | _Gathered:
+    """Returns the array as the loops see it: `window[step]` has each lane's element.
 
-    def __getitem__(self, step: Step, /) -> Any: ...
-
-    def __setitem__(self, step: Step, value: Any, /) -> None: ...
-
-
-def window(array: Array, map: AffineMap, loops: Loops) -> Window:
-    """Returns the array as the loops see it. Writes reach the array only if it is contiguous."""
+    Writes reach the array only if it is contiguous.
+    """
     terms = _linear_terms(map)
     if terms is None:
         return _Gathered(array, map, loops)
@@ -219,7 +207,8 @@ class _Gathered:
         self.array, self.map, self.loops = array, map, loops
 
     def _indices(self, step: Step) -> tuple[Array, ...]:
-        indices = self.map.evaluate(self.loops.point(step))
+        point = [self.loops.index_at(loop, step) for loop in range(self.map.dims)]
+        indices = self.map.evaluate(point)
         for index, extent in zip(indices, self.array.shape, strict=True):
             _check_bounds(np.min(index), np.max(index), extent)
         return indices

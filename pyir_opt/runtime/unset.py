@@ -48,10 +48,6 @@ def marked(data: Array, mask: Array, source: Operation) -> Array:
     return partial
 
 
-def all_unset(data: Array, source: Operation) -> Array:
-    return marked(data, np.array(data.size > 0), source)
-
-
 def copy_of(array: Array) -> Array:
     """Returns a contiguous copy of the array and of its mask."""
     data = np.array(array, order="C")

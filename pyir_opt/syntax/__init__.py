@@ -1,7 +1,6 @@
 """Text to IR and back. The language itself is defined by the `.lark` files in `grammar/`."""
 
-from pyir_opt.syntax.aliases import PrintOptions
 from pyir_opt.syntax.drafts import Argument, Draft, Form, Name, RegionDraft, TypedValues
 from pyir_opt.syntax.formats import RETURN_LIKE
 from pyir_opt.syntax.parser import parse_module
-from pyir_opt.syntax.printer import Printer, print_ir
+from pyir_opt.syntax.printer import Printer, PrintOptions, print_ir

@@ -41,7 +41,10 @@ class Reading:
 
 
 class Element:
-    """What it writes must not depend on anything around the op, or on what defines an operand."""
+    """One element of a format line.
+
+    What it writes may depend only on the op's attributes, types and names, since that is cached.
+    """
 
     rule = ""
     """Its symbols in the op's Lark rule."""
@@ -73,23 +76,29 @@ CUSTOM_DIRECTIVES: dict[str, Callable[..., Element]] = {}
 """`custom<Name>($a, $b)` is `CUSTOM_DIRECTIVES["Name"](a, b)`, with the op's groups and keys."""
 
 
-def _list_rule(group: Group, one: str, many: str, required: bool) -> str:
-    rule = many if group.arity == "many" else one
-    return rule if required or group.arity == "one" else f"[{rule}]"
+class _GroupList(Element):
+    """An item for each value of a group. If it anchors an optional group, one is `required`."""
+
+    def __init__(self, group: Group, one: str, many: str, required: bool) -> None:
+        self.group = group
+        self.may_be_absent = group.arity != "one"
+        rule = many if group.arity == "many" else one
+        self.rule = f"[{rule}]" if self.may_be_absent and not required else rule
+
+    def is_present(self, op: Operation) -> bool:
+        return bool(self.group.positions(op))
 
 
 def _as_list(part: Any) -> list[Any]:
     return part if isinstance(part, list) else [] if part is None else [part]
 
 
-class OperandNames(Element):
-    """`$indices`. In an optional group that it anchors, it is `required` to have a value."""
+class OperandNames(_GroupList):
+    """`$indices`"""
 
     def __init__(self, group: OperandGroup, required: bool) -> None:
-        self.group = group
+        super().__init__(group, "VALUE", "values", required)
         self.named = [group]
-        self.may_be_absent = group.arity != "one"
-        self.rule = _list_rule(group, "VALUE", "values", required)
 
     def read(self, reading: Reading) -> None:
         reading.names[self.group.name] = _as_list(next(reading.parts))
@@ -97,27 +106,19 @@ class OperandNames(Element):
     def write(self, op: Operation, p: Printer) -> str:
         return p.values(self.group.values(op))
 
-    def is_present(self, op: Operation) -> bool:
-        return bool(self.group.positions(op))
 
-
-class GroupTypes(Element):
+class GroupTypes(_GroupList):
     """`type($indices)`"""
 
     def __init__(self, group: Group, required: bool) -> None:
-        self.group = group
+        super().__init__(group, "type", "types", required)
         self.typed = [group]
-        self.may_be_absent = group.arity != "one"
-        self.rule = _list_rule(group, "type", "types", required)
 
     def read(self, reading: Reading) -> None:
         reading.types[self.group.name] = _as_list(next(reading.parts))
 
     def write(self, op: Operation, p: Printer) -> str:
         return p.types(self.group.values(op))
-
-    def is_present(self, op: Operation) -> bool:
-        return bool(self.group.positions(op))
 
 
 class FunctionalType(Element):
@@ -184,12 +185,11 @@ def _read_integers(key: Key[Any], written: int | list[int]) -> Attribute:
     """The grammar reads 64 bits, and the attribute may hold fewer."""
     attr = key.kind.encode(tuple(written) if isinstance(written, list) else written)
     if isinstance(attr, DenseArrayAttr):
-        return DenseArrayAttr(attr.element, tuple(_narrow(n, attr.element) for n in attr.values))
-    return IntAttr(_narrow(attr.value, attr.type), attr.type) if isinstance(attr, IntAttr) else attr
-
-
-def _narrow(number: int, type: Type) -> int:
-    return read_scalar(str(number), type)
+        values = tuple(read_scalar(str(number), attr.element) for number in attr.values)
+        return DenseArrayAttr(attr.element, values)
+    if isinstance(attr, IntAttr):
+        return IntAttr(read_scalar(str(attr.value), attr.type), attr.type)
+    return attr
 
 
 def _in_full(key: Key[Any], op: Operation, p: Printer) -> str:

@@ -84,11 +84,6 @@ class Draft:
         self.custom = True
         """It is False for the generic form, which leaves no terminator or body implicit."""
 
-    @property
-    def terminal(self) -> str:
-        assert self.form
-        return self.form.terminal
-
     def use(self, names: Sequence[Name] | None, types: Type | Sequence[Type] | None) -> None:
         """Adds the op's next group of operands. A single type applies to all of them."""
         names = names or ()

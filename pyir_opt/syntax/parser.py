@@ -11,7 +11,8 @@ from typing import Any
 
 from pyir_opt.ir import Invalid, Memo, Module, Operation, Origin, Source
 from pyir_opt.syntax.linker import Linker
-from pyir_opt.syntax.reader import FindDialect, Reader
+from pyir_opt.syntax.reader import Reader
+from pyir_opt.syntax.reader.base import FindDialect
 from pyir_opt.syntax.shortcuts import Attempt, shortcuts_for
 from pyir_opt.syntax.tables import END, LITERAL, load_tables, states
 
@@ -100,9 +101,9 @@ def _shift_and_reduce(reader: Reader, text: str) -> Any:
                 convert = actions[kind]
                 value, consumed = convert(token) if convert else token, start + len(token)
                 if kind == "OP_NAME":
-                    if value.terminal not in by_kind:
+                    if value.form.terminal not in by_kind:
                         raise Invalid(f"'{token}' has no rule yet; run grammar/generate.py")
-                    action = by_kind[value.terminal]
+                    action = by_kind[value.form.terminal]
             below.append(state)
             values.append(value)
             starts.append(start)

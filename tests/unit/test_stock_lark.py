@@ -41,7 +41,7 @@ def give_keywords_a_boundary(terminal):
 
 def give_op_its_shape(token):
     reader = Reader(Source(""), find_dialect, True)
-    return token.update(type=reader.OP_NAME(str(token)).terminal)
+    return token.update(type=reader.OP_NAME(str(token)).form.terminal)
 
 
 @cache

@@ -5,17 +5,16 @@ its keyword-only parameters are the attributes of the same names. Each annotatio
 the tables below. For an operand, `int` demands a constant, while `Size` gives an `int` if the
 operand is constant and a `Tensor` otherwise.
 
-An attribute that the signature does not name is refused, unless `attributes.py` allows it.
+An attribute that the signature does not name is refused, unless the last tables here allow it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import cache
 from inspect import Parameter, signature
 from typing import Any, NamedTuple, NewType, TypeAlias, TypeVar
 
-from pyir_opt.importers.paddle.attributes import refuse_unread
 from pyir_opt.importers.paddle.constants import clamped, number_in, size_in, sizes_in
 from pyir_opt.importers.paddle.document import ELEMENTS, Node
 from pyir_opt.importers.paddle.tensors import Number, Size, Tensor
@@ -80,7 +79,7 @@ def convert(
             require(rest, f"lacks its operand '{parameter.name}'")
             args.append(_operand(rest.pop(0), parameter))
     require(not rest, "has too many operands")
-    refuse_unread(node, [name.removesuffix("_") for name in keywords])
+    _refuse_unread(node, [name.removesuffix("_") for name in keywords])
     results = converter.function(*args, **keywords)
     return results if isinstance(results, tuple) else (results,)
 
@@ -179,3 +178,62 @@ def choice(value: str, what: str, *cases: str) -> str:
 
 def require_inference(is_inference: bool) -> None:
     require(is_inference, "is in training mode; call eval() before saving")
+
+
+# ---- The attributes that a converter may leave unread.
+#
+# Any other unread attribute might change what the op computes, so it is refused. The names and the
+# defaults come from Paddle's `ops.yaml`. An entry for an op also covers its in-place variant.
+
+_HARMLESS_ON_ANY_OP = {
+    # These say where an op came from, and where it runs.
+    *("struct_name", "op_callstack", "origin_id"),
+    *("op_dist_attr", "op_role", "chunk_id", "place"),
+    # These concern training and saving.
+    *("stop_gradient", "persistable"),
+}
+
+_HARMLESS = {
+    # The type of the result says the same.
+    "create_array": {"dtype"},
+    "full": {"dtype"},
+    "full_like": {"dtype"},
+    "sequence_mask": {"out_dtype"},
+    "slice": {"infer_flags"},
+    "sum": {"dtype"},
+    # These matter only in training.
+    "batch_norm": {"momentum"},
+    "embedding": {"sparse"},
+    "p_norm": {"epsilon"},
+    "sync_batch_norm": {"momentum"},
+    # These matter only with a setting that is refused: a fixed seed, a reduction, or a volume.
+    "dropout": {"seed"},
+    "put_along_axis": {"include_self"},
+    "bilinear_interp": {"out_d"},
+    "nearest_interp": {"out_d"},
+    # The weights give the sizes, and the seed is for dropout in training, which is refused.
+    "rnn": {"input_size", "hidden_size", "seed"},
+    # The result is always stable and sorted, which is right whatever these ask for.
+    "argsort": {"stable"},
+    "cross_entropy_with_softmax": {"numeric_stable_mode"},
+    "topk": {"sorted"},
+    # These only affect a message.
+    "assert": {"summarize"},
+    "print": {
+        *("first_n", "message", "summarize", "print_phase", "is_forward"),
+        *(f"print_tensor_{part}" for part in ("name", "type", "shape", "layout", "lod")),
+    },
+}
+
+_DEFAULTS = {("uniform", "seed"): 0}
+"""These do change the result, so they must have Paddle's default."""
+
+
+def _refuse_unread(node: Node, read: Container[str]) -> None:
+    op = node.name.removesuffix("_")
+    for name, value in node.attrs.items():
+        if name in read or name in _HARMLESS_ON_ANY_OP or name in _HARMLESS.get(op, ()):
+            continue
+        require((op, name) in _DEFAULTS, f"has the attribute '{name}', which is not supported")
+        default = _DEFAULTS[op, name]
+        require(value == default, f"is supported only with {default} for its attribute '{name}'")

@@ -91,13 +91,10 @@ class Tensor:
 
     def _has_size(self, axis: int, size: Size) -> bool:
         """Whether the size is what `self.size(axis)` builds."""
-        picked = (
-            size.value.made_by(nn.slice_) if isinstance(size, Tensor) and not size.rank else None
-        )
-        shape = picked and picked[INPUT].made_by(nn.shape)
-        return bool(
-            picked and shape and shape[INPUT] is self.value and picked[nn.STARTS][0] == axis
-        )
+        if not isinstance(size, Tensor) or size.rank or not (pick := size.value.made_by(nn.slice_)):
+            return False
+        shape = pick[INPUT].made_by(nn.shape)
+        return shape is not None and shape[INPUT] is self.value and pick[nn.STARTS][0] == axis
 
     def flatten(self, start: int = 0, stop: int = -1) -> Tensor:
         return self.apply(nn.flatten, start_axis=start, stop_axis=stop)
@@ -131,9 +128,8 @@ class Tensor:
     def broadcast_to(self, shape: Sequence[Size]) -> Tensor:
         return self.apply(nn.broadcast_to, shape=shape)
 
-    def cut(self, axis: int, start: Size, end: Size = nn.OPEN_END, step: int = 1) -> Tensor:
-        steps = [] if step == 1 else [step]
-        return self.apply(nn.slice_, axes=[axis], starts=[start], ends=[end], steps=steps)
+    def cut(self, axis: int, start: Size, end: Size = nn.OPEN_END) -> Tensor:
+        return self.apply(nn.slice_, axes=[axis], starts=[start], ends=[end], steps=[])
 
     def at(self, axis: int, index: Size) -> Tensor:
         """Picks one index, which must not be negative, and drops the axis."""

@@ -1,22 +1,149 @@
 """The grammar's actions: a method for each rule or terminal that has a value of its own.
 
-The parser finds each by its name in the `.lark` files, so nothing here calls them.
+The parser finds each by its name in the `.lark` files, so nothing here calls them. The actions for
+operations, blocks and regions are in this file, and return drafts.
 """
 
+from __future__ import annotations
+
+from typing import Any
+
+from pyir_opt.ir import (
+    SEGMENTS,
+    Attribute,
+    DictAttr,
+    FunctionType,
+    Invalid,
+    Location,
+    OpDef,
+    Type,
+    did_you_mean,
+    require,
+    unknown_op,
+)
+from pyir_opt.syntax.drafts import Argument, BlockDraft, DeferredLocation, Draft, Name, RegionDraft
+from pyir_opt.syntax.formats import forms
+from pyir_opt.syntax.literals import read_string
 from pyir_opt.syntax.reader.attributes import (
     AffineReader,
     AttributeReader,
     LocationReader,
     ResourceReader,
+    TypeReader,
 )
-from pyir_opt.syntax.reader.base import FindDialect
-from pyir_opt.syntax.reader.operations import OperationReader
-from pyir_opt.syntax.reader.types import TypeReader
 
-__all__ = ["FindDialect", "Reader"]
+_DEFAULT_DIALECTS = ("builtin", "func")
+"""The ops of these dialects may leave out their prefix, as `module` and `return` do."""
+
+Placed = tuple[Draft, int]
+TrailingLocation = Location | DeferredLocation | None
 
 
-class Reader(
-    OperationReader, TypeReader, AttributeReader, AffineReader, LocationReader, ResourceReader
-):
-    """Reads one text. An action raises `Invalid`, and the parser adds the place."""
+class Reader(TypeReader, AttributeReader, AffineReader, LocationReader, ResourceReader):
+    """Reads one text. An action raises `Invalid`, and the parser adds the location."""
+
+    def VALUE(self, token: str) -> Name:
+        self.names_read += 1
+        return Name(self.start, self.start + len(token))
+
+    def BLOCK(self, token: str) -> Name:
+        return Name(self.start, self.start + len(token))
+
+    def OP_NAME(self, name: str) -> Draft:
+        prefix, dot, _ = name.partition(".")
+        candidates = [name] if dot else [f"{dialect}.{name}" for dialect in _DEFAULT_DIALECTS]
+        defn = next(filter(None, map(self._find_op, candidates)), None)
+        if defn and defn.format:
+            return Draft(defn, forms[defn], self.start)
+        require(defn is None, f"'{name}' has no custom form; write it in the generic form")
+        dialect = self.find_dialect(prefix)
+        if not dot or (dialect and not dialect.partial):
+            raise Invalid(f"custom op '{name}' is unknown{self._suggestion(name)}")
+        raise Invalid(
+            f"custom op '{name}' is unknown: this op of the '{prefix}' dialect is read only in "
+            "the generic form, which `mlir-opt --mlir-print-op-generic` prints"
+        )
+
+    def quoted_op(self, token: str) -> Draft:
+        name = read_string(token)
+        require(name, "empty operation name is invalid")
+        require("\0" not in name, "null character not allowed in operation name")
+        defn = self._find_op(name)
+        if defn is None:
+            dialect = self.dialect_of(name.partition(".")[0])
+            if dialect and not dialect.partial:
+                raise Invalid(
+                    f"unregistered operation '{name}' found in dialect ('{dialect.name}') that "
+                    f"does not allow unknown operations{self._suggestion(name)}"
+                )
+        defn = defn or unknown_op(name)
+        return Draft(defn, forms[defn], self.start)
+
+    def _find_op(self, name: str) -> OpDef | None:
+        prefix, _, mnemonic = name.partition(".")
+        dialect = self.find_dialect(prefix)
+        return dialect.ops.get(mnemonic) if dialect else None
+
+    def _suggestion(self, name: str) -> str:
+        prefix, dot, _ = name.partition(".")
+        dialect = self.find_dialect(prefix if dot else "func")
+        return did_you_mean(name, [op.name for op in dialect.ops.values()] if dialect else [])
+
+    def custom_op(self, op: Draft, *parts: Any) -> Draft:
+        assert op.form
+        try:
+            op.form.read(op, *parts)
+        except Invalid as fault:
+            raise Invalid(f"custom op '{op.defn.name}' {fault}") from None
+        if op.defn.segmented:
+            op.set(SEGMENTS(tuple(op.group_sizes)))
+        return op
+
+    def generic_op(
+        self,
+        op: Draft,
+        operands: list[Name] | None,
+        successors: list[Name] | None,
+        properties: Attribute | None,
+        regions: list[RegionDraft] | None,
+        attrs: DictAttr | None,
+        type: Type,
+    ) -> Draft:
+        if not isinstance(type, FunctionType):
+            raise Invalid("expected function type")
+        count = len(operands or ())
+        expected = f"expected {count} operand type{'' if count == 1 else 's'}"
+        require(count == len(type.inputs), f"{expected} but had {len(type.inputs)}")
+        op.use(operands, type.inputs)
+        op.types, op.successors, op.regions = type.outputs, successors or [], regions or []
+        op.custom = False
+        op.add_attrs(attrs)
+        op.add_properties(properties)
+        return op
+
+    def result(self, name: Name, count: int | None) -> tuple[Name, int]:
+        require(count is None or count > 0, "expected named operation to have at least 1 result")
+        return name, count or 1
+
+    def operation(
+        self, names: list[tuple[Name, int]] | None, op: Draft, location: TrailingLocation
+    ) -> Placed:
+        if names:
+            require(op.types, "cannot name an operation with no results")
+            bound = sum(count for _, count in names)
+            if bound != len(op.types):
+                raise Invalid(
+                    f"operation defines {len(op.types)} results but was provided {bound} to bind"
+                )
+            op.result_names = names
+        op.location = location
+        return op, 0
+
+    def argument(self, name: Name, type: Type, location: TrailingLocation) -> Argument:
+        return Argument(name, type, location)
+
+    def block(self, label: Name, args: list[Argument] | None, ops: list[Placed]) -> BlockDraft:
+        return BlockDraft(label, args or (), ops)
+
+    def region(self, ops: list[Placed], *blocks: BlockDraft) -> RegionDraft:
+        return [BlockDraft(None, (), ops), *blocks] if ops else list(blocks)

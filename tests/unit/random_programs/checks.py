@@ -9,8 +9,14 @@ from pyir_opt.buffers.accesses import is_writable_argument
 from pyir_opt.buffers.aliases import Aliases
 from pyir_opt.passes import registry
 from pyir_opt.rewrite import Instrumentation, Step
-from pyir_opt.runtime import FailedAssert, Interpreter, Reference, Tolerance, first_difference
-from pyir_opt.runtime.functions import functions_overlapping
+from pyir_opt.runtime import (
+    FailedAssert,
+    Interpreter,
+    Reference,
+    Tolerance,
+    first_difference,
+    functions_overlapping,
+)
 from random_programs import upstream
 
 

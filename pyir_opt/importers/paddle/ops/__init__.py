@@ -10,9 +10,7 @@ from pyir_opt.importers.paddle.ops import (  # noqa: F401  (importing a module r
     pooling,
     products,
     reductions,
-    resizing,
     sequences,
     shapes,
-    slices,
     windows,
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pyir_opt.dialects import nn
 from pyir_opt.importers.paddle.converters import choice, converts, require_inference
 from pyir_opt.importers.paddle.ops.arithmetic import unary
-from pyir_opt.importers.paddle.ops.layouts import channel_axis
+from pyir_opt.importers.paddle.ops.windows import channel_axis
 from pyir_opt.importers.paddle.tensors import Number, Tensor, where
 from pyir_opt.ir import require
 

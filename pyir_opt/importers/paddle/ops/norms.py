@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pyir_opt.dialects import nn
 from pyir_opt.importers.paddle.converters import Integers, choice, converts, require_inference
-from pyir_opt.importers.paddle.ops.layouts import channel_axis, to_layout
+from pyir_opt.importers.paddle.ops.windows import channel_axis, to_layout
 from pyir_opt.importers.paddle.tensors import Tensor
 from pyir_opt.ir import F32, F64, require
 

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 from pyir_opt.dialects import nn
 from pyir_opt.importers.paddle.converters import Integers, choice, converts
-from pyir_opt.importers.paddle.ops.layouts import channels_first, to_layout
 from pyir_opt.importers.paddle.ops.windows import (
     Padding,
     apply_dynamic_padding,
+    channels_first,
     padded_for_first_window,
     padding_of,
     require_positive,
+    to_layout,
 )
 from pyir_opt.importers.paddle.tensors import Tensor, where
 from pyir_opt.ir import require

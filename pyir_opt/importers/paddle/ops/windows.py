@@ -1,6 +1,7 @@
-"""Convolutions, and the padding rules that pooling shares with them.
+"""Convolutions, and the rules of layout and padding that other layers on images share with them.
 
-The *span* of a window is the extent that it covers once it is dilated.
+Paddle's layers take their channels first or last, while `nn` has only NCHW. The *span* of a window
+is the extent that it covers once it is dilated.
 """
 
 from __future__ import annotations
@@ -9,12 +10,26 @@ from typing import TypeAlias
 
 from pyir_opt.dialects import nn
 from pyir_opt.importers.paddle.converters import Integers, Sizes, choice, converts
-from pyir_opt.importers.paddle.ops.layouts import channels_first, to_layout
 from pyir_opt.importers.paddle.tensors import Size, Tensor, arange, at_least
 from pyir_opt.ir import require
 
 Padding: TypeAlias = list[tuple[Size, Size]]
 """The amounts before and after each spatial axis."""
+
+
+def channel_axis(x: Tensor, data_format: str) -> int:
+    return x.axis(1 if data_format.startswith("NC") else -1)
+
+
+def channels_first(x: Tensor, data_format: str, rank: int = 4) -> Tensor:
+    spatial = "HW" if rank == 4 else "DHW"
+    choice(data_format, "the layout", f"NC{spatial}", f"N{spatial}C", "AnyLayout")
+    return x.of_rank(rank).move_axis(-1 if data_format.endswith("C") else 1, 1)
+
+
+def to_layout(x: Tensor, data_format: str) -> Tensor:
+    """Undoes `channels_first`."""
+    return x.move_axis(1, -1) if data_format.endswith("C") else x
 
 
 def require_positive(x: Tensor, *settings: Integers) -> None:

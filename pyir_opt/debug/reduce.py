@@ -1,4 +1,9 @@
-"""The ways to make a program smaller. None keeps its meaning, and some leave it invalid."""
+"""Shrinks a program while it stays interesting, by delta debugging.
+
+Each edit in `EDITS` is tried at all of its sites at once, then at half of them, and so on down to
+one. No edit keeps the program's meaning, and some leave it invalid. A candidate counts only if it
+is valid IR and smaller than the best so far.
+"""
 
 from __future__ import annotations
 
@@ -6,14 +11,84 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from pyir_opt.dialects import cf, func
-from pyir_opt.ir import NO_ATTRS, Block, DictAttr, FunctionType, Operation, Region, Value, traits
+from pyir_opt.ir import (
+    NO_ATTRS,
+    Block,
+    DictAttr,
+    FunctionType,
+    IRError,
+    Module,
+    Operation,
+    Region,
+    Value,
+    traits,
+)
 from pyir_opt.ir.opdef import PROPERTIES
 from pyir_opt.passes.canonicalize.blocks import erase_unreachable, merge_chains
-from pyir_opt.rewrite import Rewriter
+from pyir_opt.rewrite import PassCrash, Rewriter, Step, define_pass, run_steps
 from pyir_opt.runtime import functions_in
-from pyir_opt.runtime.functions import returns_of
+from pyir_opt.runtime.compare import returns_of
+from pyir_opt.syntax import print_ir
 
 Site = TypeVar("Site")
+
+
+class Reducer:
+    """Keeps the program as text, so that what is tested is exactly what the user will get."""
+
+    def __init__(
+        self, module: Module, read: Callable[[str], Module], is_interesting: Callable[[str], bool]
+    ) -> None:
+        self.text = print_ir(module)
+        """The smallest interesting program so far."""
+        self.ops = count_ops(module)
+        self.read = read
+        self.is_interesting = is_interesting
+
+    def shrink(self) -> Iterator[None]:
+        """Yields after each success, and ends when no edit helps."""
+        before = None
+        while before != self.text:
+            before = self.text
+            for edit in EDITS:
+                yield from self._sweep(edit)
+
+    def _sweep(self, edit: Edit[Any]) -> Iterator[None]:
+        """Tries an edit from the last site backwards, since an op's users must go first."""
+        width = end = sites = self._count_sites(edit)
+        while width:
+            start = max(end - width, 0)
+            if self._try(edit, slice(start, end)):
+                sites = self._count_sites(edit)
+                yield
+            end = min(start, sites)
+            if end == 0:
+                width, end = min(width, sites) // 2, sites
+
+    def _count_sites(self, edit: Edit[Any]) -> int:
+        return len(edit.sites(self.read(self.text)))
+
+    def _try(self, edit: Edit[Any], chosen: slice) -> bool:
+        @define_pass()
+        def apply(root: Operation, rw: Rewriter) -> None:
+            edit.apply(edit.sites(root)[chosen], rw)
+
+        module = self.read(self.text)
+        try:
+            run_steps(module, [Step(apply, {})])
+        except PassCrash as crash:
+            if isinstance(crash.__cause__, IRError):
+                return False  # the verifier has refused it
+            raise
+        text, ops = print_ir(module), count_ops(module)
+        if (ops, len(text)) >= (self.ops, len(self.text)) or not self.is_interesting(text):
+            return False
+        self.text, self.ops = text, ops
+        return True
+
+
+def count_ops(module: Module) -> int:
+    return len(module.walk()) - 1
 
 
 class Edit(NamedTuple, Generic[Site]):
@@ -125,13 +200,9 @@ def _straighten(edges: Sequence[tuple[Operation, int]], rw: Rewriter) -> None:
         merge_chains(region, rw)
 
 
-def _functions(root: Operation) -> list[Operation]:
-    """Returns the functions that have a body."""
-    return list(functions_in(root).values())
-
-
 def _results(root: Operation) -> list[tuple[Operation, int]]:
-    return [(op, i) for op in _functions(root) for i in range(len(op[func.FUNCTION_TYPE].outputs))]
+    functions = functions_in(root).values()
+    return [(op, i) for op in functions for i in range(len(op[func.FUNCTION_TYPE].outputs))]
 
 
 def _drop_results(results: Sequence[tuple[Operation, int]], rw: Rewriter) -> None:
@@ -141,7 +212,7 @@ def _drop_results(results: Sequence[tuple[Operation, int]], rw: Rewriter) -> Non
 
 
 def _unused_arguments(root: Operation) -> list[Value]:
-    return [arg for op in _functions(root) for arg in op.body.args if not arg.users]
+    return [arg for op in functions_in(root).values() for arg in op.body.args if not arg.users]
 
 
 def _drop_arguments(args: Sequence[Value], rw: Rewriter) -> None:

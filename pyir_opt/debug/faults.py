@@ -1,4 +1,4 @@
-"""Whether a pipeline still goes wrong on a candidate in the way that it did on the original."""
+"""`pyir-reduce`'s test of a candidate: whether the pipeline still fails as on the original."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import IRError, Module, Type
 from pyir_opt.rewrite import PassCrash, Step, run_steps
 from pyir_opt.runtime import DataFile, Difference, Interpreter, functions_in
-from pyir_opt.runtime.externals import Externals
+from pyir_opt.runtime.inputs import Externals
 from pyir_opt.runtime.outcome import Case
 from pyir_opt.runtime.unset import plain
 
@@ -45,7 +45,7 @@ class FaultTest:
         entry: str,
     ) -> None:
         self.read = read
-        checker = _RecordingChecker(data, entry)
+        checker = _RecordingChecker(data, entry, strict=False)
         fault = _first_fault(read(original), steps, checker)
         if fault is None:
             error = IRError("there is nothing to reduce: no pass crashes, or changes a result")
@@ -67,7 +67,7 @@ class FaultTest:
 
     def shows(self, text: str, steps: Sequence[Step], data: DataFile | None) -> bool:
         """Whether these steps have the fault, on these inputs or else on seeded ones."""
-        checker = _RecordingChecker(data, self.entry) if self.is_miscompile else None
+        checker = _RecordingChecker(data, self.entry, strict=False) if self.is_miscompile else None
         try:
             return _first_fault(self.read(text), steps, checker) == self.fault
         except IRError:  # a pass refuses the candidate, or the inputs do not fit it
@@ -96,14 +96,7 @@ class _Miscompiled(Exception):
 class _RecordingChecker(SemanticsChecker):
     """A checker that records the difference, and saves no reproducer."""
 
-    def __init__(self, data: DataFile | None, entry: str) -> None:
-        super().__init__(data, entry, strict=False)
-        self.begun: list[Step] = []
-        self.found: Difference | None = None
-
-    def before_pass(self, step: Step, module: Module) -> None:
-        super().before_pass(step, module)
-        self.begun.append(step)
+    found: Difference | None = None
 
     def blame(self, step: Step, found: Difference) -> Exception:
         self.found = found
@@ -118,11 +111,9 @@ def _first_fault(
     except _Miscompiled as wrong:
         return Fault(str(wrong), _MISCOMPILES)
     except PassCrash as crash:
-        cause = crash.__cause__
-        verb = (
-            "leaves invalid IR" if isinstance(cause, IRError) else f"raises {type(cause).__name__}"
-        )
-        return Fault(crash.step.name, verb)
+        if isinstance(crash.__cause__, IRError):
+            return Fault(crash.step.name, "leaves invalid IR")
+        return Fault(crash.step.name, f"raises {type(crash.__cause__).__name__}")
     return None
 
 
