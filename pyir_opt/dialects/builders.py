@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from pyir_opt.dialects import arith, tensor
 from pyir_opt.dialects.arith.constants import name_for
@@ -61,8 +61,6 @@ def build_reshape(
     shape: Shape,
     groups: tensor.Groups,
     sizes: Sequence[Value] | None = None,
-    *,
-    build_extent: Callable[[Builder, Value, int], Value] = build_dim,
 ) -> Value:
     """Builds the `collapse_shape` or `expand_shape` to a shape, unless the rank stays the same.
 
@@ -76,7 +74,7 @@ def build_reshape(
         return builder.build(tensor.collapse_shape, value, types=types, attrs=attrs).result
     if sizes is None:
         sizes = [
-            _build_quotient(builder, build_extent(builder, value, axis), parts)
+            _build_quotient(builder, build_dim(builder, value, axis), parts)
             for axis, group in enumerate(groups)
             if None in (parts := [shape[part] for part in group])
         ]

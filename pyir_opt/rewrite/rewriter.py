@@ -120,6 +120,14 @@ class Rewriter(Builder):
         for op in block.ops:
             self.move(op)
 
+    def inline_body(self, block: Block, args: Sequence[Value] = ()) -> list[Value]:
+        """Inline a block without its terminator, and return the values that it yielded."""
+        terminator = block.terminator
+        self.inline(block, args)
+        values = list(terminator.operands)
+        self.erase(terminator)
+        return values
+
     def set_operand(self, op: Operation, index: int, value: Value) -> None:
         old = op.operands[index]
         op.set_operand(index, value)

@@ -2,22 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from pyir_opt.dialects import scf
 from pyir_opt.dialects.folds import ACTUAL
-from pyir_opt.ir import Block, Operation, Value, integer_of
+from pyir_opt.ir import Operation, integer_of
 from pyir_opt.passes.canonicalize import carried
 from pyir_opt.rewrite import Outcome, Rewriter, rule
-
-
-def _inline(block: Block, args: Sequence[Value], rw: Rewriter) -> list[Value]:
-    """Run the block at the insertion point, and give what its terminator hands on."""
-    terminator = block.terminator
-    rw.inline(block, args)
-    values = list(terminator.operands)
-    rw.erase(terminator)
-    return values
 
 
 @rule(scf.if_)
@@ -26,7 +15,7 @@ def take_known_arm(op: Operation, rw: Rewriter) -> Outcome:
     if (condition := integer_of(op[scf.CONDITION])) is None:
         return None
     blocks = op.regions[0 if condition else 1].blocks
-    return _inline(blocks[0], [], rw) if blocks else []
+    return rw.inline_body(blocks[0]) if blocks else []
 
 
 @rule(scf.index_switch)
@@ -35,14 +24,14 @@ def take_known_case(op: Operation, rw: Rewriter) -> Outcome:
     if (selector := integer_of(op[scf.SELECTOR])) is None:
         return None
     by_case = dict(zip(op[scf.CASES], op.regions[1:], strict=True))
-    return _inline(by_case.get(selector, op.regions[0]).blocks[0], [], rw)
+    return rw.inline_body(by_case.get(selector, op.regions[0]).blocks[0])
 
 
 @rule(scf.execute_region)
 def inline_region(op: Operation, rw: Rewriter) -> Outcome:
     """execute_region {a} -> a"""
     straight = len(op.regions[0].blocks) == 1 and op.body.terminator.defn is scf.yield_
-    return _inline(op.body, [], rw) if straight and not op[scf.NO_INLINE] else None
+    return rw.inline_body(op.body) if straight and not op[scf.NO_INLINE] else None
 
 
 @rule(scf.for_)
@@ -52,7 +41,7 @@ def unroll_short_loop(op: Operation, rw: Rewriter) -> Outcome:
     lower, upper, step = (scf.known_bound(op, ACTUAL, op[bound]) for bound in bounds)
     if lower is None or upper is None or step is None or not lower < upper <= lower + step:
         return None
-    return _inline(op.body, [op[scf.LOWER_BOUND], *op[scf.INITS]], rw)
+    return rw.inline_body(op.body, [op[scf.LOWER_BOUND], *op[scf.INITS]])
 
 
 @rule(scf.condition)
@@ -62,7 +51,7 @@ def leave_loop_at_once(op: Operation, rw: Rewriter) -> Outcome:
         return None
     loop = op.parent
     assert loop
-    rw.replace(loop, _inline(loop.body, loop.operands, rw.before(loop))[1:])
+    rw.replace(loop, rw.before(loop).inline_body(loop.body, loop.operands)[1:])
     return op
 
 

@@ -30,6 +30,7 @@ from pyir_opt.dialects.builders import (
     build_collapse,
     build_constant,
     build_dim,
+    build_dims,
     build_empty,
     build_reshape,
 )
@@ -485,8 +486,8 @@ def _build_steps(rw: Rewriter, source: Value, steps: Sequence[Step], factor: flo
     if not steps and factor == 1:
         return source
     type = source.type.with_element(steps[-1].op.result.type.element) if steps else source.type
-    sizes = [_build_extent(rw, source, axis) for axis, n in enumerate(type.shape) if n is None]
-    return _build_kernel(rw, source, range(type.rank), build_empty(rw, type, sizes), steps, factor)
+    empty = build_empty(rw, type, build_dims(rw, source))
+    return _build_kernel(rw, source, range(type.rank), empty, steps, factor)
 
 
 def _build_kernel(
@@ -520,7 +521,7 @@ def _regroup(rw: Rewriter, value: Value, old: Layout, new: Layout) -> Value:
         return value
     shape, expansion, collapse = layouts.refine(old, new)
     value = build_cast(rw, value, TensorType(layouts.shape_of(old), value.type.element))
-    value = build_reshape(rw, value, shape, expansion, build_extent=_build_extent)
+    value = build_reshape(rw, value, shape, expansion)
     return build_collapse(rw, value, collapse)
 
 

@@ -96,10 +96,7 @@ def _check_effects(group: Operation, aliases: Aliases, shapes: Shapes) -> Miss |
 
 
 def _inline(rw: Rewriter, group: Operation, remark: str) -> None:
-    rw.before(group)
-    for member in nn.members(group):
-        rw.move(member)
-    rw.replace(group, group.body.terminator.operands)
+    rw.replace(group, rw.before(group).inline_body(group.body))
     rw.commit("inline-group", group, remark)
 
 

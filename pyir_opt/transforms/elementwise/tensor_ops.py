@@ -168,15 +168,14 @@ def fuse_into_extract(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
 
     rw.before(extract)
     point = dict(zip(nest.outputs[0].map.positions, extract[tensor.INDICES], strict=True))
-    values: dict[Value, Value] = {}
-    for access in nest.inputs:
+    values = {access.arg: access.value for access in nest.inputs}
+    loads = [access for access in nest.inputs if access.value.type is not access.arg.type]
+    for access in loads:
         indices = [
             build_index(rw, index.value) if isinstance(index, Constant) else point[loop]
             for index, loop in zip(access.map.results, access.map.positions, strict=True)
         ]
-        values[access.arg] = access.value
-        if access.value.type is not access.arg.type:
-            values[access.arg] = rw.build(tensor.extract, access.value, indices).result
+        values[access.arg] = rw.build(tensor.extract, access.value, indices).result
     *ops, end = nest.op.body.ops
     for op in ops:
         if op.defn is linalg.index:
@@ -187,8 +186,7 @@ def fuse_into_extract(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
     host.op.origin = host.op.origin.fused_with([nest.op.origin])
     # The host's body is not read again, since it may have an extract for each of many producers.
     body = host.body.joined(nest.body._replace(has_indices=False))
-    loads = sum(access.value.type is not access.arg.type for access in nest.inputs)
-    fuser.nests.changed(host.op, body._replace(work=body.work + loads - 1))
+    fuser.nests.changed(host.op, body._replace(work=body.work + len(loads) - 1))
     fuser.unfolded.add(host.op)
     rw.commit("fuse-into-gather", nest.op, "fused into the tensor.extract that reads it")
     return True
