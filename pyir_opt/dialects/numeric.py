@@ -66,6 +66,8 @@ class Unsupported(Exception):
 
 
 MOST_ELEMENTS = 1 << 27
+_MOST_AXES = 64
+"""NumPy has no array with more."""
 
 
 def check_size(shape: Sequence[int]) -> None:
@@ -155,6 +157,8 @@ _NATIVE_FLOATS = {"f16": "float16", "f32": "float32", "f64": "float64"}
 
 def dtype_of(type: Type) -> np.dtype[Any]:
     """The NumPy type of its elements. An integer of an unusual width is sign-extended."""
+    if type.rank > _MOST_AXES:
+        raise Unsupported(f"a tensor of more than {_MOST_AXES} axes")
     element = type.element
     if element is I1:
         return np.dtype(bool)
