@@ -103,7 +103,7 @@ class Digit(NamedTuple):
 
 
 class Port(NamedTuple):
-    """An operand or a result, as one op sees it."""
+    """An operand or a result of one op, with the loop that runs along each of its axes."""
 
     op: Operation
     value: Value
@@ -148,7 +148,7 @@ class Sharing:
         """The readers of each result, and the maker of each operand."""
         self.shared: list[SharedAxis] = []
         self.conflict = ""
-        """Why some candidate is not shared, where there is more to say than that loops differ."""
+        """Why a candidate was refused, or "" if the only reason was that the loops differ."""
         self.too_costly: list[Operation] = []
         """The costly ops that kept a candidate from being shared, since it does not reach them."""
         self.work: Memo[Operation, int | None] = Memo(

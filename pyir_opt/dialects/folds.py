@@ -57,7 +57,7 @@ FILLED_WITH: Interface[Callable[[Operation], Number]] = Interface()
 
 
 class NotFolded(Exception):
-    """The op has the shape that a fold looks for, but the fold declines. This says why."""
+    """The op matches the pattern that a fold looks for, but the fold declines. This says why."""
 
 
 class Known:

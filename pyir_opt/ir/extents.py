@@ -103,7 +103,7 @@ class Extents:
 
     def stretched(self, extent: Size, size: Size) -> Size:
         """Returns `size` if the extent is 1, and otherwise the extent."""
-        return self.if_less(extent, 2, extent * size, extent)
+        return self.if_less(extent, 2, extent * size, extent)  # An extent of 0 stays 0.
 
     # For subclasses: these are called where `a` or `b` is not an `int`.
 

@@ -55,7 +55,7 @@ def run_structured(frame: Frame, op: Operation, args: Sequence[Array]) -> list[A
         init = args[position]
         if view.on_tensors:
             frame.run.arguments.used_as_outs(init)
-            init = copy_of(plain(init) if position in view.ignored else init)
+            init = copy_of(plain(init) if position in linalg.ignored_inits(op) else init)
         operands.append(_Operand(init, view.maps[position], loops))
     _iterate(frame, view, operands, loops)
     return [output.result() for output in operands[first:]] if op.results else []

@@ -100,7 +100,7 @@ class Shapes:
 
 
 Sender = tuple[Operation, Value]
-"""The source of an edge, with a value that it passes on."""
+"""The op at the start of an edge, with a value that it passes along the edge."""
 Senders = dict[Value, list[Sender]]
 """The senders of each block argument and result of an op."""
 
@@ -290,7 +290,7 @@ class Inference:
     def _receive(
         self, op: Operation, receivers: Sequence[Value], senders: Senders, certain: Block | None
     ) -> None:
-        """Defines each receiver that can get only one value, if the walk has seen that sent."""
+        """Defines each receiver that has a single sender, if the walk has passed that sender."""
         for receiver in receivers:
             match senders.get(receiver):
                 case [(source, value)] if source is op or source in self._moments:

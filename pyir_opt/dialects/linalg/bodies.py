@@ -23,7 +23,6 @@ from pyir_opt.dialects.scalars import (
     Emitter,
     Formula,
     Scalar,
-    cast,
     find_op,
     value_of,
     where,
@@ -80,11 +79,6 @@ def apply(function: str, x: Scalar, *others: Scalar) -> Scalar:
     return x.combine(function, y)
 
 
-def multiply_add(total: Scalar, a: Scalar, b: Scalar, unsigned: bool = False) -> Scalar:
-    product = apply("mul", cast(a, total.type, unsigned), cast(b, total.type, unsigned))
-    return apply("add", total, product)
-
-
 _FORMULAS: Interface[tuple[Formula, int | None]] = Interface()
 
 
@@ -138,7 +132,7 @@ def check_arity(op: Operation, arity: int) -> None:
 
 
 def _steps_of(block: Block) -> list[_Step]:
-    """Constants are known by value, since a pass may move them out of the body."""
+    """Constants are compared by value, since a pass may move them out of the body."""
     numbers = {arg: arg.index for arg in block.args}
     steps = []
     for op in block.ops:

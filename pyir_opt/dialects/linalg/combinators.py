@@ -168,7 +168,7 @@ broadcast = declare_named(
 folds(transpose, broadcast)(drop_identity)
 
 
-# A draft cannot hold an op that names no values, so the short form leaves these for `_imply`.
+# The short form names the op in its body. The parser keeps that here until `_imply` builds it.
 _PAYLOAD = optional_key("linalg.payload", STRING)
 _PAYLOAD_ATTRS = optional_key("linalg.payload_attrs", DICTIONARY)
 

@@ -88,10 +88,6 @@ fill = _declare("fill", "Sets every element to one value.", 2, pass_through)
 fill.type_checks.insert(0, _check_fill)
 
 
-def _random_indexing(op: Operation) -> Indexing:
-    return Indexing((*[AffineMap(2, ())] * 3, AffineMap.identity(2)), (PARALLEL, PARALLEL))
-
-
 def _random(op: Operation, low: Scalar, high: Scalar, seed: Scalar, out: Scalar) -> Scalar:
     """Two rounds of a linear congruential generator, one for each index, scaled to the range."""
 
@@ -114,7 +110,7 @@ def _random(op: Operation, low: Scalar, high: Scalar, seed: Scalar, out: Scalar)
 fill_rng_2d = declare_named(
     "fill_rng_2d",
     "Fills a matrix with numbers that follow from a seed and from their position.",
-    _random_indexing,
+    lambda op: Indexing((*[AffineMap(2, ())] * 3, AffineMap.identity(2)), (PARALLEL, PARALLEL)),
     _random,
     arity=4,
 )

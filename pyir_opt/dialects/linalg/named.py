@@ -18,7 +18,6 @@ from pyir_opt.dialects.linalg.bodies import (
     apply,
     check_arity,
     declare_named,
-    multiply_add,
 )
 from pyir_opt.dialects.linalg.definition import MAP_LIST
 from pyir_opt.dialects.linalg.generics import INDEXING_MAPS
@@ -145,7 +144,9 @@ def _check_cached_maps(op: Operation) -> None:
 
 
 def _product(op: Operation, a: Scalar, b: Scalar, total: Scalar) -> Scalar:
-    return multiply_add(total, a, b)
+    unsigned = CAST.name in op.defn.keys and op[CAST] == "cast_unsigned"
+    product = apply("mul", cast(a, total.type, unsigned), cast(b, total.type, unsigned))
+    return apply("add", total, product)
 
 
 def _quantized(
@@ -153,7 +154,7 @@ def _quantized(
 ) -> Scalar:
     a = apply("sub", cast(a, total.type), cast(a_zero, total.type))
     b = apply("sub", cast(b, total.type), cast(b_zero, total.type))
-    return multiply_add(total, a, b)
+    return _product(op, a, b, total)
 
 
 def _pool(combine: str, op: Operation, x: Scalar, window: Scalar, total: Scalar) -> Scalar:
@@ -202,10 +203,6 @@ class MappedForm(NamedForm):
         return op.defn.keys[INDEXING_MAPS.name].holds_filling(op.attrs)
 
 
-def _multiply_add(op: Operation, a: Scalar, b: Scalar, total: Scalar) -> Scalar:
-    return multiply_add(total, a, b, op[CAST] == "cast_unsigned")
-
-
 def _three_maps(op: Operation) -> tuple[AffineMap, ...]:
     check_arity(op, 3)
     require(len(op[INDEXING_MAPS]) == 3, "Indexing_map attribute must have 3 affine maps.")
@@ -224,7 +221,7 @@ def _declare_matmul(name: str, summary: str, row: str) -> OpDef:
     maps = Key(INDEXING_MAPS.name, MAP_LIST, usual.maps, filled=True)
     indexing = partial(_matmul_indexing, usual)
     return declare_named(
-        name, summary, indexing, _multiply_add, 3, attrs=[maps, CAST], format=MappedForm()
+        name, summary, indexing, _product, 3, attrs=[maps, CAST], format=MappedForm()
     )
 
 
@@ -286,7 +283,7 @@ contract = declare_named(
     "contract",
     "Adds the products of two operands' elements, summed over the loops that the init lacks.",
     _contract_indexing,
-    _multiply_add,
+    _product,
     arity=3,
     attrs=[INDEXING_MAPS, CAST],
     format=MappedForm(),

@@ -154,10 +154,6 @@ class Structured:
         return self.loops.on_tensors
 
     @property
-    def ignored(self) -> Sequence[int]:
-        return ignored_inits(self.op)
-
-    @property
     def is_contraction(self) -> bool:
         """Whether it is a named product, or a sum of products that reads elements repeatedly."""
         if self.loops.family or self.is_parallel or len(self.inputs) != 2:

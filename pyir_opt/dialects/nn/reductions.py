@@ -148,19 +148,26 @@ def _reduction_axes(op: Operation, shape_of: ShapeOf) -> Axes:
     return Axes("reduction", loops, [in_order(len(loops))], [result], reduced)
 
 
-def _reduction(mnemonic: str, what: str, operand: Constraint, reducer: Reducer) -> OpDef:
+def mean(x: Scalar, axes: Sequence[int], terms: int | None = None) -> Scalar:
+    return rounded(SUM(x, axes, terms) / prod(array_of(x).shape[axis] for axis in axes), x.type)
+
+
+_reducing = partial(nn_op, axes=_reduction_axes)
+
+
+def _reduction(name: str, what: str, types: Constraint, reducer: Reducer, traits: int = 0) -> OpDef:
     def meaning(op: Operation, e: ActualExtents, x: Array) -> Array:
-        reduced = reducer(Lanes(x, op.result.type), reduced_axes(op))
+        reduce = mean if op.defn is reduce_mean else reducer
+        reduced = reduce(Lanes(x, op.result.type), reduced_axes(op))
         return np.reshape(array_of(rounded(reduced, op.result.type.element)), e.results[0])
 
-    meaning.__doc__ = f"The {what} over `axes`, or over all if there are none."
-    defn = nn_op(mnemonic, 0, unary(operand), _reduced, AXES, KEEPDIM, axes=_reduction_axes)(
-        meaning
-    )
+    summary = f"The {what} over `axes`, or over all if there are none."
+    defn = _reducing(name, traits, unary(types), _reduced, AXES, KEEPDIM, summary=summary)(meaning)
     REDUCER.on(defn)(reducer)
     return defn
 
 
+reduce_mean = _reduction("reduce_mean", "mean", FLOATS, SUM, COSTLY)
 reduce_sum = _reduction("reduce_sum", "sum", NUMBERS, SUM)
 reduce_prod = _reduction("reduce_prod", "product", NUMBERS, PRODUCT)
 reduce_max = _reduction("reduce_max", "maximum", TENSOR, MAXIMUM)
@@ -169,25 +176,12 @@ reduce_min = _reduction("reduce_min", "minimum", TENSOR, MINIMUM)
 reduce_prod.defines_numbers(partial(on_shape_tensors, lambda op, e, x: [prod(x)]))
 
 
-def mean(x: Scalar, axes: Sequence[int], terms: int | None = None) -> Scalar:
-    return rounded(SUM(x, axes, terms) / prod(array_of(x).shape[axis] for axis in axes), x.type)
-
-
-@nn_op("reduce_mean", COSTLY, unary(FLOATS), _reduced, AXES, KEEPDIM, axes=_reduction_axes)
-def reduce_mean(op: Operation, e: ActualExtents, x: Array) -> Array:
-    """The mean over `axes`, or over all if there are none."""
-    return np.reshape(array_of(mean(Lanes(x, op.result.type), reduced_axes(op))), e.results[0])
-
-
-REDUCER.on(reduce_mean)(SUM)
-
-
 def _searched(op: Operation, e: Extents) -> Sequence[Sizes]:
     e.at_least(e.shape(op[INPUT])[reduced_axes(op)[0]], 1, "the extent of its axis")
     return _reduced(op, e)
 
 
-@nn_op(
+@_reducing(
     "argmax",
     0,
     unary(NUMBERS),
@@ -196,7 +190,6 @@ def _searched(op: Operation, e: Extents) -> Sequence[Sizes]:
     KEEPDIM,
     result=RESULT.typed(INDEX_TENSOR),
     element=None,
-    axes=_reduction_axes,
 )
 def argmax(op: Operation, e: Extents, x: Array) -> Array:
     """Where along an axis the first NaN is, or else the first maximum."""

@@ -2,6 +2,5 @@
 
 from pyir_opt.dialects.scf.base import *
 from pyir_opt.dialects.scf.branches import *
+from pyir_opt.dialects.scf.grids import *
 from pyir_opt.dialects.scf.loops import *
-from pyir_opt.dialects.scf.reductions import *
-from pyir_opt.dialects.scf.threads import *

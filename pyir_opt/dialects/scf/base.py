@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from pyir_opt.dialects.numeric import Array, Undefined, np
+from pyir_opt.dialects.numeric import Undefined
 from pyir_opt.ir import (
     I1,
-    INDEX,
     OPERANDS,
     Dialect,
     Operand,
@@ -27,9 +25,6 @@ dialect = Dialect("scf", attributes=())
 
 CONDITION = Operand("condition", I1)
 INITS = Operands("inits")
-DYNAMIC_STEPS = Operands("steps", INDEX)
-GRID = (Operands("lower_bounds", INDEX), Operands("upper_bounds", INDEX), DYNAMIC_STEPS)
-"""The operands that give a parallel loop's points."""
 
 ASSIGNMENT_RULES = (
     'assignments: "(" (assignment ("," assignment)*)? ")"',
@@ -92,24 +87,12 @@ def check_flow(op: Operation) -> None:
             )
 
 
-def steps(lower: int, upper: int, step: int) -> range:
-    """The values that a loop's counter takes."""
+def counter_values(lower: int, upper: int, step: int) -> range:
     if step <= 0:
         raise Undefined(f"the loop's step is {step}")
     return range(lower, upper, step)
 
 
-def length(counters: range) -> int:
+def trip_count(counters: range) -> int:
     """Python's `len` overflows on a range as long as a 64-bit loop can be."""
     return max(0, -((counters.start - counters.stop) // counters.step))
-
-
-def points(lower: list[int], upper: list[int], step: list[int]) -> Iterator[list[Array]]:
-    """The counters of each iteration of a loop nest. No range is ever held in memory."""
-    ranges = list(map(steps, lower, upper, step))
-    for number in range(math.prod(map(length, ranges))):
-        counters = []
-        for axis in reversed(ranges):
-            number, position = divmod(number, length(axis))
-            counters.append(np.array(axis[position], np.int64))
-        yield counters[::-1]

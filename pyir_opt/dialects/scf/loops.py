@@ -14,10 +14,10 @@ from pyir_opt.dialects.scf.base import (
     INITS,
     Assignments,
     check_flow,
+    counter_values,
     dialect,
-    length,
     read_assignments,
-    steps,
+    trip_count,
     write_assignments,
     write_body,
     write_results,
@@ -120,12 +120,12 @@ def _counters(op: Operation, operands: Sequence[Array]) -> range:
     bounds = [int(bound) for bound in operands[:3]]
     if op[UNSIGNED]:
         bounds = [bound % (1 << (op[LOWER_BOUND].type.bitwidth or 0)) for bound in bounds]
-    return steps(*bounds)
+    return counter_values(*bounds)
 
 
 @WORK.on(for_)
 def _trips(op: Operation, operands: Sequence[Array]) -> tuple[int, int]:
-    return length(_counters(op, operands)), 0
+    return trip_count(_counters(op, operands)), 0
 
 
 @for_.flows

@@ -23,7 +23,7 @@ from pyir_opt.dialects import arith, linalg, nn, scf, tensor
 from pyir_opt.dialects.builders import build_dim, build_empty, build_slice
 from pyir_opt.dialects.linalg.view import INDEXING
 from pyir_opt.dialects.mixed import split
-from pyir_opt.dialects.scf.threads import LOWER_BOUNDS, STEPS, UPPER_BOUNDS, in_parallel
+from pyir_opt.dialects.scf.grids import LOWER_BOUNDS, STEPS, UPPER_BOUNDS, in_parallel
 from pyir_opt.ir import (
     ANY_EFFECT,
     INDEX,
