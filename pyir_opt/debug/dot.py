@@ -18,8 +18,8 @@ from pyir_opt.ir import (
     Value,
     constant_of,
     ignored_operands,
-    mend_names,
     traits,
+    uniquify_names,
     written_operands,
 )
 from pyir_opt.ir.diagnostics import printable
@@ -37,7 +37,7 @@ _BRANCH = " [style=dashed]"
 
 
 def to_dot(module: Module) -> str:
-    mend_names(module)
+    uniquify_names(module)
     graph = _Graph()
     graph.add_block(module.body, "  ")
     lines = [*(f"  {line}" for line in _STYLE), *graph.nodes, *graph.edges]
@@ -116,7 +116,7 @@ def _title(op: Operation) -> str:
 def _details(op: Operation) -> list[str]:
     if op.defn.traits & traits.CONSTANT:
         value = constant_of(op.result)
-        return [str(value).partition(" : ")[0]] if value and value.weight < 1000 else []
+        return [str(value).partition(" : ")[0]] if value and value.expanded_size < 1000 else []
     if not INDEXING.of(op):
         return []
     names = [f"| {inner.name}" for inner in op.body.ops[:-1]]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import zlib
 from typing import NamedTuple
 
-from pyir_opt.ir import DenseAttr, ElementsAttr, Module, Operation, mend_names
+from pyir_opt.ir import DenseAttr, ElementsAttr, Module, Operation, uniquify_names
 from pyir_opt.ir.diagnostics import printable
 from pyir_opt.syntax import Printer, PrintOptions
 from pyir_opt.syntax.printer import Aliases
@@ -29,7 +29,7 @@ class Lister:
         self.printer = _MarkingPrinter(options, self.aliases)
 
     def listing(self, module: Module) -> Listing:
-        mend_names(module)
+        uniquify_names(module)
         body = self.printer.operation(module)
         lines = "\n".join([*self.aliases.before(), body, *self.aliases.after()]).split("\n")
         places = []

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from pyir_opt.analysis.shapes import Shapes, Sizes
 from pyir_opt.dialects import func
-from pyir_opt.ir import Operation, Value, constant_of, mend_names
+from pyir_opt.ir import Operation, Value, constant_of, uniquify_names
 
 
 def shape_comments(module: Operation) -> dict[Operation, str]:
     """Returns a comment for each op with a dynamic result, or an integer result that is known."""
-    mend_names(module)  # unknowns are named after values
+    uniquify_names(module)  # unknowns are named after values
     comments = {}
     for function in (op for op in module.walk() if op.defn is func.func):
         shapes = Shapes(function)

@@ -59,7 +59,7 @@ from pyir_opt.ir.keys import SEGMENTS, Key, Kind, optional_key
 from pyir_opt.ir.locations import UNKNOWN_LOC, CallSiteLoc, FileLoc, FusedLoc, Location, NameLoc
 from pyir_opt.ir.memo import Memo
 from pyir_opt.ir.module import Metadata, Module
-from pyir_opt.ir.names import mend_names
+from pyir_opt.ir.names import uniquify_names
 from pyir_opt.ir.opdef import PROPERTIES, Dialect, Interface, OpDef, unknown_op
 from pyir_opt.ir.operation import Block, Operation, Region, Value
 from pyir_opt.ir.purity import ANY_EFFECT, MAY_FAIL, NO_EFFECT, effect_of

@@ -155,7 +155,7 @@ class DialectAttr(Attribute):
 
     def _finish(self) -> None:
         # Its aliases are never written out.
-        self.weight = len(self.text) + (self.type.weight if self.type else 0)
+        self.expanded_size = len(self.text) + (self.type.expanded_size if self.type else 0)
 
     def spell(self, show: Show) -> str:
         return self.text + ("" if self.type is None else f" : {show(self.type)}")

@@ -33,7 +33,7 @@ class DenseAttr(ElementsAttr):
     def _finish(self) -> None:
         if len(self.data) > storage_size(self.type.element):
             # In decimal each row has its brackets, and axes of extent 1 can add any number.
-            self.weight += 2 * sum(accumulate((n or 0 for n in self.type.shape[:-1]), mul))
+            self.expanded_size += 2 * sum(accumulate((n or 0 for n in self.type.shape[:-1]), mul))
 
     @staticmethod
     def of(type: Type, data: bytes) -> DenseAttr:

@@ -14,7 +14,7 @@ class _Measured:
 
     depth: int
     """Levels of nesting."""
-    weight: int
+    expanded_size: int
     """Roughly the length of its text, with every shared part written out."""
 
 
@@ -45,15 +45,15 @@ class Interned(_Measured):
     def _create(cls, values: tuple[Any, ...]) -> Self:
         self = object.__new__(cls)
         vars(self).update(zip(cls._fields, values, strict=True))
-        self.depth = self.weight = 1
+        self.depth = self.expanded_size = 1
         for part in _flatten(values):
             if isinstance(part, Interned):
                 self.depth = max(self.depth, part.depth + 1)
-                self.weight += part.weight
+                self.expanded_size += part.expanded_size
             elif isinstance(part, int):
-                self.weight += 1 + part.bit_length() // 4
+                self.expanded_size += 1 + part.bit_length() // 4
             else:
-                self.weight += len(part) if isinstance(part, str | bytes) else 1
+                self.expanded_size += len(part) if isinstance(part, str | bytes) else 1
         require(self.depth <= MAX_NESTING, f"nested more than {MAX_NESTING} levels deep")
         self._finish()
         return self

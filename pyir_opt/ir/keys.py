@@ -56,15 +56,18 @@ class Kind(Generic[T]):
 
 
 class Key(Generic[T]):
-    """An inherent attribute. It may be absent if it has a default, which `filled` adds to ops."""
+    """An inherent attribute, which may be absent if it has a default.
+
+    With `stores_default`, an op that lacks the attribute is given the default, as in MLIR.
+    """
 
     def __init__(
-        self, name: str, kind: Kind[T], default: T = _REQUIRED, *, filled: bool = False
+        self, name: str, kind: Kind[T], default: T = _REQUIRED, *, stores_default: bool = False
     ) -> None:
         self.name = name
         self.kind = kind
         self.default = default
-        self.filled = filled
+        self.stores_default = stores_default
         self.values = Memo(self._decode)
 
     @property
@@ -77,9 +80,9 @@ class Key(Generic[T]):
     def of(self, op: Operation) -> T:
         return self.values[op.attrs]
 
-    def holds_filling(self, attrs: DictAttr) -> bool:
-        """Whether the attribute is `filled` and has its default, so it need not be printed."""
-        return self.filled and self.values[attrs] == self.default
+    def has_default_value(self, attrs: DictAttr) -> bool:
+        """Whether the attribute has the default that ops store, so it need not be printed."""
+        return self.stores_default and self.values[attrs] == self.default
 
     def _decode(self, attrs: DictAttr) -> T:
         attr = attrs.by_name.get(self.name)

@@ -9,7 +9,7 @@ from pyir_opt.ir.operation import Operation, Region, Value
 from pyir_opt.ir.verifier import may_use_before_definition
 
 
-def mend_names(root: Operation) -> None:
+def uniquify_names(root: Operation) -> None:
     """Names each unnamed value, and renames each one that clashes with a value in scope."""
     namer = _Namer(root)
     for region in root.regions:

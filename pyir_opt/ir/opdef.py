@@ -177,7 +177,7 @@ class OpDef:
         return imply
 
     def _with_defaults(self, attrs: DictAttr) -> DictAttr:
-        defaults = [key(key.default) for key in self.keys.values() if key.filled]
+        defaults = [key(key.default) for key in self.keys.values() if key.stores_default]
         return DictAttr.of((*defaults, *attrs.entries))
 
     def __repr__(self) -> str:

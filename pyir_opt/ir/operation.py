@@ -47,7 +47,7 @@ class Value:
         self.index = index
         self.argument_of = argument_of
         self.name = ""
-        """Such as `%x` or `%x#1`. Before printing, `mend_names` replaces empty or repeated ones."""
+        """Such as `%x` or `%x#1`. `uniquify_names` replaces empty or repeated ones."""
         self.location: Location | None = None
         """The `loc(...)` written on a block argument."""
         self.users: dict[Operation, int] = {}

@@ -155,7 +155,7 @@ class DialectType(Type):
 
     def _finish(self) -> None:
         super()._finish()
-        self.weight = len(self.text)  # its aliases are never written out
+        self.expanded_size = len(self.text)  # its aliases are never written out
 
     def spell(self, show: Show) -> str:
         return self.text

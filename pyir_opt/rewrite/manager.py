@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from pyir_opt.ir import IRError, Module, Operation, mend_names, verify
+from pyir_opt.ir import IRError, Module, Operation, uniquify_names, verify
 from pyir_opt.rewrite.hooks import Instrumentation, StopRewriting
 from pyir_opt.rewrite.passes import Step
 from pyir_opt.rewrite.rewriter import Rewriter
@@ -95,7 +95,7 @@ def _affected_ops(rw: Rewriter) -> set[Operation]:
 
 
 def tidy(step: Step, module: Module, edited: set[Operation] | None = None) -> None:
-    mend_names(module)
+    uniquify_names(module)
     try:
         verify(module, edited)
     except IRError as cause:

@@ -230,7 +230,7 @@ class AttributeValue(Element):
         return self._write(self.key, op, p)
 
     def is_present(self, op: Operation) -> bool:
-        return self.key.name in op.attrs.by_name and not self.key.holds_filling(op.attrs)
+        return self.key.name in op.attrs.by_name and not self.key.has_default_value(op.attrs)
 
 
 class UnitAttribute(Element):

@@ -184,7 +184,7 @@ class _LineReader:
                 raise self._mistake(f"must have ${', $'.join(names or ())} once, in that order")
 
     def _plain_element(self, token: str) -> Element:
-        if (key := self.keys.get(token)) and not (key.required or key.filled):
+        if (key := self.keys.get(token)) and not (key.required or key.stores_default):
             raise self._mistake(f"has the optional attribute {token} outside an optional group")
         self.leaves.append(self._element(token, anchor=""))
         return self.leaves[-1]

@@ -54,7 +54,7 @@ class Linker:
             for name, type, location in args:
                 arg = block.add_argument(type)
                 start = self.argument_offsets[arg] = name.start + shift
-                self._spend(type.weight, start)
+                self._spend(type.expanded_size, start)
                 self._define(arg, self.text[start : name.end + shift], start)
                 if location:
                     arg.location = self._location(location, shift)
@@ -77,18 +77,20 @@ class Linker:
     def _operation(self, draft: Draft, shift: int, labels: dict[str, Block]) -> Operation:
         text, values, defn = self.text, self.values, draft.defn
         operands = []
-        weight = draft.attrs.weight + 2 * self.depth  # Each level indents the op by two spaces.
+        expanded_size = (
+            draft.attrs.expanded_size + 2 * self.depth
+        )  # Each level indents by two spaces.
         for (start, end), type in draft.operands:
             name = text[start + shift : end + shift]
             value = values.get(name)
             if value is None or (value.type is not type and type):
                 value = self._resolve_use(name, type, start + shift)
             operands.append(value)
-            weight += value.type.weight
+            expanded_size += value.type.expanded_size
         for result_type in draft.types:
-            weight += result_type.weight
+            expanded_size += result_type.expanded_size
         origin = Origin(self.source, draft.offset + shift)
-        self._spend(weight, origin.offset)
+        self._spend(expanded_size, origin.offset)
         if draft.location:
             origin.written = self._location(draft.location, shift)
             self._spend(location_weight(origin.written), origin.offset)
@@ -110,8 +112,8 @@ class Linker:
             index += count
         return op
 
-    def _spend(self, weight: int, offset: int) -> None:
-        self.budget -= weight
+    def _spend(self, expanded_size: int, offset: int) -> None:
+        self.budget -= expanded_size
         if self.budget < 0:
             raise self.reader.error(TOO_LARGE, offset)
 

@@ -34,9 +34,9 @@ from pyir_opt.ir import (
     Type,
     Value,
     bare_or_quoted,
-    mend_names,
     quote,
     spell_results,
+    uniquify_names,
 )
 from pyir_opt.syntax.formats import forms
 
@@ -81,7 +81,7 @@ def print_ir(op: Operation, options: PrintOptions = PrintOptions()) -> str:  # n
 
         renumber(op, options.generic)
     else:
-        mend_names(op)
+        uniquify_names(op)
     aliases = PlaceholderAliases(options)
     text = Printer(options, aliases).operation(op)
     if aliases.clash():
@@ -134,7 +134,9 @@ class Printer:
     def _dictionary(self, request: tuple[OpDef, DictAttr, tuple[Key[Any], ...]]) -> str:
         defn, attrs, written = request
         implied = [
-            name for name, key in defn.keys.items() if key is SEGMENTS or key.holds_filling(attrs)
+            name
+            for name, key in defn.keys.items()
+            if key is SEGMENTS or key.has_default_value(attrs)
         ]
         rest = attrs.without(*implied, *(key.name for key in written))
         return f" {self.show(rest)}" if rest.entries else ""

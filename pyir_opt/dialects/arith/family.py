@@ -67,10 +67,12 @@ _FAST = ("reassoc", "nnan", "ninf", "nsz", "arcp", "contract", "afn")
 _FASTMATH_FLAGS = _flag_set("arith.fastmath", _FAST, ",", fast=_FAST)
 
 # Each of these reads as false when no flag is set.
-FASTMATH = Key("fastmath", _FASTMATH_FLAGS, (), filled=True)
+FASTMATH = Key("fastmath", _FASTMATH_FLAGS, (), stores_default=True)
 CAST_FASTMATH = Key("fastmath", _FASTMATH_FLAGS, ())
 """On a cast, MLIR does not fill the attribute in."""
-OVERFLOW = Key("overflowFlags", _flag_set("arith.overflow", ("nsw", "nuw"), ", "), (), filled=True)
+OVERFLOW = Key(
+    "overflowFlags", _flag_set("arith.overflow", ("nsw", "nuw"), ", "), (), stores_default=True
+)
 EXACT = Key("isExact", PRESENT, False)
 
 FLAG_FORMATS: dict[Key[Any] | None, str] = {

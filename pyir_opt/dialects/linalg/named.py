@@ -200,7 +200,7 @@ class MappedForm(NamedForm):
         return f" indexing_maps = {p.show(op.attrs.by_name[INDEXING_MAPS.name])}", (INDEXING_MAPS,)
 
     def has_usual_maps(self, op: Operation) -> bool:
-        return op.defn.keys[INDEXING_MAPS.name].holds_filling(op.attrs)
+        return op.defn.keys[INDEXING_MAPS.name].has_default_value(op.attrs)
 
 
 def _three_maps(op: Operation) -> tuple[AffineMap, ...]:
@@ -218,7 +218,7 @@ def _matmul_indexing(usual: Indexing, op: Operation) -> Indexing:
 
 def _declare_matmul(name: str, summary: str, row: str) -> OpDef:
     usual = read_row(row)
-    maps = Key(INDEXING_MAPS.name, MAP_LIST, usual.maps, filled=True)
+    maps = Key(INDEXING_MAPS.name, MAP_LIST, usual.maps, stores_default=True)
     indexing = partial(_matmul_indexing, usual)
     return declare_named(
         name, summary, indexing, _product, 3, attrs=[maps, CAST], format=MappedForm()

@@ -143,7 +143,7 @@ def _positional_count(defn: OpDef, given: int) -> int:
 def _is_given(setting: Setting[Any], attrs: DictAttr) -> bool:
     """Whether the setting is there, with another value than its default."""
     attr = attrs.by_name.get(setting.name)
-    return attr is not None and not (setting.filled and attr is setting(setting.default)[1])
+    return attr is not None and not (setting.stores_default and attr is setting(setting.default)[1])
 
 
 def _read_setting(setting: Setting[Any], written: Written) -> NamedAttr:

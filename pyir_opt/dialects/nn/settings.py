@@ -33,8 +33,8 @@ class Setting(Key[T]):
     """A default is filled in, so that two ops which mean the same have the same attributes."""
 
     def __init__(self, name: str, notation: Notation[Any], *default: T) -> None:
-        filled = bool(default) and default[0] is not None
-        super().__init__(name, notation.kind, *default, filled=filled)
+        stores_default = bool(default) and default[0] is not None
+        super().__init__(name, notation.kind, *default, stores_default=stores_default)
         self.notation = notation
 
 

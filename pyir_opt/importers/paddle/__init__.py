@@ -30,8 +30,8 @@ from pyir_opt.ir import (
     Source,
     StringAttr,
     Value,
-    mend_names,
     require,
+    uniquify_names,
 )
 from pyir_opt.ir.builder import Builder
 from pyir_opt.ir.symbols import SYM_NAME
@@ -48,7 +48,7 @@ def import_program(source: Source) -> Module:
     top.append(_build_main(read_program(source), origin))
     holder = Operation(builtin.dialect.ops["module"], regions=[Region(top)], origin=origin)
     module = Module.of(holder, {})
-    mend_names(module)
+    uniquify_names(module)
     return module
 
 

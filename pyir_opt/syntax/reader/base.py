@@ -58,9 +58,9 @@ class BaseReader:
     def error(self, message: str, offset: int, *notes: Diagnostic) -> IRError:
         return IRError(message, Origin(self.source, offset), *notes)
 
-    def expand(self, weight: int) -> None:
+    def expand(self, expanded_size: int) -> None:
         """Counts an alias or a constant against the expansion limit."""
-        self.budget -= weight
+        self.budget -= expanded_size
         require(self.budget >= 0, TOO_LARGE)
 
     def INT(self, token: str) -> int:
@@ -87,7 +87,7 @@ class BaseReader:
     def use_alias(self, text: str) -> Attribute | None:
         """Resolves an alias that will be printed in full, and counts it against the limit."""
         if value := self.resolve_alias(text):
-            self.expand(value.weight)
+            self.expand(value.expanded_size)
         return value
 
     def resolve_alias(self, text: str) -> Attribute | None:
@@ -117,7 +117,7 @@ class BaseReader:
         """The aliases that another dialect's type or attribute needs."""
         names = dict.fromkeys(re.findall(_STRING_OR_ALIAS, text[1:]))
         needed = tuple((name, self.aliases[name]) for name in names if name in self.aliases)
-        self.expand(sum(value.weight for _, value in needed))
+        self.expand(sum(value.expanded_size for _, value in needed))
         return needed
 
     def dialect_of(self, name: str) -> Dialect | None:
@@ -136,4 +136,4 @@ def expansion_limit(source: Source) -> int:
 
 
 def location_weight(location: Location) -> int:
-    return location.weight // LOCATION_DISCOUNT
+    return location.expanded_size // LOCATION_DISCOUNT
