@@ -19,7 +19,7 @@ from pyir_opt.ir import (
 from pyir_opt.ir.limits import MAX_NESTING
 from pyir_opt.syntax.drafts import BlockDraft, DeferredLocation, Draft, Name, RegionDraft
 from pyir_opt.syntax.reader import Reader
-from pyir_opt.syntax.reader.base import TOO_LARGE, expansion_limit, location_weight
+from pyir_opt.syntax.reader.base import TOO_LARGE, expansion_limit, location_size
 
 _UNKNOWN_TYPE = DialectType("!unstated")
 """The type of a value that is used before its definition, until some use gives one."""
@@ -58,7 +58,7 @@ class Linker:
                 self._define(arg, self.text[start : name.end + shift], start)
                 if location:
                     arg.location = self._location(location, shift)
-                    self._spend(location_weight(arg.location), start)
+                    self._spend(location_size(arg.location), start)
             for op, moved in ops:
                 block.append(self._operation(op, shift + moved, labels))
         for _ in range(len(values) - outer):
@@ -93,7 +93,7 @@ class Linker:
         self._spend(expanded_size, origin.offset)
         if draft.location:
             origin.written = self._location(draft.location, shift)
-            self._spend(location_weight(origin.written), origin.offset)
+            self._spend(location_size(origin.written), origin.offset)
         regions = self._regions(draft, shift) if draft.regions else ()
         op = Operation(defn, operands, draft.types, draft.attrs, regions, (), origin)
         if draft.successors:

@@ -31,7 +31,7 @@ from pyir_opt.transforms.hoisting import hoist_invariant, share_constant
 
 _MIRRORED = str.maketrans("lg", "gl")  # slt becomes sgt, and uge becomes ule.
 
-_MOST_WEIGHT = 100
+_LARGEST_MAP = 100
 """The size limit of a composed map. A map that uses the last one twice is twice as large."""
 _LARGEST_CONSTANT = 1 << 32
 """A map takes in only smaller constants, so that its own arithmetic cannot wrap."""
@@ -136,9 +136,9 @@ class _MapInputs:
         if (number := integer_of(value)) is not None and abs(number) < _LARGEST_CONSTANT:
             self.absorbed = True
             return Constant(number)
-        if (inner := value.made_by(affine.apply)) and inner[affine.MAP].weight <= self.room:
+        if (inner := value.made_by(affine.apply)) and inner[affine.MAP].expanded_size <= self.room:
             self.absorbed = True
-            self.room -= inner[affine.MAP].weight
+            self.room -= inner[affine.MAP].expanded_size
             return self.results(inner, is_symbol)[0]
         if is_symbol:
             return Symbol(self.symbols.setdefault(value, len(self.symbols)))
@@ -155,7 +155,7 @@ class _MapInputs:
 @rule(affine.apply, affine.min_, affine.max_)
 def compose_maps(op: Operation, rw: Rewriter) -> Outcome:
     """f(apply g(x), constant) -> h(x)"""
-    inputs = _MapInputs(_MOST_WEIGHT - op[affine.MAP].weight)
+    inputs = _MapInputs(_LARGEST_MAP - op[affine.MAP].expanded_size)
     results = inputs.results(op)
     if not inputs.absorbed:
         return None

@@ -68,7 +68,7 @@ from pyir_opt.syntax.literals import (
     read_scalar,
     read_string,
 )
-from pyir_opt.syntax.reader.base import BaseReader, location_weight
+from pyir_opt.syntax.reader.base import BaseReader, location_size
 
 Counts = tuple[int, int]
 """The number of dimensions and the number of symbols."""
@@ -320,7 +320,7 @@ class LocationReader(BaseReader):
         value = self.resolve_alias(alias)
         if not isinstance(value, Location):
             raise Invalid(f"expected location, but found '{value or alias}'")
-        self.expand(location_weight(value))
+        self.expand(location_size(value))
         return value
 
 

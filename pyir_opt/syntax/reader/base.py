@@ -135,5 +135,5 @@ def expansion_limit(source: Source) -> int:
     return MAX_EXPANSION * len(source.text) + EXPANSION_ALLOWANCE
 
 
-def location_weight(location: Location) -> int:
+def location_size(location: Location) -> int:
     return location.expanded_size // LOCATION_DISCOUNT
