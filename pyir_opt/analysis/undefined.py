@@ -13,7 +13,8 @@ from pyir_opt.analysis.shapes.arithmetic import at_most
 from pyir_opt.buffers.accesses import has_scalar_body
 from pyir_opt.dialects import affine, arith, linalg, tensor
 from pyir_opt.dialects.arith.ranges import signed_range
-from pyir_opt.ir import I64, FloatType, Operation, Value, constant_of, traits
+from pyir_opt.ir import I64, FloatType, Operation, Value, integer_of, traits
+from pyir_opt.ir.affine import AffineExpr, Binary, Constant
 from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.interfaces import CHECKS_EXTENTS, Range
 
@@ -25,7 +26,7 @@ def may_be_undefined(op: Operation, shapes: Shapes | None = None) -> bool:
     """The ops in its regions do not count. Without `shapes`, no `?` is known to fit."""
     defn, types = op.defn, op.operand_types
     if defn.traits & traits.SHAPE_ONLY:
-        return not all(map(constant_of, op.operands[1:]))
+        return any(integer_of(axis) not in range(types[0].rank) for axis in op.operands[1:])
     static = all(type.static for type in types)
     if view := linalg.structured(op):
         # The shape rule says nothing about an index such as `d0 + d1` on an unknown extent.
@@ -48,10 +49,17 @@ def may_be_undefined(op: Operation, shapes: Shapes | None = None) -> bool:
         axes = zip(ranges, op[tensor.SOURCE].type.shape, strict=True)
         return not all(low >= 0 and high < (extent or 0) for (low, high), extent in axes)
     if defn is affine.apply:
-        return bool(op[affine.MAP].symbols)  # Only a symbol can be a divisor of unknown sign.
+        return not _has_positive_divisors(op[affine.MAP].results[0])
     if defn.traits & traits.VIEW:
         return len(types) > 1  # The other operands are its offsets and sizes.
     return not all(isinstance(type.element, FloatType) for type in types + op.result_types)
+
+
+def _has_positive_divisors(expr: AffineExpr) -> bool:
+    if not isinstance(expr, Binary):
+        return True
+    is_safe = expr.kind in ("+", "*") or (isinstance(expr.rhs, Constant) and expr.rhs.value > 0)
+    return is_safe and _has_positive_divisors(expr.lhs) and _has_positive_divisors(expr.rhs)
 
 
 def _asserted_range(value: Value, at: Operation) -> Range:
