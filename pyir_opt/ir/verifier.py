@@ -67,7 +67,9 @@ class _Verifier:
         defn = op.defn
         if not self.visible.issuperset(op.operands):
             raise self._invisible_operand(op)
-        if self.edited is None or op in self.edited:
+        # A terminator becomes invalid without an edit of its own if an op is put after it.
+        is_buried = defn.traits & traits.TERMINATOR and op.next
+        if self.edited is None or op in self.edited or is_buried:
             _check_definition(op)
         if defn.symbol_checks:
             self.symbol_users.append(op)

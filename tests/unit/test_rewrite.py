@@ -14,6 +14,7 @@ from pyir_opt.rewrite import (
     PassCrash,
     PassRegistry,
     Rewriter,
+    Step,
     StopRewriting,
     define_pass,
     parse_pipeline,
@@ -116,6 +117,15 @@ def test_a_faulty_pass_is_named(mode, message):
     with pytest.raises(PassCrash, match=f"'simplify'.*{message}"):
         run(f"simplify{{mode={mode}}}", recorder)
     assert recorder.events[-1] == "failed"
+
+
+def test_an_unedited_terminator_is_checked_if_an_op_comes_after_it():
+    @define_pass(on="func.func")
+    def return_twice(func, rw):
+        rw.at_end(func.body).insert(func.body.terminator.clone())
+
+    with pytest.raises(PassCrash, match="must be the last operation"):
+        run_steps(pyir_opt.parse(NEGATIONS), [Step(return_twice, {})])
 
 
 @pytest.mark.parametrize(
