@@ -77,20 +77,18 @@ class Linker:
     def _operation(self, draft: Draft, shift: int, labels: dict[str, Block]) -> Operation:
         text, values, defn = self.text, self.values, draft.defn
         operands = []
-        expanded_size = (
-            draft.attrs.expanded_size + 2 * self.depth
-        )  # Each level indents by two spaces.
+        size = draft.attrs.expanded_size + 2 * self.depth  # Each level indents by two spaces.
         for (start, end), type in draft.operands:
             name = text[start + shift : end + shift]
             value = values.get(name)
             if value is None or (value.type is not type and type):
                 value = self._resolve_use(name, type, start + shift)
             operands.append(value)
-            expanded_size += value.type.expanded_size
+            size += value.type.expanded_size
         for result_type in draft.types:
-            expanded_size += result_type.expanded_size
+            size += result_type.expanded_size
         origin = Origin(self.source, draft.offset + shift)
-        self._spend(expanded_size, origin.offset)
+        self._spend(size, origin.offset)
         if draft.location:
             origin.written = self._location(draft.location, shift)
             self._spend(location_size(origin.written), origin.offset)
