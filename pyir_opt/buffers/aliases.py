@@ -205,6 +205,8 @@ class Aliases:
 
     def is_pinned(self, value: Value) -> bool:
         """Whether a write into the value must stay there, even if nothing reads it."""
+        if is_unset(value):  # This is by far the commonest destination.
+            return False
         return self.is_carried(value) or bool(self.origins(value) & (WRITABLE | MEMORY))
 
     def is_temporary(self, value: Value) -> bool:

@@ -105,11 +105,14 @@ def _group_stem(results: tuple[Value, ...]) -> str | None:
 
 
 def _names_under(root: Operation) -> set[str]:
-    ops = root.walk()
-    names = {result.name for op in ops for result in op.results}
-    regions = [region for op in ops for region in op.regions]
-    names |= {arg.name for region in regions for block in region.blocks for arg in block.args}
-    return names | {name.partition("#")[0] for name in names if "#" in name}
+    names = set()
+    for op in root.walk():
+        for result in op.results:
+            names.add(result.name)
+        for region in op.regions:
+            for block in region.blocks:
+                names.update([arg.name for arg in block.args])
+    return names.union([name.partition("#")[0] for name in names if "#" in name])
 
 
 def _name_blocks(region: Region) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from pyir_opt.ir import IRError, Module, Operation, uniquify_names, verify
+from pyir_opt.ir import Block, IRError, Module, Operation, uniquify_names, verify
 from pyir_opt.rewrite.hooks import Instrumentation, StopRewriting
 from pyir_opt.rewrite.passes import Step
 from pyir_opt.rewrite.rewriter import Rewriter
@@ -87,10 +87,8 @@ def _run_step(step: Step, module: Module, rw: Rewriter, repair: Repair) -> bool:
 
 def _affected_ops(rw: Rewriter) -> set[Operation]:
     """The edited ops with their parents and children, whose checks may look at them."""
-    edited = {op for op, _ in rw.edited}
-    parents = {
-        block.parent for block in {block for _, block in rw.edited} if block and block.parent
-    }
+    edited = {op for op in rw.edited if isinstance(op, Operation) and op.block}
+    parents = {block.parent for block in rw.edited if isinstance(block, Block) and block.parent}
     return edited.union(parents, *(op.children for op in edited if op.regions))
 
 

@@ -43,8 +43,8 @@ class Rewriter(Builder):
         """The edits made since the last commit."""
         self.is_bypassed = False
         """Set for a pass that may also edit the IR directly, as a plugin's may."""
-        self.edited: set[tuple[Operation, Block | None]] = set()
-        """Each op that the pass has edited so far, with the block that it was in."""
+        self.edited: set[Operation | Block | None] = set()
+        """The ops that the pass has edited so far, and the blocks that they were in."""
         self._replacements: dict[Value, Value] = {}
         self._touched: dict[Operation, None] = {}
         self._maybe_unused: dict[Operation, None] = {}
@@ -218,7 +218,8 @@ class Rewriter(Builder):
         _, op = edit
         self.changed = True
         self.edits.append(edit)
-        self.edited.add((op, op.block))
+        self.edited.add(op)
+        self.edited.add(op.block)
         self.aliases.forget(op, same_structure=same_structure)
 
     def _detach(self, op: Operation) -> None:
