@@ -57,6 +57,16 @@ class Value:
     def block(self) -> Block | None:
         return self.op.block if self.op else self.argument_of
 
+    @property
+    def exists(self) -> bool:
+        """False once its op is erased, or has dropped this result or argument."""
+        block = self.argument_of
+        holder = block.parent if block else self.op
+        if not (holder and holder.block):
+            return False
+        values = block.args if block else holder.results
+        return self.index < len(values) and values[self.index] is self
+
     def made_by(self, *defns: OpDef | str) -> Operation | None:
         """Its defining op, if that is one of these or the in-place variant of one."""
         op = self.op

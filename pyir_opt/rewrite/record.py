@@ -39,19 +39,12 @@ class Rewrite(NamedTuple):
 
     def stand_in(self, value: Value) -> Value | None:
         """The value that now stands for this one: itself if it remains, or None if none does."""
-        while not _remains(value) and value in self.replacements:
+        while not value.exists and value in self.replacements:
             value = self.replacements[value]
-        return value if _remains(value) else None
+        return value if value.exists else None
 
     def _ops(self, *kinds: str) -> dict[Operation, None]:
         return {op: None for kind, op in self.edits if kind in kinds}
-
-
-def _remains(value: Value) -> bool:
-    if value.op:
-        return value.op.block is not None and value in value.op.results
-    block = value.argument_of
-    return bool(block and block.parent and block.parent.block and value in block.args)
 
 
 def _outermost(ops: list[Operation]) -> list[Operation]:

@@ -70,7 +70,7 @@ class Repair:
     def after_pass(self, rw: Rewriter) -> None:
         """Undo the choices that the pass has left stale."""
         for result in self._on_temporaries:
-            if _exists(result) and rw.aliases.origins(result) & WRITABLE:
+            if result.exists and rw.aliases.origins(result) & WRITABLE:
                 _undo(rw, result, "is now a writable argument")
         choices, given = find_choices(self.module, rw.aliases), self._stale_in_input
         if erase_needless_ops(rw, {x: over for x, over in choices.items() if over not in given}):
@@ -88,7 +88,7 @@ class Repair:
         aliases = Aliases()  # A plugin may have gone round the Rewriter.
         for value, argument in rw.updates.items():
             function = argument.block.parent if argument.block else None
-            is_kept = _exists(value) and aliases.origins(value) & WRITABLE
+            is_kept = value.exists and aliases.origins(value) & WRITABLE
             if function and function.block and is_writable_argument(argument) and not is_kept:
                 return argument
         return None
@@ -98,12 +98,6 @@ def _functions_with_writable_arguments(op: Operation) -> list[Operation]:
     if op.defn.traits & (traits.SYMBOL_TABLE | traits.UNKNOWN):
         return [one for child in op.children for one in _functions_with_writable_arguments(child)]
     return [op] if has_writable_arguments(op) and op.blocks else []
-
-
-def _exists(value: Value) -> bool:
-    """False if its op has been erased, or has dropped this result."""
-    is_dropped = value.op and value.op.results[value.index : value.index + 1] != (value,)
-    return bool(value.block) and not is_dropped
 
 
 def _is_variant(result: Value) -> bool:
