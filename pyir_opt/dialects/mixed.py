@@ -91,7 +91,6 @@ class DynamicIndexList(Element):
 
     def __init__(self, dynamic: Operands, static: Key[Shape]) -> None:
         self.dynamic, self.static = dynamic, static
-        self.named, self.keys = [dynamic], [static]
 
     def read(self, reading: Reading) -> None:
         static, reading.names[self.dynamic.name] = split(next(reading.parts))

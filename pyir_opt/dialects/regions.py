@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from pyir_opt.ir import Block, Invalid, OpDef, Operation, Region, require
-from pyir_opt.ir.traits import TERMINATOR
+from pyir_opt.ir.traits import SINGLE_BLOCK, TERMINATOR
 
 
 def add_empty_body(op: Operation) -> None:
@@ -45,3 +45,24 @@ def add_terminator(defn: OpDef, op: Operation, index: int = 0) -> None:
     if not (block.last and block.last.defn.traits & TERMINATOR):
         bodies = [Region(Block()) for _ in defn.regions or ()]
         block.append(Operation(defn, regions=bodies, origin=op.origin))
+
+
+def ends_in(defn: OpDef, terminator: OpDef) -> None:
+    """Declares that each of an op's regions ends in a terminator, which its format line implies.
+
+    This is MLIR's `SingleBlockImplicitTerminator`.
+    """
+    defn.terminator = terminator
+    defn.traits |= SINGLE_BLOCK
+
+    @defn.implies
+    def add_terminators(op: Operation) -> None:
+        for index in range(len(op.regions)):
+            add_terminator(terminator, op, index)
+
+    @defn.checks_structure
+    def check_terminators(op: Operation) -> None:
+        check_one_block(op)
+        for region in op.regions:
+            require(region.blocks[0].last, "expects a non-empty block")
+            terminator_of(region, terminator)

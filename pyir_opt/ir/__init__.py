@@ -43,6 +43,7 @@ from pyir_opt.ir.groups import (
     Operand,
     Operands,
     OptionalOperand,
+    OptionalResult,
     Result,
     Results,
     TypeOf,

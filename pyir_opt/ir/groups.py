@@ -155,6 +155,14 @@ class Result(ResultGroup):
         return op.results[0 if op.defn.has_one_result else self.positions(op).start]
 
 
+class OptionalResult(ResultGroup):
+    arity = "optional"
+
+    def of(self, op: Operation) -> Value | None:
+        positions = self.positions(op)
+        return op.results[positions.start] if positions else None
+
+
 class Results(ResultGroup):
     arity = "many"
     of = ResultGroup.values

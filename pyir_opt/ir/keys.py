@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast
 
 from pyir_opt.ir.affine import AffineMap
@@ -14,15 +14,17 @@ from pyir_opt.ir.attributes import (
     DenseArrayAttr,
     DialectAttr,
     DictAttr,
+    FloatAttr,
     IntAttr,
     NamedAttr,
     StringAttr,
     SymbolRefAttr,
+    number_attr,
 )
 from pyir_opt.ir.errors import Invalid
 from pyir_opt.ir.memo import Memo
 from pyir_opt.ir.spelling import Attribute
-from pyir_opt.ir.types import I32, I64, Type
+from pyir_opt.ir.types import I32, I64, FloatType, Type
 
 if TYPE_CHECKING:
     from pyir_opt.ir.operation import Operation
@@ -34,9 +36,13 @@ _REQUIRED: Any = object()
 
 
 Notation = Literal[
-    "attribute", "literal", "string", "integer", "integers", "keyword", "symbol", "flags"
-]
-"""How a format line writes an attribute: in full, or in one of the shorter ways."""
+    "attribute", "literal", "type", "dictionary", "string", "boolean", "integer", "integers",
+    "float", "keyword", "quoted", "symbol", "flags", "bracketed",
+]  # fmt: skip
+"""How a format line writes an attribute: in full, or in one of the shorter ways.
+
+An enum is a `keyword` (`add`), `quoted` (`"add"`) or `bracketed` (`<add>`).
+"""
 
 
 class Kind(Generic[T]):
@@ -121,6 +127,14 @@ def integer(type: Type) -> Kind[int]:
     )
 
 
+def floating(type: FloatType) -> Kind[float]:
+    def decode(attr: Attribute) -> float | None:
+        return attr.value if isinstance(attr, FloatAttr) and attr.type is type else None
+
+    description = f"{type.bitwidth}-bit float attribute"
+    return Kind(description, decode, lambda value: number_attr(value, type), "float")
+
+
 def dense_array(element: Type) -> Kind[tuple[int, ...]]:
     def decode(attr: Attribute) -> tuple[int, ...] | None:
         return attr.values if isinstance(attr, DenseArrayAttr) and attr.element is element else None
@@ -141,24 +155,25 @@ def array_of(item: Kind[T], description: str) -> Kind[tuple[T, ...]]:
     return Kind(description, decode, lambda values: ArrayAttr(tuple(map(item.encode, values))))
 
 
-def numbered_enum(type: Type, cases: Sequence[str]) -> Kind[str]:
-    """A word that is stored as its position among the cases."""
-    numbers = ", ".join(map(str, range(len(cases))))
-    description = f"allowed {type.bitwidth}-bit signless integer cases: {numbers}"
-    return _enum(description, {case: IntAttr(i, type) for i, case in enumerate(cases)}, "keyword")
+def numbered_enum(
+    type: Type, cases: Sequence[str] | Mapping[str, int], notation: Notation = "keyword"
+) -> Kind[str]:
+    """A word that is stored as its number, which by default is its position among the cases."""
+    numbers = cases if isinstance(cases, Mapping) else {case: i for i, case in enumerate(cases)}
+    listed = ", ".join(map(str, numbers.values()))
+    description = f"allowed {type.bitwidth}-bit signless integer cases: {listed}"
+    return _enum(description, {case: IntAttr(n, type) for case, n in numbers.items()}, notation)
 
 
-def dialect_enum(name: str, cases: Sequence[str]) -> Kind[str]:
+def dialect_enum(name: str, cases: Sequence[str], notation: Notation = "attribute") -> Kind[str]:
     """A word that is stored as `#name<word>`."""
     attrs = {case: DialectAttr(f"#{name}<{case}>") for case in cases}
-    return _enum(f"one of #{name}<{'|'.join(cases)}>", attrs, "attribute")
+    return _enum(f"one of #{name}<{'|'.join(cases)}>", attrs, notation)
 
 
-def string_enum(cases: Sequence[str]) -> Kind[str]:
+def string_enum(cases: Sequence[str], notation: Notation = "keyword") -> Kind[str]:
     """A word that is stored as a string."""
-    return _enum(
-        f"one of {', '.join(cases)}", {case: StringAttr(case) for case in cases}, "keyword"
-    )
+    return _enum(f"one of {', '.join(cases)}", {case: StringAttr(case) for case in cases}, notation)
 
 
 def _enum(description: str, attrs: dict[str, Any], notation: Notation) -> Kind[str]:
@@ -172,7 +187,9 @@ def _enum(description: str, attrs: dict[str, Any], notation: Notation) -> Kind[s
 
 
 ANY_ATTR = instance_of(Attribute, "any attribute")
-DICTIONARY = instance_of(DictAttr, "dictionary of named attribute values")
+DICTIONARY = instance_of(DictAttr, "dictionary of named attribute values", "dictionary")
+ANY_TYPE = instance_of(Type, "any type attribute", "type")
+SYMBOL_PATH = instance_of(SymbolRefAttr, "symbol reference attribute")
 AFFINE_MAP = instance_of(AffineMap, "AffineMap attribute")
 INT64 = integer(I64)
 INT32_ARRAY, INT64_ARRAY = dense_array(I32), dense_array(I64)
@@ -182,6 +199,7 @@ BOOL: Kind[bool] = Kind(
     "bool attribute",
     lambda attr: attr is TRUE if attr in (TRUE, FALSE) else None,
     lambda value: TRUE if value else FALSE,
+    "boolean",
 )
 STRING: Kind[str] = Kind(
     "string attribute",

@@ -123,6 +123,8 @@ class OpDef:
         self.module_check: Callable[[Operation], None] | None = None
         """This runs once on a module that contains such an op, and may raise `IRError`."""
         self.imply: Callable[[Operation], None] | None = None
+        self.terminator: OpDef | None = None
+        """The terminator that its custom form may leave out; see `dialects.regions.ends_in`."""
         self.plain = self
         """For an in-place variant, the op that computes the same into a new buffer."""
         self.with_defaults = Memo(self._with_defaults)

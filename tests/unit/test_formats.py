@@ -74,6 +74,7 @@ def test_the_verifier_checks_a_derived_type(declare):
             "$table (`at` $place^)? (`cached` $cached^)? attr-dict-with-keyword `:` type($table)",
             'VALUE ["at" values] [keyword{"cached"}] [keyword_dict] ":" type',
         ),
+        ("operands attr-dict `:` type(operands)", 'values [dict] ":" types'),
         (f"{LOOKUP} `to` type(results)", 'VALUE indices [dict] ":" type "to" type'),
         (
             "$table `,` $place attr-dict `:` functional-type(operands, results)",
@@ -94,12 +95,13 @@ def test_a_line_gives_a_rule(declare, line, rule):
         ("$tabel attr-dict", r"unknown variable '\$tabel'"),
         ("$element attr-dict", r"the result \$element outside a directive"),
         ("$table (`at` $place)? attr-dict", "without exactly one anchor"),
-        ("$table (`at` $place^ attr-dict", "does not end in"),
+        ("$table attr-dict (`at` $place^", "does not end in"),
         ("$table (`at` $place^ `:` type($table))? attr-dict", "it is not optional"),
         ("$table $place $cached attr-dict", "outside an optional group"),
-        ("$table (`is` `cached` $cached^)? attr-dict", "must write a unit attribute as"),
-        ("$table $place attr-dict `:` type(operands)", "must name each of its operands"),
-        ("$table oilist($place)", "unknown directive"),
+        ("$table ($cached^)? attr-dict", "with a literal"),
+        ("$table oilist($place)", "must start each clause of an oilist with a literal"),
+        ("$table `at the` $place", "neither one keyword nor punctuation"),
+        ("$table list($place)", "unknown directive"),
     ],
 )
 def test_a_mistake_in_a_line_is_named(declare, line, mistake):

@@ -209,7 +209,7 @@ class AttributeReader(BaseReader):
         require(same, "referenced attribute does not match previous definition")
         return attr
 
-    def dialect_attr(self, text: str, type: Type | None) -> Attribute:
+    def dialect_attr(self, text: str, type: Type | None = None) -> Attribute:
         if alias := self.use_alias(text):
             require(type is None, "an alias cannot be given a type")
             return alias
