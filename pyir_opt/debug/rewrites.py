@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 
 from pyir_opt.ir import Diagnostic, Module
-from pyir_opt.rewrite import Instrumentation, Rewrite, Step, StopRewriting
+from pyir_opt.rewrite import Instrumentation, Remark, Rewrite, Step, StopRewriting
 
 
 class Remarks(Instrumentation):
@@ -18,8 +18,8 @@ class Remarks(Instrumentation):
     def wants_remarks(self, step: Step) -> bool:
         return step.name in self.passes
 
-    def on_remark(self, step: Step, remark: Diagnostic) -> None:
-        self.report(remark._replace(message=f"{remark.message} [{step.name}]"))
+    def on_remark(self, step: Step, remark: Remark) -> None:
+        self.report(Diagnostic("remark", f"{remark.message} [{step.name}]", remark.op.origin))
 
 
 class RewriteLimit(Instrumentation):

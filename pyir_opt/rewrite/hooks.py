@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from pyir_opt.ir import Diagnostic, Module
+from pyir_opt.ir import Module, Operation
 from pyir_opt.rewrite.passes import Step
 from pyir_opt.rewrite.record import Rewrite
 
 
 class StopRewriting(Exception):
     """Raised by a hook to end the pipeline early. The module is left valid."""
+
+
+class Remark(NamedTuple):
+    op: Operation
+    message: str
+    declined: bool
+    """True if it came with no edit, and so says why something was not done."""
 
 
 class Instrumentation:
@@ -35,7 +43,7 @@ class Instrumentation:
     def wants_remarks(self, step: Step) -> bool:
         return False
 
-    def on_remark(self, step: Step, remark: Diagnostic) -> None: ...
+    def on_remark(self, step: Step, remark: Remark) -> None: ...
 
     def close(self) -> None:
         """A command has printed its result, or has failed: the time for a closing report."""

@@ -15,9 +15,9 @@ from typing import Any, TypeVar
 
 from pyir_opt.buffers.aliases import Aliases
 from pyir_opt.buffers.legality import is_dead
-from pyir_opt.ir import Block, Diagnostic, DictAttr, OpDef, Operation, Region, Value
+from pyir_opt.ir import Block, DictAttr, OpDef, Operation, Region, Value
 from pyir_opt.ir.builder import Builder
-from pyir_opt.rewrite.hooks import Instrumentation
+from pyir_opt.rewrite.hooks import Instrumentation, Remark
 from pyir_opt.rewrite.passes import Step
 from pyir_opt.rewrite.record import Edit, Rewrite
 from pyir_opt.rewrite.rules import Rule
@@ -66,9 +66,9 @@ class Rewriter(Builder):
         """End the rewrite called `name`, which happened at `op`."""
         self.erase_unused()
         rewrite = Rewrite(name, op.origin, self.edits, self._replacements)
-        self.edits, self._replacements = [], {}
         if remark and self.listeners:
             self.remark(op, remark)
+        self.edits, self._replacements = [], {}
         for hook in self.hooks:
             hook.after_rewrite(self.step, rewrite)
 
@@ -83,7 +83,7 @@ class Rewriter(Builder):
     def remark(self, op: Operation, message: str) -> None:
         """Say what was done at `op`, or why it was not."""
         for hook in self.listeners:
-            hook.on_remark(self.step, Diagnostic("remark", message, op.origin))
+            hook.on_remark(self.step, Remark(op, message, declined=not self.edits))
 
     def touch(self, op: Operation) -> None:
         """Report an edit that was made directly, such as one inside the op's regions."""

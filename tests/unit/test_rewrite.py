@@ -87,7 +87,7 @@ class Recorder(Instrumentation):
         return self.limit is None
 
     def on_remark(self, step, remark):
-        self.events.append(f"{remark.origin.location().line}: {remark.message}")
+        self.events.append(f"{remark.op.origin.location().line}: {remark.message}")
 
 
 def run(pipeline, *hooks):

@@ -20,9 +20,9 @@ from pyir_opt.debug.alignment import align, changed_words
 from pyir_opt.debug.bindings import Mention, mentions
 from pyir_opt.debug.costs import COST_HEADINGS
 from pyir_opt.debug.listing import Lister, Listing
-from pyir_opt.ir import Diagnostic, Module
+from pyir_opt.ir import Module
 from pyir_opt.ir.diagnostics import printable
-from pyir_opt.rewrite import Instrumentation, Step
+from pyir_opt.rewrite import Instrumentation, Remark, Step
 from pyir_opt.syntax import PrintOptions
 
 Row = dict[int, int]
@@ -37,7 +37,7 @@ class Stage(NamedTuple):
     listing: Listing
     measures: Mapping[str, float]
     """The figures for the chart, by their headings."""
-    remarks: Sequence[Diagnostic] = ()
+    remarks: Sequence[Remark] = ()
     failed: bool = False
 
 
@@ -46,7 +46,7 @@ class Recorder(Instrumentation):
         self.title = title
         self.lister = Lister(options)
         self.stages: list[Stage] = []
-        self.remarks: list[Diagnostic] = []
+        self.remarks: list[Remark] = []
         self.started = 0.0
 
     def before_pipeline(self, steps: Sequence[Step], module: Module) -> None:
@@ -58,7 +58,7 @@ class Recorder(Instrumentation):
     def wants_remarks(self, step: Step) -> bool:
         return True
 
-    def on_remark(self, step: Step, remark: Diagnostic) -> None:
+    def on_remark(self, step: Step, remark: Remark) -> None:
         self.remarks.append(remark)
 
     def after_pass(self, step: Step, module: Module, changed: bool) -> None:
@@ -154,7 +154,7 @@ class Grid:
             rows |= {offset: self.row_of[at, line] for offset, line in lines.items()}
         remarks = defaultdict(list)
         for remark in self.stages[column].remarks:
-            remarks[rows.get(remark.origin.offset, 0)].append(printable(remark.message))
+            remarks[rows.get(remark.op.origin.offset, 0)].append(printable(remark.message))
         return remarks
 
 
