@@ -123,14 +123,19 @@ def _output(job: Job, module: Module) -> str:
         from pyir_opt.debug.dot import to_dot
 
         return to_dot(module)
+    options = job.print_options
     if job.flags["print_shapes"]:
         from pyir_opt.debug.shape_comments import shape_comments
         from pyir_opt.syntax.numbering import renumber
 
-        if job.print_options.renumber:  # the comments mention values by name
-            renumber(module, job.print_options.generic)
-        return print_ir(module, job.print_options._replace(comments=shape_comments(module)))
-    return print_ir(module, job.print_options)
+        if options.renumber:  # the comments mention values by name
+            renumber(module, options.generic)
+        options = options._replace(comments=shape_comments(module))
+    if options.compact:
+        from pyir_opt.debug.compact import print_compact
+
+        return print_compact(module, options)
+    return print_ir(module, options)
 
 
 def _write_reproducer(job: Job, path: str) -> None:

@@ -102,7 +102,8 @@ def main(**flags: Any) -> bool:
 def _prints_same_program(flags: Flags, source: Source) -> bool:
     """Whether the output is the whole of the input, in the same language."""
     printing = print_options(flags)
-    elides = printing.most_elements is not None or printing.longest_resource is not None
+    limits = printing.most_elements, printing.longest_resource
+    elides = printing.compact or limits != (None, None)
     return not (
         elides or flags["print_dot"] or flags["verify_diagnostics"] or is_paddle_program(source)
     )

@@ -73,6 +73,7 @@ INPUTS = [
 ]
 
 PRINTING = [
+    flag("--print-compact", "Show linalg ops as formulas, for reading. It cannot be parsed."),
     flag("--renumber", "Name values and blocks as mlir-opt does, not as the input does."),
     flag("--mlir-print-op-generic", "Print every op in the generic form."),
     flag("--mlir-print-debuginfo", "Print locations."),
@@ -107,6 +108,7 @@ def print_options(flags: Flags) -> PrintOptions:
         most_elements=flags["mlir_elide_elementsattrs_if_larger"],
         most_decimals=flags["mlir_print_elementsattrs_with_hex_if_larger"],
         longest_resource=flags["mlir_elide_resource_strings_if_larger"],
+        compact=flags["print_compact"],
     )
 
 

@@ -25,7 +25,7 @@ class Lister:
     """Lists one module as passes change it. An alias keeps its number in all the listings."""
 
     def __init__(self, options: PrintOptions) -> None:
-        self.aliases = _BriefAliases(options)
+        self.aliases = BriefAliases(options)
         self.printer = _MarkingPrinter(options, self.aliases)
 
     def listing(self, module: Module) -> Listing:
@@ -49,7 +49,7 @@ class _MarkingPrinter(Printer):
         return f"{_MARK}{op.origin.offset}{_MARK}{super().operation(op)}"
 
 
-class _BriefAliases(Aliases):
+class BriefAliases(Aliases):
     def spell_elements(self, attr: ElementsAttr) -> str:
         """A long constant is shown as a checksum, so that a change to it still shows."""
         if isinstance(attr, DenseAttr) and attr.is_splat:

@@ -69,6 +69,8 @@ class PrintOptions(NamedTuple):
     """A resource with more characters is elided."""
     comments: Mapping[Operation, str] | None = None
     """Each comment is written after its op."""
+    compact: bool = False
+    """Asks the tools that show IR for their compact view. `print_ir` always writes real IR."""
 
 
 def print_ir(op: Operation, options: PrintOptions = PrintOptions()) -> str:  # noqa: B008
@@ -179,16 +181,20 @@ class Printer:
         else:
             name = op.defn.name
             text = (_short_name(op) if name.startswith(("func.", "builtin.")) else name) + custom
-        if self.options.locations:
-            text += self._location(op.origin.location())
-        if self.options.comments and op in self.options.comments:
-            text += f"  // {self.options.comments[op]}"
+        if self.options.locations or self.options.comments:
+            text += self.trailer(op)
         if not results:
             return text
         if len(results) == 1:
             return f"{results[0].name} = {text}"
         stem, grouped, _ = results[0].name.partition("#")
         return f"{stem}:{len(results)} = {text}" if grouped else f"{self.values(results)} = {text}"
+
+    def trailer(self, op: Operation) -> str:
+        """The op's location and its comment, if those are being printed."""
+        text = self._location(op.origin.location()) if self.options.locations else ""
+        comment = (self.options.comments or {}).get(op)
+        return f"{text}  // {comment}" if comment else text
 
     def _generic(self, op: Operation) -> str:
         text = f"{quote(op.name)}({self.values(op.operands)})"
