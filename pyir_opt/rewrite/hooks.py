@@ -40,6 +40,9 @@ class Instrumentation:
     def after_rewrite(self, step: Step, rewrite: Rewrite) -> None:
         """One rule has fired, or an algorithm has taken one whole step."""
 
+    def after_repair(self, step: Step, rewrite: Rewrite) -> None:
+        """The manager has cleaned up after the pass. That is no rewrite to count or to stop at."""
+
     def wants_remarks(self, step: Step) -> bool:
         return False
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from pyir_opt.ir import Block, IRError, Module, Operation, uniquify_names, verify
 from pyir_opt.rewrite.hooks import Instrumentation, StopRewriting
 from pyir_opt.rewrite.passes import Step
+from pyir_opt.rewrite.record import Rewrite
 from pyir_opt.rewrite.rewriter import Rewriter
 
 if TYPE_CHECKING:
@@ -74,15 +75,29 @@ def _run_step(step: Step, module: Module, rw: Rewriter, repair: Repair) -> bool:
     except Exception as cause:
         raise PassCrash(step, f"raised {type(cause).__name__}: {cause}") from cause
     if rw.changed:
+        # These edits are no rewrites to count or stop at: the pass is not valid without them.
+        rw.hooks = [_AsRepairs(rw.hooks)]
+        if rw.edits:
+            rw.commit("uncommitted-edits", module)
         if not rw.settled:
-            # Its edits are no rewrites to count or stop at: the pass is not valid without them.
-            repairing = Rewriter(step)
+            repairing = Rewriter(step, rw.hooks)
             repairing.listeners, repairing.edited = rw.listeners, rw.edited
             repair.after_pass(repairing)
         tidy(step, module, None if rw.is_bypassed else _affected_ops(rw))
         if argument := repair.lost_update(rw):
             raise PassCrash(step, f"lost a write to {argument!r}, which the caller could see")
     return finished
+
+
+class _AsRepairs(Instrumentation):
+    """Passes each rewrite on to these hooks as a repair."""
+
+    def __init__(self, hooks: Sequence[Instrumentation]) -> None:
+        self.hooks = hooks
+
+    def after_rewrite(self, step: Step, rewrite: Rewrite) -> None:
+        for hook in self.hooks:
+            hook.after_repair(step, rewrite)
 
 
 def _affected_ops(rw: Rewriter) -> set[Operation]:

@@ -25,6 +25,8 @@ class Rewrite(NamedTuple):
     edits: Sequence[Edit]
     replacements: dict[Value, Value]
     """Maps each replaced value to its replacement, which may have been replaced in turn."""
+    absorbed: dict[Operation, Operation]
+    """Maps each op that was fused or merged into another to that other op."""
 
     @property
     def taken(self) -> list[Operation]:

@@ -80,7 +80,6 @@ class Repair:
                 _undo(rw, result, reason)
         if any(map(_is_variant, choices)):
             _repair_variants(rw, self.module)
-        rw.erase_unused()
 
     @staticmethod
     def lost_update(rw: Rewriter) -> Value | None:
@@ -164,7 +163,7 @@ def _repair_variants(rw: Rewriter, module: Operation) -> None:
     while conflicts := find_conflicts(module):
         copies: dict[Value, Value] = {}
         for writer, _, use in conflicts:
-            if not writer.defn.traits & traits.IN_PLACE:
+            if not (writer.block and writer.defn.traits & traits.IN_PLACE):
                 continue  # An earlier conflict has undone it.
             if not (use and rw.aliases.updates_argument(writer)):
                 _undo(rw, writer.result, "is no longer its to overwrite")
@@ -176,10 +175,11 @@ def _repair_variants(rw: Rewriter, module: Operation) -> None:
                 rw.remark(writer, f"{value!r} is copied first, since it is now read afterwards")
             for position in user.positions_of(value):
                 rw.set_operand(user, position, copies[value])
+            rw.commit("read-a-copy", user)
 
 
 def _undo(rw: Rewriter, result: Value, reason: str) -> None:
-    if not ((op := result.op) and (over := destination_of(result))):
+    if not (result.exists and (op := result.op) and (over := destination_of(result))):
         return
     if (variants := VARIANTS.of(op)) and (plain := variants(op, None)):
         defn, attrs = plain
@@ -188,7 +188,7 @@ def _undo(rw: Rewriter, result: Value, reason: str) -> None:
         give_new_destination(rw, result)
     else:
         return
-    rw.remark(op, f"no longer writes over {over!r}, which {reason}")
+    rw.commit("undo-in-place", op, f"no longer writes over {over!r}, which {reason}")
 
 
 def erase_needless_ops(rw: Rewriter, choices: Choices) -> bool:

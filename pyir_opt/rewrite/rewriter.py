@@ -46,6 +46,7 @@ class Rewriter(Builder):
         self.edited: set[Operation | Block | None] = set()
         """The ops that the pass has edited so far, and the blocks that they were in."""
         self._replacements: dict[Value, Value] = {}
+        self._absorbed: dict[Operation, Operation] = {}
         self._touched: dict[Operation, None] = {}
         self._maybe_unused: dict[Operation, None] = {}
         self._shared: dict[object, Any] = {}
@@ -65,10 +66,10 @@ class Rewriter(Builder):
     def commit(self, name: str, op: Operation, remark: str | None = None) -> None:
         """End the rewrite called `name`, which happened at `op`."""
         self.erase_unused()
-        rewrite = Rewrite(name, op.origin, self.edits, self._replacements)
+        rewrite = Rewrite(name, op.origin, self.edits, self._replacements, self._absorbed)
         if remark and self.listeners:
             self.remark(op, remark)
-        self.edits, self._replacements = [], {}
+        self.edits, self._replacements, self._absorbed = [], {}, {}
         for hook in self.hooks:
             hook.after_rewrite(self.step, rewrite)
 
@@ -89,6 +90,11 @@ class Rewriter(Builder):
         """Report an edit that was made directly, such as one inside the op's regions."""
         self._note(("changed", op))
         self._touched[op] = None
+
+    def absorb(self, host: Operation, guest: Operation) -> None:
+        """Report that the host now does the guest's work too, and fuse their locations."""
+        host.origin = host.origin.fused_with([guest.origin])
+        self._absorbed[guest] = host
 
     def take_touched(self) -> list[Operation]:
         """The ops on which a rule may newly fire, since the last call."""

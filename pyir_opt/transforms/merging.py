@@ -84,7 +84,7 @@ class Merger:
             elif self.is_start[op] or self.is_start[first]:
                 self.equal_starts[op.result] = first.result
             else:
-                first.origin = first.origin.fused_with([op.origin])
+                rw.absorb(first, op)
                 rw.replace(op, first)
                 rw.commit("merge-equal-ops", op, f"merged with an equal {op.name} above")
 

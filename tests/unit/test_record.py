@@ -90,3 +90,28 @@ def test_no_op_of_a_random_program_comes_or_goes_unrecorded(level):
     for seed in range(10):
         module = pyir_opt.parse(generate(Random(seed), level).text)
         pyir_opt.run_pipeline(module, EVERY_PASS, hooks=[Auditor()])
+
+
+class Repairs(Instrumentation):
+    def __init__(self):
+        self.absorbed, self.repairs = [], []
+
+    def after_rewrite(self, step, rewrite):
+        self.absorbed += [(a.result.name, b.result.name) for a, b in rewrite.absorbed.items()]
+
+    def after_repair(self, step, rewrite):
+        self.repairs.append((rewrite.name, [op.name for op in rewrite.made]))
+
+
+def test_a_merge_and_the_repair_after_it_are_recorded():
+    module = pyir_opt.parse("""
+    func.func @f(%x: tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>) {
+      %a = nn.exp %x : tensor<4xf32>
+      %r = nn.relu_ %a : tensor<4xf32>
+      %b = nn.exp %x : tensor<4xf32>
+      return %r, %b : tensor<4xf32>, tensor<4xf32>
+    }""")
+    hook = Repairs()
+    pyir_opt.run_pipeline(module, "cse", hooks=[hook])
+    assert hook.absorbed == [("%b", "%a")]
+    assert hook.repairs == [("undo-in-place", ["nn.relu"])]

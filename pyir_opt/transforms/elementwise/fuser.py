@@ -162,7 +162,7 @@ def _merge(rw: Rewriter, plan: Plan) -> Nest:
     yielded = host.yielded + [end.operands[number] for number in plan.kept]
     rw.erase(end)
 
-    host.op.origin = host.op.origin.fused_with([guest.op.origin])
+    rw.absorb(host.op, guest.op)
     store(rw, fused, yielded)
     kept = set(plan.kept)
     for number, out in enumerate(guest.outputs):

@@ -183,7 +183,7 @@ def fuse_into_extract(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
         else:
             rw.insert(op.clone(values))
     rw.replace(extract, [values.get(value, value) for value in end.operands])
-    host.op.origin = host.op.origin.fused_with([nest.op.origin])
+    rw.absorb(host.op, nest.op)
     # The host's body is not read again, since it may have an extract for each of many producers.
     body = host.body.joined(nest.body._replace(has_indices=False))
     fuser.nests.changed(host.op, body._replace(work=body.work + len(loads) - 1))
