@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import gc
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -12,7 +13,7 @@ import click
 
 from pyir_opt import plugins
 from pyir_opt.cli import die_of, interrupt_on_termination
-from pyir_opt.cli.files import protect
+from pyir_opt.cli.files import protect, read_arguments
 from pyir_opt.ir import IRError, did_you_mean
 from pyir_opt.ir.diagnostics import printable_lines
 from pyir_opt.ir.limits import PYTHON_RECURSION
@@ -23,15 +24,23 @@ if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
 _NAME_WIDTH = 26
-_TRUTH = {"true": True, "1": True, "false": False, "0": False}
+_TRUTH = {"": True, "true": True, "1": True, "false": False, "0": False}
 
 
 class ValueFlag(click.Option):
     """`--name[=VALUE]`. Alone it has the value `bare`, and never takes the next argument."""
 
     def __init__(self, *args: Any, bare: str, **settings: Any) -> None:
+        if settings.get("metavar") == "PASSES":
+            settings |= {"multiple": True, "callback": self._joined}
         super().__init__(*args, **settings)
         self.bare = bare
+
+    def _joined(self, ctx: click.Context, _: object, lists: tuple[str, ...]) -> str | None:
+        """Lists of passes add up, and the bare flag stands for every pass."""
+        if not lists:
+            return None
+        return self.bare if self.bare in lists else ",".join(lists)
 
     def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
         record = super().get_help_record(ctx)
@@ -63,24 +72,30 @@ class Command(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if not ctx.resilient_parsing:
+            args = list(_with_response_files(args))
             if "load" in self._options(ctx):
                 _load_plugins(args)
-            args = list(self._normalized(ctx, iter(args)))
+            args = self._normalized(ctx, iter(args))
         return super().parse_args(ctx, args)
 
-    def _normalized(self, ctx: click.Context, args: Iterator[str]) -> Iterator[str]:
+    def _normalized(self, ctx: click.Context, args: Iterator[str]) -> list[str]:
         """Rewrites mlir-opt's spellings for click: one or two dashes, and `=` or a space."""
         options = self._options(ctx)
+        switches: dict[str, bool] = {}  # click cannot turn a flag off again.
+        others: list[str] = []
         for arg in args:
             name, equals, value = arg.lstrip("-").partition("=")
             if arg == "--":
-                yield from (arg, *args)
+                others += [arg, *args]
             elif arg == "-" or not arg.startswith("-"):
-                yield arg
-            elif option := options.get(name):
-                yield from _respelt(option, value if equals else None, args)
+                others.append(arg)
+            elif name not in options:
+                others += self.other_flag(name, value, list(options))
+            elif options[name].is_flag:
+                switches[_long_name(options[name])] = _truth(options[name], value)
             else:
-                yield from self.other_flag(name, value, list(options))
+                others += _with_value(options[name], value if equals else None, args)
+        return [*(flag for flag, is_on in switches.items() if is_on), *others]
 
     def _options(self, ctx: click.Context) -> dict[str, click.Option]:
         options = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]
@@ -129,7 +144,7 @@ def pass_list() -> str:
 def _describe_pass(definition: Pass) -> list[str]:
     lines = [_row(f"  --{definition.name}", definition.summary)]
     for option in definition.options.values():
-        default = str(option.default).lower() if option.type is bool else option.default
+        default = option.spell(option.default)
         lines.append(_row(f"      {option.name}={default}", f"{option.help} ({option.accepted})"))
     return lines
 
@@ -150,16 +165,32 @@ def _load_plugins(args: list[str]) -> None:
         protect(getattr(sys.modules[name], "__file__", None))
 
 
-def _respelt(option: click.Option, value: str | None, rest: Iterator[str]) -> list[str]:
-    flag = max(option.opts, key=len)
-    if option.is_flag:
-        wanted = True if value is None else _TRUTH.get(value.lower())
-        if wanted is None:
-            raise IRError(f"'{flag}' takes true or false, not '{value}'")
-        return [flag] if wanted else []
+def _with_response_files(args: Iterable[str], within: tuple[str, ...] = ()) -> Iterator[str]:
+    """Replaces each `@file` by the arguments in it. As in LLVM, it stays if it names no file."""
+    for arg in args:
+        path = arg[1:]
+        if not arg.startswith("@") or not os.path.exists(path) or os.path.isdir(path):
+            yield arg
+        elif path in within:
+            raise IRError(f"recursive expansion of '{arg}'")
+        else:
+            yield from _with_response_files(read_arguments(path), (*within, path))
+
+
+def _long_name(option: click.Option) -> str:
+    return max(option.opts, key=len)
+
+
+def _truth(option: click.Option, value: str) -> bool:
+    if value.lower() not in _TRUTH:
+        raise IRError(f"'{_long_name(option)}' takes true or false, not '{value}'")
+    return _TRUTH[value.lower()]
+
+
+def _with_value(option: click.Option, value: str | None, rest: Iterator[str]) -> list[str]:
     if value is None:
         value = option.bare if isinstance(option, ValueFlag) else next(rest, None)
-    return [flag] if value is None else [flag, value]
+    return [_long_name(option)] if value is None else [_long_name(option), value]
 
 
 def say(message: object) -> None:

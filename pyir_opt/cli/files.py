@@ -50,6 +50,21 @@ def read_source(path: str) -> Source:
     return source
 
 
+def read_arguments(path: str) -> list[str]:
+    """Returns the words of a response file, which are quoted as in a shell."""
+    import shlex
+
+    protect(path)
+    with _explained(f"cannot open '@{path}'"), _open(path, "rb") as file:
+        text = file.read().decode("utf-8-sig", "surrogateescape")
+    if "\0" in text:
+        raise IRError(f"cannot read arguments from '{path}': it is not text")
+    try:
+        return shlex.split(text)
+    except ValueError as fault:
+        raise IRError(f"cannot read arguments from '{path}': {str(fault).lower()}") from None
+
+
 def load_module(source: Source, allow_unregistered: bool = False) -> Module:
     """Returns the verified module that a command's input holds."""
     return read_module(source, find_dialect, allow_unregistered)

@@ -74,13 +74,19 @@ class Dumps(Instrumentation):
             self._dump(step, f"After {_pass_title(step)} Failed", texts)
 
     def _texts(self, step: Step, module: Module, options: PrintOptions) -> dict[Operation, str]:
-        ops = [module] if self.wanted.module_scope else step.targets(module)
+        ops = step.targets(module)
+        if self.wanted.module_scope:
+            return dict.fromkeys(ops, print_ir(module, options))
         local = options._replace(local_scope=True)
         return {op: print_ir(op, options if op is module else local) for op in ops}
 
     def _dump(self, step: Step, when: str, texts: dict[Operation, str]) -> None:
         for op, text in texts.items():
-            self.emit(step, op, f"// -----// IR Dump {when} ({step.name}) //----- //\n{text}\n")
+            title = f"{when} ({step.name})"
+            if self.wanted.module_scope:
+                symbol = symbol_name(op)
+                title += f" ('{op.name}' operation{f': @{symbol}' if symbol else ''})"
+            self.emit(step, op, f"// -----// IR Dump {title} //----- //\n{text}\n")
 
 
 def to_stderr(step: Step, op: Operation, text: str) -> None:
@@ -93,23 +99,24 @@ class FileTree:
     def __init__(self, root: str, write: Callable[[str, str], None]) -> None:
         self.root = root
         self.write = write
-        self.counts: Counter[Operation] = Counter()
+        self.numbers: dict[Operation, int] = {}
+        """The number of each op's latest dump. A dump inside an op that has none takes up 0."""
 
     def __call__(self, step: Step, op: Operation, text: str) -> None:
         lineage = [op]
         while parent := lineage[0].parent:
             lineage.insert(0, parent)
         folder = os.path.join(self.root, *map(_folder_name, lineage))
-        numbers = "".join(f"{self.counts[ancestor]}_" for ancestor in lineage)
-        self.counts[op] += 1
+        self.numbers[op] = self.numbers.get(op, -1) + 1
+        numbers = "".join(f"{self.numbers.setdefault(each, 0)}_" for each in lineage)
         os.makedirs(folder, exist_ok=True)
         self.write(os.path.join(folder, f"{numbers}{step.name}.mlir"), text)
 
 
 def _folder_name(op: Operation) -> str:
-    """Replaces characters such as `/` and `.`, so that a symbol cannot lead out of the tree."""
+    """Replaces characters such as `/`, so that a symbol cannot lead out of the tree."""
     name = symbol_name(op) or "no-symbol-name"
-    return re.sub(r"[^\w$-]", "_", f"{op.name}_{name}")[:200]
+    return re.sub(r"[^\w$.-]", "_", f"{op.name.replace('.', '_')}_{name}")[:200]
 
 
 # ---- `--mlir-timing` and `--mlir-pass-statistics`

@@ -15,6 +15,22 @@ _DIRECTIVE = re.compile(
     r"(?:@(?P<where>[+-]\d{1,9}|above|below|unknown) *)?\{\{(?P<text>.*)\}\}[ \t\r]*$",
     re.MULTILINE,
 )
+_BRACKETS = re.compile(r"\\.|\[\^?\]?(?:\[:\w+:\]|[^\]])*+\]")
+"""A bracket expression, or an escaped character, which does not start one."""
+_POSIX_CLASSES = {
+    "alnum": "0-9A-Za-z",
+    "alpha": "A-Za-z",
+    "blank": r" \t",
+    "cntrl": r"\x00-\x1f\x7f",
+    "digit": "0-9",
+    "graph": "!-~",
+    "lower": "a-z",
+    "print": " -~",
+    "punct": r"!-/:-@\[-`{-~",
+    "space": r" \t-\r",
+    "upper": "A-Z",
+    "xdigit": "0-9A-Fa-f",
+}
 
 
 class _Expected(NamedTuple):
@@ -96,4 +112,14 @@ def _regex_parts(text: str) -> Iterator[str]:
         plain, opened, text = text.partition("{{")
         regex, closed, text = text.partition("}}")
         require(closed or not opened, "found start of regex with no end '}}'")
-        yield f"{re.escape(plain)}(?:{regex})"
+        yield f"{re.escape(plain)}(?:{_BRACKETS.sub(_python_brackets, regex)})"
+
+
+def _python_brackets(found: re.Match[str]) -> str:
+    """Spells out the POSIX classes in a bracket expression, since Python's `re` has none."""
+
+    def members(name: re.Match[str]) -> str:
+        require(name[1] in _POSIX_CLASSES, f"invalid character class '{name[0]}'")
+        return _POSIX_CLASSES[name[1]]
+
+    return re.sub(r"\[:(\w+):\]", members, found[0])

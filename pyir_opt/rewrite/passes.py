@@ -30,17 +30,30 @@ class Option(NamedTuple):
     name: str
     """As written in a pipeline, with dashes."""
     type: Any
-    """`bool`, `int`, `float`, `str`, or a `Literal` of strings."""
+    """`bool`, `int`, `float`, `str`, a `Literal` of strings, or `tuple[str, ...]` for a list."""
     default: Any
     help: str
 
     @property
+    def is_list(self) -> bool:
+        return get_origin(self.type) is tuple
+
+    @property
     def accepted(self) -> str:
+        if self.is_list:
+            return "a list, with commas between"
         if get_origin(self.type) is Literal:
             return f"one of {', '.join(get_args(self.type))}"
         return {bool: "true or false", int: "an integer", float: "a number"}.get(self.type, "text")
 
+    def spell(self, value: Any) -> str:
+        if self.is_list:
+            return ",".join(value)
+        return str(value).lower() if self.type is bool else str(value)
+
     def parse(self, text: str) -> Any:
+        if self.is_list:
+            return tuple(filter(None, map(str.strip, text.split(","))))
         try:
             if get_origin(self.type) is Literal:
                 return {choice: choice for choice in get_args(self.type)}[text]
@@ -130,6 +143,8 @@ class Step(NamedTuple):
 
 
 def _spell(value: object) -> str:
+    if isinstance(value, tuple):
+        return _spell(",".join(value))
     if isinstance(value, str):
         return value if value.replace("-", "").isalnum() else f"{{{value}}}"
     return str(value).lower()

@@ -89,13 +89,15 @@ class _PipelineReader:
 
 
 def _read_options(definition: Pass, settings: str) -> dict[str, Any]:
-    values = {}
+    values: dict[str, Any] = {}
     for name, *spellings in _SETTING.findall(settings):
         if name not in definition.options:
             known = list(definition.options)
             hint = did_you_mean(name, known) or f"; it has {', '.join(known) or 'none'}"
             raise Invalid(f"the pass '{definition.name}' has no option '{name}'{hint}")
-        values[name] = definition.options[name].parse("".join(spellings))
+        option = definition.options[name]
+        value = option.parse("".join(spellings).strip())
+        values[name] = values.get(name, ()) + value if option.is_list else value
     return values
 
 

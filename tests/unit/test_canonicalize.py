@@ -176,5 +176,5 @@ def test_literals_narrow_as_the_meaning_of_truncf_does(type):
         f"%y = arith.truncf %x : f64 to {type} return %y : {type} }}"
         for i, number in enumerate([-0.0, *ties])
     )
-    by_meaning = canonical(text, {"disable-patterns": "narrow-literal"})
+    by_meaning = canonical(text, {"disable-patterns": ("narrow-literal",)})
     assert print_ir(canonical(text)) == print_ir(by_meaning)

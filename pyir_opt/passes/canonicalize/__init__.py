@@ -35,8 +35,8 @@ def canonicalize(
         Literal["disabled", "normal", "aggressive"],
         "Unless disabled, merge blocks and drop their unused arguments.",
     ] = "normal",
-    disable_patterns: Annotated[str, "Rules to leave out, with commas between."] = "",
-    enable_patterns: Annotated[str, "The only rules to use, with commas between."] = "",
+    disable_patterns: Annotated[tuple[str, ...], "Rules to leave out."] = (),
+    enable_patterns: Annotated[tuple[str, ...], "The only rules to use."] = (),
     test_convergence: Annotated[bool, "Fail if the rounds run out."] = False,
     max_num_rewrites: Annotated[int, "Accepted for mlir-opt's sake, and ignored."] = -1,
 ) -> None:
@@ -72,9 +72,9 @@ def _rules_for(ops: Sequence[Operation]) -> list[Rule]:
     return [*folds, *scalar_rules.RULES, *[rule for module in modules for rule in module.RULES]]
 
 
-def _chosen(rules: list[Rule], enabled: str, disabled: str) -> list[Rule]:
-    wanted = [rule for rule in rules if not enabled or rule.name in enabled.split(",")]
-    return [rule for rule in wanted if rule.name not in disabled.split(",")]
+def _chosen(rules: list[Rule], enabled: Sequence[str], disabled: Sequence[str]) -> list[Rule]:
+    wanted = [rule for rule in rules if not enabled or rule.name in enabled]
+    return [rule for rule in wanted if rule.name not in disabled]
 
 
 def _skipped_blocks(ops: Sequence[Operation]) -> set[Block]:
