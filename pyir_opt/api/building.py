@@ -13,7 +13,6 @@ from pyir_opt.ir import (
     Source,
     Type,
     Value,
-    did_you_mean,
     number_attr,
     splat_of,
 )
@@ -26,8 +25,9 @@ def find_op(name: str) -> OpDef:
     prefix, _, mnemonic = name.partition(".")
     ops = dialect.ops if (dialect := plugins.find_dialect(prefix)) else {}
     if mnemonic not in ops:
-        known = [defn.name for defn in ops.values()]
-        raise LookupError(f"no op is called '{name}'{did_you_mean(name, known)}")
+        from pyir_opt.syntax.hints import op_hint
+
+        raise LookupError(f"no op is called '{name}'{op_hint(name, plugins.find_dialect)}")
     return ops[mnemonic]
 
 

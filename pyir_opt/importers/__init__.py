@@ -22,7 +22,14 @@ def read_module(source: Source, find_dialect: FindDialect, allow_unregistered: b
         from pyir_opt.importers.paddle import import_program
 
         module = import_program(source)
-    else:
+        verify(module)
+        return module
+    try:
         module = parse_module(source, find_dialect, allow_unregistered)
-    verify(module)
+        verify(module)
+    except IRError as error:
+        from pyir_opt.syntax.hints import add_slip_hint
+
+        add_slip_hint(error)
+        raise
     return module

@@ -69,3 +69,11 @@ def did_you_mean(word: str, known: list[str]) -> str:
 
     close = get_close_matches(word[:100], known, n=1)
     return f"; did you mean '{close[0]}'?" if close else ""
+
+
+def is_one_slip(a: str, b: str) -> bool:
+    """Whether one letter was added, dropped or changed, or two neighbours were swapped."""
+    while a and b and a[0] == b[0]:
+        a, b = a[1:], b[1:]
+    swapped = a[:2] == b[1::-1] and a[2:] == b[2:]
+    return a[1:] == b or a == b[1:] or a[1:] == b[1:] or swapped

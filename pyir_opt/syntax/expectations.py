@@ -59,7 +59,7 @@ def syntax_error(
         return reader.error("expected '\"' to end this string literal", start)
     found = f"'{token[:40]}'" if token else "the end of the input"
     # What is missing from the end of a line is reported there, not at the next line's start.
-    line_ended = "\n" in text[previous:start] and "operation" not in gotos
+    line_ended = previous > 0 and "\n" in text[previous:start] and "operation" not in gotos
     message = f"expected {_expected(state)}{_place(stack)}, found {found}"
     if "factor" in gotos:
         message = _missing_operand(str(stack[-1]), token) + message
@@ -93,6 +93,8 @@ def _expected(state: State) -> str:
     closers = [f"'{mark}'" for mark in _CLOSERS if mark in by_text]
     if phrase := next((words for rule, words in _PHRASES.items() if rule in gotos), None):
         options = [phrase, *closers]
+    elif "OP_NAME" in by_kind or ("BLOCK" in by_kind and "}" in by_text):
+        options = [_PHRASES["operation"], *closers]
     else:
         others = [f"'{mark}'" for mark in sorted(by_text, key=_rank) if mark not in _CLOSERS]
         options = [

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from pyir_opt.ir import Attribute, DictAttr, StringAttr, SymbolRefAttr
+from pyir_opt.ir.diagnostics import is_one_slip
 
 _OTHER_SPELLINGS = {
     "trans_a": ("transpose_x", "trans_x", "transpose_a"),
@@ -87,7 +88,7 @@ def mistyped_keyword(name: str, keywords: Collection[str]) -> str | None:
     """The keyword that has a spelling one slip of the fingers away from `name`."""
     for word, keyword in _spellings(keywords):
         shortest = _SHORTEST_KEYWORD if word == _letters(keyword) else _SHORTEST_OTHER_SPELLING
-        if len(word) >= shortest and _is_one_slip(word, _letters(name)):
+        if len(word) >= shortest and is_one_slip(word, _letters(name)):
             return keyword
     return None
 
@@ -101,11 +102,3 @@ def _spellings(keywords: Collection[str]) -> list[tuple[str, str]]:
 
 def _letters(name: str) -> str:
     return name.lower().replace("_", "")
-
-
-def _is_one_slip(a: str, b: str) -> bool:
-    """Whether one letter was added, dropped or changed, or two neighbours were swapped."""
-    while a and b and a[0] == b[0]:
-        a, b = a[1:], b[1:]
-    swapped = a[:2] == b[1::-1] and a[2:] == b[2:]
-    return a[1:] == b or a == b[1:] or a[1:] == b[1:] or swapped

@@ -17,7 +17,6 @@ from pyir_opt.ir import (
     Location,
     OpDef,
     Type,
-    did_you_mean,
     require,
     unknown_op,
 )
@@ -56,9 +55,9 @@ class Reader(TypeReader, AttributeReader, AffineReader, LocationReader, Resource
         if defn and defn.format:
             return Draft(defn, forms[defn], self.start)
         require(defn is None, f"'{name}' has no custom form; write it in the generic form")
-        dialect = self.find_dialect(prefix)
-        if not dot or (dialect and not dialect.partial):
-            raise Invalid(f"custom op '{name}' is unknown{self._suggestion(name)}")
+        dialect, hint = self.find_dialect(prefix), self._suggestion(name)
+        if hint or not dot or (dialect and not dialect.partial):
+            raise Invalid(f"custom op '{name}' is unknown{hint}")
         raise Invalid(
             f"custom op '{name}' is unknown: this op of the '{prefix}' dialect is read only in "
             "the generic form, which `mlir-opt --mlir-print-op-generic` prints"
@@ -85,9 +84,9 @@ class Reader(TypeReader, AttributeReader, AffineReader, LocationReader, Resource
         return dialect.ops.get(mnemonic) if dialect else None
 
     def _suggestion(self, name: str) -> str:
-        prefix, dot, _ = name.partition(".")
-        dialect = self.find_dialect(prefix if dot else "func")
-        return did_you_mean(name, [op.name for op in dialect.ops.values()] if dialect else [])
+        from pyir_opt.syntax.hints import op_hint
+
+        return op_hint(name, self.find_dialect)
 
     def custom_op(self, op: Draft, *parts: Any) -> Draft:
         assert op.form
