@@ -11,12 +11,13 @@ from itertools import islice
 from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.analysis.shapes.arithmetic import at_most
 from pyir_opt.buffers.accesses import has_scalar_body
-from pyir_opt.dialects import affine, arith, linalg, tensor
+from pyir_opt.dialects import arith, linalg, tensor
 from pyir_opt.dialects.arith.ranges import signed_range
 from pyir_opt.ir import I64, FloatType, Operation, Value, integer_of, traits
 from pyir_opt.ir.affine import AffineExpr, Binary, Constant
 from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.interfaces import CHECKS_EXTENTS, Range
+from pyir_opt.ir.keys import MAP
 
 _MOST_USERS = 16
 """How many users of an index are searched for an asserted comparison. It keeps the time linear."""
@@ -48,8 +49,8 @@ def may_be_undefined(op: Operation, shapes: Shapes | None = None) -> bool:
         ranges = [_asserted_range(index, op) for index in op[tensor.INDICES]]
         axes = zip(ranges, op[tensor.SOURCE].type.shape, strict=True)
         return not all(low >= 0 and high < (extent or 0) for (low, high), extent in axes)
-    if defn is affine.apply:
-        return not _has_positive_divisors(op[affine.MAP].results[0])
+    if defn.name == "affine.apply":
+        return not _has_positive_divisors(op[MAP].results[0])
     if defn.traits & traits.VIEW:
         return len(types) > 1  # The other operands are its offsets and sizes.
     return not all(isinstance(type.element, FloatType) for type in types + op.result_types)

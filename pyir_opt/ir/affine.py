@@ -48,6 +48,11 @@ class AffineExpr(Interned):
     def __mod__(self, other: AffineExpr | int) -> AffineExpr:
         return combine("mod", self, _lift(other))
 
+    @cached_property
+    def is_affine(self) -> bool:
+        """Whether MLIR can read it: no dimension is a divisor, or multiplies another."""
+        return True
+
 
 def _lift(term: AffineExpr | int) -> AffineExpr:
     return Constant(term) if isinstance(term, int) else term
@@ -106,6 +111,11 @@ class Binary(AffineExpr):
     @cached_property
     def dims(self) -> tuple[int, ...]:
         return tuple(sorted({*self.lhs.dims, *self.rhs.dims}))
+
+    @cached_property
+    def is_affine(self) -> bool:
+        fits = self.kind == "+" or not self.rhs.dims or (self.kind == "*" and not self.lhs.dims)
+        return fits and self.lhs.is_affine and self.rhs.is_affine
 
     def evaluate(self, dims: Sequence[Any], symbols: Sequence[Any] = ()) -> Any:
         lhs, rhs = self.lhs.evaluate(dims, symbols), self.rhs.evaluate(dims, symbols)
@@ -196,6 +206,10 @@ class AffineMap(Attribute):
     def is_permutation(self) -> bool:
         return self.is_projected_permutation and len(self.results) == self.dims
 
+    @property
+    def inputs(self) -> int:
+        return self.dims + self.symbols
+
     def inverse(self) -> AffineMap:
         """Returns the inverse map. Every dimension must be one of the results."""
         return AffineMap.select(len(self.results), map(self.positions.index, range(self.dims)))
@@ -218,6 +232,11 @@ class AffineSet(Attribute):
     constraints: tuple[tuple[AffineExpr, str], ...]
     """Each is an expression and how it compares with zero: `>=` or `==`."""
     symbols: int = 0
+
+    @cached_property
+    def map(self) -> AffineMap:
+        """The map whose results are the expressions of the constraints."""
+        return AffineMap(self.dims, tuple(expr for expr, _ in self.constraints), self.symbols)
 
     def spell(self, show: Show) -> str:
         constraints = ", ".join(f"{expr} {relation} 0" for expr, relation in self.constraints)

@@ -191,6 +191,8 @@ DICTIONARY = instance_of(DictAttr, "dictionary of named attribute values", "dict
 ANY_TYPE = instance_of(Type, "any type attribute", "type")
 SYMBOL_PATH = instance_of(SymbolRefAttr, "symbol reference attribute")
 AFFINE_MAP = instance_of(AffineMap, "AffineMap attribute")
+MAP = Key("map", AFFINE_MAP)
+"""The map of an affine op. Passes find it here without loading that dialect."""
 INT64 = integer(I64)
 INT32_ARRAY, INT64_ARRAY = dense_array(I32), dense_array(I64)
 INT64_LIST = array_of(INT64, "64-bit integer array attribute")

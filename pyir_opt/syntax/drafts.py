@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from pyir_opt.ir import (
     NO_ATTRS,
     PROPERTIES,
+    AffineMap,
     Attribute,
     DictAttr,
     Invalid,
@@ -36,6 +37,18 @@ class Name(NamedTuple):
 
     start: int
     end: int
+
+
+class InlineMap(NamedTuple):
+    """An affine map that is written over values. Each of its inputs is listed by its spelling."""
+
+    map: AffineMap
+    dims: dict[str, Name]
+    symbols: dict[str, Name]
+
+    @property
+    def operands(self) -> list[Name]:
+        return [*self.dims.values(), *self.symbols.values()]
 
 
 class DeferredLocation(NamedTuple):

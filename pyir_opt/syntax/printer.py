@@ -145,11 +145,13 @@ class Printer:
 
     def argument(self, arg: Value, attrs: str = "") -> str:
         """`%x: i32`, with its location if those are being printed."""
-        text = f"{arg.name}: {self.show(arg.type)}{attrs}"
+        return f"{arg.name}: {self.show(arg.type)}{attrs}{self.argument_location(arg)}"
+
+    def argument_location(self, arg: Value) -> str:
         if not self.options.locations:
-            return text
+            return ""
         assert arg.argument_of and arg.argument_of.parent
-        return text + self._location(arg.location or arg.argument_of.parent.origin.location())
+        return self._location(arg.location or arg.argument_of.parent.origin.location())
 
     def region(self, region: Region, *, arguments: bool = True, terminator: bool = True) -> str:
         """`{ ... }`. A form may leave out the entry's arguments, or the terminator."""

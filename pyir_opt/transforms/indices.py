@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from pyir_opt.dialects import affine, linalg
+from pyir_opt.dialects import linalg
 from pyir_opt.dialects.builders import build_index
 from pyir_opt.ir import INDEX, AffineExpr, AffineMap, Block, Value
 from pyir_opt.ir.affine import Constant, Dim
+from pyir_opt.ir.keys import MAP
 from pyir_opt.rewrite import Rewriter
 
 
@@ -27,4 +28,6 @@ def _build_position(rw: Rewriter, position: AffineExpr, loops: int) -> Value:
         return indices[0]
     packed = [Dim(used.index(loop) if loop in used else 0) for loop in range(loops)]
     map = AffineMap(len(used), (position.substitute(packed),))
-    return rw.build(affine.apply, indices, types=[INDEX], attrs=[affine.MAP(map)]).result
+    from pyir_opt.dialects import affine  # Most programs never need it.
+
+    return rw.build(affine.apply, indices, types=[INDEX], attrs=[MAP(map)]).result

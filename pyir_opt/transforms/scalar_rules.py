@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 
-from pyir_opt.dialects import affine, arith
+from pyir_opt.dialects import arith
 from pyir_opt.dialects.arith import LHS, OPERAND, RHS
 from pyir_opt.dialects.arith.numbers import width_of
 from pyir_opt.dialects.builders import build_constant
@@ -24,6 +24,7 @@ from pyir_opt.ir import (
     traits,
 )
 from pyir_opt.ir.affine import Constant, Dim, Symbol
+from pyir_opt.ir.keys import MAP
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 from pyir_opt.transforms.extents import resolve_dim
 from pyir_opt.transforms.folding import constant_like
@@ -136,9 +137,9 @@ class _MapInputs:
         if (number := integer_of(value)) is not None and abs(number) < _LARGEST_CONSTANT:
             self.absorbed = True
             return Constant(number)
-        if (inner := value.made_by(affine.apply)) and inner[affine.MAP].expanded_size <= self.room:
+        if (inner := value.made_by("affine.apply")) and inner[MAP].expanded_size <= self.room:
             self.absorbed = True
-            self.room -= inner[affine.MAP].expanded_size
+            self.room -= inner[MAP].expanded_size
             return self.results(inner, is_symbol)[0]
         if is_symbol:
             return Symbol(self.symbols.setdefault(value, len(self.symbols)))
@@ -146,22 +147,22 @@ class _MapInputs:
 
     def results(self, op: Operation, is_symbol: bool = False) -> tuple[AffineExpr, ...]:
         """A map that replaces a symbol must use only symbols, or a product might not be affine."""
-        map = op[affine.MAP]
+        map = op[MAP]
         dims = [self.expression(value, is_symbol) for value in op.operands[: map.dims]]
         symbols = [self.expression(value, True) for value in op.operands[map.dims :]]
         return tuple(result.substitute(dims, symbols) for result in map.results)
 
 
-@rule(affine.apply, affine.min_, affine.max_)
+@rule(lambda defn: defn.name in ("affine.apply", "affine.min", "affine.max"))
 def compose_maps(op: Operation, rw: Rewriter) -> Outcome:
     """f(apply g(x), constant) -> h(x)"""
-    inputs = _MapInputs(_LARGEST_MAP - op[affine.MAP].expanded_size)
+    inputs = _MapInputs(_LARGEST_MAP - op[MAP].expanded_size)
     results = inputs.results(op)
     if not inputs.absorbed:
         return None
     map = AffineMap(len(inputs.dims), results, len(inputs.symbols))
     rw.set_operands(op, [*inputs.dims, *inputs.symbols])
-    rw.set_attrs(op, op.attrs.updated(affine.MAP(map)))
+    rw.set_attrs(op, op.attrs.updated(MAP(map)))
     return op
 
 

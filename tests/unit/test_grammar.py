@@ -18,7 +18,7 @@ CONFLICTS = {
     # A type after an attribute belongs to it, as in `1 : i32`.
     ("COLON", "literal"),
     # An op has no end marker, so a value after these is an operand, and not the next op's result.
-    ("VALUE", "func.return"),
+    ("VALUE", "affine.yield"),  # and `func.return` and the other ops of its rule
     ("VALUE", "scf.condition"),
     # An alias after `to` is the cast's type, and not the start of the alias's definition.
     ("BANG_NAME", "builtin.unrealized_conversion_cast"),

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 
-from pyir_opt.dialects.numeric import Undefined
+from pyir_opt.dialects.numeric import Array, Undefined, np
 from pyir_opt.ir import (
     I1,
     OPERANDS,
@@ -31,6 +32,7 @@ ASSIGNMENT_RULES = (
     'assignment: VALUE "=" VALUE',
     "carried: assignments arrow_types",
 )
+MIXED_TUPLE_RULE = 'mixed_tuple: "(" ((VALUE | INT) ("," (VALUE | INT))*)? ")"'
 Assignments = list[tuple[Name, Name]]
 """`(%acc = %zero)`: each argument of a region, with its first value."""
 
@@ -96,3 +98,14 @@ def counter_values(lower: int, upper: int, step: int) -> range:
 def trip_count(counters: range) -> int:
     """Python's `len` overflows on a range as long as a 64-bit loop can be."""
     return max(0, -((counters.start - counters.stop) // counters.step))
+
+
+def points(lower: list[int], upper: list[int], step: list[int]) -> Iterator[list[Array]]:
+    """The counters of each iteration of a loop nest. No range is ever held in memory."""
+    ranges = list(map(counter_values, lower, upper, step))
+    for number in range(math.prod(map(trip_count, ranges))):
+        counters = []
+        for axis in reversed(ranges):
+            number, position = divmod(number, trip_count(axis))
+            counters.append(np.array(axis[position], np.int64))
+        yield counters[::-1]

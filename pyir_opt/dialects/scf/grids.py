@@ -6,8 +6,7 @@ its own slices of the results.
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from pyir_opt.buffers.accesses import is_needed
@@ -21,7 +20,7 @@ from pyir_opt.dialects.mixed import (
     spell_mixed,
     split,
 )
-from pyir_opt.dialects.numeric import Array, Runner, Undefined, np
+from pyir_opt.dialects.numeric import Array, Runner, Undefined
 from pyir_opt.dialects.regions import (
     add_empty_body,
     add_terminator,
@@ -32,11 +31,11 @@ from pyir_opt.dialects.regions import (
 from pyir_opt.dialects.scf.base import (
     ASSIGNMENT_RULES,
     INITS,
+    MIXED_TUPLE_RULE,
     Assignments,
-    counter_values,
     dialect,
+    points,
     read_assignments,
-    trip_count,
     write_assignments,
     write_body,
     write_results,
@@ -69,17 +68,6 @@ from pyir_opt.syntax import Argument, Draft, Form, Name, Printer, RegionDraft, T
 DYNAMIC_STEPS = Operands("steps", INDEX)
 GRID = (Operands("lower_bounds", INDEX), Operands("upper_bounds", INDEX), DYNAMIC_STEPS)
 """The operands that give a parallel loop's points."""
-
-
-def _points(lower: list[int], upper: list[int], step: list[int]) -> Iterator[list[Array]]:
-    """The counters of each iteration of a loop nest. No range is ever held in memory."""
-    ranges = list(map(counter_values, lower, upper, step))
-    for number in range(math.prod(map(trip_count, ranges))):
-        counters = []
-        for axis in reversed(ranges):
-            number, position = divmod(number, trip_count(axis))
-            counters.append(np.array(axis[position], np.int64))
-        yield counters[::-1]
 
 
 def _has_all_bounds(op: Operation) -> bool:
@@ -140,7 +128,7 @@ def parallel(op: Operation, run: Runner, *operands: Array) -> list[Array]:
         raise Undefined("the loop lacks a bound or a step")
     ranges = [[int(operands[i]) for i in group.positions(op)] for group in GRID]
     totals, combiners = [operands[i] for i in INITS.positions(op)], op.body.terminator.regions
-    for point in _points(*ranges):
+    for point in points(*ranges):
         for index, value in enumerate(run.region(op.regions[0], point)):
             (totals[index],) = run.region(combiners[index], [totals[index], value])
     return totals
@@ -292,7 +280,7 @@ class ForallForm(Form):
     subrules = (
         *ASSIGNMENT_RULES,
         'forall_ranges: "in" mixed_tuple | "=" mixed_tuple "to" mixed_tuple "step" mixed_tuple',
-        'mixed_tuple: "(" ((VALUE | INT) ("," (VALUE | INT))*)? ")"',
+        MIXED_TUPLE_RULE,
     )
 
     def read(
@@ -341,7 +329,7 @@ def forall(op: Operation, run: Runner, *operands: Array) -> list[Array]:
     """Runs its body at each point of a grid. The results start as the shared tensors."""
     shared = [operands[position] for position in OUTPUTS.positions(op)]
     results = [run.buffer(whole) for whole in shared]
-    for point in _points(*mixed_lists(op, RANGE_KEYS, map(int, operands))):
+    for point in points(*mixed_lists(op, RANGE_KEYS, map(int, operands))):
         run.region(op.regions[0], [*point, *shared])
         for write in op.body.terminator.body.ops:
             part, _, *dynamic = map(run.value, write.operands)

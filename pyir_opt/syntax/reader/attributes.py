@@ -57,7 +57,7 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.affine import AffineExpr, Constant, Dim, Symbol, combine
 from pyir_opt.ir.elements import ELIDED
-from pyir_opt.syntax.drafts import DeferredLocation
+from pyir_opt.syntax.drafts import DeferredLocation, InlineMap, Name
 from pyir_opt.syntax.literals import (
     Element,
     check_elements_type,
@@ -257,6 +257,29 @@ class AffineReader(BaseReader):
     def affine_input(self, name: str) -> AffineExpr:
         require(name in self._inputs, f"use of undeclared identifier '{name}'")
         return self._inputs[name]
+
+    def inline_dim(self, name: Name) -> AffineExpr:
+        return self._inline_input(name, Dim, self.inline_dims)
+
+    def inline_symbol(self, name: Name) -> AffineExpr:
+        return self._inline_input(name, Symbol, self.inline_symbols)
+
+    def _inline_input(
+        self, name: Name, kind: type[Dim | Symbol], names: dict[str, Name]
+    ) -> AffineExpr:
+        """The first mention of a value says whether it is a dimension or a symbol."""
+        self.names_read -= 1  # The map depends on which names are equal, so their letters matter.
+        spelling = self.source.text[name.start : name.end]
+        if spelling not in self.inline_inputs:
+            self.inline_inputs[spelling] = kind(len(names))
+            names[spelling] = name
+        return self.inline_inputs[spelling]
+
+    def inline_map(self, results: list[AffineExpr] | AffineExpr | None) -> InlineMap:
+        dims, symbols = self.inline_dims, self.inline_symbols
+        self.inline_inputs, self.inline_dims, self.inline_symbols = {}, {}, {}
+        listed = [results] if isinstance(results, AffineExpr) else results or ()
+        return InlineMap(AffineMap(len(dims), tuple(listed), len(symbols)), dims, symbols)
 
     def affine_constant(self, token: str) -> AffineExpr:
         value = read_integer(token)

@@ -12,6 +12,7 @@ import re
 from collections.abc import Callable
 
 from pyir_opt.ir import (
+    AffineExpr,
     Attribute,
     Diagnostic,
     Dialect,
@@ -26,6 +27,7 @@ from pyir_opt.ir import (
     require,
 )
 from pyir_opt.ir.limits import EXPANSION_ALLOWANCE, LOCATION_DISCOUNT, MAX_EXPANSION
+from pyir_opt.syntax.drafts import Name
 from pyir_opt.syntax.literals import read_int64, read_string
 
 FindDialect = Callable[[str], Dialect | None]
@@ -52,6 +54,10 @@ class BaseReader:
         self.elided_read = 0
         self.file_metadata: Metadata = {}
         self.distinct: dict[int, Attribute] = {}
+        self.inline_inputs: dict[str, AffineExpr] = {}
+        """The values that the current inline map has mentioned so far, by their names."""
+        self.inline_dims: dict[str, Name] = {}
+        self.inline_symbols: dict[str, Name] = {}
         self.budget = expansion_limit(source)
         """How much of the expansion limit is left."""
 
