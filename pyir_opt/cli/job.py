@@ -131,7 +131,7 @@ def _output(job: Job, module: Module) -> str:
         if options.renumber:  # the comments mention values by name
             renumber(module, options.generic)
         options = options._replace(comments=shape_comments(module))
-    if options.compact:
+    if options.is_compact:
         from pyir_opt.debug.compact import print_compact
 
         return print_compact(module, options)

@@ -93,6 +93,14 @@ def _diffs(passes: str, job: Job) -> Instrumentation:
     return DiffPrinter(_watched_passes(job, passes), job.print_options)
 
 
+@watcher("--print-rewrites", bare=ALL_PASSES, metavar="PASSES")
+def _rewrite_diffs(passes: str, job: Job) -> Instrumentation:
+    """Show each single rewrite, as a small diff."""
+    from pyir_opt.debug.rewrite_diffs import RewritePrinter
+
+    return RewritePrinter(_watched_passes(job, passes), job.print_options)
+
+
 @watcher("--bisect", is_flag=True, help="Find the first rewrite that breaks the program.")
 @watcher("--verify-semantics", **VERIFY_SEMANTICS)
 def _semantics(_: object, job: Job) -> Instrumentation:

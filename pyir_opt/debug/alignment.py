@@ -17,6 +17,10 @@ from typing import NamedTuple
 _WORD = re.compile(r"[%#^@]?[\w.$-]+|\s+|.")
 _MOST_ROUNDS = 16
 """A bound on the depth of recursion. One level anchors functions, the next their ops, and so on."""
+_MOST_EDITS, _MOST_REPLACED = 3, 0.45
+"""A line with more edits, or a greater share of its text replaced, is easier to read twice."""
+_DEFINITION = re.compile(r"\s*%[^\[=]*")
+"""The names at the start of a line, up to the `=` or to a formula's indices."""
 
 
 class Row(NamedTuple):
@@ -56,7 +60,7 @@ def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
 
 
 def _unique_keys(lines: Sequence[str]) -> dict[str, int]:
-    keys = [line.partition(" = ")[0] if line.lstrip()[:1] == "%" else line for line in lines]
+    keys = [start[0].rstrip() if (start := _DEFINITION.match(line)) else line for line in lines]
     counts = Counter(keys)
     return {key: index for index, key in enumerate(keys) if counts[key] == 1}
 
@@ -121,3 +125,23 @@ def changed_words(line: str, other: str) -> list[Piece]:
             marks[index] = marks[index - 1] and marks[index + 1]
     runs = groupby(range(len(words)), marks.__getitem__)
     return [("".join([words[index] for index in run]), mark) for mark, run in runs]
+
+
+def small_edits(old: str, new: str) -> list[tuple[str, str]]:
+    """Cuts two lines into pairs of parts, each equal or replaced. Returns none if they are unlike.
+
+    Words are compared one to one between a common start and a common end, where the counts allow.
+    """
+    olds, news = _WORD.findall(old), _WORD.findall(new)
+    head, tail = _equal_ends(olds, news)
+    middles = olds[head : len(olds) - tail], news[head : len(news) - tail]
+    if len(olds) == len(news):
+        pairs = list(zip(olds, news, strict=True))
+    else:
+        start, end = "".join(olds[:head]), "".join(olds[len(olds) - tail :])
+        pairs = [(start, start), ("".join(middles[0]), "".join(middles[1])), (end, end)]
+    runs = [list(run) for _, run in groupby(pairs, lambda pair: pair[0] == pair[1])]
+    parts = [("".join(a for a, _ in run), "".join(b for _, b in run)) for run in runs]
+    removed = [len(before) for before, after in parts if before != after]
+    share = sum(removed) / max(len(old.strip()), 1)
+    return parts if len(removed) <= _MOST_EDITS and share < _MOST_REPLACED else []

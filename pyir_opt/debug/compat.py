@@ -78,6 +78,10 @@ class Dumps(Instrumentation):
         if self.wanted.module_scope:
             return dict.fromkeys(ops, print_ir(module, options))
         local = options._replace(local_scope=True)
+        if options.is_compact:
+            from pyir_opt.debug.compact import print_compact
+
+            return {op: print_compact(op, options) for op in ops}
         return {op: print_ir(op, options if op is module else local) for op in ops}
 
     def _dump(self, step: Step, when: str, texts: dict[Operation, str]) -> None:

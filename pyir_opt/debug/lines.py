@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from pyir_opt.ir import Operation, Value
+from pyir_opt.ir import Block, Operation, Region, Value
 from pyir_opt.ir.diagnostics import printable
 from pyir_opt.syntax import Printer
 
@@ -36,7 +36,9 @@ class Line(NamedTuple):
 
 
 class LinePrinter(Printer):
-    def lines(self, root: Operation) -> list[Line]:
+    def lines(self, root: Operation, *, whole: bool = True) -> list[Line]:
+        """Unless the `whole` op is wanted, each of its regions is just `{ ... }`."""
+        self.indent, self._whole = "", whole
         self._ops: list[Operation] = []
         self._names: dict[Value, str] = {}
         try:
@@ -51,6 +53,13 @@ class LinePrinter(Printer):
         number = f"{len(self._ops):06x}"
         self._ops.append(op)
         return f"{_START}{number}{self.spell_op(op)}{_END}{number}"
+
+    def region(self, region: Region, **omitted: Any) -> str:
+        return super().region(region, **omitted) if self._whole else "{ ... }"
+
+    def _label(self, block: Block) -> str:
+        """A block that a pass has just built has no name yet."""
+        return super()._label(block) if block.name else f"^new{super()._label(block)}"
 
     def spell_op(self, op: Operation) -> str:
         """A subclass may write an op differently. It must `mark` any other values that it names."""

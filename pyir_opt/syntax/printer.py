@@ -72,6 +72,11 @@ class PrintOptions(NamedTuple):
     compact: bool = False
     """Asks the tools that show IR for their compact view. `print_ir` always writes real IR."""
 
+    @property
+    def is_compact(self) -> bool:
+        """The generic form wins, since it is asked for where the IR may be invalid."""
+        return self.compact and not self.generic
+
 
 def print_ir(op: Operation, options: PrintOptions = PrintOptions()) -> str:  # noqa: B008
     """Prints the op as a whole file: aliases, the op, and resources.

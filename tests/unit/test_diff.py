@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyir_opt.debug.alignment import Row, align
-from pyir_opt.debug.diff import changed_words, hunks
+from pyir_opt.debug.alignment import Row, align, changed_words, small_edits
+from pyir_opt.debug.diff import hunks
 
 LINES = st.lists(st.sampled_from(["}", "a", "b", "%0 = x", "%0 = y", "%1 = x", "func.func @f()"]))
 
@@ -34,6 +34,21 @@ def test_an_edited_op_meets_its_old_self_among_repeated_lines():
         Row("}", None),
         Row("%2 = op %1", "%2 = op %0"),
     ]
+
+
+def test_a_small_edit_is_cut_out_and_a_large_one_is_not():
+    assert small_edits("%2 = add %10, %b", "%2 = add %11, %b") == [
+        ("%2 = add ", "%2 = add "),
+        ("%10", "%11"),
+        (", %b", ", %b"),
+    ]
+    assert small_edits("%2 = add %10, %b", "%7 = exp %a") == []
+
+
+@given(st.text("ab %,", max_size=30), st.text("ab %,", max_size=30))
+def test_small_edits_hold_both_lines(old, new):
+    if parts := small_edits(old, new):
+        assert ["".join(side) for side in zip(*parts, strict=True)] == [old, new]
 
 
 def test_only_the_words_that_differ_are_marked():

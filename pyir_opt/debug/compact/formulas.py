@@ -18,12 +18,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from pyir_opt.buffers.accesses import is_fill
-from pyir_opt.debug.compact.destinations import (
-    Placements,
-    destination_note,
-    placement_of,
-    set_apart,
-)
+from pyir_opt.debug.compact.destinations import Placements, placement_of, set_apart
 from pyir_opt.debug.compact.scalars import (
     EXTREMA,
     PRODUCT,
@@ -124,9 +119,8 @@ class _Formula:
             else:
                 value = body.expression(self.yielded[number])
             element = self._element(result, view.init_maps[number]).text
-            note = set_apart(placement_of(result, self.placements))
             start, attrs = ("and ", "") if number else ("", self.attrs)
-            lines.append(f"{start}{element} = {value.text}{attrs} : {self._type(result)}{note}")
+            lines.append(f"{start}{element} = {value.text}{attrs}{self._ending(result)}")
         return lines + body.statements
 
     def _series(self, number: int, reduction: Reduction, body: Body) -> Expression:
@@ -151,8 +145,10 @@ class _Formula:
             elements = map(self._element, targets, view.init_maps)
             values = map(body.expression, self.yielded)
             text += f" {_listed(elements)} = {_listed(values)}"
-        types = f" : {', '.join(map(self._type, op.results))}" if op.results else ""
-        return [text + self.attrs + types + destination_note(op, self.placements), *body.statements]
+        if len(op.results) == 1:
+            return [text + self.attrs + self._ending(op.result), *body.statements]
+        endings = [f"giving {result.name}{self._ending(result)}" for result in op.results]
+        return [text + self.attrs, *body.statements, *endings]
 
     # ---- What both share
 
@@ -183,7 +179,9 @@ class _Formula:
         view, ranges = self.view, []
         accesses = zip(shown, view.maps, view.body.args, strict=False)
         read = [map for _, map, arg in accesses if arg.users or arg in self.outs]
-        evident = {loop for map in read for loop in map.positions} - set(self.indices.values())
+        evident = {loop for map in read for loop in map.positions}
+        if any(op.name == "tensor.extract" for op in view.body.ops):
+            evident -= set(self.indices.values())  # Its `%t[k]` need not reach the end of `%t`.
         for loop in loops:
             operand, axis = view.bounds[loop]
             extent = view.extents[loop]
@@ -191,8 +189,10 @@ class _Formula:
             ranges.append(self.letters[loop] + ("" if loop in evident else f" < {bound}"))
         return ", ".join(ranges)
 
-    def _type(self, result: Value) -> str:
-        return self.printer.show(result.type).removeprefix("tensor<").removesuffix(">")
+    def _ending(self, result: Value) -> str:
+        """` : 4x8xf32   in place of %3`"""
+        type = self.printer.show(result.type).removeprefix("tensor<").removesuffix(">")
+        return f" : {type}{set_apart(placement_of(result, self.placements))}"
 
 
 def _name_loops(view: Structured) -> tuple[list[int], dict[int, str]]:

@@ -58,7 +58,7 @@ _CAST_NAMES = "extf truncf extsi trunci sitofp fptosi index_cast"
 _CONVERSIONS = {f"arith.{name}" for name in _CAST_NAMES.split()}
 """These keep a signed number's value as far as they can, and are written as `f32(x)`."""
 
-_LONGEST = 76
+_LONGEST = 80
 """An expression of this length still leaves room on its line for a result and its type."""
 
 
