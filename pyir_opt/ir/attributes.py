@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
-from pyir_opt.ir.spelling import Attribute, Show, bare_or_quoted, quote
+from pyir_opt.ir.spelling import Attribute, Parameterized, Show, bare_or_quoted, quote
 from pyir_opt.ir.types import F64, I1, I64, FloatType, IntegerType, Type
 
 
@@ -146,7 +146,7 @@ class DictAttr(Attribute):
         return f"{{{', '.join(entries)}}}"
 
 
-class DialectAttr(Attribute):
+class DialectAttr(Attribute, Parameterized):
     """`#dialect.name<...>`, kept as its text, with the aliases that the text mentions."""
 
     text: str
@@ -156,6 +156,12 @@ class DialectAttr(Attribute):
     def _finish(self) -> None:
         # Its aliases are never written out.
         self.expanded_size = len(self.text) + (self.type.expanded_size if self.type else 0)
+
+    def with_type(self, type: Type | None) -> DialectAttr:
+        """Returns the declared attribute with `: type` after it."""
+        typed = DialectAttr(self.text, self.aliases, type)
+        typed.definition, typed.parameters = self.definition, self.parameters
+        return typed
 
     def spell(self, show: Show) -> str:
         return self.text + ("" if self.type is None else f" : {show(self.type)}")

@@ -3,6 +3,9 @@
 MAX_NESTING = 1000
 """Levels of regions within regions, or of attributes, types and affine terms within others."""
 
+MAX_DECLARED_NESTING = 32
+"""Levels of a dialect's own types and attributes within others. Each level reads its text again."""
+
 MAX_EXPANSION = 64
 """How many times longer than its text a program may be, with every alias written out in full."""
 

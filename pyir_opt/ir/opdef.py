@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from pyir_opt.ir.operation import Operation
     from pyir_opt.ir.symbols import SymbolTables
     from pyir_opt.ir.types import Type
+    from pyir_opt.syntax.definitions import Definition
     from pyir_opt.syntax.drafts import Form
 
 Meaning = Callable[..., Any]
@@ -207,6 +208,8 @@ class Dialect:
         self.partial = partial
         self.attributes = attributes
         self.ops: dict[str, OpDef] = {}
+        self.definitions: dict[str, Definition[Any]] = {}
+        """Its types as `!name`, and its attributes as `#name`; see `syntax.definitions`."""
 
     def declare(
         self, mnemonic: str, summary: str, traits: int = 0, **declared: Unpack[Declaration]

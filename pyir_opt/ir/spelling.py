@@ -4,8 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pyir_opt.ir.interned import Interned
+
+if TYPE_CHECKING:
+    from pyir_opt.ir.attributes import DictAttr
+    from pyir_opt.ir.keys import Key
+    from pyir_opt.syntax.definitions import Definition
+
+T = TypeVar("T")
 
 Show = Callable[["Attribute"], str]
 """Gives the text of a nested attribute. The printer's version may answer with an alias."""
@@ -19,6 +27,16 @@ class Attribute(Interned):
 
     def __repr__(self) -> str:
         return self.spell(repr)
+
+
+class Parameterized:
+    """What a dialect's type or attribute has besides its text, if the dialect has declared it."""
+
+    definition: Definition[Any] | None = None
+    parameters: DictAttr
+
+    def __getitem__(self, key: Key[T]) -> T:
+        return key.values[self.parameters]
 
 
 _NEEDS_ESCAPE = re.compile(r"[^ !#-\[\]-~]")

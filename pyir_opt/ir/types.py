@@ -9,7 +9,7 @@ from typing import ClassVar, Literal, Self
 from pyir_opt.ir.affine import AffineMap
 from pyir_opt.ir.errors import require
 from pyir_opt.ir.floats import FLOAT_FORMATS, FloatFormat
-from pyir_opt.ir.spelling import Attribute, Show
+from pyir_opt.ir.spelling import Attribute, Parameterized, Show
 
 Extent = int | None
 """The size of one axis. None is `?`, and two of those are not known to be equal."""
@@ -147,8 +147,8 @@ def spell_results(types: Sequence[Type], show: Show) -> str:
     return f"({', '.join(map(show, types))})"
 
 
-class DialectType(Type):
-    """Another dialect's type, kept as its text, with the aliases that the text mentions."""
+class DialectType(Type, Parameterized):
+    """A dialect's type, kept as its text, with the aliases that the text mentions."""
 
     text: str
     aliases: tuple[tuple[str, Attribute], ...] = ()

@@ -52,6 +52,8 @@ class Element:
     What it writes may depend only on the op's attributes, types and names, since that is cached.
     """
 
+    written = ""
+    """How the format line spells it, for messages."""
     rule = ""
     """Its symbols in the op's Lark rule."""
     subrules: tuple[str, ...] = ()

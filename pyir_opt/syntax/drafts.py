@@ -151,9 +151,14 @@ class Form:
     """The definitions of the symbols in the rule that `core.lark` does not have."""
 
     @cached_property
-    def terminal(self) -> str:
-        """The token that the op's name becomes. Ops with equal rules share it, and the rule."""
+    def entry(self) -> str:
+        """The terminal that the op's name becomes. Ops with equal rules share it, and the rule."""
         return f"OP_{zlib.crc32(self.rule.encode()):08X}"
+
+    def definitions(self) -> tuple[str, ...]:
+        """Returns what it adds to the grammar."""
+        extension = f"%extend custom_op: {self.entry} {self.rule}"
+        return f"%declare {self.entry}", extension.rstrip(), *self.subrules
 
     def read(self, op: Draft, *parts: Any, **unused: Any) -> None:
         """Fills in the draft from the values of the rule's symbols. May raise `Invalid`.

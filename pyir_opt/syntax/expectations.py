@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from pyir_opt.ir import IRError
-from pyir_opt.syntax.reader import Reader
+from pyir_opt.syntax.reader.base import BaseReader
 from pyir_opt.syntax.tables import State
 
 # A message names the first of these rules that may start there, instead of its many first tokens.
@@ -14,6 +14,8 @@ _PHRASES = {
     "operation": "operation name in quotes, or a known op",
     "attribute": "attribute value",
     "literal": "attribute value",
+    "type": "non-function type",
+    "signature": "function type",
     "plain_type": "non-function type",
     "plain_location": "location instance",
     "element": "element literal of primitive type",
@@ -47,7 +49,7 @@ _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
 
 def syntax_error(
-    reader: Reader, state: State, token: str, start: int, previous: int, stack: Sequence[object]
+    reader: BaseReader, state: State, token: str, start: int, previous: int, stack: Sequence[object]
 ) -> IRError:
     """Reports the unexpected `token` at `start`. The token before it ended at `previous`."""
     text, gotos = reader.source.text, state[-1]

@@ -16,8 +16,8 @@ from pyir_opt.ir import Block, Key, Memo, OpDef, Operation, Type, require
 from pyir_opt.ir.groups import Group
 from pyir_opt.syntax.directives import Reading
 from pyir_opt.syntax.drafts import Draft, Form
-from pyir_opt.syntax.lines import LineReader
-from pyir_opt.syntax.sequences import Spacing
+from pyir_opt.syntax.lines import LineReader, ParameterReader
+from pyir_opt.syntax.sequences import Spacing, rule_name
 
 if TYPE_CHECKING:
     from pyir_opt.syntax.printer import Printer
@@ -77,6 +77,19 @@ class Format(Form):
             operand.name = f"{_OPEN}{operand.index}{_CLOSE}"
         text = self.elements.write(Operation(op.defn, operands, op.result_types, op.attrs), p)
         return text.replace("{", "{{").replace("}", "}}").replace(_OPEN, "{").replace(_CLOSE, "}")
+
+
+class ParameterFormat(Format):
+    """The format line of a type or an attribute, which says what follows its mnemonic."""
+
+    def __init__(self, defn: OpDef) -> None:
+        self.elements = ParameterReader(str(defn.format), defn).read()
+        self.rule, self.subrules = self.elements.rule, self.elements.subrules
+        Spacing().lay_out(self.elements)
+        self.entry = rule_name("body", self.rule)
+
+    def definitions(self) -> tuple[str, ...]:
+        return f"{self.entry}: {self.rule}", *self.subrules
 
 
 forms: Memo[OpDef, Form | None] = Memo(

@@ -7,27 +7,36 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
-from pyir_opt.ir import SEGMENTS, Key, OpDef, did_you_mean
+from pyir_opt.ir import NOWHERE, SEGMENTS, Diagnostic, IRError, Key, OpDef, did_you_mean
 from pyir_opt.ir.groups import Group, OperandGroup
 from pyir_opt.ir.keys import PRESENT
 from pyir_opt.syntax import directives
 from pyir_opt.syntax.directives import AttrDict, Element, PropDict, RegionBody, SuccessorLabel
-from pyir_opt.syntax.sequences import Clauses, Elements, Literal, OptionalGroup
+from pyir_opt.syntax.sequences import Clauses, Elements, Literal, OptionalGroup, Struct
+from pyir_opt.syntax.stripped import (
+    DeclaredConstraint,
+    DeclaredKind,
+    StrippedAttribute,
+    StrippedType,
+)
 
 _TOKEN = r"`[^`]*`|(?!oilist)[\w<>-]+\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)|\$?[\w-]+|\S"
 """A literal, a directive with its arguments, a variable, a word or a mark."""
 
 
-class FormatError(ValueError):
+class FormatError(IRError):
     """A mistake in a format line."""
 
     def __init__(self, defn: OpDef, what: str) -> None:
-        line = f":\n  {defn.format}" if isinstance(defn.format, str) else ""
-        super().__init__(f"the format of '{defn.name}' {what}{line}")
+        line = " ".join(defn.format.split()) if isinstance(defn.format, str) else ""
+        notes = [Diagnostic("note", f"the line is: {line}", NOWHERE)] if line else []
+        super().__init__(f"the format of '{defn.name}' {what}", NOWHERE, *notes)
 
 
 class LineReader:
     def __init__(self, line: str, defn: OpDef) -> None:
+        self.line = line
+        self.starts = [match.start() for match in re.finditer(_TOKEN, line)] + [len(line)]
         self.tokens = deque[str](re.findall(_TOKEN, line))
         self.defn = defn
         self.groups = {f"${group.name}": group for group in (*defn.operands, *defn.results)}
@@ -44,22 +53,22 @@ class LineReader:
         if self.tokens or anchors:
             stray = self.tokens[0] if self.tokens else "^"
             raise self._mistake(f"has '{stray}' outside an optional group")
-        self.place_attributes()
+        self._place_attributes()
         self._check_complete()
         return Elements(members)
 
-    def place_attributes(self) -> None:
+    def _place_attributes(self) -> None:
         """Leaves to `prop-dict` and `attr-dict` the attributes that no other element writes."""
         dictionaries = [one for one in self.leaves if isinstance(one, AttrDict)]
         if len(dictionaries) != 1:
             raise self._mistake("must have one attr-dict")
         for element in self.leaves:
             if isinstance(element, PropDict):
-                written = [SEGMENTS, *self.written_keys()]
+                written = [SEGMENTS, *self._written_keys()]
                 element.keys = [key for key in self.keys.values() if key not in written]
-        dictionaries[0].elided = self.written_keys()
+        dictionaries[0].elided = self._written_keys()
 
-    def written_keys(self) -> list[Key[Any]]:
+    def _written_keys(self) -> list[Key[Any]]:
         return [key for one in self.leaves for key in one.keys]
 
     def _check_complete(self) -> None:
@@ -90,7 +99,7 @@ class LineReader:
         members: list[Element] = []
         anchors: list[Element] = []
         while self.tokens and self.tokens[0] not in (")", "|"):
-            token = self.tokens.popleft()
+            start, token = self._offset(), self.tokens.popleft()
             if token == "(":
                 members.append(self._optional_group())
             elif token == "oilist":
@@ -100,7 +109,12 @@ class LineReader:
                 self._check_place(token, members[-1], optional)
                 self.leaves.append(members[-1])
                 anchors += members[-1:] if self._accept("^") else []
+            members[-1].written = self.line[start : self._offset()].strip()
         return members, anchors
+
+    def _offset(self) -> int:
+        """Returns where the next token is in the line."""
+        return self.starts[-1 - len(self.tokens)]
 
     def _check_place(self, token: str, element: Element, optional: bool) -> None:
         """What an op must have cannot be in an optional part, and what it may lack must be."""
@@ -164,13 +178,21 @@ class LineReader:
         if name == "qualified":
             return self._element(listed.strip(), qualified=True)
         if name == "type":
-            return directives.GroupTypes(self._groups(listed.strip()))
+            return self._types(self._groups(listed.strip()), qualified)
         if name == "functional-type" and len(arguments) == 2:
             return directives.FunctionalType(*map(self._groups, arguments))
+        dialect = self.defn.dialect_name.lstrip("!#")
         known, custom = directives.CUSTOM_DIRECTIVES, name.removeprefix("custom<")[:-1]
-        if make := known.get(f"{self.defn.dialect_name}.{custom}") or known.get(custom):
+        if make := known.get(f"{dialect}.{custom}") or known.get(custom):
             return self._bind(make(*map(self._argument, arguments)), arguments)
         raise self._mistake(f"has the unknown directive '{token}'")
+
+    def _types(self, groups: Sequence[Group], qualified: bool) -> Element:
+        if [group.arity for group in groups] == ["one"] and not qualified:
+            declared = groups[0].constraint
+            if isinstance(declared, DeclaredConstraint) and declared.definition.form.rule:
+                return StrippedType(groups[0], declared.definition)
+        return directives.GroupTypes(groups)
 
     def _literal(self, token: str) -> Literal:
         if not re.fullmatch(r"`( ?|[A-Za-z_][\w$.]*|->|\.\.\.|[-:,=<>()\[\]{}?+*|])`", token):
@@ -205,6 +227,9 @@ class LineReader:
         if key := self.keys.get(token):
             if key.kind is PRESENT:
                 return directives.UnitAttribute(key)
+            kind = key.kind
+            if isinstance(kind, DeclaredKind) and kind.definition.form.rule and not qualified:
+                return StrippedAttribute(key, kind.definition)
             return directives.AttributeValue(key, qualified)
         if defn.regions and name in defn.regions:
             return RegionBody([defn.regions.index(name)])
@@ -233,3 +258,23 @@ class LineReader:
 
     def _mistake(self, what: str) -> FormatError:
         return FormatError(self.defn, what)
+
+
+class ParameterReader(LineReader):
+    """Reads the line of a type or an attribute. It has no `attr-dict`, but may have `params`."""
+
+    def __init__(self, line: str, defn: OpDef) -> None:
+        variables = [f"${name}" for name in defn.keys]
+        line = line.replace("struct(params)", f"struct({', '.join(variables)})")
+        super().__init__(re.sub(r"(?<![$`\w])params\b", " `,` ".join(variables), line), defn)
+
+    def _place_attributes(self) -> None:
+        for variable, key in self.keys.items():
+            if self._written_keys().count(key) != 1:
+                raise self._mistake(f"must have the parameter {variable} once")
+
+    def _element(self, token: str, qualified: bool = False) -> Element:
+        if token.startswith("struct("):
+            variables = re.findall(r"\$\w+", token)
+            return Struct({one[1:]: self._variable(one, qualified) for one in variables})
+        return super()._element(token, qualified)

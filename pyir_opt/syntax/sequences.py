@@ -134,12 +134,34 @@ class Clauses(Choice):
         return "".join([branch.write(op, p) for branch in self.branches if branch.is_present(op)])
 
 
+class Struct(Element):
+    """`struct(params)`: `low = 0, high = 4` in any order, without the absent parameters."""
+
+    def __init__(self, fields: dict[str, Element]) -> None:
+        self.fields = fields
+        self.keys = [key for field in fields.values() for key in field.keys]
+        definition = " | ".join(f'keyword{{"{name}"}} "=" {f.rule}' for name, f in fields.items())
+        field = rule_name("field", definition)
+        self.rule = f"[list{{{field}}}]"
+        inner = [rule for field in fields.values() for rule in field.subrules]
+        self.subrules = (f"{field}: {definition}", *inner)
+
+    def read(self, reading: Reading) -> None:
+        for (name,), part in next(reading.parts) or ():
+            require(name not in reading.op.attrs.by_name, f"duplicate parameter name: {name}")
+            Elements([self.fields[name]]).read_from([part], reading)
+
+    def write(self, op: Operation, p: Printer) -> str:
+        present = {name: field for name, field in self.fields.items() if field.is_present(op)}
+        return ", ".join(f"{name} = {field.write(op, p)}" for name, field in present.items())
+
+
 class Spacing:
     """Puts spaces between the elements where MLIR would, so that both print the same text."""
 
-    def __init__(self, wants_space: bool = True) -> None:
-        self.wants_space = wants_space
-        self.after_punctuation = not wants_space
+    def __init__(self) -> None:
+        self.wants_space = True
+        self.after_punctuation = False
 
     def lay_out(self, elements: Elements) -> None:
         text = ""

@@ -10,7 +10,7 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from pyir_opt.ir.elements import ELIDED
-from pyir_opt.syntax.reader import Reader
+from pyir_opt.syntax.reader.base import BaseReader
 
 
 class Attempt(NamedTuple):
@@ -33,7 +33,7 @@ class Attempt(NamedTuple):
 class Shortcut:
     """Remembers phrases whose value follows from their text alone."""
 
-    def __init__(self, reader: Reader, rule: str, guess: str) -> None:
+    def __init__(self, reader: BaseReader, rule: str, guess: str) -> None:
         self.reader = reader
         self.rule = rule
         self.guess = re.compile(guess).match
@@ -68,7 +68,7 @@ class StatementShortcut(Shortcut):
     distances, so the earlier draft serves again, moved along the text.
     """
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: BaseReader) -> None:
         super().__init__(reader, "operation", _STATEMENT)
 
     def recall(self, start: int, height: int, attempts: list[Attempt]) -> tuple[Any, int] | None:
@@ -94,7 +94,7 @@ class StatementShortcut(Shortcut):
             self.known[attempt.key] = value[0], attempt.start, end - attempt.start
 
 
-def shortcuts_for(reader: Reader) -> dict[str, Shortcut]:
+def shortcuts_for(reader: BaseReader) -> dict[str, Shortcut]:
     """Returns the memos by their first token. Each text needs its own, as its aliases differ."""
     statements = StatementShortcut(reader)
     return {

@@ -105,7 +105,7 @@ def test_a_line_gives_a_rule(declare, line, rule):
     ],
 )
 def test_a_mistake_in_a_line_is_named(declare, line, mistake):
-    with pytest.raises(ValueError, match=mistake):
+    with pytest.raises(IRError, match=mistake):
         forms[declare(line)]
 
 
@@ -116,12 +116,6 @@ def test_ops_that_share_a_template_keep_their_own_names_and_braces(declare):
     program = PROGRAM.replace("index)", "index, %j: index)")
     program = program.replace("    return", f"{second}{third}    return")
     assert to_text(parse(program)) == program
-
-
-def test_an_op_whose_rule_was_not_generated_says_so(declare):
-    declare("`of` $table `at` `[` $place `]` attr-dict `:` type($table)")
-    with pytest.raises(IRError, match=r"3:10: error: .* run grammar/generate\.py"):
-        parse(PROGRAM)
 
 
 def test_an_integer_must_fit_its_attribute():
@@ -142,5 +136,5 @@ def test_a_signature_passes_over_an_absent_operand():
 
 def test_regions_are_named_in_their_order():
     defn = OpDef("sample.both", regions=["first", "second"], format="$second $first attr-dict")
-    with pytest.raises(ValueError, match=r"\$first, \$second once, in that order"):
+    with pytest.raises(IRError, match=r"\$first, \$second once, in that order"):
         forms[defn]

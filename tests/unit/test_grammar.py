@@ -7,11 +7,11 @@ from pathlib import Path
 import lark
 import pyir_opt_grammar
 from pyir_opt_grammar.generate import dialect_grammars
+from stock_grammar import load_lark
 
 from pyir_opt.dialects import MODELLED, find_dialect
 from pyir_opt.syntax.formats import forms
-from pyir_opt.syntax.grammar import load_lark
-from pyir_opt.syntax.tables import grammar_text
+from pyir_opt.syntax.tables import Tables, committed_rules
 
 # Lark shifts in silence. Each pair is the next token, and the rule that could have ended before it.
 CONFLICTS = {
@@ -36,8 +36,13 @@ def test_only_the_known_conflicts_are_settled_by_shifting(caplog):
     for name in MODELLED:
         for defn in find_dialect(name).ops.values():
             if form := forms[defn]:
-                first_op.setdefault(form.terminal, defn.name)
+                first_op.setdefault(form.entry, defn.name)
     with caplog.at_level(logging.WARNING, lark.logger.name):
-        load_lark(grammar_text(), debug=True)
+        load_lark(debug=True)
     found = re.findall(r"terminal (\w+): .*\n \* <(\w+) : (\w+)", "\n".join(caplog.messages))
     assert {(token, first_op.get(symbol, rule)) for token, rule, symbol in found} == CONFLICTS
+
+
+def test_no_dialects_own_tables_have_a_conflict():
+    conflicts = {name: Tables(committed_rules(name)).conflicts for name in MODELLED}
+    assert {name: tokens for name, tokens in conflicts.items() if tokens} == {}

@@ -9,14 +9,13 @@ import lark
 import pytest
 from lark.lexer import PatternRE, PatternStr
 from random_programs import generate
+from stock_grammar import load_lark
 
 from pyir_opt.dialects import find_dialect
 from pyir_opt.ir import Invalid, IRError, Source, verify
 from pyir_opt.syntax import PrintOptions, parse_module, print_ir
-from pyir_opt.syntax.grammar import load_lark
 from pyir_opt.syntax.parser import link_module
 from pyir_opt.syntax.reader import Reader
-from pyir_opt.syntax.tables import grammar_text
 
 ROOT = Path(__file__).parents[2]
 FILES = sorted(
@@ -41,13 +40,12 @@ def give_keywords_a_boundary(terminal):
 
 def give_op_its_shape(token):
     reader = Reader(Source(""), find_dialect, True)
-    return token.update(type=reader.OP_NAME(str(token)).form.terminal)
+    return token.update(type=reader.OP_NAME(str(token)).form.entry)
 
 
 @cache
 def stock_parser():
     return load_lark(
-        grammar_text(),
         edit_terminals=give_keywords_a_boundary,
         lexer_callbacks={"OP_NAME": give_op_its_shape},
         propagate_positions=True,

@@ -137,8 +137,8 @@ class TypeReader(BaseReader):
         return MemRefType(_shape(extents), element, layout, space)
 
     def dialect_type(self, text: str) -> Attribute:
-        alias = self.use_alias(text)
-        return alias or DialectType(self.dialect_text(text), self.aliases_in(text))
+        known = self.use_alias(text) or self.declared(text)
+        return known or DialectType(self.dialect_text(text), self.aliases_in(text))
 
     def aliased_signature(self, text: str) -> Attribute:
         type = self.dialect_type(text)
@@ -213,6 +213,8 @@ class AttributeReader(BaseReader):
         if alias := self.use_alias(text):
             require(type is None, "an alias cannot be given a type")
             return alias
+        if isinstance(declared := self.declared(text), DialectAttr):
+            return declared.with_type(type)
         return DialectAttr(self.dialect_text(text), self.aliases_in(text), type)
 
     def complex_element(self, real: str, imaginary: str) -> Element:

@@ -24,9 +24,15 @@ from pyir_opt.ir import (
     Origin,
     Resource,
     Source,
+    did_you_mean,
     require,
 )
-from pyir_opt.ir.limits import EXPANSION_ALLOWANCE, LOCATION_DISCOUNT, MAX_EXPANSION
+from pyir_opt.ir.limits import (
+    EXPANSION_ALLOWANCE,
+    LOCATION_DISCOUNT,
+    MAX_DECLARED_NESTING,
+    MAX_EXPANSION,
+)
 from pyir_opt.syntax.drafts import Name
 from pyir_opt.syntax.literals import read_int64, read_string
 
@@ -58,6 +64,8 @@ class BaseReader:
         """The values that the current inline map has mentioned so far, by their names."""
         self.inline_dims: dict[str, Name] = {}
         self.inline_symbols: dict[str, Name] = {}
+        self._declared: dict[str, Attribute | None] = {}
+        self._declared_depth = 0
         self.budget = expansion_limit(source)
         """How much of the expansion limit is left."""
 
@@ -103,9 +111,44 @@ class BaseReader:
         require(text in self.aliases, f"undefined symbol alias id '{text[1:]}'")
         return self.aliases[text]
 
+    def declared(self, text: str) -> Attribute | None:
+        """Reads a type or an attribute by its format line. Returns None if it has no definition.
+
+        The grammar has only found where its text ends, as it does for any dialect's.
+        """
+        if text not in self._declared:
+            self._declared[text] = self._read_declared(text)
+        if found := self._declared[text]:
+            self.expand(found.expanded_size)
+        return found
+
+    def _read_declared(self, text: str) -> Attribute | None:
+        # MLIR reads both `!dialect.name<4>` and `!dialect<name<4>>`.
+        head = re.match(r".([^.<]+)(\.|<\s*)([\w$.]*)", text)
+        dialect = head and self.dialect_of(head[1])
+        if not (head and dialect and (definition := dialect.definitions.get(text[0] + head[3]))):
+            return None
+        limit = f"a dialect's types and attributes are nested more than {MAX_DECLARED_NESTING} deep"
+        require(self._declared_depth < MAX_DECLARED_NESTING, limit)
+        start, end = self.start, self.start + len(text) - (head[2] != ".")
+        self._declared_depth += 1
+        try:
+            found: Attribute = definition.read(self, start + head.end(), end)
+        finally:
+            self._declared_depth -= 1
+            self.start = start
+        return found
+
     def dialect_text(self, text: str) -> str:
-        """Checks a dialect's type or attribute, and normalizes it if the dialect is ours."""
+        """Checks a type or an attribute that has no definition."""
         dialect = self.dialect_of(text[1:].partition("<")[0].partition(".")[0])
+        if dialect and dialect.definitions and not (dialect.partial or dialect.attributes):
+            kind = "attribute" if text[0] == "#" else "type"
+            name = (*re.findall(r"\w+", text), "")[1]
+            names = [one[1:] for one in dialect.definitions if one[0] == text[0]]
+            raise Invalid(
+                f"unknown {kind} `{name}` in dialect `{dialect.name}`{did_you_mean(name, names)}"
+            )
         if dialect is None or dialect.attributes is None:
             return text
         kind = "attribute" if text[0] == "#" else "type"
