@@ -52,7 +52,7 @@ def syntax_error(
     reader: BaseReader, state: State, token: str, start: int, previous: int, stack: Sequence[object]
 ) -> IRError:
     """Reports the unexpected `token` at `start`. The token before it ended at `previous`."""
-    text, gotos = reader.source.text, state[-1]
+    text, rules = reader.source.text, _rules_at(state)
     if _NOT_TEXT.match(token):
         return reader.error("the input is not UTF-8 text", start)
     if whole := _WHOLE_TOKEN.match(text, start):
@@ -61,11 +61,16 @@ def syntax_error(
         return reader.error("expected '\"' to end this string literal", start)
     found = f"'{token[:40]}'" if token else "the end of the input"
     # What is missing from the end of a line is reported there, not at the next line's start.
-    line_ended = previous > 0 and "\n" in text[previous:start] and "operation" not in gotos
+    line_ended = previous > 0 and "\n" in text[previous:start] and "operation" not in rules
     message = f"expected {_expected(state)}{_place(stack)}, found {found}"
-    if "factor" in gotos:
+    if "factor" in rules:
         message = _missing_operand(str(stack[-1]), token) + message
     return reader.error(message, previous if line_ended else start)
+
+
+def _rules_at(state: State) -> set[str]:
+    """Returns the rules that may start here. A template, such as `list{...}`, has its bare name."""
+    return {name.partition("{")[0] for name in state[-1]}
 
 
 def _place(stack: Sequence[object]) -> str:
@@ -91,9 +96,10 @@ def _rank(mark: str) -> tuple[bool, str]:
 
 
 def _expected(state: State) -> str:
-    _, by_text, by_kind, _, gotos = state
+    _, by_text, by_kind, _, _ = state
+    rules = _rules_at(state)
     closers = [f"'{mark}'" for mark in _CLOSERS if mark in by_text]
-    if phrase := next((words for rule, words in _PHRASES.items() if rule in gotos), None):
+    if phrase := next((words for rule, words in _PHRASES.items() if rule in rules), None):
         options = [phrase, *closers]
     elif "OP_NAME" in by_kind or ("BLOCK" in by_kind and "}" in by_text):
         options = [_PHRASES["operation"], *closers]
