@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from pyir_opt.dialects import is_loaded
 from pyir_opt.ir import Block, IRError, Module, Operation, uniquify_names, verify
 from pyir_opt.rewrite.hooks import Instrumentation, StopRewriting
 from pyir_opt.rewrite.passes import Step
@@ -79,10 +80,14 @@ def _run_step(step: Step, module: Module, rw: Rewriter, repair: Repair) -> bool:
         rw.hooks = [_AsRepairs(rw.hooks)]
         if rw.edits:
             rw.commit("uncommitted-edits", module)
+        repairing = Rewriter(step, rw.hooks)
+        repairing.listeners, repairing.edited = rw.listeners, rw.edited
         if not rw.settled:
-            repairing = Rewriter(step, rw.hooks)
-            repairing.listeners, repairing.edited = rw.listeners, rw.edited
             repair.after_pass(repairing)
+        if is_loaded("affine"):
+            from pyir_opt.rewrite.roles import repair_symbols
+
+            repair_symbols(module, repairing)
         tidy(step, module, None if rw.is_bypassed else _affected_ops(rw))
         if argument := repair.lost_update(rw):
             raise PassCrash(step, f"lost a write to {argument!r}, which the caller could see")

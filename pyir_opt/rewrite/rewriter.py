@@ -14,7 +14,8 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any, TypeVar
 
 from pyir_opt.buffers.aliases import Aliases
-from pyir_opt.buffers.legality import is_dead
+from pyir_opt.buffers.legality import ALLOWED, Verdict, is_dead
+from pyir_opt.dialects import is_loaded
 from pyir_opt.ir import Block, DictAttr, OpDef, Operation, Region, Value
 from pyir_opt.ir.builder import Builder
 from pyir_opt.rewrite.hooks import Instrumentation, Remark
@@ -57,6 +58,15 @@ class Rewriter(Builder):
             self._shared[make] = make()
         made: T = self._shared[make]
         return made
+
+    def keeps_roles(self, old: Sequence[Value], new: Sequence[Value]) -> Verdict:
+        """Whether affine ops could take the new values wherever they may take these results."""
+        if not is_loaded("affine"):
+            return ALLOWED
+        from pyir_opt.rewrite.roles import RoleGuard
+
+        verdicts = map(self.shared(RoleGuard).can_replace, old, new)
+        return next((verdict for verdict in verdicts if not verdict), ALLOWED)
 
     def apply(self, root: Operation, rules: Sequence[Rule]) -> None:
         """Apply the rules inside `root` until none fires. Each firing is committed."""

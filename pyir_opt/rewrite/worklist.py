@@ -125,7 +125,7 @@ class Worklist:
                 is_read = value.op not in built and not was_read and reads_elements(reader, value)
                 if is_read and not (verdict := can_read(aliases, value, op)):
                     return verdict
-        return ALLOWED
+        return self.rw.keeps_roles(op.results, values)
 
 
 def _values_of(outcome: Operation | Value | Sequence[Value]) -> Sequence[Value]:

@@ -74,8 +74,14 @@ def dims_and_symbols(operands: Sequence[Value], dims: int) -> list[Demand]:
     ]
 
 
+def is_top_level(value: Value) -> bool:
+    """Whether it is defined directly in a scope, and so never changes there."""
+    owner = value.block and value.block.parent
+    return bool(owner and owner.defn.traits & _OPENS_SCOPE)
+
+
 class Roles:
-    """Finds the role of each value once. The IR must not change in the meantime."""
+    """Finds the role of each value once, and remembers it."""
 
     def __init__(self) -> None:
         self._scopes: Memo[Block, Operation | None] = Memo(self._find_scope)
@@ -144,7 +150,7 @@ def _sizes_behind(dim: Operation) -> Sequence[Value]:
     If no size is known, that is the shaped value itself, which is never a symbol.
     """
     shaped, axis = dim.operands[0], integer_of(dim.operands[1])
-    if shaped.block and (owner := shaped.block.parent) and owner.defn.traits & _OPENS_SCOPE:
+    if is_top_level(shaped):
         return []
     while (cast := shaped.made_by("memref.cast")) and cast.operands[0].type.ranked:
         shaped = cast.operands[0]

@@ -6,7 +6,7 @@ from pyir_opt.dialects import scf
 from pyir_opt.dialects.folds import ACTUAL
 from pyir_opt.ir import Operation, integer_of
 from pyir_opt.passes.canonicalize import carried
-from pyir_opt.rewrite import Outcome, Rewriter, rule
+from pyir_opt.rewrite import Miss, Outcome, Rewriter, rule
 
 
 @rule(scf.if_)
@@ -41,6 +41,8 @@ def unroll_short_loop(op: Operation, rw: Rewriter) -> Outcome:
     lower, upper, step = (scf.known_bound(op, ACTUAL, op[bound]) for bound in bounds)
     if lower is None or upper is None or step is None or not lower < upper <= lower + step:
         return None
+    if not (verdict := rw.keeps_roles(op.results, op.body.terminator.operands)):
+        return Miss(verdict.reason)
     return rw.inline_body(op.body, [op[scf.LOWER_BOUND], *op[scf.INITS]])
 
 
