@@ -36,7 +36,7 @@ from pyir_opt.cli.options import (
     Flags,
     ignored,
 )
-from pyir_opt.cli.shell import run_shell, with_stderr
+from pyir_opt.cli.shell import run_shell, user_environment, with_stderr
 from pyir_opt.debug.faults import FaultTest
 from pyir_opt.debug.reduce import Reducer, count_ops
 from pyir_opt.ir import IRError, Module, Source
@@ -140,7 +140,8 @@ def _run_test(flags: Flags, text: str) -> CompletedProcess[str] | None:
     command = flags["test"] if "{}" in flags["test"] else f"{flags['test']} {{}}"
     with TemporaryDirectory(prefix="pyir-reduce-") as folder, suppress(TimeoutExpired):
         write_output(path := os.path.join(folder, "candidate.mlir"), text)
-        return run_shell(command.replace("{}", shlex.quote(path)), flags["timeout"], TMPDIR=folder)
+        environment = user_environment() | {"TMPDIR": folder}
+        return run_shell(command.replace("{}", shlex.quote(path)), flags["timeout"], environment)
     return None
 
 

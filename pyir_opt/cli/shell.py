@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import signal
 import sysconfig
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from subprocess import DEVNULL, PIPE, CompletedProcess, Popen
 
@@ -16,14 +17,19 @@ _PRELUDE = 'not() { ! "$@"; }\n'
 """Defines `not`, which lit gives to RUN lines."""
 
 
+def user_environment() -> dict[str, str]:
+    """Returns this process's environment, with pyir-opt on the PATH."""
+    path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
+    return os.environ | {"PATH": path}
+
+
 def run_shell(
-    command: str, timeout: float | None = None, **variables: str
+    command: str, timeout: float | None = None, environment: Mapping[str, str] | None = None
 ) -> CompletedProcess[str]:
-    """Runs a command in Bash, with pyir-opt on its PATH and these variables in its environment.
+    """Runs a command in Bash, by default in `user_environment()`.
 
     Every process that it starts is killed at the end, also after a timeout or an interrupt.
     """
-    path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
     with ExitStack() as cleanup:
         with uninterrupted():
             process = Popen(
@@ -31,7 +37,7 @@ def run_shell(
                 stdin=DEVNULL,
                 stdout=PIPE,
                 stderr=PIPE,
-                env=os.environ | {"PATH": path} | variables,
+                env=environment or user_environment(),
                 encoding="utf-8",
                 errors="surrogateescape",
                 start_new_session=True,

@@ -90,6 +90,12 @@ class Expectations:
         ]
 
 
+def lines_referred_to(source: Source) -> list[str]:
+    """Returns the text of each line on which a comment expects a diagnostic."""
+    lines = dict(enumerate(source.text.split("\n"), source.first_line))
+    return [lines.get(number, "") for number in Expectations(source).by_line if number]
+
+
 def _target(line: int, where: str | None, other_lines: list[int]) -> int | None:
     """Returns the line that a directive refers to. `@above` and `@below` skip other directives."""
     if where == "above":

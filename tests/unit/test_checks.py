@@ -147,3 +147,18 @@ def test_each_function_gets_its_own_section_and_captures(test):
     labels = re.findall(r"CHECK-LABEL: func.func (@\w+)|^func.func (@\w+)", test.read_text(), re.M)
     assert labels == [("@twice", ""), ("", "@twice"), ("@again", ""), ("", "@again")]
     assert matches(test, "--cse")
+
+
+def test_a_lone_test_runs_in_bash_in_this_folder_whatever_it_requires(scratch):
+    (folder := scratch / "100%s o'clock").mkdir()
+    (scratch / "flags").write_text("--cse")
+    lines = [
+        "REQUIRES: anything",
+        "DEFINE: %{opt} = pyir-opt $(cat flags) $MORE",
+        "RUN: for i in 1; do %{opt} %s -o %T/out; done && test 100%% = '100%'",
+        "RUN: filecheck %s --input-file %T/out",
+    ]
+    (test := folder / "a.ir").write_text("".join(f"// {line}\n" for line in lines) + TWICE)
+    run("pyir-checks", test, MORE="--dce")
+    assert test.read_text().endswith(CHECKED)
+    assert list(folder.iterdir()) == [test]
