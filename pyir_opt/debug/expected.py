@@ -81,7 +81,8 @@ class Expectations:
         elif severity not in self.tolerated:
             self.faults.append(Diagnostic("error", f"unexpected {severity}: {message}", origin))
         for note in notes:
-            self.check(note)
+            if note.origin.source:  # No comment could expect a note that has no place.
+                self.check(note)
 
     def mismatches(self) -> list[Diagnostic]:
         return self.faults + [

@@ -14,6 +14,7 @@ from pyir_opt.ir import (
     DictAttr,
     FunctionType,
     Invalid,
+    IRError,
     Location,
     OpDef,
     Type,
@@ -49,19 +50,25 @@ class Reader(TypeReader, AttributeReader, AffineReader, LocationReader, Resource
         return Name(self.start, self.start + len(token))
 
     def OP_NAME(self, name: str) -> Draft:
-        prefix, dot, _ = name.partition(".")
-        candidates = [name] if dot else [f"{dialect}.{name}" for dialect in _DEFAULT_DIALECTS]
+        candidates = (
+            [name] if "." in name else [f"{dialect}.{name}" for dialect in _DEFAULT_DIALECTS]
+        )
         defn = next(filter(None, map(self._find_op, candidates)), None)
         if defn and defn.format:
             return Draft(defn, forms[defn], self.start)
         require(defn is None, f"'{name}' has no custom form; write it in the generic form")
+        raise self._unknown_custom_op(name)
+
+    def _unknown_custom_op(self, name: str) -> IRError:
+        from pyir_opt.syntax.hints import way_out
+
+        prefix, dot, _ = name.partition(".")
         dialect, hint = self.find_dialect(prefix), self._suggestion(name)
-        if hint or not dot or (dialect and not dialect.partial):
-            raise Invalid(f"custom op '{name}' is unknown{hint}")
-        raise Invalid(
-            f"custom op '{name}' is unknown: this op of the '{prefix}' dialect is read only in "
-            "the generic form, which `mlir-opt --mlir-print-op-generic` prints"
-        )
+        message = f"custom op '{name}' is unknown"
+        if not dot or (dialect and not dialect.partial):
+            return self.error(message + hint, self.start)
+        reason = f": this op of the '{prefix}' dialect is read only in the generic form"
+        return self.error(message + (hint or reason), self.start, way_out(prefix, bool(dialect)))
 
     def quoted_op(self, token: str) -> Draft:
         name = read_string(token)
