@@ -10,9 +10,13 @@ if TYPE_CHECKING:
     from pyir_opt.api import *  # noqa: F403
 
 __all__ = [  # noqa: F405
-    "IRError", "Miss", "Module", "Operation", "Rewriter", "Value", "build_number", "build_text",
-    "define_op", "define_pass", "find_op", "interpret", "number_of", "parse", "parse_attribute",
-    "require", "rule", "run_pipeline", "to_text",
+    "AttrDef", "Constraint", "Derived", "Element", "ElementOf", "IRError", "Key", "Miss", "Module",
+    "Operand", "Operands", "Operation", "OptionalOperand", "OptionalResult", "Result", "Results",
+    "Rewriter", "TypeDef", "TypeOf", "Undefined", "Value", "build_number", "build_text",
+    "constraints", "custom_directive", "define_dialect", "define_op", "define_pass", "effects",
+    "ends_in", "enum_attribute", "find_op", "flow", "folds", "interpret", "keys", "number_of",
+    "optional_key", "parse", "parse_attribute", "require", "rule", "run_pipeline", "to_text",
+    "traits", "types",
 ]  # fmt: skip
 
 

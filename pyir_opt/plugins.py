@@ -1,4 +1,4 @@
-"""Other people's passes and ops. Importing a plugin is what adds them.
+"""Other people's passes and dialects. Importing a plugin is what adds them.
 
 A plugin is a file, or a module that an installed package names in the entry-point group `GROUP`.
 Scanning entry points is slow, so that waits until a pass or a dialect is not found.
@@ -45,6 +45,15 @@ def load_file(path: str) -> None:
     except (SyntaxError, ValueError) as fault:
         raise IRError(f"the plugin '{path}' is not valid Python: {fault}") from None
     exec(code, vars(module))
+    _check_syntax()
+
+
+def _check_syntax() -> None:
+    """Reports a bad format line at once, and not when the first file uses its dialect."""
+    from pyir_opt.syntax.conflicts import checked_tables
+
+    for dialect in dialects.from_plugins():
+        checked_tables(dialect)
 
 
 @cache

@@ -1,7 +1,35 @@
-"""The public API: read, transform, run and print IR, and define rules, passes and ops."""
+"""The public API: read, transform, run and print IR, and define rules, passes and dialects."""
 
 from pyir_opt.api.building import build_number, build_text, find_op, number_of
-from pyir_opt.api.definitions import define_op, define_pass, rule
+from pyir_opt.api.definitions import define_dialect, define_op, define_pass, rule
 from pyir_opt.api.modules import interpret, parse, parse_attribute, run_pipeline, to_text
-from pyir_opt.ir import IRError, Module, Operation, Value, require
+from pyir_opt.dialects.folds import folds
+from pyir_opt.dialects.numeric import Undefined
+from pyir_opt.dialects.regions import ends_in
+from pyir_opt.ir import (
+    Constraint,
+    Derived,
+    ElementOf,
+    IRError,
+    Key,
+    Module,
+    Operand,
+    Operands,
+    Operation,
+    OptionalOperand,
+    OptionalResult,
+    Result,
+    Results,
+    TypeOf,
+    Value,
+    constraints,
+    effects,
+    flow,
+    keys,
+    optional_key,
+    require,
+    traits,
+    types,
+)
 from pyir_opt.rewrite import Miss, Rewriter
+from pyir_opt.syntax import AttrDef, Element, TypeDef, custom_directive, enum_attribute

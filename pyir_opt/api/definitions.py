@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from copy import copy
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pyir_opt import dialects, rewrite
 from pyir_opt.api.building import find_op
@@ -15,6 +15,8 @@ from pyir_opt.ir.effects import ANYTHING, PURE
 from pyir_opt.ir.opdef import Declaration, Meaning
 from pyir_opt.passes import registry
 from pyir_opt.rewrite import Miss, Outcome, Pass, Rewriter, Rule
+from pyir_opt.syntax import Form
+from pyir_opt.syntax.formats import forms
 
 T = TypeVar("T")
 RuleFunction = Callable[[Operation, Rewriter], Outcome]
@@ -89,6 +91,18 @@ def _check_signature(function: Callable[..., None]) -> None:
         raise TypeError(f"a pass is written as {function.__name__}(op, rw, *, option=default)")
 
 
+def define_dialect(name: str, *, partial: bool = False) -> Dialect:
+    """Makes a dialect, in which to declare ops, types and attributes as the built-in ones do.
+
+    If it is `partial`, whatever it does not declare passes through in the generic form.
+    """
+    if not name.isidentifier():
+        raise ValueError(f"a dialect's name is one word, which '{name}' is not")
+    if name in dialects.understood():
+        raise ValueError(f"the dialect '{name}' is defined already")
+    return dialects.add_dialect(Dialect(name, partial=partial))
+
+
 def define_op(
     name: str, *, like: str | None = None, operands: int = 1, results: int = 1, pure: bool = False
 ) -> Callable[[Meaning], OpDef]:
@@ -120,7 +134,7 @@ def _declaration_of(model: OpDef) -> Declaration:
         check_types=[_as_model(model, check) for check in model.type_checks],
     )
     if model.format:
-        declared["format"] = model.format
+        declared["format"] = cast(Form, forms[model])
     if model.infer:
         declared["infer"] = _as_model(model, model.infer)
     return declared

@@ -39,6 +39,11 @@ def add_dialect(dialect: Dialect) -> Dialect:
     return dialect
 
 
+def from_plugins() -> list[Dialect]:
+    declared = (dialect for dialect in _loaded.values() if dialect.ops or dialect.definitions)
+    return [dialect for dialect in declared if dialect.name not in MODELLED]
+
+
 def understood() -> list[str]:
     """The names of the dialects whose ops we know."""
-    return sorted({*MODELLED, *(name for name in _loaded if name not in BUILT_IN)})
+    return sorted({*MODELLED, *(dialect.name for dialect in from_plugins())})

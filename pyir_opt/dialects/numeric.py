@@ -22,6 +22,7 @@ from pyir_opt.ir import (
     Attribute,
     ComplexType,
     DenseAttr,
+    DialectType,
     FloatAttr,
     FloatType,
     IntAttr,
@@ -39,6 +40,7 @@ from pyir_opt.ir import (
     wrap,
 )
 from pyir_opt.ir.extents import Extents, Sizes, result_shapes
+from pyir_opt.syntax import TypeDef
 
 __all__ = ["Array", "Runner", "Undefined", "Unsupported", "dtype_of", "np", "to_array", "to_attr"]
 
@@ -155,11 +157,18 @@ class Runner(Protocol):
 _NATIVE_FLOATS = {"f16": "float16", "f32": "float32", "f64": "float64"}
 
 
+def stored_type(type: Type) -> Type:
+    """The builtin type of the arrays that stand for a type's values, if its dialect names one."""
+    if isinstance(type, DialectType) and isinstance(definition := type.definition, TypeDef):
+        return definition.stored_as(type) if definition.stored_as else type
+    return type
+
+
 def dtype_of(type: Type) -> np.dtype[Any]:
     """The NumPy type of its elements. An integer of an unusual width is sign-extended."""
     if type.rank > _MOST_AXES:
         raise Unsupported(f"a tensor of more than {_MOST_AXES} axes")
-    element = type.element
+    element = stored_type(type).element
     if element is I1:
         return np.dtype(bool)
     if isinstance(element, FloatType):

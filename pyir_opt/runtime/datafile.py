@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pyir_opt.dialects.numeric import Array, Unsupported, dtype_of
+from pyir_opt.dialects.numeric import Array, Unsupported, dtype_of, stored_type
 from pyir_opt.ir import BF16, I1, INDEX, ComplexType, FloatType, IRError, Type, wrap
 from pyir_opt.ir.constraints import is_signless
 from pyir_opt.runtime.compare import is_float, widened
@@ -37,7 +37,7 @@ class DataFile:
 
     def arguments(self, types: Sequence[Type]) -> Sequence[Array]:
         args = []
-        for key, type in zip(self._keys("arg", len(types)), types, strict=True):
+        for key, type in zip(self._keys("arg", len(types)), map(stored_type, types), strict=True):
             args.append(self._exactly(key, type))
             if not has_shape(args[-1], type):
                 raise self._mismatch(key, type)
@@ -46,7 +46,7 @@ class DataFile:
     def results(self, types: Sequence[Type]) -> list[Array]:
         """Expected floats are not rounded, since they may be more precise than the program's."""
         results = []
-        for key, type in zip(self._keys("out", len(types)), types, strict=True):
+        for key, type in zip(self._keys("out", len(types)), map(stored_type, types), strict=True):
             if isinstance(type.element, FloatType | ComplexType):
                 numbers = self._numbers(key, type)
                 results.append(numbers if is_float(numbers) else widened(numbers))

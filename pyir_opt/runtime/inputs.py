@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyir_opt.dialects.numeric import Array, Unsupported, dtype_of
+from pyir_opt.dialects.numeric import Array, Unsupported, dtype_of, stored_type
 from pyir_opt.ir import (
     I1,
     INDEX,
@@ -97,7 +97,7 @@ class Recipe(NamedTuple):
     """An argument, one of its axes, and an extent for that axis, which overrides `extents`."""
 
     def make(self, types: Sequence[Type]) -> list[Array]:
-        random = np.random.default_rng(self.seed)
+        random, types = np.random.default_rng(self.seed), list(map(stored_type, types))
         shapes = [self._shape(type, random) for type in types]
         if self.odd_extent:
             argument, axis, extent = self.odd_extent

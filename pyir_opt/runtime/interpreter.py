@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyir_opt.dialects import cf, func
-from pyir_opt.dialects.numeric import Array, Undefined, Unsupported
+from pyir_opt.dialects.numeric import Array, Undefined, Unsupported, stored_type
 from pyir_opt.ir import (
     Block,
     IRError,
@@ -199,7 +199,7 @@ def _has_lanes(block: Block, args: Sequence[Array]) -> bool:
     owner = block.parent
     if not (args and owner and owner.defn.traits & traits.REPEATS):
         return False
-    return bool(args[0].ndim) and not isinstance(block.args[0].type, ShapedType)
+    return bool(args[0].ndim) and not isinstance(stored_type(block.args[0].type), ShapedType)
 
 
 def _located(fault: Exception, op: Operation) -> Stop:

@@ -12,7 +12,15 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from pyir_opt.dialects import arith, linalg, scf, tensor
-from pyir_opt.dialects.numeric import WORK, ActualExtents, Array, Undefined, Unsupported, check_size
+from pyir_opt.dialects.numeric import (
+    WORK,
+    ActualExtents,
+    Array,
+    Undefined,
+    Unsupported,
+    check_size,
+    stored_type,
+)
 from pyir_opt.ir import Block, Invalid, Operation, ShapedType, Type, Value, ignored_operands, traits
 from pyir_opt.ir.interfaces import CHECKS_EXTENTS
 from pyir_opt.runtime import unset
@@ -65,12 +73,16 @@ class Planner:
             return loop_index
         if defn.plain.meaning is None:
             return run_structured if linalg.structured(op) else MEMREF_OPS.get(defn.name, _refuse)
-        if not any(isinstance(result.type, ShapedType) for result in op.results):
+        if _makes_scalars(op):
             return _compute
         if defn.traits & traits.IN_PLACE:
             return _compute_in_place
         shares = defn.traits & traits.VIEW or _forwards_tensors(op)
         return _compute_new_buffers if self._overwrites and not shares else _compute_tensors
+
+
+def _makes_scalars(op: Operation) -> bool:
+    return not any(isinstance(stored_type(result.type), ShapedType) for result in op.results)
 
 
 def _last_uses(block: Block) -> dict[Operation, list[Value]]:
@@ -156,6 +168,7 @@ def _check_alike(op: Operation, args: Sequence[Array]) -> None:
 def has_shape(array: Array, type: Type) -> bool:
     if array.shape == type.shape or not type.ranked:
         return True
+    type = stored_type(type)
     pairs = zip(array.shape, type.shape, strict=False)
     return array.ndim == type.rank and all(static in (None, n) for n, static in pairs)
 
@@ -203,6 +216,5 @@ def runs_in_lanes(block: Block) -> bool:
 
 def _broadcasts(op: Operation) -> bool:
     """A tensor or a region would differ from lane to lane, and effects must stay in their order."""
-    makes_scalars = not any(isinstance(result.type, ShapedType) for result in op.results)
     effects = op.defn.effects
-    return not (effects.accesses or effects.draws_random) and makes_scalars and not op.regions
+    return not (effects.accesses or effects.draws_random) and _makes_scalars(op) and not op.regions

@@ -27,6 +27,7 @@ from pyir_opt.ir import (
     Memo,
     OpDef,
     Operation,
+    Type,
     require,
 )
 from pyir_opt.ir.keys import Notation, dialect_enum, string_enum
@@ -116,8 +117,8 @@ class Definition(Generic[D]):
         mentions = _Mentions()
         body = self._body(parameters, Printer(mentions.options, mentions))
         require(not mentions.resources, "a parameter cannot be a dense_resource")
-        if re.fullmatch("(<.*>)?", body):
-            text = self.name + body
+        if re.fullmatch(" ?<.*>|", body):
+            text = self.name + body.lstrip()
         else:
             text = f"{self.sigil}{self.dialect.name}<{self.mnemonic}{body}>"
         instance = self.instance_class(text, tuple(mentions.aliases.items()))
@@ -133,6 +134,18 @@ class Definition(Generic[D]):
 class TypeDef(Definition[DialectType]):
     sigil = "!"
     instance_class = DialectType
+
+    def __init__(
+        self,
+        dialect: Dialect,
+        mnemonic: str,
+        parameters: Sequence[Key[Any]] = (),
+        format: str = "",
+        stored_as: Callable[[DialectType], Type] | None = None,
+    ) -> None:
+        """`stored_as` gives the builtin type of the arrays that stand for its values in a run."""
+        super().__init__(dialect, mnemonic, parameters, format)
+        self.stored_as = stored_as
 
     @cached_property
     def constraint(self) -> DeclaredConstraint:

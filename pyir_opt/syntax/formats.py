@@ -12,12 +12,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from pyir_opt.ir import Block, Key, Memo, OpDef, Operation, Type, require
+from pyir_opt.ir import Block, Invalid, Key, Memo, OpDef, Operation, Type, require
 from pyir_opt.ir.groups import Group
 from pyir_opt.syntax.directives import Reading
 from pyir_opt.syntax.drafts import Draft, Form
 from pyir_opt.syntax.lines import LineReader, ParameterReader
 from pyir_opt.syntax.sequences import Spacing, rule_name
+from pyir_opt.syntax.stripped import DeclaredConstraint
 
 if TYPE_CHECKING:
     from pyir_opt.syntax.printer import Printer
@@ -54,6 +55,10 @@ class Format(Form):
             return derived.derive(derived.source.values[reading.op.attrs])
         types = _as_sequence(self._types_of(self.groups[derived.source.name], reading))
         require(len(types) == 1, f"expected one type for {derived.source}")
+        wanted = derived.source.constraint
+        if isinstance(wanted, DeclaredConstraint) and not wanted.accepts(types[0]):
+            # Another type lacks the parameters that `derive` reads.
+            raise Invalid(f"{derived.source} must be {wanted.description}, but got '{types[0]}'")
         return derived.derive(types[0])
 
     def write(self, op: Operation, p: Printer) -> str:

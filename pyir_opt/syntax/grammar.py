@@ -82,7 +82,7 @@ def _dialect(core_text: str, rules: str) -> _Grammar:
             available[name[1]] = definition
     for token, phrase in _PHRASE_TOKENS.items():
         available[phrase] = f"%declare {token}\n{phrase}: {token}"
-    needed = [rules]
+    needed = [rules, available.pop("custom_op")]
     for text in needed:  # The list grows as it is read.
         words = re.findall(r"\w+", re.sub(r'//.*|"\w+"', "", text))
         needed += [available.pop(word) for word in words if word in available]

@@ -1,4 +1,5 @@
 import runpy
+import sys
 from pathlib import Path
 
 import pytest
@@ -28,7 +29,9 @@ def toy(own_names):
 
 
 def test_the_package_exports_the_api():
-    offered = [name for name, value in vars(api).items() if name[0] != "_" and callable(value)]
+    offered = [
+        name for name in vars(api) if name[0] != "_" and f"{api.__name__}.{name}" not in sys.modules
+    ]
     assert pyir_opt.__all__ == sorted(offered) == dir(pyir_opt)
     assert all(getattr(pyir_opt, name) is getattr(api, name) for name in offered)
 

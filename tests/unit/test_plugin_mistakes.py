@@ -72,3 +72,29 @@ def test_an_op_whose_meaning_raises_is_not_counted_as_checked():
     body += "odd = define_op('my.odd', like='math.sqrt')(lambda op, x: x.nothing)"
     errors = errors_of(body, "--verify-semantics")
     assert "in a plugin, AttributeError" in errors and "verify-semantics:" not in errors
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("$x attr-dict", "does not give the type of $x"),
+        ("$y attr-dict", "has the unknown variable '$y'"),
+        ("$x `,` `last` attr-dict `:` type($x)", "is ambiguous where `,` follows $x"),
+    ],
+)
+def test_a_bad_format_line_is_refused_before_its_op_is_used(line, message):
+    declaration = f"declare('use', '', operands=[Operands('x')], format='{line}')"
+    Path("own.py").write_text(f"from pyir_opt import *\ndefine_dialect('own').{declaration}")
+    errors = run("pyir-opt", "--load=own.py", status=1).stderr
+    assert errors.startswith(f"error: the format of 'own.use' {message}")
+    assert errors.endswith(f"note: the line is: {line}\n")
+
+
+def test_a_plugin_may_define_an_upstream_dialect_but_not_a_built_in_one():
+    plugin = """from pyir_opt import *
+define_dialect('{}', partial=True).declare('barrier', '', format='attr-dict')"""
+    Path("own.py").write_text(plugin.format("gpu"))
+    text = 'gpu.barrier "gpu.other"() : () -> ()'
+    assert " gpu.barrier\n" in run("pyir-opt", "--load=own.py", input=text).stdout
+    Path("own.py").write_text(plugin.format("arith"))
+    assert "defined already" in run("pyir-opt", "--load=own.py", status=1).stderr

@@ -34,14 +34,16 @@ from pyir_opt.ir.extents import Extents, Size, Sizes, Symbols, common_shape
 from pyir_opt.ir.keys import PRESENT
 from pyir_opt.ir.opdef import Declaration, Meaning
 from pyir_opt.ir.traits import ELEMENTWISE
+from pyir_opt.syntax import AttrDef
 
-dialect = Dialect("arith", attributes=("fastmath", "overflow"))
+dialect = Dialect("arith")
 
 Flags = tuple[str, ...]
 
 
-def _flag_set(name: str, cases: Flags, separator: str, **groups: Flags) -> Kind[Flags]:
-    """`#name<a,b>`, where a word may also stand for a group of flags."""
+def _flag_set(mnemonic: str, cases: Flags, separator: str, **groups: Flags) -> Kind[Flags]:
+    """Declares `#arith.mnemonic<a,b>`, where a word may also stand for a group of flags."""
+    name = f"arith.{mnemonic}"
     words = {"none": ()} | {case: (case,) for case in cases} | groups
     group_names = {flags: word for word, flags in words.items()}
 
@@ -60,18 +62,20 @@ def _flag_set(name: str, cases: Flags, separator: str, **groups: Flags) -> Kind[
         flags = expand(written)
         return DialectAttr(f"#{name}<{group_names.get(flags) or separator.join(flags)}>")
 
-    return Kind(f"#{name} flags", decode, encode, "flags")
+    kind = Kind(f"#{name} flags", decode, encode, "flags")
+    AttrDef(dialect, mnemonic, [Key("flags", kind)], format="$flags")
+    return kind
 
 
 _FAST = ("reassoc", "nnan", "ninf", "nsz", "arcp", "contract", "afn")
-_FASTMATH_FLAGS = _flag_set("arith.fastmath", _FAST, ",", fast=_FAST)
+_FASTMATH_FLAGS = _flag_set("fastmath", _FAST, ",", fast=_FAST)
 
 # Each of these reads as false when no flag is set.
 FASTMATH = Key("fastmath", _FASTMATH_FLAGS, (), stores_default=True)
 CAST_FASTMATH = Key("fastmath", _FASTMATH_FLAGS, ())
 """On a cast, MLIR does not fill the attribute in."""
 OVERFLOW = Key(
-    "overflowFlags", _flag_set("arith.overflow", ("nsw", "nuw"), ", "), (), stores_default=True
+    "overflowFlags", _flag_set("overflow", ("nsw", "nuw"), ", "), (), stores_default=True
 )
 EXACT = Key("isExact", PRESENT, False)
 

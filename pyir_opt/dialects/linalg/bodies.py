@@ -14,6 +14,7 @@ from pyir_opt.dialects.linalg.definition import (
     MAP_LIST,
     OPERAND_RULES,
     declare_structured,
+    dialect,
     write_operands,
 )
 from pyir_opt.dialects.linalg.view import Indexing, count_inputs, scalar_types
@@ -46,12 +47,12 @@ from pyir_opt.ir import (
     require,
 )
 from pyir_opt.ir.builder import Builder
-from pyir_opt.ir.keys import dialect_enum
 from pyir_opt.ir.opdef import Declaration
 from pyir_opt.ir.traits import CONSTANT, FIXED_BODY
-from pyir_opt.syntax import Draft, Form, Printer
+from pyir_opt.syntax import Draft, Form, Printer, enum_attribute
 
-CAST = Key("cast", dialect_enum("linalg.type_fn", ["cast_signed", "cast_unsigned"]), "cast_signed")
+_CASTS = enum_attribute(dialect, "type_fn", ["cast_signed", "cast_unsigned"])
+CAST = Key("cast", _CASTS, "cast_signed")
 
 UNARY = {
     name: f"math.{name}"
@@ -59,6 +60,11 @@ UNARY = {
 } | {"abs": "math.absf", "negf": "arith.negf", "reciprocal": "arith.divf", "square": "arith.mulf"}
 
 ARITY = dict.fromkeys(UNARY, 1) | dict.fromkeys(BINARY, 2) | {"select": 3}
+
+# No op has one of these, but MLIR reads them.
+enum_attribute(dialect, "unary_fn", list(UNARY))
+enum_attribute(dialect, "binary_fn", list(BINARY))
+enum_attribute(dialect, "ternary_fn", ["select"])
 
 
 def apply(function: str, x: Scalar, *others: Scalar) -> Scalar:

@@ -46,8 +46,7 @@ from pyir_opt.ir.opdef import Declaration
 from pyir_opt.ir.traits import REPEATS
 from pyir_opt.syntax import Printer
 
-_ENUMS = ("iterator_type", "elementwise_kind", "type_fn", "unary_fn", "binary_fn", "ternary_fn")
-dialect = Dialect("linalg", attributes=_ENUMS)
+dialect = Dialect("linalg")
 
 INPUT, INIT = Operand(INPUTS.name), Operand(INITS.name)
 """For an op with a single `ins`, or a single `outs`."""

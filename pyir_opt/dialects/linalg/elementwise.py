@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from pyir_opt.dialects.linalg.bodies import ARITY, CAST, UNARY, apply, check_arity, declare_named
+from pyir_opt.dialects.linalg.definition import dialect
 from pyir_opt.dialects.linalg.generics import DIM, INDEXING_MAPS, index
 from pyir_opt.dialects.linalg.named import MappedForm
 from pyir_opt.dialects.linalg.view import (
@@ -31,10 +32,9 @@ from pyir_opt.ir import (
     Type,
     require,
 )
-from pyir_opt.ir.keys import dialect_enum
-from pyir_opt.syntax import Draft, Printer
+from pyir_opt.syntax import Draft, Printer, enum_attribute
 
-KIND = Key("kind", dialect_enum("linalg.elementwise_kind", list(ARITY)))
+KIND = Key("kind", enum_attribute(dialect, "elementwise_kind", list(ARITY)))
 
 
 def _same_index(arity: int, op: Operation) -> Indexing:

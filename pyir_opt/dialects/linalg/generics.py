@@ -44,11 +44,19 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.effects import PURE
 from pyir_opt.ir.interfaces import LARGEST_INDEX, RANGE, Range
-from pyir_opt.ir.keys import INT64, STRING, array_of, dialect_enum
+from pyir_opt.ir.keys import INT64, STRING, array_of
 from pyir_opt.ir.traits import READS_LOOP, TERMINATOR
-from pyir_opt.syntax import RETURN_LIKE, Draft, Form, Printer, RegionDraft, TypedValues
+from pyir_opt.syntax import (
+    RETURN_LIKE,
+    Draft,
+    Form,
+    Printer,
+    RegionDraft,
+    TypedValues,
+    enum_attribute,
+)
 
-_ITERATOR = dialect_enum("linalg.iterator_type", [PARALLEL, REDUCTION])
+_ITERATOR = enum_attribute(dialect, "iterator_type", [PARALLEL, REDUCTION])
 
 INDEXING_MAPS = Key("indexing_maps", MAP_LIST)
 ITERATOR_TYPES = Key("iterator_types", array_of(_ITERATOR, "Iterator type should be an enum."))

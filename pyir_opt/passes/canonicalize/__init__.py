@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Annotated, Literal
 
+from pyir_opt.dialects import MODELLED
 from pyir_opt.ir import Block, IRError, Operation, Region, traits
 from pyir_opt.ir.verifier import may_use_before_definition
 from pyir_opt.passes.canonicalize import blocks
@@ -67,7 +68,8 @@ def canonicalize(
 def _rules_for(ops: Sequence[Operation]) -> list[Rule]:
     present = {defn.dialect_name for defn in {op.defn for op in ops}}
     present.add("arith")  # Any dialect's rules may build its ops.
-    folds = fold_rules(*[name for name in _SCALAR_DIALECTS + _DIALECTS if name in present])
+    built_in = [name for name in _SCALAR_DIALECTS + _DIALECTS if name in present]
+    folds = fold_rules(*built_in, *sorted(present.difference(MODELLED)))
     modules = [import_module(f"{__name__}.{name}") for name in _DIALECTS if name in present]
     return [*folds, *scalar_rules.RULES, *[rule for module in modules for rule in module.RULES]]
 

@@ -146,6 +146,7 @@ class BaseReader:
             kind = "attribute" if text[0] == "#" else "type"
             name = (*re.findall(r"\w+", text), "")[1]
             names = [one[1:] for one in dialect.definitions if one[0] == text[0]]
+            require(names, f"dialect '{dialect.name}' provides no {kind} parsing hook")
             raise Invalid(
                 f"unknown {kind} `{name}` in dialect `{dialect.name}`{did_you_mean(name, names)}"
             )

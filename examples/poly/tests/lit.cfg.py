@@ -1,0 +1,14 @@
+"""Lets `lit examples/poly/tests` run these tests. `%poly-opt` is `pyir-opt` with the plugin."""
+
+import os
+from pathlib import Path
+
+import lit.formats
+
+config = globals()["config"]  # lit runs this file with its configuration in scope
+
+config.name = "poly"
+config.suffixes = [".ir"]
+config.test_format = lit.formats.ShTest()
+config.environment["PATH"] = os.environ["PATH"]
+config.substitutions.append(("%poly-opt", f"pyir-opt --load {Path(__file__).parents[1]}/passes.py"))
