@@ -172,6 +172,8 @@ def test_function_does_not_redefine_an_alias_that_others_use(suite):
         "// RUN: %opt %s --split-input-file --cse --mlir-print-ir-after-all 2>&1 >%t | %check\n"
         + SAME,
         "// RUN: %opt --cse --remarks < %s 2>&1 >%t | %check\n" + TWICE,
+        "// RUN: not %opt %s --cse --verify-semantics 2>&1 >%t | %check\n"
+        + TWICE.replace("  return", '  "test.op"() : () -> ()\n  return'),
         "// RUN: %opt %s -o %t && %opt %t --mlir-print-debuginfo | %check\n" + TWICE,
         RUN + r'func.func private @f() attributes {a.b = "\52UN: false", a.c = "\45ND."}' + "\n",
         "// RUN: %opt %s --split-input-file --verify-diagnostics | %check\n"
@@ -179,7 +181,7 @@ def test_function_does_not_redefine_an_alias_that_others_use(suite):
         + "// -----\n// expected-error @+1 {{public visibility}}\nfunc.func @other()\n// -----\n"
         + SAME.replace("@same", "@other"),
     ],
-    ids=["marker", "line numbers", "scratch", "keywords", "expected"],
+    ids=["marker", "line numbers", "line in words", "scratch", "keywords", "expected"],
 )
 def test_new_lines_do_not_change_what_the_test_does(suite, text):
     update(add(suite, text))

@@ -103,6 +103,10 @@ def test_mlir_opt_has_each_new_name_and_no_old_one():
         ("y = arith.addf %x, %x : f32", "'%y'"),
         ("%0 = %x + %x", "only an op defines a value"),
         ("%0 = nn.relu %t : (tensor<4x8xf32>) -> tensor<4x8xf32>", "only its result types"),
+        ("%0 = tensor.extract %t[%n][%n] : tensor<4x8xf32>", "in one list"),
+        ("%0 = tensor.extract_slice %v[0:4] : tensor<32xf32>", "[offsets] [sizes] [strides]"),
+        ("%0 = affine.apply affine_map<(d0) -> (d0 % 2)>(%n)", "'mod'"),
+        ('%0 = nn.pool2d %t, kind = "max" : tensor<4x8xf32>', "'kind = max'"),
         ("scf.execute_region {", "a '{' is not closed"),
     ],
 )

@@ -47,7 +47,7 @@ def sections(output: str, path: str, scratch: str) -> list[Section]:
     """
     name = re.escape(os.path.basename(path))
     files = rf"(?:{re.escape(path)}|{re.escape(scratch)}[^\s:\"']*)\"?(?::\d+)?"
-    places = rf"{files}|(?:<stdin>|(?<![\w.-]){name})\"?:\d+"
+    places = rf"{files}|(?:<stdin>|(?<![\w.-]){name})\"?:\d+|(?<=\(line )\d+"
     chunks = re.split(rf"(?m)^{CHUNK_MARKER}$", output)
     return [section for chunk in chunks for section in _Chunk(chunk, places).sections()]
 

@@ -49,6 +49,7 @@ _SYNONYMS = {
 }
 
 _POOL = "'nn.pool2d' with 'kind = {}' and 'strides', which are 1 by default"
+_DIVISION = "'nn.div', which on integers rounds toward zero"
 _RECIPES = {
     "adaptive_avg_pool2d": "'nn.adaptive_pool2d' with 'kind = avg'",
     "adaptive_max_pool2d": "'nn.adaptive_pool2d' with 'kind = max'",
@@ -58,7 +59,9 @@ _RECIPES = {
     "constant": "'arith.constant' or 'nn.full'",
     "conv": "'nn.conv2d', if it has two spatial axes",
     "depthwise_conv2d": "'nn.conv2d' with as many 'groups' as input channels",
-    "divide": "'nn.div', which on integers rounds toward zero",
+    "div": _DIVISION,
+    "divide": _DIVISION,
+    "embedding": "'nn.embedding %ids, %table'",
     "fmax": "'arith.maxnumf', which also ignores a NaN",
     "fmin": "'arith.minnumf', which also ignores a NaN",
     "fmod": "'arith.remf' or 'arith.remsi', which also have the dividend's sign",

@@ -4,6 +4,7 @@ An op of the former `std` dialect that only gained a prefix, as `addf` did, need
 """
 
 RENAMED = {
+    "affine.terminator": "affine.yield",
     "arith.maxf": "arith.maximumf",
     "arith.minf": "arith.minimumf",
     "arith.addui_carry": "arith.addui_extended",

@@ -86,6 +86,12 @@ _OLDER_MLIR = [
         "a map is written 'affine_map<(d0) -> (d0)>'",
         "^expected non-function type",
     ),
+    _Slip(r"affine\.\w+ \(", "a map is written 'affine_map<(d0) -> (d0)>'", "'affine_map', found"),
+    _Slip(
+        r'"pd_op\.',
+        "give Paddle's saved .json file, or write the op in the nn dialect",
+        "dialect 'pd_op'",
+    ),
     _Slip(r"\bopaque<", "such a constant is now written 'dense_resource<__elided__>'"),
     _Slip(
         rf"scf\.reduce ?\(({_VALUE})\) ?: ?(\w+)", r"this is now written 'scf.reduce(\1 : \2)'", ""
@@ -96,7 +102,7 @@ _OLDER_MLIR = [
     ),
     _Slip(r'(vector\.\w*reduction) "(\w+)"', r"the kind is now written as in '\1 <add>'", ""),
     _Slip(
-        r"vector\.[^=]*(?:= #vector\.kind)?<(max|min)f>",
+        r"(?:vector\.[^=]*(?:= #vector\.kind)?<|atomic_rmw \"?)(max|min)f\b",
         r"'\1f' is now '\1imumf', or '\1numf' to ignore a NaN",
         r"(?:max|min)(?:imum)?f",
     ),
@@ -156,6 +162,24 @@ _LITERALS = [
 ]
 
 _HABITS = [
+    _Slip(
+        r"[/%] ?[\w%]",
+        "an affine expression has 'floordiv', 'ceildiv' and 'mod'",
+        r"^expected '[)\]]'.*found '[/%]'",
+    ),
+    _Slip(
+        r"_slice [^\n]*?\[[\w%, ]*:",
+        "a slice is '[offsets] [sizes] [strides]', as in '[0] [4] [1]'",
+        "found ':'",
+    ),
+    _Slip(
+        rf"(?:extract|load|into) {_VALUE}\[[^\]]*\]\[",
+        "the indices go in one list, as in '[%i, %j]'",
+    ),
+    _Slip(r"\bnn\.[^:]*= ?\(", "a list is written in square brackets", r"found '\('"),
+    _Slip(
+        r'\bnn\.[^:]*?(\w+) ?= ?"(\w+)"', r"a setting has no quotes, as in '\1 = \2'", "found '\""
+    ),
     _Slip(r"(?m)# |/\*|^ *; *\w", "a comment starts with '//'", "found '[#/;]'"),
     _Slip(r";", "an op ends without ';'", "found ';'"),
     _Slip(r"```", "this is Markdown's fence, which is not part of the program", "found '`'"),
@@ -215,6 +239,11 @@ _HABITS = [
 ]
 
 _MEANING = [
+    _Slip(
+        rf"\.dim {_VALUE}",
+        "the type after ':' is that of the operand",
+        "prior uses: 'index' vs '(?:tensor|memref)",
+    ),
     _Slip(_VALUE, "a value is defined once, so give this one a new name", "^redefinition of SSA"),
     _Slip(
         r"arith\.(add|sub|mul)f\b",
@@ -233,7 +262,7 @@ _MEANING = [
     ),
     _Slip(_VALUE, "'arith.index_cast' converts it", r"prior uses: 'index' vs 'i\d+'"),
     _Slip(
-        rf"{_VALUE} = linalg\.(?!yield)[^=]*outs ?\([^:]*: ?(tensor<[^>]*>)",
+        rf"{_VALUE} = linalg\.(?!yield)[\s\S]*?outs ?\([^:]*: ?(tensor<[^>]*>)",
         r"on tensors, the op ends with '-> \1'",
         "cannot name an operation with no results",
     ),
