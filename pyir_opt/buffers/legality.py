@@ -121,7 +121,7 @@ def _keeps_elements(
     for writer, name in aliases.writes(whole):
         place = writer.ancestor_in(block)
         if (writer, name) != own_write and (place is None or place.order <= last.order):
-            return Verdict(f"{writer.name} overwrites {value!r} before it would be read")
+            return Verdict(f"{writer.label} overwrites {value!r} before it would be read")
     if not aliases.origins(value) & MEMORY:
         return ALLOWED
     if last is block.last:
@@ -167,9 +167,9 @@ def _may_pass(
         if other not in along:
             passed = _footprint(aliases, other)
             if _overlap(aliases, own.touched, passed.written):
-                return Verdict(f"it would move past {other.name}, which overwrites what it reads")
+                return Verdict(f"it would move past {other.label}, which overwrites what it reads")
             if _overlap(aliases, own.written, passed.touched):
-                return Verdict(f"it would move past {other.name}, which reads what it overwrites")
+                return Verdict(f"it would move past {other.label}, which reads what it overwrites")
         other = other.next
     return Verdict("too many ops lie between them")
 

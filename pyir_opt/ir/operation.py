@@ -77,7 +77,11 @@ class Value:
             user.replace_operand(self, new)
 
     def __repr__(self) -> str:
-        return self.name or "%<unnamed>"
+        """Its name. A pass's new values get theirs when it ends, so those are described."""
+        if self.name or not self.op:
+            return self.name or f"argument {self.index} of a new block"
+        source = next((value.name for value in self.op.operands if value.name), "")
+        return f"a new {self.op.name}" + (f" of {source}" if source else "")
 
 
 class Operation:
@@ -131,6 +135,11 @@ class Operation:
     @property
     def name(self) -> str:
         return self.defn.name
+
+    @property
+    def label(self) -> str:
+        """What a remark calls it: by its first result, if it has any."""
+        return repr(self.results[0]) if self.results else f"a {self.name}"
 
     @property
     def result(self) -> Value:

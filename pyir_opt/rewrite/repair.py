@@ -166,7 +166,7 @@ def _repair_variants(rw: Rewriter, module: Operation) -> None:
             if not (writer.block and writer.defn.traits & traits.IN_PLACE):
                 continue  # An earlier conflict has undone it.
             if not (use and rw.aliases.updates_argument(writer)):
-                _undo(rw, writer.result, "is no longer its to overwrite")
+                _undo(rw, writer.result, "it may no longer consume")
                 continue
             user, value = use
             if value not in copies:

@@ -86,7 +86,8 @@ class Merger:
             else:
                 rw.absorb(first, op)
                 rw.replace(op, first)
-                rw.commit("merge-equal-ops", op, f"merged with an equal {op.name} above")
+                named = f", {first.label}" if first.results else ""
+                rw.commit("merge-equal-ops", op, f"merged with an equal {op.name} above{named}")
 
     def _first_equal(self, op: Operation, table: Table) -> Operation:
         """Returns the op in the table that equals this one. If none does, this one is entered."""

@@ -52,7 +52,7 @@ def put_constant_last(op: Operation, rw: Rewriter) -> Outcome:
 
 @rule(arith.divf)
 def multiply_by_reciprocal(op: Operation, rw: Rewriter) -> Outcome:
-    """x / 8 -> x * 0.125, for a power of two: both round the same real number"""
+    """x / c -> x * (1 / c), where c is a power of two: both round the same real number"""
     x, y = op.operands
     divisor = splat_of(y)
     if not isinstance(divisor, FloatAttr) or abs(math.frexp(divisor.value)[0]) != 0.5:

@@ -119,7 +119,7 @@ def can_sink(
         if (passed := passed + max(len(inside), 1)) > _FURTHEST:
             return Verdict(_TOO_FAR)
         if any(_has_visible_effect(one) or may_be_undefined(one, known) for one in inside):
-            return Verdict(f"{op.name} may fail, and must do so before {other.name} runs")
+            return Verdict(f"{op.name} may fail, and must do so before {other.label} runs")
         other = other.next
     return verdict
 

@@ -74,7 +74,7 @@ def test_changes_and_remarks_sit_on_their_ops_rows():
     assert seen["passes"] == ["input", "cse", "dce (no change)"]
     assert {"ops", "kernels", "bytes moved", "time, ms"} <= set(seen["measures"])
     assert seen["removed"] == [
-        ["%b = arith.subi %x, %x : i32", "merged with an equal arith.subi above"]
+        ["%b = arith.subi %x, %x : i32", "merged with an equal arith.subi above, %a"]
     ]
     assert seen["words"] == ["%a"]
 

@@ -50,7 +50,7 @@ def erase_proved_check(op: Operation, rw: Rewriter) -> Outcome:
 
 @rule(lambda defn: defn.dialect_name == "nn" and is_computable(defn))
 def resolve_shape_arithmetic(op: Operation, rw: Rewriter) -> Outcome:
-    """shape(x)[1] * 2 -> a constant, if that extent is known"""
+    """Arithmetic on shape(x) -> a constant, if the extents that it uses are known"""
     type = op.results[0].type
     if type.element is not I64 or len(op.results) > 1 or op.defn in nn.NEVER_FOLDED:
         return None
@@ -160,7 +160,7 @@ def _same_rest(old: Sizes, new: Sizes, kept: list[int]) -> bool:
 
 @rule(lambda defn: nn.SHAPE in defn.keys.values(), nn.slice_)
 def inline_sizes(op: Operation, rw: Rewriter) -> Outcome:
-    """shape = [%n, %m] -> shape = [keep, 4], if they are the input's extent and a known number"""
+    """A size operand -> its number if that is known, or `keep` if it is the input's extent"""
     sizes = op.operand_groups()[-1]
     if not sizes:
         return None

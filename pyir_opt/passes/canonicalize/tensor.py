@@ -27,7 +27,7 @@ def _stays_inside(whole: Type, offsets: Mixed, sizes: Mixed, strides: Mixed) -> 
 
 @rule(tensor.extract_slice, tensor.insert_slice, tensor.parallel_insert_slice)
 def inline_slice_constants(op: Operation, rw: Rewriter) -> Outcome:
-    """x[%c2] [4] [%c1] -> x[2] [4] [1]"""
+    """A constant offset, size or stride of a slice -> that number, written in the op"""
     tensors = op.operands[: 1 if op.defn is tensor.extract_slice else 2]
     offsets, sizes, strides = old = tensor.slice_bounds(op)
     # A size would change the type too, and a cast back would only hide the slice from its users.

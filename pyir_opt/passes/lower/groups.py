@@ -187,7 +187,7 @@ def _fuse_members(rw: Rewriter, group: Operation, shapes: Shapes) -> None:
     for op in reversed(members[:-1]):
         guest, host = fuser.nests.of(op), fuser.nests.of(members[-1])
         if guest and host and (plan := plan_same_loops(guest, host, shapes)):
-            fuser.fuse(plan, "fuse-siblings", "merged with an op that has the same loops")
+            fuser.fuse(plan, "fuse-siblings", "merged with {host}, which has the same loops")
 
 
 def _split_fills(rw: Rewriter, group: Operation) -> None:

@@ -71,10 +71,13 @@ class Fuser:
         return _check_writes(aliases, plan) or sinking
 
     def fuse(self, plan: Plan | Miss, name: str, remark: str, *, copy: bool = False) -> bool:
-        """Makes the fusion if it may be made. With `copy`, the guest also stays where it is."""
+        """Makes the fusion if it may be made. With `copy`, the guest also stays where it is.
+
+        The remark has `{host}` where the host is to be named.
+        """
         if isinstance(plan, Miss) or isinstance(sinking := self.assess(plan), Miss):
             return False
-        guest = plan.guest
+        guest, remark = plan.guest, remark.format(host=plan.host.op.label)
         if copy:
             plan = plan._replace(guest=copy_of(guest))
         if plan.kept:

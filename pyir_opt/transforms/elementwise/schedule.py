@@ -74,8 +74,8 @@ def fuse_block(fuser: Fuser) -> None:
         if fuser.policy.siblings:
             _merge_siblings(fuser)
     for nest in filter(None, map(fuser.nests.of, fuser.block.ops if fuser.rw.listeners else ())):
-        if miss := _why_unfused(fuser, nest):
-            fuser.rw.remark(nest.op, f"not fused: {miss.reason}")
+        for consumer, miss in islice(_why_unfused(fuser, nest), 1):
+            fuser.rw.remark(nest.op, f"not fused: {miss.reason} (consumer: {consumer.label})")
 
 
 def _simplify_changed(fuser: Fuser, simplified: dict[Operation, Nest | None]) -> list[Operation]:
@@ -128,9 +128,9 @@ def _into_only_reader(
 
 def _fuse_producer(fuser: Fuser, plan: Plan | Miss) -> bool:
     if isinstance(plan, Plan) and plan.kept:
-        remark = "fused into a consumer, which now gives its result too"
+        remark = "fused into its consumer {host}, which now gives its result too"
         return fuser.fuse(plan, "fuse-shared-producer", remark)
-    return fuser.fuse(plan, "fuse-producer", "fused into its consumer")
+    return fuser.fuse(plan, "fuse-producer", "fused into its consumer {host}")
 
 
 def _into_each_reader(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
@@ -166,7 +166,7 @@ def _into_each_reader(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
         if new := fuser.nests.of(tensor_ops.compute_slice(fuser.rw, sliced)):
             _into_only_reader(fuser, new, Readers(new.op))
     # The last reader takes the op itself, once it has only one way of reading it left.
-    remark = "computed again in one of its consumers"
+    remark = "computed again in its consumer {host}"
     while nest.op.block and (readers := Readers(nest.op)).ops:
         if _into_only_reader(fuser, nest, readers):
             break
@@ -206,7 +206,7 @@ def _merge_siblings(fuser: Fuser) -> None:
         sources, op = _sources(nest), nest.op
         for source, mine in sources.items():
             plan = _plan_sibling(fuser, nest, mine, source, later[source][-_MOST_HOSTS:])
-            if plan and fuser.fuse(plan, "fuse-siblings", "merged with an op over the same data"):
+            if plan and fuser.fuse(plan, "fuse-siblings", "merged with {host}, over the same data"):
                 op = plan.host.op
                 break
         for source in sources:
@@ -240,14 +240,15 @@ def _sources(nest: Nest) -> dict[Source, Access]:
 # Remarks.
 
 
-def _why_unfused(fuser: Fuser, nest: Nest) -> Miss | None:
-    """What keeps the op out of its nearest consumer, or None if no linalg op consumes it."""
+def _why_unfused(fuser: Fuser, nest: Nest) -> Iterator[tuple[Operation, Miss]]:
+    """Yields the op's linalg consumers, the nearest first, with what keeps it out of each."""
     readers = Readers(nest.op)
     for host in _nearest_hosts(fuser, readers):
         if isinstance(miss := fuser.assess(plan_producer(nest, host, readers)), Miss):
-            return miss
-    others = (op for op in readers.ops if not fuser.host(op))
-    return next(filter(None, (_why_no_host(fuser, op, readers) for op in others)), None)
+            yield host.op, miss
+    for op in readers.ops:
+        if not fuser.host(op) and (reason := _why_no_host(fuser, op, readers)):
+            yield op, reason
 
 
 def _why_no_host(fuser: Fuser, reader: Operation, readers: Readers) -> Miss | None:

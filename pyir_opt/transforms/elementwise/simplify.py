@@ -187,7 +187,7 @@ def _replace_copy(rw: Rewriter, copy: Value, original: Value) -> bool:
     if groups is not None:
         original = reshaped(rw.after(copy.op), original, copy.type.shape, groups)
     rw.replace_uses(copy, original)
-    rw.commit("forward-copy", copy.op, f"replaced a copy of {original!r} by that")
+    rw.commit("forward-copy", copy.op, f"removed a needless copy of {original!r}")
     return True
 
 
@@ -205,13 +205,14 @@ def drop_unread_results(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
     has_loops = bool(kept) or any(access.shape for access in nest.inputs)
     if len(kept) == len(nest.outputs) or not has_loops or nest.unbounded(nest.inputs + kept):
         return False
-    for number, result in enumerate(op.results):
-        if number not in live:
-            rw.replace_uses(result, nest.outputs[number].value)
+    unread = [result for result in op.results if result.index not in live]
+    names = ", ".join(map(repr, unread))
+    for result in unread:
+        rw.replace_uses(result, nest.outputs[result.index].value)
     reductions = () if all(map(nest.visits_once, kept)) else nest.reductions
     yielded = [nest.yielded[number] for number in sorted(live)]
     store(rw, nest._replace(outputs=kept, reductions=reductions), yielded)
-    rw.commit("drop-unread-results", op, "dropped a result that nothing reads")
+    rw.commit("drop-unread-results", op, f"dropped {names}, which nothing reads")
     fuser.nests.changed(op)
     return True
 

@@ -136,7 +136,11 @@ def compute_slice(rw: Rewriter, sliced: SlicedProducer) -> Operation:
         move_to_loops(rw, copy, AffineMap(len(spans), tuple(positions)))
     store(rw, sliced.part._replace(op=op, inputs=inputs, outputs=[out]))
     rw.replace(slice, op)
-    rw.commit("slice-producer", sliced.whole.op, "computed a slice from slices of its inputs")
+    rw.commit(
+        "slice-producer",
+        sliced.whole.op,
+        f"computed its slice {op.label} from slices of its inputs",
+    )
     return op
 
 
@@ -188,7 +192,11 @@ def fuse_into_extract(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
     body = host.body.joined(nest.body._replace(has_indices=False))
     fuser.nests.changed(host.op, body._replace(work=body.work + len(loads) - 1))
     fuser.unfolded.add(host.op)
-    rw.commit("fuse-into-gather", nest.op, "fused into the tensor.extract that reads it")
+    rw.commit(
+        "fuse-into-gather",
+        nest.op,
+        f"fused into the tensor.extract that reads it in {host.op.label}",
+    )
     return True
 
 
@@ -205,7 +213,8 @@ def raise_extracts(fuser: Fuser, nest: Nest) -> bool:
             fuser.rw.replace(extract, [arg])
     if inputs:
         store(fuser.rw, nest._replace(inputs=nest.inputs + inputs))
-        fuser.rw.commit("raise-extract", op, "made an input of a tensor that its body read")
+        names = ", ".join(repr(access.value) for access in inputs)
+        fuser.rw.commit("raise-extract", op, f"made an input of {names}, which its body read")
     return bool(inputs)
 
 

@@ -125,7 +125,8 @@ class _Round:
                 rw.set_operands(user, [copy.result if x is value else x for x in user.operands])
             if not node.is_used and can_sink(aliases, self.shapes, node, copy):
                 rw.erase(node)  # The copy makes its checks.
-            self._form("group-copy", [copy, consumer], "computed again in a consumer")
+            remark = f"computed again in its consumer {consumer.label}"
+            self._form("group-copy", [copy, consumer], remark)
 
     def _into_any_consumer(self, node: Operation) -> None:
         """The value stays a result, for the other consumers. The new group then tries the next."""
