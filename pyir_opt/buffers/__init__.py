@@ -6,6 +6,7 @@ variant* such as `nn.relu_` always overwrites its operand. An op with a *destina
 
     accesses    what one op reads and writes
     aliases     the graph of the values that may share a buffer
+    places      which memory a memref may refer to, and whether two may overlap
     legality    whether an edit keeps every write, and every read on the same side of it
     ownership   the verifier of in-place variants
     liveness    where each buffer is read for the last time, and who may overwrite it then

@@ -96,12 +96,17 @@ def accumulators(op: Operation) -> list[int]:
 
 def may_overwrite(op: Operation, operand: Value) -> bool:
     """Whether the op may write into the operand's buffer, or may let other code do so."""
-    if written := op.defn.effects.written:
-        positions = written(op)
+    effects = op.defn.effects
+    if changed := effects.written or effects.freed:
+        positions = changed(op)
         return any(position in positions for position in op.positions_of(operand))
+    if is_memref(operand) and effects.on_any_memory:
+        return not effects.only_reads
+    if effects.allocates and op.defn.traits & traits.MAY_ALIAS:
+        return True  # It gives the tensor out as a memref.
     if op.defn.traits & traits.UNKNOWN:
         # A tensor may be the destination of a result of its type, or be given out as a memref.
-        return is_memref(operand) or any(x.type is operand.type or is_memref(x) for x in op.results)
+        return any(x.type is operand.type or is_memref(x) for x in op.results)
     is_loop = op.defn.traits & traits.REPEATS and not has_scalar_body(op)
     return bool(is_loop or op.defn.effects.call)
 

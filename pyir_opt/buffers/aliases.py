@@ -13,6 +13,7 @@ A value that a region captures needs no edge, since the ops in there are among i
 Most buffers are temporaries. If an edit adds a read of one after a write, the write can go to
 another buffer. A *pinned* buffer allows no such repair, because its writes must land where they do.
 It is a writable argument, a value that a loop carries, or memory that a memref refers to.
+`places` tells the parts of that memory apart.
 
 Edges are found on demand and answers are cached, so a chain is followed only once. Each answer
 records the ops and values that it was derived from. When an op is edited, `forget` drops the
@@ -21,9 +22,10 @@ answers that were derived from it, directly or not, and keeps all others.
 
 from __future__ import annotations
 
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from pyir_opt.buffers.accesses import (
     destination_of,
@@ -31,11 +33,13 @@ from pyir_opt.buffers.accesses import (
     has_scalar_body,
     is_memref,
     is_opaque,
+    is_tensor,
     is_unset,
     is_within,
     is_writable_argument,
     may_overwrite,
 )
+from pyir_opt.buffers.places import Places
 from pyir_opt.ir import (
     Memo,
     Operation,
@@ -50,6 +54,8 @@ from pyir_opt.ir.search import reachable
 
 ARGUMENT, WRITABLE, MEMORY = 1, 2, 4
 """The bits of `Aliases.origins`: a read-only argument, a writable argument, and a memref."""
+
+T = TypeVar("T")
 
 Use = tuple[Operation, int]
 """An op, and the position of one of its operands."""
@@ -70,7 +76,8 @@ class Aliases:
         self._origins: dict[Value, int] = {}
         chains = (self.root, self.view_root, self.shape_root, self._slice_root)
         self._answers: list[dict[Value, Any]] = [self.sources, self._previous, self._origins]
-        self._answers += (chain.ends for chain in chains)
+        self.places = Places(self)
+        self._answers += (self.places.known, *(chain.ends for chain in chains))
         self._derived_from: dict[Operation | Value, list[Value]] = defaultdict(list)
         self._wiring = Memo(_Wiring)
         self._calls = Memo(_Calls)
@@ -84,6 +91,7 @@ class Aliases:
             for answers in self._answers:
                 answers.pop(value, None)
             stale += self._derived_from.pop(value, ())
+        self.places.forget(op)
         if same_structure:
             return
         own = op.defn.traits
@@ -152,7 +160,20 @@ class Aliases:
 
     def origins(self, value: Value) -> int:
         """The kinds of outside buffer that it may lie in: `ARGUMENT`, `WRITABLE` and `MEMORY`."""
-        root, known = self.root(value), self._origins
+        return self.inherited(value, self._origins, self._own_origins, operator.or_)
+
+    def inherited(
+        self,
+        value: Value,
+        known: dict[Value, T],
+        own: Callable[[Value], T],
+        join: Callable[[T, T], T],
+    ) -> T:
+        """Joins the `own` facts of all the roots from which the value may get its buffer.
+
+        `known` keeps the answer for each of those roots.
+        """
+        root = self.root(value)
         if root not in known:
             takers: dict[Value, list[Value]] = defaultdict(list)
 
@@ -163,24 +184,25 @@ class Aliases:
                 return roots
 
             pending = list(reachable([root], step))
-            known.update({one: self._own_origins(one) for one in pending if one not in known})
-            for source in pending:  # A value is appended again each time that it gains a bit.
+            known.update({one: own(one) for one in pending if one not in known})
+            for source in pending:  # A value is appended again each time that its answer grows.
                 for taker in takers.get(source, ()):
-                    if known[source] & ~known[taker]:
-                        known[taker] |= known[source]
+                    if (joined := join(known[taker], known[source])) != known[taker]:
+                        known[taker] = joined
                         pending.append(taker)
         return known[root]
 
     def _own_origins(self, value: Value) -> int:
         """Those that it does not get from its sources."""
-        bits, call = _declared_origins(value), value.op and value.op.defn.effects.call
-        if (bits or call) and value.block and (holder := value.block.parent):
+        bits = _declared_origins(value)
+        if value.block and (holder := value.block.parent):
             bits |= self._across_calls[_module_of(holder)].get(value, 0)
         return bits
 
     def _find_origins_across_calls(self, module: Operation) -> dict[Value, int]:
         """`ARGUMENT` and `MEMORY`, for each value that such a buffer reaches in any function.
 
+        A tensor that the program frees by hand counts as memory too, since no read may pass that.
         Edits do not drop this answer, since a legal one lets neither kind spread to where it harms.
         """
 
@@ -191,6 +213,8 @@ class Aliases:
                     yield from (x for x in user.results if destination_of(x) is value)
 
         found: dict[Value, int] = defaultdict(int)
+        freed = self._calls[module].freed_tensors
+        found.update(dict.fromkeys(reachable(freed, self.sources.__getitem__), MEMORY))
         if self._calls[module].callees:
             values = [x for op in module.walk() for x in op.operands if has_buffer(x)]
             for bit in (ARGUMENT, MEMORY):
@@ -291,7 +315,9 @@ class Aliases:
 
 
 def _declared_origins(value: Value) -> int:
-    if is_memref(value):
+    # Once it is bufferized, a tensor that is loaded from a mutable global is a view of that.
+    effects = value.op.defn.effects if value.op else None
+    if is_memref(value) or (effects and effects.global_ and effects.accesses):
         return MEMORY
     op = value.argument_of.parent if value.argument_of else None
     if op and op.defn.traits & traits.ISOLATED and value.argument_of is op.body:
@@ -340,15 +366,18 @@ class _Wiring:
 
 
 class _Calls:
-    """The calls in a module, less those of functions that have no body."""
+    """The calls in a module, less those of functions that have no body, and what it frees."""
 
     def __init__(self, module: Operation) -> None:
         self.callees: dict[Operation, Operation] = {}
         self.callers: dict[Operation, list[Operation]] = defaultdict(list)
         self.indirect: dict[Hashable, list[Operation]] = defaultdict(list)
         """By their result types, since any function that returns those may be the callee."""
+        self.freed_tensors: list[Value] = []
         symbols = SymbolTables()
         for op in module.walk():
+            if op.defn.effects.freed:
+                self.freed_tensors += filter(is_tensor, op.operands)
             if not (call := op.defn.effects.call):
                 continue
             if not call.callee:

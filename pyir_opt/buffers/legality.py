@@ -7,12 +7,12 @@ write to a new buffer. For all other buffers it must keep three rules:
 2. No write comes to land in an argument or a pinned buffer, if it did not land there before.
 3. Each read of a pinned buffer stays on the same side of each write to that buffer.
 
-Any two memrefs may refer to the same memory, so all of memory counts as one pinned buffer.
+The memory of a memref is a pinned buffer, and `places` says which memrefs may share it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 from typing import NamedTuple
 
 from pyir_opt.buffers.accesses import (
@@ -22,13 +22,14 @@ from pyir_opt.buffers.accesses import (
     has_writable_arguments,
     is_memref,
     is_opaque,
+    is_tensor,
     is_writable_argument,
     may_overwrite,
 )
 from pyir_opt.buffers.aliases import MEMORY, WRITABLE, Aliases
-from pyir_opt.ir import ANY_EFFECT, NO_EFFECT, Operation, Value, effect_of, traits
-from pyir_opt.ir.effects import Reads
-from pyir_opt.ir.purity import checks_extents
+from pyir_opt.buffers.places import UNKNOWN, Place
+from pyir_opt.ir import ANY_EFFECT, Operation, Value, effect_of, traits
+from pyir_opt.ir.purity import checks_extents, may_be_dropped
 
 _FURTHEST = 256
 """How many ops one search may pass, so that all searches together take linear time."""
@@ -55,12 +56,14 @@ def is_dead(
             return False
     if op.defn.traits & (traits.TERMINATOR | traits.YIELDS):
         return False
-    return effect_of(op, may_fail) == NO_EFFECT and not aliases.updates_argument(op)
+    return may_be_dropped(op, may_fail) and not aliases.updates_argument(op)
 
 
 def can_replace(aliases: Aliases, old: Value, new: Value) -> Verdict:
     """Whether the users of the result `old` may use `new` instead, and its op may go."""
-    if not (old.op and has_buffer(old)) or aliases.view_root(old) is aliases.view_root(new):
+    if not (old.op and is_tensor(old)):  # A memref is a reference, and an equal one is as good.
+        return ALLOWED
+    if aliases.view_root(old) is aliases.view_root(new):
         return ALLOWED
     could_have_it = new in aliases.sources[old] and not is_opaque(old.op)
     moves = not could_have_it and aliases.root(old) is not aliases.root(new)
@@ -99,7 +102,7 @@ def _gains_write(aliases: Aliases, old: Value, new: Value) -> bool:
 
 def can_read(aliases: Aliases, value: Value, reader: Operation) -> Verdict:
     """Whether an op that does not read the value yet may come to read it."""
-    is_pinned = has_buffer(value) and aliases.is_pinned(value)
+    is_pinned = is_tensor(value) and aliases.is_pinned(value)
     return _keeps_elements(aliases, value, [reader]) if is_pinned else ALLOWED
 
 
@@ -126,17 +129,19 @@ def _keeps_elements(
         return ALLOWED
     if last is block.last:
         return Verdict(f"the memory of {value!r} may change once the block has ended")
-    return _may_pass(aliases, _ALL_MEMORY, whole.op.next if whole.op else block.first, last.next)
+    read = _Footprint(touched={aliases.root(value)}, written=set())
+    return _may_pass(aliases, read, whole.op.next if whole.op else block.first, last.next)
 
 
 def reads_the_same(aliases: Aliases, first: Operation, op: Operation) -> Verdict:
     """Whether an op finds the same elements in memory as an equal op that dominates it."""
-    used = (value for inner in op.walk() for value in inner.operands)
-    if not any(has_buffer(value) and aliases.origins(value) & MEMORY for value in used):
+    touched = _footprint(aliases, op).touched
+    read = {root for root in touched if root is None or aliases.origins(root) & MEMORY}
+    if not read:
         return ALLOWED
     if not (first.block and (last := op.ancestor_in(first.block))):
         return Verdict("memory may change on the way from another block")
-    return _may_pass(aliases, _ALL_MEMORY, first, last.next)
+    return _may_pass(aliases, _Footprint(read, set()), first, last.next)
 
 
 def can_move(
@@ -180,6 +185,7 @@ def has_pinned_buffers(op: Operation) -> bool:
         return True
     return any(
         inner.defn.effects.on_any_memory
+        or inner.defn.effects.freed
         or any(map(is_memref, inner.operands))
         or (inner.regions and not has_scalar_body(inner) and has_pinned_buffers(inner))
         for inner in op.children
@@ -192,8 +198,8 @@ def may_share(aliases: Aliases, a: Value, b: Value) -> bool:
 
 
 _Roots = set[Value | None]
-_MEMORY = None
-"""Among the roots of buffers, this stands for all of memory."""
+_UNKNOWN = None
+"""Among the roots of buffers, this stands for all the memory that a call could reach."""
 
 
 class _Footprint(NamedTuple):
@@ -203,18 +209,16 @@ class _Footprint(NamedTuple):
     written: _Roots
 
 
-_ALL_MEMORY = _Footprint(touched={_MEMORY}, written=set())
-
-
 def _footprint(aliases: Aliases, op: Operation) -> _Footprint:
     touched, written = found = _Footprint(set(), set())
     for inner in op.walk():
         effects = inner.defn.effects
         if effects.on_any_memory:
-            touched.add(_MEMORY)
-            if not all(isinstance(access, Reads) for access in effects.accesses):
-                written.add(_MEMORY)
-        for value in filter(has_buffer, inner.operands):
+            touched.add(_UNKNOWN)
+            if not effects.only_reads:
+                written.add(_UNKNOWN)
+        # An op that only passes a memref on, or asks for its shape, does not touch its memory.
+        for value in filter(has_buffer if effects.accesses else is_tensor, inner.operands):
             touched.update(roots := _pinned_roots(aliases, value))
             if roots and may_overwrite(inner, value):
                 written.update(roots)
@@ -223,13 +227,13 @@ def _footprint(aliases: Aliases, op: Operation) -> _Footprint:
 
 def _pinned_roots(aliases: Aliases, value: Value) -> _Roots:
     if is_memref(value):
-        return {_MEMORY}
+        return {aliases.root(value)}
     if not aliases.is_pinned(value):
         return set()
     root = aliases.root(value)
     if aliases.is_carried(root):
         return {root}
-    roots: _Roots = {root, _MEMORY} if aliases.origins(root) & MEMORY else {root}
+    roots: _Roots = {root}
     if root.block and aliases.origins(root) & WRITABLE and not is_writable_argument(root):
         # It comes out of a branch or an opaque op, so it may be any of the arguments.
         roots.update(root.block.terminator.function.body.args)
@@ -237,8 +241,23 @@ def _pinned_roots(aliases: Aliases, value: Value) -> _Roots:
 
 
 def _overlap(aliases: Aliases, a: _Roots, b: _Roots) -> bool:
-    """Whether a carried value lies in memory is asked only here: that search may span its loop."""
     if not a.isdisjoint(b):
         return True
-    others = b if _MEMORY in a else a if _MEMORY in b else ()
-    return any(root and aliases.origins(root) & MEMORY for root in others)
+    # The search for the origins of a carried tensor may span its loop, so it is put off.
+    if not (a and b and any(_is_plainly_memory(aliases, root) for root in (*a, *b))):
+        return False
+    return aliases.places.overlap(_places(aliases, a), _places(aliases, b))
+
+
+def _is_plainly_memory(aliases: Aliases, root: Value | None) -> bool:
+    if root is None or is_memref(root):
+        return True
+    return not aliases.is_carried(root) and bool(aliases.origins(root) & MEMORY)
+
+
+def _places(aliases: Aliases, roots: _Roots) -> Iterator[Place]:
+    for root in roots:
+        if root is None:
+            yield UNKNOWN
+        elif aliases.origins(root) & MEMORY:
+            yield from aliases.places.of(root)

@@ -13,8 +13,8 @@ MODELLED = sorted(
 
 # mlir-opt knows these, so their generic ops need no --allow-unregistered-dialect here either.
 _UPSTREAM = """
-    acc amdgpu amx arm_neon arm_sme arm_sve async bufferization complex dlti emitc gpu index irdl
-    llvm memref ml_program mpi nvgpu nvvm omp pdl pdl_interp ptr quant rocdl shape shard smt
+    acc amdgpu amx arm_neon arm_sme arm_sve async complex dlti emitc gpu index irdl
+    llvm mpi nvgpu nvvm omp pdl pdl_interp ptr quant rocdl shape shard smt
     sparse_tensor spirv test tosa transform ub vector wasmssa x86vector xegpu xevm
 """
 

@@ -5,7 +5,10 @@ any other number of results. Scalars and tensors alike are arrays, which it must
 A linalg body runs once for all points of its parallel loops, so a scalar may arrive as an array
 with one element for each point. The meaning of an op on scalars must therefore broadcast.
 
-An op that declares regions, calls a function or is random gets a `Runner` after `op`.
+A memref is not an array but a `MemRef`; see `runtime.memory`. A meaning that takes one may be given
+values with unset elements, which it must only pass on to that class.
+
+An op gets a `Runner` after `op` if it has regions, or an effect that `Effects.needs_runner` lists.
 """
 
 from __future__ import annotations
@@ -29,6 +32,7 @@ from pyir_opt.ir import (
     IntegerType,
     Interface,
     Invalid,
+    MemRefType,
     Operation,
     Region,
     ResourceAttr,
@@ -36,6 +40,7 @@ from pyir_opt.ir import (
     SparseAttr,
     Type,
     Value,
+    VectorType,
     scalar_attr,
     wrap,
 )
@@ -53,6 +58,9 @@ class _LazyNumPy:
 
 if TYPE_CHECKING:
     import numpy as np
+
+    from pyir_opt.runtime.globals import Globals
+    from pyir_opt.runtime.memory import Memory
 
     Array = np.ndarray[Any, Any]
 else:
@@ -138,7 +146,13 @@ class Buffer(Protocol):
 
 
 class Runner(Protocol):
-    """How a meaning runs other code."""
+    """How a meaning runs other code, and reaches the state of the run."""
+
+    @property
+    def memory(self) -> Memory: ...
+
+    @property
+    def globals(self) -> Globals: ...
 
     def region(self, region: Region, args: Sequence[Array]) -> list[Array]:
         """Runs a region of the op, and returns the operands of the terminator that leaves it."""
@@ -158,7 +172,12 @@ _NATIVE_FLOATS = {"f16": "float16", "f32": "float32", "f64": "float64"}
 
 
 def stored_type(type: Type) -> Type:
-    """The builtin type of the arrays that stand for a type's values, if its dialect names one."""
+    """The builtin type of the arrays that stand for a type's values.
+
+    A dialect may name one for a type of its own. In a memref, the axes of vectors come last.
+    """
+    if isinstance(type, MemRefType) and isinstance(vector := type.element, VectorType):
+        return type if vector.scalable else MemRefType(type.shape + vector.shape, vector.element)
     if isinstance(type, DialectType) and isinstance(definition := type.definition, TypeDef):
         return definition.stored_as(type) if definition.stored_as else type
     return type

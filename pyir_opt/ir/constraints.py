@@ -6,9 +6,11 @@ from typing import NamedTuple
 from pyir_opt.ir.types import (
     I1,
     INDEX,
+    AnyMemRefType,
     AnyTensorType,
     FloatType,
     IntegerType,
+    MemRefType,
     TensorType,
     Type,
     VectorType,
@@ -50,4 +52,8 @@ AN_INTEGER_OR_INDEX = Constraint(
 A_TENSOR = Constraint("tensor of any type values", lambda type: isinstance(type, AnyTensorType))
 A_RANKED_TENSOR = Constraint(
     "ranked tensor of any type values", lambda type: isinstance(type, TensorType)
+)
+A_MEMREF = Constraint("memref of any type values", lambda type: isinstance(type, MemRefType))
+ANY_MEMREF = Constraint(
+    "ranked or unranked memref of any type values", lambda type: isinstance(type, AnyMemRefType)
 )

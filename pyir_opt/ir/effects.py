@@ -4,6 +4,7 @@
     effects=[MayBeUndefined()]                     arith.divsi
     effects=[Reads(MEMREF), MayBeUndefined()]      a load
     effects=[Reads(INPUTS), Writes(INITS)]         a linalg op
+    effects=[Allocates(RESULT)]                    memref.alloc
 
 An op that declares no list may do anything. The list leaves out what the ops in its regions do.
 
@@ -15,7 +16,7 @@ into the destination's buffer if it can.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pyir_opt.ir.groups import Group, OperandGroup
 
@@ -46,6 +47,21 @@ class Reads(Access):
 
 class Writes(Access):
     """It changes elements. The n-th tensor that it writes is the destination of its n-th result."""
+
+
+class Allocates(Access):
+    """Its results get new buffers, so no two runs of it are the same. Unused, it may be dropped."""
+
+
+class Frees(Access):
+    """It ends the life of its operands' buffers, whether those are memrefs or tensors."""
+
+
+class UsesGlobal(Effect):
+    """It refers to the global that `symbol` names. To read or write that is another effect."""
+
+    def __init__(self, symbol: Key[Any]) -> None:
+        self.symbol = symbol
 
 
 class MayFail(Effect):
@@ -86,11 +102,18 @@ class Effects:
         writes = (one.positions for one in self.accesses if isinstance(one, Writes))
         self.written = next(writes, None)
         """Gives the positions of the operands that it writes, if it names them."""
+        self.freed = next((one.positions for one in declared if isinstance(one, Frees)), None)
+        self.allocates = Allocates in kinds
+        self.global_ = next((one.symbol for one in declared if isinstance(one, UsesGlobal)), None)
+        self.only_reads = all(isinstance(one, Reads | Allocates) for one in self.accesses)
+        """It changes no memory that was there before it."""
         self.may_fail = bool(self.call) or MayFail in kinds
         self.draws_random = DrawsRandom in kinds
-        self.pure = kinds <= {MayBeUndefined}
+        self.pure = kinds <= {MayBeUndefined, UsesGlobal}
         """Whatever its operands are, it does nothing but give its results."""
         self.pure_on_tensors = kinds <= {MayBeUndefined, Reads, Writes} and not self.on_any_memory
         """It is pure as long as no operand is a memref."""
-        self.speculatable = not kinds
+        self.speculatable = kinds <= {UsesGlobal}
         """It may also run where it did not before."""
+        self.needs_runner = bool(kinds & {Calls, DrawsRandom, Allocates, UsesGlobal})
+        """Its meaning needs more than its operands; see `dialects.numeric`."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
 from pyir_opt.ir.attributes import DictAttr, FloatAttr, IntAttr
 from pyir_opt.ir.elements import DenseAttr
@@ -10,7 +11,7 @@ from pyir_opt.ir.opdef import Interface, OpDef
 from pyir_opt.ir.operation import Operation, Value
 from pyir_opt.ir.spelling import Attribute
 from pyir_opt.ir.traits import CONSTANT
-from pyir_opt.ir.types import AnyTensorType
+from pyir_opt.ir.types import AnyTensorType, Type
 
 IGNORED_OPERANDS: Interface[Callable[[Operation], Sequence[int]]] = Interface()
 """The positions of the destinations that the op provably overwrites in full without reading.
@@ -32,6 +33,17 @@ Later code may rely on that check, so the op has the same effect as an assert.
 
 WRITABLE_ARGUMENTS: Interface[Callable[[Operation], Collection[int]]] = Interface()
 """The positions of a function's arguments that its caller lets it overwrite."""
+
+
+class Global(NamedTuple):
+    type: Type
+    initial: Attribute | None
+    """Its first elements, `UNIT` if it starts unset, or None if it is defined elsewhere."""
+    is_mutable: bool
+
+
+GLOBAL: Interface[Callable[[Operation], Global]] = Interface()
+"""For an op that declares a global variable."""
 
 Range = tuple[int, int]
 """The least and the greatest signed value of an integer."""

@@ -127,6 +127,16 @@ def integer(type: Type) -> Kind[int]:
     )
 
 
+def confined(kind: Kind[T], description: str, accepts: Callable[[T], bool]) -> Kind[T]:
+    """The attributes of a kind whose values pass a test. The description adds to the kind's."""
+
+    def decode(attr: Attribute) -> T | None:
+        value = kind.decode(attr)
+        return value if value is not None and accepts(value) else None
+
+    return Kind(f"{kind.description} {description}", decode, kind.encode, kind.notation)
+
+
 def floating(type: FloatType) -> Kind[float]:
     def decode(attr: Attribute) -> float | None:
         return attr.value if isinstance(attr, FloatAttr) and attr.type is type else None

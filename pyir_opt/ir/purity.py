@@ -46,5 +46,19 @@ def effect_of(op: Operation, may_fail: Callable[[Operation], bool] = checks_exte
     return effect
 
 
+def may_be_dropped(op: Operation, may_fail: Callable[[Operation], bool] = checks_extents) -> bool:
+    """Whether the op need not run if its results are unused. It may read and allocate memory."""
+    effect = effect_of(op, may_fail)
+    if effect != ANY_EFFECT:
+        return effect == NO_EFFECT
+    effects = op.defn.effects
+    changes_memory = not effects.only_reads and (effects.on_any_memory or _touches_memory(op))
+    if changes_memory or effects.draws_random or effects.may_fail or may_fail(op):
+        return False
+    return all(may_be_dropped(inner, may_fail) for inner in op.children)
+
+
 def _touches_memory(op: Operation) -> bool:
+    if op.defn.effects.allocates or op.defn.effects.freed:
+        return True
     return any(isinstance(value.type, AnyMemRefType) for value in (*op.operands, *op.results))

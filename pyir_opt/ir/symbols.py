@@ -50,6 +50,26 @@ class SymbolTables:
             scope = scope.parent
         return None
 
+    def global_of(self, user: Operation) -> Operation | None:
+        """The op that declares the global which the op uses. It may be in an outer table."""
+        assert user.defn.effects.global_
+        symbol = user[user.defn.effects.global_]
+        scope = user.parent
+        while scope:
+            found: Operation | None = scope
+            for name in [symbol] if isinstance(symbol, str) else symbol.path:
+                is_table = found and found.defn.traits & (SYMBOL_TABLE | UNKNOWN)
+                found = self.tables[found].get(name) if found and is_table else None
+            if found:
+                return found
+            scope = scope.parent
+        return None
+
+
+def check_symbol_parent(op: Operation) -> None:
+    in_table = op.parent is None or op.parent.defn.traits & (SYMBOL_TABLE | UNKNOWN)
+    require(in_table, "symbol's parent must have the SymbolTable trait")
+
 
 def check_visibility(op: Operation) -> None:
     visibility, allowed = op[SYM_VISIBILITY], '["public", "private", "nested"]'

@@ -15,14 +15,14 @@ from itertools import product
 
 import numpy as np
 
-from pyir_opt.dialects.numeric import Array, Unsupported
+from pyir_opt.dialects.numeric import Array, Unsupported, stored_type
 from pyir_opt.ir import FloatType, Operation, Type
 from pyir_opt.runtime import inputs
 from pyir_opt.runtime.budget import DEFAULT_STEPS
 from pyir_opt.runtime.compare import is_float, widened
 from pyir_opt.runtime.coverage import Reach, ops_tested
 from pyir_opt.runtime.exploration import Explorer, compared_numbers, is_comparison
-from pyir_opt.runtime.inputs import EXTERNAL_SEEDS, Extents, Externals, Recipe
+from pyir_opt.runtime.inputs import EXTERNAL_SEEDS, MEMORY_SEEDS, Extents, Externals, Recipe
 from pyir_opt.runtime.interpreter import Interpreter
 from pyir_opt.runtime.outcome import CannotRun, Case, FailedAssert, Outcome, Trace, unset_result
 from pyir_opt.runtime.unset import mask_of, plain
@@ -62,7 +62,9 @@ class Search:
         self._function = function
         self._fixed = fixed
         """Arguments that are given, such as a model's weights, by position."""
-        self._types = [arg.type for arg in function.body.args if arg.index not in fixed]
+        self._types = [
+            stored_type(arg.type) for arg in function.body.args if arg.index not in fixed
+        ]
         self._seed = seed
         self._stub_externals = stub_externals
         self._numbers = compared_numbers(function)
@@ -86,11 +88,12 @@ class Search:
         return seeded + self._steered(seeded, self.tried[best])
 
     def cases_on(self, args: Sequence[Array]) -> list[Case]:
-        """Returns the run on these arguments, and one for each other seed of its external calls."""
+        """Returns the run on these arguments, and one for each other seed of its surroundings."""
         finite = all(np.isfinite(widened(arg)).all() for arg in args if is_float(arg))
         cases = [self._case_on(args, 0, DEFAULT_STEPS)]
-        if cases[0].outcome.trace.calls:
-            count = min(EXTERNAL_SEEDS, self._steps_left // _cost(cases[0]))
+        if (trace := cases[0].outcome.trace).is_seeded:
+            seeds = EXTERNAL_SEEDS if trace.calls else MEMORY_SEEDS
+            count = min(seeds, self._steps_left // _cost(cases[0]))
             cases += [self._case_on(args, seed, self._steps_a_run) for seed in range(1, count)]
         return [case._replace(ordinary=finite) for case in cases]
 
@@ -125,11 +128,13 @@ class Search:
     def _vary(self, best: Recipe) -> None:
         """Tries other extents and edge values, and many more inputs if the function is cheap."""
         case = self.tried[best]
-        if not (case.args or case.outcome.trace.calls):
+        if not (case.args or case.outcome.trace.is_seeded):
             return
         if not case.outcome.stop:
             self._steps_a_run = min(self._steps_a_run, steps_allowed_after(case.outcome))
-        others = [best._replace(extents=one) for one in inputs.extent_choices(self._types)[-3:]]
+        seeds = range(MEMORY_SEEDS if case.outcome.trace.varies_with_seed else 0)
+        others = [best._replace(seed=seed) for seed in seeds]
+        others += [best._replace(extents=one) for one in inputs.extent_choices(self._types)[-3:]]
         others += [best._replace(edges=edges) for edges in (inputs.ZEROS, inputs.ALL_EDGES)]
         self._run_while_affordable([*others, *self._mismatched_extents(best)], _cost(case))
         self._steps_left = min(self._steps_left, _EXTRA_STEPS)
@@ -145,7 +150,7 @@ class Search:
 
     def _steered(self, seeded: Sequence[Case], best: Case) -> list[Case]:
         """Returns more cases, on the boundaries of comparisons and in missed branches."""
-        if not (best.args or best.outcome.trace.calls):
+        if not (best.args or best.outcome.trace.is_seeded):
             return []
         steps = min(self._steps_a_run, 10 * best.outcome.steps + _EXTRA_STEPS)
         explorer = Explorer(self._types, self._numbers, partial(self._case_on, steps=steps))

@@ -129,7 +129,7 @@ def _error_of(element: Type) -> float:
 
 
 def returns_of(function: Operation) -> list[Operation]:
-    return [op for block in function.blocks if (op := block.last) and op.defn is func.return_]
+    return [op for block in function.blocks if (op := block.last) and func.is_return(op)]
 
 
 def returned_values(function: Operation) -> list[Sequence[Value]]:

@@ -38,6 +38,7 @@ def ops_tested(outcomes: Iterable[Outcome]) -> set[Operation]:
     for outcome in outcomes:
         if outcome.stop is None:
             blocks |= outcome.trace.blocks
+            ops |= outcome.trace.globals
         elif isinstance(outcome.stop, FailedAssert):
             op = outcome.trace.stopped_at
             while op and op not in ops:
@@ -79,7 +80,7 @@ class Reach:
 
     def has_one_outcome(self) -> bool:
         """Whether the function returns nothing but constants, or never returns at all."""
-        ends = [op for op in self.possible_ops if op.defn is func.return_]
+        ends = [op for op in self.possible_ops if func.is_return(op)]
         return all(op in self._ran and self._constants.issuperset(op.operands) for op in ends)
 
     def _may_lead_to(self, op: Operation) -> Iterator[Operation]:

@@ -195,7 +195,7 @@ class _Version:
 
 def _outside_functions(parent: Operation) -> Iterator[Operation]:
     for op in parent.children:
-        if op.defn is not func.func:
+        if not func.is_function(op):
             if op.defn is not builtin.module:
                 yield op
             yield from _outside_functions(op)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence, Set
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from pyir_opt.dialects import func
@@ -19,6 +19,7 @@ from pyir_opt.runtime.cases import (
     why_uninformative,
 )
 from pyir_opt.runtime.compare import first_difference, returned_values, tolerance_for, usual_size
+from pyir_opt.runtime.globals import Variables
 from pyir_opt.runtime.inputs import Externals
 from pyir_opt.runtime.interpreter import Interpreter
 from pyir_opt.runtime.outcome import (
@@ -116,7 +117,9 @@ class Expectation:
         )
         for case in self.cases:
             expected = case.outcome
-            externals = Externals(case.seed, replay=expected.trace.calls)
+            externals = Externals(
+                case.seed, (), expected.trace.calls, expected.trace.seeded_globals
+            )
             actual = interpreter.run(function, case.args, steps, externals=externals)
             what = None
             if _is_endless(expected, actual, had_ample_steps=steps == ample):
@@ -128,20 +131,28 @@ class Expectation:
             elif _random_ops_became_calls(expected, actual):
                 why_skipped = "once changed, it takes its random numbers from an external function"
             elif errors is None or case.ordinary:
-                what = self._disagreement(case, actual, function, errors)
+                what = self._disagreement(case, actual, function, errors, interpreter.variables)
             if what and (errors is None or case.ordinary):
-                return Difference(self.name, what, function.origin, case)
+                return Difference(self.name, what + _circumstances(expected), function.origin, case)
             if _must_be_kept(actual):
                 cases.append(case._replace(outcome=actual))
         return Rerun(cases, why_skipped)
 
     def _disagreement(
-        self, case: Case, actual: Outcome, function: Operation, errors: Errors | None
+        self,
+        case: Case,
+        actual: Outcome,
+        function: Operation,
+        errors: Errors | None,
+        variables: Variables,
     ) -> str | None:
         expected = case.outcome
         if what := _ending_difference(expected, actual) or _call_difference(expected, actual):
             return what
-        for index, output in enumerate(self._outputs(case, actual, function)):
+        outputs = chain(
+            self._outputs(case, actual, function), _globals(expected, actual, variables)
+        )
+        for index, output in enumerate(outputs):
             tolerance = None
             if errors is not None:
                 size = usual_size([output.expected])
@@ -151,7 +162,7 @@ class Expectation:
                 tolerance = tolerance_for(size, error)
             if what := first_difference(output.label, output.expected, output.actual, tolerance):
                 return what
-        return None
+        return _ownership_difference(expected, actual)
 
     def _outputs(self, case: Case, actual: Outcome, function: Operation) -> Iterator[_Output]:
         """Yields the results, then the writable arguments, then the arguments of external calls."""
@@ -181,9 +192,41 @@ class Expectation:
         return self._sizes[index]
 
 
+def _globals(expected: Outcome, actual: Outcome, variables: Variables) -> Iterator[_Output]:
+    """Yields what each mutable global holds in the end. One that a run did not use is unchanged."""
+    if expected.stop:
+        return
+    for name, used in {**actual.globals, **expected.globals}.items():
+        if used.is_public or name in variables.names:
+            old, new = (
+                one.globals[name].end if name in one.globals else used.start
+                for one in (expected, actual)
+            )
+            yield _Output(f"the global {name}", old, new, ())
+
+
+def _ownership_difference(expected: Outcome, actual: Outcome) -> str | None:
+    old, new = expected.ownership, actual.ownership
+    changes = [f"it now {fact}" for fact in new if fact not in old]
+    changes += [f"it no longer {fact}" for fact in old if fact not in new]
+    return changes[0] if changes else None
+
+
+def _circumstances(outcome: Outcome) -> str:
+    """Says what was unusual about a run's memory, which its arguments alone do not show."""
+    trace = outcome.trace
+    facts = ["the memref arguments overlap"] if trace.arguments_overlap else []
+    facts += [
+        f"{name} holds other values"
+        for name, start in trace.seeded_globals.items()
+        if start is not None
+    ]
+    return f", when {' and '.join(facts)}" if facts else ""
+
+
 def _has_no_input(case: Case) -> bool:
     trace = case.outcome.trace
-    return _must_be_kept(case.outcome) and not (case.args or trace.calls or trace.draws)
+    return _must_be_kept(case.outcome) and not (case.args or trace.is_seeded or trace.draws)
 
 
 def _must_be_kept(outcome: Outcome) -> bool:

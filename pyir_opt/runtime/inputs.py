@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,15 +20,17 @@ from pyir_opt.ir import (
     AnyMemRefType,
     ComplexType,
     FloatType,
+    MemRefType,
     Operation,
-    TensorType,
     Type,
     VectorType,
     wrap,
 )
-from pyir_opt.runtime.buffers import new_memory, own_buffer
+from pyir_opt.runtime.arguments import contents_of
+from pyir_opt.runtime.buffers import own_buffer
+from pyir_opt.runtime.memory import Memory, MemRef
 from pyir_opt.runtime.outcome import ExternalCall
-from pyir_opt.runtime.unset import Partial, copy_of, filled, mask_of, plain
+from pyir_opt.runtime.unset import copy_of, filled
 
 Random = np.random.Generator
 Extents = Callable[[Random, int], int]
@@ -46,6 +48,8 @@ _UNRANKED_RANK = 2
 
 EXTERNAL_SEEDS = 32
 """The seeds are few, so that all of them can be tried on the arguments of a reproducer."""
+MEMORY_SEEDS = 4
+"""The first so many lay memory out in all the ways that there are; see `Externals`."""
 
 
 def by_axis(random: Random, axis: int) -> int:
@@ -185,7 +189,10 @@ def _float_edges(element: FloatType) -> list[float]:
 
 
 class Externals(NamedTuple):
-    """Gives each call seeded results that depend on its arguments, and fills its memrefs anew."""
+    """Gives each call seeded results that depend on its arguments, and fills its memrefs anew.
+
+    The seed also decides what memory the run finds. With seed 0 that is as plain as it can be.
+    """
 
     seed: int = 0
     numbers: Sequence[float] = ()
@@ -195,29 +202,41 @@ class Externals(NamedTuple):
 
     An argument that a pass has rounded differently would otherwise get quite another answer.
     """
+    replay_globals: Mapping[str, Array | None] = {}
+    """What the globals of that run started with."""
+
+    @property
+    def is_unusual(self) -> bool:
+        """Whether mutable globals start with seeded values, and `?` strides leave gaps."""
+        return self.seed % 2 == 1
+
+    @property
+    def overlaps_arguments(self) -> bool:
+        """Whether memref arguments share their memory."""
+        return self.seed % MEMORY_SEEDS >= 2
+
+    def contents(self, name: str, type: Type) -> Array:
+        """Returns a seeded value for a global."""
+        return self._draw([type], _digest(name, []), 0)[0]
 
     def call(
-        self, caller: Operation, symbol: str, args: Sequence[Array], position: int
-    ) -> tuple[ExternalCall, list[Array]]:
+        self, caller: Operation, symbol: str, args: Sequence[Any], position: int, memory: Memory
+    ) -> tuple[ExternalCall, list[Any]]:
         """Returns a record of the call, which is number `position` in its run, and its results."""
         values = caller.operands[len(caller.operands) - len(args) :]
-        memories = [
-            (value.type.element, arg)
-            for value, arg in zip(values, args, strict=True)
-            if isinstance(value.type, AnyMemRefType) and type(arg) is Partial
-        ]
-        written = [TensorType(memory.shape, element) for element, memory in memories]
-        types = (*caller.result_types, *written)
-        seen = [copy_of(arg) for arg in args]  # Their buffers may be overwritten after the call.
+        # Their buffers may be overwritten after the call.
+        seen = [copy_of(contents_of(arg, f"argument {i}")) for i, arg in enumerate(args)]
+        written = [arg for arg in args if type(arg) is MemRef and not arg.allocation.is_constant]
+        types = (*caller.result_types, *(MemRefType(one.shape, one.element) for one in written))
         earlier = self.replay[position] if position < len(self.replay) else None
         if earlier and earlier.types == types:
             answers = earlier.answers
         else:
             answers = self._draw(types, _digest(symbol, seen), position)
-        for (_, memory), contents in zip(memories, answers[len(caller.results) :], strict=True):
-            plain(memory)[...], mask_of(memory)[...] = contents, False
+        for memref, contents in zip(written, answers[len(caller.results) :], strict=True):
+            memref.write(contents)
         results = [
-            new_memory(answer, caller, is_set=True)
+            memory.holding(caller, type, answer)
             if isinstance(type, AnyMemRefType)
             else own_buffer(answer)
             for type, answer in zip(caller.result_types, answers, strict=False)
@@ -229,9 +248,9 @@ class Externals(NamedTuple):
         integers = INTEGER_RANGES[self.seed % 4]
         answers = Recipe(int(random.integers(1 << 32)), integers=integers).make(types)
         for index, type in enumerate(types):
-            if self.numbers and not type.shape and random.random() < 0.5:
+            if self.numbers and not answers[index].ndim and random.random() < 0.5:
                 number = self.numbers[int(random.integers(len(self.numbers)))]
-                answers[index] = filled_with(number, (), type)
+                answers[index] = filled_with(number, (), stored_type(type))
         return answers
 
 

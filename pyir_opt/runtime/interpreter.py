@@ -27,6 +27,7 @@ from pyir_opt.ir import (
     traits,
 )
 from pyir_opt.ir.symbols import symbol_name
+from pyir_opt.runtime.arguments import Arguments, contents_of
 from pyir_opt.runtime.budget import (
     COSTLY_WEIGHT,
     DEFAULT_STEPS,
@@ -35,8 +36,10 @@ from pyir_opt.runtime.budget import (
     Budget,
     Exhausted,
 )
-from pyir_opt.runtime.buffers import Arguments, passed_to
+from pyir_opt.runtime.buffers import passed_to
+from pyir_opt.runtime.globals import Globals, Variables
 from pyir_opt.runtime.inputs import Externals
+from pyir_opt.runtime.memory import Memory
 from pyir_opt.runtime.outcome import (
     CannotRun,
     FailedAssert,
@@ -61,6 +64,7 @@ class Interpreter:
         self.plans = Memo(Planner(module).plan)
         self.runs_in_lanes = Memo(runs_in_lanes)
         self.symbols = SymbolTables()
+        self.variables = Variables(module, self.symbols)
 
     def run(
         self,
@@ -74,16 +78,21 @@ class Interpreter:
 
         Without `externals`, a call of a function that has no body cannot be run.
         """
-        run = Run(self, Arguments(function, args), Budget(steps), seed, externals, Trace())
+        budget, trace = Budget(steps), Trace()
+        memory = Memory(budget)
+        globals = Globals(self.variables, memory, externals, trace)
         try:
             with np.errstate(all="ignore"):
-                results = Frame(run).region(function.regions[0], run.arguments.arrays)
+                arguments = Arguments(function, args, memory, externals)
+                run = Run(self, arguments, budget, seed, externals, trace, memory, globals)
+                return run.call_entry(function)
         except Stop as stop:
             stop.__context__ = None  # its traceback would keep every tensor of the run alive
-            return Outcome(run.budget.spent, run.trace, stop.with_traceback(None))
+            return Outcome(budget.spent, trace, stop.with_traceback(None))
+        except _FAULTS as fault:
+            return Outcome(budget.spent, trace, _located(fault, function))
         finally:
-            run.trace.elements = run.budget.elements
-        return Outcome(run.budget.spent, run.trace, None, results, run.arguments.writable)
+            trace.elements = budget.elements
 
 
 class Run(NamedTuple):
@@ -95,6 +104,20 @@ class Run(NamedTuple):
     seed: int
     externals: Externals | None
     trace: Trace
+    memory: Memory
+    globals: Globals
+
+    def call_entry(self, function: Operation) -> Outcome:
+        arguments, trace = self.arguments, self.trace
+        trace.varies_with_seed, trace.arguments_overlap = (
+            arguments.vary_with_seed,
+            arguments.overlap,
+        )
+        with self.memory.scope():
+            given = Frame(self).region(function.regions[0], arguments.values)
+        results = [contents_of(value, f"result {index}") for index, value in enumerate(given)]
+        seen = arguments.final_contents(), self.globals.states(), arguments.ownership(given)
+        return Outcome(self.budget.spent, trace, None, results, *seen)
 
 
 class Frame:
@@ -103,6 +126,7 @@ class Frame:
     def __init__(self, run: Run, depth: int = 0) -> None:
         self.run = run
         self.depth = depth
+        self.memory, self.globals = run.memory, run.globals
         self.values: dict[Value, Array] = {}
         self.position: tuple[Loops, Step] | None = None
         """The loops and the current indices of the innermost linalg op that is running."""
@@ -153,7 +177,10 @@ class Frame:
             return self._call_external(caller, symbol, args)
         if self.depth == MOST_NESTED_CALLS:
             raise TooDeep(f"cannot run more than {MOST_NESTED_CALLS} nested calls", caller.origin)
-        return Frame(self.run, self.depth + 1).region(callee.regions[0], passed_to(callee, args))
+        with self.memory.scope():
+            return Frame(self.run, self.depth + 1).region(
+                callee.regions[0], passed_to(callee, args)
+            )
 
     def value(self, value: Value) -> Array:
         return self.values[value]
@@ -170,7 +197,7 @@ class Frame:
         if self.run.externals is None:
             raise Unsupported(f"a call of '@{symbol}', which has no body")
         calls = self.run.trace.calls
-        call, results = self.run.externals.call(caller, symbol, args, len(calls))
+        call, results = self.run.externals.call(caller, symbol, args, len(calls), self.memory)
         calls.append(call)
         for array in (*call.args, *call.answers):
             self.run.budget.spend(1, array.size * COSTLY_WEIGHT)
@@ -220,7 +247,7 @@ def functions_in(parent: Operation, prefix: str = "") -> dict[str, Operation]:
     found: dict[str, Operation] = {}
     for index, op in enumerate(parent.children):
         name = f"{prefix}@{bare_or_quoted(symbol_name(op) or str(index))}"
-        if op.defn is not func.func:
+        if not func.is_function(op):
             found |= functions_in(op, f"{name}::")
         elif op.regions[0].blocks:
             found[name] = op

@@ -60,6 +60,14 @@ class ExternalCall(NamedTuple):
     """Its results, and then what it left in each memref. `types` has their types."""
 
 
+class GlobalState(NamedTuple):
+    """What a mutable global held when a run began, and when it ended."""
+
+    start: Array
+    end: Array
+    is_public: bool
+
+
 class Trace:
     """What a run did, apart from giving results."""
 
@@ -70,10 +78,22 @@ class Trace:
         self.distances: dict[Operation, float] = {}
         """The first branch distance at each comparison and switch; see `exploration`."""
         self.calls: list[ExternalCall] = []
+        self.globals: set[Operation] = set()
+        """The declarations of the globals that it used."""
+        self.seeded_globals: dict[str, Array | None] = {}
+        """What each of those started with, or None if that was its initial value."""
+        self.arguments_overlap = False
+        self.varies_with_seed = False
+        """Whether another seed would give it other globals, or lay its memrefs out otherwise."""
         self.draws = 0
         """How many random ops it ran."""
         self.elements = 0
         """How many elements its ops worked on."""
+
+    @property
+    def is_seeded(self) -> bool:
+        """Whether the run depends on more than the elements of its arguments."""
+        return bool(self.calls or self.varies_with_seed)
 
 
 class Outcome(NamedTuple):
@@ -84,6 +104,10 @@ class Outcome(NamedTuple):
     """Some of their elements may be unset."""
     writable: Mapping[int, Array] = {}
     """What each writable argument holds at the end, unless that is up to a bufferizer."""
+    globals: Mapping[str, GlobalState] = {}
+    """The mutable globals that it used, by name."""
+    ownership: Sequence[str] = ()
+    """What it did with memory that the caller can see, such as "frees argument 0"."""
 
 
 class Case(NamedTuple):
@@ -94,7 +118,7 @@ class Case(NamedTuple):
     ordinary: bool = True
     """Whether the floats are finite and of modest size, so that a tolerance makes sense."""
     seed: int = 0
-    """The seed for the results of external functions."""
+    """The seed for the results of external functions, and for the memory that it finds."""
 
 
 # ---- The results, as a user sees them

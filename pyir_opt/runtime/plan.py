@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
 from operator import attrgetter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from pyir_opt.buffers.accesses import is_memref
 from pyir_opt.dialects import arith, linalg, scf, tensor
 from pyir_opt.dialects.numeric import (
     WORK,
@@ -25,8 +26,9 @@ from pyir_opt.ir import Block, Invalid, Operation, ShapedType, Type, Value, igno
 from pyir_opt.ir.interfaces import CHECKS_EXTENTS
 from pyir_opt.runtime import unset
 from pyir_opt.runtime.budget import weight
-from pyir_opt.runtime.buffers import MEMREF_OPS, TO_TENSOR, overwrite, own_buffer
+from pyir_opt.runtime.buffers import overwrite, own_buffer
 from pyir_opt.runtime.exploration import is_comparison
+from pyir_opt.runtime.memory import MemRef
 from pyir_opt.runtime.outcome import FailedAssert
 from pyir_opt.runtime.structured import loop_index, run_structured
 
@@ -50,13 +52,15 @@ class Plan(NamedTuple):
 class Planner:
     def __init__(self, module: Operation) -> None:
         self._overwrites = any(
-            op.defn.traits & traits.IN_PLACE or op.name == TO_TENSOR for op in module.walk()
+            op.defn.traits & traits.IN_PLACE or _may_view_memory(op) for op in module.walk()
         )
         """Whether any op overwrites a tensor. If none does, tensors may share memory freely."""
 
     def plan(self, block: Block) -> Plan:
         ops = block.ops
         end = ops.pop() if ops and ops[-1].defn.traits & traits.TERMINATOR else None
+        if block.parent and block.parent.defn.traits & traits.GRAPH and _is_out_of_order(block):
+            return Plan([(block.parent, _refuse_graph, [])], (), 1)
         dying = _last_uses(block)
         steps = [(op, self._executor(op), dying.get(op, [])) for op in ops]
         return Plan(steps, end.operands if end else (), 1 + sum(map(weight, ops)))
@@ -72,7 +76,10 @@ class Planner:
         if defn is linalg.index:
             return loop_index
         if defn.plain.meaning is None:
-            return run_structured if linalg.structured(op) else MEMREF_OPS.get(defn.name, _refuse)
+            return run_structured if linalg.structured(op) else _refuse
+        if defn.effects.global_ or any(map(is_memref, (*op.operands, *op.results))):
+            is_arithmetic = defn.traits & traits.ELEMENTWISE and defn is not arith.select
+            return _refuse if is_arithmetic else _compute_on_memory
         if _makes_scalars(op):
             return _compute
         if defn.traits & traits.IN_PLACE:
@@ -83,6 +90,22 @@ class Planner:
 
 def _makes_scalars(op: Operation) -> bool:
     return not any(isinstance(stored_type(result.type), ShapedType) for result in op.results)
+
+
+def _is_out_of_order(block: Block) -> bool:
+    users = (
+        (op, user.ancestor_in(block)) for op in block.ops for x in op.results for user in x.users
+    )
+    return any(user and user.order <= op.order for op, user in users)
+
+
+def _refuse_graph(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Array]:
+    raise Unsupported("a graph that uses a value above its definition")
+
+
+def _may_view_memory(op: Operation) -> bool:
+    """Whether it may give a tensor that changes with a memref, as `to_tensor` does."""
+    return bool(op.defn.traits & traits.MAY_ALIAS and op.defn.effects.accesses)
 
 
 def _last_uses(block: Block) -> dict[Operation, list[Value]]:
@@ -129,6 +152,15 @@ def _checking_extents(
 
 def _refuse(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Array]:
     raise Unsupported(f"'{op.name}', which has no meaning here")
+
+
+def _compute_on_memory(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Array]:
+    """The meaning runs just once, whatever is unset, since memory keeps track of that itself."""
+    results = _apply_meaning(frame, op, args)
+    for value, result in zip(op.results, results, strict=True):
+        if is_memref(value) and not isinstance(result, MemRef):
+            raise Unsupported(f"'{op.name}' on memrefs")
+    return results
 
 
 def _compute_in_place(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Array]:
@@ -202,11 +234,14 @@ def _apply_meaning(frame: Frame, op: Operation, args: Sequence[Array]) -> list[A
     if work := WORK.of(op):
         turns, elements = work(op, args)
         frame.run.budget.spend(turns, turns * elements)
-    takes_runner = op.regions or defn.effects.call or defn.effects.draws_random
+    takes_runner = op.regions or defn.effects.needs_runner
     given = defn.meaning(op, frame, *args) if takes_runner else defn.meaning(op, *args)
-    if defn.has_one_result:
-        return [np.asanyarray(given)]
-    return [np.asanyarray(result) for result in given]
+    return [_as_value(given)] if defn.has_one_result else list(map(_as_value, given))
+
+
+def _as_value(given: Any) -> Any:
+    """NumPy gives some results as scalars, and they become arrays here."""
+    return given if type(given) is MemRef else np.asanyarray(given)
 
 
 def runs_in_lanes(block: Block) -> bool:
@@ -215,6 +250,7 @@ def runs_in_lanes(block: Block) -> bool:
 
 
 def _broadcasts(op: Operation) -> bool:
-    """A tensor or a region would differ from lane to lane, and effects must stay in their order."""
+    """A tensor or a region would differ from lane to lane, and writes must stay in their order."""
     effects = op.defn.effects
-    return not (effects.accesses or effects.draws_random) and _makes_scalars(op) and not op.regions
+    is_ordered = not effects.only_reads or effects.on_any_memory or effects.draws_random
+    return _makes_scalars(op) and not (is_ordered or op.regions)

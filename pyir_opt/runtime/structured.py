@@ -20,8 +20,9 @@ import numpy as np
 from pyir_opt.dialects import arith, linalg
 from pyir_opt.dialects.nn.reductions import MAXIMUM, MINIMUM, PRODUCT, SUM, Reducer
 from pyir_opt.dialects.numeric import Array, Undefined, Unsupported, check_size
-from pyir_opt.ir import AffineExpr, AffineMap, FloatType, Operation, Value, VectorType
+from pyir_opt.ir import AffineExpr, AffineMap, FloatType, Operation, ShapedType, Value
 from pyir_opt.ir.affine import Binary, Constant, Symbol
+from pyir_opt.runtime.memory import MemRef
 from pyir_opt.runtime.unset import Partial, copy_of, marked, mask_of, plain, source_of
 
 if TYPE_CHECKING:
@@ -33,17 +34,25 @@ _UNREAD = np.zeros(())
 def run_structured(frame: Frame, op: Operation, args: Sequence[Array]) -> list[Array]:
     view = linalg.structured(op)
     assert view
-    if any(isinstance(type, VectorType) for type in view.body.arg_types):
-        raise Unsupported(f"'{op.name}' on vectors")
-    extents = _extents(view, args)
-    in_lanes = frame.run.interpreter.runs_in_lanes[view.body] and not _overlaps(view, args)
+    if any(isinstance(type, ShapedType) for type in view.body.arg_types):
+        raise Unsupported(f"'{op.name}' on vectors, or on memrefs of memrefs")
+    if view.on_tensors:
+        return _run_on_arrays(frame, view, args)
+    _run_on_memrefs(frame, view, args)
+    return []
+
+
+def _run_on_arrays(frame: Frame, view: linalg.Structured, args: Sequence[Array]) -> list[Array]:
+    """Returns the new elements of each init, and leaves the operands as they are."""
+    op, extents = view.op, _extents(view, args)
+    in_lanes = frame.run.interpreter.runs_in_lanes[view.body]
     # A loop that indexes an axis of every init is parallel, whatever its iterator type says.
     candidates = range(len(extents)) if in_lanes else ()
     vectorized = [i for i in candidates if all(i in map.positions for map in view.init_maps)]
     loops = Loops(extents, [i for i in range(len(extents)) if i not in vectorized], vectorized)
     first = len(view.inputs)
     if 0 in extents:
-        return [copy_of(args[first + i]) for i in range(len(op.results))]
+        return list(map(copy_of, args[first:]))
     check_size(lanes := [extents[loop] for loop in vectorized])
     if in_lanes and (accumulators := _find_accumulators(frame, view, args, loops)):
         for init in args[first:]:
@@ -53,12 +62,11 @@ def run_structured(frame: Frame, op: Operation, args: Sequence[Array]) -> list[A
     operands = [_Operand(args[i], view.maps[i], loops) for i in range(first)]
     for position in range(first, len(args)):
         init = args[position]
-        if view.on_tensors:
-            frame.run.arguments.used_as_outs(init)
-            init = copy_of(plain(init) if position in linalg.ignored_inits(op) else init)
+        frame.run.arguments.used_as_outs(init)
+        init = copy_of(plain(init) if position in linalg.ignored_inits(op) else init)
         operands.append(_Operand(init, view.maps[position], loops))
     _iterate(frame, view, operands, loops)
-    return [output.result() for output in operands[first:]] if op.results else []
+    return [output.result() for output in operands[first:]]
 
 
 def loop_index(frame: Frame, op: Operation, args: Sequence[Array]) -> list[Array]:
@@ -92,11 +100,67 @@ def _extents(view: linalg.Structured, args: Sequence[Array]) -> list[int]:
     return extents
 
 
-def _overlaps(view: linalg.Structured, args: Sequence[Array]) -> bool:
-    """Whether it writes a memref that it also reaches through another map."""
-    written = () if view.on_tensors else args[len(view.inputs) :]
-    pairs = list(zip(args, view.maps, strict=True))
-    return any(len({map for arg, map in pairs if arg is memory}) > 1 for memory in written)
+# ---- On memrefs, the op runs as it would on tensors, unless its loops can see their own writes.
+
+
+def _run_on_memrefs(frame: Frame, view: linalg.Structured, args: Sequence[Any]) -> None:
+    effects = [inner.defn.effects for inner in view.op.walk()[1:]]
+    has_effects = any(one.on_any_memory or not one.only_reads for one in effects)
+    overlaps = _reads_what_it_writes(frame, view, args)
+    if overlaps and frame.run.arguments.overlap:
+        # The loops of a linalg op may be reordered, so no caller may rely on this result.
+        raise Undefined("its operands overlap")
+    if overlaps or has_effects:
+        _run_point_by_point(frame, view, args)
+        return
+    arrays = [arg.read() if type(arg) is MemRef else arg for arg in args]
+    outputs = args[len(view.inputs) :]
+    for memref, result in zip(outputs, _run_on_arrays(frame, view, arrays), strict=True):
+        memref.write(result)
+
+
+def _reads_what_it_writes(frame: Frame, view: linalg.Structured, args: Sequence[Any]) -> bool:
+    """Whether one point of the loops may meet another's write, other than in its own output.
+
+    An input that is also an output does not count if each point has an element of it to itself.
+    """
+    others = [
+        *zip(args, view.maps, strict=True),
+        *((frame.value(x), None) for x in view.op.captures()),
+    ]
+    for position in range(len(view.inputs), len(args)):
+        output, map = args[position], view.maps[position]
+        if output.may_repeat_elements():
+            return True
+        for index, (other, other_map) in enumerate(others):
+            if index != position and type(other) is MemRef and output.overlaps(other):
+                in_place = (
+                    index < len(view.inputs) and other_map is map and output.is_same_view(other)
+                )
+                if not (in_place and _visits_once(view, args, map)):
+                    return True
+    return False
+
+
+def _visits_once(view: linalg.Structured, args: Sequence[Any], map: AffineMap) -> bool:
+    return all(n == 1 or loop in map.positions for loop, n in enumerate(_extents(view, args)))
+
+
+def _run_point_by_point(frame: Frame, view: linalg.Structured, args: Sequence[Any]) -> None:
+    """Loads, computes and stores at each point in order, as the op does once lowered to loops."""
+    extents, outer = _extents(view, args), frame.position
+    loops, first = Loops(extents, range(len(extents)), ()), len(view.inputs)
+    frame.reserve(view.body, math.prod(extents), 1)
+    for point in product(*map(range, extents)) if 0 not in extents else ():
+        frame.position = loops, point
+        places = [one.evaluate(point) for one in view.maps]
+        pairs = list(zip(args, places, strict=True))
+        elements = [arg.load(at) if type(arg) is MemRef else arg for arg, at in pairs]
+        for (memref, at), value in zip(
+            pairs[first:], frame.block(view.body, elements), strict=True
+        ):
+            memref.store(at, value)
+    frame.position = outer
 
 
 class _Operand:
@@ -255,11 +319,12 @@ def _find_accumulators(
 ) -> Accumulators | None:
     """Returns the op's accumulators, or None if running it in tiles is impossible or no faster."""
     steps, lanes = (math.prod(loops.extents[i] for i in part) for part in loops[1:])
-    if steps < _FEWEST_STEPS or lanes > _MOST_LANES or not view.on_tensors:
+    if steps < _FEWEST_STEPS or lanes > _MOST_LANES:
         return None
     read = [array for array, arg in zip(args, view.body.args, strict=True) if arg.users]
     read += [frame.value(value) for value in view.op.captures()]
-    if source_of(read) or not all(_linear_terms(one) is not None for one in view.maps):
+    may_be_unset = source_of(read) or any(isinstance(one, MemRef) for one in read)
+    if may_be_unset or not all(_linear_terms(one) is not None for one in view.maps):
         return None
     accumulators: Accumulators = {}
     for number, init_map in enumerate(view.init_maps):
@@ -331,7 +396,7 @@ def _run_in_tiles(
         for number, value in enumerate(frame.block(view.body, elements)):
             target = _part(targets[number], start, shape)
             if number in accumulators:
-                reducer, type = accumulators[number][0], view.op.results[number].type
+                reducer, type = accumulators[number][0], view.inits[number].type
                 terms = np.broadcast_to(value, shape).reshape(-1, target.size)
                 value = reducer.fold(target.reshape(1, -1), terms, type).reshape(target.shape)
             target[...] = value

@@ -133,6 +133,11 @@ class Printer:
         """`(i32, i32) -> i1`"""
         return f"({self.types(op.operands)}) -> {spell_results(op.result_types, self.show)}"
 
+    def untyped(self, attr: ElementsAttr) -> str:
+        """`dense<[1, 2]>`, for an op that writes the type elsewhere."""
+        text = self.aliases.without_placeholder(self.show(attr))
+        return self.aliases.placeholder_for(text.removesuffix(f" : {self.show(attr.type)}"))
+
     def attrs(self, op: Operation, *written: Key[Any], keyword: str = "") -> str:
         """Returns ` {a = 1}` or nothing. It leaves out the `written` and the default attributes."""
         text = self._dictionaries[op.defn, op.attrs, written]
@@ -306,6 +311,10 @@ class Aliases:
         """Returns what to write in place of a text that may be long; see `PlaceholderAliases`."""
         return text
 
+    def without_placeholder(self, text: str) -> str:
+        """The inverse of `placeholder_for`."""
+        return text
+
     def _unaliased(self, attr: Attribute) -> str:
         return attr.spell(self.show) if type(attr) in _PREFIXES else self.show(attr)
 
@@ -386,3 +395,6 @@ class PlaceholderAliases(Aliases):
             return text
         self._texts.append(text)
         return f"{_MARK}{len(self._texts) - 1}{_MARK}"
+
+    def without_placeholder(self, text: str) -> str:
+        return self._texts[int(text.strip(_MARK))] if text.startswith(_MARK) else text

@@ -45,13 +45,20 @@ def mapped(body, type="f32"):
 def test_every_op_that_computes_has_a_meaning():
     run_by_their_parent = {"linalg.index", "tensor.parallel_insert_slice"}
     no_computation = {"builtin.module", "builtin.unrealized_conversion_cast", "func.func"}
+    no_computation |= {
+        "memref.global",
+        "ml_program.global",
+        "ml_program.func",
+        "ml_program.subgraph",
+    }
+    up_to_the_machine = {"memref.prefetch", "memref.dma_start", "memref.dma_wait"}
     lacking = {
         defn.name
         for name in dialects.BUILT_IN
         for defn in dialects.find_dialect(name).ops.values()
         if not (defn.plain.meaning or defn.traits & ir.traits.TERMINATOR or is_structured(defn))
     }
-    assert lacking <= run_by_their_parent | no_computation
+    assert lacking <= run_by_their_parent | no_computation | up_to_the_machine
 
 
 def is_structured(defn):
@@ -352,9 +359,9 @@ def test_a_call_keeps_the_tensor_that_the_callee_overwrites():
 
 @pytest.mark.parametrize("alloc", ["alloc", "alloca"])
 def test_memrefs_hold_what_was_stored(alloc):
-    body = f"""%m = "memref.{alloc}"(%n) : (index) -> memref<?xindex>
-        "memref.store"(%n, %m, %at) : (index, memref<?xindex>, index) -> ()
-        %y = "memref.load"(%m, %from) : (memref<?xindex>, index) -> index
+    body = f"""%m = memref.{alloc}(%n) : memref<?xindex>
+        memref.store %n, %m[%at] : memref<?xindex>
+        %y = memref.load %m[%from] : memref<?xindex>
         return %y : index"""
     signature = "(%n: index, %at: index, %from: index) -> index"
     assert run(signature, body, 3, 1, 1) == [3]
@@ -393,7 +400,7 @@ HUGE = """%n = arith.constant 1000000000000 : index
         ("%y = tensor.empty() : tensor<100000x100000xf32>", "a tensor of more than"),
         ("%y = tensor.splat %f[%n] : tensor<?xf32>", "a tensor of more than"),
         ("%y = nn.full value = 1, shape = [%t] : tensor<?xf32>", "a tensor of more than"),
-        ('%y = "memref.alloc"(%n) : (index) -> memref<?xf32>', "a tensor of more than"),
+        ("%y = memref.alloc(%n) : memref<?xf32>", "a tensor of more than"),
         ("scf.for %i = %one to %n step %one {}", "steps"),
         ("scf.forall (%i, %j) in (%n, %n) {}", "steps"),
         ("cf.br ^loop\n^loop:\n cf.br ^loop\n^end:", "steps"),
@@ -408,7 +415,6 @@ HUGE = """%n = arith.constant 1000000000000 : index
             "steps",
         ),
         ('"other.op"() : () -> ()', "'other.op', which has no meaning"),
-        ('%y = "memref.load"(%n) : (index) -> f32', "this form of 'memref.load'"),
         ("%y = arith.constant dense<(1, 2)> : tensor<complex<i32>>", "type 'complex<i32>'"),
         ("%y = arith.constant 1 : i128", "values of type 'i128'"),
     ],

@@ -20,6 +20,7 @@ from pyir_opt.ir import (
     FunctionType,
     Invalid,
     Key,
+    OpDef,
     Operand,
     Operands,
     Operation,
@@ -34,8 +35,8 @@ from pyir_opt.ir import (
 from pyir_opt.ir.effects import PURE, Calls
 from pyir_opt.ir.interfaces import WRITABLE_ARGUMENTS
 from pyir_opt.ir.keys import DICTIONARY, PRESENT, SYMBOL, array_of, instance_of
-from pyir_opt.ir.symbols import SYM_NAME, SYM_VISIBILITY, check_visibility
-from pyir_opt.ir.traits import ISOLATED, SYMBOL_TABLE, TERMINATOR, UNKNOWN
+from pyir_opt.ir.symbols import SYM_NAME, SYM_VISIBILITY, check_symbol_parent, check_visibility
+from pyir_opt.ir.traits import ISOLATED, TERMINATOR
 from pyir_opt.syntax import RETURN_LIKE, Argument, Draft, Form, Printer, RegionDraft
 
 dialect = Dialect("func", attributes=())
@@ -130,18 +131,6 @@ def _annotated(types: Sequence[Type], each: Sequence[DictAttr], p: Printer) -> s
     return ", ".join(p.show(type) + _suffix(attrs, p) for type, attrs in pairs)
 
 
-func = dialect.declare(
-    "func",
-    "A named function; without a body, a declaration.",
-    ISOLATED,
-    attrs=[SYM_NAME, SYM_VISIBILITY, FUNCTION_TYPE, ARG_ATTRS, RES_ATTRS, NO_INLINE],
-    regions=["body"],
-    format=FuncForm(),
-    check_types=[check_visibility],
-)
-
-
-@func.checks_types
 def _check_annotations(op: Operation) -> None:
     type = op[FUNCTION_TYPE]
     for role, each, types in (
@@ -157,10 +146,8 @@ def _check_annotations(op: Operation) -> None:
         require(prefixed, f"{role}s may only have dialect attributes")
 
 
-@func.checks_structure
 def _check_function(op: Operation) -> None:
-    in_table = op.parent is None or op.parent.defn.traits & (SYMBOL_TABLE | UNKNOWN)
-    require(in_table, "symbol's parent must have the SymbolTable trait")
+    check_symbol_parent(op)
     if not op.regions[0].blocks:
         public = op[SYM_VISIBILITY] in (None, "public")
         require(not public, "symbol declaration cannot have public visibility")
@@ -176,17 +163,6 @@ def _check_function(op: Operation) -> None:
             )
 
 
-return_ = dialect.declare(
-    "return",
-    "Leaves the function with its results.",
-    TERMINATOR,
-    operands=[OPERANDS],
-    parents=["func.func"],
-    format=RETURN_LIKE,
-)
-
-
-@return_.checks_structure
 def _check_return(op: Operation) -> None:
     assert op.parent
     name, outputs = op.parent[SYM_NAME], op.parent[FUNCTION_TYPE].outputs
@@ -201,6 +177,50 @@ def _check_return(op: Operation) -> None:
                 f"('{wanted}') in function @{name}"
             )
 
+
+def declare_function(
+    dialect: Dialect, mnemonic: str, summary: str, traits: int = 0, *attrs: Key[Any]
+) -> OpDef:
+    """Adds to a dialect an op with the syntax and the checks of `func.func`."""
+    defn = dialect.declare(
+        mnemonic,
+        summary,
+        ISOLATED | traits,
+        attrs=[SYM_NAME, SYM_VISIBILITY, FUNCTION_TYPE, ARG_ATTRS, RES_ATTRS, *attrs],
+        regions=["body"],
+        format=FuncForm(),
+        check_types=[check_visibility, _check_annotations],
+    )
+    defn.checks_structure(_check_function)
+    return defn
+
+
+def declare_return(dialect: Dialect, mnemonic: str, function: OpDef) -> OpDef:
+    defn = dialect.declare(
+        mnemonic,
+        "Leaves the function with its results.",
+        TERMINATOR,
+        operands=[OPERANDS],
+        parents=[function.name],
+        format=RETURN_LIKE,
+    )
+    defn.checks_structure(_check_return)
+    return defn
+
+
+def is_function(op: Operation) -> bool:
+    """Whether it is a `func.func`, or another op that `declare_function` has made."""
+    return isinstance(op.defn.format, FuncForm)
+
+
+def is_return(op: Operation) -> bool:
+    return _check_return in op.defn.structure_checks
+
+
+func = declare_function(
+    dialect, "func", "A named function; without a body, a declaration.", 0, NO_INLINE
+)
+return_ = declare_return(dialect, "return", func)
 
 WRITABLE_ARGUMENTS.on(func)(lambda function: _writable_positions(function.attrs))
 

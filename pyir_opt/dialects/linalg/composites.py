@@ -6,7 +6,7 @@ Each of those three steps multiplies tiles by a matrix from both sides.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pyir_opt.dialects.arith.numbers import rounded, widened
 from pyir_opt.dialects.axes import Axes, ShapeOf, in_order
@@ -18,10 +18,11 @@ from pyir_opt.dialects.linalg.definition import (
     dialect,
 )
 from pyir_opt.dialects.linalg.view import A_SHAPED
-from pyir_opt.dialects.numeric import Array, Undefined, Unsupported, actual_shape, np
+from pyir_opt.dialects.numeric import Array, Undefined, Unsupported, actual_extents, np
 from pyir_opt.ir import (
     I32,
     IGNORED_OPERANDS,
+    AnyMemRefType,
     Constraint,
     Extent,
     FloatType,
@@ -31,6 +32,7 @@ from pyir_opt.ir import (
     Shape,
     TensorType,
     Type,
+    VectorType,
     compatible_shapes,
     require,
 )
@@ -55,17 +57,25 @@ _INS_AND_OUTS = "`ins` `(` $inputs `:` type($inputs) `)` `outs` `(` $outputs `:`
     format=f"attr-dict `dimension` `(` $dimension `)` {_INS_AND_OUTS} (`->` type($results)^)?",
     check_types=[check_destinations],
 )
-def softmax(op: Operation, x: Array, init: Array) -> list[Array]:
+def softmax(op: Operation, x: Any, init: Any) -> list[Array]:
     """exp(x) / sum(exp(x)) along one axis."""
-    if not op.results or not isinstance(op.results[0].type.element, FloatType):
-        raise Unsupported("'linalg.softmax' on anything but tensors of floats")
-    actual_shape(op, x, init)
+    type = op[INIT].type
+    if not isinstance(type.element, FloatType) or isinstance(op[INPUT].type, VectorType):
+        raise Unsupported("'linalg.softmax' on anything but tensors or memrefs of floats")
+    actual_extents(op, [x, init])
+    x = x.read() if isinstance(op[INPUT].type, AnyMemRefType) else x
+    if op.results:
+        return [_softmax(x, op[DIMENSION], type)]
+    init.write(_softmax(x, op[DIMENSION], type))
+    return []
+
+
+def _softmax(x: Array, axis: int, type: Type) -> Array:
     if not x.size:
-        return [x]
-    axis = op[DIMENSION]
-    powers = rounded(np.exp(widened(x - x.max(axis, keepdims=True))), op.results[0].type)
+        return x
+    powers = rounded(np.exp(widened(x - x.max(axis, keepdims=True))), type)
     running_sums = np.add.accumulate(powers, axis)  # `np.sum` rounds by memory layout.
-    return [powers / running_sums.take([-1], axis)]
+    return np.asarray(powers / running_sums.take([-1], axis))
 
 
 @softmax.defines_shapes
@@ -75,7 +85,9 @@ def _softmax_shapes(op: Operation, e: Extents) -> Sequence[Sizes]:
 
 
 @softmax.defines_axes
-def _softmax_axes(op: Operation, shape_of: ShapeOf) -> Axes:
+def _softmax_axes(op: Operation, shape_of: ShapeOf) -> Axes | None:
+    if not op.results:
+        return None
     same = in_order(op.result.type.rank)
     return Axes("reduction", shape_of(op.result), [same, same], [same], (op[DIMENSION],))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 
 from pyir_opt.dialects.folds import Folded, Known
-from pyir_opt.ir import INDEX, Dialect, Invalid, Operand, Operands, Operation, Result, Value
+from pyir_opt.ir import INDEX, Dialect, Invalid, Operand, Operation, Result, Value
 from pyir_opt.ir.constraints import A_RANKED_TENSOR
 from pyir_opt.ir.extents import Extents, Size, Sizes, Unknown, shape_rule
 
@@ -14,7 +14,6 @@ dialect = Dialect("tensor", attributes=())
 SOURCE = Operand("source", A_RANKED_TENSOR)
 DEST = Operand("dest", A_RANKED_TENSOR)
 SCALAR = Operand("scalar")
-DYNAMIC_SIZES = Operands("sizes", INDEX)
 RESULT = Result("result", A_RANKED_TENSOR)
 
 

@@ -12,9 +12,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pyir_opt.dialects.slices import OFFSETS, SIZES, STRIDES, has_static_bounds
 from pyir_opt.dialects.tensor.base import DEST, SOURCE
 from pyir_opt.dialects.tensor.creation import DIM, concat
-from pyir_opt.dialects.tensor.slices import OFFSETS, SIZES, STRIDES, has_static_bounds, insert_slice
+from pyir_opt.dialects.tensor.slices import insert_slice
 from pyir_opt.ir import IGNORED_OPERANDS, Operation, Value
 
 

@@ -9,7 +9,8 @@ from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.mixed import STATIC_PART, Mixed, check_mixed, merge, mixed_lists
 from pyir_opt.dialects.numeric import Array, Runner, Undefined, actual_shape, dtype_of, np
 from pyir_opt.dialects.regions import check_one_block, terminator_of
-from pyir_opt.dialects.tensor.base import DYNAMIC_SIZES, RESULT, SCALAR, SOURCE, dialect, keep_splat
+from pyir_opt.dialects.shaped import DYNAMIC_SIZES, check_dynamic_sizes, given_sizes
+from pyir_opt.dialects.tensor.base import RESULT, SCALAR, SOURCE, dialect, keep_splat
 from pyir_opt.ir import (
     INDEX,
     Constraint,
@@ -41,16 +42,6 @@ A_STATIC_TENSOR = Constraint(
 )
 
 
-def _check_dynamic_sizes(op: Operation) -> None:
-    found, wanted = len(op[DYNAMIC_SIZES]), op.result.type.shape.count(None)
-    require(found == wanted, f"incorrect number of dynamic sizes, has {found}, expected {wanted}")
-
-
-def _given_sizes(op: Operation, e: Extents) -> Sequence[Sizes]:
-    """The shape rule of an op whose `DYNAMIC_SIZES` are the `?` extents of its result."""
-    return [e.sizes(merge(op.result.type.shape, op[DYNAMIC_SIZES]))]
-
-
 @dialect.op(
     "empty",
     UNSET,
@@ -58,8 +49,8 @@ def _given_sizes(op: Operation, e: Extents) -> Sequence[Sizes]:
     results=[RESULT],
     effects=[MayBeUndefined()],
     format="`(` $sizes `)` attr-dict `:` type($result)",
-    check_types=[_check_dynamic_sizes],
-    shapes=_given_sizes,
+    check_types=[check_dynamic_sizes],
+    shapes=given_sizes,
 )
 def empty(op: Operation, *sizes: Array) -> Array:
     """A tensor whose elements have no value yet."""
@@ -75,8 +66,8 @@ _SPLAT_MISMATCH = "failed to verify that operand type matches element type of re
     results=[RESULT],
     effects=[MayBeUndefined()],
     format="$scalar (`[` $sizes^ `]`)? attr-dict `:` type($result)",
-    check_types=[_check_dynamic_sizes],
-    shapes=_given_sizes,
+    check_types=[check_dynamic_sizes],
+    shapes=given_sizes,
     result_hint="splat",
 )
 def splat(op: Operation, value: Array, *sizes: Array) -> Array:
@@ -187,8 +178,8 @@ def _yields_element(op: Operation) -> bool:
     effects=[MayBeUndefined()],
     flow=runs_for_each_element,
     format="$sizes $body attr-dict `:` type($result)",
-    check_types=[_check_dynamic_sizes],
-    shapes=_given_sizes,
+    check_types=[check_dynamic_sizes],
+    shapes=given_sizes,
     result_hint="generated",
 )
 def generate(op: Operation, run: Runner, *sizes: Array) -> Array:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.numeric import Array, Undefined, actual_shape, np
+from pyir_opt.dialects.shaped import AXIS, INDICES, check_in_bounds, extent_asked_for
 from pyir_opt.dialects.tensor.base import (
     DEST,
     RESULT,
@@ -22,7 +23,6 @@ from pyir_opt.ir import (
     ElementOf,
     Key,
     Operand,
-    Operands,
     Operation,
     TensorType,
     Type,
@@ -37,23 +37,12 @@ from pyir_opt.ir.interfaces import LARGEST_INDEX, RANGE
 from pyir_opt.ir.keys import INT64_ARRAY, PRESENT
 from pyir_opt.ir.traits import SHAPE_ONLY
 
-AXIS = Operand("axis", INDEX)
-INDICES = Operands("indices", INDEX)
-
 _ELEMENT_MISMATCH = "failed to verify that result type matches element type of tensor"
 
 A_TENSOR_WITH_AXES = Constraint(
     "non-0-ranked or unranked tensor",
     lambda type: A_TENSOR.accepts(type) and (type.rank > 0 or not type.ranked),
 )
-
-
-def check_in_bounds(indices: Sequence[Array], shape: Sequence[int]) -> None:
-    """An index may be an array, with one element for each point of the loops around the op."""
-    for index, extent in zip(indices, shape, strict=True):
-        outside = (index < 0) | (index >= extent)
-        if outside.any():
-            raise Undefined(f"index {index[outside][0]} is out of bounds for the extent {extent}")
 
 
 @dialect.op(
@@ -82,6 +71,7 @@ def _resolve_rank(op: Operation, known: Known, x: Value) -> Folded:
     operands=[SOURCE.typed(A_TENSOR_WITH_AXES), AXIS],
     results=[RESULT.typed(INDEX)],
     effects=[MayBeUndefined()],
+    numbers=extent_asked_for,
     format="attr-dict $source `,` $axis `:` type($source)",
     result_hint="dim",
 )
@@ -97,12 +87,6 @@ def _resolve_dim(op: Operation, known: Known, x: Value, axis: Value) -> Folded:
     asked = known.integer(axis)
     extent = source_of_extent(x, asked) if asked is not None and 0 <= asked < x.type.rank else None
     return None if isinstance(extent, tuple) else extent
-
-
-@dim.defines_numbers
-def _extent(op: Operation, e: Symbols) -> Sizes:
-    shape, axis = e.shape(op[SOURCE]), e.number(op[AXIS])
-    return [shape[axis] if isinstance(axis, int) and 0 <= axis < len(shape) else e.new_extent()]
 
 
 RANGE.on(dim)(lambda op, range_of: (0, LARGEST_INDEX))

@@ -8,14 +8,24 @@ from math import prod
 
 from pyir_opt.dialects.axes import reshape_axes
 from pyir_opt.dialects.folds import Folded, Known, folds, merge_casts
-from pyir_opt.dialects.mixed import STATIC_PART, Mixed, merge
 from pyir_opt.dialects.numeric import Array, Unsupported, actual_shape, dtype_of
-from pyir_opt.dialects.tensor.base import DYNAMIC_SIZES, RESULT, SOURCE, dialect, keep_splat
+from pyir_opt.dialects.reassociation import (
+    COLLAPSE_FORMAT,
+    EXPAND_FORMAT,
+    OUTPUT_SHAPE,
+    REASSOCIATION,
+    Groups,
+    check_output_shape,
+    collapsed_shape,
+    shapes_of_collapse,
+    shapes_of_expansion,
+)
+from pyir_opt.dialects.shaped import CAST_FORMAT, DYNAMIC_SIZES, like_source
+from pyir_opt.dialects.tensor.base import RESULT, SOURCE, dialect, keep_splat
 from pyir_opt.ir import (
     Constraint,
     FloatType,
     IntegerType,
-    Key,
     Operand,
     Operation,
     Shape,
@@ -27,22 +37,8 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.constraints import A_TENSOR, AN_INTEGER_OR_INDEX
 from pyir_opt.ir.effects import PURE, MayBeUndefined
-from pyir_opt.ir.extents import (
-    Extents,
-    Sizes,
-    as_sizes,
-    equal_shapes,
-    fit,
-    inferred_types,
-    static_shape,
-)
-from pyir_opt.ir.keys import INT64_LIST, array_of
+from pyir_opt.ir.extents import Extents, Sizes, fit, inferred_types
 from pyir_opt.ir.traits import VIEW
-
-REASSOCIATION = Key(
-    "reassociation", array_of(INT64_LIST, "Array of 64-bit integer array attributes")
-)
-OUTPUT_SHAPE = Key("static_output_shape", STATIC_PART)
 
 A_SHAPE = Constraint(
     "1D tensor of signless integer or index values",
@@ -51,17 +47,6 @@ A_SHAPE = Constraint(
     ),
 )
 SHAPE = Operand("shape", A_SHAPE)
-
-Groups = tuple[tuple[int, ...], ...]
-"""For each axis of the collapsed tensor, the axes of the expanded one that it is made of."""
-
-
-def _collapsed(sizes: Sizes, groups: Groups) -> Sizes:
-    return [prod([sizes[axis] for axis in group]) for group in groups]
-
-
-def collapsed_shape(shape: Shape, groups: Groups) -> Shape:
-    return static_shape(_collapsed(as_sizes(shape), groups))
 
 
 def is_ambiguous(fine: Shape, groups: Groups) -> bool:
@@ -138,11 +123,6 @@ def _check_reshape(op: Operation) -> None:
     require(shape.count == result.rank, mismatch)
 
 
-def output_shape(op: Operation) -> Mixed:
-    """The extents that an `expand_shape` is given."""
-    return merge(op[OUTPUT_SHAPE], op[DYNAMIC_SIZES])
-
-
 @dialect.op(
     "collapse_shape",
     VIEW,
@@ -150,10 +130,10 @@ def output_shape(op: Operation) -> Mixed:
     results=[RESULT],
     attrs=[REASSOCIATION],
     effects=PURE,
-    shapes=lambda op, e: [_collapsed(e.shape(op[SOURCE]), op[REASSOCIATION])],
+    shapes=shapes_of_collapse,
     infer=lambda op: inferred_types(op, op[SOURCE].type.element),
     axes=reshape_axes,
-    format="$source $reassociation attr-dict `:` type($source) `into` type($result)",
+    format=COLLAPSE_FORMAT,
     result_hint="collapsed",
 )
 def collapse_shape(op: Operation, x: Array) -> Array:
@@ -169,24 +149,14 @@ def collapse_shape(op: Operation, x: Array) -> Array:
     attrs=[REASSOCIATION, OUTPUT_SHAPE],
     effects=[MayBeUndefined()],
     axes=reshape_axes,
-    format=(
-        "$source $reassociation `output_shape` "
-        "custom<DynamicIndexList>($sizes, $static_output_shape) attr-dict `:` type($source) "
-        "`into` type($result)"
-    ),
+    format=EXPAND_FORMAT,
+    shapes=shapes_of_expansion,
     infer=lambda op: [TensorType(op[OUTPUT_SHAPE], op[SOURCE].type.element)],
     result_hint="expanded",
 )
 def expand_shape(op: Operation, x: Array, *sizes: Array) -> Array:
     """Splits each axis into a group of axes."""
     return x.reshape(actual_shape(op, x, *sizes))
-
-
-@expand_shape.defines_shapes
-def _expanded(op: Operation, e: Extents) -> Sequence[Sizes]:
-    shape = fit(e.sizes(output_shape(op)), op.result.type, e)
-    equal_shapes(e.shape(op[SOURCE]), _collapsed(shape, op[REASSOCIATION]), e)
-    return [shape]
 
 
 RESHAPES = (collapse_shape, expand_shape, reshape)
@@ -226,18 +196,8 @@ def _check_collapse(op: Operation) -> None:
 
 @expand_shape.checks_types
 def _check_expand(op: Operation) -> None:
-    shape, result, given = op[OUTPUT_SHAPE], op.result.type, len(op[DYNAMIC_SIZES])
-    require(
-        len(shape) == result.rank,
-        f"expected number of static shape dims to be equal to the output rank ({result.rank}) "
-        f"but found {len(shape)} inputs instead",
-    )
-    require(
-        shape.count(None) == given,
-        "mismatch in dynamic dims in output_shape and static_output_shape: static_output_shape "
-        f"has {shape.count(None)} dynamic dims while output_shape has {given} values",
-    )
-    _check_groups(op[REASSOCIATION], result, op[SOURCE].type)
+    check_output_shape(op)
+    _check_groups(op[REASSOCIATION], op.result.type, op[SOURCE].type)
 
 
 def _check_groups(groups: Groups, expanded: Type, collapsed: Type) -> None:
@@ -287,22 +247,15 @@ A_TENSOR_OF_NUMBERS = Constraint(
 )
 
 
-_CAST_FORMAT = "$source attr-dict `:` type($source) `to` type($result)"
-
-
-def _like_source(op: Operation, e: Extents) -> Sequence[Sizes]:
-    return [e.shape(op[SOURCE])]
-
-
 @dialect.op(
     "cast",
     VIEW,
     operands=[SOURCE.typed(A_TENSOR)],
     results=[RESULT.typed(A_TENSOR)],
     effects=[MayBeUndefined()],
-    shapes=_like_source,
+    shapes=like_source,
     axes=reshape_axes,
-    format=_CAST_FORMAT,
+    format=CAST_FORMAT,
     result_hint="cast",
 )
 def cast(op: Operation, x: Array) -> Array:
@@ -316,8 +269,8 @@ def cast(op: Operation, x: Array) -> Array:
     operands=[SOURCE.typed(A_TENSOR_OF_NUMBERS)],
     results=[RESULT.typed(A_TENSOR_OF_NUMBERS)],
     effects=[MayBeUndefined()],
-    shapes=_like_source,
-    format=_CAST_FORMAT,
+    shapes=like_source,
+    format=CAST_FORMAT,
 )
 def bitcast(op: Operation, x: Array) -> Array:
     """The same bits, read as elements of another type."""

@@ -6,91 +6,49 @@ from collections.abc import Sequence
 
 from pyir_opt.dialects.axes import Axes, ShapeOf, growing_axes, slice_axes
 from pyir_opt.dialects.folds import Folded, Known, folds
-from pyir_opt.dialects.mixed import STATIC_PART, Mixed, check_mixed, merge, mixed_lists
+from pyir_opt.dialects.mixed import mixed_lists
 from pyir_opt.dialects.numeric import Array, Undefined
+from pyir_opt.dialects.shaped import AXIS
+from pyir_opt.dialects.slices import (
+    BOUNDS,
+    BOUNDS_FORMAT,
+    OFFSETS,
+    SIZES,
+    SLICE_KEYS,
+    STRIDES,
+    check_bounds_lists,
+    check_static_bounds,
+    has_static_bounds,
+    kept_axes,
+    slice_bounds,
+    slice_range,
+    slice_shape,
+)
 from pyir_opt.dialects.tensor.base import (
     DEST,
-    DYNAMIC_SIZES,
     RESULT,
     SOURCE,
     dialect,
     keep_splat,
     source_of_extent,
 )
-from pyir_opt.dialects.tensor.elements import AXIS, dim
-from pyir_opt.ir import (
-    INDEX,
-    Key,
-    Operands,
-    Operation,
-    Shape,
-    TensorType,
-    Type,
-    TypeOf,
-    Value,
-    require,
-)
+from pyir_opt.dialects.tensor.elements import dim
+from pyir_opt.ir import Operation, TensorType, Type, TypeOf, Value, require
 from pyir_opt.ir.effects import PURE, MayBeUndefined, Writes
 from pyir_opt.ir.extents import Extents, Sizes, equal_shapes
 from pyir_opt.ir.traits import SLICE, VIEW, YIELDS
 
-OFFSETS = Key("static_offsets", STATIC_PART)
-SIZES = Key("static_sizes", STATIC_PART)
-STRIDES = Key("static_strides", STATIC_PART)
-SLICE_KEYS = (OFFSETS, SIZES, STRIDES)
-
-_BOUNDS = (Operands("offsets", INDEX), DYNAMIC_SIZES, Operands("strides", INDEX))
-_BOUNDS_FORMAT = (
-    "`` custom<DynamicIndexList>($offsets, $static_offsets) "
-    "custom<DynamicIndexList>($sizes, $static_sizes) "
-    "custom<DynamicIndexList>($strides, $static_strides)"
-)
 _INSERT_FORMAT = (
-    f"$source `into` $dest {_BOUNDS_FORMAT} attr-dict `:` type($source) `into` type($dest)"
+    f"$source `into` $dest {BOUNDS_FORMAT} attr-dict `:` type($source) `into` type($dest)"
 )
 _LIKE_DEST = TypeOf(DEST, "failed to verify that expected result type to match dest type")
-
-
-def slice_bounds(op: Operation) -> list[Mixed]:
-    """The offsets, the sizes and the strides."""
-    return [merge(op[key], op[group]) for key, group in zip(SLICE_KEYS, _BOUNDS, strict=True)]
-
-
-def has_static_bounds(op: Operation) -> bool:
-    return None not in op[OFFSETS] + op[SIZES] + op[STRIDES]
-
-
-def kept_axes(sizes: Shape, shape: Shape) -> list[int] | None:
-    """The positions of the sizes that a slice of this shape keeps. It may drop sizes of 1."""
-    kept: list[int] = []
-    for axis, size in enumerate(sizes):
-        if len(kept) < len(shape) and shape[len(kept)] == size:
-            kept.append(axis)
-        elif size != 1:
-            return None
-    return kept if len(kept) == len(shape) else None
-
-
-def _slice_shape(op: Operation, part: Type, e: Extents) -> Sizes:
-    sizes = e.sizes(merge(op[SIZES], op[DYNAMIC_SIZES]))
-    return [sizes[axis] for axis in kept_axes(op[SIZES], part.shape) or ()]
 
 
 def _view(op: Operation, whole: Array, part: Type, dynamic: Sequence[Array]) -> Array:
     """Returns the slice as a NumPy view of the whole."""
     bounds = mixed_lists(op, SLICE_KEYS, map(int, dynamic))
-    box: Array = whole[tuple(map(_range, whole.shape, *bounds))] if whole.ndim else whole
+    box: Array = whole[tuple(map(slice_range, whole.shape, *bounds))] if whole.ndim else whole
     return box.reshape([box.shape[axis] for axis in kept_axes(op[SIZES], part.shape) or ()])
-
-
-def _range(extent: int, offset: int, size: int, stride: int) -> slice:
-    if size == 0:
-        return slice(0, 0)
-    last = offset + (size - 1) * stride
-    if size < 0 or not (0 <= offset < extent and 0 <= last < extent) or (size > 1 and not stride):
-        raise Undefined(f"the slice [{offset}] [{size}] [{stride}] does not fit in {extent}")
-    stop = last + (-1 if stride < 0 else 1)
-    return slice(offset, None if stop < 0 else stop, stride or 1)
 
 
 def write_slice(op: Operation, part: Array, whole: Array, dynamic: Sequence[Array]) -> None:
@@ -104,12 +62,12 @@ def write_slice(op: Operation, part: Array, whole: Array, dynamic: Sequence[Arra
 @dialect.op(
     "extract_slice",
     VIEW | SLICE,
-    operands=[SOURCE, *_BOUNDS],
+    operands=[SOURCE, *BOUNDS],
     results=[RESULT],
     attrs=SLICE_KEYS,
     effects=[MayBeUndefined()],
-    format=f"$source {_BOUNDS_FORMAT} attr-dict `:` type($source) `to` type($result)",
-    shapes=lambda op, e: [_slice_shape(op, op.result.type, e)],
+    format=f"$source {BOUNDS_FORMAT} attr-dict `:` type($source) `to` type($result)",
+    shapes=lambda op, e: [slice_shape(op, op.result.type, e)],
     infer=lambda op: [_full_rank_type(op, op[SOURCE].type)],
     result_hint="extracted_slice",
 )
@@ -130,7 +88,7 @@ def _extract_slice_axes(op: Operation, shape_of: ShapeOf) -> Axes:
 
 @dialect.op(
     "insert_slice",
-    operands=[SOURCE, DEST, *_BOUNDS],
+    operands=[SOURCE, DEST, *BOUNDS],
     results=[RESULT.typed(_LIKE_DEST)],
     attrs=SLICE_KEYS,
     effects=[Writes(DEST), MayBeUndefined()],
@@ -146,7 +104,7 @@ def insert_slice(op: Operation, part: Array, dest: Array, *dynamic: Array) -> Ar
 
 @insert_slice.defines_shapes
 def _inserted(op: Operation, e: Extents) -> Sequence[Sizes]:
-    equal_shapes(e.shape(op[SOURCE]), _slice_shape(op, op[SOURCE].type, e), e)
+    equal_shapes(e.shape(op[SOURCE]), slice_shape(op, op[SOURCE].type, e), e)
     return [e.shape(op[DEST])]
 
 
@@ -201,7 +159,7 @@ parallel_insert_slice = dialect.declare(
     "parallel_insert_slice",
     "Writes one iteration's slice of a result of `scf.forall`.",
     YIELDS,
-    operands=[SOURCE, DEST, *_BOUNDS],
+    operands=[SOURCE, DEST, *BOUNDS],
     attrs=SLICE_KEYS,
     effects=PURE,
     format=_INSERT_FORMAT,
@@ -227,10 +185,7 @@ def _full_rank_type(op: Operation, whole: Type) -> Type:
 def _check_slice(op: Operation) -> None:
     values = (op[SOURCE], op.result) if op.defn is extract_slice else (op[DEST], op[SOURCE])
     whole, part = (value.type for value in values)
-    for what, key, dynamic in zip(("offset", "size", "stride"), SLICE_KEYS, _BOUNDS, strict=True):
-        check_mixed(what, op[key], op[dynamic], whole.rank)
-        least = 0 if key is STRIDES else min((n or 0 for n in op[key]), default=0)
-        require(least >= 0, f"expected {what}s to be non-negative, but got {least}")
+    check_bounds_lists(op, whole.rank, whole.rank)
     require(part.rank <= whole.rank, "expected rank to be smaller or equal to the other rank. ")
     require(
         kept_axes(op[SIZES], part.shape) is not None,
@@ -238,16 +193,4 @@ def _check_slice(op: Operation) -> None:
         "(size mismatch) ",
     )
     require(part.element is whole.element, f"expected element type to be '{whole.element}'")
-    _check_in_bounds(op, whole.shape)
-
-
-def _check_in_bounds(op: Operation, shape: Shape) -> None:
-    axes = zip(shape, op[OFFSETS], op[SIZES], op[STRIDES], strict=True)
-    for axis, (extent, offset, size, stride) in enumerate(axes):
-        if extent is None or offset is None:
-            continue
-        require(offset < extent, f"offset {axis} is out-of-bounds: {offset} >= {extent}")
-        if size is not None and stride is not None:
-            last = offset + (size - 1) * stride
-            overrun = f"slice along dimension {axis} runs out-of-bounds: {last} >= {extent}"
-            require(last < extent, overrun)
+    check_static_bounds(op, whole.shape)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
+from functools import partial
 
 from pyir_opt.ir import (
     F64,
@@ -74,6 +76,8 @@ Counts = tuple[int, int]
 """The number of dimensions and the number of symbols."""
 
 Group = tuple[str, list[tuple[str, str]] | None]
+Untyped = Callable[[Type], Attribute]
+"""Elements that wait for their op to give them a type."""
 
 
 class TypeReader(BaseReader):
@@ -223,6 +227,16 @@ class AttributeReader(BaseReader):
     def dense_attr(self, element: Element | None, type: Type) -> Attribute:
         return read_elements(element, type, self.expand)
 
+    def untyped_dense(self, element: Element | None) -> Untyped:
+        return partial(self.dense_attr, element)
+
+    def untyped_sparse(self, indices: Element | None, values: Element | None) -> Untyped:
+        return partial(self.sparse_attr, indices, values)
+
+    def untyped_alias(self, name: str) -> Untyped:
+        attr = self.dialect_attr(name, None)
+        return lambda type: attr
+
     def sparse_attr(self, indices: Element | None, values: Element | None, type: Type) -> Attribute:
         check_elements_type(type)
         index_shape = (0, type.rank) if indices is None else flatten(indices)[0] or (1, type.rank)
@@ -351,6 +365,9 @@ class LocationReader(BaseReader):
 
 class ResourceReader(BaseReader):
     """Reads the `{-# ... #-}` at the end of a file, and the attributes that refer to it."""
+
+    def untyped_resource(self, key: str) -> Untyped:
+        return partial(self.resource_attr, key)
 
     def resource_attr(self, key: str, type: Type) -> Attribute:
         require(isinstance(type, ShapedType), "`dense_resource` expected a shaped type")
