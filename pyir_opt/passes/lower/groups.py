@@ -60,7 +60,7 @@ def lower_groups(root: Operation, rw: Rewriter) -> None:
     shapes = Shapes(root)
     for group in reversed(groups):  # An inner group's members are checked with the outer one's.
         if group.block and (miss := _check_effects(group, rw.aliases, shapes)):
-            _inline(rw, group, f"not one loop: {miss.reason}")
+            _inline(rw, group, miss)
     for group in remaining():
         _trim(rw, group)
     shapes = Shapes(root)
@@ -76,7 +76,7 @@ def lower_groups(root: Operation, rw: Rewriter) -> None:
             rw.replace(group, built)
             rw.commit("group-to-forall", group, "lowered to one loop over its rows")
         else:
-            _inline(rw, group, f"not one loop: {built.reason}" if built else "lowered to one op")
+            _inline(rw, group, built)
 
 
 def _check_effects(group: Operation, aliases: Aliases, shapes: Shapes) -> Miss | None:
@@ -95,9 +95,11 @@ def _check_effects(group: Operation, aliases: Aliases, shapes: Shapes) -> Miss |
     return None
 
 
-def _inline(rw: Rewriter, group: Operation, remark: str) -> None:
+def _inline(rw: Rewriter, group: Operation, miss: Miss | None) -> None:
+    if miss:
+        rw.remark(group, f"not one loop: {miss.reason}")
     rw.replace(group, rw.before(group).inline_body(group.body))
-    rw.commit("inline-group", group, remark)
+    rw.commit("inline-group", group, None if miss else "lowered to one op")
 
 
 # 1. Trimming.
