@@ -193,7 +193,8 @@ def _report(path: str, job: Job) -> Instrumentation:
 
     recorders = _for_all_chunks("report", conclude)
     where = f":{job.source.first_line}" if job.flags["split_input_file"] else ""
-    recorders.append(Recorder(job.source.name + where, job.print_options))
+    title = job.source.name + where
+    recorders.append(Recorder(title, job.print_options, timed=job.flags["mlir_timing"]))
     return recorders[-1]
 
 

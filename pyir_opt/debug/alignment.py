@@ -56,7 +56,7 @@ def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
     """Returns the old and the new position of each line that can serve as an anchor."""
     in_new = _unique_keys(new)
     shared = [(index, in_new[key]) for key, index in _unique_keys(old).items() if key in in_new]
-    return _longest_increasing(shared)
+    return longest_increasing(shared)
 
 
 def _unique_keys(lines: Sequence[str]) -> dict[str, int]:
@@ -65,7 +65,7 @@ def _unique_keys(lines: Sequence[str]) -> dict[str, int]:
     return {key: index for index, key in enumerate(keys) if counts[key] == 1}
 
 
-def _longest_increasing(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
+def longest_increasing(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:
     """Returns the longest subsequence of the pairs whose second items increase."""
     tops: list[int] = []
     heights = []

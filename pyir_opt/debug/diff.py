@@ -39,7 +39,7 @@ class Snapshot(NamedTuple):
     def of(module: Module, lister: Lister) -> Snapshot:
         ops, options = Counter([op.defn.name for op in module.walk()[1:]]), lister.printer.options
         if not options.is_compact:
-            return Snapshot(lister.listing(module).lines, ops)
+            return Snapshot(lister.lines(module), ops)
         from pyir_opt.debug.compact import compact_lines
 
         runs = groupby(compact_lines(module, options), attrgetter("op"))
