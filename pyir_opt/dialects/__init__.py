@@ -13,9 +13,9 @@ MODELLED = sorted(
 
 # mlir-opt knows these, so their generic ops need no --allow-unregistered-dialect here either.
 _UPSTREAM = """
-    acc amdgpu amx arm_neon arm_sme arm_sve async complex dlti emitc gpu index irdl
+    acc amdgpu amx arm_neon arm_sme arm_sve async dlti emitc gpu irdl
     llvm mpi nvgpu nvvm omp pdl pdl_interp ptr quant rocdl shape shard smt
-    sparse_tensor spirv test tosa transform ub vector wasmssa x86vector xegpu xevm
+    sparse_tensor spirv test tosa transform vector wasmssa x86vector xegpu xevm
 """
 
 BUILT_IN = {*MODELLED, *_UPSTREAM.split()}

@@ -19,7 +19,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pyir_opt.ir.operation import Block, Operation, Value
-from pyir_opt.ir.traits import UNKNOWN
+from pyir_opt.ir.traits import NO_RETURN, UNKNOWN
 
 
 class Edge(NamedTuple):
@@ -60,8 +60,9 @@ def runs_one_region(op: Operation) -> list[Edge]:
     """The flow of an op that runs one of its regions once, and gives what that yields."""
     edges = [Edge(op, region.blocks[0] if region.blocks else op) for region in op.regions]
     for end in (block.terminator for block in op.blocks if not block.successors):
-        # An unknown terminator that could not give the results, as `ub.unreachable`, is no exit.
-        if not end.defn.traits & UNKNOWN or end.operand_types == op.result_types:
+        # An unknown terminator that could not give the results, as `llvm.unreachable`, is no exit.
+        own = end.defn.traits
+        if not own & NO_RETURN and (not own & UNKNOWN or end.operand_types == op.result_types):
             edges.append(passing_all(end, op))
     return edges
 

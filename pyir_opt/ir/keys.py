@@ -175,10 +175,10 @@ def numbered_enum(
     return _enum(description, {case: IntAttr(n, type) for case, n in numbers.items()}, notation)
 
 
-def dialect_enum(name: str, cases: Sequence[str], notation: Notation = "attribute") -> Kind[str]:
-    """A word that is stored as `#name<word>`."""
-    attrs = {case: DialectAttr(f"#{name}<{case}>") for case in cases}
-    return _enum(f"one of #{name}<{'|'.join(cases)}>", attrs, notation)
+def dialect_enum(opening: str, cases: Sequence[str], notation: Notation) -> Kind[str]:
+    """A word that is stored in a dialect's attribute, between its `opening` and a `>`."""
+    attrs = {case: DialectAttr(f"{opening}{case}>") for case in cases}
+    return _enum(f"one of {opening}{'|'.join(cases)}>", attrs, notation)
 
 
 def string_enum(cases: Sequence[str], notation: Notation = "keyword") -> Kind[str]:

@@ -39,6 +39,8 @@ IN_PLACE = 1 << 11
 
 TERMINATOR = 1 << 12
 """It is the last op of its block, and says where control goes next."""
+NO_RETURN = 1 << 23
+"""It is a terminator after which control goes nowhere."""
 YIELDS = 1 << 13
 """Like a terminator, it only hands values to an op around it: it has no effect, yet must stay."""
 

@@ -14,6 +14,7 @@ import numpy as np
 from pyir_opt.buffers.accesses import is_memref
 from pyir_opt.dialects import arith, linalg, scf, tensor
 from pyir_opt.dialects.numeric import (
+    GIVES_POISON,
     WORK,
     ActualExtents,
     Array,
@@ -58,7 +59,8 @@ class Planner:
 
     def plan(self, block: Block) -> Plan:
         ops = block.ops
-        end = ops.pop() if ops and ops[-1].defn.traits & traits.TERMINATOR else None
+        last = ops[-1].defn.traits if ops else 0
+        end = ops.pop() if last & traits.TERMINATOR and not last & traits.NO_RETURN else None
         if block.parent and block.parent.defn.traits & traits.GRAPH and _is_out_of_order(block):
             return Plan([(block.parent, _refuse_graph, [])], (), 1)
         dying = _last_uses(block)
@@ -77,6 +79,8 @@ class Planner:
             return loop_index
         if defn.plain.meaning is None:
             return run_structured if linalg.structured(op) else _refuse
+        if defn.traits & traits.CONSTANT and GIVES_POISON.of(op):
+            return _compute_poison
         if defn.effects.global_ or any(map(is_memref, (*op.operands, *op.results))):
             is_arithmetic = defn.traits & traits.ELEMENTWISE and defn is not arith.select
             return _refuse if is_arithmetic else _compute_on_memory
@@ -161,6 +165,12 @@ def _compute_on_memory(frame: Frame, op: Operation, args: Sequence[Array]) -> Se
         if is_memref(value) and not isinstance(result, MemRef):
             raise Unsupported(f"'{op.name}' on memrefs")
     return results
+
+
+def _compute_poison(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Array]:
+    """Poison follows the same rules as an element that was never set."""
+    (made_up,) = _compute_new_buffers(frame, op, args)
+    return [unset.marked(made_up, np.array(made_up.size > 0), op)]
 
 
 def _compute_in_place(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Array]:

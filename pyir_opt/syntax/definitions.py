@@ -168,11 +168,20 @@ class AttrDef(Definition[DialectAttr]):
 
 
 def enum_attribute(
-    dialect: Dialect, mnemonic: str, cases: Sequence[str], notation: Notation = "bracketed"
+    dialect: Dialect,
+    mnemonic: str,
+    cases: Sequence[str],
+    notation: Notation = "bracketed",
+    *,
+    bare: bool = False,
 ) -> Kind[str]:
-    """Declares `#dialect.mnemonic<case>`, and returns the kind that reads it as that word."""
-    AttrDef(dialect, mnemonic, [Key("value", string_enum(cases))])
-    return dialect_enum(f"{dialect.name}.{mnemonic}", cases, notation)
+    """Declares `#dialect.mnemonic<case>`, and returns the kind that reads it as that word.
+
+    A `bare` one is written `#dialect<mnemonic case>`.
+    """
+    AttrDef(dialect, mnemonic, [Key("value", string_enum(cases))], "$value" if bare else "")
+    opening = f"#{dialect.name}<{mnemonic} " if bare else f"#{dialect.name}.{mnemonic}<"
+    return dialect_enum(opening, cases, notation)
 
 
 class _Mentions(Aliases):

@@ -7,11 +7,11 @@ from math import isfinite
 from typing import Any
 
 from pyir_opt.dialects.arith.family import (
-    CAST_FASTMATH,
     FLAG_FORMATS,
     FLOATS,
     INTEGERS,
     OPERAND,
+    OPTIONAL_FASTMATH,
     OVERFLOW,
     RESULT,
     View,
@@ -180,13 +180,13 @@ RANGE.on(extsi, trunci, index_cast)(lambda op, range_of: range_of(op[OPERAND]))
 RANGE.on(extui)(lambda op, range_of: (0, (1 << width_of(op[OPERAND].type)) - 1))
 
 
-@_cast("extf", FLOATS, FLOATS, _widens, CAST_FASTMATH)
+@_cast("extf", FLOATS, FLOATS, _widens, OPTIONAL_FASTMATH)
 def extf(op: Operation, x: Array) -> Array:
     """Widens a float."""
     return rounded(widened(x), op.result.type)
 
 
-@_cast("truncf", FLOATS, FLOATS, _narrows, CAST_FASTMATH, rounds=True)
+@_cast("truncf", FLOATS, FLOATS, _narrows, OPTIONAL_FASTMATH, rounds=True)
 def truncf(op: Operation, x: Array) -> Array:
     """Rounds a float to a narrower type."""
     return rounded(widened(x), op.result.type, op[ROUNDING])
@@ -226,7 +226,7 @@ def _power_of_two(scale: Array) -> Array:
     return widened(rounded(magnitude, FloatType("f8E8M0FNU"), "toward_zero"))
 
 
-@_cast("scaling_extf", FLOATS, FLOATS, _widens, CAST_FASTMATH, scales=True)
+@_cast("scaling_extf", FLOATS, FLOATS, _widens, OPTIONAL_FASTMATH, scales=True)
 def scaling_extf(op: Operation, x: Array, scale: Array) -> Array:
     """Widens a float, and multiplies it by the power of two in a scale."""
     # MLIR casts both factors to the result's type first, where the scale may become 0 or inf.
@@ -234,7 +234,7 @@ def scaling_extf(op: Operation, x: Array, scale: Array) -> Array:
     return rounded(_in_type(widened(x), type) * _in_type(_power_of_two(scale), type), type)
 
 
-@_cast("scaling_truncf", FLOATS, FLOATS, _narrows, CAST_FASTMATH, rounds=True, scales=True)
+@_cast("scaling_truncf", FLOATS, FLOATS, _narrows, OPTIONAL_FASTMATH, rounds=True, scales=True)
 def scaling_truncf(op: Operation, x: Array, scale: Array) -> Array:
     """Divides a float by the power of two in a scale, and rounds it to a narrower type."""
     # MLIR divides in the input's type, so the scale and the quotient are both rounded to it.

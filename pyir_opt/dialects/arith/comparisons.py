@@ -44,13 +44,13 @@ from pyir_opt.ir.keys import numbered_enum
 from pyir_opt.ir.traits import MAY_ALIAS
 from pyir_opt.syntax import Draft, Form, Name, Printer
 
-_INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
+INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 _FLOAT_PREDICATES = (
     "false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord",
     "ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true",
 )  # fmt: skip
 
-CMPI_PREDICATE = Key("predicate", numbered_enum(I64, _INTEGER_PREDICATES))
+CMPI_PREDICATE = Key("predicate", numbered_enum(I64, INTEGER_PREDICATES))
 CMPF_PREDICATE = Key("predicate", numbered_enum(I64, _FLOAT_PREDICATES))
 
 _RELATIONS = {
@@ -68,18 +68,21 @@ _RELATIONS = {
     operands=matching_pair(INTEGERS),
     results=[RESULT.typed(truth_values(LHS))],
     attrs=[CMPI_PREDICATE],
+    numbers=lambda op, e: compare_sizes(op, e, op[CMPI_PREDICATE]),
     format="$predicate `,` $lhs `,` $rhs attr-dict `:` type($lhs)",
 )
-def cmpi(op: Operation, x: Array, y: Array) -> Any:
+def cmpi(op: Operation, x: Array, y: Array) -> Array:
     """Compares integers, as signed or as unsigned."""
-    predicate, type = op[CMPI_PREDICATE], op[LHS].type
+    return compare_integers(op[CMPI_PREDICATE], x, y, op[LHS].type)
+
+
+def compare_integers(predicate: str, x: Array, y: Array, type: Type) -> Array:
     view = unsigned if predicate[0] == "u" else signed
-    return apply(_RELATIONS[predicate[-2:]], view(x, type), view(y, type))
+    return np.asarray(apply(_RELATIONS[predicate[-2:]], view(x, type), view(y, type)))
 
 
-@cmpi.defines_numbers
-def _compared(op: Operation, e: Symbols) -> Sizes | None:
-    predicate = op[CMPI_PREDICATE]
+def compare_sizes(op: Operation, e: Symbols, predicate: str) -> Sizes | None:
+    """Compares the op's two operands, where the shape analysis knows enough of them."""
     relation = predicate[-2:]
 
     def compare(e: Symbols, a: Size, b: Size) -> int | None:

@@ -72,8 +72,8 @@ _FASTMATH_FLAGS = _flag_set("fastmath", _FAST, ",", fast=_FAST)
 
 # Each of these reads as false when no flag is set.
 FASTMATH = Key("fastmath", _FASTMATH_FLAGS, (), stores_default=True)
-CAST_FASTMATH = Key("fastmath", _FASTMATH_FLAGS, ())
-"""On a cast, MLIR does not fill the attribute in."""
+OPTIONAL_FASTMATH = Key("fastmath", _FASTMATH_FLAGS, ())
+"""On a cast, and on `complex.powi`, MLIR does not fill the attribute in."""
 OVERFLOW = Key(
     "overflowFlags", _flag_set("overflow", ("nsw", "nuw"), ", "), (), stores_default=True
 )
@@ -81,7 +81,7 @@ EXACT = Key("isExact", PRESENT, False)
 
 FLAG_FORMATS: dict[Key[Any] | None, str] = {
     FASTMATH: "(`fastmath` `` $fastmath^)?",
-    CAST_FASTMATH: "(`fastmath` `` $fastmath^)?",
+    OPTIONAL_FASTMATH: "(`fastmath` `` $fastmath^)?",
     OVERFLOW: "(`overflow` `` $overflowFlags^)?",
     EXACT: "(`exact` $isExact^)?",
     None: "",
