@@ -68,6 +68,7 @@ def test_complex_functions(name, type):
 def test_complex_edges():
     assert run("complex.atan2", (C128, 1), (C128, -1)) == pytest.approx(3 * math.pi / 4)
     assert run("complex.powi", (C128, 2j), (I8, -2)) == -0.25
+    assert run("complex.div", (C64, 1), (C64, -0.0)).real == -math.inf
     assert run("complex.sign", (C64, 0)) == 0
     assert run("complex.log1p", (C128, 1e-20)) == 1e-20
     assert run("complex.bitcast", (C64, 1), to=I64) == 0x3F800000

@@ -1,7 +1,8 @@
 """The `complex` dialect.
 
 Sums and products are computed part by part, so they round as compiled code does. The other
-functions are computed on doubles and rounded once, as in `math`.
+functions are computed on doubles and rounded once, as in `math`. MLIR leaves open what they give
+on infinities and on a branch cut, and there they follow C.
 """
 
 from __future__ import annotations
@@ -231,6 +232,12 @@ def _atan2(y: Array, x: Array) -> Array:
     return np.asarray(-1j * np.log((x + 1j * y) / np.sqrt(x * x + y * y)))
 
 
+def _divide(z: Array, w: Array) -> Array:
+    """NumPy ignores the sign of a zero divisor."""
+    infinity = np.copysign(np.inf, w.real)
+    return np.where(w == 0, _from_parts(infinity * z.real, infinity * z.imag), z / w)
+
+
 def _log1p(z: Array) -> Array:
     """NumPy adds 1 first, which loses a small real part. |1 + z|^2 - 1 keeps it."""
     x, y, usual = z.real, z.imag, np.log1p(z)
@@ -244,7 +251,7 @@ def _sign(z: Array) -> Array:
 
 atan2 = _function("atan2", "The angle of the point (second, first).", _atan2, BINARY)
 cos = _function("cos", "The cosine.", "cos")
-div = _function("div", "Divides complex numbers.", "divide", BINARY)
+div = _function("div", "Divides complex numbers.", _divide, BINARY)
 exp = _function("exp", "e to a power.", "exp")
 expm1 = _function("expm1", "e to a power, less one.", "expm1")
 log = _function("log", "The natural logarithm.", "log")
