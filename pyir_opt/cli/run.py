@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import click
@@ -20,7 +21,7 @@ from pyir_opt.cli.files import (
 from pyir_opt.cli.options import PATH, READING
 from pyir_opt.dialects import func
 from pyir_opt.dialects.numeric import Array
-from pyir_opt.ir import IRError
+from pyir_opt.ir import F32, I32, I64, IRError
 from pyir_opt.runtime import Interpreter, Tolerance, find_entry, first_difference
 from pyir_opt.runtime.budget import DEFAULT_STEPS
 from pyir_opt.runtime.cases import Search
@@ -30,10 +31,16 @@ from pyir_opt.runtime.outcome import defined_results, summarize
 _USUAL = Tolerance()
 _NOT_NEGATIVE = click.FloatRange(min=0)
 
+_RUNNER_RESULTS = {"void": (), "f32": (F32,), "i32": (I32,), "i64": (I64,)}
+"""The results that mlir-runner lets a function have."""
+
+_ignoring = partial(click.option, hidden=True, expose_value=False)
+"""Declares flags by which mlir-runner chooses its machine code."""
+
 
 @click.command("pyir-run", cls=Command, params=[*READING], context_settings={"show_default": True})
 @click.argument("file", type=PATH, default="-")
-@click.option("--entry", metavar="NAME", default="main", help="The function to run.")
+@click.option("-e", "--entry", metavar="NAME", default="main", help="The function to run.")
 @click.option("--inputs", type=PATH, metavar="F.npz", help="Its arguments: arg0, arg1 and so on.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="For inputs and random ops.")
 @click.option("--save", type=PATH, metavar="F.npz", help="Write the arguments and the results.")
@@ -46,6 +53,14 @@ _NOT_NEGATIVE = click.FloatRange(min=0)
     default=DEFAULT_STEPS,
     help="Stop after this much work.",
 )
+@click.option(
+    "--entry-point-result",
+    type=click.Choice(list(_RUNNER_RESULTS)),
+    help="The function's result type. Show the result as mlir-runner does.",
+)
+@click.option("--shared-libs", metavar="LIST", help="Accepted for mlir-runner's sake, and ignored.")
+@_ignoring("--O0", "--O1", "--O2", "--O3", is_flag=True)
+@_ignoring("--march", "--mattr")
 def main(**flags: Any) -> bool:
     """Run a function of an MLIR file or a Paddle program, and print a summary of its results."""
     if flags["check"] and not flags["inputs"]:
@@ -58,6 +73,11 @@ def main(**flags: Any) -> bool:
     types = function[func.FUNCTION_TYPE].outputs
     if flags["check"] and not types:
         raise IRError("--check has nothing to compare: the function returns no results")
+    stated = flags["entry_point_result"]
+    if stated and types != _RUNNER_RESULTS[stated]:
+        found = ", ".join(map(str, types)) or "nothing"
+        message = f"--entry-point-result is {stated}, but the function returns {found}"
+        raise IRError(message, function.origin)
     interpreter = Interpreter(module)
     data = load_inputs(flags["inputs"], source, module) if flags["inputs"] else None
     if data:
@@ -66,14 +86,20 @@ def main(**flags: Any) -> bool:
         weights = load_weights(source, module)
         args = Search(interpreter, function, flags["seed"], weights).arguments()
     outcome = interpreter.run(function, args, flags["max_steps"], flags["seed"])
+    if outcome.trace.printed and flags["save"] != "-":
+        write_output("-", "".join(outcome.trace.printed))
     results = defined_results(function, outcome)
     if flags["save"]:
         write_output(flags["save"], pack(args, results))
     if data and flags["check"]:
         return _differs(data.results(types), results, Tolerance(flags["rtol"], flags["atol"]))
     if flags["save"] != "-":
-        write_output("-", summarize(results, types))
+        write_output("-", _as_runner(results) if stated else summarize(results, types))
     return False
+
+
+def _as_runner(results: Sequence[Array]) -> str:
+    return "".join(f"{float(x):e}\n" if x.dtype.kind == "f" else f"{x}\n" for x in results)
 
 
 def _differs(expected: Sequence[Array], results: Sequence[Array], tolerance: Tolerance) -> bool:

@@ -16,6 +16,7 @@ from collections.abc import Callable, Sequence
 
 from pyir_opt.dialects.numeric import (
     GIVES_POISON,
+    LEAVES_UNSET,
     WORK,
     Undefined,
     Unsupported,
@@ -42,6 +43,7 @@ from pyir_opt.ir import (
     traits,
 )
 from pyir_opt.ir.constraints import is_signless
+from pyir_opt.ir.types import is_scalable
 
 Number = IntAttr | FloatAttr
 
@@ -182,6 +184,8 @@ def fold_constants(op: Operation, known: Known, *operands: Value) -> Folded:
     splats = list(map(known.splat, operands))
     if op.defn.traits & traits.ELEMENTWISE and None not in splats:
         return compute(op, [splat for splat in splats if splat])
+    if any(map(is_scalable, op.operand_types + op.result_types)):
+        raise NotFolded("the length of a scalable vector is not known")
     # A constant that is written out in full may have any size, since its text has paid for it.
     pairs = zip(op.operand_types, splats, strict=True)
     check_sizes([type for type, splat in pairs if splat or type.count == 0])
@@ -220,6 +224,6 @@ def _run_meaning(op: Operation, operands: Sequence[Number | DenseAttr]) -> list[
     if (work := WORK.of(op)) and work(op, arrays)[0] > _MOST_STEPS:
         raise NotFolded(f"it would take more than {_MOST_STEPS} steps")
     results = op.defn.meaning(op, *arrays)
-    if (is_poison := GIVES_POISON.of(op)) and np.any(is_poison(op, *arrays)):
+    if (is_poison := GIVES_POISON.of(op) or LEAVES_UNSET.of(op)) and np.any(is_poison(op, *arrays)):
         raise NotFolded("the result is poison")
     return list(map(to_attr, [results] if op.defn.has_one_result else results, op.result_types))

@@ -22,6 +22,7 @@ from pyir_opt.ir import (
     F32,
     F64,
     I1,
+    INDEX,
     Attribute,
     ComplexType,
     DenseAttr,
@@ -135,6 +136,9 @@ WORK: Interface[Callable[[Operation, Sequence[Array]], tuple[int, int]]] = Inter
 GIVES_POISON: Interface[Callable[..., Any]] = Interface()
 """`test(op, *operands)` is true where the result is poison, and the meaning made a number up."""
 
+LEAVES_UNSET: Interface[Callable[..., Any]] = Interface()
+"""The same for poison that a run must not depend on, which the interpreter marks as unset."""
+
 
 class Buffer(Protocol):
     """A copy of a tensor that is written piece by piece, and knows which elements are unset."""
@@ -159,6 +163,12 @@ class Runner(Protocol):
 
     def value(self, value: Value) -> Array:
         """A value that is used inside the terminator of the region that has just run."""
+
+    def operation(self, op: Operation, args: Sequence[Array]) -> Sequence[Array]:
+        """Runs one op of a region by itself, on these arrays."""
+
+    def print(self, text: str) -> None:
+        """Adds to the program's output."""
 
     def call(self, caller: Operation, symbol: str, args: Sequence[Array]) -> list[Array]: ...
 
@@ -241,6 +251,13 @@ def _decode(data: bytes, type: Type) -> Array:
 
 def _static_shape(type: Type) -> tuple[int, ...]:
     return tuple(extent or 0 for extent in type.shape)
+
+
+def spell_number(x: Array, type: Type) -> str:
+    """Writes a scalar as MLIR's runtime library does: a float as C's `%g`, an `index` unsigned."""
+    if not isinstance(type, FloatType):
+        return str(int(x) % (1 << 64) if type is INDEX else int(x))
+    return "-nan" if math.isnan(x) and np.signbit(x) else f"{float(x):g}"
 
 
 def to_attr(array: Array, type: Type) -> Attribute:

@@ -10,6 +10,7 @@ from pyir_opt.ir.keys import SEGMENTS
 from pyir_opt.ir.opdef import OpDef
 from pyir_opt.ir.operation import Block, Operation, Region, Value
 from pyir_opt.ir.source import NOWHERE, Origin
+from pyir_opt.ir.traits import FIXED_BODY
 from pyir_opt.ir.types import Type
 
 
@@ -24,10 +25,12 @@ class Builder:
         """Each op that is built gets this origin."""
 
     def before(self, op: Operation) -> Self:
+        op = _outside_fixed_body(op)
         self.block, self.following, self.origin = op.block, op, op.origin
         return self
 
     def after(self, op: Operation) -> Self:
+        op = _outside_fixed_body(op)
         self.block, self.following, self.origin = op.block, op.next, op.origin
         return self
 
@@ -72,3 +75,9 @@ class Builder:
         if defn.imply:
             defn.imply(op)
         return self.insert(op)
+
+
+def _outside_fixed_body(op: Operation) -> Operation:
+    """A `vector.mask` holds only one op, so what that op needs is built next to the mask."""
+    parent = op.parent
+    return parent if parent and parent.defn.traits & FIXED_BODY else op

@@ -64,6 +64,10 @@ class UsesGlobal(Effect):
         self.symbol = symbol
 
 
+class Prints(Writes):
+    """It writes to the program's output. As in MLIR, that counts as a write to any memory."""
+
+
 class MayFail(Effect):
     """It may stop the program, so it must run even if its results are unused."""
 
@@ -109,11 +113,12 @@ class Effects:
         """It changes no memory that was there before it."""
         self.may_fail = bool(self.call) or MayFail in kinds
         self.draws_random = DrawsRandom in kinds
+        self.prints = Prints in kinds
         self.pure = kinds <= {MayBeUndefined, UsesGlobal}
         """Whatever its operands are, it does nothing but give its results."""
         self.pure_on_tensors = kinds <= {MayBeUndefined, Reads, Writes} and not self.on_any_memory
         """It is pure as long as no operand is a memref."""
         self.speculatable = kinds <= {UsesGlobal}
         """It may also run where it did not before."""
-        self.needs_runner = bool(kinds & {Calls, DrawsRandom, Allocates, UsesGlobal})
+        self.needs_runner = bool(kinds & {Calls, DrawsRandom, Prints, Allocates, UsesGlobal})
         """Its meaning needs more than its operands; see `dialects.numeric`."""

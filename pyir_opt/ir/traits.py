@@ -58,6 +58,9 @@ REPEATS = 1 << 18
 SYMBOL_TABLE = 1 << 19
 """The ops directly inside it have distinct `@names`, by which others refer to them."""
 FIXED_BODY = 1 << 20
-"""Its name says what its region computes, so no rule rewrites the ops in there."""
+"""No rule rewrites or moves the ops in its region, and none is added to them.
+
+Either its name says what they compute, or it changes what they mean, as `vector.mask` does.
+"""
 ONE_KERNEL = 1 << 21
 """The ops in its region run as one loop nest."""

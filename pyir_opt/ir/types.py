@@ -195,6 +195,10 @@ class VectorType(ShapedType):
         return f"vector<{''.join(dims)}{show(self.element)}>"
 
 
+def is_scalable(type: Type) -> bool:
+    return isinstance(type, VectorType) and bool(type.scalable)
+
+
 _TENSOR_ELEMENTS = (IntegerType, IndexType, FloatType, ComplexType, VectorType, DialectType)
 
 

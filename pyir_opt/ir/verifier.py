@@ -70,7 +70,7 @@ class _Verifier:
         # A terminator becomes invalid without an edit of its own if an op is put after it.
         is_buried = defn.traits & traits.TERMINATOR and op.next
         if self.edited is None or op in self.edited or is_buried:
-            _check_definition(op)
+            check_definition(op)
         if defn.symbol_checks:
             self.symbol_users.append(op)
         if defn.module_check:
@@ -149,7 +149,7 @@ class _Verifier:
         return IRError(f"operand #{index} does not dominate this use", op.origin, *notes)
 
 
-def _check_definition(op: Operation) -> None:
+def check_definition(op: Operation) -> None:
     """Checks all that the op's definition asks of it."""
     defn = op.defn
     signature = [defn, op.attrs, len(op.operands), len(op.regions), len(op.successors)]

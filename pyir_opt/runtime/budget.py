@@ -11,6 +11,8 @@ DEFAULT_STEPS = 5_000_000
 """An op costs one step, and one more for each `ELEMENTS_PER_STEP` elements that it computes."""
 ELEMENTS_PER_STEP = 8192
 COSTLY_WEIGHT = 32
+CHARACTERS_PER_STEP = 16
+"""Printing costs steps too, which bounds the size of a run's output."""
 
 MOST_BYTES = 1 << 31
 SMALL_BYTES = 1 << 16

@@ -294,7 +294,9 @@ def is_informative(cases: Sequence[Case], *, alone: bool = False) -> bool:
     """
     finished = [case for case in cases if not case.outcome.stop]
     if any(case.outcome.trace.calls or not _observed(case) for case in finished):
-        return True  # Its calls are compared, or else it has no outputs to compare.
+        return True  # Its calls and what it prints are compared, and it may have no other outputs.
+    if len({"".join(case.outcome.trace.printed) for case in finished}) > 1:
+        return True
     if any(not case.args and _has_elements(case) for case in finished):
         return True  # There is no other input to try.
     scalar = (case for case in cases if all(array.size < 2 for array in _observed(case)))

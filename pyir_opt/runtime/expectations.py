@@ -31,6 +31,7 @@ from pyir_opt.runtime.outcome import (
     Stop,
     TooDeep,
 )
+from pyir_opt.runtime.output import output_difference
 
 Errors = Mapping[Value, float]
 """The relative error allowed in each value that is computed from a float of 16 bits or fewer."""
@@ -148,6 +149,9 @@ class Expectation:
     ) -> str | None:
         expected = case.outcome
         if what := _ending_difference(expected, actual) or _call_difference(expected, actual):
+            return what
+        widest = None if errors is None else max(errors.values(), default=0)
+        if what := output_difference(expected.trace.printed, actual.trace.printed, widest):
             return what
         outputs = chain(
             self._outputs(case, actual, function), _globals(expected, actual, variables)

@@ -29,6 +29,7 @@ from pyir_opt.ir import (
 from pyir_opt.ir.symbols import symbol_name
 from pyir_opt.runtime.arguments import Arguments, contents_of
 from pyir_opt.runtime.budget import (
+    CHARACTERS_PER_STEP,
     COSTLY_WEIGHT,
     DEFAULT_STEPS,
     MOST_NESTED_CALLS,
@@ -50,6 +51,7 @@ from pyir_opt.runtime.outcome import (
     Trace,
     UndefinedBehaviour,
 )
+from pyir_opt.runtime.output import library_output
 from pyir_opt.runtime.plan import Planner, record_distance, runs_in_lanes
 from pyir_opt.runtime.structured import Loops, Step
 from pyir_opt.runtime.unset import TrackedBuffer
@@ -182,6 +184,16 @@ class Frame:
                 callee.regions[0], passed_to(callee, args)
             )
 
+    def operation(self, op: Operation, args: Sequence[Array]) -> Sequence[Array]:
+        assert op.block
+        self.run.trace.blocks.add(op.block)
+        steps = self.run.interpreter.plans[op.block].steps
+        return next(execute for step, execute, _ in steps if step is op)(self, op, args)
+
+    def print(self, text: str) -> None:
+        self.run.budget.spend(len(text) // CHARACTERS_PER_STEP)
+        self.run.trace.printed.append(text)
+
     def value(self, value: Value) -> Array:
         return self.values[value]
 
@@ -195,6 +207,10 @@ class Frame:
 
     def _call_external(self, caller: Operation, symbol: str, args: Sequence[Array]) -> list[Array]:
         if self.run.externals is None:
+            types = caller.operand_types[len(caller.operands) - len(args) :]
+            if not caller.results and (text := library_output(symbol, types, args)) is not None:
+                self.print(text)
+                return []
             raise Unsupported(f"a call of '@{symbol}', which has no body")
         calls = self.run.trace.calls
         call, results = self.run.externals.call(caller, symbol, args, len(calls), self.memory)

@@ -85,6 +85,8 @@ class Trace:
         self.arguments_overlap = False
         self.varies_with_seed = False
         """Whether another seed would give it other globals, or lay its memrefs out otherwise."""
+        self.printed: list[str] = []
+        """Its output, piece by piece."""
         self.draws = 0
         """How many random ops it ran."""
         self.elements = 0

@@ -14,7 +14,7 @@ import numpy as np
 from pyir_opt.buffers.accesses import is_memref
 from pyir_opt.dialects import arith, linalg, scf, tensor
 from pyir_opt.dialects.numeric import (
-    GIVES_POISON,
+    LEAVES_UNSET,
     WORK,
     ActualExtents,
     Array,
@@ -25,6 +25,7 @@ from pyir_opt.dialects.numeric import (
 )
 from pyir_opt.ir import Block, Invalid, Operation, ShapedType, Type, Value, ignored_operands, traits
 from pyir_opt.ir.interfaces import CHECKS_EXTENTS
+from pyir_opt.ir.types import is_scalable
 from pyir_opt.runtime import unset
 from pyir_opt.runtime.budget import weight
 from pyir_opt.runtime.buffers import overwrite, own_buffer
@@ -68,7 +69,11 @@ class Planner:
         return Plan(steps, end.operands if end else (), 1 + sum(map(weight, ops)))
 
     def _executor(self, op: Operation) -> Execute:
+        if any(map(is_scalable, op.operand_types + op.result_types)):
+            return _refuse_scalable
         execute = self._computation(op)
+        if LEAVES_UNSET.of(op):
+            execute = partial(_marking_poison, execute)
         if is_comparison(op) or op.defn is scf.index_switch:
             execute = partial(_recording_distance, execute)
         return partial(_checking_extents, execute) if CHECKS_EXTENTS.of(op) else execute
@@ -79,8 +84,6 @@ class Planner:
             return loop_index
         if defn.plain.meaning is None:
             return run_structured if linalg.structured(op) else _refuse
-        if defn.traits & traits.CONSTANT and GIVES_POISON.of(op):
-            return _compute_poison
         if defn.effects.global_ or any(map(is_memref, (*op.operands, *op.results))):
             is_arithmetic = defn.traits & traits.ELEMENTWISE and defn is not arith.select
             return _refuse if is_arithmetic else _compute_on_memory
@@ -167,10 +170,18 @@ def _compute_on_memory(frame: Frame, op: Operation, args: Sequence[Array]) -> Se
     return results
 
 
-def _compute_poison(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Array]:
+def _refuse_scalable(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Array]:
+    raise Unsupported(f"'{op.name}' on scalable vectors, whose length depends on the machine")
+
+
+def _marking_poison(
+    execute: Execute, frame: Frame, op: Operation, args: Sequence[Array]
+) -> Sequence[Array]:
     """Poison follows the same rules as an element that was never set."""
-    (made_up,) = _compute_new_buffers(frame, op, args)
-    return [unset.marked(made_up, np.array(made_up.size > 0), op)]
+    (result,), is_poison = execute(frame, op, args), LEAVES_UNSET.of(op)
+    assert is_poison
+    poison = unset.mask_of(result) | is_poison(op, *map(unset.plain, args))
+    return [unset.marked(unset.plain(result), poison, unset.source_of([result]) or op)]
 
 
 def _compute_in_place(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Array]:
@@ -224,7 +235,7 @@ def _compute(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Arr
     source = unset.source_of(args)
     if source is None or _forwards_tensors(op):
         return _apply_meaning(frame, op, args)
-    if op.defn.effects.may_fail and not op.results:
+    if (op.defn.effects.may_fail or op.defn.effects.prints) and not op.results:
         raise Undefined("it depends on a value that was never set")
     unread = [0] if op.defn.traits & traits.SHAPE_ONLY else ignored_operands(op)
     args = [unset.plain(arg) if i in unread else arg for i, arg in enumerate(args)]

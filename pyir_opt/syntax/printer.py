@@ -185,14 +185,16 @@ class Printer:
         arguments = ", ".join(map(self.argument, block.args))
         return f"{block.name}({arguments})" if arguments else block.name
 
-    def operation(self, op: Operation) -> str:
-        form, results = forms[op.defn], op.results
+    def without_results(self, op: Operation) -> str:
+        """The op's name, and its custom or generic form."""
+        form, name = forms[op.defn], op.defn.name
         custom = form.write(op, self) if form and not self.options.generic else None
         if custom is None:
-            text = self._generic(op)
-        else:
-            name = op.defn.name
-            text = (_short_name(op) if name.startswith(("func.", "builtin.")) else name) + custom
+            return self._generic(op)
+        return (_short_name(op) if name.startswith(("func.", "builtin.")) else name) + custom
+
+    def operation(self, op: Operation) -> str:
+        text, results = self.without_results(op), op.results
         if self.options.locations or self.options.comments:
             text += self.trailer(op)
         if not results:

@@ -39,7 +39,7 @@ from pyir_opt.dialects.folds import (
     has_neutral,
 )
 from pyir_opt.dialects.numeric import GIVES_POISON, Array, Undefined, np
-from pyir_opt.ir import Key, OpDef, Operation, Result, TypeOf, Value
+from pyir_opt.ir import Key, OpDef, Operation, Result, TypeOf, Value, integer_of
 from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.extents import Size, Symbols
 from pyir_opt.ir.interfaces import RANGE, Range
@@ -56,6 +56,17 @@ maxsi = integer_op("maxsi", "The signed maximum.", "maximum", COMMUTATIVE)
 minsi = integer_op("minsi", "The signed minimum.", "minimum", COMMUTATIVE)
 maxui = integer_op("maxui", "The unsigned maximum.", "maximum", COMMUTATIVE, view=unsigned)
 minui = integer_op("minui", "The unsigned minimum.", "minimum", COMMUTATIVE, view=unsigned)
+
+
+def _name_multiple_of_vscale(op: Operation) -> list[str]:
+    """mlir-opt calls the product of 8 and `vector.vscale` `%c8_vscale`."""
+    for factor, other in (op.operands, op.operands[::-1]):
+        if other.made_by("vector.vscale") and (number := integer_of(factor)) is not None:
+            return [f"c{number}_vscale"]
+    return []
+
+
+muli.result_hint = _name_multiple_of_vscale
 
 on_sizes(addi, lambda e, a, b: a + b)
 on_sizes(subi, lambda e, a, b: a - b)

@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Unpack
 
 from pyir_opt.dialects import arith
+from pyir_opt.dialects.iterators import MAP_LIST
 from pyir_opt.dialects.linalg.definition import (
-    MAP_LIST,
     OPERAND_RULES,
     declare_structured,
     dialect,

@@ -41,7 +41,6 @@ from pyir_opt.ir.effects import MayBeUndefined, Reads, Writes
 from pyir_opt.ir.extents import Extents, Size, Sizes
 from pyir_opt.ir.flow import runs_for_each_element
 from pyir_opt.ir.interfaces import ELEMENTWISE_ACCESS
-from pyir_opt.ir.keys import AFFINE_MAP, array_of
 from pyir_opt.ir.opdef import Declaration
 from pyir_opt.ir.traits import REPEATS
 from pyir_opt.syntax import Printer
@@ -51,8 +50,6 @@ dialect = Dialect("linalg")
 INPUT, INIT = Operand(INPUTS.name), Operand(INITS.name)
 """For an op with a single `ins`, or a single `outs`."""
 TENSOR_RESULTS = RESULTS.typed(A_RANKED_TENSOR)
-
-MAP_LIST = array_of(AFFINE_MAP, "AffineMap array attribute")
 
 
 OPERAND_RULES = ('?ins: "ins" "(" typed_values ")"', '?outs: "outs" "(" typed_values ")"')

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from pyir_opt.dialects.folds import Folded, Known, folds
+from pyir_opt.dialects.iterators import MAP_LIST, LeadingDictionary
 from pyir_opt.dialects.linalg.definition import (
-    MAP_LIST,
     OPERAND_RULES,
     declare_structured,
     dialect,
@@ -15,8 +15,6 @@ from pyir_opt.dialects.linalg.definition import (
 from pyir_opt.dialects.linalg.view import (
     INDEXING,
     INITS,
-    PARALLEL,
-    REDUCTION,
     Indexing,
     indexing_of,
     scalar_types,
@@ -27,16 +25,13 @@ from pyir_opt.ir import (
     OPERANDS,
     SEGMENTS,
     AffineMap,
-    ArrayAttr,
     Attribute,
     DictAttr,
     Invalid,
     Key,
-    Memo,
     NamedAttr,
     Operation,
     Result,
-    StringAttr,
     Type,
     Value,
     optional_key,
@@ -44,27 +39,17 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.effects import PURE
 from pyir_opt.ir.interfaces import LARGEST_INDEX, RANGE, Range
-from pyir_opt.ir.keys import INT64, STRING, array_of
+from pyir_opt.ir.keys import INT64, STRING
 from pyir_opt.ir.traits import READS_LOOP, TERMINATOR
-from pyir_opt.syntax import (
-    RETURN_LIKE,
-    Draft,
-    Form,
-    Printer,
-    RegionDraft,
-    TypedValues,
-    enum_attribute,
-)
-
-_ITERATOR = enum_attribute(dialect, "iterator_type", [PARALLEL, REDUCTION])
+from pyir_opt.syntax import RETURN_LIKE, Draft, Form, Printer, RegionDraft, TypedValues
 
 INDEXING_MAPS = Key("indexing_maps", MAP_LIST)
-ITERATOR_TYPES = Key("iterator_types", array_of(_ITERATOR, "Iterator type should be an enum."))
 DOC = optional_key("doc", STRING)
 LIBRARY_CALL = optional_key("library_call", STRING)
 DIM = Key("dim", INT64)
 
-_LEADING = (INDEXING_MAPS, ITERATOR_TYPES, DOC, LIBRARY_CALL)
+_LEADING = LeadingDictionary(dialect, [INDEXING_MAPS, DOC, LIBRARY_CALL])
+ITERATOR_TYPES = _LEADING.iterator_types
 
 
 def generic_attrs(
@@ -76,34 +61,9 @@ def generic_attrs(
     return [INDEXING_MAPS(maps), ITERATOR_TYPES(tuple(iterators)), segments]
 
 
-def _with_iterator_enums(attrs: Attribute) -> DictAttr:
-    """The custom form writes each iterator as a string."""
-    if not isinstance(attrs, DictAttr):
-        raise Invalid("invalid kind of attribute specified")
-    written = attrs.by_name.get(ITERATOR_TYPES.name)
-    if not isinstance(written, ArrayAttr):
-        raise Invalid("expected 'iterator_types' array attribute")
-    kinds = []
-    for item in written.items:
-        kind = item.value if isinstance(item, StringAttr) else _ITERATOR.decode(item)
-        if kind not in (PARALLEL, REDUCTION):
-            raise Invalid(f"unexpected iterator_type ({kind or item})")
-        kinds.append(kind)
-    return attrs.updated(ITERATOR_TYPES(tuple(kinds)))
-
-
-def _with_iterator_strings(attrs: DictAttr) -> DictAttr:
-    names = [key.name for key in _LEADING]
-    strings = ArrayAttr(tuple(map(StringAttr, ITERATOR_TYPES.values[attrs])))
-    leading = DictAttr.of(entry for entry in attrs.entries if entry[0] in names)
-    return leading.updated((ITERATOR_TYPES.name, strings))
-
-
 class GenericForm(Form):
     rule = 'attribute [ins] [outs] ["attrs" "=" dict] region [arrow_types]'
     subrules = OPERAND_RULES
-    _as_stored = Memo(_with_iterator_enums)
-    _as_written = Memo(_with_iterator_strings)
 
     def read(
         self,
@@ -115,7 +75,7 @@ class GenericForm(Form):
         body: RegionDraft,
         types: list[Type] | None,
     ) -> None:
-        op.add_attrs(self._as_stored[leading])
+        op.add_attrs(_LEADING.as_stored[leading])
         op.add_attrs(attrs)
         op.use_typed(inputs)
         op.use_typed(inits)
@@ -123,8 +83,8 @@ class GenericForm(Form):
         op.types = types or ()
 
     def write(self, op: Operation, p: Printer) -> str:
-        leading = p.show(self._as_written[op.attrs])
-        attrs = p.attrs(op, *_LEADING, keyword="attrs = ")
+        leading = p.show(_LEADING.as_written[op.attrs])
+        attrs = p.attrs(op, *_LEADING.keys, keyword="attrs = ")
         body, types = p.region(op.regions[0]), p.result_types(op.result_types)
         return f" {leading}{write_operands(op, p)}{attrs} {body}{types}"
 
@@ -133,7 +93,7 @@ generic = declare_structured(
     "generic",
     "Runs its body at each point of a loop nest, on the elements that the maps pick.",
     lambda op: Indexing(op[INDEXING_MAPS], op[ITERATOR_TYPES]),
-    attrs=_LEADING,
+    attrs=_LEADING.keys,
     format=GenericForm(),
 )
 

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any
 
+from pyir_opt.dialects.iterators import MAP_LIST
 from pyir_opt.dialects.linalg.bodies import (
     CACHED_MAPS,
     CAST,
@@ -19,7 +20,6 @@ from pyir_opt.dialects.linalg.bodies import (
     check_arity,
     declare_named,
 )
-from pyir_opt.dialects.linalg.definition import MAP_LIST
 from pyir_opt.dialects.linalg.generics import INDEXING_MAPS
 from pyir_opt.dialects.linalg.view import PARALLEL, REDUCTION, Indexing, indexed_shape
 from pyir_opt.dialects.scalars import Formula, Scalar, cast

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pyir_opt.dialects.numeric import GIVES_POISON, Array, Undefined, Unsupported, dtype_of, np
+from pyir_opt.dialects.numeric import LEAVES_UNSET, Array, Undefined, Unsupported, dtype_of, np
 from pyir_opt.ir import Dialect, Key, Operation, Result
 from pyir_opt.ir.effects import PURE, MayBeUndefined
 from pyir_opt.ir.traits import CONSTANT, NO_RETURN, TERMINATOR
@@ -30,7 +30,7 @@ def poison(op: Operation) -> Array:
     return np.broadcast_to(np.zeros((), dtype_of(type)), [extent or 0 for extent in type.shape])
 
 
-GIVES_POISON.on(poison)(lambda op: True)
+LEAVES_UNSET.on(poison)(lambda op: True)
 
 
 @dialect.op("unreachable", TERMINATOR | NO_RETURN, effects=[MayBeUndefined()], format="attr-dict")
