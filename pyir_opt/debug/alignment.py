@@ -11,6 +11,7 @@ import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
 from itertools import groupby
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ _MOST_ROUNDS = 16
 """A bound on the depth of recursion. One level anchors functions, the next their ops, and so on."""
 _MOST_EDITS, _MOST_REPLACED = 3, 0.45
 """A line with more edits, or a greater share of its text replaced, is easier to read twice."""
+_MOST_MATCHED = 100
+"""Matching words takes quadratic time, so more of them count as one edit."""
 _DEFINITION = re.compile(r"\s*%[^\[=]*")
 """The names at the start of a line, up to the `=` or to a formula's indices."""
 
@@ -128,20 +131,38 @@ def changed_words(line: str, other: str) -> list[Piece]:
 
 
 def small_edits(old: str, new: str) -> list[tuple[str, str]]:
-    """Cuts two lines into pairs of parts, each equal or replaced. Returns none if they are unlike.
+    """Cuts two lines into pairs of parts, each equal or replaced. Unlike lines give none."""
+    parts: list[tuple[str, str]] = []
+    for _, group in groupby(_paired_words(old, new), lambda pair: pair[0] == pair[1]):
+        before, after = map("".join, zip(*group, strict=True))
+        if len(parts) > 1 and before != after and parts[-1][0].isspace():  # It is all one edit.
+            (earlier, later), (space, _) = parts[-2:]
+            parts[-2:] = [(earlier + space + before, later + space + after)]
+        else:
+            parts.append((before, after))
+    edits = [(before, after) for before, after in parts if before != after]
+    share = sum(len(before) for before, _ in edits) / max(len(old.strip()), 1)
+    is_small = len(edits) <= _MOST_EDITS and share < _MOST_REPLACED
+    return parts if is_small and all(_is_balanced(text) for edit in edits for text in edit) else []
 
-    Words are compared one to one between a common start and a common end, where the counts allow.
-    """
+
+def _is_balanced(text: str) -> bool:
+    """An edit that holds half a pair of brackets is hard to read."""
+    return text.count("(") == text.count(")") and text.count("[") == text.count("]")
+
+
+def _paired_words(old: str, new: str) -> Iterator[tuple[str, str]]:
     olds, news = _WORD.findall(old), _WORD.findall(new)
-    head, tail = _equal_ends(olds, news)
-    middles = olds[head : len(olds) - tail], news[head : len(news) - tail]
     if len(olds) == len(news):
-        pairs = list(zip(olds, news, strict=True))
+        yield from zip(olds, news, strict=True)
+        return
+    head, tail = _equal_ends(olds, news)
+    ends = olds[:head], olds[len(olds) - tail :]
+    olds, news = olds[head : len(olds) - tail], news[head : len(news) - tail]
+    yield from zip(ends[0], ends[0], strict=True)
+    if len(olds) + len(news) > _MOST_MATCHED:
+        yield "".join(olds), "".join(news)
     else:
-        start, end = "".join(olds[:head]), "".join(olds[len(olds) - tail :])
-        pairs = [(start, start), ("".join(middles[0]), "".join(middles[1])), (end, end)]
-    runs = [list(run) for _, run in groupby(pairs, lambda pair: pair[0] == pair[1])]
-    parts = [("".join(a for a, _ in run), "".join(b for _, b in run)) for run in runs]
-    removed = [len(before) for before, after in parts if before != after]
-    share = sum(removed) / max(len(old.strip()), 1)
-    return parts if len(removed) <= _MOST_EDITS and share < _MOST_REPLACED else []
+        for _, a, a_end, b, b_end in SequenceMatcher(None, olds, news).get_opcodes():
+            yield "".join(olds[a:a_end]), "".join(news[b:b_end])
+    yield from zip(ends[1], ends[1], strict=True)

@@ -17,13 +17,13 @@ from pyir_opt.syntax import PrintOptions
 # ---- Random ops
 
 BINARY = {
-    "f32": "addf subf mulf divf maximumf minimumf maxnumf".split(),
-    "i32": "addi subi muli andi ori xori maxsi minsi maxui".split(),
-    "i1": "andi ori xori".split(),
+    "f32": ["addf", "subf", "mulf", "divf", "maximumf", "minimumf", "maxnumf"],
+    "i32": ["addi", "subi", "muli", "andi", "ori", "xori", "maxsi", "minsi", "maxui"],
+    "i1": ["andi", "ori", "xori"],
 }
 PREDICATES = {
-    "f32": ("cmpf", "oeq one une olt ole ogt oge ugt".split()),
-    "i32": ("cmpi", "eq ne slt sle sgt sge ult".split()),
+    "f32": ("cmpf", ["oeq", "one", "une", "olt", "ole", "ogt", "oge", "ugt"]),
+    "i32": ("cmpi", ["eq", "ne", "slt", "sle", "sgt", "sge", "ult"]),
     "i1": ("cmpi", ["slt"]),
 }
 CASTS = {"f32": [("sitofp", "i32"), ("sitofp", "i1"), ("uitofp", "i1")], "i32": [("extsi", "i1")]}
@@ -115,7 +115,8 @@ class RandomOp:
         if self.random.random() < 0.2:
             return self.pick(kind)
         operands = self.random.sample([f"{out}.x", self.pick(kind)], 2)
-        return self.emit(f"arith.{self.random.choice(BINARY[kind])} {', '.join(operands)} : {kind}")
+        name = self.random.choice(BINARY[kind] + BINARY[kind][:1] * 4)  # Most reductions are sums.
+        return self.emit(f"arith.{name} {', '.join(operands)} : {kind}")
 
     def spell(self, inputs, outs, yielded):
         def listed(operands):
