@@ -30,38 +30,35 @@ def checked_tables(dialect: Dialect) -> Tables:
         if not tables.conflicts:
             return tables
     for defn, form in custom_forms(dialect):
-        if fault := _fault_in(form):
-            where = _first_fault(form) if isinstance(form, Format) else None
-            raise FormatError(defn, where or f"has a rule that cannot be used: {fault}")
-    raise IRError(f"the formats of the dialect '{dialect.name}' define one rule in two ways")
+        try:
+            if clash := _clash_in(form):
+                where = _first_clash(form) if isinstance(form, Format) else f": {clash}"
+                raise FormatError(defn, f"is ambiguous{where} could belong to either")
+        except BadGrammar as fault:
+            raise FormatError(defn, f"has a rule that Lark refuses: {fault}") from None
+    raise IRError(f"the formats of the dialect '{dialect.name}' have rules that conflict")
 
 
-def _fault_in(form: Form) -> str | None:
-    """Builds the tables for one form alone, and says what is wrong with them."""
+def _clash_in(form: Form) -> str | None:
+    """Builds the tables for one form alone, and names the text that they could read in two ways."""
     from pyir_opt.syntax.grammar import build_tables
 
     try:
         *_, conflicts = build_tables(core_text(), "\n".join(dict.fromkeys(form.definitions())))
     except BadGrammar as fault:
-        complaint = str(fault).splitlines()[0]
-        is_ambiguity = complaint.startswith(("Reduce/Reduce", "Rules defined twice"))
-        return "the same text could belong to either" if is_ambiguity else complaint
-    if not conflicts:
-        return None
-    return f"{_TOKENS.get(conflicts[0], conflicts[0])} could belong to either"
+        if str(fault).startswith(("Reduce/Reduce", "Rules defined twice")):
+            return "the same text"
+        raise
+    return _TOKENS.get(conflicts[0], conflicts[0]) if conflicts else None
 
 
-def _first_fault(line: Format) -> str | None:
-    """Finds the element at which the line stops having a parser."""
-    members, before = line.elements.members, "the name"
+def _first_clash(line: Format) -> str:
+    """Adds the line's elements one by one, to find the one that makes it ambiguous."""
+    members = [member for member in line.elements.members if member.rule]
     for count, member in enumerate(members, 1):
-        if not member.rule:
-            continue
         so_far, form = Elements(members[:count]), Form()
         form.rule, form.subrules = so_far.rule, so_far.subrules
-        if fault := _fault_in(form):
-            if fault.endswith("either"):
-                return f"is ambiguous where {member.written} follows {before}: {fault}"
-            return f"has {member.written}, whose rule cannot be used: {fault}"
-        before = member.written
-    return None
+        if clash := _clash_in(form):
+            before = f" follows {members[count - 2].written}" if count > 1 else " is read"
+            return f" where {member.written}{before}: {clash}"
+    raise AssertionError("the whole line was found to be ambiguous")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pyir_opt.ir import NOWHERE, SEGMENTS, Diagnostic, IRError, Key, OpDef, did_you_mean
@@ -20,8 +20,22 @@ from pyir_opt.syntax.stripped import (
     StrippedType,
 )
 
-_TOKEN = r"`[^`]*`|(?!oilist)[\w<>-]+\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)|\$?[\w-]+|\S"
-"""A literal, a directive with its arguments, a variable, a word or a mark."""
+_PUNCTUATION = {"", " ", "->", "...", *"-:,=<>()[]{}?+*|"}
+
+
+def _token_spans(line: str) -> Iterator[tuple[int, int]]:
+    """A token is a literal, a directive with all its arguments, a variable, a word or a mark."""
+    start = depth = 0
+    for match in re.finditer(r"`[^`]*`|oilist|\$\w+|[\w<>-]+\(?|\S", line):
+        piece = match[0]
+        if depth:
+            depth += piece.endswith("(") - (piece == ")")
+        else:
+            start, depth = match.start(), int(piece.endswith("(") and piece != "(")
+        if not depth:
+            yield start, match.end()
+    if depth:
+        yield start, len(line)
 
 
 class FormatError(IRError):
@@ -36,8 +50,9 @@ class FormatError(IRError):
 class LineReader:
     def __init__(self, line: str, defn: OpDef) -> None:
         self.line = line
-        self.starts = [match.start() for match in re.finditer(_TOKEN, line)] + [len(line)]
-        self.tokens = deque[str](re.findall(_TOKEN, line))
+        spans = list(_token_spans(line))
+        self.starts = [start for start, _ in spans] + [len(line)]
+        self.tokens = deque(line[start:end] for start, end in spans)
         self.defn = defn
         self.groups = {f"${group.name}": group for group in (*defn.operands, *defn.results)}
         self.keys = {f"${name}": key for name, key in defn.keys.items()}
@@ -195,9 +210,10 @@ class LineReader:
         return directives.GroupTypes(groups)
 
     def _literal(self, token: str) -> Literal:
-        if not re.fullmatch(r"`( ?|[A-Za-z_][\w$.]*|->|\.\.\.|[-:,=<>()\[\]{}?+*|])`", token):
+        text = token[1:-1]
+        if token == "`" or not (text in _PUNCTUATION or text.replace(".", "_").isidentifier()):
             raise self._mistake(f"has {token}, which is neither one keyword nor punctuation")
-        return Literal(token.strip("`"))
+        return Literal(text)
 
     def _argument(self, token: str) -> Key[Any] | Group | bool:
         if token in ("true", "false"):

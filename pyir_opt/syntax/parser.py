@@ -111,9 +111,17 @@ def _shift_and_reduce(
             state, token = gotos[name], None
             continue
 
-        if isinstance(action, str):  # call the core's tables
-            callers.append((tables, state, accepting, action))
-            tables, (state, accepting) = core, core.entries[action]
+        if isinstance(action, str):  # call the core's tables, unless a memo has the whole phrase
+            shortcut = shortcuts.get(token or "")
+            if shortcut and action in shortcut.phrases and (known := shortcut.recall(start, 0, [])):
+                value, consumed = known
+                below.append(state)
+                values.append(value)
+                starts.append(start)
+                state, token = gotos[action], None
+            else:
+                callers.append((tables, state, accepting, action))
+                tables, (state, accepting) = core, core.entries[action]
             continue
 
         if action >= 0:  # shift the token, or the whole of a phrase that was read before

@@ -33,9 +33,11 @@ class Attempt(NamedTuple):
 class Shortcut:
     """Remembers phrases whose value follows from their text alone."""
 
-    def __init__(self, reader: BaseReader, rule: str, guess: str) -> None:
+    def __init__(self, reader: BaseReader, rule: str, guess: str, *phrases: str) -> None:
         self.reader = reader
         self.rule = rule
+        self.phrases = phrases
+        """The phrases that a dialect's rules call, and that end where this rule does."""
         self.guess = re.compile(guess).match
         self.known: dict[Hashable, Any] = {}
 
@@ -100,6 +102,6 @@ def shortcuts_for(reader: BaseReader) -> dict[str, Shortcut]:
     return {
         "VALUE": statements,
         "OP_NAME": statements,
-        "tensor": Shortcut(reader, "tensor_type", r"tensor<[^<>\n]{0,200}>"),
-        "{": Shortcut(reader, "dict", r"\{[^{}\n]{1,1000}\}"),
+        "tensor": Shortcut(reader, "tensor_type", r"tensor<[^<>\n]{0,200}>", "type", "plain_type"),
+        "{": Shortcut(reader, "dict", r"\{[^{}\n]{1,1000}\}", "dict", "attribute"),
     }
