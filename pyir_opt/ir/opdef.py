@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar, Unpack
 
@@ -47,6 +47,9 @@ F = TypeVar("F")
 
 PROPERTIES = ""
 """The name under which an unknown op keeps its `<{...}>`. No real attribute can have it."""
+
+
+_shared_effects = cache(Effects)
 
 
 class Declaration(TypedDict, total=False):
@@ -95,11 +98,10 @@ class OpDef:
         self.results = declared.get("results", ())
         leading = takewhile(lambda group: group.arity == "one", self.operands)
         self.fixed_positions = {group.name: position for position, group in enumerate(leading)}
-        self.operand_positions = Memo(partial(place_groups, self.operands))
-        self.result_positions = Memo(partial(place_groups, self.results))
         self.has_one_result = [group.arity for group in self.results] == ["one"]
         """If so, its meaning returns an array, and otherwise a sequence of arrays."""
-        self.effects = Effects(declared.get("effects", PURE if traits & TERMINATOR else ANYTHING))
+        effects = declared.get("effects", PURE if traits & TERMINATOR else ANYTHING)
+        self.effects = _shared_effects(tuple(effects))
         self.flow = declared.get("flow")
         self.shapes = declared.get("shapes")
         self.numbers = declared.get("numbers")
@@ -128,7 +130,20 @@ class OpDef:
         """The terminator that its custom form may leave out; see `dialects.regions.ends_in`."""
         self.plain = self
         """For an in-place variant, the op that computes the same into a new buffer."""
-        self.with_defaults = Memo(self._with_defaults)
+
+    # A file uses few of the ops that its dialects declare, so these wait until they are needed.
+
+    @cached_property
+    def operand_positions(self) -> Memo[int | Sequence[int], dict[str, range]]:
+        return Memo(partial(place_groups, self.operands))
+
+    @cached_property
+    def result_positions(self) -> Memo[int | Sequence[int], dict[str, range]]:
+        return Memo(partial(place_groups, self.results))
+
+    @cached_property
+    def with_defaults(self) -> Memo[DictAttr, DictAttr]:
+        return Memo(self._with_defaults)
 
     @property
     def dialect_name(self) -> str:
@@ -196,17 +211,13 @@ def unknown_op(name: str) -> OpDef:
 
 
 class Dialect:
-    """A family of ops. If it is `partial`, its other ops pass through as unknown ones.
+    """A family of ops, types and attributes. If it is `partial`, others of it pass through."""
 
-    If its `attributes` are listed, it has no others, and no types.
-    """
-
-    def __init__(
-        self, name: str, *, partial: bool = False, attributes: Sequence[str] | None = None
-    ) -> None:
+    def __init__(self, name: str, *, partial: bool = False) -> None:
         self.name = name
         self.partial = partial
-        self.attributes = attributes
+        self.keeps_undeclared = partial
+        """Whether a type or an attribute that it does not declare is kept as text, or refused."""
         self.ops: dict[str, OpDef] = {}
         self.definitions: dict[str, Definition[Any]] = {}
         """Its types as `!name`, and its attributes as `#name`; see `syntax.definitions`."""

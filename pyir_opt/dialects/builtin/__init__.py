@@ -9,7 +9,7 @@ from pyir_opt.ir.keys import SYMBOL_NAME
 from pyir_opt.ir.symbols import SYM_VISIBILITY, check_visibility
 from pyir_opt.ir.traits import GRAPH, ISOLATED, MAY_ALIAS, NO_TERMINATOR, SYMBOL_TABLE
 
-dialect = Dialect("builtin", attributes=())
+dialect = Dialect("builtin")
 
 MODULE_NAME = optional_key("sym_name", SYMBOL_NAME)
 

@@ -39,7 +39,7 @@ from pyir_opt.ir.keys import INT32_ARRAY, STRING
 from pyir_opt.ir.traits import TERMINATOR
 from pyir_opt.syntax import Draft, Form, Name, Printer, TypedValues
 
-dialect = Dialect("cf", attributes=())
+dialect = Dialect("cf")
 
 CONDITION = Operand("condition", I1)
 TRUE_OPERANDS = Operands("true_operands")

@@ -39,7 +39,7 @@ from pyir_opt.ir.symbols import SYM_NAME, SYM_VISIBILITY, check_symbol_parent, c
 from pyir_opt.ir.traits import ISOLATED, TERMINATOR
 from pyir_opt.syntax import RETURN_LIKE, Argument, Draft, Form, Printer, RegionDraft
 
-dialect = Dialect("func", attributes=())
+dialect = Dialect("func")
 
 _DICTIONARIES = array_of(DICTIONARY, "Array of dictionary attributes")
 FUNCTION_TYPE = Key("function_type", instance_of(FunctionType, "type attribute of function type"))

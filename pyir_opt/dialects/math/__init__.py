@@ -55,7 +55,7 @@ from pyir_opt.ir import (
 from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.traits import COSTLY
 
-dialect = Dialect("math", attributes=())
+dialect = Dialect("math")
 
 
 def _function(

@@ -11,7 +11,6 @@ from pyir_opt.ir import (
     UNIT,
     Dialect,
     DialectAttr,
-    DialectType,
     Invalid,
     Key,
     Operand,
@@ -27,12 +26,14 @@ from pyir_opt.ir.interfaces import GLOBAL, Global
 from pyir_opt.ir.keys import ANY_ATTR, ANY_TYPE, PRESENT, SYMBOL_NAME, SYMBOL_PATH
 from pyir_opt.ir.symbols import SYM_VISIBILITY, check_symbol_parent, check_visibility
 from pyir_opt.ir.traits import GRAPH, MAY_ALIAS
-from pyir_opt.syntax import Printer
+from pyir_opt.syntax import AttrDef, Printer, TypeDef
 from pyir_opt.syntax.directives import Element, Reading, custom_directive
 
 dialect = Dialect("ml_program")
 
-TOKEN = DialectType("!ml_program.token")
+TOKEN = TypeDef(dialect, "token")()
+# MLIR ignores a type between brackets here, and some files have one.
+AttrDef(dialect, "extern", [optional_key("type", ANY_TYPE)], "(`<` $type^ `>`)?")
 """It has no value, and only puts the ops of a graph in order."""
 
 GLOBAL_NAME = Key("sym_name", SYMBOL_NAME)

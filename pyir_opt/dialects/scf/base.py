@@ -22,7 +22,7 @@ from pyir_opt.ir.flow import flow_of
 from pyir_opt.ir.traits import TERMINATOR
 from pyir_opt.syntax import RETURN_LIKE, Argument, Draft, Name, Printer
 
-dialect = Dialect("scf", attributes=())
+dialect = Dialect("scf")
 
 CONDITION = Operand("condition", I1)
 INITS = Operands("inits")

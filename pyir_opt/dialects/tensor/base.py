@@ -9,7 +9,7 @@ from pyir_opt.ir import INDEX, Dialect, Invalid, Operand, Operation, Result, Val
 from pyir_opt.ir.constraints import A_RANKED_TENSOR
 from pyir_opt.ir.extents import Extents, Size, Sizes, Unknown, shape_rule
 
-dialect = Dialect("tensor", attributes=())
+dialect = Dialect("tensor")
 
 SOURCE = Operand("source", A_RANKED_TENSOR)
 DEST = Operand("dest", A_RANKED_TENSOR)

@@ -141,8 +141,10 @@ class TypeReader(BaseReader):
         return MemRefType(_shape(extents), element, layout, space)
 
     def dialect_type(self, text: str) -> Attribute:
-        known = self.use_alias(text) or self.declared(text)
-        return known or DialectType(self.dialect_text(text), self.aliases_in(text))
+        if known := self.use_alias(text) or self.declared(text):
+            return known
+        self.check_undeclared(text)
+        return DialectType(text, self.aliases_in(text))
 
     def aliased_signature(self, text: str) -> Attribute:
         type = self.dialect_type(text)
@@ -219,7 +221,8 @@ class AttributeReader(BaseReader):
             return alias
         if isinstance(declared := self.declared(text), DialectAttr):
             return declared.with_type(type)
-        return DialectAttr(self.dialect_text(text), self.aliases_in(text), type)
+        self.check_undeclared(text)
+        return DialectAttr(text, self.aliases_in(text), type)
 
     def complex_element(self, real: str, imaginary: str) -> Element:
         return real, imaginary

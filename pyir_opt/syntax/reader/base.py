@@ -139,29 +139,16 @@ class BaseReader:
             self.start = start
         return found
 
-    def dialect_text(self, text: str) -> str:
-        """Checks a type or an attribute that has no definition."""
+    def check_undeclared(self, text: str) -> None:
+        """Refuses a type or an attribute with no definition, unless it may be kept as text."""
         dialect = self.dialect_of(text[1:].partition("<")[0].partition(".")[0])
-        if dialect and dialect.definitions and not (dialect.partial or dialect.attributes):
+        if dialect and not dialect.keeps_undeclared:
             kind = "attribute" if text[0] == "#" else "type"
+            known = [one[1:] for one in dialect.definitions if one[0] == text[0]]
+            require(known, f"dialect '{dialect.name}' provides no {kind} parsing hook")
             name = (*re.findall(r"\w+", text), "")[1]
-            names = [one[1:] for one in dialect.definitions if one[0] == text[0]]
-            require(names, f"dialect '{dialect.name}' provides no {kind} parsing hook")
-            raise Invalid(
-                f"unknown {kind} `{name}` in dialect `{dialect.name}`{did_you_mean(name, names)}"
-            )
-        if dialect is None or dialect.attributes is None:
-            return text
-        kind = "attribute" if text[0] == "#" else "type"
-        has_any = kind == "attribute" and dialect.attributes
-        require(has_any, f"dialect '{dialect.name}' provides no {kind} parsing hook")
-        name, *words = re.findall(r"\w+", text)[1:] or [""]
-        known = name in dialect.attributes
-        require(known, f"unknown attribute `{name}` in dialect `{dialect.name}`")
-        body = re.search(r"\w\s*<([^<>]*)>", text)  # between the innermost brackets
-        if body is None or not words:
-            raise Invalid(f"expected '<' and a value after '#{dialect.name}.{name}'")
-        return f"#{dialect.name}.{name}<{body[1].strip()}>"
+            hint = did_you_mean(name, known)
+            raise Invalid(f"unknown {kind} `{name}` in dialect `{dialect.name}`{hint}")
 
     def aliases_in(self, text: str) -> tuple[tuple[str, Attribute], ...]:
         """The aliases that another dialect's type or attribute needs."""
