@@ -35,6 +35,7 @@ def error_of(op):
         ("bufferization.to_memref", ["bufferization.to_buffer"]),
         ("vector.splat", ["vector.broadcast"]),
         ("addf", ["arith.addf"]),
+        ("dim", ["tensor.dim", "memref.dim"]),
         ("std.cond_br", ["cf.cond_br"]),
         ("divi_signed", ["arith.divsi"]),
         ("arith.exp", ["math.exp"]),
@@ -107,6 +108,9 @@ def test_mlir_opt_has_each_new_name_and_no_old_one():
         ("%0 = tensor.extract_slice %v[0:4] : tensor<32xf32>", "[offsets] [sizes] [strides]"),
         ("%0 = affine.apply affine_map<(d0) -> (d0 % 2)>(%n)", "'mod'"),
         ('%0 = nn.pool2d %t, kind = "max" : tensor<4x8xf32>', "'kind = max'"),
+        ("%0 = memref.atomic_rmw maxf %x, %m[] : (f32, memref<f32>) -> f32", "is now 'maximumf'"),
+        ("%0 = vector.extract %w[0] : vector<4xf32>", "f32 from vector"),
+        ("%0 = bufferization.to_tensor %m : memref<4xf32>", "both types"),
         ("scf.execute_region {", "a '{' is not closed"),
     ],
 )

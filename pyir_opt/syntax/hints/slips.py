@@ -102,7 +102,7 @@ _OLDER_MLIR = [
     ),
     _Slip(r'(vector\.\w*reduction) "(\w+)"', r"the kind is now written as in '\1 <add>'", ""),
     _Slip(
-        r"(?:vector\.[^=]*(?:= #vector\.kind)?<|atomic_rmw \"?)(max|min)f\b",
+        r"(?:vector\.[^=]*(?:= #vector\.kind)?<|memref\.atomic_rmw \"?)(max|min)f\b",
         r"'\1f' is now '\1imumf', or '\1numf' to ignore a NaN",
         r"(?:max|min)(?:imum)?f",
     ),
