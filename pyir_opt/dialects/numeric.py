@@ -15,6 +15,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -165,7 +166,7 @@ class Runner(Protocol):
         """A value that is used inside the terminator of the region that has just run."""
 
     def operation(self, op: Operation, args: Sequence[Array]) -> Sequence[Array]:
-        """Runs one op of a region by itself, on these arrays."""
+        """Runs one op by itself, on these arrays. It need not be a part of the program."""
 
     def print(self, text: str) -> None:
         """Adds to the program's output."""
@@ -193,6 +194,7 @@ def stored_type(type: Type) -> Type:
     return type
 
 
+@cache
 def dtype_of(type: Type) -> np.dtype[Any]:
     """The NumPy type of its elements. An integer of an unusual width is sign-extended."""
     if type.rank > _MOST_AXES:

@@ -34,6 +34,11 @@ UNSET = 1 << 10
 """Its result is a new tensor whose elements have no value yet."""
 IN_PLACE = 1 << 11
 """It overwrites an operand, which nothing may read afterwards."""
+INDEXED_ACCESS = 1 << 22
+"""It loads or stores its result or first operand at its `indices`, which follow its memref.
+
+Its meaning broadcasts over arrays of indices, so the trips of a loop can run it all at once.
+"""
 
 # Place in a block.
 

@@ -7,7 +7,8 @@ program's order, so two programs that should agree bit for bit do.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -56,6 +57,9 @@ from pyir_opt.runtime.plan import Planner, record_distance, runs_in_lanes
 from pyir_opt.runtime.structured import Loops, Step
 from pyir_opt.runtime.unset import TrackedBuffer
 
+if TYPE_CHECKING:
+    from pyir_opt.runtime.nests.outermost import Nests
+
 _FAULTS = (Undefined, Unsupported, MemoryError, RecursionError)
 
 
@@ -63,10 +67,18 @@ class Interpreter:
     """Runs the functions of one module, which must not change in the meantime."""
 
     def __init__(self, module: Operation) -> None:
-        self.plans = Memo(Planner(module).plan)
+        planner = Planner(module)
+        self.plans, self.executors = Memo(planner.plan), Memo(planner.executor)
         self.runs_in_lanes = Memo(runs_in_lanes)
+        self.successor_operands = Memo(cf.successor_operands)
         self.symbols = SymbolTables()
         self.variables = Variables(module, self.symbols)
+
+    @cached_property
+    def nests(self) -> Nests:
+        from pyir_opt.runtime.nests.outermost import Nests  # It builds on this module.
+
+        return Nests(self.plans)
 
     def run(
         self,
@@ -129,6 +141,7 @@ class Frame:
         self.run = run
         self.depth = depth
         self.memory, self.globals = run.memory, run.globals
+        self.plans = run.interpreter.plans
         self.values: dict[Value, Array] = {}
         self.position: tuple[Loops, Step] | None = None
         """The loops and the current indices of the innermost linalg op that is running."""
@@ -149,7 +162,7 @@ class Frame:
         """Runs the block up to its terminator, and returns the terminator's operands."""
         values = self.values
         values.update(zip(block.args, args, strict=True))
-        plan = self.run.interpreter.plans[block]
+        plan = self.plans[block]
         self.run.trace.blocks.add(block)
         op = block.last or block.parent
         assert op
@@ -170,7 +183,7 @@ class Frame:
 
     def reserve(self, block: Block, times: int, lanes: int) -> None:
         """Charges in advance for a block's runs, so that a huge loop is refused at once."""
-        plan = self.run.interpreter.plans[block]
+        plan = self.plans[block]
         self.run.budget.spend(0, times * lanes * plan.weight, then=times * (len(plan.steps) + 1))
 
     def call(self, caller: Operation, symbol: str, args: Sequence[Array]) -> list[Array]:
@@ -185,10 +198,9 @@ class Frame:
             )
 
     def operation(self, op: Operation, args: Sequence[Array]) -> Sequence[Array]:
-        assert op.block
-        self.run.trace.blocks.add(op.block)
-        steps = self.run.interpreter.plans[op.block].steps
-        return next(execute for step, execute, _ in steps if step is op)(self, op, args)
+        if op.block:
+            self.run.trace.blocks.add(op.block)
+        return self.run.interpreter.executors[op](self, op, args)
 
     def print(self, text: str) -> None:
         self.run.budget.spend(len(text) // CHARACTERS_PER_STEP)
@@ -224,11 +236,12 @@ class Frame:
         if branch.defn is cf.switch:
             record_distance(self, branch, [self.values[branch[cf.FLAG]]])
         try:
-            target, passed = cf.follow(branch, self.value)
+            index = cf.chosen_successor(branch, self.value)
         except Undefined as fault:
             self.run.trace.stopped_at = branch
             raise _located(fault, branch) from None
-        return target, [self.values[value] for value in passed]
+        passed = self.run.interpreter.successor_operands[branch][index]
+        return branch.successors[index], [self.values[value] for value in passed]
 
     def _lane_by_lane(self, region: Region, args: Sequence[Array]) -> list[Array]:
         lanes = np.broadcast(*args)

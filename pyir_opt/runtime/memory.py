@@ -176,6 +176,15 @@ class MemRef:
         )
         return old
 
+    def save(self, at: Array) -> Callable[[], None]:
+        """Returns a function that gives these positions their present contents again."""
+        data, unset = np.array(self._data[at]), np.array(self._unset[at])
+
+        def restore() -> None:
+            self._data[at], self._unset[at] = data, unset
+
+        return restore
+
     def _load_where(self, lanes: Array, otherwise: Array) -> Array:
         active, shape = lanes >= 0, lanes.shape + self._cell
         data = np.array(np.broadcast_to(plain(otherwise), shape), self._data.dtype)
@@ -410,7 +419,8 @@ def _reach(shape: Sequence[int], strides: Sequence[int], offset: int) -> tuple[i
 def _check_indices(indices: Array, extent: int) -> None:
     if type(indices) is Partial:
         raise Undefined("an index depends on a value that was never set")
-    if indices.size and not 0 <= indices.min() <= indices.max() < extent:
+    # As an unsigned number a negative index is huge, so one pass checks both ends.
+    if indices.size and np.maximum.reduce(indices.astype(np.uint64), None) >= extent:
         outside = indices[(indices < 0) | (indices >= extent)][0]
         raise Undefined(f"index {outside} is out of bounds for the extent {extent}")
 

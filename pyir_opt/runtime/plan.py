@@ -23,7 +23,17 @@ from pyir_opt.dialects.numeric import (
     check_size,
     stored_type,
 )
-from pyir_opt.ir import Block, Invalid, Operation, ShapedType, Type, Value, ignored_operands, traits
+from pyir_opt.ir import (
+    Block,
+    Invalid,
+    Operation,
+    ShapedType,
+    Type,
+    Value,
+    VectorType,
+    ignored_operands,
+    traits,
+)
 from pyir_opt.ir.interfaces import CHECKS_EXTENTS
 from pyir_opt.ir.types import is_scalable
 from pyir_opt.runtime import unset
@@ -65,13 +75,15 @@ class Planner:
         if block.parent and block.parent.defn.traits & traits.GRAPH and _is_out_of_order(block):
             return Plan([(block.parent, _refuse_graph, [])], (), 1)
         dying = _last_uses(block)
-        steps = [(op, self._executor(op), dying.get(op, [])) for op in ops]
+        steps = [(op, self.executor(op), dying.get(op, [])) for op in ops]
         return Plan(steps, end.operands if end else (), 1 + sum(map(weight, ops)))
 
-    def _executor(self, op: Operation) -> Execute:
+    def executor(self, op: Operation) -> Execute:
         if any(map(is_scalable, op.operand_types + op.result_types)):
             return _refuse_scalable
         execute = self._computation(op)
+        if scf.LOOP_RANGES.of(op) and not op.results:
+            return partial(_trying_lanes, execute)
         if LEAVES_UNSET.of(op):
             execute = partial(_marking_poison, execute)
         if is_comparison(op) or op.defn is scf.index_switch:
@@ -124,6 +136,13 @@ def _last_uses(block: Block) -> dict[Operation, list[Value]]:
                 last = max(filter(None, users), key=attrgetter("order"), default=op)
                 last_uses.setdefault(last, []).append(result)
     return last_uses
+
+
+def _trying_lanes(
+    execute: Execute, frame: Frame, op: Operation, args: Sequence[Array]
+) -> Sequence[Array]:
+    frame.run.interpreter.nests.run(execute, frame, op, args)
+    return ()
 
 
 def _recording_distance(
@@ -202,7 +221,8 @@ def _compute_tensors(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequ
     for value, result in zip(op.results, results, strict=True):
         check_size(result.shape)
         frame.run.budget.spend(1, max(read, result.size) * weight(op))
-        if not has_shape(result, value.type):
+        # A vector always has the right shape, after any axes for the lanes of a loop nest.
+        if not (isinstance(value.type, VectorType) or has_shape(result, value.type)):
             raise Undefined(f"a '{value.type}' cannot have the shape {list(result.shape)}")
     if op.defn.traits & traits.UNSET:
         return [unset.marked(result, np.array(result.size > 0), op) for result in results]

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
-from pyir_opt.dialects.affine.base import SUBSCRIPTS_RULE, dialect, write_inline
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from pyir_opt.dialects.affine.base import SUBSCRIPTS_RULE, dialect, evaluate, write_inline
 from pyir_opt.dialects.affine.scopes import Demand, Role, demands_roles, dims_and_symbols
+from pyir_opt.dialects.numeric import Array, Unsupported
+from pyir_opt.dialects.shaped import INDICES
 from pyir_opt.ir import (
     I32,
     INDEX,
@@ -13,24 +18,27 @@ from pyir_opt.ir import (
     Key,
     MemRefType,
     Operand,
-    Operands,
     Operation,
     Result,
     Type,
     VectorType,
     require,
 )
+from pyir_opt.ir.constraints import A_MEMREF
 from pyir_opt.ir.effects import MayBeUndefined, Reads, Writes
-from pyir_opt.ir.keys import BOOL, MAP, integer
+from pyir_opt.ir.keys import BOOL, MAP, confined, integer
+from pyir_opt.ir.traits import INDEXED_ACCESS
 from pyir_opt.syntax import Draft, Form, Name, Printer
 from pyir_opt.syntax.drafts import InlineMap
 
-_A_MEMREF = Constraint("memref of any type values", lambda type: isinstance(type, MemRefType))
+if TYPE_CHECKING:
+    from pyir_opt.runtime.memory import MemRef
+
 _A_VECTOR = Constraint(
     "vector of any type values", lambda type: isinstance(type, VectorType) and type.rank > 0
 )
 
-MEMREF, INDICES = Operand("memref", _A_MEMREF), Operands("indices", INDEX)
+MEMREF = Operand("memref", A_MEMREF)
 VALUE = Operand("value")
 
 
@@ -111,9 +119,9 @@ def _check_vector(op: Operation) -> None:
     require(is_alike, "requires memref and vector types of the same elemental type")
 
 
-load = dialect.declare(
+@dialect.op(
     "load",
-    "Returns the element at the subscripts.",
+    INDEXED_ACCESS,
     operands=[MEMREF, INDICES],
     results=[Result("result", ElementOf(MEMREF, "result type must match element type of memref"))],
     attrs=[MAP],
@@ -121,22 +129,32 @@ load = dialect.declare(
     format=LoadForm(of_vector=False),
     check_types=[_check_subscripts],
 )
+def load(op: Operation, memref: MemRef, *inputs: Array) -> Any:
+    """Returns the element at the subscripts."""
+    return memref.load(evaluate(op[MAP], inputs))
+
 
 _ELEMENT = ElementOf(MEMREF, "value to store must have the same type as memref element type")
 
-store = dialect.declare(
+
+@dialect.op(
     "store",
-    "Overwrites the element at the subscripts.",
+    INDEXED_ACCESS,
     operands=[VALUE.typed(_ELEMENT), MEMREF, INDICES],
     attrs=[MAP],
     effects=[Writes(MEMREF), MayBeUndefined()],
     format=StoreForm(of_vector=False),
     check_types=[_check_subscripts],
 )
+def store(op: Operation, value: Array, memref: MemRef, *inputs: Array) -> Sequence[Array]:
+    """Overwrites the element at the subscripts."""
+    memref.store(evaluate(op[MAP], inputs), value)
+    return ()
 
-vector_load = dialect.declare(
+
+@dialect.op(
     "vector_load",
-    "Returns the block of elements that starts at the subscripts, as a vector.",
+    INDEXED_ACCESS,
     operands=[MEMREF, INDICES],
     results=[Result("result", _A_VECTOR)],
     attrs=[MAP],
@@ -144,16 +162,34 @@ vector_load = dialect.declare(
     format=LoadForm(of_vector=True),
     check_types=[_check_subscripts, _check_vector],
 )
+def vector_load(op: Operation, memref: MemRef, *inputs: Array) -> Any:
+    """Returns the block of elements that starts at the subscripts, as a vector."""
+    return memref.load(_block(op, op.result.type, inputs))
 
-vector_store = dialect.declare(
+
+@dialect.op(
     "vector_store",
-    "Overwrites the block of elements that starts at the subscripts with a vector.",
+    INDEXED_ACCESS,
     operands=[VALUE.typed(_A_VECTOR), MEMREF, INDICES],
     attrs=[MAP],
     effects=[Writes(MEMREF), MayBeUndefined()],
     format=StoreForm(of_vector=True),
     check_types=[_check_subscripts, _check_vector],
 )
+def vector_store(op: Operation, value: Array, memref: MemRef, *inputs: Array) -> Sequence[Array]:
+    """Overwrites the block of elements that starts at the subscripts with a vector."""
+    memref.store(_block(op, op[VALUE].type, inputs), value)
+    return ()
+
+
+def _block(op: Operation, vector: Type, inputs: Sequence[Array]) -> list[Array]:
+    """Returns the indices of a vector's elements, which lie along the memref's last axes."""
+    from pyir_opt.dialects.vector.addressing import consecutive  # It loads that whole dialect.
+
+    rank, shape = op[MEMREF].type.rank, [extent or 0 for extent in vector.shape]
+    if len(shape) > rank:
+        raise Unsupported(f"an access of a '{vector}' in a memref of a lower rank")
+    return consecutive(evaluate(op[MAP], inputs), range(rank - len(shape), rank), shape)
 
 
 @demands_roles(load, store, vector_load, vector_store)
@@ -162,7 +198,8 @@ def _demands_of_access(op: Operation) -> list[Demand]:
 
 
 IS_WRITE, IS_DATA_CACHE = Key("isWrite", BOOL), Key("isDataCache", BOOL)
-LOCALITY = Key("localityHint", integer(I32))
+_LEVELS = "whose minimum value is 0 whose maximum value is 3"
+LOCALITY = Key("localityHint", confined(integer(I32), _LEVELS, range(4).__contains__))
 
 
 class PrefetchForm(Form):
@@ -205,15 +242,6 @@ prefetch = dialect.declare(
     format=PrefetchForm(),
     check_types=[_check_subscripts],
 )
-
-
-@prefetch.checks_types
-def _check_locality(op: Operation) -> None:
-    require(
-        0 <= op[LOCALITY] <= 3,
-        "attribute 'localityHint' failed to satisfy constraint: 32-bit signless integer attribute "
-        "whose minimum value is 0 whose maximum value is 3",
-    )
 
 
 @demands_roles(prefetch)

@@ -30,7 +30,7 @@ def evaluate(map: AffineMap, operands: Sequence[Array]) -> list[Array]:
     try:
         with np.errstate(divide="raise", over="ignore"):
             results = map.evaluate(operands[: map.dims], operands[map.dims :])
-            return [np.asarray(result, np.int64) for result in results]
+            return [np.asanyarray(result, np.int64) for result in results]
     except ArithmeticError:
         raise Undefined("division by zero, or overflow") from None
 

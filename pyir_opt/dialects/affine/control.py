@@ -11,8 +11,11 @@ from pyir_opt.dialects.numeric import WORK, Array, Runner, np
 from pyir_opt.dialects.regions import add_terminator, check_one_block, terminator_of
 from pyir_opt.dialects.scf.base import (
     ASSIGNMENT_RULES,
+    CHOSEN_REGION,
     INITS,
+    LOOP_RANGES,
     Assignments,
+    Range,
     check_flow,
     counter_values,
     read_assignments,
@@ -178,11 +181,16 @@ def for_(op: Operation, run: Runner, *operands: Array) -> list[Array]:
     return carried
 
 
-def _counters(op: Operation, operands: Sequence[Array]) -> range:
+@LOOP_RANGES.on(for_)
+def _ranges_of_for(op: Operation, operands: Sequence[Array]) -> list[Range]:
     lower, upper = op[LOWER_MAP], op[UPPER_MAP]
-    start = max(map(int, evaluate(lower, operands[: lower.inputs])))
-    stop = min(map(int, evaluate(upper, operands[lower.inputs :])))
-    return counter_values(start, stop, op[STEP])
+    start = reduce(np.maximum, evaluate(lower, operands[: lower.inputs]))
+    stop = reduce(np.minimum, evaluate(upper, operands[lower.inputs :]))
+    return [(start, stop, np.array(op[STEP]))]
+
+
+def _counters(op: Operation, operands: Sequence[Array]) -> range:
+    return counter_values(*_ranges_of_for(op, operands))
 
 
 @WORK.on(for_)
@@ -283,14 +291,15 @@ class IfForm(Form):
 )
 def if_(op: Operation, run: Runner, *operands: Array) -> list[Array]:
     """Runs the first region if its operands lie in the set, and else the second."""
-    region = op.regions[0 if _lies_in(op[SET], operands) else 1]
+    region = op.regions[int(_chosen_arm(op, operands))]
     return run.region(region, []) if region.blocks else []
 
 
-def _lies_in(set: AffineSet, point: Sequence[Array]) -> Array:
-    pairs = zip(evaluate(set.map, point), set.constraints, strict=True)
+@CHOSEN_REGION.on(if_)
+def _chosen_arm(op: Operation, operands: Sequence[Array]) -> Array:
+    pairs = zip(evaluate(op[SET].map, operands), op[SET].constraints, strict=True)
     holds = [value == 0 if relation == "==" else value >= 0 for value, (_, relation) in pairs]
-    return np.asarray(reduce(np.logical_and, holds))
+    return np.where(reduce(np.logical_and, holds), 0, 1)
 
 
 @if_.implies

@@ -7,18 +7,17 @@ how many of a map's results belong to each axis, which takes the greatest or the
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial, reduce
 from itertools import accumulate, pairwise
 from typing import TypeVar
 
-from pyir_opt.dialects import scalars
 from pyir_opt.dialects.affine.base import MAP_OPERANDS, dialect, evaluate, write_inline
 from pyir_opt.dialects.affine.control import yield_
 from pyir_opt.dialects.affine.scopes import Demand, demands_roles, dims_and_symbols
 from pyir_opt.dialects.numeric import Array, Runner, Undefined, np, to_array
 from pyir_opt.dialects.regions import add_terminator, check_one_block, terminator_of
-from pyir_opt.dialects.scalars import Lanes, find_op, limits
-from pyir_opt.dialects.scf.base import points, write_body, write_results
+from pyir_opt.dialects.scalars import find_op, limits
+from pyir_opt.dialects.scf.base import LOOP_RANGES, Range, points, write_body, write_results
 from pyir_opt.ir import (
     I32,
     I64,
@@ -27,6 +26,7 @@ from pyir_opt.ir import (
     AffineExpr,
     AffineMap,
     Attribute,
+    Block,
     DenseAttr,
     DictAttr,
     FloatType,
@@ -172,24 +172,36 @@ class ParallelForm(Form):
 )
 def parallel(op: Operation, run: Runner, *operands: Array) -> list[Array]:
     """Runs its body at each point of a grid, and reduces the values that it yields."""
-    if not _has_all_inputs(op):
-        raise Undefined("the loop lacks an operand for its bounds")
-    lower, upper = _by_side(op, operands)
-    starts = _by_axis(list(map(int, evaluate(op[LOWER_BOUNDS], lower))), op[LOWER_GROUPS])
-    stops = _by_axis(list(map(int, evaluate(op[UPPER_BOUNDS], upper))), op[UPPER_GROUPS])
     totals: list[Array | None] = [None] * len(op.results)
-    for point in points(list(map(max, starts)), list(map(min, stops)), list(op[STEPS])):
+    for point in points(_ranges(op, operands)):
         terms = run.region(op.regions[0], point)
-        totals = list(map(_combine, op[REDUCTIONS], op.result_types, totals, terms))
+        totals = list(map(partial(_combine, run), op[REDUCTIONS], op.result_types, totals, terms))
     return list(map(_or_identity, op[REDUCTIONS], op.result_types, totals))
 
 
-def _combine(kind: str, type: Type, total: Array | None, term: Array) -> Array:
+@LOOP_RANGES.on(parallel)
+def _ranges(op: Operation, operands: Sequence[Array]) -> list[Range]:
+    if not _has_all_inputs(op):
+        raise Undefined("the loop lacks an operand for its bounds")
+    lower, upper = _by_side(op, operands)
+    starts = _by_axis(evaluate(op[LOWER_BOUNDS], lower), op[LOWER_GROUPS])
+    stops = _by_axis(evaluate(op[UPPER_BOUNDS], upper), op[UPPER_GROUPS])
+    return [
+        (reduce(np.maximum, start), reduce(np.minimum, stop), np.array(step))
+        for start, stop, step in zip(starts, stops, op[STEPS], strict=True)
+    ]
+
+
+def _combine(run: Runner, kind: str, type: Type, total: Array | None, term: Array) -> Array:
     if kind == "assign":
         return term
-    combiner = find_op(f"arith.{kind}" + "i" * kind.endswith(("s", "u")))
-    so_far = Lanes(_or_identity(kind, type, total), type)
-    return np.asarray(scalars.array_of(so_far.apply(combiner, Lanes(term, type))))
+    return run.operation(_combiner(kind, type), [_or_identity(kind, type, total), term])[0]
+
+
+@cache
+def _combiner(kind: str, type: Type) -> Operation:
+    name = f"arith.{kind}i" if kind.endswith(("s", "u")) else f"arith.{kind}"
+    return Operation(find_op(name), Block([type, type]).args, [type])
 
 
 def _or_identity(kind: str, type: Type, total: Array | None) -> Array:

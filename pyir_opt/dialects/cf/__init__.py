@@ -48,13 +48,17 @@ FALSE_OPERANDS = Operands("false_operands")
 
 def follow(branch: Operation, value_of: Callable[[Value], Any]) -> tuple[Block, Sequence[Value]]:
     """Where a branch goes, and with which values. `value_of` is asked only for what decides it."""
-    index = 0
-    if branch.defn is cond_br:
-        index = 0 if value_of(branch[CONDITION]) else 1
-    elif branch.defn is switch:
-        flag, cases = int(value_of(branch[FLAG])), _case_values(branch)
-        index = cases.index(flag) + 1 if flag in cases else 0
+    index = chosen_successor(branch, value_of)
     return branch.successors[index], successor_operands(branch)[index]
+
+
+def chosen_successor(branch: Operation, value_of: Callable[[Value], Any]) -> int:
+    if branch.defn is cond_br:
+        return 0 if value_of(branch[CONDITION]) else 1
+    if branch.defn is switch:
+        flag, cases = int(value_of(branch[FLAG])), _case_values(branch)
+        return cases.index(flag) + 1 if flag in cases else 0
+    return 0
 
 
 def successor_operands(op: Operation) -> Sequence[Sequence[Value]]:

@@ -12,6 +12,7 @@ from pyir_opt.ir import ElementOf, Key, Operand, Operation, compatible_shapes, r
 from pyir_opt.ir.constraints import ANY_MEMREF
 from pyir_opt.ir.effects import MayBeUndefined, Reads, Writes
 from pyir_opt.ir.keys import BOOL
+from pyir_opt.ir.traits import INDEXED_ACCESS
 
 if TYPE_CHECKING:
     from pyir_opt.runtime.memory import MemRef
@@ -23,6 +24,7 @@ NONTEMPORAL = Key("nontemporal", BOOL, False)
 
 @dialect.op(
     "load",
+    INDEXED_ACCESS,
     operands=[MEMREF, INDICES],
     results=[RESULT.typed(ElementOf(MEMREF))],
     attrs=[NONTEMPORAL, ALIGNMENT],
@@ -42,6 +44,7 @@ def _check_load(op: Operation) -> None:
 
 @dialect.op(
     "store",
+    INDEXED_ACCESS,
     operands=[VALUE, MEMREF, INDICES],
     attrs=[NONTEMPORAL, ALIGNMENT],
     effects=[Writes(MEMREF), MayBeUndefined()],

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from pyir_opt.dialects.numeric import Array, Undefined, np
 from pyir_opt.ir import (
     I1,
     OPERANDS,
     Dialect,
+    Interface,
     Operand,
     Operands,
     Operation,
@@ -35,6 +36,20 @@ ASSIGNMENT_RULES = (
 MIXED_TUPLE_RULE = 'mixed_tuple: "(" ((VALUE | INT) ("," (VALUE | INT))*)? ")"'
 Assignments = list[tuple[Name, Name]]
 """`(%acc = %zero)`: each argument of a region, with its first value."""
+
+Range = tuple[Array, Array, Array]
+"""A counter's lower bound, upper bound and step."""
+
+# A runtime that runs many trips at once asks these two questions. The operands may then be arrays
+# of lanes, so the answers must broadcast.
+LOOP_RANGES: Interface[Callable[[Operation, Sequence[Array]], list[Range]]] = Interface()
+"""For a loop whose trips are known when it starts: the range of each of its counters.
+
+The counters are the first arguments of its body. Any others are carried values, which start as
+its last operands.
+"""
+CHOSEN_REGION: Interface[Callable[[Operation, Sequence[Array]], Array]] = Interface()
+"""For a branch: the number of the region that it runs."""
 
 yield_ = dialect.declare(
     "yield",
@@ -89,7 +104,8 @@ def check_flow(op: Operation) -> None:
             )
 
 
-def counter_values(lower: int, upper: int, step: int) -> range:
+def counter_values(bounds: Range) -> range:
+    lower, upper, step = map(int, bounds)
     if step <= 0:
         raise Undefined(f"the loop's step is {step}")
     return range(lower, upper, step)
@@ -100,9 +116,9 @@ def trip_count(counters: range) -> int:
     return max(0, -((counters.start - counters.stop) // counters.step))
 
 
-def points(lower: list[int], upper: list[int], step: list[int]) -> Iterator[list[Array]]:
+def points(bounds: Sequence[Range]) -> Iterator[list[Array]]:
     """The counters of each iteration of a loop nest. No range is ever held in memory."""
-    ranges = list(map(counter_values, lower, upper, step))
+    ranges = list(map(counter_values, bounds))
     for number in range(math.prod(map(trip_count, ranges))):
         counters = []
         for axis in reversed(ranges):

@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
-from pyir_opt.dialects.numeric import Array, Runner
+from pyir_opt.dialects.numeric import Array, Runner, np
 from pyir_opt.dialects.regions import add_terminator, check_one_block, terminator_of
 from pyir_opt.dialects.scf.base import (
+    CHOSEN_REGION,
     CONDITION,
     check_flow,
     dialect,
@@ -65,6 +66,9 @@ def if_(op: Operation, run: Runner, condition: Array) -> list[Array]:
     """Runs the first region if the condition holds, and else the second, which may be empty."""
     region = op.regions[0 if condition else 1]
     return run.region(region, []) if region.blocks else []
+
+
+CHOSEN_REGION.on(if_)(lambda op, operands: np.where(operands[0], 0, 1))
 
 
 @if_.flows
@@ -141,6 +145,14 @@ def index_switch(op: Operation, run: Runner, selector: Array) -> list[Array]:
     """Runs the region of the case that equals the operand. The first region is the default."""
     by_case = dict(zip(op[CASES], op.regions[1:], strict=True))
     return run.region(by_case.get(int(selector), op.regions[0]), [])
+
+
+@CHOSEN_REGION.on(index_switch)
+def _chosen_case(op: Operation, operands: Sequence[Array]) -> Array:
+    chosen = np.zeros(operands[0].shape, int)
+    for number, case in enumerate(op[CASES], 1):
+        chosen[operands[0] == case] = number
+    return chosen
 
 
 index_switch.implies(partial(add_terminator, yield_))

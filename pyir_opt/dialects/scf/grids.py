@@ -20,7 +20,7 @@ from pyir_opt.dialects.mixed import (
     spell_mixed,
     split,
 )
-from pyir_opt.dialects.numeric import Array, Runner, Undefined
+from pyir_opt.dialects.numeric import Array, Runner, Undefined, np
 from pyir_opt.dialects.regions import (
     add_empty_body,
     add_terminator,
@@ -31,8 +31,10 @@ from pyir_opt.dialects.regions import (
 from pyir_opt.dialects.scf.base import (
     ASSIGNMENT_RULES,
     INITS,
+    LOOP_RANGES,
     MIXED_TUPLE_RULE,
     Assignments,
+    Range,
     dialect,
     points,
     read_assignments,
@@ -124,14 +126,19 @@ class ParallelForm(Form):
 )
 def parallel(op: Operation, run: Runner, *operands: Array) -> list[Array]:
     """Runs its body at each point of a grid, and reduces the values that it gives."""
-    if not _has_all_bounds(op):
-        raise Undefined("the loop lacks a bound or a step")
-    ranges = [[int(operands[i]) for i in group.positions(op)] for group in GRID]
     totals, combiners = [operands[i] for i in INITS.positions(op)], op.body.terminator.regions
-    for point in points(*ranges):
+    for point in points(_ranges_of_parallel(op, operands)):
         for index, value in enumerate(run.region(op.regions[0], point)):
             (totals[index],) = run.region(combiners[index], [totals[index], value])
     return totals
+
+
+@LOOP_RANGES.on(parallel)
+def _ranges_of_parallel(op: Operation, operands: Sequence[Array]) -> list[Range]:
+    if not _has_all_bounds(op):
+        raise Undefined("the loop lacks a bound or a step")
+    axes = zip(*(group.positions(op) for group in GRID), strict=True)
+    return [(operands[lower], operands[upper], operands[step]) for lower, upper, step in axes]
 
 
 @parallel.flows
@@ -329,13 +336,19 @@ def forall(op: Operation, run: Runner, *operands: Array) -> list[Array]:
     """Runs its body at each point of a grid. The results start as the shared tensors."""
     shared = [operands[position] for position in OUTPUTS.positions(op)]
     results = [run.buffer(whole) for whole in shared]
-    for point in points(*mixed_lists(op, RANGE_KEYS, map(int, operands))):
+    for point in points(_ranges_of_forall(op, operands)):
         run.region(op.regions[0], [*point, *shared])
         for write in op.body.terminator.body.ops:
             part, _, *dynamic = map(run.value, write.operands)
             place = partial(tensor.write_slice, write, dynamic=dynamic)
             results[write[tensor.DEST].index - len(point)].write(part, place)
     return [buffer.result() for buffer in results]
+
+
+@LOOP_RANGES.on(forall)
+def _ranges_of_forall(op: Operation, operands: Sequence[Array]) -> list[Range]:
+    lower, upper, steps = (map(np.asanyarray, one) for one in mixed_lists(op, RANGE_KEYS, operands))
+    return list(zip(lower, upper, steps, strict=True))
 
 
 @forall.flows

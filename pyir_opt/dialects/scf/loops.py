@@ -12,7 +12,9 @@ from pyir_opt.dialects.scf.base import (
     ASSIGNMENT_RULES,
     CONDITION,
     INITS,
+    LOOP_RANGES,
     Assignments,
+    Range,
     check_flow,
     counter_values,
     dialect,
@@ -116,11 +118,17 @@ def for_(op: Operation, run: Runner, *operands: Array) -> list[Array]:
     return carried
 
 
-def _counters(op: Operation, operands: Sequence[Array]) -> range:
-    bounds = [int(bound) for bound in operands[:3]]
+@LOOP_RANGES.on(for_)
+def _ranges_of_for(op: Operation, operands: Sequence[Array]) -> list[Range]:
+    lower, upper, step = operands[:3]
     if op[UNSIGNED]:
-        bounds = [bound % (1 << (op[LOWER_BOUND].type.bitwidth or 0)) for bound in bounds]
-    return counter_values(*bounds)
+        bits = np.uint64((1 << (op[LOWER_BOUND].type.bitwidth or 0)) - 1)
+        lower, upper, step = (bound.astype(np.uint64) & bits for bound in (lower, upper, step))
+    return [(lower, upper, step)]
+
+
+def _counters(op: Operation, operands: Sequence[Array]) -> range:
+    return counter_values(*_ranges_of_for(op, operands))
 
 
 @WORK.on(for_)

@@ -47,7 +47,7 @@ from pyir_opt.ir.effects import PURE, MayBeUndefined, Reads, Writes
 from pyir_opt.ir.keys import BOOL
 from pyir_opt.ir.layouts import has_identity_layout, memory_space, strided_layout
 from pyir_opt.ir.opdef import Declaration
-from pyir_opt.ir.traits import VIEW
+from pyir_opt.ir.traits import INDEXED_ACCESS, VIEW
 
 NONTEMPORAL = Key("nontemporal", BOOL, False)
 
@@ -103,6 +103,7 @@ def _check_plain(op: Operation) -> None:
 
 @dialect.op(
     "load",
+    INDEXED_ACCESS,
     operands=[_MEMREF, INDICES],
     results=[RESULT],
     attrs=[NONTEMPORAL, ALIGNMENT],
@@ -117,6 +118,7 @@ def load(op: Operation, base: Base, *starts: Array) -> Array:
 
 @dialect.op(
     "store",
+    INDEXED_ACCESS,
     operands=[VALUE, _MEMREF, INDICES],
     attrs=[NONTEMPORAL, ALIGNMENT],
     effects=_WRITES,

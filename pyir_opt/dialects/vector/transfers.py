@@ -53,6 +53,7 @@ from pyir_opt.ir import (
 from pyir_opt.ir.affine import Constant
 from pyir_opt.ir.effects import MayBeUndefined, Reads, Writes
 from pyir_opt.ir.keys import AFFINE_MAP, BOOL, array_of
+from pyir_opt.ir.traits import INDEXED_ACCESS
 from pyir_opt.ir.types import is_scalable
 from pyir_opt.syntax import Draft, Form, Name, Printer
 
@@ -208,6 +209,7 @@ def _block(
 
 @dialect.op(
     "transfer_read",
+    INDEXED_ACCESS,
     operands=[BASE.typed(A_BUFFER), INDICES, PADDING, OWN_MASK],
     results=[RESULT],
     attrs=[PERMUTATION_MAP, IN_BOUNDS],
@@ -222,6 +224,7 @@ def transfer_read(op: Operation, base: Base, *rest: Array) -> Array:
 
 @dialect.op(
     "transfer_write",
+    INDEXED_ACCESS,
     operands=[VALUE, BASE.typed(A_BUFFER), INDICES, OWN_MASK],
     results=[NEW_TENSOR],
     attrs=[PERMUTATION_MAP, IN_BOUNDS],
