@@ -218,6 +218,9 @@ def test_a_value_that_moves_past_others_stays_lit(bert):
 def test_a_fused_value_tells_what_it_became(bert):
     follow_from_input(bert, "%19")
     assert status(bert).endswith("fuse: fused into %20 by fuse-producer")
+    bert.click("#status .link", "%20")
+    assert bert.evaluate("byId('filter').value") == ""
+    assert "7 %20" in lines_with(bert, ".cursor .definition")
 
 
 def test_a_name_that_is_used_again_is_another_value(bert):

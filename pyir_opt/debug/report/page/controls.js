@@ -189,8 +189,10 @@ function stepValue(direction) {
   drawnRow(view.row)?.querySelector(".chosen")?.scrollIntoView({ block: "nearest" });
 }
 
-function goToRow(row) {
-  update({ row });
+// If the view leaves the row out, whatever does so is turned off.
+function goToRow(row, changes = {}) {
+  const allRows = grid.rows.includes(row) ? {} : { filter: "", declined: false, changes: false };
+  update({ row, ...allRows, ...changes });
   reveal("center");
 }
 
@@ -208,8 +210,7 @@ function goToValue(value, stage) {
   const columns = holder
     ? view.columns
     : [...new Set([...view.columns, stage])].sort((a, b) => a - b);
-  update({ value, columns, row: (holder ?? allColumns()[stage]).rowOfValue(value) ?? view.row });
-  reveal("center");
+  goToRow((holder ?? allColumns()[stage]).rowOfValue(value) ?? view.row, { value, columns });
 }
 
 function goToNote(stage, number) {
