@@ -9,6 +9,7 @@ from browser import CHROMIUM, Browser
 from commands import EXAMPLES, run
 
 FAULTY = f"--load={Path(__file__).parents[1] / 'lit/debug/Inputs/faulty.py'}"
+SEVEN_PASSES = ["-p", "canonicalize,cse,fold-matmul,fuse,canonicalize,cse,inplace"]
 ATTENTION = (EXAMPLES / "attention.ir").read_text()
 BERT = (EXAMPLES / "bert2.mlir").read_text()
 TWICE = """
@@ -85,7 +86,7 @@ def report(browser):
 @pytest.fixture(scope="module")
 def bert_url(tmp_path_factory):
     page = tmp_path_factory.mktemp("bert") / "page.html"
-    run("pyir-opt", "--optimize", f"--report={page}", input=BERT)
+    run("pyir-opt", *SEVEN_PASSES, f"--report={page}", input=BERT)
     return page.as_uri()
 
 
@@ -199,7 +200,7 @@ def test_a_replaced_value_leads_to_its_replacement(report):
 
 
 def test_a_value_that_moves_into_a_group_stays_lit(report):
-    page = report(ATTENTION, "--optimize")
+    page = report(ATTENTION, *SEVEN_PASSES)
     follow_from_input(page, "%masked")
     assert lines_with(page, ".definition") == [f"{stage} %masked" for stage in range(8)]
     assert "fuse: moved" in status(page)
