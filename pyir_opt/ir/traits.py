@@ -39,6 +39,8 @@ INDEXED_ACCESS = 1 << 22
 
 Its meaning broadcasts over arrays of indices, so the trips of a loop can run it all at once.
 """
+TAKES_LANES = 1 << 24
+"""It is an op on vectors whose meaning keeps any leading axes, one lane for each trip of a loop."""
 
 # Place in a block.
 

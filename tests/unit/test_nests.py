@@ -213,7 +213,7 @@ class Program:
         x, y = self.recent(scope.vectors), self.recent(scope.vectors)
         dialect, address, type = self.address(scope, [("%a", SQUARE), ("%b", SQUARE)])
         dialect = dialect.replace("affine", "affine.vector_").replace("memref", "vector.")
-        match self.rng.randrange(8):
+        match self.rng.randrange(10):
             case 0:
                 text = f"{dialect}load {address} : {type}, {VECTOR}"
             case 1:
@@ -229,6 +229,13 @@ class Program:
                 return self.emit(f"{dialect}store {x}, {address} : {type}, {VECTOR}")
             case 6:
                 return self.emit(f"vector.transfer_write {x}, {address} : {VECTOR}, {type}")
+            case 7:
+                rows = self.define(f"vector.broadcast {x} : {VECTOR} to vector<3x2xf32>")
+                text = (
+                    f"vector.multi_reduction <mul>, {rows}, {y} [0] : vector<3x2xf32> to {VECTOR}"
+                )
+            case 8:
+                text = f"vector.shuffle {x}, {y} [3, 0] : {VECTOR}, {VECTOR}"
             case _:
                 text = f"vector.reduction <add>, {x} : {VECTOR} into f32"
                 return scope.floats.append(self.define(text))

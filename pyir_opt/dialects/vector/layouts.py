@@ -38,6 +38,7 @@ from pyir_opt.ir import (
 from pyir_opt.ir.constraints import ANY
 from pyir_opt.ir.effects import PURE
 from pyir_opt.ir.keys import INT64_ARRAY
+from pyir_opt.ir.traits import TAKES_LANES
 from pyir_opt.syntax import Draft, Form, Name, Printer
 
 PERMUTATION = Key("permutation", INT64_ARRAY)
@@ -46,6 +47,7 @@ SHUFFLE_MASK = Key("mask", INT64_ARRAY)
 
 @dialect.op(
     "broadcast",
+    TAKES_LANES,
     operands=[SOURCE.typed(ANY)],
     results=[RESULT],
     effects=PURE,
@@ -54,7 +56,10 @@ SHUFFLE_MASK = Key("mask", INT64_ARRAY)
 )
 def broadcast(op: Operation, x: Array) -> Array:
     """Repeats a scalar or a vector along new leading axes, and along its axes of extent 1."""
-    return np.broadcast_to(x, shape_of(op.result.type))
+    source, shape = op[SOURCE].type, shape_of(op.result.type)
+    lanes = x.shape[: x.ndim - source.rank]
+    aligned = x.reshape(lanes + (1,) * (len(shape) - source.rank) + shape_of(source))
+    return np.broadcast_to(aligned, lanes + shape)
 
 
 @broadcast.checks_types

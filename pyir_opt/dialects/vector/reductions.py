@@ -44,6 +44,7 @@ from pyir_opt.ir import (
 from pyir_opt.ir.constraints import ANY
 from pyir_opt.ir.effects import PURE
 from pyir_opt.ir.keys import BOOL, INT64, INT64_ARRAY
+from pyir_opt.ir.traits import TAKES_LANES
 from pyir_opt.syntax import enum_attribute
 
 _ON_INTEGERS = {
@@ -96,8 +97,8 @@ def take_in(combine: Combine, total: Array, term: Array, mask: Array | None) -> 
 
 
 def _reduce(op: Operation, x: Array, acc: Array, mask: Array | None, axes: Sequence[int]) -> Array:
-    combine = combiner(op[KIND], op.result.type.element)
-    x = np.moveaxis(x, axes, range(len(axes)))
+    combine, rank = combiner(op[KIND], op.result.type.element), op[SOURCE].type.rank
+    x = np.moveaxis(x, [axis - rank for axis in axes], range(len(axes)))
     mask = None if mask is None else np.moveaxis(mask, axes, range(len(axes)))
     for at in np.ndindex(x.shape[: len(axes)]):
         acc = take_in(combine, acc, x[at], None if mask is None else mask[at])
@@ -120,6 +121,7 @@ _SAME_AS_ACC = "failed to verify that all of {dest, acc} have same type"
 
 @dialect.op(
     "reduction",
+    TAKES_LANES,
     operands=[SOURCE, OPTIONAL_ACC.typed(TypeOf(RESULT.typed(ANY), _SAME_AS_ACC))],
     results=[RESULT.typed(ANY)],
     attrs=[KIND, arith.FASTMATH],
@@ -134,7 +136,7 @@ _SAME_AS_ACC = "failed to verify that all of {dest, acc} have same type"
 def reduction(op: Operation, x: Array, *rest: Array) -> Array:
     """Combines all the elements of a row into a scalar."""
     acc, *masks = rest if op[OPTIONAL_ACC] else (_neutral(op, x.dtype), *rest)
-    return _reduce(op, x.reshape(-1), acc, masks[0] if masks else None, [0])
+    return _reduce(op, x, acc, masks[0] if masks else None, range(op[SOURCE].type.rank))
 
 
 @reduction.checks_types
@@ -152,6 +154,7 @@ def _reduced_axes(op: Operation) -> list[int]:
 
 @dialect.op(
     "multi_reduction",
+    TAKES_LANES,
     operands=[SOURCE.typed(A_VECTOR), ACC.typed(TypeOf(RESULT.typed(ANY), _SAME_AS_ACC))],
     results=[RESULT.typed(ANY)],
     attrs=[KIND, REDUCTION_DIMS],
@@ -216,5 +219,5 @@ def _check_scan(op: Operation) -> None:
 
 @WORK.on(reduction, multi_reduction, scan)
 def _steps(op: Operation, arrays: Sequence[Array]) -> tuple[int, int]:
-    each = prod(shape_of(op.results[-1].type))
-    return arrays[0].size // each, each
+    steps = prod(shape_of(op[SOURCE].type)) // prod(shape_of(op.results[-1].type))
+    return steps, arrays[0].size // steps

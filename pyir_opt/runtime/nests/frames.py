@@ -192,7 +192,10 @@ def adapter_for(op: Operation) -> Adapter | None:
         return None
     if any(isinstance(type, AnyMemRefType) for type in types):
         return _view
-    if any(isinstance(type, VectorType) for type in types):
+    if (
+        any(isinstance(type, VectorType) for type in types)
+        and not op.defn.traits & traits.TAKES_LANES
+    ):
         return _elementwise if op.defn.traits & traits.ELEMENTWISE else _lane_by_lane
     return _compare if is_comparison(op) else _as_it_is
 
