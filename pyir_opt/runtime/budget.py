@@ -18,6 +18,8 @@ MOST_BYTES = 1 << 31
 SMALL_BYTES = 1 << 16
 """An array of up to this size is not worth counting."""
 MOST_NESTED_CALLS = 200
+MOST_VECTOR_AXES = 16
+"""Some of NumPy's functions take only 32, and lanes add to those of a vector."""
 
 
 def weight(op: Operation) -> int:

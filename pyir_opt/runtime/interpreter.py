@@ -52,7 +52,7 @@ from pyir_opt.runtime.outcome import (
     Trace,
     UndefinedBehaviour,
 )
-from pyir_opt.runtime.output import library_output
+from pyir_opt.runtime.output import library_printer
 from pyir_opt.runtime.plan import Planner, record_distance, runs_in_lanes
 from pyir_opt.runtime.structured import Loops, Step
 from pyir_opt.runtime.unset import TrackedBuffer
@@ -220,8 +220,9 @@ class Frame:
     def _call_external(self, caller: Operation, symbol: str, args: Sequence[Array]) -> list[Array]:
         if self.run.externals is None:
             types = caller.operand_types[len(caller.operands) - len(args) :]
-            if not caller.results and (text := library_output(symbol, types, args)) is not None:
-                self.print(text)
+            if not caller.results and (spell := library_printer(symbol, types)):
+                self.run.budget.spend(sum(arg.size for arg in args))
+                self.print(spell(*args))
                 return []
             raise Unsupported(f"a call of '@{symbol}', which has no body")
         calls = self.run.trace.calls

@@ -37,7 +37,7 @@ from pyir_opt.ir import (
 from pyir_opt.ir.interfaces import CHECKS_EXTENTS
 from pyir_opt.ir.types import is_scalable
 from pyir_opt.runtime import unset
-from pyir_opt.runtime.budget import weight
+from pyir_opt.runtime.budget import MOST_VECTOR_AXES, weight
 from pyir_opt.runtime.buffers import overwrite, own_buffer
 from pyir_opt.runtime.exploration import is_comparison
 from pyir_opt.runtime.memory import MemRef
@@ -79,8 +79,11 @@ class Planner:
         return Plan(steps, end.operands if end else (), 1 + sum(map(weight, ops)))
 
     def executor(self, op: Operation) -> Execute:
-        if any(map(is_scalable, op.operand_types + op.result_types)):
-            return _refuse_scalable
+        types = op.operand_types + op.result_types
+        if any(map(is_scalable, types)):
+            return partial(_refuse_vectors, "scalable vectors, whose length depends on the machine")
+        if any(isinstance(type, VectorType) and type.rank > MOST_VECTOR_AXES for type in types):
+            return partial(_refuse_vectors, f"vectors of more than {MOST_VECTOR_AXES} axes")
         execute = self._computation(op)
         if scf.LOOP_RANGES.of(op) and not op.results:
             return partial(_trying_lanes, execute)
@@ -189,8 +192,10 @@ def _compute_on_memory(frame: Frame, op: Operation, args: Sequence[Array]) -> Se
     return results
 
 
-def _refuse_scalable(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Array]:
-    raise Unsupported(f"'{op.name}' on scalable vectors, whose length depends on the machine")
+def _refuse_vectors(
+    which: str, frame: Frame, op: Operation, args: Sequence[Array]
+) -> Sequence[Array]:
+    raise Unsupported(f"'{op.name}' on {which}")
 
 
 def _marking_poison(

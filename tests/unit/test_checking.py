@@ -459,3 +459,36 @@ def test_a_fault_behind_an_external_call_replays_bisects_and_reduces(tmp_path):
     reduced = run("pyir-reduce", *flags, "--verify-semantics=best-effort", "-o", tmp_path / "r.ir")
     assert "the pass 'drop-one' miscompiles" in reduced.stderr
     assert "scf.if" not in (tmp_path / "r.ir").read_text()
+
+
+# ---- What a program prints
+
+
+def printing(*lines):
+    constants = "%a = arith.constant 1.0 : f32\n %near = arith.constant 1.00002 : f32\n"
+    body = "".join(f"vector.print {line}\n" for line in lines)
+    return program(f"{constants}{body}return", "(%x: i32, %f: f32)")
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        ["%x : i32"],
+        ["%f : f32", "%x : i32"],
+        ["%x : i32", "%f : f32", "%f : f32"],
+        ["%x : i32", "%a : f32"],
+        ["%x : i32 punctuation <comma>", "%f : f32"],
+    ],
+)
+@pytest.mark.parametrize("exact", [True, False])
+def test_other_output_is_caught(changed, exact):
+    what = what_differs(printing("%x : i32", "%f : f32"), printing(*changed), exact)
+    assert "of what it prints" in what
+
+
+def test_output_counts_as_text_and_has_a_tolerance_only_where_rounding_may_change():
+    whole = printing("%a : f32")
+    assert not what_differs(whole, printing("%a : f32 punctuation <no_punctuation>", r'str "\n"'))
+    near = printing("%near : f32")
+    assert what_differs(whole, near) == "line 1 of what it prints has '1.00002', not '1'"
+    assert not what_differs(whole, near, exact=False)

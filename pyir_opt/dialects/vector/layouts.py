@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyir_opt.dialects.arith.numbers import unsigned, width_of, wrapped
-from pyir_opt.dialects.numeric import LEAVES_UNSET, Array, dtype_of, np
+from pyir_opt.dialects.numeric import LEAVES_UNSET, Array, check_size, dtype_of, np
 from pyir_opt.dialects.shaped import CAST_FORMAT
 from pyir_opt.dialects.vector.base import (
     A_FIXED_VECTOR,
@@ -234,6 +234,7 @@ def bitcast(op: Operation, x: Array) -> Array:
     """The bits of each row as elements of another type. The first element has the lowest bits."""
     source, result = op[SOURCE].type, op.result.type
     dtype = dtype_of(result)
+    check_size([x.size, width_of(source)])
     if isinstance(source.element, FloatType):
         x = x.view(f"u{x.itemsize}")
     bits = unsigned(x, source)[..., None] >> np.arange(width_of(source), dtype=np.uint64) & 1

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pyir_opt.dialects.numeric import Array, Runner, np, spell_number
+from pyir_opt.dialects.numeric import WORK, Array, Runner, np, spell_number
 from pyir_opt.dialects.vector.base import dialect
 from pyir_opt.ir import (
     INDEX,
@@ -19,7 +19,8 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.effects import Prints
 from pyir_opt.ir.keys import STRING
-from pyir_opt.syntax import enum_attribute
+from pyir_opt.syntax import Printer, enum_attribute
+from pyir_opt.syntax.formats import Format
 
 _MARKS = {
     "no_punctuation": "",
@@ -56,10 +57,6 @@ def _spell(x: Array, element: Type) -> str:
     operands=[PRINTED],
     attrs=[PUNCTUATION, STRING_LITERAL],
     effects=[Prints()],
-    format=(
-        "($source^ `:` type($source))? oilist(`str` $stringLiteral | `punctuation` $punctuation) "
-        "attr-dict"
-    ),
 )
 def print_(op: Operation, run: Runner, *values: Array) -> tuple[()]:
     """Writes a number or a vector and then punctuation, or else a string as it is."""
@@ -71,6 +68,21 @@ def print_(op: Operation, run: Runner, *values: Array) -> tuple[()]:
         text = literal.partition("\0")[0]  # It becomes a C string.
     run.print(text)
     return ()
+
+
+class _PrintFormat(Format):
+    def write(self, op: Operation, p: Printer) -> str:
+        """mlir-opt writes a bare `vector.print`, and then takes the next result for its operand."""
+        return super().write(op, p) or " punctuation <newline>"
+
+
+print_.format = _PrintFormat(
+    "($source^ `:` type($source))? oilist(`str` $stringLiteral | `punctuation` $punctuation) "
+    "attr-dict",
+    print_,
+)
+
+WORK.on(print_)(lambda op, arrays: (sum(x.size for x in arrays), 1))
 
 
 @print_.checks_types
