@@ -115,8 +115,8 @@ def define_op(
     if not mnemonic or prefix in dialects.BUILT_IN:
         raise ValueError(f"'{name}' is not in a dialect of your own, as 'toy.square' would be")
     if not (dialect := dialects.find_dialect(prefix)):
-        dialect = dialects.add_dialect(Dialect(prefix))
-        dialect.keeps_undeclared = True  # This way of defining ops cannot declare their types.
+        # This way of defining ops cannot declare their types.
+        dialect = dialects.add_dialect(Dialect(prefix, keeps_undeclared=True))
     plain = Declaration(
         operands=[Operand(f"operand{i}") for i in range(operands)],
         results=[Result(f"result{i}") for i in range(results)],

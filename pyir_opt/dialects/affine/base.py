@@ -15,7 +15,7 @@ from pyir_opt.ir import INDEX, AffineExpr, AffineMap, Attribute, Dialect, Invali
 from pyir_opt.ir.affine import Dim, Symbol
 from pyir_opt.syntax import Printer
 
-dialect = Dialect("affine")
+dialect = Dialect("affine", partial=True)
 
 MAP_OPERANDS = Operands("map_operands", INDEX)
 

@@ -48,7 +48,7 @@ from pyir_opt.syntax.directives import Element, Reading, custom_directive
 if TYPE_CHECKING:
     from pyir_opt.runtime.memory import MemRef
 
-dialect = Dialect("bufferization")
+dialect = Dialect("bufferization", partial=True)
 
 # Another dialect may have types of its own that bufferize, or that are buffers.
 _TENSOR_LIKE = Constraint(

@@ -50,7 +50,7 @@ from pyir_opt.ir.effects import PURE
 from pyir_opt.ir.keys import instance_of
 from pyir_opt.ir.traits import COMMUTATIVE, CONSTANT, COSTLY
 
-dialect = Dialect("complex")
+dialect = Dialect("complex", partial=True)
 
 A_COMPLEX = Constraint(
     "complex type with floating-point elements",

@@ -26,7 +26,7 @@ from pyir_opt.ir.keys import BOOL, integer
 from pyir_opt.ir.traits import CONSTANT
 from pyir_opt.syntax import enum_attribute
 
-dialect = Dialect("index")
+dialect = Dialect("index", partial=True)
 
 _TWO_INDICES = [LHS.typed(INDEX), RHS.typed(INDEX)]
 

@@ -18,7 +18,7 @@ from pyir_opt.ir.constraints import A_MEMREF
 from pyir_opt.ir.keys import INT64, confined
 from pyir_opt.ir.layouts import memory_space, strided_layout
 
-dialect = Dialect("memref")
+dialect = Dialect("memref", partial=True)
 
 MEMREF = Operand("memref", A_MEMREF)
 SOURCE = Operand("source", A_MEMREF)

@@ -29,7 +29,7 @@ from pyir_opt.ir.traits import GRAPH, MAY_ALIAS
 from pyir_opt.syntax import AttrDef, Printer, TypeDef
 from pyir_opt.syntax.directives import Element, Reading, custom_directive
 
-dialect = Dialect("ml_program")
+dialect = Dialect("ml_program", partial=True)
 
 TOKEN = TypeDef(dialect, "token")()
 # MLIR ignores a type between brackets here, and some files have one.

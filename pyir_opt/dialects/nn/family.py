@@ -40,7 +40,7 @@ from pyir_opt.ir.interfaces import CHECKS_EXTENTS, ELEMENTWISE_ACCESS, VARIANTS,
 from pyir_opt.ir.opdef import Meaning
 from pyir_opt.ir.traits import COMMUTATIVE, ELEMENTWISE, IN_PLACE
 
-dialect = Dialect("nn")
+dialect = Dialect("nn", keeps_undeclared=True)
 
 
 ElementRule = Callable[[Operation], Type]

@@ -8,7 +8,7 @@ from pyir_opt.ir.effects import PURE, MayBeUndefined
 from pyir_opt.ir.traits import CONSTANT, NO_RETURN, TERMINATOR
 from pyir_opt.syntax import AttrDef
 
-dialect = Dialect("ub")
+dialect = Dialect("ub", partial=True)
 
 POISON = AttrDef(dialect, "poison")
 VALUE = Key("value", POISON.kind, POISON(), stores_default=True)

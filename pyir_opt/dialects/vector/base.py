@@ -28,7 +28,7 @@ from pyir_opt.ir import (
 from pyir_opt.ir.constraints import A_RANKED_TENSOR
 from pyir_opt.ir.opdef import Check
 
-dialect = Dialect("vector")
+dialect = Dialect("vector", partial=True)
 
 
 class Axis(NamedTuple):

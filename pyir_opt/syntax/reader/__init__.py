@@ -11,6 +11,7 @@ from typing import Any
 from pyir_opt.ir import (
     SEGMENTS,
     Attribute,
+    DenseArrayAttr,
     DictAttr,
     FunctionType,
     Invalid,
@@ -34,6 +35,8 @@ from pyir_opt.syntax.reader.attributes import (
 
 _DEFAULT_DIALECTS = ("builtin", "func")
 """The ops of these dialects may leave out their prefix, as `module` and `return` do."""
+
+_OLD_SEGMENTS = "operand_segment_sizes"
 
 Placed = tuple[Draft, int]
 TrailingLocation = Location | DeferredLocation | None
@@ -65,7 +68,7 @@ class Reader(TypeReader, AttributeReader, AffineReader, LocationReader, Resource
         prefix, dot, _ = name.partition(".")
         dialect, hint = self.find_dialect(prefix), self._suggestion(name)
         message = f"custom op '{name}' is unknown"
-        if not dot or (dialect and not dialect.partial):
+        if not dot or (dialect and dialect.ops):
             return self.error(message + hint, self.start)
         reason = f": this op of the '{prefix}' dialect is read only in the generic form"
         return self.error(message + (hint or reason), self.start, way_out(prefix, bool(dialect)))
@@ -125,6 +128,8 @@ class Reader(TypeReader, AttributeReader, AffineReader, LocationReader, Resource
         op.custom = False
         op.add_attrs(attrs)
         op.add_properties(properties)
+        if op.defn.segmented and SEGMENTS.name not in op.attrs.by_name:
+            _complete_segments(op, count, properties)
         return op
 
     def result(self, name: Name, count: int | None) -> tuple[Name, int]:
@@ -153,3 +158,14 @@ class Reader(TypeReader, AttributeReader, AffineReader, LocationReader, Resource
 
     def region(self, ops: list[Placed], *blocks: BlockDraft) -> RegionDraft:
         return [BlockDraft(None, (), ops), *blocks] if ops else list(blocks)
+
+
+def _complete_segments(op: Draft, operand_count: int, properties: Attribute | None) -> None:
+    """MLIR also reads `operandSegmentSizes` by its older name, and needs none for no operands."""
+    written = (
+        op.attrs.updated(*properties.entries) if isinstance(properties, DictAttr) else op.attrs
+    )
+    if isinstance(sizes := written.by_name.get(_OLD_SEGMENTS), DenseArrayAttr):
+        op.attrs = op.attrs.without(_OLD_SEGMENTS).updated((SEGMENTS.name, sizes))
+    elif not operand_count:
+        op.set(SEGMENTS((0,) * len(op.defn.operands)))
