@@ -1,30 +1,50 @@
 """Estimates what a module costs to run, by a model of the program that bufferization makes of it.
 
-Each outermost loop nest is a *kernel*. It moves every buffer that it touches once, and allocates
-the results that liveness does not place in an existing buffer. Sizes and trip counts come from the
-shape analysis, with one assumed number in place of each unknown.
+Each outermost loop nest is a *kernel*, which moves every buffer that it touches once. `placement`
+says which buffers there are, and which copies. Sizes and trip counts come from the shape analysis,
+with one assumed number in place of each unknown.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable
 from itertools import accumulate
 from math import prod
 from typing import NamedTuple
 
 from pyir_opt.analysis.extracts import trips_of
+from pyir_opt.analysis.placement import (
+    Buffer,
+    Placement,
+    captured_reads,
+    is_atomic,
+    is_inserted_already,
+    steps_of,
+)
 from pyir_opt.analysis.shapes import Shapes, Size
 from pyir_opt.analysis.shapes.arithmetic import FUNCTIONS, Atom, terms_of
-from pyir_opt.buffers.accesses import accumulators, destination_of, is_tensor, is_unset
+from pyir_opt.buffers.accesses import destination_of, has_buffer, has_scalar_body, is_tensor
 from pyir_opt.buffers.aliases import Aliases
-from pyir_opt.buffers.liveness import Liveness, walk_function
-from pyir_opt.dialects import func, linalg, scf, tensor
-from pyir_opt.ir import Operation, ShapedType, Value, integer_of, storage_size, traits
+from pyir_opt.dialects import func, linalg, tensor
+from pyir_opt.dialects.numeric import Array, Undefined, np
+from pyir_opt.dialects.scf.base import LOOP_RANGES
+from pyir_opt.ir import (
+    I1,
+    Operation,
+    ShapedType,
+    SymbolTables,
+    Value,
+    integer_of,
+    storage_size,
+    traits,
+)
+from pyir_opt.ir.flow import flow_of
 from pyir_opt.ir.interfaces import VARIANTS
 
 UNKNOWN_EXTENT = 16
 
-_NO_WORK = traits.VIEW | traits.CONSTANT | traits.UNSET | traits.UNKNOWN
+_NO_WORK = traits.VIEW | traits.CONSTANT | traits.UNSET
 
 
 class Cost(NamedTuple):
@@ -40,89 +60,155 @@ class Cost(NamedTuple):
     """The number of evaluations of exp, erf, sqrt, division and the like."""
     estimated: bool = False
     """Whether any of these rests on an assumed extent or trip count."""
+    uncounted: tuple[str, ...] = ()
+    """The names of the ops whose work the figures leave out, in alphabetical order."""
+
+    @property
+    def figures(self) -> tuple[int, ...]:
+        return self.kernels, self.moved, self.allocated, self.peak, self.costly
 
 
 def cost_of(module: Operation, unknown_extent: int = UNKNOWN_EXTENT) -> Cost:
-    """Returns the cost of running each function once, with both sides of each branch."""
-    functions = (op for op in module.walk() if op.defn is func.func)
-    return _total(_Meter(function, unknown_extent).measure() for function in functions)
+    """Returns the cost of running once each function that nothing calls.
+
+    Both sides of each branch count, and a call counts as its callee.
+    """
+    symbols, aliases = SymbolTables(), Aliases()
+    functions, outside = [], []
+    for op in (pending := [module]):
+        if op.defn is func.func:
+            functions += [op] if op.blocks else []
+        else:
+            pending += op.children
+            outside += [op.name] if op.defn.traits & traits.UNKNOWN else []
+    calls = {
+        function: {op: _callee(op, symbols) for op in function.walk() if op.defn.effects.call}
+        for function in functions
+    }
+    costs: dict[Operation | None, Cost] = {}
+    called: set[Operation | None] = set()
+    for function in _callees_first(calls):
+        known = {call: costs[callee] for call, callee in calls[function].items() if callee in costs}
+        called.update(calls[function][call] for call in known)
+        costs[function] = _Meter(function, aliases, known, unknown_extent).measure()
+    entries = [cost for function, cost in costs.items() if function not in called]
+    return _total([*entries, Cost(uncounted=tuple(outside))])
+
+
+def _callee(call: Operation, symbols: SymbolTables) -> Operation | None:
+    key = call.defn.effects.call and call.defn.effects.call.callee
+    return symbols.lookup(call[key], call) if key else None
+
+
+def _callees_first(calls: dict[Operation, dict[Operation, Operation | None]]) -> list[Operation]:
+    """Orders the functions so that only a recursive call comes before its callee."""
+    order, seen = [], set()
+    pending = [(function, False) for function in reversed(calls)]
+    while pending:
+        function, is_done = pending.pop()
+        if is_done:
+            order.append(function)
+        elif function not in seen:
+            seen.add(function)
+            pending.append((function, True))
+            pending += [(one, False) for one in calls[function].values() if one and one in calls]
+    return order
 
 
 def _total(costs: Iterable[Cost]) -> Cost:
     """Adds up parts that run one after another, each of which frees its buffers."""
-    kernels, moved, allocated, peak, costly, estimated = zip(Cost(), *costs, strict=True)
-    return Cost(sum(kernels), sum(moved), sum(allocated), max(peak), sum(costly), any(estimated))
+    kernels, moved, allocated, peak, costly, estimated, names = zip(Cost(), *costs, strict=True)
+    figures = sum(kernels), sum(moved), sum(allocated), max(peak), sum(costly)
+    return Cost(*figures, any(estimated), tuple(sorted(set().union(*names))))
 
 
 class _Meter:
-    def __init__(self, function: Operation, unknown_extent: int) -> None:
-        self.function, self.unknown_extent = function, unknown_extent
+    """Measures one function. `calls` has the cost of each call in it that can be counted."""
+
+    def __init__(
+        self,
+        function: Operation,
+        aliases: Aliases,
+        calls: dict[Operation, Cost],
+        unknown_extent: int,
+    ) -> None:
+        self.function = function
+        self.aliases = aliases
+        self.calls = calls
+        self.unknown_extent = unknown_extent
         self.shapes = Shapes(function)
-        self.lives = {op.block: live for op, live in walk_function(function, Aliases())}
+        self.placement = Placement(function, aliases)
         self.estimated = False
 
     def measure(self) -> Cost:
-        return self._inside(self.function)._replace(estimated=self.estimated)
+        callees, traffic = _total(self.calls.values()), self._traffic(self.function)
+        sizes = {x: self._bytes(x.op, [x]) for x in self.placement.allocated if x.op}
+        uncounted = {
+            op.name
+            for op in self.function.walk()
+            if op.defn.traits & traits.UNKNOWN or (op.defn.effects.call and op not in self.calls)
+        }
+        return Cost(
+            kernels=traffic.kernels,
+            moved=traffic.moved,
+            allocated=sum(sizes.values()) + callees.allocated,
+            peak=self._peak(sizes),
+            costly=self._costly(self.function),
+            estimated=self.estimated or callees.estimated,
+            uncounted=tuple(uncounted.union(callees.uncounted)),
+        )
 
-    def _inside(self, op: Operation) -> Cost:
-        return _total(self._of_block(self.lives[one]) for one in op.blocks if one in self.lives)
-
-    def _of_block(self, live: Liveness) -> Cost:
-        costs = [self._of_op(op, live) for op in live.uses.ops]
-        held = self._bytes_held(live)
-        peak = max((cost.peak + now for cost, now in zip(costs, held, strict=True)), default=0)
-        return _total(costs)._replace(peak=peak)
-
-    def _of_op(self, op: Operation, live: Liveness) -> Cost:
-        """The `peak` of an op counts only what it needs besides its operands and results."""
+    def _traffic(self, op: Operation) -> Cost:
+        """The kernels that the op runs, and the bytes that they move."""
         own = op.defn.traits
-        new = [result for result in op.results if result in live.allocated]
-        made, inside = self._bytes(op, new), self._inside(op)
-        if op.regions and not own & (traits.REPEATS | traits.ONE_KERNEL):
-            return inside._replace(peak=max(0, inside.peak - made))
-        writes = any(map(is_tensor, op.results)) or op.defn.effects.written or own & traits.REPEATS
-        if own & _NO_WORK or op.defn.effects.call or not writes or _is_inserted_already(op):
-            return Cost(costly=self._costly(op))
-        # The tensors that a body yields have been counted inside it.
-        yielded = [one for block in op.blocks if block.last for one in block.last.operands]
-        allocated = inside.allocated + (0 if any(map(is_tensor, yielded)) else made)
-        if own & traits.ONE_KERNEL:  # Its temporaries are only a row long.
-            allocated, inside = made, Cost()
-        # A result in a new buffer does not touch its destination, except to copy an accumulator.
-        replaced = list(filter(None, map(destination_of, new)))
-        starts = [op.operands[position] for position in accumulators(op)]
-        copies = [start for start in starts if start in replaced and not is_unset(start)]
-        used = op.operands + live.uses.captures.get(op, [])
-        for value in replaced:
-            used.remove(value)
-        kernels, moved = self._kernels_and_traffic(op, used, made)
-        moved += 2 * self._bytes(op, copies)
-        return Cost(kernels + len(copies), moved, allocated, inside.peak, self._costly(op))
+        copies = [2 * self._bytes(op, [value]) for value in self.placement.copies.get(op, ())]
+        if op in self.calls:
+            return self.calls[op]
+        if not (is_atomic(op) or own & traits.REPEATS):
+            return _total([_kernels_moving(copies), *map(self._traffic, steps_of(op))])
+        return _kernels_moving(copies + self._own_kernels(op))
 
-    def _kernels_and_traffic(self, op: Operation, used: list[Value], made: int) -> tuple[int, int]:
+    def _own_kernels(self, op: Operation) -> list[int]:
+        """The bytes that each of the op's kernels moves."""
+        if not _is_kernel(op) or is_inserted_already(op, self.aliases):
+            return []
+        if (view := linalg.structured(op)) and 0 in view.extents:
+            return []
         if op.defn is tensor.insert_slice:
-            return 1, 2 * self._bytes(op, [op[tensor.SOURCE]])
+            return [2 * self._bytes(op, [op[tensor.SOURCE]])]
         if op.defn is tensor.concat:  # It copies each operand.
-            return len(op.operands), 2 * made
+            return [2 * self._bytes(op, [piece]) for piece in op.operands]
         if op.defn is tensor.pad:  # It fills the result, and copies the source into it.
-            return 2, made + 2 * self._bytes(op, [op[tensor.SOURCE]])
-        return 1, made + self._bytes(op, [one for one in dict.fromkeys(used) if not is_unset(one)])
+            return [self._bytes(op, op.results), 2 * self._bytes(op, [op[tensor.SOURCE]])]
+        # A result stands for its destination, whether it got that buffer or another.
+        touched = list(op.operands)
+        for result in op.results:
+            if destination := destination_of(result):
+                touched.remove(destination)
+            elif not is_atomic(op) and result.type in [value.type for value in touched]:
+                touched.remove(next(value for value in touched if value.type is result.type))
+        if op.regions:
+            touched += captured_reads(op)
+        buffers = filter(has_buffer, (*touched, *op.results))
+        return [self._bytes(op, {self.placement.first_name(x): x for x in buffers}.values())]
 
-    def _bytes_held(self, live: Liveness) -> list[int]:
-        """For each op, the bytes of the buffers that have been allocated and will still be read."""
-        ops, ends = live.uses.ops, dict(live.allocated)
-        for buffer in live.buffers.values():
-            if buffer.memory in ends:
-                ends[buffer.memory] = min(max(ends[buffer.memory], buffer.last_read), len(ops) - 1)
-        changes = [0] * (len(ops) + 1)
-        for value, start in live.allocated.items():
-            size = self._bytes(ops[start], [value])
-            changes[start] += size
-            changes[ends[value] + 1] -= size
-        return list(accumulate(changes[:-1]))
+    def _peak(self, sizes: dict[Value, int]) -> int:
+        # The sides of a branch may each allocate what becomes one buffer.
+        largest: dict[Buffer, int] = defaultdict(int)
+        for value, buffer in self.placement.allocated.items():
+            largest[buffer] = max(largest[buffer], sizes[value])
+        changes = [0] * (len(self.placement.ops) + 1)
+        for buffer, size in largest.items():
+            lifetime = buffer.lifetime
+            changes[lifetime.start] += size
+            changes[lifetime.stop] -= size
+        held = zip(self.placement.ops, accumulate(changes), strict=False)
+        return max(size + self.calls.get(op, Cost()).peak for op, size in held)
 
     def _costly(self, op: Operation) -> int:
         own = op.defn.traits
+        if op in self.calls:
+            return self.calls[op].costly
         if op.regions:
             once = sum(self._costly(inner) for block in op.blocks for inner in block.ops)
             return once and once * (self._trips(op) if own & traits.REPEATS else 1)
@@ -146,22 +232,28 @@ class _Meter:
         """Returns how often an op that repeats its body runs it."""
         if view := linalg.structured(loop):
             return self._volume(trips_of(view, self.shapes, loop))
-        if ranges := _ranges(loop):
-            return prod(self._steps(loop, *bounds) for bounds in zip(*ranges, strict=True))
-        if loop.defn is scf.while_:
-            return self._guess()
-        return self._count(loop.results[0], loop) if loop.results else 1
+        if ranges_of := LOOP_RANGES.of(loop):
+            try:
+                ranges = [map(int, bounds) for bounds in ranges_of(loop, self._bounds(loop))]
+            except (Undefined, OverflowError):
+                return self._guess()
+            return prod(max(0, -((start - stop) // max(1, step))) for start, stop, step in ranges)
+        if has_scalar_body(loop):
+            return self._count(loop.results[0], loop) if loop.results else 1
+        return self._guess()
 
-    def _steps(self, loop: Operation, *bounds: int | Value) -> int:
-        lower, upper, step = (self._bound(bound, loop) for bound in bounds)
-        return max(0, -(self._number(lower - upper) // max(1, self._number(step))))
+    def _bounds(self, loop: Operation) -> list[Array]:
+        """A number for each operand of the loop. The values that it carries do not matter."""
+        carried = {at for edge in flow_of(loop) if edge.source is loop for at in edge.positions}
+        return [
+            np.array(0 if at in carried or has_buffer(x) else self._integer(x, loop), np.int64)
+            for at, x in enumerate(loop.operands)
+        ]
 
-    def _bound(self, bound: int | Value, at: Operation) -> Size:
-        if isinstance(bound, int):
-            return bound
-        if numbers := self.shapes.numbers(bound, at):
-            return numbers[0]
-        constant = integer_of(bound)
+    def _integer(self, value: Value, at: Operation) -> int:
+        if numbers := self.shapes.numbers(value, at):
+            return self._number(numbers[0])
+        constant = integer_of(value)
         return self._guess() if constant is None else constant
 
     def _volume(self, sizes: Iterable[Size]) -> int:
@@ -179,18 +271,22 @@ class _Meter:
         return self.unknown_extent
 
 
-def _is_inserted_already(op: Operation) -> bool:
-    """Whether the op inserts a part that was computed in that very slice of the destination."""
-    start = destination_of(op[tensor.SOURCE]) if op.defn is tensor.insert_slice else None
-    taken = start.made_by(tensor.extract_slice) if start else None
-    same_place = taken and tensor.slice_bounds(taken) == tensor.slice_bounds(op)
-    return bool(taken and same_place and taken[tensor.SOURCE] is op[tensor.DEST])
+def _kernels_moving(sizes: list[int]) -> Cost:
+    return Cost(kernels=len(sizes), moved=sum(sizes))
 
 
-def _ranges(loop: Operation) -> Sequence[Sequence[int | Value]]:
-    """Returns the lower bounds, upper bounds and steps of a counted loop."""
-    if loop.defn is scf.forall:
-        return scf.forall_ranges(loop)
-    if loop.defn is scf.for_:
-        return [[loop[scf.LOWER_BOUND]], [loop[scf.UPPER_BOUND]], [loop[scf.STEP]]]
-    return [loop[group] for group in scf.GRID] if loop.defn is scf.parallel else []
+def _is_kernel(op: Operation) -> bool:
+    """Whether the op is a loop, or fills a whole buffer. A store of one element is no kernel."""
+    own, effects = op.defn.traits, op.defn.effects
+    if own & (_NO_WORK | traits.UNKNOWN) or effects.call or effects.global_:
+        return False
+    if op.defn is tensor.from_elements:
+        return False
+    if own & (traits.REPEATS | traits.ONE_KERNEL | traits.IN_PLACE):
+        return True
+    if effects.allocates:  # It may start as a copy.
+        return any(map(has_buffer, op.operands))
+    if effects.written:
+        return sum(map(has_buffer, op.operands)) > 1
+    picks_a_buffer = own & traits.MAY_ALIAS and op.operands[0].type is I1
+    return any(map(is_tensor, op.results)) and not picks_a_buffer

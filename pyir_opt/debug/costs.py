@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from pyir_opt.analysis.cost import UNKNOWN_EXTENT, Cost, cost_of
 from pyir_opt.ir import Module
+from pyir_opt.ir.spelling import bare_or_quoted
 from pyir_opt.rewrite import Instrumentation, Step
 
 COST_HEADINGS = ("kernels", "bytes moved", "bytes allocated", "peak live bytes", "costly")
@@ -32,7 +33,7 @@ class CostPrinter(Instrumentation):
 
     def _table(self) -> str:
         cells: list[Sequence[str]] = [("pass", *COST_HEADINGS)]
-        cells += [(name, *(f"{n:,}" for n in cost[:-1])) for name, cost in self.rows]
+        cells += [(name, *(f"{n:,}" for n in cost.figures)) for name, cost in self.rows]
         first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
         lines = [
             "  ".join([name.ljust(first), *map(str.rjust, figures, widths)])
@@ -40,4 +41,7 @@ class CostPrinter(Instrumentation):
         ]
         if any(cost.estimated for _, cost in self.rows):
             lines.append(f"Each unknown extent or number of trips counts as {self.unknown_extent}.")
+        if names := sorted({name for _, cost in self.rows for name in cost.uncounted}):
+            listed = ", ".join(map(bare_or_quoted, names))
+            lines.append(f"The figures leave out the work of {listed}.")
         return "\n".join(lines)

@@ -105,7 +105,7 @@ class Recorder(Instrumentation):
         self.grids["compact"].add(_join_formulas(compact), self.lineage)
 
     def _measure(self, module: Module) -> dict[str, float]:
-        cost = dict(zip(COST_HEADINGS, cost_of(module), strict=False))
+        cost = dict(zip(COST_HEADINGS, cost_of(module).figures, strict=True))
         return {"ops": len(self.lineage.after.ops) - 1, **cost}
 
     def as_data(self) -> dict[str, Any]:
