@@ -10,6 +10,7 @@ guest is a producer of the host, or a sibling that reads the same data. Read the
     store       writing a nest back into its op
     fuser       checking a plan against the ops around it, and carrying it out
     tensor_ops  slices, extracts, concatenations and reshapes that stand between two linalg ops
+    mapping     `arith` and `math` ops on tensors, which become linalg ops first
     simplify    what one op can do without: splats, copies, unused operands and results
     schedule    which fusions are tried, and in what order
 """

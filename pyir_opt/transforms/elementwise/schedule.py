@@ -17,13 +17,14 @@ from collections.abc import Iterator
 from itertools import islice
 
 from pyir_opt.analysis.shapes import Shapes
-from pyir_opt.dialects import linalg, tensor
+from pyir_opt.dialects import arith, linalg, tensor
 from pyir_opt.dialects.linalg.view import INDEXING
 from pyir_opt.ir import Block, Operation, Value, traits
 from pyir_opt.ir.dominance import reverse_postorder
 from pyir_opt.rewrite import Miss, Rewriter
 from pyir_opt.transforms.elementwise import tensor_ops
 from pyir_opt.transforms.elementwise.fuser import Fuser
+from pyir_opt.transforms.elementwise.mapping import generalize_mapped_ops, is_mapped
 from pyir_opt.transforms.elementwise.nest import Access, Nest, Readers, before_reshapes
 from pyir_opt.transforms.elementwise.plan import (
     Plan,
@@ -41,7 +42,9 @@ _MOST_HOSTS = 4
 
 def fuse_linalg_ops(root: Operation, rw: Rewriter, policy: Policy) -> None:
     for block, shapes in _blocks_with_loops(root, Shapes(root)):
-        fuse_block(Fuser(block, rw, policy, shapes))
+        fuser = Fuser(block, rw, policy, shapes)
+        generalize_mapped_ops(block, rw, shapes, fuser.nests.of)
+        fuse_block(fuser)
 
 
 def _blocks_with_loops(op: Operation, shapes: Shapes) -> Iterator[tuple[Block, Shapes]]:
@@ -54,7 +57,8 @@ def _blocks_with_loops(op: Operation, shapes: Shapes) -> Iterator[tuple[Block, S
             others = [inner for inner in holders if not INDEXING.of(inner)]
             for inner in others:
                 yield from _blocks_with_loops(inner, shapes)
-            if len(others) < len(holders) and not op.defn.traits & (traits.GRAPH | traits.UNKNOWN):
+            has_loops = len(others) < len(holders) or any(map(is_mapped, block.ops))
+            if has_loops and not op.defn.traits & (traits.GRAPH | traits.UNKNOWN):
                 yield block, shapes
 
 
@@ -87,12 +91,18 @@ def _simplify_changed(fuser: Fuser, simplified: dict[Operation, Nest | None]) ->
     for op in reversed(fuser.block.ops):
         if not (op.regions and op.block):
             continue
+        if op not in simplified and (nest := fuser.nests.of(op)) and _divides(nest):
+            fuser.unfolded.add(op)  # A division by 8 is a cheap product, once it has been folded.
         if op in fuser.unfolded or fuser.nests.of(op) is not simplified.get(op):
             simplify(fuser, op)
             simplified[op] = fuser.nests.of(op)
             last = last or op
     ops = fuser.block.ops if last else []
     return ops[: ops.index(last) + 1] if last and last.block else ops
+
+
+def _divides(nest: Nest) -> bool:
+    return nest.body.costly == arith.divf.name and nest.op.defn is linalg.generic
 
 
 def _producers(fuser: Fuser, ops: list[Operation]) -> Iterator[tuple[Nest, Readers]]:

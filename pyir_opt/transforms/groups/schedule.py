@@ -16,6 +16,7 @@ from pyir_opt.dialects import nn, scf
 from pyir_opt.ir import Block, Operation, Value, traits
 from pyir_opt.ir.dominance import reverse_postorder
 from pyir_opt.rewrite import Miss, Rewriter
+from pyir_opt.transforms.elementwise.mapping import generalize_mapped_ops
 from pyir_opt.transforms.groups.assemble import assemble, is_inside, needs
 from pyir_opt.transforms.groups.graph import Graph, is_product
 from pyir_opt.transforms.sinking import can_sink, plan_sinking, position
@@ -28,6 +29,10 @@ _FURTHEST_SIBLING = 24
 
 def form_groups(root: Operation, rw: Rewriter, may_join: Callable[[Operation], bool]) -> None:
     blocks = list(_blocks(root))
+    finder = AxesFinder(Shapes(root))
+    for block in blocks:
+        graph = Graph(block, finder, rw.aliases, may_join)
+        generalize_mapped_ops(block, rw, finder.shapes, graph.is_node)
     while blocks:
         finder = AxesFinder(Shapes(root))
         graphs = [Graph(block, finder, rw.aliases, may_join) for block in blocks]

@@ -9,7 +9,17 @@ from hypothesis import strategies as st
 import pyir_opt
 from pyir_opt.api import parse_attribute
 from pyir_opt.runtime import inputs
-from random_programs import control, detours, graphs, kernels, layers, layouts, memory, products
+from random_programs import (
+    control,
+    detours,
+    graphs,
+    kernels,
+    layers,
+    layouts,
+    mapped,
+    memory,
+    products,
+)
 from random_programs.writer import RUNS, Writer, braces, commas, typed, types
 
 _CONTROL = {
@@ -27,6 +37,8 @@ _LINALG = {
     kernels.normalization: 4,
     kernels.named: 5,
     kernels.odd_map: 2,
+    mapped.arithmetic: 5,
+    mapped.selection: 2,
     products.matmul: 5,
     layers.contraction: 1,
     layers.linalg_window: 1,
