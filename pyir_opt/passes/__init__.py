@@ -12,9 +12,11 @@ _BUILT_IN = [
     "fuse-groups",
     "inplace",
     "lower",
+    "ungroup",
 ]
 
 _OPTIMIZE = [
+    "ungroup",  # groups from an earlier run would hide their members from the passes below
     "canonicalize",  # constants, extents and reshapes take the one form that the others look for
     "cse",  # equal values become one, so that fusion sees who really shares what
     "fold-matmul",  # before fusion hides the transposes and scales inside other ops

@@ -20,7 +20,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from pyir_opt.buffers.accesses import accumulators, is_fill, reads_elements
+from pyir_opt.buffers.accesses import accumulators, destination_of, is_fill, reads_elements
 from pyir_opt.buffers.legality import can_replace, is_dead, reads_the_same
 from pyir_opt.ir import (
     ANY_EFFECT,
@@ -34,6 +34,7 @@ from pyir_opt.ir import (
     written_operands,
 )
 from pyir_opt.ir.dominance import walk_dominator_tree
+from pyir_opt.ir.interfaces import VARIANTS
 from pyir_opt.rewrite import Rewriter
 
 _OWN_SCOPE = traits.ISOLATED | traits.UNKNOWN | traits.ONE_KERNEL
@@ -85,9 +86,22 @@ class Merger:
                 self.equal_starts[op.result] = first.result
             else:
                 rw.absorb(first, op)
+                self._keep_in_place(first, op)
                 rw.replace(op, first)
                 named = f", {first.label}" if first.results else ""
                 rw.commit("merge-equal-ops", op, f"merged with an equal {op.name} above{named}")
+
+    def _keep_in_place(self, first: Operation, op: Operation) -> None:
+        """relu(x), relu_(x) -> relu_(x). Repair undoes this if something in between reads `x`."""
+        if not op.defn.traits & traits.IN_PLACE or first.defn.traits & traits.IN_PLACE:
+            return
+        over, variants = destination_of(op.result), VARIANTS.of(first)
+        if not (over and variants and first.block is op.block):
+            return
+        variant = variants(first, first.operands.index(over))
+        if variant and self.rw.aliases.is_temporary(over):
+            defn, attrs = variant
+            self.rw.set_attrs(first, attrs, defn)
 
     def _first_equal(self, op: Operation, table: Table) -> Operation:
         """Returns the op in the table that equals this one. If none does, this one is entered."""

@@ -211,7 +211,7 @@ def drop_group_results(op: Operation, rw: Rewriter) -> Outcome:
     for value, result in zip(end.operands, op.results, strict=True):
         if value.block is not op.body or value in kept:
             rw.replace_uses(result, kept.get(value, value))
-        elif result.users or _is_written_in_place(value, rw):
+        elif result.users or _is_pinned_write(value, rw):
             kept[value] = result
     if len(kept) == len(op.results):
         return None
@@ -220,9 +220,11 @@ def drop_group_results(op: Operation, rw: Rewriter) -> Outcome:
     return op
 
 
-def _is_written_in_place(value: Value, rw: Rewriter) -> bool:
+def _is_pinned_write(value: Value, rw: Rewriter) -> bool:
     is_variant = value.op and value.op.defn.traits & traits.IN_PLACE
-    return bool(is_variant or rw.aliases.origins(value) & WRITABLE)
+    return bool(
+        (is_variant and rw.aliases.is_pinned(value)) or rw.aliases.origins(value) & WRITABLE
+    )
 
 
 RULES = [

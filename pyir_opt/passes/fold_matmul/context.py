@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from pyir_opt.analysis.shapes import Shapes
-from pyir_opt.buffers.accesses import destination_of
+from pyir_opt.buffers.accesses import destination_of, is_needed
 from pyir_opt.buffers.aliases import Aliases
 from pyir_opt.buffers.legality import can_read
 from pyir_opt.ir import FloatType, Operation, Type, Value, ignored_operands, traits
@@ -52,7 +52,9 @@ def only_user(value: Value) -> Operation | None:
 
 
 def _idle_uses(user: Operation, value: Value) -> int:
-    """Counts uses as an ignored `outs`, or by a `tensor.dim` that could ask the value's `outs`."""
+    """Counts the uses that need only the value's buffer, or a shape that its `outs` has too."""
     if user.defn.traits & traits.SHAPE_ONLY and value.op and value.op.regions:
         return destination_of(value) is not None
+    if user.defn.traits & traits.VIEW and user.operands[0] is value:
+        return not is_needed(user.results[0])
     return sum(user.operands[position] is value for position in ignored_operands(user))

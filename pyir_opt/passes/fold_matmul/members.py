@@ -9,11 +9,14 @@ from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.dialects import arith, linalg, tensor
 from pyir_opt.ir import (
     NO_EFFECT,
+    AffineMap,
     Operation,
     TensorType,
     Type,
     Value,
+    constant_of,
     effect_of,
+    ignored_operands,
     number_attr,
     splat_of,
 )
@@ -46,11 +49,18 @@ class Step(NamedTuple):
 class Member(NamedTuple):
     """A reshape, or an op that permutes and broadcasts one tensor and takes some steps."""
 
-    op: Operation
+    result: Value
     source: Value
     axes: tuple[int | None, ...] = ()
     """The axis of the result that each axis of the source becomes. A unit axis may have None."""
     steps: tuple[Step, ...] = ()
+    computes: bool = False
+    """Whether the op does other work too. It then stays, and writes in the order of `source`."""
+
+    @property
+    def op(self) -> Operation:
+        assert self.result.op
+        return self.result.op
 
     @property
     def is_reshape(self) -> bool:
@@ -64,12 +74,46 @@ def is_dense(type: Type) -> bool:
 def read_member(op: Operation, shapes: Shapes) -> Member | None:
     member = None
     if op.defn in _RESHAPES:
-        member = Member(op, op[tensor.SOURCE])
+        member = Member(op.result, op[tensor.SOURCE])
     elif len(op.results) == 1 and linalg.INDEXING.of(op):
         member = _read_structured(op, shapes)
     elif step := _read_step(op, []):
-        member = Member(op, step.source, tuple(range(step.source.type.rank)), (step,))
+        member = Member(op.result, step.source, tuple(range(step.source.type.rank)), (step,))
     return member if member and is_dense(member.source.type) and is_dense(op.result.type) else None
+
+
+def read_fused_transpose(value: Value) -> Member | None:
+    """Recognizes a transposition that fusion has made a part of a `linalg.generic`.
+
+    Either the value is a transposed copy of an input or of another result, or it is the op's only
+    result, and the op reads a computed tensor in another order than it writes.
+    """
+    op = value.made_by(linalg.generic)
+    view = op and linalg.structured(op)
+    if not (op and view and all(is_dense(type) for type in op.operand_types)):
+        return None
+    written, yielded = view.init_maps[value.index], op.body.terminator.operands
+    if not written.is_permutation or len(view.inputs) + value.index not in ignored_operands(op):
+        return None
+
+    def member(source: Value, map: AffineMap, computes: bool = False) -> Member:
+        axes = tuple(written.positions.index(loop) for loop in map.positions)
+        return Member(value, source, axes, computes=computes)
+
+    inputs = zip(view.inputs, view.maps, op.body.args, strict=False)
+    whole = [(source, map, arg) for source, map, arg in inputs if map.is_permutation]
+    if len(op.results) > 1:
+        results = zip(op.results, view.init_maps, yielded, strict=True)
+        # Only a result in the loops' order is an original, so that two never stand for each other.
+        originals = whole + [one for one in results if one[1].is_identity and one[0] is not value]
+        for source, map, element in originals:
+            if element is yielded[value.index] and map is not written:
+                return member(source, map)
+    elif effect_of(op) == NO_EFFECT and not any(map is written for _, map, _ in whole):
+        for source, map, _ in whole:
+            if source.op and not constant_of(source):
+                return member(source, map, computes=True)
+    return None
 
 
 def _read_structured(op: Operation, shapes: Shapes) -> Member | None:
@@ -100,7 +144,7 @@ def _read_structured(op: Operation, shapes: Shapes) -> Member | None:
             axes.append(None)
         else:
             return None  # The map takes a slice or a diagonal.
-    return Member(op, source, tuple(axes), tuple(reversed(steps)))
+    return Member(op.result, source, tuple(axes), tuple(reversed(steps)))
 
 
 def _read_step(op: Operation, operands: list[Value]) -> Step | None:

@@ -98,15 +98,20 @@ def _members_before(value: Value, reader: Operation, context: Context) -> list[M
     """A cast or a scale that must stay for another op ends the chain, since it would run twice."""
     found: list[Member] = []
     passed: list[Value] = []  # The values since the last cast or scale.
-    while value.op and (member := read_member(value.op, context.shapes)):
+    while value.op:
+        member = read_member(value.op, context.shapes) or members.read_fused_transpose(value)
+        if member is None:
+            break
         passed.append(value)
-        if member.steps:
+        if member.steps or member.computes:
             if not all(only_user(one) and can_relocate(context.aliases, one) for one in passed):
                 break
             passed.clear()
         if not context.may_reach(member.source, reader, len(found)):
             break
         found.append(member)
+        if member.computes:
+            break
         value = member.source
     return found
 
@@ -213,12 +218,12 @@ class Plan:
                 return Miss(f"the extents of {member.source} do not fit")
         dropped = [loops for axis, loops in enumerate(layout) if axis not in member.axes]
         if dropped and not set(flat(dropped)) <= set(flat(self.result.start_layout)):
-            return Miss(f"{member.op.result} is broadcast along an axis that is summed over")
+            return Miss(f"{member.result} is broadcast along an axis that is summed over")
         return Link(member, member.source, source)
 
     def _pass_forward(self, member: Member, layout: Layout) -> Link | Miss:
         """Goes from the layout of a member's source to that of its result."""
-        value = member.op.result
+        value = member.result
         if not self.relocatable:
             return Miss(self.relocatable.reason)
         if member.is_reshape:
@@ -241,7 +246,7 @@ class Plan:
             loops = [loop for axis in old_axes for loop in layout[axis]]
             axes = layouts.distribute(loops, tuple([to.type.shape[axis] for axis in new_axes]))
             if axes is None:
-                return Miss(f"the product's loops cannot follow the reshape {member.op.result}")
+                return Miss(f"the product's loops cannot follow the reshape {member.result}")
             new += axes
         return Link(member, to, new)
 
@@ -345,7 +350,7 @@ class Plan:
             return False
         if not member.steps or any(step in self.moved for step in member.steps):
             return True
-        shape = member.op.result.type.shape
+        shape = member.result.type.shape
         return any(extent != 1 and axis not in member.axes for axis, extent in enumerate(shape))
 
     def positions(self, layout: Layout) -> list[int]:
@@ -377,7 +382,7 @@ class Plan:
         return "an axis would be split into extents that are not known"
 
     def describe(self) -> str:
-        names = ", ".join(f"{member.op.result}" for member in self.folded)
+        names = ", ".join(f"{member.result}" for member in self.folded)
         scaled = f"; the result is scaled by {self.factor:g}" if self.moved else ""
         return f"folded {names}{scaled}"
 
@@ -403,10 +408,11 @@ def _rewrite(plan: Plan, rw: Rewriter) -> Operation:
     _redirect_dims(plan, rw)
     # A reshape of the result may rely on an assert that comes after the old product.
     last = result.links[-1].member.op if result.links else op
+    ends = [_far_end(rw, chain) for chain in plan.inputs]
     rw.before(last).origin = op.origin
     inputs = []
-    for chain in plan.inputs:
-        value = _build_steps(rw, chain.value, plan.steps(chain))
+    for chain, end in zip(plan.inputs, ends, strict=True):
+        value = _build_steps(rw, end, plan.steps(chain))
         inputs.append(_regroup(rw, value, chain.layout, plan.axes(chain.layout)))
     init = plan.init if plan.keeps_init else _build_init(plan, inputs, maps, rw)
     defn, attrs = _most_specific_op(plan, maps)
@@ -424,11 +430,26 @@ def _rewrite(plan: Plan, rw: Rewriter) -> Operation:
     return new
 
 
+def _far_end(rw: Rewriter, chain: Chain) -> Value:
+    """If the last member computes, a copy of it that does not transpose takes its place."""
+    if not (chain.links and (member := chain.links[-1].member).computes):
+        return chain.value
+    old, source = member.op, member.source
+    type = source.type.with_element(member.result.type.element)
+    init = build_empty(rw.before(old), type, build_dims(rw, source))
+    *maps, written = old[linalg.INDEXING_MAPS]
+    in_order = AffineMap(written.dims, tuple(written.results[axis or 0] for axis in member.axes))
+    attrs = old.attrs.updated(linalg.INDEXING_MAPS((*maps, in_order)))
+    operands, body = [*old[linalg.INPUTS], init], old.regions[0].clone({})
+    new = rw.insert(Operation(old.defn, operands, [type], attrs, [body], (), old.origin))
+    new.result.name = member.result.name
+    return new.result
+
+
 def _redirect_dims(plan: Plan, rw: Rewriter) -> None:
     """Makes each `tensor.dim` of an op that is to go read that op's `outs` instead."""
-    going = [link.member.op for chain in plan.chains for link in chain.links]
-    for op in sorted([plan.op, *going], key=lambda op: -op.order):
-        value = op.result
+    going = [link.member.result for chain in plan.chains for link in chain.links]
+    for value in sorted([plan.op.result, *going], key=lambda x: -x.op.order if x.op else 0):
         if len(value.users) > 1 and only_user(value) and (destination := destination_of(value)):
             rw.replace_uses(value, destination, lambda user: bool(user.defn.traits & SHAPE_ONLY))
 

@@ -1,7 +1,7 @@
 """Making one group of several nodes.
 
-A group's results are the values that ops outside it need, and the last in-place write to each
-buffer from outside. All its other values are temporaries.
+A group's results are the values that ops outside it need, and the last write to each pinned
+buffer, such as a writable argument. All its other values are temporaries.
 """
 
 from __future__ import annotations
@@ -37,11 +37,11 @@ def escaping(nodes: Sequence[Operation], aliases: Aliases) -> set[Value]:
         if any(needs(user, result, aliases) for user in outside) or not result.users:
             found.add(nn.ungrouped(result))
     members = [member for node in nodes for member in nn.members(node)]
-    return found.union(filter(aliases.is_pinned, _last_writes(members, aliases)))
+    return found.union(_last_writes(members, aliases))
 
 
 def _last_writes(members: Sequence[Operation], aliases: Aliases) -> dict[Value, None]:
-    """What each buffer from outside holds in the end, if members write to it in place."""
+    """What each pinned buffer from outside holds in the end, if members write to it in place."""
     inside, writes = set(members), dict[Value, None]()
     for member in members:
         for result in member.results if member.defn.effects.written else ():
@@ -50,8 +50,7 @@ def _last_writes(members: Sequence[Operation], aliases: Aliases) -> dict[Value, 
             target = nn.ungrouped(target)
             while target.op and target.op in inside and target.op.defn.traits & traits.VIEW:
                 target = nn.ungrouped(target.op.operands[0])
-            in_place = member.defn.traits & traits.IN_PLACE or aliases.is_pinned(target)
-            if target in writes or (in_place and target.op not in inside):
+            if target in writes or (target.op not in inside and aliases.is_pinned(target)):
                 writes.pop(target, None)
                 writes[result] = None
     return writes
