@@ -5,6 +5,8 @@ Names are stored in the IR, so a value keeps its name from pass to pass and diff
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from pyir_opt.ir.operation import Operation, Region, Value
 from pyir_opt.ir.verifier import may_use_before_definition
 
@@ -62,14 +64,8 @@ class _Namer:
             _name_blocks(region)
 
     def name_results(self, op: Operation, claimed: list[str]) -> None:
-        results = op.results
-        if len(results) > 1 and (stem := _group_stem(results)) is not None:
-            stem = self._claim(stem, claimed)
-            for result in results:
-                result.name = f"{stem}#{result.index}"
-        else:
-            for result in results:
-                result.name = self._claim(result.name, claimed)
+        for group in result_groups(op):
+            name_group(group, self._claim(group[0].name, claimed))
 
     def _claim(self, name: str, claimed: list[str]) -> str:
         if "#" in name:
@@ -97,11 +93,26 @@ def _without_suffix(name: str) -> str:
     return stem if suffix.isdigit() and len(stem) > 1 else name
 
 
-def _group_stem(results: tuple[Value, ...]) -> str | None:
-    """The `%x` of results named `%x#0`, `%x#1` and so on; empty if none has a name."""
-    stem = results[0].name.partition("#")[0]
-    grouped = all(result.name == (stem and f"{stem}#{result.index}") for result in results)
-    return stem if grouped else None
+def result_groups(op: Operation) -> list[Sequence[Value]]:
+    """Divides the results into those that share a name, as the last two do in `%a, %b:2`.
+
+    Their names are `%b#0`, `%b#1` and so on. If no result has a name, they form one group.
+    """
+    if not any(result.name for result in op.results):
+        return [op.results] if op.results else []
+    groups: list[list[Value]] = []
+    for result in op.results:
+        first = groups[-1][0].name if groups else ""
+        if first.endswith("#0") and result.name == f"{first[:-1]}{len(groups[-1])}":
+            groups[-1].append(result)
+        else:
+            groups.append([result])
+    return [*groups]
+
+
+def name_group(results: Sequence[Value], stem: str) -> None:
+    for number, result in enumerate(results):
+        result.name = f"{stem}#{number}" if len(results) > 1 else stem
 
 
 def _names_under(root: Operation) -> set[str]:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import groupby
 
 from pyir_opt.ir import Operation, Region, Value
+from pyir_opt.ir.names import name_group
 
 _NOT_IN_A_NAME = re.compile(r"[^\w$.-]", re.ASCII)
 
@@ -62,12 +64,11 @@ class _Numbering:
         hint = op.defn.result_hint if op.results and not self.generic else None
         hints = hint(op) if callable(hint) else [hint] if hint else []
         if len(hints) == len(op.results):
-            for result, name in zip(op.results, hints, strict=True):
-                result.name = self._claim(name)
+            # Neighbours with the same hint form a group, as in `%sizes:2`.
+            for name, group in groupby(op.results, lambda result: hints[result.index]):
+                name_group(list(group), self._claim(name))
         else:
-            stem = self._claim(hints[0]) if hints else self._next_number()
-            for result in op.results:
-                result.name = f"{stem}#{result.index}" if len(op.results) > 1 else stem
+            name_group(op.results, self._claim(hints[0]) if hints else self._next_number())
 
     def _next_number(self) -> str:
         self.values += 1

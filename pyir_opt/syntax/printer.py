@@ -38,6 +38,7 @@ from pyir_opt.ir import (
     spell_results,
     uniquify_names,
 )
+from pyir_opt.ir.names import result_groups
 from pyir_opt.syntax.formats import forms
 
 _DEFAULT_DIALECT = {"builtin.module": "builtin", "func.func": "func"}
@@ -201,8 +202,7 @@ class Printer:
             return text
         if len(results) == 1:
             return f"{results[0].name} = {text}"
-        stem, grouped, _ = results[0].name.partition("#")
-        return f"{stem}:{len(results)} = {text}" if grouped else f"{self.values(results)} = {text}"
+        return f"{', '.join(map(_binding, result_groups(op)))} = {text}"
 
     def trailer(self, op: Operation) -> str:
         """The op's location and its comment, if those are being printed."""
@@ -227,6 +227,12 @@ class Printer:
     def _location(self, location: Location) -> str:
         text = self.aliases.show_location(location)
         return f" loc({text})" if text.startswith("#") else f" {text}"
+
+
+def _binding(group: Sequence[Value]) -> str:
+    """`%a` for one result, and `%b:2` for a group of two."""
+    stem = group[0].name.partition("#")[0]
+    return f"{stem}:{len(group)}" if len(group) > 1 else stem
 
 
 def _short_name(op: Operation) -> str:
