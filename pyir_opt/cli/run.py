@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -26,7 +26,7 @@ from pyir_opt.runtime import Interpreter, Tolerance, find_entry, first_differenc
 from pyir_opt.runtime.budget import DEFAULT_STEPS
 from pyir_opt.runtime.cases import Search
 from pyir_opt.runtime.datafile import pack
-from pyir_opt.runtime.outcome import defined_results, summarize
+from pyir_opt.runtime.outcome import changed_memrefs, defined_results, named_outputs, summarize
 
 _USUAL = Tolerance()
 _NOT_NEGATIVE = click.FloatRange(min=0)
@@ -71,8 +71,6 @@ def main(**flags: Any) -> bool:
     module = load_module(source, flags["allow_unregistered_dialect"])
     _, function = find_entry(module, flags["entry"])
     types = function[func.FUNCTION_TYPE].outputs
-    if flags["check"] and not types:
-        raise IRError("--check has nothing to compare: the function returns no results")
     stated = flags["entry_point_result"]
     if stated and types != _RUNNER_RESULTS[stated]:
         found = ", ".join(map(str, types)) or "nothing"
@@ -85,16 +83,25 @@ def main(**flags: Any) -> bool:
     else:
         weights = load_weights(source, module)
         args = Search(interpreter, function, flags["seed"], weights).arguments()
+    expected = data.outputs(function[func.FUNCTION_TYPE]) if data and flags["check"] else {}
+    if flags["check"] and not expected:
+        raise IRError("--check has nothing to compare: the function returns no results")
     outcome = interpreter.run(function, args, flags["max_steps"], flags["seed"])
     if outcome.trace.printed and flags["save"] != "-":
         write_output("-", "".join(outcome.trace.printed))
     results = defined_results(function, outcome)
+    changed = changed_memrefs(function, args, outcome)
     if flags["save"]:
-        write_output(flags["save"], pack(args, results))
-    if data and flags["check"]:
-        return _differs(data.results(types), results, Tolerance(flags["rtol"], flags["atol"]))
+        write_output(flags["save"], pack(args, results, changed))
+    if expected:
+        return _differs(
+            expected,
+            named_outputs(results, outcome.writable),
+            Tolerance(flags["rtol"], flags["atol"]),
+        )
     if flags["save"] != "-":
-        write_output("-", _as_runner(results) if stated else summarize(results, types))
+        summary = summarize(function, results, changed)
+        write_output("-", _as_runner(results) if stated else summary)
     return False
 
 
@@ -102,11 +109,17 @@ def _as_runner(results: Sequence[Array]) -> str:
     return "".join(f"{float(x):e}\n" if x.dtype.kind == "f" else f"{x}\n" for x in results)
 
 
-def _differs(expected: Sequence[Array], results: Sequence[Array], tolerance: Tolerance) -> bool:
-    pairs = enumerate(zip(expected, results, strict=True))
-    found = [first_difference(f"out{index}", *pair, tolerance) for index, pair in pairs]
+def _differs(
+    expected: Mapping[str, Array], actual: Mapping[str, Array], tolerance: Tolerance
+) -> bool:
+    found = [
+        first_difference(name, array, actual[name], tolerance)
+        if name in actual
+        else f"{name} has been freed"
+        for name, array in expected.items()
+    ]
     for what in filter(None, found):
         say(IRError(what))
     if not any(found):
-        write_output("-", f"{len(results)} of {len(results)} results match\n")
+        write_output("-", f"{len(found)} of {len(found)} results match\n")
     return any(found)

@@ -1,4 +1,7 @@
-"""`.npz` files that hold a function's arguments as `arg0..` and its results as `out0..`."""
+"""`.npz` files that hold a function's arguments as `arg0..` and its results as `out0..`.
+
+What a memref argument holds when the function has returned is `after0..`, by its position.
+"""
 
 from __future__ import annotations
 
@@ -10,10 +13,23 @@ from typing import Any
 import numpy as np
 
 from pyir_opt.dialects.numeric import Array, Unsupported, dtype_of, stored_type
-from pyir_opt.ir import BF16, I1, INDEX, ComplexType, FloatType, IRError, Type, wrap
+from pyir_opt.ir import (
+    BF16,
+    I1,
+    INDEX,
+    AnyMemRefType,
+    ComplexType,
+    FloatType,
+    FunctionType,
+    IRError,
+    Type,
+    wrap,
+)
 from pyir_opt.ir.constraints import is_signless
 from pyir_opt.runtime.compare import is_float, widened
+from pyir_opt.runtime.outcome import named_outputs
 from pyir_opt.runtime.plan import has_shape
+from pyir_opt.runtime.unset import source_of
 
 
 class DataFile:
@@ -44,15 +60,24 @@ class DataFile:
         return args
 
     def results(self, types: Sequence[Type]) -> list[Array]:
+        return list(map(self._expected, self._keys("out", len(types)), types))
+
+    def outputs(self, function: FunctionType) -> dict[str, Array]:
+        """Returns the results, and the final contents of those memrefs that the file gives."""
+        memrefs = {
+            index: self._expected(f"after{index}", type)
+            for index, type in enumerate(function.inputs)
+            if isinstance(type, AnyMemRefType) and f"after{index}" in self.arrays
+        }
+        return named_outputs(self.results(function.outputs), memrefs)
+
+    def _expected(self, key: str, type: Type) -> Array:
         """Expected floats are not rounded, since they may be more precise than the program's."""
-        results = []
-        for key, type in zip(self._keys("out", len(types)), map(stored_type, types), strict=True):
-            if isinstance(type.element, FloatType | ComplexType):
-                numbers = self._numbers(key, type)
-                results.append(numbers if is_float(numbers) else widened(numbers))
-            else:
-                results.append(self._exactly(key, type))
-        return results
+        type = stored_type(type)
+        if not isinstance(type.element, FloatType | ComplexType):
+            return self._exactly(key, type)
+        numbers = self._numbers(key, type)
+        return numbers if is_float(numbers) else widened(numbers)
 
     def _exactly(self, key: str, type: Type) -> Array:
         """Returns the array in the type's own dtype, provided that no value changes."""
@@ -142,10 +167,15 @@ def _is_from_ml_dtypes(array: Array) -> bool:
     return bool(array.dtype.isbuiltin == 2)
 
 
-def pack(args: Sequence[Array], results: Sequence[Array] = ()) -> bytes:
-    """Returns the bytes of an .npz file that holds these arguments and results."""
+def pack(
+    args: Sequence[Array], results: Sequence[Array] = (), memrefs: Mapping[int, Array] = {}
+) -> bytes:
+    """Returns the bytes of an .npz file that holds these arguments and outputs.
+
+    A memref with unset elements is left out, since no other run need give the same ones.
+    """
     named = {f"arg{index}": array for index, array in enumerate(args)}
-    named |= {f"out{index}": array for index, array in enumerate(results)}
+    named |= named_outputs(results, {i: one for i, one in memrefs.items() if not source_of([one])})
     stored: dict[str, Any] = {key: _storable(array) for key, array in named.items()}
     file = BytesIO()
     np.savez(file, **stored)

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from pyir_opt.buffers.accesses import is_memref
+from pyir_opt.dialects import func
 from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import Block, Diagnostic, IRError, Operation, Origin, Type, Value
 from pyir_opt.ir.diagnostics import printable
-from pyir_opt.runtime.compare import is_float, widened
+from pyir_opt.runtime.compare import first_difference, is_float, widened
 from pyir_opt.runtime.unset import mask_of, plain, source_of
+
+T = TypeVar("T")
 
 
 class Stop(IRError):
@@ -149,16 +153,36 @@ def unset_result(outcome: Outcome) -> tuple[str, Operation] | None:
     return None
 
 
-def summarize(results: Sequence[Array], types: Sequence[Type]) -> str:
-    """Describes each result in one line."""
-    lines = []
-    for index, (result, type) in enumerate(zip(results, types, strict=True)):
-        shape = "" if type.static else f" of shape {list(result.shape)}"
-        lines.append(printable(f"out{index}: {type}{shape} = {_describe(result)}") + "\n")
+def changed_memrefs(
+    function: Operation, args: Sequence[Array], outcome: Outcome
+) -> dict[int, Array]:
+    """Returns the final contents of each memref argument that the run has changed."""
+    return {
+        index: contents
+        for index, contents in outcome.writable.items()
+        if is_memref(function.body.args[index]) and first_difference("", args[index], contents)
+    }
+
+
+def named_outputs(results: Sequence[T], memrefs: Mapping[int, T]) -> dict[str, T]:
+    """Names the first result `out0`, and the final contents of the first argument `after0`."""
+    named = {f"out{index}": result for index, result in enumerate(results)}
+    return named | {f"after{index}": contents for index, contents in memrefs.items()}
+
+
+def summarize(function: Operation, results: Sequence[Array], memrefs: Mapping[int, Array]) -> str:
+    """Describes each result, and the final contents of these memref arguments, in one line."""
+    signature, lines = function[func.FUNCTION_TYPE], []
+    types = named_outputs(signature.outputs, dict(enumerate(signature.inputs)))
+    for name, array in named_outputs(results, memrefs).items():
+        shape = "" if types[name].static else f" of shape {list(array.shape)}"
+        lines.append(printable(f"{name}: {types[name]}{shape} = {_describe(array)}") + "\n")
     return "".join(lines)
 
 
 def _describe(array: Array) -> str:
+    if unset := np.count_nonzero(mask_of(array)):
+        return f"({unset} of {array.size} elements unset)"
     shown = ", ".join(str(element).lower() for element in array.flat[:_MOST_SHOWN])
     if array.size <= _MOST_SHOWN:
         return f"[{shown}]" if array.ndim else shown
