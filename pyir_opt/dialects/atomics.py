@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 
 from pyir_opt.dialects import arith
-from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import I64, Block, Operation, Type
 from pyir_opt.ir.keys import numbered_enum
 
@@ -19,8 +17,7 @@ ATOMIC_KIND = numbered_enum(I64, _KINDS)
 
 
 @cache
-def combiner(kind: str, type: Type) -> Callable[[Array, Array], Array]:
-    """The meaning of the `arith` op that a kind stands for. `assign` stands for none."""
+def combining_op(kind: str, type: Type) -> Operation:
+    """The `arith` op that a kind stands for, on two numbers of a type. `assign` has none."""
     defn = arith.dialect.ops[f"{kind}i" if kind.endswith(("s", "u")) else kind]
-    assert defn.meaning
-    return partial(defn.meaning, Operation(defn, Block([type, type]).args, [type]))
+    return Operation(defn, Block([type, type]).args, [type])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from pyir_opt.ir import Block, Invalid, OpDef, Operation, Region, require
+from pyir_opt.ir.flow import flow_of
 from pyir_opt.ir.traits import SINGLE_BLOCK, TERMINATOR
 
 
@@ -66,3 +67,22 @@ def ends_in(defn: OpDef, terminator: OpDef) -> None:
         for region in op.regions:
             require(region.blocks[0].last, "expects a non-empty block")
             terminator_of(region, terminator)
+
+
+def check_flow(op: Operation) -> None:
+    """On each edge, the values that are passed must fit those that receive them."""
+    for edge in flow_of(op):
+        given, taken = edge.passed, edge.receivers
+        if [value.type for value in given] == [value.type for value in taken]:
+            continue
+        regions = (f"Region #{i}" for i, one in enumerate(op.regions) if edge.target in one.blocks)
+        target = next(regions, "parent")
+        where = f"along control flow edge from Operation {edge.source.name} to {target}"
+        counts = f"has {len(given)} operands, but region successor needs {len(taken)} inputs"
+        require(len(given) == len(taken), f"{where}: region branch point {counts}")
+        for index, (value, receiver) in enumerate(edge.pairs):
+            require(
+                value.type is receiver.type,
+                f"{where}: successor operand type #{index} '{value.type}' should match "
+                f"successor input type #{index} '{receiver.type}'",
+            )

@@ -166,6 +166,8 @@ def _data_flow_through(op: Operation) -> Iterator[tuple[Value, Value]]:
     ends = [inner for block in op.blocks if block.last for inner in block.last.walk()]
     read += [value for end in ends for value in end.operands]
     targets = [result for result in op.results if result not in received]
+    if op.defn.traits & traits.VIEW and isinstance(op.operands[0].type, AnyMemRefType):
+        yield op.results[0], op.operands[0]  # A write to a view reaches the whole.
     if not passed:
         targets += [value for value in op.operands if isinstance(value.type, AnyMemRefType)]
     yield from product(read, targets)

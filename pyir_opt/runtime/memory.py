@@ -15,6 +15,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -164,16 +165,16 @@ class MemRef:
             value, unset = (np.broadcast_to(each, shape)[active] for each in (value, unset))
         self._data[at], self._unset[at] = value, unset
 
-    def update(
-        self, indices: Sequence[Index], value: Array, combine: Callable[[Array, Array], Array]
-    ) -> Array:
-        """Replaces one element by `combine(element, value)`, and returns what it was."""
+    def update(self, indices: Sequence[Index], value: Array, combining: Operation) -> Array:
+        """Combines one element with a value by an elementwise op, and returns what it was."""
+
+        def combine(operands: Sequence[Array]) -> list[Array]:
+            assert combining.defn.meaning
+            return [combining.defn.meaning(combining, *operands)]
+
         old: Array = self.load(indices)
         source = source_of([old, value]) or self.allocation.source
-        self.store(
-            indices,
-            *through_elementwise(lambda pair: [np.asarray(combine(*pair))], [old, value], source),
-        )
+        self.store(indices, *through_elementwise(combine, [old, value], source))
         return old
 
     def save(self, at: Array) -> Callable[[], None]:
@@ -393,21 +394,25 @@ def _layout_symbols(type: Type, shape: Sequence[int], gap: int) -> list[int]:
 def _layout(type: Type, shape: Sequence[int], symbols: Sequence[int]) -> tuple[Sequence[int], int]:
     """The strides and the offset of new memory.
 
-    No op can make a view with another layout from one that has no strides, such as a tiled one. So
-    as long as it keeps its elements apart, no program can tell it from the row-major layout.
+    We run no op that gives another layout to a memref without strides, such as a tiled one. So as
+    long as its layout keeps its elements apart, no program can tell that from the row-major one.
     """
     if isinstance(type, MemRefType):
         if strided := strides_and_offset(type, shape, symbols):
             return strided
-        if not (isinstance(type.layout, AffineMap) and _is_one_to_one(type.layout, shape, symbols)):
+        if not isinstance(type.layout, AffineMap) or not (
+            0 in shape or _is_one_to_one(type.layout, tuple(shape), tuple(symbols))
+        ):
             raise Unsupported(f"a memref with the layout {type.layout}")
     return row_major_strides(shape), 0
 
 
-def _is_one_to_one(map: AffineMap, shape: Sequence[int], symbols: Sequence[int]) -> bool:
-    places = map.evaluate(np.indices(shape, sparse=True), [np.int64(one) for one in symbols])
-    rows = np.array([np.broadcast_to(place, shape).ravel() for place in (0, *places)]).T
-    return len(np.unique(rows, axis=0)) == len(rows)
+@lru_cache(maxsize=64)
+def _is_one_to_one(map: AffineMap, shape: tuple[int, ...], symbols: tuple[int, ...]) -> bool:
+    positions = np.zeros(shape, np.int64)
+    for index in map.evaluate(np.indices(shape, sparse=True), [np.int64(n) for n in symbols]):
+        positions = positions * (np.ptp(index) + 1) + index
+    return bool(np.diff(np.sort(positions, axis=None)).all())
 
 
 def _reach(shape: Sequence[int], strides: Sequence[int], offset: int) -> tuple[int, int]:

@@ -100,8 +100,9 @@ class Planner:
         if defn.plain.meaning is None:
             return run_structured if linalg.structured(op) else _refuse
         if defn.effects.global_ or any(map(is_memref, (*op.operands, *op.results))):
-            is_arithmetic = defn.traits & traits.ELEMENTWISE and defn is not arith.select
-            return _refuse if is_arithmetic else _compute_on_memory
+            if defn.traits & traits.ELEMENTWISE:
+                return _select_memref if defn is arith.select else _refuse
+            return _compute_on_memory
         if _makes_scalars(op):
             return _compute
         if defn.traits & traits.IN_PLACE:
@@ -206,6 +207,11 @@ def _marking_poison(
     assert is_poison
     poison = unset.mask_of(result) | is_poison(op, *map(unset.plain, args))
     return [unset.marked(unset.plain(result), poison, unset.source_of([result]) or op)]
+
+
+def _select_memref(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Array]:
+    condition, chosen, other = args
+    return [chosen if condition else other]
 
 
 def _compute_in_place(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Array]:

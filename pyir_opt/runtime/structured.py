@@ -143,7 +143,13 @@ def _reads_what_it_writes(frame: Frame, view: linalg.Structured, args: Sequence[
 
 
 def _visits_once(view: linalg.Structured, args: Sequence[Any], map: AffineMap) -> bool:
-    return all(n == 1 or loop in map.positions for loop, n in enumerate(_extents(view, args)))
+    """Whether the map plainly gives each point another element: each loop has an axis to itself."""
+    alone = {
+        factors[0][0]
+        for _, factors in _linear_terms(map) or ()
+        if len(factors) == 1 and factors[0][1]
+    }
+    return all(n == 1 or loop in alone for loop, n in enumerate(_extents(view, args)))
 
 
 def _run_point_by_point(frame: Frame, view: linalg.Structured, args: Sequence[Any]) -> None:

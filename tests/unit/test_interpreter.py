@@ -52,6 +52,8 @@ def test_every_op_that_computes_has_a_meaning():
         "ml_program.subgraph",
     }
     up_to_the_machine = {"memref.prefetch", "memref.dma_start", "memref.dma_wait"}
+    up_to_the_machine |= {"affine.prefetch", "affine.dma_start", "affine.dma_wait"}
+    up_to_the_machine |= {"vector.vscale", "vector.scalable.extract", "vector.scalable.insert"}
     lacking = {
         defn.name
         for name in dialects.BUILT_IN

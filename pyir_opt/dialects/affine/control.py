@@ -8,7 +8,7 @@ from functools import partial, reduce
 from pyir_opt.dialects.affine.base import APPLIED_MAP_RULE, as_map, dialect, evaluate, write_applied
 from pyir_opt.dialects.affine.scopes import Demand, demands_roles, dims_and_symbols
 from pyir_opt.dialects.numeric import WORK, Array, Runner, np
-from pyir_opt.dialects.regions import add_terminator, check_one_block, terminator_of
+from pyir_opt.dialects.regions import add_terminator, check_flow, check_one_block, terminator_of
 from pyir_opt.dialects.scf.base import (
     ASSIGNMENT_RULES,
     CHOSEN_REGION,
@@ -16,7 +16,6 @@ from pyir_opt.dialects.scf.base import (
     LOOP_RANGES,
     Assignments,
     Range,
-    check_flow,
     counter_values,
     read_assignments,
     trip_count,

@@ -7,26 +7,25 @@ how many of a map's results belong to each axis, which takes the greatest or the
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache, partial, reduce
+from functools import partial, reduce
 from itertools import accumulate, pairwise
 from typing import TypeVar
 
 from pyir_opt.dialects.affine.base import MAP_OPERANDS, dialect, evaluate, write_inline
 from pyir_opt.dialects.affine.control import yield_
 from pyir_opt.dialects.affine.scopes import Demand, demands_roles, dims_and_symbols
+from pyir_opt.dialects.atomics import ATOMIC_KIND, combining_op
 from pyir_opt.dialects.numeric import Array, Runner, Undefined, np, to_array
 from pyir_opt.dialects.regions import add_terminator, check_one_block, terminator_of
-from pyir_opt.dialects.scalars import find_op, limits
+from pyir_opt.dialects.scalars import limits
 from pyir_opt.dialects.scf.base import LOOP_RANGES, Range, points, write_body, write_results
 from pyir_opt.ir import (
     I32,
-    I64,
     INDEX,
     RESULTS,
     AffineExpr,
     AffineMap,
     Attribute,
-    Block,
     DenseAttr,
     DictAttr,
     FloatType,
@@ -42,7 +41,7 @@ from pyir_opt.ir import (
 from pyir_opt.ir.affine import Constant, Dim, Symbol
 from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.flow import Edge, passing_all
-from pyir_opt.ir.keys import AFFINE_MAP, INT64_LIST, array_of, numbered_enum
+from pyir_opt.ir.keys import AFFINE_MAP, INT64_LIST, array_of
 from pyir_opt.ir.traits import REPEATS, SINGLE_BLOCK
 from pyir_opt.syntax import Argument, Draft, Form, Name, Printer, RegionDraft
 from pyir_opt.syntax.drafts import InlineMap
@@ -62,16 +61,12 @@ def _encode_groups(sizes: tuple[int, ...]) -> Attribute:
 
 
 _GROUP_SIZES = Kind("32-bit signless integer elements attribute", _decode_groups, _encode_groups)
-_KINDS = (
-    "addf", "addi", "andi", "assign", "maximumf", "maxnumf", "maxs", "maxu",
-    "minimumf", "minnumf", "mins", "minu", "mulf", "muli", "ori", "xori",
-)  # fmt: skip
 
 LOWER_BOUNDS, UPPER_BOUNDS = Key("lowerBoundsMap", AFFINE_MAP), Key("upperBoundsMap", AFFINE_MAP)
 LOWER_GROUPS = Key("lowerBoundsGroups", _GROUP_SIZES)
 UPPER_GROUPS = Key("upperBoundsGroups", _GROUP_SIZES)
 STEPS = Key("steps", INT64_LIST)
-REDUCTIONS = Key("reductions", array_of(numbered_enum(I64, _KINDS), "Reduction ops"))
+REDUCTIONS = Key("reductions", array_of(ATOMIC_KIND, "Reduction ops"))
 
 _KEYS = (REDUCTIONS, LOWER_BOUNDS, LOWER_GROUPS, UPPER_BOUNDS, UPPER_GROUPS, STEPS)
 _SIDES = (("lower", LOWER_BOUNDS, LOWER_GROUPS), ("upper", UPPER_BOUNDS, UPPER_GROUPS))
@@ -195,13 +190,7 @@ def _ranges(op: Operation, operands: Sequence[Array]) -> list[Range]:
 def _combine(run: Runner, kind: str, type: Type, total: Array | None, term: Array) -> Array:
     if kind == "assign":
         return term
-    return run.operation(_combiner(kind, type), [_or_identity(kind, type, total), term])[0]
-
-
-@cache
-def _combiner(kind: str, type: Type) -> Operation:
-    name = f"arith.{kind}i" if kind.endswith(("s", "u")) else f"arith.{kind}"
-    return Operation(find_op(name), Block([type, type]).args, [type])
+    return run.operation(combining_op(kind, type), [_or_identity(kind, type, total), term])[0]
 
 
 def _or_identity(kind: str, type: Type, total: Array | None) -> Array:

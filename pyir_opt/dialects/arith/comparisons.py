@@ -25,19 +25,7 @@ from pyir_opt.dialects.arith.numbers import signed, unsigned
 from pyir_opt.dialects.arith.ranges import signed_range, unsigned_range
 from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.numeric import Array, np
-from pyir_opt.ir import (
-    I1,
-    I64,
-    AnyMemRefType,
-    DictAttr,
-    Key,
-    Operand,
-    Operation,
-    Type,
-    TypeOf,
-    Value,
-    require,
-)
+from pyir_opt.ir import I1, I64, DictAttr, Key, Operand, Operation, Type, TypeOf, Value, require
 from pyir_opt.ir.extents import Extents, Size, Sizes, Symbols
 from pyir_opt.ir.interfaces import Range
 from pyir_opt.ir.keys import numbered_enum
@@ -183,8 +171,6 @@ def _check_select(op: Operation) -> None:
 )
 def select(op: Operation, condition: Array, x: Array, y: Array) -> Array:
     """The second operand where the first is true, and elsewhere the third."""
-    if isinstance(op.result.type, AnyMemRefType):
-        return x if condition else y
     return np.where(condition, x, y)
 
 

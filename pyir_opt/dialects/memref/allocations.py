@@ -16,7 +16,7 @@ from pyir_opt.dialects.memref.base import (
 )
 from pyir_opt.dialects.mixed import merge
 from pyir_opt.dialects.numeric import Array, Runner
-from pyir_opt.dialects.regions import ends_in
+from pyir_opt.dialects.regions import check_flow, ends_in
 from pyir_opt.dialects.shaped import DYNAMIC_SIZES, check_dynamic_sizes, given_sizes
 from pyir_opt.ir import (
     INDEX,
@@ -204,5 +204,4 @@ ends_in(alloca_scope, scope_return)
 @alloca_scope.checks_structure
 def _check_scope(op: Operation) -> None:
     require(not op.body.args, "region should have no arguments")
-    given = op.body.terminator.operand_types
-    require(given == op.result_types, "must give values of the types of its results")
+    check_flow(op)

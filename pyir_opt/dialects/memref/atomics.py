@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from pyir_opt.dialects.atomics import ATOMIC_KIND, combiner
+from pyir_opt.dialects.atomics import ATOMIC_KIND, combining_op
 from pyir_opt.dialects.memref.base import MEMREF, RESULT, dialect
 from pyir_opt.dialects.numeric import Array, Runner
 from pyir_opt.dialects.regions import terminator_of
@@ -65,7 +65,7 @@ def _check_subscripts(op: Operation) -> None:
 def atomic_rmw(op: Operation, value: Array, memref: MemRef, *indices: Array) -> Array:
     """Combines an element with a value, and gives the element as it was before."""
     if op[KIND] != "assign":
-        return memref.update(indices, value, combiner(op[KIND], op.result.type))
+        return memref.update(indices, value, combining_op(op[KIND], op.result.type))
     old: Array = memref.load(indices)
     memref.store(indices, value)
     return old

@@ -16,7 +16,7 @@ from pyir_opt.dialects.memref.base import (
     memref_like,
 )
 from pyir_opt.dialects.mixed import merge, mixed_lists
-from pyir_opt.dialects.numeric import Array
+from pyir_opt.dialects.numeric import Array, Unsupported
 from pyir_opt.dialects.shaped import DYNAMIC_SIZES, check_dynamic_sizes, given_sizes
 from pyir_opt.dialects.slices import (
     BOUNDS,
@@ -150,6 +150,8 @@ def _check_subview(op: Operation) -> None:
 )
 def reinterpret_cast(op: Operation, memref: MemRef, *dynamic: Array) -> MemRef:
     """Any strided view from the same base. The offset does not add to the source's."""
+    if op[SOURCE].type.ranked and not strided_layout(op[SOURCE].type):
+        raise Unsupported(f"'{op.name}' on a memref without strides")
     (offset,), sizes, strides = mixed_lists(op, SLICE_KEYS, map(int, dynamic))
     return memref.view(sizes, strides, offset)
 

@@ -17,9 +17,7 @@ from pyir_opt.ir import (
     Region,
     Type,
     Value,
-    require,
 )
-from pyir_opt.ir.flow import flow_of
 from pyir_opt.ir.traits import TERMINATOR
 from pyir_opt.syntax import RETURN_LIKE, Argument, Draft, Name, Printer
 
@@ -83,25 +81,6 @@ def read_assignments(op: Draft, assignments: Assignments, types: Sequence[Type])
 def write_assignments(args: Sequence[Value], firsts: Sequence[Value]) -> str:
     pairs = zip(args, firsts, strict=True)
     return f"({', '.join([f'{arg.name} = {first.name}' for arg, first in pairs])})"
-
-
-def check_flow(op: Operation) -> None:
-    """On each edge, the values that are passed must fit those that receive them."""
-    for edge in flow_of(op):
-        given, taken = edge.passed, edge.receivers
-        if [value.type for value in given] == [value.type for value in taken]:
-            continue
-        regions = (f"Region #{i}" for i, one in enumerate(op.regions) if edge.target in one.blocks)
-        target = next(regions, "parent")
-        where = f"along control flow edge from Operation {edge.source.name} to {target}"
-        counts = f"has {len(given)} operands, but region successor needs {len(taken)} inputs"
-        require(len(given) == len(taken), f"{where}: region branch point {counts}")
-        for index, (value, receiver) in enumerate(edge.pairs):
-            require(
-                value.type is receiver.type,
-                f"{where}: successor operand type #{index} '{value.type}' should match "
-                f"successor input type #{index} '{receiver.type}'",
-            )
 
 
 def counter_values(bounds: Range) -> range:

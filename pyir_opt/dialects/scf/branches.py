@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from pyir_opt.dialects.numeric import Array, Runner, np
-from pyir_opt.dialects.regions import add_terminator, check_one_block, terminator_of
+from pyir_opt.dialects.regions import add_terminator, check_flow, check_one_block, terminator_of
 from pyir_opt.dialects.scf.base import (
     CHOSEN_REGION,
     CONDITION,
-    check_flow,
     dialect,
     write_body,
     write_results,

@@ -7,7 +7,7 @@ from functools import partial
 
 from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.numeric import WORK, Array, Runner, dtype_of, np
-from pyir_opt.dialects.regions import add_terminator, check_one_block, terminator_of
+from pyir_opt.dialects.regions import add_terminator, check_flow, check_one_block, terminator_of
 from pyir_opt.dialects.scf.base import (
     ASSIGNMENT_RULES,
     CONDITION,
@@ -15,7 +15,6 @@ from pyir_opt.dialects.scf.base import (
     LOOP_RANGES,
     Assignments,
     Range,
-    check_flow,
     counter_values,
     dialect,
     read_assignments,
