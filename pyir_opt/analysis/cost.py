@@ -35,6 +35,7 @@ from pyir_opt.ir import (
     ShapedType,
     SymbolTables,
     Value,
+    VectorType,
     integer_of,
     storage_size,
     traits,
@@ -166,6 +167,8 @@ class _Meter:
             return self.calls[op]
         if not (is_atomic(op) or own & traits.REPEATS):
             return _total([_kernels_moving(copies), *map(self._traffic, steps_of(op))])
+        if vector := _vector_accessed(op):  # It is no loop, but it may move a whole tensor.
+            return _total([_kernels_moving(copies), Cost(moved=self._bytes(op, [vector]))])
         return _kernels_moving(copies + self._own_kernels(op))
 
     def _own_kernels(self, op: Operation) -> list[int]:
@@ -273,6 +276,15 @@ class _Meter:
 
 def _kernels_moving(sizes: list[int]) -> Cost:
     return Cost(kernels=len(sizes), moved=sum(sizes))
+
+
+def _vector_accessed(op: Operation) -> Value | None:
+    """The vector that the op loads or stores: the last one that has its buffer's element type."""
+    if op.regions or not op.defn.effects.accesses or op.defn.effects.call:
+        return None
+    elements = {x.type.element.element for x in op.operands if has_buffer(x)}
+    vectors = (x for x in reversed((*op.operands, *op.results)) if isinstance(x.type, VectorType))
+    return next((x for x in vectors if x.type.element in elements), None)
 
 
 def _is_kernel(op: Operation) -> bool:
