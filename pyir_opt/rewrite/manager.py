@@ -10,10 +10,10 @@ from pyir_opt.ir import Block, IRError, Module, Operation, uniquify_names, verif
 from pyir_opt.rewrite.hooks import Instrumentation, StopRewriting
 from pyir_opt.rewrite.passes import Step
 from pyir_opt.rewrite.record import Rewrite
-from pyir_opt.rewrite.rewriter import Rewriter
 
 if TYPE_CHECKING:
     from pyir_opt.rewrite.repair import Repair
+    from pyir_opt.rewrite.rewriter import Rewriter
 
 
 class PassCrash(Exception):
@@ -38,7 +38,9 @@ def _run_until_stopped(
 ) -> None:
     if not steps:
         return
-    from pyir_opt.rewrite.repair import Repair  # with its analyses, which a round trip skips
+    # These bring in analyses, which a round trip skips.
+    from pyir_opt.rewrite.repair import Repair
+    from pyir_opt.rewrite.rewriter import Rewriter
 
     repair = Repair(module)
     for step in steps:
@@ -62,6 +64,8 @@ def _run_until_stopped(
 
 def _run_step(step: Step, module: Module, rw: Rewriter, repair: Repair) -> bool:
     """False if a hook stopped the pass."""
+    from pyir_opt.rewrite.rewriter import Rewriter
+
     options = {name.replace("-", "_"): value for name, value in step.options.items()}
     finished = True
     repair.before_pass(rw)

@@ -11,10 +11,9 @@ from pyir_opt.ir import Invalid, IRError, Origin, Source, did_you_mean, require
 from pyir_opt.rewrite.passes import Pass, Step
 from pyir_opt.rewrite.registry import PassRegistry
 
-_ELEMENT = re.compile(
-    r"(?P<name>[\w.$-]+)\s*(?:(?P<nest>\()|\{(?P<options>(?:[^{}]|\{[^{}]*\})*)\})?"
-)
-_SETTING = re.compile(r"""([^\s=]+)(?:=(?:\{([^{}]*)\}|"([^"]*)"|'([^']*)'|(\S*)))?""")
+# Most runs have no options and many have no pipeline, so these are compiled only when used.
+_ELEMENT = r"(?P<name>[\w.$-]+)\s*(?:(?P<nest>\()|\{(?P<options>(?:[^{}]|\{[^{}]*\})*)\})?"
+_SETTING = r"""([^\s=]+)(?:=(?:\{([^{}]*)\}|"([^"]*)"|'([^']*)'|(\S*)))?"""
 _SPACE = re.compile(r"\s*")
 _COMMON_ANCHORS = ["builtin.module", "func.func", "any"]
 
@@ -62,7 +61,7 @@ class _PipelineReader:
 
     def _element(self) -> bool:
         """Read a pass, or an anchor and its `(`. True if it was an anchor."""
-        match = _ELEMENT.match(self.text, self.offset)
+        match = re.compile(_ELEMENT).match(self.text, self.offset)
         if match is None:
             raise Invalid("expected the name of a pass")
         if match["nest"]:
@@ -90,7 +89,7 @@ class _PipelineReader:
 
 def _read_options(definition: Pass, settings: str) -> dict[str, Any]:
     values: dict[str, Any] = {}
-    for name, *spellings in _SETTING.findall(settings):
+    for name, *spellings in re.findall(_SETTING, settings) if settings else ():
         if name not in definition.options:
             known = list(definition.options)
             hint = did_you_mean(name, known) or f"; it has {', '.join(known) or 'none'}"

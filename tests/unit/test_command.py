@@ -153,6 +153,12 @@ def test_a_normal_run_imports_only_what_it_needs(tmp_path):
     assert [name for name in modules if name.startswith(heavy)] == ["pyir_opt.passes.cse"]
 
 
+def test_a_run_with_no_pass_imports_no_analysis(tmp_path):
+    (path := tmp_path / "input.ir").write_text(TWICE)
+    unneeded = ("pyir_opt.buffers", "pyir_opt.analysis", "pyir_opt.rewrite.rewriter")
+    assert [name for name in modules_imported_by(path) if name.startswith(unneeded)] == []
+
+
 def test_an_installed_plugin_is_found_by_its_pass_or_its_dialect(tmp_path):
     shutil.copy(ROOT / "tests/lit/cli/Inputs/toy.py", tmp_path)
     (record := tmp_path / "toy-1.dist-info").mkdir()

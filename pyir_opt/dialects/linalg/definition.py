@@ -62,6 +62,9 @@ def write_operands(op: Operation, p: Printer) -> str:
     return f"{text} outs({p.typed_values(inits)})" if inits else text
 
 
+_EFFECTS = (Reads(INPUTS), Reads(INITS), Writes(INITS), MayBeUndefined())
+
+
 def declare_structured(
     mnemonic: str,
     summary: str,
@@ -73,7 +76,7 @@ def declare_structured(
     declared.setdefault("results", (TENSOR_RESULTS,))
     declared.setdefault("argument_hint", name_arguments)
     declared["regions"], declared["infer"] = ["body"], _tensor_init_types
-    declared["effects"] = [Reads(INPUTS), Reads(INITS), Writes(INITS), MayBeUndefined()]
+    declared["effects"] = _EFFECTS
     declared["flow"], declared["shapes"], declared["axes"] = runs_for_each_element, _shapes, _axes
     defn = dialect.declare(mnemonic, summary, REPEATS, **declared)
     defn.type_checks += (check_destinations, _check_loops)
