@@ -10,6 +10,7 @@ import os
 import sys
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
 
 from pyir_opt import dialects
@@ -22,6 +23,11 @@ GROUP = "pyir_opt.plugins"
 files: list[str] = []
 """The paths that `load_file` was given."""
 _packages: set[str] = set()
+"""The top-level names of the installed plugins."""
+
+
+class Mistake(TypeError):
+    """A plugin has declared or returned something that the API does not allow."""
 
 
 def load_file(path: str) -> None:
@@ -34,18 +40,32 @@ def load_file(path: str) -> None:
     except OSError as error:
         raise IRError(f"cannot open the plugin '{path}': {error.strerror}") from None
     files.append(path)
-    # A name of our own choosing, so that a plugin called `math.py` hides no other module.
-    module = ModuleType(f"pyir_plugin_{len(files)}")
+    sys.path.append(_folder_of(path))
+    name = _importable_name(path) or f"pyir_plugin_{len(files)}"
+    if name in sys.modules:  # An earlier plugin has imported it.
+        return
+    module = sys.modules[name] = ModuleType(name)
     module.__file__ = path
-    sys.modules[module.__name__] = module
-    sys.path.append(os.path.dirname(os.path.abspath(path)))
-    _packages.add(module.__name__)
     try:
         code = compile(text, path, "exec", dont_inherit=True)
     except (SyntaxError, ValueError) as fault:
         raise IRError(f"the plugin '{path}' is not valid Python: {fault}") from None
     exec(code, vars(module))
     _check_syntax()
+
+
+def _importable_name(path: str) -> str | None:
+    """Returns the name by which another plugin would import this file, and so must share it.
+
+    A plugin called `math.py` has none, since that name finds another module.
+    """
+    name = os.path.basename(path).removesuffix(".py")
+    if name in sys.modules:
+        found = getattr(sys.modules[name], "__file__", None)
+    else:
+        spec = find_spec(name) if name.isidentifier() else None
+        found = spec.origin if spec else None
+    return name if found and os.path.realpath(found) == os.path.realpath(path) else None
 
 
 def _check_syntax() -> None:
@@ -69,8 +89,15 @@ def load_installed() -> None:
 
 
 def owns(module_name: str) -> bool:
-    """Whether a Python module is part of a plugin."""
-    return module_name.partition(".")[0] in _packages
+    """Whether a Python module is part of an installed plugin, or lies beside a loaded one."""
+    if module_name.partition(".")[0] in _packages:
+        return True
+    path = getattr(sys.modules.get(module_name), "__file__", None)
+    return path is not None and _folder_of(path) in map(_folder_of, files)
+
+
+def _folder_of(path: str) -> str:
+    return os.path.dirname(os.path.abspath(path))
 
 
 def find_dialect(name: str) -> Dialect | None:

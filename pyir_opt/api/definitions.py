@@ -91,18 +91,6 @@ def _check_signature(function: Callable[..., None]) -> None:
         raise TypeError(f"a pass is written as {function.__name__}(op, rw, *, option=default)")
 
 
-def define_dialect(name: str, *, partial: bool = False) -> Dialect:
-    """Makes a dialect, in which to declare ops, types and attributes as the built-in ones do.
-
-    If it is `partial`, whatever it does not declare passes through in the generic form.
-    """
-    if not name.isidentifier():
-        raise ValueError(f"a dialect's name is one word, which '{name}' is not")
-    if name in dialects.understood():
-        raise ValueError(f"the dialect '{name}' is defined already")
-    return dialects.add_dialect(Dialect(name, partial=partial))
-
-
 def define_op(
     name: str, *, like: str | None = None, operands: int = 1, results: int = 1, pure: bool = False
 ) -> Callable[[Meaning], OpDef]:

@@ -37,6 +37,8 @@ def describe_crash(fault: Exception) -> str:
         notes = getattr(cause, "__notes__", []) if cause is not fault else []
         heading = "Traceback (most recent call last):"
         return "\n".join([heading, f"{trace}error: in a plugin, {what}", *notes])
+    if isinstance(cause, plugins.Mistake):
+        return f"error: in a plugin, {cause}"
     if isinstance(fault, PassCrash) and plugins.owns(fault.step.definition.function.__module__):
         return f"error: in a plugin, {what}"
     if isinstance(fault, OSError):  # A full disk, for example, is no bug.

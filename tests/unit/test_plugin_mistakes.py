@@ -98,3 +98,63 @@ define_dialect('{}', partial=True).declare('barrier', '', format='attr-dict')"""
     assert " gpu.barrier\n" in run("pyir-opt", "--load=own.py", input=text).stdout
     Path("own.py").write_text(plugin.format("arith"))
     assert "defined already" in run("pyir-opt", "--load=own.py", status=1).stderr
+
+
+DIALECT = """from pyir_opt import *
+dialect = define_dialect("own")
+X, Y, TOKEN = Operand("x", types.I32), Result("y", types.I32), TypeDef(dialect, "token")
+USUAL = dict(operands=[X], results=[Y], effects=effects.PURE)
+def declare(meaning=lambda op, x: x, name="op", **parts):
+    return dialect.op(name, **USUAL | parts)(meaning)
+"""
+USE = """func.func @main(%x: i32) -> i32 {
+  %y = "own.op"(%x) : (i32) -> i32
+  return %y : i32
+}"""
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("declare(name='own.op')", "'own.op' must not repeat that of its dialect"),
+        ("declare(); declare()", "the op 'own.op' is declared already"),
+        ("dialect.op(lambda op: 1)", "an op needs a name"),
+        ("declare(effect=[])", "has no 'effect'; did you mean 'effects'?"),
+        ("declare(effects=[effects.MayFail])", "must be a list, such as [effects.MayFail()]"),
+        ("declare(effects=[effects.Writes('x')])", "Writes takes a group of values"),
+        ("declare(regions='body')", "'regions' must be a list"),
+        ("declare(results=[X])", "'results' must be a list"),
+        ("declare(operands=[Operand('x', TOKEN)])", "$x needs a type"),
+        ("declare(attrs=[optional_key('n', int)])", "$n needs a kind"),
+        ("declare(lambda x: x)", "write a function of (op, x)"),
+        ("declare(regions=['body'])", "write a function of (op, runner, x)"),
+        ("declare(lambda op, x: None)", "gave None for a result of type 'i32'"),
+        ("declare(lambda op, x: x / 2)", "gave float64 for a result of type 'i32'"),
+        ("folds(declare())(lambda op, x: x)", "write a function of (op, known, x)"),
+        ("folds(declare())(lambda op, known, x: op.result)", "must give another value"),
+    ],
+)
+def test_a_mistake_in_a_dialect_is_named(code, message):
+    Path("own.py").write_text(DIALECT + code)
+    flags = "--load=own.py", "--canonicalize", "--verify-semantics"
+    errors = run("pyir-opt", *flags, input=USE, status=1).stderr
+    assert "error: in a plugin" in errors and message in errors
+
+
+def test_a_meaning_wraps_as_its_result_type_does():
+    Path("own.py").write_text(DIALECT + "declare(lambda op, x: 2**32 + 5)")
+    assert run("pyir-run", "-", "--load=own.py", input=USE).stdout == "out0: i32 = 5\n"
+
+
+@pytest.mark.parametrize("order", [("own", "user"), ("user", "own")])
+def test_a_plugin_that_is_loaded_and_also_imported_runs_once(order):
+    Path("own.py").write_text(DIALECT + "declare()")
+    Path("user.py").write_text("import own")
+    assert "own.op" in run("pyir-opt", *[f"--load={name}.py" for name in order], input=USE).stdout
+
+
+def test_a_fault_in_a_module_that_a_plugin_imports_is_the_plugins():
+    Path("own.py").write_text(DIALECT + "declare(lambda op, x: x.nothing)")
+    Path("user.py").write_text("import own")
+    errors = run("pyir-run", "-", "--load=user.py", input=USE, status=1).stderr
+    assert "in a plugin, AttributeError" in errors
