@@ -159,6 +159,12 @@ def test_a_run_with_no_pass_imports_no_analysis(tmp_path):
     assert [name for name in modules_imported_by(path) if name.startswith(unneeded)] == []
 
 
+def test_optimizing_a_model_loads_no_dialect_that_it_lacks():
+    modules = modules_imported_by(EXAMPLES / "mlp.mlir", "--optimize")
+    lacking = ("affine", "scf", "memref", "bufferization", "vector", "nn")
+    assert [name for name in lacking if f"pyir_opt.dialects.{name}" in modules] == []
+
+
 def test_an_installed_plugin_is_found_by_its_pass_or_its_dialect(tmp_path):
     shutil.copy(ROOT / "tests/lit/cli/Inputs/toy.py", tmp_path)
     (record := tmp_path / "toy-1.dist-info").mkdir()
