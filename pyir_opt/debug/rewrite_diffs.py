@@ -99,8 +99,7 @@ class RewritePrinter(Instrumentation):
     def _note(self, rewrite: Rewrite, label: str) -> None:
         old, new = self._edited_texts(rewrite)
         fused = [guest for guest, host in rewrite.absorbed.items() if host in new]
-        # A fused op's last users may be given its destination, but it is the host that it became.
-        replaced = (value for op, text in old.items() if op not in fused for value in text.results)
+        replaced = (value for text in old.values() for value in text.results)
         stand_ins = [value for value in map(rewrite.stand_in, replaced) if value]
         # An op may also be fused as a copy, which was never in the module.
         copies = [value for op in fused if op not in old for value in op.results]

@@ -40,7 +40,10 @@ class Rewrite(NamedTuple):
         return _outermost([op for op in self._ops("built", "changed") if op.block])
 
     def stand_in(self, value: Value) -> Value | None:
-        """The value that now stands for this one: itself if it remains, or None if none does."""
+        """The value that now has this one's elements: itself, a replacement, or None.
+
+        A result that was fused away has none. `absorbed` tells which op now does its work.
+        """
         while not value.exists and value in self.replacements:
             value = self.replacements[value]
         return value if value.exists else None

@@ -179,14 +179,24 @@ class Rewriter(Builder):
             self._touched.update(dict.fromkeys(result.users))
 
     def replace_uses(
-        self, old: Value, new: Value, where: Callable[[Operation], bool] | None = None
+        self,
+        old: Value,
+        new: Value,
+        where: Callable[[Operation], bool] | None = None,
+        *,
+        unread: bool = False,
     ) -> None:
+        """`unread` says that the users need only a shape or a buffer.
+
+        Then `new` may have other elements, so the record does not let it stand in for `old`.
+        """
         for user in list(old.users):
             if where is None or where(user):
                 user.replace_operand(old, new)
                 self._note(("rewired", user), same_structure=True)
                 self._touched[user] = None
-                self._replacements[old] = new
+                if not unread:
+                    self._replacements[old] = new
         if where is None and old in self.updates:
             self.updates[new] = self.updates.pop(old)
         self._release([old])

@@ -115,3 +115,16 @@ def test_a_merge_and_the_repair_after_it_are_recorded():
     pyir_opt.run_pipeline(module, "cse", hooks=[hook])
     assert hook.absorbed == [("%b", "%a")]
     assert hook.repairs == [("undo-in-place", ["nn.relu"])]
+
+
+@pytest.mark.parametrize("read", ["%a", "%x"], ids=["fused", "unread"])
+def test_a_destination_does_not_stand_for_a_result_that_is_gone(read):
+    module = pyir_opt.parse(f"""!t = tensor<4xf32>
+    func.func @f(%x: !t, %out: !t) -> !t {{
+      %a = linalg.exp ins(%x : !t) outs(%out : !t) -> !t
+      %b = linalg.tanh ins({read} : !t) outs(%a : !t) -> !t
+      return %b : !t
+    }}""")
+    story = Story(module)
+    pyir_opt.run_pipeline(module, "fuse", hooks=[story])
+    assert story.values.get("%a") is None

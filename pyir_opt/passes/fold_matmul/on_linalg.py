@@ -451,7 +451,9 @@ def _redirect_dims(plan: Plan, rw: Rewriter) -> None:
     going = [link.member.result for chain in plan.chains for link in chain.links]
     for value in sorted([plan.op.result, *going], key=lambda x: -x.op.order if x.op else 0):
         if len(value.users) > 1 and only_user(value) and (destination := destination_of(value)):
-            rw.replace_uses(value, destination, lambda user: bool(user.defn.traits & SHAPE_ONLY))
+            rw.replace_uses(
+                value, destination, lambda user: bool(user.defn.traits & SHAPE_ONLY), unread=True
+            )
 
 
 def _most_specific_op(plan: Plan, maps: tuple[AffineMap, ...]) -> tuple[OpDef, DictAttr]:

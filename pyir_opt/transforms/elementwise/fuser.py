@@ -177,6 +177,6 @@ def _merge(rw: Rewriter, plan: Plan) -> Nest:
     kept = set(plan.kept)
     for number, out in enumerate(guest.outputs):
         if out.result and number not in kept:
-            rw.replace_uses(out.result, out.value)  # The users left need only a shape or a buffer.
+            rw.replace_uses(out.result, out.value, unread=True)
     rw.erase(guest.op)
     return fused

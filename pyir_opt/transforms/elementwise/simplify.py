@@ -198,7 +198,9 @@ def drop_unread_results(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
         return False
     live = _live_outputs(nest, readers)
     if not live and not nest.body.effect:
-        rw.replace(op, op[linalg.INITS])
+        for result, init in zip(op.results, op[linalg.INITS], strict=True):
+            rw.replace_uses(result, init, unread=True)
+        rw.erase(op)
         rw.commit("erase-unread-op", op, "erased: nothing reads its elements")
         return True
     kept = [nest.outputs[number] for number in sorted(live)]
@@ -208,7 +210,7 @@ def drop_unread_results(fuser: Fuser, nest: Nest, readers: Readers) -> bool:
     unread = [result for result in op.results if result.index not in live]
     names = ", ".join(map(repr, unread))
     for result in unread:
-        rw.replace_uses(result, nest.outputs[result.index].value)
+        rw.replace_uses(result, nest.outputs[result.index].value, unread=True)
     reductions = () if all(map(nest.visits_once, kept)) else nest.reductions
     yielded = [nest.yielded[number] for number in sorted(live)]
     store(rw, nest._replace(outputs=kept, reductions=reductions), yielded)
