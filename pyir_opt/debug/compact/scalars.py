@@ -76,9 +76,12 @@ def is_plain(op: Operation) -> bool:
     """Whether a symbol says all about the op: it has no flags, and takes no `true` for -1."""
     if _settings(op).entries:
         return False
+    types = op.operand_types
     if op.name in _CONVERSIONS:
-        return I1 not in (*op.operand_types, *op.result_types)
-    return not ((op.name in EXTREMA or op.defn is arith.cmpi) and I1 in op.operand_types)
+        types = (*types, *op.result_types)
+    elif op.name not in EXTREMA and op.defn is not arith.cmpi:
+        return True
+    return all(type.element is not I1 for type in types)
 
 
 class Body:
@@ -161,17 +164,16 @@ class Body:
 
     def _callee(self, op: Operation) -> str:
         """Such as `cmpf<ugt, nnan>`: with all that its operands do not tell."""
-        dialect, _, mnemonic = op.name.partition(".")
-        show, is_standard = self.printer.show, dialect in ("arith", "math")
+        show = self.printer.show
         details = [predicate] if (predicate := _predicate(op)) else []
-        if not is_standard or not (predicate or set(op.result_types) <= set(op.operand_types)):
+        if not (predicate or set(op.result_types) <= set(op.operand_types)):
             details += map(show, op.result_types)
         for name, attr in _settings(op).entries:
-            if is_standard and name in op.defn.keys and isinstance(attr, DialectAttr):
+            if name in op.defn.keys and isinstance(attr, DialectAttr) and "<" in attr.text:
                 details.append(attr.text.partition("<")[2].removesuffix(">"))
             else:
                 details.append(show(DictAttr.of([(name, attr)]))[1:-1])
-        name = mnemonic if is_standard else op.name
+        name = op.name.removeprefix("arith.").removeprefix("math.")
         return f"{name}<{', '.join(details)}>" if details else name
 
 
