@@ -63,9 +63,14 @@ def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
 
 
 def _unique_keys(lines: Sequence[str]) -> dict[str, int]:
-    keys = [start[0].rstrip() if (start := _DEFINITION.match(line)) else line for line in lines]
+    keys = [defined_names(line) or line for line in lines]
     counts = Counter(keys)
     return {key: index for index, key in enumerate(keys) if counts[key] == 1}
+
+
+def defined_names(line: str) -> str:
+    start = _DEFINITION.match(line)
+    return start[0].rstrip() if start else ""
 
 
 def longest_increasing(pairs: list[tuple[int, int]]) -> list[tuple[int, int]]:

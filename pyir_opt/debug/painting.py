@@ -12,7 +12,7 @@ from operator import attrgetter
 from rich.console import Console
 from rich.style import Style
 
-from pyir_opt.debug.alignment import Row, align, changed_words, small_edits
+from pyir_opt.debug.alignment import Row, align, changed_words, defined_names, small_edits
 from pyir_opt.ir.diagnostics import printable
 
 _TITLE, _HEADING = Style(bold=True), Style(color="cyan")
@@ -84,10 +84,12 @@ class CompactPainter(Painter):
         yield from added
 
     def _once(self, old: str, new: str) -> list[str] | None:
-        """Returns None if their first lines differ too much to be read as one."""
+        """Returns None if they define other values, or differ too much to be read as one."""
         olds, news = _lines(old), _lines(new)
         if old == new:
             return [self._unchanged(olds[0] + " ..." * (len(olds) > 1))]
+        if defined_names(olds[0]).lstrip() != defined_names(news[0]).lstrip():
+            return None
         if not (edits := small_edits(olds[0], news[0])):
             return None
         return [self._edited(edits), *self.rows(align(olds[1:], news[1:]))]

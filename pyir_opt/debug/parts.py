@@ -20,8 +20,13 @@ class Parts:
         self._by_origin: dict[Origin, Fusion] = {}
         """Each fusion gives its op a new origin, which any copy of that op then shares."""
 
+    def __contains__(self, op: Operation) -> bool:
+        return op in self._by_host
+
     def follow(self, rewrite: Rewrite) -> None:
         for guest, host in rewrite.absorbed.items():
+            if any(result in rewrite.replacements for result in guest.results):
+                continue  # It was merged with an equal op, which does no more than before.
             self._by_host[host] = self._by_origin[host.origin] = Fusion(
                 self._by_origin.get(guest.origin) or _names(guest),
                 self._by_host.get(host) or _names(host),
