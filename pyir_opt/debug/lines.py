@@ -38,7 +38,7 @@ class Line(NamedTuple):
 class LinePrinter(Printer):
     def lines(self, root: Operation, *, whole: bool = True) -> list[Line]:
         """Unless the `whole` op is wanted, each of its regions is just `{ ... }`."""
-        self.indent, self._whole = "", whole
+        self.indent, self.whole = "", whole
         self._ops: list[Operation] = []
         self._names: dict[Value, str] = {}
         try:
@@ -55,7 +55,7 @@ class LinePrinter(Printer):
         return f"{_START}{number}{self.spell_op(op)}{_END}{number}"
 
     def region(self, region: Region, **omitted: Any) -> str:
-        return super().region(region, **omitted) if self._whole else "{ ... }"
+        return super().region(region, **omitted) if self.whole else "{ ... }"
 
     def _label(self, block: Block) -> str:
         """A block that a pass has just built has no name yet."""

@@ -27,6 +27,8 @@ from pyir_opt.syntax import PrintOptions
 
 _AT_EACH_END = 3
 """A heading shortens a long list to this many names from its start and from its end."""
+_LONGEST_BODY = 100
+"""A longer body is left out, or showing each fusion of a long chain would take quadratic time."""
 
 
 class Text(NamedTuple):
@@ -75,7 +77,8 @@ class RewritePrinter(Instrumentation):
     def before_pass(self, step: Step, module: Module) -> None:
         self.texts, self.owners = {}, {}
         if step.name in self.passes:
-            self._remember(dict.fromkeys(map(_owner, module.walk())))
+            self.owners = {op: _owner(op) for op in module.walk()}
+            self._remember(dict.fromkeys(self.owners.values()))
 
     def after_rewrite(self, step: Step, rewrite: Rewrite) -> None:
         self.count += 1
@@ -105,6 +108,8 @@ class RewritePrinter(Instrumentation):
         copies = [value for op in fused if op not in old for value in op.results]
         olds, news = _in_order(old), _in_order(new)
         taken = [*copies, *_headline(olds)]
+        # No formula changes when a constant moves out of it, but the constant is not new.
+        taken = taken or [value for op in rewrite.taken if op in new for value in op.results]
         shown = {line.op for text in news for line in text.lines}
         made = [*_headline(news), *(value for value in stand_ins if value.op not in shown)]
         self.changes.append(Change(rewrite.name, label, taken, made, olds, news))
@@ -113,6 +118,9 @@ class RewritePrinter(Instrumentation):
         """Brings the texts up to date, and returns those worth showing, before and after."""
         edited = self._owners_of(op for kind, op in rewrite.edits if kind != "rewired")
         rewired = self._owners_of(op for kind, op in rewrite.edits if kind == "rewired")
+        for op in dict.fromkeys(op for _, op in rewrite.edits if op.block):
+            owner = _owner(op)
+            self.owners.update(dict.fromkeys([op] if op is owner else op.walk(), owner))
         before = {op: self.texts.pop(op) for op in edited | rewired if op in self.texts}
         self._remember([op for op in edited | rewired if op.block and _owner(op) is op])
         built = {op for op in edited if op in self.texts and op not in before}
@@ -135,9 +143,7 @@ class RewritePrinter(Instrumentation):
 
     def _remember(self, owners: Iterable[Operation]) -> None:
         for owner in owners:
-            whole = has_scalar_body(owner)
-            self.texts[owner] = self._text(owner, whole=whole)
-            self.owners.update(dict.fromkeys(owner.walk() if whole else [owner], owner))
+            self.texts[owner] = self._text(owner, whole=_is_short_kernel(owner))
 
     def _text(self, op: Operation, *, whole: bool) -> Text:
         try:
@@ -191,6 +197,16 @@ class RewritePrinter(Instrumentation):
 def _owner(op: Operation) -> Operation:
     """The outermost op around this one whose body is scalar, or else the op itself."""
     return [op, *filter(has_scalar_body, _ancestors(op))][-1]
+
+
+def _is_short_kernel(op: Operation) -> bool:
+    """It walks only as far as the limit, which `Block.ops` would not."""
+    if not (has_scalar_body(op) and op.blocks):
+        return False
+    inner = op.body.first
+    for _ in range(_LONGEST_BODY):
+        inner = inner and inner.next
+    return inner is None
 
 
 def _ancestors(op: Operation) -> Iterator[Operation]:

@@ -12,6 +12,7 @@ import pytest
 import pyir_opt
 from pyir_opt.debug.compact import compact_lines, print_compact
 from pyir_opt.debug.diff import DiffPrinter
+from pyir_opt.debug.rewrite_diffs import RewritePrinter
 from pyir_opt.syntax import PrintOptions
 
 # ---- Random ops
@@ -293,3 +294,63 @@ def test_the_diff_of_a_model_is_short_and_narrow(capsys):
     lines = capsys.readouterr().err.splitlines()
     assert len(lines) <= 700
     assert sum(len(line) > 120 for line in lines) <= len(lines) / 10
+
+
+def shown(printer, pipeline, text, capsys):
+    hook = printer(set(pipeline.split(",")), PrintOptions(compact=True))
+    pyir_opt.run_pipeline(pyir_opt.parse(text), pipeline, hooks=[hook])
+    return capsys.readouterr().err
+
+
+def test_a_diff_keeps_new_ops_apart_from_the_old_ones_whose_names_or_places_they_take(capsys):
+    text = """!flat = tensor<6xf32>
+    !t = tensor<2x3xf32>
+    func.func @f(%x: !flat, %y: !flat, %flat: !flat, %out: !t) -> !t {
+      %0 = linalg.exp ins(%x : !flat) outs(%flat : !flat) -> !flat
+      %sum = linalg.add ins(%0, %y : !flat, !flat) outs(%flat : !flat) -> !flat
+      %wide = tensor.expand_shape %sum [[0, 1]] output_shape [2, 3] : !flat into !t
+      %r = linalg.tanh ins(%wide : !t) outs(%out : !t) -> !t
+      return %r : !t
+    }"""
+    diff = shown(DiffPrinter, "fuse", text, capsys)
+    assert "+    %0 = tensor.expand_shape" in diff
+    assert "// fused from old %0, %sum, %r" in diff
+    assert "[-%wide" not in diff
+
+
+def test_an_op_that_was_merged_with_its_equal_is_not_called_fused(capsys):
+    text = """!t = tensor<4xf32>
+    func.func @f(%x: !t) -> (!t, !t) {
+      %e = tensor.empty() : !t
+      %t = linalg.tanh ins(%x : !t) outs(%e : !t) -> !t
+      %a = linalg.exp ins(%t : !t) outs(%t : !t) -> !t
+      %b = linalg.exp ins(%t : !t) outs(%t : !t) -> !t
+      return %a, %b : !t, !t
+    }"""
+    diff = shown(DiffPrinter, "cse", text, capsys)
+    assert "-    %b[i]" in diff and "~    %a[i]" in diff
+    assert "fused from" not in diff
+
+
+def test_a_constant_that_moves_out_of_a_formula_does_not_come_from_nothing(capsys):
+    text = """!t = tensor<4xf32>
+    func.func @f(%x: !t) -> !t {
+      %r = linalg.map ins(%x : !t) outs(%x : !t) (%in: f32, %out: f32) {
+        %three = arith.constant 3.0 : f32
+        %0 = arith.addf %in, %three : f32
+        linalg.yield %0 : f32
+      }
+      return %r : !t
+    }"""
+    assert "share-constant: %three -> %three" in shown(RewritePrinter, "canonicalize", text, capsys)
+
+
+def test_the_rewrites_that_fuse_a_long_chain_do_not_grow_with_it(capsys):
+    steps = [f"%v{n + 1} = linalg.exp ins(%v{n} : !t) outs(%e : !t) -> !t" for n in range(300)]
+    header = ["!t = tensor<4xf32>", "func.func @f(%v0: !t, %e: !t) -> !t {"]
+    text = "\n".join([*header, *steps, "return %v300 : !t }"])
+    *_, last = shown(RewritePrinter, "fuse", text, capsys).split("=== ")
+    heading, producer, kernel = last.splitlines()
+    assert heading.startswith("fuse-producer: %v1, %v300 -> %v300")
+    assert producer.startswith("-%v1[i] = exp(%v0[i])")
+    assert "[-%v1-]{+%v0+}" in kernel and "{ ... }" in kernel

@@ -51,7 +51,7 @@ class CompactPrinter(LinePrinter):
         self.placements = placements
 
     def spell_op(self, op: Operation) -> str:
-        if view := linalg.structured(op):
+        if self.whole and (view := linalg.structured(op)):
             self.mark(op.captures())
             if formula := spell_formula(view, self, self.placements):
                 first, *rest = formula
