@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -72,7 +72,7 @@ class Command(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if not ctx.resilient_parsing:
-            args = list(_with_response_files(args))
+            args = list(_with_response_files(args, self._options(ctx)))
             if "load" in self._options(ctx):
                 _load_plugins(args)
             args = self._normalized(ctx, iter(args))
@@ -165,16 +165,31 @@ def _load_plugins(args: list[str]) -> None:
         protect(getattr(sys.modules[name], "__file__", None))
 
 
-def _with_response_files(args: Iterable[str], within: tuple[str, ...] = ()) -> Iterator[str]:
-    """Replaces each `@file` by the arguments in it. As in LLVM, it stays if it names no file."""
+def _with_response_files(
+    args: Iterable[str], options: Mapping[str, click.Option], within: tuple[str, ...] = ()
+) -> Iterator[str]:
+    """Replaces each `@file` by the arguments in it.
+
+    An option's value stays, so that `--entry @main` does not read a file that is called `main`.
+    """
+    is_value = False
     for arg in args:
         path = arg[1:]
-        if not arg.startswith("@") or not os.path.exists(path) or os.path.isdir(path):
+        if is_value or not _names_response_file(arg):
             yield arg
         elif path in within:
             raise IRError(f"recursive expansion of '{arg}'")
         else:
-            yield from _with_response_files(read_arguments(path), (*within, path))
+            yield from _with_response_files(read_arguments(path), options, (*within, path))
+        option = options.get(arg.lstrip("-")) if arg.startswith("-") and not is_value else None
+        is_value = option is not None and not (option.is_flag or isinstance(option, ValueFlag))
+
+
+def _names_response_file(arg: str) -> bool:
+    """`@x` is an ordinary argument if it is itself a file's name, or if there is no file `x`."""
+    if not arg.startswith("@") or os.path.exists(arg):
+        return False
+    return os.path.exists(arg[1:]) and not os.path.isdir(arg[1:])
 
 
 def _long_name(option: click.Option) -> str:
