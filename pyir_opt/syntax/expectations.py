@@ -61,8 +61,11 @@ def syntax_error(
         return reader.error("expected '\"' to end this string literal", start)
     found = f"'{token[:40]}'" if token else "the end of the input"
     # What is missing from the end of a line is reported there, not at the next line's start.
-    line_ended = previous > 0 and "\n" in text[previous:start] and "operation" not in rules
-    message = f"expected {_expected(state)}{_place(stack)}, found {found}"
+    # Nothing is missing if the next op may start here.
+    expected = _expected(state)
+    may_start_op = expected.startswith(_PHRASES["operation"])
+    line_ended = previous > 0 and "\n" in text[previous:start] and not may_start_op
+    message = f"expected {expected}{_place(stack)}, found {found}"
     if "factor" in rules:
         message = _missing_operand(str(stack[-1]), token) + message
     return reader.error(message, previous if line_ended else start)

@@ -34,6 +34,8 @@ class Linker:
         self.text = reader.source.text
         self.values: dict[str, Value] = {}
         """The values in scope. The newest are last, so leaving a region pops them."""
+        self.out_of_scope: dict[str, Value] = {}
+        """The last value of each name whose region has ended, to explain a use outside it."""
         self.forward_references: dict[str, tuple[Value, int]] = {}
         """For each name that is used before its definition: a placeholder, and the use's offset."""
         self.argument_offsets: dict[Value, int] = {}
@@ -61,8 +63,7 @@ class Linker:
                     self._spend(location_size(arg.location), start)
             for op, moved in ops:
                 block.append(self._operation(op, shift + moved, labels))
-        for _ in range(len(values) - outer):
-            values.popitem()
+        self.out_of_scope.update([values.popitem() for _ in range(len(values) - outer)])
         return region
 
     def _block(self, draft: BlockDraft, shift: int, labels: dict[str, Block]) -> Block:
@@ -185,8 +186,15 @@ class Linker:
 
     def _refuse_unresolved(self, since: int) -> None:
         for name, (_, offset) in self.forward_references.items():
-            if offset >= since:
-                raise self.reader.error(f"use of undeclared SSA value name '{name}'", offset)
+            if offset < since:
+                continue
+            message = f"use of undeclared SSA value name '{name}'"
+            if inner := self.out_of_scope.get(name):
+                note = self._note("it is defined here", inner)
+                if since <= note.origin.offset < offset:
+                    message += "; a value can only be used inside the region that defines it"
+                    raise self.reader.error(message, offset, note)
+            raise self.reader.error(message, offset)
 
     def _target(self, label: Name, shift: int, labels: dict[str, Block]) -> Block:
         name = self._spelling(label, shift)

@@ -41,6 +41,9 @@ def error_of(op):
         ("arith.exp", ["math.exp"]),
         ("arith.add", ["arith.addf", "arith.addi"]),
         ("arith.divi", ["arith.divsi", "arith.divui"]),
+        ("math.max", ["arith.maximumf", "arith.maxsi", "arith.maxui"]),
+        ("math.truncf", ["math.trunc", "arith.truncf"]),
+        ("arith.trunc", ["arith.truncf", "arith.trunci", "math.trunc"]),
         ("nn.sum", ["nn.reduce_sum"]),
         ("nn.max", ["nn.maximum", "nn.reduce_max"]),
         ("nn.LayerNorm", ["nn.layer_norm"]),
@@ -60,10 +63,16 @@ def test_an_unknown_op_is_told_what_to_write(name, meant):
     [
         *("nn.sign", "nn.selu", "nn.prelu", "nn.conv1d", "nn.argmin", "nn.softmin", "nn.nor"),
         *("math.cot", "math.sinc", "arith.minumf", "arith.maxsf", "linalg.conv_2d_nhwc_hwfc"),
+        *("arith.floordivui", "nn.reduce_mix"),
     ],
 )
 def test_an_op_that_computes_something_else_is_not_suggested(name):
     assert error_of(f"%0 = {name} %x : f32").endswith(f"'{name}' is unknown")
+
+
+@pytest.mark.parametrize("name", ["torch.aten.equal", "aten.gather.default", "pd_op.broadcast"])
+def test_a_function_that_only_shares_an_ops_name_is_not_told_to_write_it(name):
+    assert "'nn." not in error_of(f"%0 = {name} %x : f32")
 
 
 def test_the_tables_name_only_ops_that_exist():
@@ -111,6 +120,10 @@ def test_mlir_opt_has_each_new_name_and_no_old_one():
         ("%0 = memref.atomic_rmw maxf %x, %m[] : (f32, memref<f32>) -> f32", "is now 'maximumf'"),
         ("%0 = vector.extract %w[0] : vector<4xf32>", "f32 from vector"),
         ("%0 = bufferization.to_tensor %m : memref<4xf32>", "both types"),
+        ('%0 = vector.reduction "mul", %w : vector<4xf32> into f32', "<mul>"),
+        ('%0 = vector.reduction "min", %w : vector<4xf32> into f32', "<minimumf>"),
+        ("%0 = arith.constant true : tensor<4xi1>", "'dense<...>'"),
+        ("scf.for %k = %n to %n step %n {}\n  %0 = arith.addi %k, %k : index", "inside the region"),
         ("scf.execute_region {", "a '{' is not closed"),
     ],
 )
@@ -123,6 +136,7 @@ def test_a_slip_is_explained(op, advice):
     [
         "%0 = arith.addf %x %x : f32  // float; 1e-5",
         "%0 = arith.addf %x, %y : f32",
+        "%0 = tensor.from_elements %x, %y : f32",
         "%0 = arith.sitofp %i : i32 -> f32",
     ],
 )
@@ -132,6 +146,8 @@ def test_other_errors_get_no_advice(op):
 
 def test_a_stray_first_token_is_reported_on_its_own_line():
     assert ":4:1: error" in error_in("// A comment.\n\n\n123\n")
+    assert ":3:3: error" in error_of("%0 = arith.addf %x, %x : f32\n  123")
+    assert ":2:25: error" in error_of("%0 = arith.addf %x, %x\n  123")
 
 
 def test_valid_input_loads_no_hints():

@@ -15,7 +15,6 @@ _SYNONYMS = {
     "clip": "clamp clamp_max clamp_min",
     "concat": "cat concatenate",
     "equal": "eq",
-    "floor_div": "floor_divide",
     "full": "fill_constant",
     "gather": "index_select",
     "greater": "greater_than gt",
@@ -62,6 +61,7 @@ _RECIPES = {
     "div": _DIVISION,
     "divide": _DIVISION,
     "embedding": "'nn.embedding %ids, %table'",
+    "floor_divide": "'nn.floor_div', which rounds down, not toward zero",
     "fmax": "'arith.maxnumf', which also ignores a NaN",
     "fmin": "'arith.minnumf', which also ignores a NaN",
     "fmod": "'arith.remf' or 'arith.remsi', which also have the dividend's sign",
@@ -86,8 +86,12 @@ EQUIVALENTS = _RECIPES | {
     name: f"'nn.{op}'" for op, names in _SYNONYMS.items() for name in names.split()
 }
 
-FALSE_FRIENDS = {"torch.gather", "torch.aten.gather", "aten.gather", "torch.equal"}
-"""These share a name with an `nn` op, and compute something else."""
+FALSE_FRIENDS = {
+    "aten": ("equal", "gather"),
+    "torch": ("constant", "equal", "gather"),
+    "pd_op": ("broadcast",),
+}
+"""By prefix, the functions that compute something else than the name does in the tables above."""
 
 LOOKALIKES = {"cond", "cot", "glu", "logit", "sign", "sort", "sqr", "std", "svd", "tile", "var"}
 """Functions that have no op here. Each is spelt as meant, however close it is to an op's name."""

@@ -19,11 +19,18 @@ _COMMON_DIALECTS = (*_HEIRS_OF_STD, "linalg", "scf", "affine", "vector", "buffer
 _NEIGHBOURS = {"arith": ["math"], "math": ["arith"], "nn": ["math"]}
 """The dialects in which an op of the same name means the same."""
 
+_EXTREMUM = "'arith.{0}imumf' for floats, or 'arith.{0}si' or 'arith.{0}ui' for integers"
+_TO_WHOLE_NUMBER = "'math.trunc' to round toward zero"
 _MISPLACED = {
-    "arith.max": "'arith.maximumf' for floats, or 'arith.maxsi' or 'arith.maxui' for integers",
-    "arith.min": "'arith.minimumf' for floats, or 'arith.minsi' or 'arith.minui' for integers",
+    **{
+        f"{prefix}{mnemonic}": _EXTREMUM.format(mnemonic)
+        for prefix in ("", "arith.", "math.")
+        for mnemonic in ("max", "min")
+    },
     "arith.const": "'arith.constant'",
+    "arith.trunc": f"'arith.truncf' or 'arith.trunci' for a narrower type, or {_TO_WHOLE_NUMBER}",
     "linalg.empty": "'tensor.empty'",
+    "math.truncf": f"{_TO_WHOLE_NUMBER}, or 'arith.truncf' for a narrower type",
     "scf.return": "'scf.yield'",
     "tensor.constant": "'arith.constant dense<...>'",
     "tensor.fill": "'linalg.fill' or 'tensor.splat'",
@@ -64,7 +71,9 @@ class _Search:
         """Reads `nn.sum`, `nn.ReLU` or `torch.aten.add.Tensor` as a function of a framework."""
         prefix, *path = name.split(".")
         words = [word for word in path if word not in ("aten", "nn", "functional")]
-        if prefix not in frameworks.PREFIXES or not words or name in frameworks.FALSE_FRIENDS:
+        if prefix not in frameworks.PREFIXES or not words:
+            return None
+        if words[0] in frameworks.FALSE_FRIENDS.get(prefix, ()):
             return None
         known = {op: f"'nn.{op}'" for op in self._ops("nn")} | frameworks.EQUIVALENTS
         return next((known[op] for op in known if _letters(op) == _letters(words[0])), None)
@@ -115,8 +124,7 @@ class _Search:
 def _is_typo(written: str, op: str) -> bool:
     if _letters(written) == _letters(op):
         return True
-    # Another digit or layout is another op, as in `conv3d` and `conv_2d_nhwc_hwfc`.
-    if not is_one_slip(written, op) or _rank_and_layout(written) != _rank_and_layout(op):
+    if not is_one_slip(written, op) or _variant(written) != _variant(op):
         return False
     if len(written) > len(op):
         # A letter at either end makes a new function, as in `prelu` and `sinc`, unless it repeats.
@@ -127,8 +135,9 @@ def _is_typo(written: str, op: str) -> bool:
     return len(op) >= _SHORTEST_WITH_A_WRONG_LETTER and written[-1] == op[-1]
 
 
-def _rank_and_layout(mnemonic: str) -> list[str]:
-    return re.findall(r"\d|(?<=_)[cdfghmnqw]+(?![a-z])", mnemonic)
+def _variant(mnemonic: str) -> list[str]:
+    """Returns the parts in which one letter makes another op: rank, layout, extremum and sign."""
+    return re.findall(r"\d|(?<=_)[cdfghmnqw]+(?![a-z])|(?:max|min)$|ui$", mnemonic)
 
 
 def _letters(name: str) -> str:

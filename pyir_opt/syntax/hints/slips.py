@@ -74,7 +74,7 @@ _OLDER_MLIR = [
     _Slip(
         r"tensor\.from_elements [^:]*: (?!tensor)\w",
         "the type after ':' is now the tensor's, not its element's",
-        "",
+        "^(?!use of undeclared)",
     ),
     _Slip(
         r"offset ?: ?([^,]+), ?strides ?: ?(\[[^\]]*\])",
@@ -100,7 +100,11 @@ _OLDER_MLIR = [
         r"vector\.extract [^:]*: vector<[^>]*>(?!\s*from)",
         "the result's type now comes first, as in ': f32 from vector<4xf32>'",
     ),
-    _Slip(r'(vector\.\w*reduction) "(\w+)"', r"the kind is now written as in '\1 <add>'", ""),
+    _Slip(
+        r'(vector\.\w*reduction) "(max|min)f?"',
+        r"the kind is now written as in '\1 <\2imumf>' for floats, or <\2si> or <\2ui>",
+    ),
+    _Slip(r'(vector\.\w*reduction) "(\w+)"', r"the kind is now written as in '\1 <\2>'"),
     _Slip(
         r"(?:vector\.[^=]*(?:= #vector\.kind)?<|memref\.atomic_rmw \"?)(max|min)f\b",
         r"'\1f' is now '\1imumf', or '\1numf' to ignore a NaN",
@@ -142,7 +146,7 @@ _TYPES = [
 ]
 
 _LITERALS = [
-    _Slip(r"(?<![\w.])(\d+)([eE][-+]?\d+)\b", r"a float needs a point, as in '\1.0\2'", ""),
+    _Slip(r"(?<![\w.])(\d+)([eE][-+]?\d+)f?\b", r"a float needs a point, as in '\1.0\2'", ""),
     _Slip(r"(?<![\w.])\.(\d+)", r"a float starts with a digit, as in '0.\1'"),
     _Slip(r"\b(\d+\.\d*)f\b", r"a float has no suffix, so write '\1'", ""),
     _Slip(
@@ -151,9 +155,9 @@ _LITERALS = [
         "its negative is 0xFF800000, and a NaN is 0x7FC00000",
     ),
     _Slip(r"\b(?:True|False)\b", "write 'true' or 'false'"),
-    _Slip(r"constant (true|false) ?:", r"'\1' is written without a type"),
+    _Slip(r"constant (true|false) ?: ?i1", r"'\1' is written without a type"),
     _Slip(
-        r"constant (?:-?[\d.]+|\[[^:]*\]) ?: ?(?:tensor|vector)<",
+        r"constant (?:-?[\d.]+|true|false|\[[^:]*\]) ?: ?(?:tensor|vector)<",
         "the elements of a constant go in 'dense<...>'",
         "",
     ),
@@ -307,7 +311,7 @@ def add_slip_hint(error: IRError) -> None:
         return
     start = max(origin.offset - _REACH, 0)
     text, place = origin.source.text[start : origin.offset + _REACH], origin.offset - start
-    # A token that starts a line is reported at the end of the line before.
+    # If a line is unfinished, the token that follows it is reported at that line's end.
     gap = _GAP.match(text, place)
     places = (place, gap.end()) if gap else (place,)
     for slip in _SLIPS:
