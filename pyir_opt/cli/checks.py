@@ -16,7 +16,7 @@ from pyir_opt.cli.lit_tests import CommandFailed, Finder, RunLine, SuiteTest, Un
 from pyir_opt.cli.options import PATH
 from pyir_opt.cli.shell import with_stderr
 from pyir_opt.debug.checks import note
-from pyir_opt.debug.checks.layout import Output, prefixes_of, with_checks
+from pyir_opt.debug.checks.layout import Output, has_directive, prefixes_of, with_checks
 from pyir_opt.debug.checks.patterns import sections
 from pyir_opt.debug.checks.selection import with_checks_of
 from pyir_opt.debug.expected import lines_referred_to
@@ -98,6 +98,7 @@ class _Updater:
         self.functions_seen |= printed
         if not outputs or (self.functions and printed.isdisjoint(self.functions)):
             return
+        trial.refuse_to_spoil_other_runs(prefixes_of(outputs))
         if self.functions:
             text = with_checks_of(source, outputs, self.functions)
         else:
@@ -171,10 +172,24 @@ class _Trial:
         return list(map(self._output, self.calls))
 
     def _output(self, call: filecheck.Call) -> Output:
-        found, origin = sections(call.input, self.path, self.scratch), self._origin(call.line)
+        found = sections(call.input, self.path, self.scratch, call.has_flag("match-full-lines"))
+        origin = self._origin(call.line)
         if not found:
             raise IRError("this command prints nothing to check", origin)
         return Output(found, call.prefixes, call.needs_every_prefix, origin)
+
+    def refuse_to_spoil_other_runs(self, prefixes: list[str]) -> None:
+        """Refuses if a command that did not run here, as under `%if`, shares a prefix."""
+        for number, line in enumerate(self.source.text.split("\n"), 1):
+            named = filecheck.check_prefixes(line)
+            shared = [one for one in named if one in prefixes]
+            others = [one for one in named if one and one not in prefixes]
+            if shared and any(has_directive(self.source.text, one) for one in others):
+                raise IRError(
+                    f"the command with the prefix {others[0]} did not run here, and it also "
+                    f"reads the {shared[0]} lines, so the file is unchanged",
+                    self._origin(number),
+                )
 
     def complaint_about(self, text: str) -> IRError | None:
         """Gives each output to the real FileCheck, with the checks in `text`."""

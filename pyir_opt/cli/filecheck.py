@@ -51,8 +51,11 @@ class Call(NamedTuple):
     @property
     def needs_every_prefix(self) -> bool:
         """LLVM's FileCheck refuses a prefix that has no line, and PyPI's `filecheck` does not."""
-        allows = any(re.fullmatch("--?allow-unused-prefixes(=true)?", arg) for arg in self.command)
-        return os.path.basename(self.command[0]).startswith("FileCheck") and not allows
+        is_llvms = os.path.basename(self.command[0]).startswith("FileCheck")
+        return is_llvms and not self.has_flag("allow-unused-prefixes")
+
+    def has_flag(self, name: str) -> bool:
+        return any(re.fullmatch(f"--?{name}(=true)?", argument) for argument in self.command)
 
     def reads(self, test: str) -> bool:
         """Whether its checks are those in the file `test`."""

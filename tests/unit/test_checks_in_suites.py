@@ -190,7 +190,10 @@ def test_new_lines_do_not_change_what_the_test_does(suite, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("// RUN: %opt %s | %check --match-full-lines\n", "would reject the new CHECK lines"),
+        (
+            "// RUN: %opt %s | %check --match-full-lines --strict-whitespace\n",
+            "would reject the new CHECK lines",
+        ),
         ("// RUN: %opt %s | %check\n// RUN: false\n", "2:4: error: this command exits 1"),
         ("// RUN: %opt %s | %check --input-file %t\n", "1:4: error: this command exits 2"),
         ("// RUN: %opt %s | %check |\n", "1:4: error: this command exits 2"),
@@ -207,3 +210,38 @@ def test_an_edit_made_during_the_run_is_kept(suite):
     test = add(suite, RUN + "// RUN: echo // edited >> %s\n" + TWICE)
     assert "was changed while it ran" in run("pyir-checks", test, status=1).stderr
     assert test.read_text().endswith("}\n// edited\n")
+
+
+@pytest.mark.parametrize("filecheck", ["filecheck", LLVM_FILECHECK])
+def test_full_lines_are_matched(suite, filecheck):
+    if not filecheck:
+        pytest.skip("needs LLVM's FileCheck")
+    line = f"// RUN: %opt %s --cse | {filecheck} %s --match-full-lines\n"
+    text = update(test := add(suite, line + TWICE + MAPPED))
+    assert update(test, "--function=twice") == text
+
+
+@pytest.mark.parametrize("place", range(3))
+def test_the_checks_fail_if_a_removed_function_comes_back(suite, place):
+    functions = [MAPPED, SAME]
+    functions.insert(place, "func.func private @dead()\n")
+    remove = "grep -v '^  func.func private' | "
+    text = update(test := add(suite, f"// RUN: %opt %s | {remove}%check\n" + "".join(functions)))
+    assert update(test, "--function=same") == text
+    test.write_text(text.replace(remove, ""))
+    run("lit", test, status=1)
+
+
+def test_a_folder_skips_a_test_with_checks_after_its_ops(suite):
+    add(suite, RUN + SAME.replace("%x : i32", "%x : i32  // CHECK: return"))
+    assert "written by hand" in run("pyir-checks", "--check", suite).stderr
+
+
+def test_the_checks_of_a_command_that_does_not_run_here_are_kept(suite):
+    lines = (
+        "// RUN: %opt %s --cse | %check --check-prefixes=ALL,CSE\n"
+        "// RUN: %if fast %{ %opt %s | %check --check-prefixes=ALL,RAW %}\n"
+    )
+    test = add(suite, lines + SAME + TWICE)
+    test.write_text(update(test).replace("%if fast", "%if gpu"))
+    assert "RAW did not run here" in refused(test)

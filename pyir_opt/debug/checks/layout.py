@@ -9,9 +9,10 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
-from pyir_opt.debug.checks.patterns import FUNCTION, Section
+from pyir_opt.debug.checks.patterns import CHUNK_MARKER, FUNCTION, SYMBOL, Section
 from pyir_opt.ir import IRError, Origin
 
 _SUFFIX = r"(?:-(?:NEXT|SAME|NOT|DAG|LABEL|EMPTY|COUNT-\d+))?(?:\{\w+\})?"
@@ -39,6 +40,11 @@ def directive_pattern(*prefixes: str) -> re.Pattern[str]:
     return re.compile(rf"^[ \t]*(//[ \t]*(?:{names}){_SUFFIX}:(?:.*\S)?)", re.MULTILINE)
 
 
+def has_directive(text: str, prefix: str) -> bool:
+    """Whether FileCheck would find a directive, which may also follow an op on its line."""
+    return bool(re.search(rf"(?<![\w-]){re.escape(prefix)}{_SUFFIX}:", text))
+
+
 def prefixes_of(outputs: Sequence[Output]) -> list[str]:
     return list(dict.fromkeys(prefix for output in outputs for prefix in output.prefixes))
 
@@ -47,12 +53,18 @@ def lines_of(text: str) -> list[str]:
     return text.removesuffix("\n").split("\n")
 
 
+def chunk_numbers(lines: Sequence[str]) -> list[int]:
+    """Returns the number of each line's chunk, and one more for the end of the text."""
+    return list(accumulate(int(line.strip() == CHUNK_MARKER) for line in [*lines, ""]))
+
+
 def with_checks(text: str, outputs: Sequence[Output]) -> str:
     """Returns the test with new directives in place of all those of the outputs' prefixes."""
     lines, directive = lines_of(text), directive_pattern(*prefixes_of(outputs))
     placed: list[Placed] = [defaultdict(list) for _ in outputs]
     for output, above in zip(outputs, placed, strict=True):
-        for position, section in positions(lines, output.sections):
+        found = list(positions(lines, output.sections))
+        for position, section in _with_removed_functions(lines, found):
             above[position].append(section)
     stale = {index for index, line in enumerate(lines) if directive.match(line)}
     return edited(text, stale, outputs, placed)
@@ -76,6 +88,32 @@ def positions(lines: Sequence[str], sections: Sequence[Section]) -> Iterator[tup
             position = left.pop()
         elif position is None:
             position = len(lines)
+        yield position, section
+
+
+def _with_removed_functions(
+    lines: Sequence[str], found: list[tuple[int, Section]]
+) -> Iterator[tuple[int, Section]]:
+    """Adds a CHECK-NOT for each function that is not printed, if another in its chunk is.
+
+    Without it, the test of a pass that removes functions would also pass if the pass did nothing.
+    """
+    chunks = chunk_numbers(lines)
+    patterns = " ".join(pattern for _, section in found for _, pattern in section.directives)
+    printed = {*re.findall(SYMBOL, patterns), *(section.function for _, section in found)}
+    removed: dict[int, list[tuple[int, str]]] = defaultdict(list)
+    for index, line in enumerate(lines):
+        if (header := FUNCTION.match(line)) and header["name"] not in printed:
+            removed[chunks[index]].append((index, header[0].strip()))
+    last = {chunks[position]: section for position, section in found if section.function}
+    for position, section in found:
+        if section.function:
+            left = removed[chunks[position]]
+            before = [("-NOT", header) for index, header in left if index < position]
+            del left[: len(before)]
+            after = [("-NOT", header) for _, header in left if section is last[chunks[position]]]
+            start, old = section.header_index, section.directives
+            section = section._replace(directives=[*old[:start], *before, *old[start:], *after])
         yield position, section
 
 

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from pyir_opt.debug.bindings import Mention, mentions
 
-FUNCTION = re.compile(r'\s*func\.func (?:\w+ )?(?P<name>@(?:"[^"]*"|[\w.$-]+))\s*\(')
+SYMBOL = r'@(?:"[^"]*"|[\w.$-]+)'
+FUNCTION = re.compile(rf"\s*func\.func (?:\w+ )?(?P<name>{SYMBOL})\s*\(")
 
 _ALIAS_DEFINITION = re.compile(r"(#[\w.$-]+) = ")
 _MNEMONIC = re.compile(r' = "?(?:\w+\.)*(\w+)')
@@ -33,27 +34,30 @@ class Section(NamedTuple):
     """A suffix such as `-NEXT`, and a pattern."""
     aliases: Sequence[tuple[str, str]] = ()
     """The directives for the aliases at the top of its chunk, which the first section also has."""
+    header_index: int = 0
+    """Where among `directives` the function starts."""
 
     def spell(self, prefix: str) -> list[str]:
         width = len(f"{prefix}-LABEL:")
         return [f"// {f'{prefix}{kind}:':{width}} {pattern}" for kind, pattern in self.directives]
 
 
-def sections(output: str, path: str, scratch: str) -> list[Section]:
+def sections(output: str, path: str, scratch: str, full_lines: bool) -> list[Section]:
     """Returns the patterns for a test's output.
 
     They ignore what changes from run to run: the test's `path`, line numbers in the test, and the
-    `scratch` folder that holds `%t`.
+    `scratch` folder that holds `%t`. With `full_lines`, each pattern matches a whole line.
     """
     name = re.escape(os.path.basename(path))
     files = rf"(?:{re.escape(path)}|{re.escape(scratch)}[^\s:\"']*)\"?(?::\d+)?"
     places = rf"{files}|(?:<stdin>|(?<![\w.-]){name})\"?:\d+|(?<=\(line )\d+"
     chunks = re.split(rf"(?m)^{CHUNK_MARKER}$", output)
-    return [section for chunk in chunks for section in _Chunk(chunk, places).sections()]
+    return [section for chunk in chunks for section in _Chunk(chunk, places, full_lines).sections()]
 
 
 class _Chunk:
-    def __init__(self, text: str, places: str) -> None:
+    def __init__(self, text: str, places: str, full_lines: bool) -> None:
+        self.full_lines = full_lines
         self.lines = _without_wrapper(text.split("\n"))
         self.aliases = {found[1] for line in self.lines if (found := _ALIAS_DEFINITION.match(line))}
         self.special = re.compile(
@@ -76,7 +80,9 @@ class _Chunk:
                     yield section
                     section = Section("", [])
                 self.uses_of_stem.clear()
-                section = Section(header["name"], section.directives)
+                section = section._replace(
+                    function=header["name"], header_index=len(section.directives)
+                )
                 section.directives.extend(self._signature(line, names, header.end()))
             elif line.strip():
                 section.directives.append(("-NEXT" * follows, self._pattern(line, names)))
@@ -86,6 +92,8 @@ class _Chunk:
 
     def _signature(self, line: str, names: Sequence[Mention], end: int) -> list[tuple[str, str]]:
         """A CHECK-LABEL cannot capture, so the arguments follow it on CHECK-SAME lines."""
+        if self.full_lines:
+            return [("", self._pattern(line, names))]
         rows = [[name] for name in names] if names and len(line) > _WIDEST_SIGNATURE else [names]
         cuts = pairwise([end, *(row[0].start for row in rows[1:]), len(line)])
         rest = [self._pattern(line, row, *cut) for row, cut in zip(rows, cuts, strict=True)]

@@ -10,21 +10,21 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from itertools import accumulate, dropwhile
 
 from pyir_opt.debug.checks.layout import (
     Output,
     Placed,
+    chunk_numbers,
     directive_pattern,
     edited,
     lines_of,
     positions,
     prefixes_of,
 )
-from pyir_opt.debug.checks.patterns import CHUNK_MARKER, FUNCTION, Section
+from pyir_opt.debug.checks.patterns import CHUNK_MARKER, FUNCTION, SYMBOL, Section
 from pyir_opt.ir import IRError, Origin, Source
 
-_NAMES_FUNCTION = re.compile(r'(?:-LABEL:[^@]*|\bfunc (?:\w+ )?)(?P<name>@(?:"[^"]*"|[\w.$-]+))')
+_NAMES_FUNCTION = re.compile(rf"(?:-LABEL:[^@]*|\bfunc (?:\w+ )?)(?P<name>{SYMBOL})")
 _CHECKS_ALIAS = re.compile(r"[^:]*:\s*#\S.*? = ")
 _ALIASES = "#"
 """Stands for a function's name, as the owner of the directives for aliases."""
@@ -36,7 +36,7 @@ _Owner = tuple[int, str]
 def with_checks_of(source: Source, outputs: Sequence[Output], functions: Collection[str]) -> str:
     """Returns the test with new directives for these functions, whose names start with `@`."""
     lines = lines_of(source.text)
-    chunks = list(accumulate(int(line.strip() == CHUNK_MARKER) for line in [*lines, ""]))
+    chunks = chunk_numbers(lines)
     owned = _directives_by_owner(lines, chunks, directive_pattern(*prefixes_of(outputs)))
     replaced = {owner for owner in owned if owner[1] in functions}
     placed: list[Placed] = [defaultdict(list) for _ in outputs]
@@ -45,7 +45,7 @@ def with_checks_of(source: Source, outputs: Sequence[Output], functions: Collect
         for position, section in positions(lines, output.sections):
             if section.function in functions:
                 chunk = chunks[position]
-                own = list(dropwhile(lambda one: one[0] != "-LABEL", section.directives))
+                own = section.directives[section.header_index :]
                 old = owned.get((chunk, section.function))
                 above[old[0] if old else position].append(Section(section.function, own))
                 if any("[[$" in pattern for _, pattern in own):
