@@ -114,6 +114,8 @@ class Definition(Generic[D]):
         parameters = self.defn.with_defaults[given]
         for key in self.keys:
             key.values[parameters]  # This refuses a parameter that is missing or of another kind.
+        is_whole = self.form.elements.can_write(Operation(self.defn, attrs=parameters))
+        require(is_whole, "has only some of the parameters of an optional group")
         mentions = _Mentions()
         body = self._body(parameters, Printer(mentions.options, mentions))
         require(not mentions.resources, "a parameter cannot be a dense_resource")

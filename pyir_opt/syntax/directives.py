@@ -85,6 +85,10 @@ class Element:
             or any(op.regions[index].blocks for index in self.regions)
         )
 
+    def can_write(self, op: Operation) -> bool:
+        """Whether what it would write reads back as the op's own parts."""
+        return True
+
 
 def _is_set(key: Key[Any], op: Operation) -> bool:
     return key.name in op.attrs.by_name and not key.has_default_value(op.attrs)
@@ -296,6 +300,9 @@ class AttributeValue(Element):
     def write(self, op: Operation, p: Printer) -> str:
         return self._write(self.key, op, p)
 
+    def can_write(self, op: Operation) -> bool:
+        return op[self.key] is not None
+
 
 class UnitAttribute(Element):
     """The `$nofold` of (`nofold` $nofold^)?. It has no text: the keyword before it says it all."""
@@ -312,6 +319,9 @@ class UnitAttribute(Element):
 
     def write(self, op: Operation, p: Printer) -> str:
         return ""
+
+    def can_write(self, op: Operation) -> bool:
+        return op[self.key]
 
 
 class AttrDict(Element):

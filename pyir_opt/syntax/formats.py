@@ -61,10 +61,10 @@ class Format(Form):
             raise Invalid(f"{derived.source} must be {wanted.description}, but got '{types[0]}'")
         return derived.derive(types[0])
 
-    def write(self, op: Operation, p: Printer) -> str:
+    def write(self, op: Operation, p: Printer) -> str | None:
         """Ops with equal attributes and types differ only in names, so they share a template."""
         if op.regions or op.successors or not op.operands:
-            return self.elements.write(op, p)
+            return self.elements.write(op, p) if self.elements.can_write(op) else None
         names, signature = [], [op.defn, op.attrs, len(op.operands)]
         for value in op.operands:
             names.append(value.name)
@@ -72,6 +72,8 @@ class Format(Form):
         for value in op.results:
             signature.append(value.type)
         if (key := tuple(signature)) not in p.templates:
+            if not self.elements.can_write(op):
+                return None
             p.templates[key] = self._template(op, p)
         return p.templates[key].format(*names)
 

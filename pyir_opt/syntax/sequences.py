@@ -68,6 +68,9 @@ class Elements(Element):
     def is_present(self, op: Operation) -> bool:
         return any(member.is_present(op) for member in self.members)
 
+    def can_write(self, op: Operation) -> bool:
+        return all(member.can_write(op) for member in self.members)
+
 
 class Choice(Element):
     """An element that writes only some of its branches."""
@@ -109,6 +112,14 @@ class OptionalGroup(Choice):
             return self.branches[0].write(op, p)
         return self.branches[1].write(op, p) if len(self.branches) == 2 else ""
 
+    def can_write(self, op: Operation) -> bool:
+        """The branch that is written must have all its parts, and the other must have none."""
+        written = 0 if self.anchor.is_present(op) else 1
+        return all(
+            branch.can_write(op) if index == written else not branch.is_present(op)
+            for index, branch in enumerate(self.branches)
+        )
+
 
 class Clauses(Choice):
     """`oilist(`a` $a | `b` $b)`: clauses that may be written in any order, each at most once."""
@@ -132,6 +143,9 @@ class Clauses(Choice):
 
     def write(self, op: Operation, p: Printer) -> str:
         return "".join([branch.write(op, p) for branch in self.branches if branch.is_present(op)])
+
+    def can_write(self, op: Operation) -> bool:
+        return all(branch.can_write(op) for branch in self.branches if branch.is_present(op))
 
 
 class Struct(Element):

@@ -57,6 +57,9 @@ class StrippedAttribute(_Stripped):
     def write(self, op: Operation, p: Printer) -> str:
         return self.spell(op.attrs.by_name[self.keys[0].name], p)
 
+    def can_write(self, op: Operation) -> bool:
+        return self.keys[0].name in op.attrs.by_name
+
 
 class StrippedType(_Stripped):
     """`type($value)`"""

@@ -194,3 +194,12 @@ def test_a_conflict_is_reported_in_the_words_of_the_line(dialect, line, message)
     dialect.declare("two", "", operands=operands, regions=["body"], format=line)
     with pytest.raises(IRError, match=re.escape(f"{message}\nnote: the line is: {line}")):
         reprinted("own.two")
+
+
+@pytest.mark.parametrize("line", ["(`at` $at^ `by` $by)?", "oilist(`at` $at `by` $by)"])
+def test_an_op_with_half_of_an_optional_group_loses_nothing(dialect, line):
+    attrs = [optional_key("at", INT64), optional_key("by", INT64)]
+    dialect.declare("step", "", attrs=attrs, format=f"{line} attr-dict")
+    lines = [f'"own.step"() <{{{name} = 1 : i64}}> : () -> ()' for name in ("at", "by")]
+    lines += ["own.step at 1 by 2", "own.step"]
+    assert reprinted(*lines) == lines
