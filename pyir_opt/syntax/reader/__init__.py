@@ -161,11 +161,16 @@ class Reader(TypeReader, AttributeReader, AffineReader, LocationReader, Resource
 
 
 def _complete_segments(op: Draft, operand_count: int, properties: Attribute | None) -> None:
-    """MLIR also reads `operandSegmentSizes` by its older name, and needs none for no operands."""
+    """MLIR also reads `operandSegmentSizes` by its older name, and needs none for no operands.
+
+    Nor are they needed for `"memref.alloc"(%n)`. An op with just two lists of operands has them all
+    put in the first, and the verifier then decides whether that is right.
+    """
+    arities = [group.arity for group in op.defn.operands]
     written = (
         op.attrs.updated(*properties.entries) if isinstance(properties, DictAttr) else op.attrs
     )
     if isinstance(sizes := written.by_name.get(_OLD_SEGMENTS), DenseArrayAttr):
         op.attrs = op.attrs.without(_OLD_SEGMENTS).updated((SEGMENTS.name, sizes))
-    elif not operand_count:
-        op.set(SEGMENTS((0,) * len(op.defn.operands)))
+    elif not operand_count or (arities == ["many", "many"] and op.defn.regions == ()):
+        op.set(SEGMENTS((operand_count, *[0] * (len(arities) - 1))))
