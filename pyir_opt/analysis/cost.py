@@ -300,5 +300,5 @@ def _is_kernel(op: Operation) -> bool:
         return any(map(has_buffer, op.operands))
     if effects.written:
         return sum(map(has_buffer, op.operands)) > 1
-    picks_a_buffer = own & traits.MAY_ALIAS and op.operands[0].type is I1
+    picks_a_buffer = own & traits.MAY_ALIAS and (not op.operands or op.operands[0].type is I1)
     return any(map(is_tensor, op.results)) and not picks_a_buffer

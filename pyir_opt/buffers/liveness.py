@@ -405,8 +405,12 @@ class Liveness:
         has_update = any(buffer.owner in (Owner.WRITABLE, Owner.UPDATE) for buffer in starts)
         starts.update(map(self.buffer_of, self.uses.captures.get(loop, [])))
         shared, becomes = list(leaks), defaultdict(list)
+        entered: dict[tuple[Operation, Value], Block] = {}
         for source, value, receiver in edges:
             becomes[value].append(receiver)
+            block = receiver.argument_of
+            if block and entered.setdefault((source, value), block) is not block:
+                shared.append(value)  # Two regions get it, as in `tosa.while_loop`.
             if source is loop:
                 start = self.buffer_of(value)
                 is_own = start.owner is Owner.FUNCTION and starts[start] == 1

@@ -78,7 +78,8 @@ def elementwise_operands(op: Operation, result: Value) -> Sequence[int]:
 
 def constant_of(value: Value) -> Attribute | None:
     op = value.op
-    return op.attrs.by_name["value"] if op and op.defn.traits & CONSTANT else None
+    is_known = op and op.defn.traits & CONSTANT and "value" in op.defn.keys
+    return op.attrs.by_name["value"] if op and is_known else None
 
 
 def integer_of(value: Value) -> int | None:

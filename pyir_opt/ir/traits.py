@@ -12,7 +12,7 @@ UNKNOWN = 1 << 0
 COMMUTATIVE = 1 << 1
 """Its two operands may swap with no change to any bit of the result."""
 CONSTANT = 1 << 2
-"""Its result is its `value` attribute."""
+"""Its result is a constant: its `value` attribute, if it declares one."""
 ELEMENTWISE = 1 << 3
 """Each element of a result depends only on the same element of each operand."""
 COSTLY = 1 << 4
