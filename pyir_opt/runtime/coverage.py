@@ -146,6 +146,8 @@ def _deciding_operands(op: Operation) -> Sequence[Value]:
         return [op.operands[test.index] if test.argument_of is op.body else test]
     if op.defn is scf.for_:
         return op[scf.LOWER_BOUND], op[scf.UPPER_BOUND], op[scf.STEP]
+    if op.name == "affine.for":
+        return op.operands[: len(op.operands) - len(op.results)]
     return op.operands[:1] if op.successors else op.operands
 
 

@@ -14,14 +14,14 @@ import math
 import operator
 import random
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from pyir_opt.dialects import cf, scf
 from pyir_opt.dialects.cf import CASE_VALUES
 from pyir_opt.dialects.numeric import Array
-from pyir_opt.ir import I1, Operation, Type, splat_of, traits
+from pyir_opt.ir import I1, AffineSet, Operation, Type, splat_of, traits
 from pyir_opt.runtime.inputs import EXTERNAL_SEEDS, MOST_SEEDED_ELEMENTS, filled_with
 from pyir_opt.runtime.outcome import Case
 
@@ -35,6 +35,25 @@ def is_comparison(op: Operation) -> bool:
     if not op.defn.traits & traits.ELEMENTWISE or len(op.operands) != 2:
         return False
     return op.result_types[0].element is I1 and op.operand_types[0].element is not I1
+
+
+def has_distance(op: Operation) -> bool:
+    return is_comparison(op) or op.name in ("scf.index_switch", "affine.if")
+
+
+def branch_distance(op: Operation, operands: Sequence[float]) -> float:
+    """That of an `affine.if` is the value of its first constraint that fails, or of its last."""
+    if op.name != "affine.if":
+        return operands[0] - sum(operands[1:])
+    condition, distance = cast(AffineSet, op.attrs.by_name["condition"]), 0
+    for expr, relation in condition.constraints:
+        try:
+            distance = expr.evaluate(operands[: condition.dims], operands[condition.dims :])
+        except ZeroDivisionError:
+            return math.nan
+        if distance < 0 or (distance and relation == "=="):
+            break
+    return distance
 
 
 def compared_numbers(function: Operation) -> list[float]:

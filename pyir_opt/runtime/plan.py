@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -39,7 +39,7 @@ from pyir_opt.ir.types import is_scalable
 from pyir_opt.runtime import unset
 from pyir_opt.runtime.budget import MOST_VECTOR_AXES, weight
 from pyir_opt.runtime.buffers import overwrite, own_buffer
-from pyir_opt.runtime.exploration import is_comparison
+from pyir_opt.runtime.exploration import branch_distance, has_distance
 from pyir_opt.runtime.memory import MemRef
 from pyir_opt.runtime.outcome import FailedAssert
 from pyir_opt.runtime.structured import loop_index, run_structured
@@ -89,7 +89,7 @@ class Planner:
             return partial(_trying_lanes, execute)
         if LEAVES_UNSET.of(op):
             execute = partial(_marking_poison, execute)
-        if is_comparison(op) or op.defn is scf.index_switch:
+        if has_distance(op):
             execute = partial(_recording_distance, execute)
         return partial(_checking_extents, execute) if CHECKS_EXTENTS.of(op) else execute
 
@@ -104,11 +104,30 @@ class Planner:
                 return _select_memref if defn is arith.select else _refuse
             return _compute_on_memory
         if _makes_scalars(op):
-            return _compute
+            return _scalar_computation(op)
         if defn.traits & traits.IN_PLACE:
             return _compute_in_place
         shares = defn.traits & traits.VIEW or _forwards_tensors(op)
         return _compute_new_buffers if self._overwrites and not shares else _compute_tensors
+
+
+def _scalar_computation(op: Operation) -> Execute:
+    """A loop that runs trip by trip consists of these ops, so they skip every needless question."""
+    meaning = op.defn.meaning
+    if not (meaning and op.defn.has_one_result and op.defn.effects.pure) or op.regions:
+        return _compute
+    if op.defn.traits & traits.CONSTANT:
+        constant = cache(lambda: (np.asanyarray(meaning(op)),))
+        return lambda frame, op, args: constant()
+    if WORK.of(op) or op.defn.effects.needs_runner:
+        return _compute
+
+    def compute(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Array]:
+        if unset.source_of(args):
+            return _compute(frame, op, args)
+        return (np.asanyarray(meaning(op, *args)),)
+
+    return compute
 
 
 def _makes_scalars(op: Operation) -> bool:
@@ -160,8 +179,8 @@ def record_distance(frame: Frame, op: Operation, args: Sequence[Array]) -> None:
     """Records the branch distance of a comparison or a switch; see `exploration`."""
     distances = frame.run.trace.distances
     if op not in distances and all(arg.size == 1 for arg in args):
-        first, *rest = (unset.plain(arg).item() for arg in args)
-        if math.isfinite(distance := first - sum(rest)):
+        distance = branch_distance(op, [unset.plain(arg).item() for arg in args])
+        if math.isfinite(distance):
             distances[op] = distance
 
 

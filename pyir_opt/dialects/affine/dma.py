@@ -47,7 +47,7 @@ class DmaForm(Form):
     rule = 'dma_operands ":" types'
     subrules = (
         SUBSCRIPTS_RULE,
-        'dma_operands: dma_operand ("," dma_operand)*',
+        'dma_operands: dma_operand ("," dma_operand)* ","?',
         "dma_operand: VALUE [subscripts]",
     )
 

@@ -16,7 +16,7 @@ from pyir_opt.buffers.accesses import is_memref
 from pyir_opt.dialects import mixed
 from pyir_opt.dialects.arith.numbers import wrapped
 from pyir_opt.dialects.numeric import Array, Undefined, Unsupported
-from pyir_opt.dialects.scf import CHOSEN_REGION, LOOP_RANGES, index_switch
+from pyir_opt.dialects.scf import CHOSEN_REGION, LOOP_RANGES
 from pyir_opt.dialects.shaped import INDICES
 from pyir_opt.ir import (
     INDEX,
@@ -31,7 +31,7 @@ from pyir_opt.ir import (
     traits,
 )
 from pyir_opt.ir.layouts import has_identity_layout
-from pyir_opt.runtime.exploration import is_comparison
+from pyir_opt.runtime.exploration import has_distance
 from pyir_opt.runtime.interpreter import Frame, Run
 from pyir_opt.runtime.memory import Index
 from pyir_opt.runtime.nests.journal import Journal, MustRunInOrder
@@ -197,7 +197,7 @@ def adapter_for(op: Operation) -> Adapter | None:
         and not op.defn.traits & traits.TAKES_LANES
     ):
         return _elementwise if op.defn.traits & traits.ELEMENTWISE else _lane_by_lane
-    return _compare if is_comparison(op) else _as_it_is
+    return _compare if has_distance(op) else _as_it_is
 
 
 def _adapter_for_regions(op: Operation) -> Adapter | None:
@@ -238,7 +238,7 @@ def _branch(execute: Execute, frame: LaneFrame, op: Operation, args: Operands) -
     assert choose
     if source_of(args):
         raise Undefined("it depends on a value that was never set")
-    if op.defn is index_switch:
+    if has_distance(op):
         _record_first_lane(frame, op, args)
     chosen, arms = choose(op, args), []
     for number, region in enumerate(op.regions):
