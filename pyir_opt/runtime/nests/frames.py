@@ -226,10 +226,13 @@ def _loop(execute: Execute, frame: LaneFrame, op: Operation, args: Operands) -> 
     frame.run.budget.spend(_EXTRA_STEPS, then=grid.most // at_once)
     carried = list(args[len(args) - len(op.results) :])
     for start in range(0, grid.most, at_once):
+        recorded = frame.journal.size
         if (stop := min(start + at_once, grid.most)) - start > 1:
             frame.trips_at_once(grid, start, stop)
         else:
             carried = frame.trip(grid, start, stop, carried)
+        if not in_order:  # Independent trips write different elements, so each adds as much.
+            frame.journal.foresee((frame.journal.size - recorded) * ((grid.most - stop) // at_once))
     return carried
 
 

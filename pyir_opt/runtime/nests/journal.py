@@ -52,7 +52,8 @@ class Journal:
         """What the nest may write. Reads of other memory cannot conflict, and are not recorded."""
         self._accesses: list[_Access] = []
         self._undo: list[Callable[[], None]] = []
-        self._size = 0
+        self.size = 0
+        """How many elements it holds."""
         self._checked = range(0)
         """The accesses of the level that ended last."""
         self._latest: dict[Operation, tuple[Lanes, MemRef, Array]] = {}
@@ -63,8 +64,12 @@ class Journal:
         self._current = op, lanes, own_axes
 
     def reserve(self, elements: int) -> None:
-        self._size += max(elements, _LEAST_A_RECORD)
-        if self._size > MOST_RECORDED:
+        self.size += max(elements, _LEAST_A_RECORD)
+        self.foresee(0)
+
+    def foresee(self, elements: int) -> None:
+        """Gives up now if this many more elements would not fit, so that less work is lost."""
+        if self.size + elements > MOST_RECORDED:
             raise JournalFull
 
     def may_write(self, allocation: Allocation) -> None:
