@@ -48,9 +48,6 @@ def effect_of(op: Operation, may_fail: Callable[[Operation], bool] = checks_exte
 
 def may_be_dropped(op: Operation, may_fail: Callable[[Operation], bool] = checks_extents) -> bool:
     """Whether the op need not run if its results are unused. It may read and allocate memory."""
-    effect = effect_of(op, may_fail)
-    if effect != ANY_EFFECT:
-        return effect == NO_EFFECT
     effects = op.defn.effects
     changes_memory = not effects.only_reads and (effects.on_any_memory or _touches_memory(op))
     if changes_memory or effects.draws_random or effects.may_fail or may_fail(op):
