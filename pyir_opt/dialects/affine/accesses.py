@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pyir_opt.dialects.affine.base import SUBSCRIPTS_RULE, dialect, evaluate, write_inline
 from pyir_opt.dialects.affine.scopes import Demand, Role, demands_roles, dims_and_symbols
-from pyir_opt.dialects.numeric import Array, Unsupported
+from pyir_opt.dialects.numeric import Array
 from pyir_opt.dialects.shaped import INDICES
 from pyir_opt.ir import (
     I32,
@@ -164,7 +164,7 @@ def store(op: Operation, value: Array, memref: MemRef, *inputs: Array) -> Sequen
 )
 def vector_load(op: Operation, memref: MemRef, *inputs: Array) -> Any:
     """Returns the block of elements that starts at the subscripts, as a vector."""
-    return memref.load(_block(op, op.result.type, inputs))
+    return memref.load(_block(op, memref, op.result.type, inputs))
 
 
 @dialect.op(
@@ -178,18 +178,15 @@ def vector_load(op: Operation, memref: MemRef, *inputs: Array) -> Any:
 )
 def vector_store(op: Operation, value: Array, memref: MemRef, *inputs: Array) -> Sequence[Array]:
     """Overwrites the block of elements that starts at the subscripts with a vector."""
-    memref.store(_block(op, op[VALUE].type, inputs), value)
+    memref.store(_block(op, memref, op[VALUE].type, inputs), value)
     return ()
 
 
-def _block(op: Operation, vector: Type, inputs: Sequence[Array]) -> list[Array]:
+def _block(op: Operation, memref: MemRef, vector: Type, inputs: Sequence[Array]) -> list[Array]:
     """Returns the indices of a vector's elements, which lie along the memref's last axes."""
-    from pyir_opt.dialects.vector.addressing import consecutive  # It loads that whole dialect.
+    from pyir_opt.dialects.vector.addressing import along_last_axes  # It loads that whole dialect.
 
-    rank, shape = op[MEMREF].type.rank, [extent or 0 for extent in vector.shape]
-    if len(shape) > rank:
-        raise Unsupported(f"an access of a '{vector}' in a memref of a lower rank")
-    return consecutive(evaluate(op[MAP], inputs), range(rank - len(shape), rank), shape)
+    return along_last_axes(op[MEMREF].type, memref, evaluate(op[MAP], inputs), vector)
 
 
 @demands_roles(load, store, vector_load, vector_store)

@@ -11,7 +11,14 @@ from pyir_opt.dialects.memref import ALIGNMENT
 from pyir_opt.dialects.numeric import WORK, Array, Undefined, Unsupported, np
 from pyir_opt.dialects.regions import check_result_types
 from pyir_opt.dialects.shaped import CAST_FORMAT, INDICES
-from pyir_opt.dialects.vector.addressing import Base, consecutive, read, write
+from pyir_opt.dialects.vector.addressing import (
+    Base,
+    across_rows,
+    along_last_axes,
+    is_row_major,
+    read,
+    write,
+)
 from pyir_opt.dialects.vector.base import (
     A_MASK,
     A_VECTOR,
@@ -35,7 +42,6 @@ from pyir_opt.ir import (
     Constraint,
     IntegerType,
     Key,
-    MemRefType,
     Operand,
     Operation,
     Type,
@@ -72,13 +78,8 @@ def _moved(op: Operation) -> tuple[Type, str]:
     return op.result.type, "result"
 
 
-def _block(op: Operation, starts: Sequence[Array]) -> list[Array]:
-    """The indices of a vector that lies along the last axes of the memref, or is one element."""
-    base, (vector, _) = op[BASE].type, _moved(op)
-    shape = () if base.element is vector else shape_of(vector)
-    if len(shape) > base.rank:
-        raise Unsupported(f"an access of a '{vector}' in a memref of a lower rank")
-    return consecutive(starts, range(base.rank - len(shape), base.rank), shape)
+def _block(op: Operation, base: Base, starts: Sequence[Array]) -> list[Array]:
+    return along_last_axes(op[BASE].type, base, starts, _moved(op)[0])
 
 
 # ---- Without a mask
@@ -113,7 +114,7 @@ def _check_plain(op: Operation) -> None:
 )
 def load(op: Operation, base: Base, *starts: Array) -> Array:
     """Reads a block that lies along the last axes of a memref."""
-    return read(base, _block(op, starts))
+    return read(base, _block(op, base, starts))
 
 
 @dialect.op(
@@ -127,7 +128,7 @@ def load(op: Operation, base: Base, *starts: Array) -> Array:
 )
 def store(op: Operation, value: Array, base: Base, *starts: Array) -> list[Array]:
     """Writes a block that lies along the last axes of a memref."""
-    return write(base, _block(op, starts), value)
+    return write(base, _block(op, base, starts), value)
 
 
 # ---- With a mask
@@ -177,14 +178,14 @@ def _masked_store(mask: Constraint) -> Declaration:
 def maskedload(op: Operation, base: Base, *rest: Array) -> Array:
     """A `load` of the elements where the mask is on."""
     *starts, mask, pass_thru = rest
-    return read(base, _block(op, starts), mask, pass_thru)
+    return read(base, _block(op, base, starts), mask, pass_thru)
 
 
 @dialect.op("maskedstore", **_masked_store(A_MASK))
 def maskedstore(op: Operation, base: Base, *rest: Array) -> list[Array]:
     """A `store` of the elements where the mask is on."""
     *starts, mask, value = rest
-    return write(base, _block(op, starts), value, mask)
+    return write(base, _block(op, base, starts), value, mask)
 
 
 _A_FIXED_MASK = vectors(
@@ -217,32 +218,16 @@ def compressstore(op: Operation, base: Base, *rest: Array) -> list[Array]:
 # ---- At a vector of offsets
 
 
-def _is_row_major(type: Type) -> bool:
-    if has_identity_layout(type):
-        return True
-    layout = strided_layout(type)
-    is_known = layout is not None and None not in layout.strides
-    return is_known and layout is strided_layout(MemRefType(type.shape, type.element))
-
-
 def _shifted(
     op: Operation, base: Base, starts: Sequence[Array], offsets: Array, mask: Array
 ) -> list[Array]:
-    """The indices of the elements that lie these offsets further along the last axis.
-
-    In a row-major buffer an offset may lead on into other rows. MLIR's vectorizer relies on that.
-    """
+    """The indices of the elements that lie these offsets further along the last axis."""
     offsets = offsets.astype(np.int64)
     if not starts:
         if (mask & (offsets != 0)).any():
             raise Undefined("an offset is out of bounds for a buffer of rank 0")
         return []
-    indices = [*starts[:-1], starts[-1] + offsets]
-    if _is_row_major(op[BASE].type) and base.size:
-        for axis in reversed(range(1, base.ndim)):
-            carry, indices[axis] = np.divmod(indices[axis], base.shape[axis])
-            indices[axis - 1] = indices[axis - 1] + carry
-    return indices
+    return across_rows(op[BASE].type, base, [*starts[:-1], starts[-1] + offsets])
 
 
 _AT_OFFSETS = "$base `[` $indices `]` `[` $offsets `]` `,` $mask"
@@ -318,7 +303,7 @@ def type_cast(op: Operation, memref: Base) -> Base:
 @type_cast.checks_types
 def _check_type_cast(op: Operation) -> None:
     source, result = op[SOURCE].type, op.result.type
-    require(_is_row_major(source), "expects operand to be a memref with identity layout")
+    require(is_row_major(source), "expects operand to be a memref with identity layout")
     require(has_identity_layout(result), "expects result to be a memref with identity layout")
     require(memory_space(source) is memory_space(result), "expects result in same memory space")
     require(

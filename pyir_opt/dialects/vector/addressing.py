@@ -9,8 +9,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from pyir_opt.dialects.numeric import Array, check_size, np
+from pyir_opt.dialects.numeric import Array, Unsupported, check_size, np
 from pyir_opt.dialects.shaped import check_in_bounds
+from pyir_opt.dialects.vector.base import shape_of
+from pyir_opt.ir import MemRefType, Type
+from pyir_opt.ir.layouts import has_identity_layout, strided_layout
 
 Base = Any
 """A tensor's array, or a `MemRef`."""
@@ -28,6 +31,39 @@ def consecutive(
     for axis, steps in zip(along, np.indices(shape, sparse=True), strict=True):
         if axis is not None:
             indices[axis] = indices[axis] + steps
+    return indices
+
+
+def along_last_axes(type: Type, base: Base, starts: Sequence[Array], vector: Type) -> list[Array]:
+    """The indices of a vector that is loaded or stored. `type` is that of the memref."""
+    if type.element is vector:
+        return list(starts)
+    if vector.rank > type.rank:
+        raise Unsupported(f"an access of a '{vector}' in a memref of a lower rank")
+    indices = consecutive(starts, range(type.rank - vector.rank, type.rank), shape_of(vector))
+    if type.rank > 1 and indices[-1].max() >= base.shape[-1]:
+        return across_rows(type, base, indices)
+    return indices
+
+
+def is_row_major(type: Type) -> bool:
+    if has_identity_layout(type):
+        return True
+    layout = strided_layout(type)
+    is_known = layout is not None and None not in layout.strides
+    return is_known and layout is strided_layout(MemRefType(type.shape, type.element))
+
+
+def across_rows(type: Type, base: Base, indices: Sequence[Array]) -> list[Array]:
+    """In a row-major buffer, an index outside its row stands for an element of another row.
+
+    Compiled code only adds to an address. MLIR's vectorizer and hand-written kernels rely on that.
+    """
+    indices = list(indices)
+    if is_row_major(type) and 0 not in base.shape:
+        for axis in reversed(range(1, base.ndim)):
+            carry, indices[axis] = np.divmod(indices[axis], base.shape[axis])
+            indices[axis - 1] = indices[axis - 1] + carry
     return indices
 
 
