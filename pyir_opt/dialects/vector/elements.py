@@ -87,9 +87,9 @@ def _is_0d(type: Type) -> bool:
     return isinstance(type, VectorType) and not type.rank
 
 
-def _extracted_type(op: Operation) -> Type:
-    source = op[SOURCE].type
-    return vector_or_scalar(axes_of(source)[len(op[STATIC_POSITION]) :], source.element)
+def _part_type(op: Operation, whole: Type) -> Type:
+    """The type of what lies at the op's position."""
+    return vector_or_scalar(axes_of(whole)[len(op[STATIC_POSITION]) :], whole.element)
 
 
 @dialect.op(
@@ -99,7 +99,7 @@ def _extracted_type(op: Operation) -> Type:
     attrs=[STATIC_POSITION],
     effects=PURE,
     check_types=[same_element(SOURCE, "operand")],
-    infer=lambda op: [_extracted_type(op)],
+    infer=lambda op: [_part_type(op, op[SOURCE].type)],
     format=f"$source `` {_POSITION} {_FROM}",
 )
 def extract(op: Operation, x: Array, *dynamic: Array) -> Array:
@@ -113,7 +113,7 @@ LEAVES_UNSET.on(extract)(lambda op, x, *dynamic: _position(op, x, dynamic) is No
 
 @extract.checks_types
 def _check_extract(op: Operation) -> None:
-    result, inferred = op.result.type, _extracted_type(op)
+    result, inferred = op.result.type, _part_type(op, op[SOURCE].type)
     require(not _is_0d(result), "expected a scalar instead of a 0-d vector as the result type")
     _check_position(op, op[SOURCE].type, "vector", " or poison (-1)")
     # A vector of one element may stand for that element, and the other way round.
@@ -136,7 +136,7 @@ def _check_extract(op: Operation) -> None:
 )
 def insert(op: Operation, part: Array, dest: Array, *dynamic: Array) -> Array:
     """The vector with the element or the smaller vector at a position replaced."""
-    if part.shape != dest.shape[len(op[STATIC_POSITION]) :]:  # MLIR verifies only the rank.
+    if op[VALUE].type is not _part_type(op, op[DEST].type):  # MLIR verifies only the rank.
         raise Undefined(f"a '{op[VALUE].type}' does not fit there")
     updated = dest.copy()
     if (position := _position(op, dest, dynamic)) is not None:
@@ -152,10 +152,10 @@ def _check_insert(op: Operation) -> None:
     part, dest = op[VALUE].type, op[DEST].type
     require(not _is_0d(part), "expected a scalar instead of a 0-d vector as the source operand")
     _check_position(op, dest, "dest vector")
-    ranks = "rank + source rank to match" if part.rank else "rank to match the"
-    fits = len(op[STATIC_POSITION]) + part.rank == dest.rank
+    rank = part.rank if isinstance(part, VectorType) else 0
+    ranks = "rank + source rank to match" if rank else "rank to match the"
+    fits = len(op[STATIC_POSITION]) + rank == dest.rank
     require(fits, f"expected position attribute {ranks} dest vector rank")
-    require(isinstance(part, VectorType) or part is dest.element, "expected a scalar or a vector")
 
 
 # ---- Slices. Despite their names, every stride is 1.

@@ -141,7 +141,9 @@ class MaskForm(Form):
         op.add_region(region)
         op.add_attrs(attrs)
 
-    def write(self, op: Operation, p: Printer) -> str:
+    def write(self, op: Operation, p: Printer) -> str | None:
+        if (passthru := op[PASSTHRU]) and (passthru.type,) != op.result_types[:1]:
+            return None  # MLIR does not verify this type if no op is masked.
         inner = p.without_results(masked_op(op) or op.body.terminator)
         types = p.show(op[MASK].type) + p.result_types(op.result_types)
         return f" {p.values(op.operands)} {{ {inner} }}{p.attrs(op)} : {types}"
@@ -195,9 +197,6 @@ def _check_mask(op: Operation) -> None:
         end.operand_types == op.result_types,
         "expects results to match mask region yielded values, in number and in type",
     )
-    if passthru := op[PASSTHRU]:
-        fits = (passthru.type,) == op.result_types[:1]
-        require(fits, "expects passthru type to match result type")
 
 
 def _check_masked_op(op: Operation, inner: Operation) -> None:
@@ -219,7 +218,9 @@ def _check_masked_op(op: Operation, inner: Operation) -> None:
     )
     expected = vector_of(mask_axes(inner), I1)
     require(op[MASK].type is expected, f"expects a '{expected}' mask for the maskable operation")
-    require(
-        inner.defn is transfer_read or not op[PASSTHRU],
-        "doesn't expect a passthru argument for this maskable operation",
-    )
+    if passthru := op[PASSTHRU]:
+        require(
+            inner.defn is transfer_read,
+            "doesn't expect a passthru argument for this maskable operation",
+        )
+        require(passthru.type is op.result.type, "expects passthru type to match result type")

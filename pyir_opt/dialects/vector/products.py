@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from math import prod
 
 from pyir_opt.dialects.iterators import MAP_LIST, LeadingDictionary
-from pyir_opt.dialects.numeric import WORK, Array, Unsupported, np
+from pyir_opt.dialects.numeric import WORK, Array, Undefined, Unsupported, np
 from pyir_opt.dialects.scalars import Lanes, array_of, cast, find_op
 from pyir_opt.dialects.vector.base import (
     A_VECTOR,
@@ -117,6 +117,8 @@ class OuterProductForm(Form):
 def outerproduct(op: Operation, x: Array, y: Array, *rest: Array) -> Array:
     """Each element of a row times each element of another, or times a scalar."""
     element, kind = op.result.type.element, op[PRODUCT_KIND]
+    if not (op[RHS].type is element or isinstance(op[RHS].type, VectorType)):
+        raise Undefined(f"a '{op[RHS].type}' is neither a scalar nor a vector")
     x = x[:, None] if y.ndim else x
     products = combiner("mul", element)(x, y)
     if not op[OPTIONAL_ACC]:
@@ -142,9 +144,7 @@ def _check_outerproduct(op: Operation) -> None:
             axes_of(rhs)[0].scalable or not axes_of(lhs)[0].scalable,
             "expected either both or only #2 operand dim to be scalable",
         )
-    else:
-        require(rhs is result.element, "expected a scalar or a vector for operand #2")
-    extents = lhs.shape + rhs.shape
+    extents = _product_type(lhs, rhs).shape
     require(result.rank == len(extents), f"expected {len(extents)}-d vector result")
     for number, (extent, given) in enumerate(zip(extents, result.shape, strict=True), 1):
         require(extent == given, f"expected #{number} operand dim to match result dim #{number}")
