@@ -89,6 +89,8 @@ def main(**flags: Any) -> bool:
     outcome = interpreter.run(function, args, flags["max_steps"], flags["seed"])
     if outcome.trace.printed and flags["save"] != "-":
         write_output("-", "".join(outcome.trace.printed))
+    for line in outcome.trace.logged:
+        say(line)
     results = defined_results(function, outcome)
     changed = changed_memrefs(function, args, outcome)
     if flags["save"]:

@@ -41,6 +41,7 @@ from pyir_opt.runtime.budget import (
 from pyir_opt.runtime.buffers import passed_to
 from pyir_opt.runtime.globals import Globals, Variables
 from pyir_opt.runtime.inputs import Externals
+from pyir_opt.runtime.library import call_library
 from pyir_opt.runtime.memory import Memory
 from pyir_opt.runtime.outcome import (
     CannotRun,
@@ -52,7 +53,6 @@ from pyir_opt.runtime.outcome import (
     Trace,
     UndefinedBehaviour,
 )
-from pyir_opt.runtime.output import library_printer
 from pyir_opt.runtime.plan import Planner, record_distance, runs_in_lanes
 from pyir_opt.runtime.structured import Loops, Step
 from pyir_opt.runtime.unset import TrackedBuffer
@@ -220,11 +220,10 @@ class Frame:
     def _call_external(self, caller: Operation, symbol: str, args: Sequence[Array]) -> list[Array]:
         if self.run.externals is None:
             types = caller.operand_types[len(caller.operands) - len(args) :]
-            if not caller.results and (spell := library_printer(symbol, types)):
-                self.run.budget.spend(sum(arg.size for arg in args))
-                self.print(spell(*args))
-                return []
-            raise Unsupported(f"a call of '@{symbol}', which has no body")
+            results = call_library(self, symbol, args, types, caller.result_types)
+            if results is None:
+                raise Unsupported(f"a call of '@{symbol}', which has no body")
+            return results
         calls = self.run.trace.calls
         call, results = self.run.externals.call(caller, symbol, args, len(calls), self.memory)
         calls.append(call)

@@ -91,6 +91,8 @@ class Trace:
         """Whether another seed would give it other globals, or lay its memrefs out otherwise."""
         self.printed: list[str] = []
         """Its output, piece by piece."""
+        self.logged: list[str] = []
+        """The lines that it wrote to stderr."""
         self.draws = 0
         """How many random ops it ran."""
         self.elements = 0
