@@ -41,9 +41,10 @@ def along_last_axes(type: Type, base: Base, starts: Sequence[Array], vector: Typ
     if vector.rank > type.rank:
         raise Unsupported(f"an access of a '{vector}' in a memref of a lower rank")
     indices = consecutive(starts, range(type.rank - vector.rank, type.rank), shape_of(vector))
-    if type.rank > 1 and indices[-1].max() >= base.shape[-1]:
-        return across_rows(type, base, indices)
-    return indices
+    if type.rank < 2 or not (overflows := indices[-1] >= base.shape[-1]).any():
+        return indices
+    pairs = zip(across_rows(type, base, indices), indices, strict=True)
+    return [np.where(overflows, carried, index) for carried, index in pairs]
 
 
 def is_row_major(type: Type) -> bool:
