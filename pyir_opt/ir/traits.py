@@ -35,8 +35,9 @@ UNSET = 1 << 10
 IN_PLACE = 1 << 11
 """It overwrites an operand, which nothing may read afterwards."""
 INDEXED_ACCESS = 1 << 22
-"""It loads or stores its result or first operand at its `indices`, which follow its memref.
+"""It loads its result, or stores an operand, at its `indices`, which follow its memref.
 
+What it stores is its first operand, or its last if the memref comes first.
 Its meaning broadcasts over arrays of indices, so the trips of a loop can run it all at once.
 """
 TAKES_LANES = 1 << 24

@@ -213,7 +213,7 @@ class Program:
         x, y = self.recent(scope.vectors), self.recent(scope.vectors)
         dialect, address, type = self.address(scope, [("%a", SQUARE), ("%b", SQUARE)])
         dialect = dialect.replace("affine", "affine.vector_").replace("memref", "vector.")
-        match self.rng.randrange(10):
+        match self.rng.randrange(12):
             case 0:
                 text = f"{dialect}load {address} : {type}, {VECTOR}"
             case 1:
@@ -236,6 +236,12 @@ class Program:
                 )
             case 8:
                 text = f"vector.shuffle {x}, {y} [3, 0] : {VECTOR}, {VECTOR}"
+            case 9 | 10 as kind:
+                mask = self.define(f"vector.create_mask {self.index(scope)} : vector<2xi1>")
+                parts = f"{address}, {mask}, {x} : {type}, vector<2xi1>, {VECTOR}"
+                if kind == 9:
+                    return self.emit(f"vector.maskedstore {parts}")
+                text = f"vector.maskedload {parts} into {VECTOR}"
             case _:
                 text = f"vector.reduction <add>, {x} : {VECTOR} into f32"
                 return scope.floats.append(self.define(text))

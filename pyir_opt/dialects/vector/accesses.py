@@ -174,14 +174,14 @@ def _masked_store(mask: Constraint) -> Declaration:
     }
 
 
-@dialect.op("maskedload", **_masked_load(A_MASK))
+@dialect.op("maskedload", INDEXED_ACCESS, **_masked_load(A_MASK))
 def maskedload(op: Operation, base: Base, *rest: Array) -> Array:
     """A `load` of the elements where the mask is on."""
     *starts, mask, pass_thru = rest
     return read(base, _block(op, base, starts), mask, pass_thru)
 
 
-@dialect.op("maskedstore", **_masked_store(A_MASK))
+@dialect.op("maskedstore", INDEXED_ACCESS, **_masked_store(A_MASK))
 def maskedstore(op: Operation, base: Base, *rest: Array) -> list[Array]:
     """A `store` of the elements where the mask is on."""
     *starts, mask, value = rest

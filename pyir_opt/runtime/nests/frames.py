@@ -276,11 +276,12 @@ class _Access:
     """The adapter of one load or store."""
 
     def __init__(self, op: Operation) -> None:
-        moved, indices = op.results[0] if op.results else op.operands[0], INDICES.positions(op)
+        indices = INDICES.positions(op)
         self.memref = indices.start - 1
-        self.own_axes = moved.type.rank - op.operands[self.memref].type.element.rank
-        self.extras = op.operands[indices.stop :]
+        self.extras = [*op.operands[: self.memref], *op.operands[indices.stop :]]
         """A mask or a padding. The meaning lines only its indices up with the vector."""
+        moved = op.results[0] if op.results else self.extras.pop(0 if self.memref else -1)
+        self.own_axes = moved.type.rank - op.operands[self.memref].type.element.rank
 
     def __call__(
         self, execute: Execute, frame: LaneFrame, op: Operation, args: Operands
