@@ -157,7 +157,7 @@ def _check_outerproduct(op: Operation) -> None:
 
 
 class ContractForm(Form):
-    rule = 'attribute VALUE "," VALUE "," VALUE [dict] ":" type "," type "into" type'
+    rule = 'attribute VALUE "," VALUE "," VALUE [dict] ":" types "into" type'
 
     def read(
         self,
@@ -167,13 +167,17 @@ class ContractForm(Form):
         rhs: Name,
         acc: Name,
         attrs: DictAttr | None,
-        *types: Type,
+        factors: list[Type],
+        result: Type,
     ) -> None:
+        # mlir-opt ignores any further types, and some files repeat the accumulator's there.
+        require(len(factors) >= 2, "expected the types of both factors")
+        types = [*factors[:2], result]
         op.add_attrs(_LEADING.as_stored[leading])
         op.add_attrs(attrs)
         for name, type in zip((lhs, rhs, acc), types, strict=True):
             op.use([name], type)
-        op.types = types[-1:]
+        op.types = [result]
 
     def write(self, op: Operation, p: Printer) -> str:
         leading, attrs = p.show(_LEADING.as_written[op.attrs]), p.attrs(op, *_LEADING.keys)
