@@ -15,7 +15,7 @@ MODELLED = sorted(
 _UPSTREAM = """
     acc amdgpu amx arm_neon arm_sme arm_sve async dlti emitc gpu irdl
     llvm mpi nvgpu nvvm omp pdl pdl_interp ptr quant rocdl shape shard smt
-    sparse_tensor spirv test transform vector wasmssa x86vector xegpu xevm
+    sparse_tensor spirv test vector wasmssa x86vector xegpu xevm
 """
 
 BUILT_IN = {*MODELLED, *_UPSTREAM.split()}

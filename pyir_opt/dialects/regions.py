@@ -43,7 +43,7 @@ def add_terminator(defn: OpDef, op: Operation, index: int = 0) -> None:
     """Ends one of the op's regions with a terminator, if the custom form left it out."""
     region = op.regions[index]
     block = region.blocks[-1] if region.blocks else region.append(Block())
-    if not (block.last and block.last.defn.traits & TERMINATOR):
+    if not (block.last and (block.last.defn.traits & TERMINATOR or block.last.defn is defn)):
         bodies = [Region(Block()) for _ in defn.regions or ()]
         block.append(Operation(defn, regions=bodies, origin=op.origin))
 

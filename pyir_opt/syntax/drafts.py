@@ -31,6 +31,14 @@ from pyir_opt.ir import (
 if TYPE_CHECKING:
     from pyir_opt.syntax.printer import Printer
 
+DEFAULT_DIALECT = {
+    "builtin.module": "builtin",
+    "func.func": "func",
+    "transform.sequence": "transform",
+    "transform.with_pdl_patterns": "transform",
+}
+"""Directly inside each of these, the ops of its dialect are written without their prefix."""
+
 
 class Name(NamedTuple):
     """A `%value` or a `^block`, as a span of the source."""

@@ -39,10 +39,8 @@ from pyir_opt.ir import (
     uniquify_names,
 )
 from pyir_opt.ir.names import result_groups
+from pyir_opt.syntax.drafts import DEFAULT_DIALECT
 from pyir_opt.syntax.formats import forms
-
-_DEFAULT_DIALECT = {"builtin.module": "builtin", "func.func": "func"}
-"""Directly inside each of these, the ops of its dialect are written without their prefix."""
 
 _DEEP_INDENT = 32
 """A region that is indented further gets a placeholder, or each op around it would copy it."""
@@ -192,7 +190,8 @@ class Printer:
         custom = form.write(op, self) if form and not self.options.generic else None
         if custom is None:
             return self._generic(op)
-        return (_short_name(op) if name.startswith(("func.", "builtin.")) else name) + custom
+        may_be_short = name.startswith(("func.", "builtin.", "transform."))
+        return (_short_name(op) if may_be_short else name) + custom
 
     def operation(self, op: Operation) -> str:
         text, results = self.without_results(op), op.results
@@ -240,7 +239,8 @@ def _short_name(op: Operation) -> str:
     name = op.name
     dialect, _, mnemonic = name.partition(".")
     host = op.parent.name if op.parent else "builtin.module"
-    return mnemonic if _DEFAULT_DIALECT.get(host) == dialect and name != "func.func" else name
+    is_short = DEFAULT_DIALECT.get(host) == dialect and "." not in mnemonic
+    return mnemonic if is_short and name != "func.func" else name
 
 
 def _metadata(kept: Metadata, aliases: Aliases) -> list[str]:

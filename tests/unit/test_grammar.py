@@ -20,6 +20,8 @@ CONFLICTS = {
     # An op has no end marker, so a value after these is an operand, and not the next op's result.
     ("VALUE", "affine.yield"),  # and `func.return` and the other ops of its rule
     ("VALUE", "scf.condition"),
+    ("VALUE", "transform.print"),
+    ("VALUE", "transform.yield"),
     # An alias after `to` is the cast's type, and not the start of the alias's definition.
     ("BANG_NAME", "builtin.unrealized_conversion_cast"),
 }

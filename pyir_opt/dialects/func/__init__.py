@@ -131,7 +131,7 @@ def _annotated(types: Sequence[Type], each: Sequence[DictAttr], p: Printer) -> s
     return ", ".join(p.show(type) + _suffix(attrs, p) for type, attrs in pairs)
 
 
-def _check_annotations(op: Operation) -> None:
+def check_annotations(op: Operation) -> None:
     type = op[FUNCTION_TYPE]
     for role, each, types in (
         ("argument", op[ARG_ATTRS], type.inputs),
@@ -148,10 +148,14 @@ def _check_annotations(op: Operation) -> None:
 
 def _check_function(op: Operation) -> None:
     check_symbol_parent(op)
-    if not op.regions[0].blocks:
+    if op.regions[0].blocks:
+        check_entry_arguments(op)
+    else:
         public = op[SYM_VISIBILITY] in (None, "public")
         require(not public, "symbol declaration cannot have public visibility")
-        return
+
+
+def check_entry_arguments(op: Operation) -> None:
     inputs, args = op[FUNCTION_TYPE].inputs, op.body.args
     count = f"entry block must have {len(inputs)} arguments to match function signature"
     require(len(args) == len(inputs), count)
@@ -189,7 +193,7 @@ def declare_function(
         attrs=[SYM_NAME, SYM_VISIBILITY, FUNCTION_TYPE, ARG_ATTRS, RES_ATTRS, *attrs],
         regions=["body"],
         format=FuncForm(),
-        check_types=[check_visibility, _check_annotations],
+        check_types=[check_visibility, check_annotations],
     )
     defn.checks_structure(_check_function)
     return defn
@@ -210,7 +214,7 @@ def declare_return(dialect: Dialect, mnemonic: str, function: OpDef) -> OpDef:
 
 def is_function(op: Operation) -> bool:
     """Whether it is a `func.func`, or another op that `declare_function` has made."""
-    return isinstance(op.defn.format, FuncForm)
+    return _check_function in op.defn.structure_checks
 
 
 def is_return(op: Operation) -> bool:

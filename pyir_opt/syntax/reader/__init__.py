@@ -22,7 +22,15 @@ from pyir_opt.ir import (
     require,
     unknown_op,
 )
-from pyir_opt.syntax.drafts import Argument, BlockDraft, DeferredLocation, Draft, Name, RegionDraft
+from pyir_opt.syntax.drafts import (
+    DEFAULT_DIALECT,
+    Argument,
+    BlockDraft,
+    DeferredLocation,
+    Draft,
+    Name,
+    RegionDraft,
+)
 from pyir_opt.syntax.formats import forms
 from pyir_opt.syntax.literals import read_string
 from pyir_opt.syntax.reader.attributes import (
@@ -33,9 +41,6 @@ from pyir_opt.syntax.reader.attributes import (
     TypeReader,
 )
 
-_DEFAULT_DIALECTS = ("builtin", "func")
-"""The ops of these dialects may leave out their prefix, as `module` and `return` do."""
-
 _OLD_SEGMENTS = "operand_segment_sizes"
 
 Placed = tuple[Draft, int]
@@ -44,6 +49,9 @@ TrailingLocation = Location | DeferredLocation | None
 
 class Reader(TypeReader, AttributeReader, AffineReader, LocationReader, ResourceReader):
     """Reads one text. An action raises `Invalid`, and the parser adds the location."""
+
+    default_dialects: tuple[str, ...] = ("builtin", "func")
+    """Their ops may leave out the prefix, as `return` does. The ops of a text may add more."""
 
     def VALUE(self, token: str) -> Name:
         self.names_read += 1
@@ -54,7 +62,7 @@ class Reader(TypeReader, AttributeReader, AffineReader, LocationReader, Resource
 
     def OP_NAME(self, name: str) -> Draft:
         candidates = (
-            [name] if "." in name else [f"{dialect}.{name}" for dialect in _DEFAULT_DIALECTS]
+            [name] if "." in name else [f"{dialect}.{name}" for dialect in self.default_dialects]
         )
         defn = next(filter(None, map(self._find_op, candidates)), None)
         if defn and defn.format:
@@ -91,6 +99,8 @@ class Reader(TypeReader, AttributeReader, AffineReader, LocationReader, Resource
     def _find_op(self, name: str) -> OpDef | None:
         prefix, _, mnemonic = name.partition(".")
         dialect = self.find_dialect(prefix)
+        if name in DEFAULT_DIALECT and prefix not in self.default_dialects:
+            self.default_dialects += (prefix,)
         return dialect.ops.get(mnemonic) if dialect else None
 
     def _suggestion(self, name: str) -> str:
