@@ -40,6 +40,7 @@ def give_keywords_a_boundary(terminal):
 
 def give_op_its_shape(token):
     reader = Reader(Source(""), find_dialect, True)
+    reader.default_dialects += ("transform",)
     return token.update(type=reader.OP_NAME(str(token)).form.entry)
 
 
