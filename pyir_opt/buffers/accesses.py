@@ -64,6 +64,11 @@ def is_opaque(op: Operation) -> bool:
     return bool(op.defn.traits & (traits.UNKNOWN | traits.MAY_ALIAS) or op.defn.effects.call)
 
 
+def is_return(op: Operation) -> bool:
+    ends_block = op.defn.traits & traits.TERMINATOR and not op.successors
+    return bool(ends_block and op.parent and op.parent.defn.traits & traits.ISOLATED)
+
+
 def is_fill(op: Operation) -> bool:
     """Whether the op makes one tensor out of nothing but a few scalars."""
     if len(op.results) != 1 or any(isinstance(one.type, ShapedType) for one in op.operands[:-1]):
@@ -97,11 +102,11 @@ def accumulators(op: Operation) -> list[int]:
 def may_overwrite(op: Operation, operand: Value) -> bool:
     """Whether the op may write into the operand's buffer, or may let other code do so."""
     effects = op.defn.effects
-    if changed := effects.written or effects.freed:
-        positions = changed(op)
-        return any(position in positions for position in op.positions_of(operand))
-    if is_memref(operand) and effects.on_any_memory:
+    if effects.on_any_memory and is_memref(operand):
         return not effects.only_reads
+    if effects.written or effects.freed:
+        changed = [i for part in (effects.written, effects.freed) if part for i in part(op)]
+        return any(position in changed for position in op.positions_of(operand))
     if effects.allocates and op.defn.traits & traits.MAY_ALIAS:
         return True  # It gives the tensor out as a memref.
     if op.defn.traits & traits.UNKNOWN:

@@ -134,7 +134,11 @@ class Aliases:
         op, sources = value.op, self.sources[value]
         if not (op and sources) or is_opaque(op):
             return None
-        if written_operands(op) or (len(sources) == 1 and not op.defn.traits & traits.REPEATS):
+        if written_operands(op):
+            return sources[0]
+        if op.regions and self.hides_flow(op):
+            return None
+        if len(sources) == 1 and not op.defn.traits & traits.REPEATS:
             return sources[0]
         return self._passed_through(value, op)
 
@@ -292,6 +296,11 @@ class Aliases:
 
     # Questions about an op.
 
+    def hides_flow(self, op: Operation) -> bool:
+        """Whether a value may reach its blocks or results along an edge that is not declared."""
+        declares_flow = op.defn.flow or op.defn.traits & traits.ISOLATED
+        return not declares_flow or self._wiring[op].has_unknown_terminator
+
     def free_destinations(self, op: Operation) -> list[int]:
         """The positions of the destinations that any tensor of the same extents could replace."""
         return [i for i in ignored_operands(op) if not self.is_pinned(op.operands[i])]
@@ -358,6 +367,8 @@ class _Wiring:
     def __init__(self, op: Operation) -> None:
         self.senders: dict[Value, list[Use]] = defaultdict(list)
         self.receivers: dict[Use, list[Value]] = defaultdict(list)
+        ends = (block.last for block in op.blocks)
+        self.has_unknown_terminator = any(end and end.defn.traits & traits.UNKNOWN for end in ends)
         for source in (op, *(block.terminator for block in op.blocks if block.successors)):
             for edge in flow_of(source):
                 for position, receiver in zip(edge.positions, edge.receivers, strict=True):

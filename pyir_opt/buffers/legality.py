@@ -29,7 +29,7 @@ from pyir_opt.buffers.accesses import (
 from pyir_opt.buffers.aliases import MEMORY, WRITABLE, Aliases
 from pyir_opt.buffers.places import UNKNOWN, Place
 from pyir_opt.ir import ANY_EFFECT, Operation, Value, effect_of, traits
-from pyir_opt.ir.purity import checks_extents, may_be_dropped
+from pyir_opt.ir.purity import accesses_pointer, checks_extents, may_be_dropped
 
 _FURTHEST = 256
 """How many ops one search may pass, so that all searches together take linear time."""
@@ -215,7 +215,7 @@ def _footprint(aliases: Aliases, op: Operation) -> _Footprint:
     touched, written = found = _Footprint(set(), set())
     for inner in op.walk():
         effects = inner.defn.effects
-        if effects.on_any_memory:
+        if effects.on_any_memory or accesses_pointer(inner):
             touched.add(_UNKNOWN)
             if not effects.only_reads:
                 written.add(_UNKNOWN)

@@ -21,8 +21,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from pyir_opt.buffers.accesses import destination_of, has_buffer, is_memref, is_opaque
-from pyir_opt.ir import I1, Memo, Operation, Value, traits
+from pyir_opt.buffers.accesses import destination_of, has_buffer, is_memref, is_opaque, is_return
+from pyir_opt.ir import I1, AnyMemRefType, DialectType, Operation, Value, traits
 from pyir_opt.ir.search import reachable
 
 if TYPE_CHECKING:
@@ -42,12 +42,17 @@ class Places:
         self._aliases = aliases
         self.known: dict[Value, frozenset[Place]] = {}
         """The places of each root. The alias graph drops those that an edit has made stale."""
-        self.escapes = Memo(self._find_escape)
+        self._escaped: set[Value] = set()
+        """The allocations that have been seen to escape. They stay here whatever is edited."""
+        self._contained: set[Value] = set()
+        """Values that do not escape. Those to which they pass their memory are here too."""
+        self._edited: dict[Operation, None] = {}
+        """The ops that have been edited since `_contained` was last known to be true."""
 
     def forget(self, op: Operation) -> None:
-        """Called when the op is edited. An escape that has gone may stay on record."""
-        if self.escapes and any(self._leaks(op, x) for x in op.operands if has_buffer(x)):
-            self.escapes.clear()
+        """Called when the op is edited."""
+        if self._contained:
+            self._edited[op] = None
 
     def of(self, value: Value) -> frozenset[Place]:
         return self._aliases.inherited(value, self.known, self._own_places, _joined)
@@ -64,7 +69,7 @@ class Places:
         if ANYWHERE in these:
             return bool(others)
         if UNKNOWN in these:
-            return any(isinstance(other, str) or self.escapes[other] for other in others)
+            return any(isinstance(other, str) or self.escapes(other) for other in others)
         return CALLER in these and any(isinstance(other, str) for other in others)
 
     def _own_places(self, value: Value) -> frozenset[Place]:
@@ -76,40 +81,82 @@ class Places:
         own, effects = holder.defn.traits, holder.defn.effects
         if not op and own & traits.ISOLATED and block is holder.body:
             return frozenset([CALLER])
-        if op and effects.allocates:
-            return frozenset([value])
-        if op and effects.global_ and not own & traits.MAY_ALIAS:
-            return frozenset([f"@{op[effects.global_]}"])
-        if _hides_flow(holder) if holder.regions else is_opaque(holder) and not _forwards(holder):
+        if self._aliases.hides_flow(holder) if holder.regions else _hides_memory(holder):
             return frozenset([UNKNOWN])
+        if _is_allocated(value):
+            return frozenset([value])
+        if op and effects.global_:
+            return frozenset([f"@{op[effects.global_]}"])
         if self._aliases.sources[value]:
             return frozenset()
         return frozenset([UNKNOWN if is_memref(value) else value])
 
-    def _find_escape(self, allocation: Value) -> bool:
-        def step(name: Value) -> Iterator[Value]:
-            for user in name.users:
-                if not (self._leaks(user, name) or _is_return(user)):
-                    yield from filter(has_buffer, self._aliases.passed_to(user, name))
-                    yield from (x for x in user.results if destination_of(x) is name)
+    def escapes(self, value: Value) -> bool:
+        """Whether code that the alias graph does not follow may get the value's memory."""
+        if value not in self._escaped:
+            self._follow_edits()
+            if not self._stays_contained([value]):
+                self._escaped.add(value)
+        return value in self._escaped
 
-        names = reachable([allocation], step)
-        return any(self._leaks(user, name) for name in names for user in name.users)
+    def _follow_edits(self) -> None:
+        """Checks only the edited uses, so that a pass does not search all of them anew."""
+        edited, self._edited = self._edited, {}
+        for op in (op for op in edited if op.block):
+            ends = [block.last for block in op.blocks if block.last] if op.defn.flow else []
+            uses = ((user, x) for user in (op, *ends) for x in user.operands)
+            for user, name in uses:
+                if name in self._contained and (
+                    self._leaks(user, name) or not self._stays_contained(self._takers(user, name))
+                ):
+                    self._contained.clear()
+                    return
+
+    def _stays_contained(self, starts: Iterable[Value]) -> bool:
+        """Whether none of these values escapes. If so, they join `_contained`."""
+
+        def step(name: Value) -> Iterator[Value]:
+            takers = (x for user in name.users for x in self._takers(user, name))
+            return (x for x in takers if x not in self._contained)
+
+        names = []
+        for name in reachable((x for x in starts if x not in self._contained), step):
+            if name in self._escaped or any(self._leaks(user, name) for user in name.users):
+                return False
+            names.append(name)
+        self._contained.update(names)
+        return True
+
+    def _takers(self, user: Operation, name: Value) -> Iterator[Value]:
+        """The values of the same function that get the memory from a use that does not leak it."""
+        if not is_return(user):
+            yield from filter(has_buffer, self._aliases.passed_to(user, name))
+            yield from (x for x in user.results if destination_of(x) is name)
 
     def _leaks(self, user: Operation, name: Value) -> bool:
         """Whether this use may hand the memory to code that the alias graph does not follow."""
         own, effects = user.defn.traits, user.defn.effects
         if effects.on_any_memory or _is_captured_by_unknown_op(user, name):
             return True
-        if own & (traits.VIEW | traits.SHAPE_ONLY) or _is_return(user):
-            return False
+        if own & (traits.VIEW | traits.SHAPE_ONLY) or is_return(user):
+            return False  # A return is no escape, since nothing in the function runs after it.
         if is_opaque(user):
-            return not _forwards(user)
-        accessed = {i for one in effects.accesses if one.positions for i in one.positions(user)}
-        if not is_memref(name) or accessed.issuperset(user.positions_of(name)):
+            return _hides_memory(user)
+        if any(self._may_point_into(result, name) for result in user.results):
+            return True
+        accessed = effects.accessed(user) if effects.accessed else ()
+        if not is_memref(name) or all(i in accessed for i in user.positions_of(name)):
             return False
         holder = user.parent if own & traits.TERMINATOR else user
-        return not (holder and self._aliases.passed_to(user, name)) or _hides_flow(holder)
+        is_passed_on = holder and self._aliases.passed_to(user, name)
+        return not (holder and is_passed_on) or self._aliases.hides_flow(holder)
+
+    def _may_point_into(self, result: Value, operand: Value) -> bool:
+        """Whether the result may refer to the operand's memory, though its op does not say so."""
+        is_reference = isinstance(result.type, AnyMemRefType | DialectType)
+        if not is_reference or result.type is operand.type.element:
+            return False
+        return not (_is_allocated(result) or self._aliases.sources[result])
 
 
 def _joined(a: frozenset[Place], b: frozenset[Place]) -> frozenset[Place]:
@@ -117,27 +164,19 @@ def _joined(a: frozenset[Place], b: frozenset[Place]) -> frozenset[Place]:
     return frozenset([ANYWHERE]) if ANYWHERE in both or len(both) > _MOST_PLACES else both
 
 
-def _forwards(op: Operation) -> bool:
-    """Whether an opaque op gives nothing but its operands' buffers, and keeps none of them.
+def _is_allocated(value: Value) -> bool:
+    op = value.op
+    return bool(op and op.defn.effects.allocated and value.index in op.defn.effects.allocated(op))
 
-    A select does so, but a cast between a memref and another dialect's pointer does not.
+
+def _hides_memory(op: Operation) -> bool:
+    """Whether it is an opaque op that may keep an operand's memory, or give other memory.
+
+    A select does neither, but a cast between a memref and another dialect's pointer does.
     """
     if not op.defn.traits & traits.MAY_ALIAS or op.defn.effects.global_:
-        return False
-    return all(has_buffer(value) or value.type is I1 for value in (*op.operands, *op.results))
-
-
-def _hides_flow(op: Operation) -> bool:
-    """Whether a value may reach the op's blocks or results along an edge that is not declared."""
-    if not (op.defn.flow or op.defn.traits & traits.ISOLATED):
-        return True
-    return any(block.last and block.last.defn.traits & traits.UNKNOWN for block in op.blocks)
-
-
-def _is_return(op: Operation) -> bool:
-    """A return is no escape, since nothing in the function runs after it."""
-    ends_block = op.defn.traits & traits.TERMINATOR and not op.successors
-    return bool(ends_block and op.parent and op.parent.defn.traits & traits.ISOLATED)
+        return is_opaque(op)
+    return not all(has_buffer(value) or value.type is I1 for value in (*op.operands, *op.results))
 
 
 def _is_captured_by_unknown_op(user: Operation, value: Value) -> bool:

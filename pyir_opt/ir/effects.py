@@ -8,9 +8,9 @@
 
 An op that declares no list may do anything. The list leaves out what the ops in its regions do.
 
-Reads and writes are effects on memrefs only, since a tensor is a value. A tensor that an op
-`Writes` is a *destination*: the op gives a new tensor as its result, and a bufferizer puts that
-into the destination's buffer if it can.
+Reads and writes are effects on memrefs, and on a dialect's own types, which may be pointers. A
+tensor is a value. One that an op `Writes` is a *destination*: the op gives a new tensor as its
+result, and a bufferizer puts that into the destination's buffer if it can.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from pyir_opt.ir.groups import Group, OperandGroup
+from pyir_opt.ir.groups import Group, OperandGroup, ResultGroup
 
 if TYPE_CHECKING:
     from pyir_opt.ir.keys import Key
@@ -39,6 +39,7 @@ class Access(Effect):
 
     def __init__(self, target: Group | Positions | None = None) -> None:
         self.positions = target.positions if isinstance(target, Group) else target
+        self.on_operands = target is not None and not isinstance(target, ResultGroup)
 
 
 class Reads(Access):
@@ -92,6 +93,14 @@ PURE: Sequence[Effect] = ()
 ANYTHING: Sequence[Effect] = (Reads(), Writes(), MayFail())
 
 
+def _positions(accesses: Sequence[Access], kind: type[Access]) -> Positions | None:
+    """Joins the targets of all the accesses of one kind."""
+    parts = [one.positions for one in accesses if isinstance(one, kind) and one.positions]
+    if len(parts) > 1:
+        return lambda op: [position for part in parts for position in part(op)]
+    return parts[0] if parts else None
+
+
 class Effects:
     """An op's list of effects, sorted by kind so that each question takes one lookup."""
 
@@ -103,11 +112,15 @@ class Effects:
         if self.call:
             self.accesses += (Reads(), Writes())
         self.on_any_memory = any(one.positions is None for one in self.accesses)
-        writes = (one.positions for one in self.accesses if isinstance(one, Writes))
-        self.written = next(writes, None)
+        on_operands = [one for one in self.accesses if one.on_operands]
+        self.accessed = _positions(on_operands, Access)
+        """Gives the positions of the operands that it reads, writes or frees, if it names any."""
+        self.written = _positions(on_operands, Writes)
         """Gives the positions of the operands that it writes, if it names them."""
-        self.freed = next((one.positions for one in declared if isinstance(one, Frees)), None)
+        self.freed = _positions(on_operands, Frees)
         self.allocates = Allocates in kinds
+        self.allocated = _positions(self.accesses, Allocates)
+        """Gives the positions of the results that are new memory, if it names them."""
         self.global_ = next((one.symbol for one in declared if isinstance(one, UsesGlobal)), None)
         self.only_reads = all(isinstance(one, Reads | Allocates) for one in self.accesses)
         """It changes no memory that was there before it."""

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from pyir_opt.ir.interfaces import CHECKS_EXTENTS
 from pyir_opt.ir.operation import Operation
-from pyir_opt.ir.types import AnyMemRefType
+from pyir_opt.ir.types import AnyMemRefType, DialectType
 
 NO_EFFECT = 0
 """It may be merged, moved or dropped."""
@@ -55,7 +55,17 @@ def may_be_dropped(op: Operation, may_fail: Callable[[Operation], bool] = checks
     return all(may_be_dropped(inner, may_fail) for inner in op.children)
 
 
+def accesses_pointer(op: Operation) -> bool:
+    """Whether it reads, writes or frees a value of a dialect's own type, which may lie anywhere."""
+    accessed = op.defn.effects.accessed
+    positions = accessed(op) if accessed else ()
+    return any(isinstance(op.operands[position].type, DialectType) for position in positions)
+
+
 def _touches_memory(op: Operation) -> bool:
     if op.defn.effects.allocates or op.defn.effects.freed:
         return True
-    return any(isinstance(value.type, AnyMemRefType) for value in (*op.operands, *op.results))
+    kinds = {type(value.type) for value in (*op.operands, *op.results)}
+    if DialectType in kinds and accesses_pointer(op):
+        return True
+    return any(issubclass(kind, AnyMemRefType) for kind in kinds)

@@ -111,3 +111,50 @@ def test_a_long_chain_of_selects_keeps_few_places():
     (_, values), places = parse(f"%s0 = memref.alloc() : !m\n{steps}"), Aliases().places
     assert len(places.of(values["s100"])) == 1
     assert places.may_overlap(values["s100"], values["n3"])
+
+
+def test_an_escape_through_an_edited_view_is_noticed():
+    module, values = parse(f"""{NEW}
+        %view = memref.cast %q : !m to !m
+        %kept = memref.cast %q : !m to !m
+        %o = func.call @other(%view) : (!m) -> !m""")
+    rw = Rewriter(module)
+    for user, overlaps in (("kept", False), ("view", True)):
+        assert not rw.aliases.places.may_overlap(values["p"], values["o"])
+        rw.set_operand(values[user].op, 0, values["p"])
+        assert rw.aliases.places.may_overlap(values["p"], values["o"]) == overlaps
+
+
+def test_a_result_may_be_whatever_an_unknown_branch_passed():
+    body = f"""{NEW}
+        %r = scf.execute_region -> !m {{
+          "test.branch"(%p)[^next, ^side, ^end] : (!m) -> ()
+        ^side:
+          cf.br ^next(%q : !m)
+        ^next(%passed: !m):
+          scf.yield %passed : !m
+        ^end:
+          scf.yield %q : !m
+        }}"""
+    assert overlapping(body, "p q r") == {"p-r", "q-r"}
+
+
+def test_memory_is_followed_through_a_tensor_type_of_another_dialect():
+    body = f"""{NEW}
+        %t = bufferization.to_tensor %p : !m to !test.tensor
+        %u = bufferization.to_buffer %t : !test.tensor to !m
+        %v = bufferization.to_buffer %t : !test.tensor to !m"""
+    assert overlapping(body, "p q u v") == {"p-u", "p-v", "u-v"}
+
+
+def test_reductions_join_places():
+    body = f"""{NEW}
+        %r = scf.parallel (%i) = (%n) to (%n) step (%n) init (%p) -> !m {{
+          scf.reduce(%q : !m) {{
+          ^bb0(%left: !m, %right: !m):
+            %either = arith.select %c, %left, %right : !m
+            scf.reduce.return %either : !m
+          }}
+        }}"""
+    assert overlapping(body, "p q r") == {"p-r", "q-r"}
+    assert overlapping(body, "p q either") == {"p-either", "q-either"}
