@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 from pyir_opt import dialects, rewrite
 from pyir_opt.api.building import find_op
+from pyir_opt.dialects.numeric import TAKES_ARRAYS
 from pyir_opt.ir import Diagnostic, Dialect, OpDef, Operand, Operation, Result, Value
 from pyir_opt.ir.effects import ANYTHING, PURE
 from pyir_opt.ir.opdef import Declaration, Meaning
@@ -111,7 +112,13 @@ def define_op(
     )
     declared = _declaration_of(find_op(like)) if like else plain
     declared["effects"] = PURE if pure else ANYTHING
-    return dialect.op(mnemonic, **declared)
+
+    def define(meaning: Meaning) -> OpDef:
+        defn = dialect.op(mnemonic, **declared)(meaning)
+        TAKES_ARRAYS.on(defn)(lambda op: True)
+        return defn
+
+    return define
 
 
 def _declaration_of(model: OpDef) -> Declaration:

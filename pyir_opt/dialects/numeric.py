@@ -139,6 +139,8 @@ GIVES_POISON: Interface[Callable[..., Any]] = Interface()
 
 LEAVES_UNSET: Interface[Callable[..., Any]] = Interface()
 """The same for poison that a run must not depend on, which the interpreter marks as unset."""
+TAKES_ARRAYS: Interface[Callable[[Operation], bool]] = Interface()
+"""Whether the op's meaning takes and gives an array, and not a `MemRef`, for each memref."""
 
 
 class Buffer(Protocol):

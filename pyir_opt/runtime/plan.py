@@ -15,6 +15,7 @@ from pyir_opt.buffers.accesses import is_memref
 from pyir_opt.dialects import arith, linalg, scf, tensor
 from pyir_opt.dialects.numeric import (
     LEAVES_UNSET,
+    TAKES_ARRAYS,
     WORK,
     ActualExtents,
     Array,
@@ -37,6 +38,7 @@ from pyir_opt.ir import (
 from pyir_opt.ir.interfaces import CHECKS_EXTENTS
 from pyir_opt.ir.types import is_scalable
 from pyir_opt.runtime import unset
+from pyir_opt.runtime.arguments import contents_of
 from pyir_opt.runtime.budget import MOST_VECTOR_AXES, weight
 from pyir_opt.runtime.buffers import overwrite, own_buffer
 from pyir_opt.runtime.exploration import branch_distance, has_distance
@@ -102,7 +104,7 @@ class Planner:
         if defn.effects.global_ or any(map(is_memref, (*op.operands, *op.results))):
             if defn.traits & traits.ELEMENTWISE:
                 return _select_memref if defn is arith.select else _refuse
-            return _compute_on_memory
+            return _compute_on_copies if TAKES_ARRAYS.of(op) else _compute_on_memory
         if _makes_scalars(op):
             return _scalar_computation(op)
         if defn.traits & traits.IN_PLACE:
@@ -210,6 +212,33 @@ def _compute_on_memory(frame: Frame, op: Operation, args: Sequence[Array]) -> Se
         if is_memref(value) and not isinstance(result, MemRef):
             raise Unsupported(f"'{op.name}' on memrefs")
     return results
+
+
+def _compute_on_copies(frame: Frame, op: Operation, args: Sequence[Any]) -> Sequence[Any]:
+    """Gives the meaning an array for each memref, and writes back those that it has changed."""
+
+    def compute(operands: Sequence[Array]) -> list[Array]:
+        copies = [np.array(operand) for operand in operands]
+        return _apply_meaning(frame, op, copies) + copies
+
+    before = [contents_of(arg, f"operand {index}") for index, arg in enumerate(args)]
+    frame.run.budget.spend(1, sum(array.size for array in before))
+    source = unset.source_of(before)
+    given = unset.through_any(compute, before, source) if source else compute(before)
+    results, after = given[: len(op.results)], given[len(op.results) :]
+    operands = zip(args, before, after, strict=True)
+    for memref, contents in [(arg, new) for arg, old, new in operands if _differ(old, new)]:
+        if type(memref) is MemRef:
+            memref.write(contents)
+    return [
+        frame.memory.holding(op, value.type, result) if is_memref(value) else result
+        for value, result in zip(op.results, results, strict=True)
+    ]
+
+
+def _differ(a: Array, b: Array) -> bool:
+    same_bits = unset.filled(a, 0).tobytes() == unset.filled(b, 0).tobytes()
+    return not (same_bits and np.array_equal(unset.mask_of(a), unset.mask_of(b)))
 
 
 def _refuse_vectors(

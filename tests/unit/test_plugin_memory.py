@@ -1,0 +1,73 @@
+"""A plugin's ops on memory: the effects that they declare, and how they run."""
+
+import numpy as np
+import pytest
+from test_places import NEW, overlapping, parse
+
+import pyir_opt
+from pyir_opt import Operand, Result, define_dialect, define_op, dialects, effects
+from pyir_opt.buffers.accesses import may_overwrite
+
+A, B = Operand("a"), Operand("b")
+FIRST, SECOND = Result("first"), Result("second")
+
+
+@pytest.fixture
+def toy(monkeypatch):
+    monkeypatch.setattr(dialects, "_loaded", dict(dialects._loaded))
+    return define_dialect("toy", partial=True)
+
+
+@pytest.mark.parametrize("second", [effects.Writes(B), effects.Frees(B), effects.Writes()])
+def test_every_declared_write_counts(toy, second):
+    toy.declare("both", "", operands=[A, B], effects=[effects.Writes(A), second])
+    _, values = parse(f'{NEW} "toy.both"(%p, %q) : (!m, !m) -> ()')
+    (op,) = values["p"].users
+    assert may_overwrite(op, values["p"])
+    assert may_overwrite(op, values["q"])
+
+
+def test_a_result_that_is_not_allocated_may_view_an_operand(toy):
+    declared = [effects.Reads(A), effects.Allocates(FIRST)]
+    toy.declare("split", "", operands=[A], results=[FIRST, SECOND], effects=declared)
+    body = f'{NEW} %new, %old = "toy.split"(%p) : (!m) -> (!m, !m)'
+    assert overlapping(body, "p q new old") == {"p-old"}
+
+
+def test_effects_on_a_pointer_are_effects_on_memory(toy):
+    toy.declare("get", "", operands=[A], results=[FIRST], effects=[effects.Reads(A)])
+    toy.declare("put", "", operands=[A, B], effects=[effects.Writes(A)])
+    text = """func.func @main(%p: !toy.ptr, %x: f32) -> (f32, f32) {
+        %old = "toy.get"(%p) : (!toy.ptr) -> f32
+        "toy.put"(%p, %x) : (!toy.ptr, f32) -> ()
+        %new = "toy.get"(%p) : (!toy.ptr) -> f32
+        return %old, %new : f32, f32
+    }"""
+    module = pyir_opt.parse(text, allow_unregistered=True)
+    before = pyir_opt.to_text(module)
+    pyir_opt.run_pipeline(module, "optimize")
+    assert pyir_opt.to_text(module) == before
+
+
+def test_define_op_gives_its_meaning_arrays_for_memrefs(toy):
+    @define_op("toy.reverse")
+    def reverse(op, x):
+        return x[::-1] * 1
+
+    @define_op("toy.copy_two", operands=2, results=0)
+    def copy_two(op, source, target):
+        target[:2] = source[:2]
+        return []
+
+    text = """!m = memref<3xf32>
+    func.func @main(%m: !m, %i: index) -> f32 {
+        %reversed = "toy.reverse"(%m) : (!m) -> !m
+        %new = memref.alloc() : !m
+        "toy.copy_two"(%reversed, %new) : (!m, !m) -> ()
+        %x = memref.load %new[%i] : !m
+        return %x : f32
+    }"""
+    module, given = pyir_opt.parse(text), np.array([1, 2, 3], np.float32)
+    assert [pyir_opt.interpret(module, given, i)[0] for i in (0, 1)] == [3, 2]
+    with pytest.raises(pyir_opt.IRError, match="never set"):
+        pyir_opt.interpret(module, given, 2)
