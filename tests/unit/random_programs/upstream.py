@@ -12,7 +12,7 @@ import pyir_opt
 from pyir_opt.api import parse_attribute
 from pyir_opt.dialects.numeric import to_attr
 from random_programs.kernels import affine_map
-from random_programs.writer import commas, tensor_type
+from random_programs.writer import braces, commas, tensor_type
 
 MLIR_RUNNER = shutil.which("mlir-runner-22")
 
@@ -20,12 +20,20 @@ _BUFFERIZE = [
     "--convert-elementwise-to-linalg",
     "--one-shot-bufferize=bufferize-function-boundaries allow-return-allocs-from-loops",
 ]
+_LOWER_VECTORS = [
+    *("--lower-affine", "--lower-vector-mask", "--lower-vector-multi-reduction"),
+    *("--convert-vector-to-scf=full-unroll", "--convert-vector-to-llvm"),
+]
+# Not --arith-expand, whose maximumf gives -0.0 for (0.0, -0.0).
 _TO_LLVM = [
     *("--convert-bufferization-to-memref", "--convert-linalg-to-loops", "--scf-forall-to-for"),
-    *("--expand-strided-metadata", "--lower-affine", "--convert-scf-to-cf", "--arith-expand"),
+    *("--expand-strided-metadata", "--lower-affine", "--convert-scf-to-cf"),
     *("--convert-math-to-llvm", "--convert-math-to-libm", "--convert-to-llvm"),
     "--reconcile-unrealized-casts",
 ]
+_PRINTERS = """
+    func.func private @printI64(i64)
+    func.func private @printNewline()"""
 
 
 def _call(command, text):
@@ -49,11 +57,30 @@ def written_arguments(text):
 def run(text, args):
     """The elements of all the results of @main, as doubles. None if upstream cannot compile it."""
     lowered = _call([MLIR_OPT, *_BUFFERIZE, *_TO_LLVM], text + _driver(text, args))
-    if lowered.returncode:
-        return None
+    return None if lowered.returncode else _execute(lowered.stdout)
+
+
+def run_on_memory(cases):
+    """Compiles many programs at once, each with its arguments. @main returns an i32.
+
+    Gives, as doubles, each one's result and then the elements that it left in its memrefs.
+    """
+    texts, calls = [], []
+    for number, (text, args) in enumerate(cases):
+        texts.append(re.sub(r"@(?!print)", f"@p{number}_", text + _memory_driver(text, args)))
+        calls.append(f"func.call @p{number}_driver() : () -> ()")
+    driver = f"func.func @driver() {braces([*calls, 'return'])}"
+    passes = ["--one-shot-bufferize", *_LOWER_VECTORS, *_TO_LLVM]
+    lowered = _call([MLIR_OPT, *passes], "\n".join([*texts, _PRINTERS, driver]))
+    assert lowered.returncode == 0, lowered.stderr
+    counts = [1 + sum(arg.size for arg in args if arg.ndim) for _, args in cases]
+    return np.split(_execute(lowered.stdout), np.cumsum(counts)[:-1])
+
+
+def _execute(lowered):
     library = next(Path(MLIR_RUNNER).resolve().parents[1].glob("lib/libmlir_c_runner_utils.so*"))
     flags = ["-e", "driver", "--entry-point-result=void", f"--shared-libs={library}"]
-    done = _call([MLIR_RUNNER, *flags], lowered.stdout)
+    done = _call([MLIR_RUNNER, *flags], lowered)
     assert done.returncode == 0, done.stderr
     return np.array(done.stdout.split(), np.int64).view(np.float64)
 
@@ -68,10 +95,21 @@ def _driver(text, args):
     lines.append(f"%r:{len(outputs)} = func.call @main({names}) : {signature}")
     lines += [_print(f"%r#{i}", type) for i, type in enumerate(outputs)]
     body = "\n".join(lines)
-    return f"""
-        func.func private @printI64(i64)
-        func.func private @printNewline()
-        func.func @driver() {{ {body} \n return }}"""
+    return f"{_PRINTERS} func.func @driver() {{ {body} \n return }}"
+
+
+def _memory_driver(text, args):
+    """Like `_driver`, but it prints the one i32 that @main gives, and then its memrefs."""
+    types = pyir_opt.parse(text).body.ops[0].body.arg_types
+    names, result = [f"%a{i}" for i in range(len(args))], parse_attribute("tensor<i32>")
+    lines = [
+        *map(_argument, names, args, types),
+        f"%r = func.call @main({commas(names)}) : ({commas(types)}) -> i32",
+        f"%result = tensor.from_elements %r : {result}",
+        _print("%result", result),
+        *(_print(names[i], types[i]) for i, arg in enumerate(args) if arg.ndim),
+    ]
+    return f"\nfunc.func @driver() {braces([*lines, 'return'])}"
 
 
 def _argument(name, array, type):

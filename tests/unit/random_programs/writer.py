@@ -95,27 +95,15 @@ def typed(tensors):
     return f"{commas(tensors)} : {types(tensors)}"
 
 
-class Writer:
-    """`steps` are the functions that each write a few ops, starting from a given tensor."""
+class BaseWriter:
+    """Makes random choices, and writes ops with fresh names."""
 
-    def __init__(self, random, steps):
+    def __init__(self, random):
         self.random = random
-        self.arguments = []
         self.functions = []
         """The text of those that it calls."""
         self.lines = []
-        self.visible = []
-        """The tensors in scope that have all their elements set, oldest first."""
-        self.remembered = {}
-        """The ops in scope, by their text."""
-        self.depth = 0
-        self.has_nn = False
-        """Whether the program's level has `nn` ops."""
-        self._steps = steps
         self._numbers = count()
-        self._extents = _STATIC + _DYNAMIC * 2 if self.chance(0.4) else _STATIC
-        if self.chance(0.3):  # square tensors, whose types do not tell a mix-up of axes
-            self._extents = [self.extent(), self.extent()][: self.between(1, 2)]
 
     # ---- Choices. Hypothesis shrinks toward the first option, and toward False.
 
@@ -135,9 +123,6 @@ class Writer:
     def some(self, items, probability=0.5):
         return [item for item in items if self.chance(probability)]
 
-    def extent(self):
-        return self.choose(*self._extents)
-
     def number(self, element):
         if element.startswith("i"):
             return self.choose(2, 0, 1, -1, 7)
@@ -155,6 +140,30 @@ class Writer:
 
     def constant(self, number, type):
         return self.scalar(f"arith.constant {number} : {type}")
+
+
+class Writer(BaseWriter):
+    """`steps` are the functions that each write a few ops, starting from a given tensor."""
+
+    def __init__(self, random, steps):
+        super().__init__(random)
+        self.arguments = []
+        self.visible = []
+        """The tensors in scope that have all their elements set, oldest first."""
+        self.remembered = {}
+        """The ops in scope, by their text."""
+        self.depth = 0
+        self.has_nn = False
+        """Whether the program's level has `nn` ops."""
+        self._steps = steps
+        self._extents = _STATIC + _DYNAMIC * 2 if self.chance(0.4) else _STATIC
+        if self.chance(0.3):  # square tensors, whose types do not tell a mix-up of axes
+            self._extents = [self.extent(), self.extent()][: self.between(1, 2)]
+
+    # ---- Values
+
+    def extent(self):
+        return self.choose(*self._extents)
 
     def emit(self, text, shape, element):
         """Write an op with one tensor result. `RESULT` stands for its type."""
