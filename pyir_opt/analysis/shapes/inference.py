@@ -267,6 +267,12 @@ class Inference:
             incoming.setdefault(edge.target, []).append(edge)
             for value, receiver in edge.pairs:
                 senders.setdefault(receiver, []).append((edge.source, value))
+        # In `tosa`, a ranked tensor and an unranked one may meet, and then no extent carries over.
+        senders = {
+            receiver: ways
+            for receiver, ways in senders.items()
+            if all(value.type.ranked == receiver.type.ranked for _, value in ways)
+        }
         # A block that runs both first and last, as a group's body does, is never skipped.
         firsts = {edge.target for edge in edges if edge.source is op}
         lasts = {edge.source.block for edge in incoming.get(op, ())}
