@@ -195,3 +195,7 @@ def check_permutation(op: Operation, name: str) -> None:
     order = list(attribute(op, name))
     is_permutation = sorted(order) == list(range(len(order)))
     require(is_permutation, f"expects {name} to be a permutation, found {order}")
+
+
+def check_choice(op: Operation, name: str, *choices: str) -> None:
+    require(attribute(op, name) in choices, f"expects {name} to be one of {', '.join(choices)}")

@@ -165,6 +165,20 @@ def _check_alternatives(op: Operation) -> None:
     require(op.regions, "expects at least one region")
 
 
+@tune_alternatives.checks_types
+def _check_selection(op: Operation) -> None:
+    is_twice = op.operands and "selected_region_attr" in op.attrs.by_name
+    require(not is_twice, "expects a selected region as an attribute or a parameter, not both")
+
+
+@constrain_params.checks_structure
+def _check_constraints(op: Operation) -> None:
+    same = len(op.body.args) == len(op.operands)
+    require(same, "must have the same number of block arguments as operands")
+    same = len(op.body.terminator.operands) == len(op.results)
+    require(same, "expected terminator to have as many operands as the parent op has results")
+
+
 @foreach.checks_structure
 def _check_foreach(op: Operation) -> None:
     _check_kinds([arg.type for arg in op.body.args], op.operand_types, "block arguments")

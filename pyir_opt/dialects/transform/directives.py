@@ -196,9 +196,10 @@ class PassOptions(Element):
     rule = "pass_options"
     subrules = (
         'pass_options: "{" (pass_option ("," pass_option)*)? "}"',
-        'pass_option: key "=" (option_item | option_list)',
+        'pass_option: key "=" option_item',
         'option_list: "[" (option_item ("," option_item)*)? "]"',
-        '?option_item: VALUE | literal | type | dict | symbol_path | "unit" -> unit_attr',
+        "?option_item: VALUE | option_list | literal | type | dict | symbol_path"
+        ' | "unit" -> unit_attr',
         SYMBOL_PATH_RULE,
     )
 

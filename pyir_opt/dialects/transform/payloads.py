@@ -12,6 +12,7 @@ from pyir_opt.dialects.transform.base import (
     TRANSFORMED,
     VALUES,
     attribute,
+    check_choice,
     declare,
     flags,
     keyword,
@@ -46,7 +47,6 @@ from pyir_opt.ir.keys import (
     numbered_enum,
 )
 from pyir_opt.syntax import Draft, Form, Name, Printer, RegionDraft
-from pyir_opt.syntax.drafts import BlockDraft
 
 _IN_PLACE = f"$target {TARGET_TYPE}"
 
@@ -174,7 +174,7 @@ declare(
     [setting(name, BOOL, False) for name in _SWITCHES],
     [setting("check_parallel_regions", BOOL, True), setting("memcpy_op", STRING, "memref.copy")],
     format=f"(`layout` `{{` $function_boundary_type_conversion^ `}}`)? $target {SIGNATURE}",
-)
+).checks_types(lambda op: check_choice(op, "memcpy_op", "memref.copy", "linalg.copy"))
 
 # Functions.
 
@@ -235,23 +235,21 @@ class CastAndCallForm(Form):
         for names in groups:
             op.use(names, [next(types) for _ in names])
         op.types = type.outputs
-        op.add_region(conversions and (conversions[0] or [BlockDraft(None, (), [])]))
+        op.add_region(conversions and conversions[0])
         op.add_attrs(conversions and conversions[1])
         if symbol:
             op.set(FUNCTION_NAME(symbol))
         if side == "after":
             op.set(INSERT_AFTER(True))
 
-    def write(self, op: Operation, p: Printer) -> str | None:
+    def write(self, op: Operation, p: Printer) -> str:
         region, attrs = op.regions[0], p.attrs(op, FUNCTION_NAME, INSERT_AFTER)
-        if attrs and not region.blocks:
-            return None
         function, inputs, outputs = op[FUNCTION], op[INPUTS], op[OUTPUTS]
         text = f" {function.name if function else op[FUNCTION_NAME]}"
         text += f"({inputs.name})" if inputs else ""
         text += f" -> {outputs.name}" if outputs else ""
         text += f" {'after' if op[INSERT_AFTER] else 'before'} {op[TARGET].name}"
-        text += f" {p.region(region, arguments=False)}" if region.blocks else ""
+        text += f" {p.region(region)}" if region.blocks or attrs else ""
         return f"{text}{attrs} : {p.signature(op)}"
 
 

@@ -14,6 +14,7 @@ from pyir_opt.dialects.transform.base import (
     TRANSFORMED,
     VALUES,
     attribute,
+    check_choice,
     check_permutation,
     clause,
     declare,
@@ -113,10 +114,6 @@ MEMORY_SPACE = optional_key("memory_space", ANY_ATTR)
 _MATERIALIZE = "bufferization.materialize_in_destination"
 
 
-def _check_choice(op: Operation, name: str, *choices: str) -> None:
-    require(attribute(op, name) in choices, f"expects {name} to be one of {', '.join(choices)}")
-
-
 declare(
     "structured.eliminate_empty_tensors",
     "Gives an op an unused destination in place of an empty tensor.",
@@ -135,8 +132,8 @@ bufferize_to_allocation = declare(
 
 @bufferize_to_allocation.checks_types
 def _check_bufferize_to_allocation(op: Operation) -> None:
-    _check_choice(op, "memcpy_op", _MATERIALIZE, "memref.copy", "linalg.copy")
-    _check_choice(op, "alloc_op", "memref.alloc", "memref.alloca")
+    check_choice(op, "memcpy_op", _MATERIALIZE, "memref.copy", "linalg.copy")
+    check_choice(op, "alloc_op", "memref.alloc", "memref.alloca")
 
 
 declare(
@@ -181,7 +178,7 @@ def _check_pad(op: Operation) -> None:
     )
     require(min(axes, default=0) >= 0, "expects padding_dimensions to contain positive integers")
     require(len(multiples) in (0, len(axes)), "expects as many multiples as padding_dimensions")
-    _check_choice(op, "copy_back_op", _MATERIALIZE, "linalg.copy", "none")
+    check_choice(op, "copy_back_op", _MATERIALIZE, "linalg.copy", "none")
 
 
 declare(
