@@ -116,15 +116,14 @@ class Lineage:
     def add_rewrite(self, index: int, rewrite: Rewrite) -> None:
         """Takes in the record of the current pass's rewrite with this index."""
         replaced = {old: [new] for old, new in rewrite.replacements.items()}
-        # An op that only overwrote a fused result may get another buffer, which is not its heir.
         fused = {
             result: host.results[:_MOST_HEIRS]
             for guest, host in rewrite.absorbed.items()
             for result in guest.results
-            if rewrite.stand_in(result) not in host.results
+            if result not in replaced
         }
         _append(self._replacements, replaced)
-        _append(self._successors, {**replaced, **fused})
+        _append(self._successors, replaced | fused)
         erased = [op for kind, op in rewrite.edits if kind == "erased"]
         self._removed_by |= dict.fromkeys([*erased, *replaced, *fused], index)
 
