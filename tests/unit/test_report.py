@@ -224,6 +224,22 @@ def test_a_fused_value_tells_what_it_became(bert):
     assert "7 %20" in lines_with(bert, ".cursor .definition")
 
 
+@pytest.mark.parametrize(
+    ("text", "name", "fate"),
+    [
+        (ATTENTION, "%turned", "fused into %scaled by fold-into-flags"),
+        (ATTENTION, "%scores", "fused into %scaled by fold-into-flags"),
+        (BERT, "%transposed", "fused into %51 by fold-into-maps"),
+        (BERT, "%78", "fused into %transposed_30 by fold-into-maps"),
+    ],
+    ids=["nn-input", "nn-product", "linalg-input", "linalg-product"],
+)
+def test_what_is_folded_into_a_product_leads_to_it(report, text, name, fate):
+    page = report(text, "--fold-matmul")
+    follow_from_input(page, name)
+    assert status(page).endswith(fate)
+
+
 def test_a_name_that_is_used_again_is_another_value(bert):
     follow_from_input(bert, "%cst_7")
     assert lines_with(bert, "main .chosen") == ["0 %cst_7"]

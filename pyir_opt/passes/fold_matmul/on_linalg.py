@@ -63,6 +63,7 @@ def fold_product(op: Operation, rw: Rewriter, context: Context) -> None:
         if plan.folded:
             remark = plan.describe() if rw.listeners else None
             op = _rewrite(plan, rw)
+            _record_parts(plan, op, rw)
             rw.commit("fold-into-maps", op, remark)
             # The `tensor.dim`s that sized the members are gone too, which may free another member.
             if op.block and None in plan.view.extents:
@@ -428,6 +429,15 @@ def _rewrite(plan: Plan, rw: Rewriter) -> Operation:
     value.name = last.result.name
     rw.replace(last, [value])
     return new
+
+
+def _record_parts(plan: Plan, product: Operation, rw: Rewriter) -> None:
+    """Reports what the product took in. A member that computes anything has a kernel of its own."""
+    if plan.result.links:
+        rw.absorb(product, plan.op)
+    for member in plan.folded:
+        if not (member.steps or member.computes) and len(member.op.results) == 1:
+            rw.absorb(product, member.op)
 
 
 def _far_end(rw: Rewriter, chain: Chain) -> Value:

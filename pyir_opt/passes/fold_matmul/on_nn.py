@@ -37,7 +37,10 @@ def fold_product(product: Operation, rw: Rewriter, context: Context) -> None:
             rw.remark(product, f"not folded: {reason}")
         if chain.folded:
             names = ", ".join(f"{op.result}" for op in chain.folded)
-            chain.rewrite(rw)
+            host = chain.rewrite(rw)
+            for op in (*chain.folded, product):
+                if op is not host:
+                    rw.absorb(host, op)
             rw.commit("fold-into-flags", product, f"folded {names}")
 
 
@@ -210,7 +213,8 @@ class _Chain:
         self.factors[nn.ALPHA] = alpha
         return None
 
-    def rewrite(self, rw: Rewriter) -> None:
+    def rewrite(self, rw: Rewriter) -> Operation:
+        """Returns the product, which is a new op if its result changes."""
         product, members = self.product, self.members
         while members[-1].op not in self.folded:
             members.pop()
@@ -221,7 +225,7 @@ class _Chain:
         if self.side != _RESULT:
             rw.set_operand(product, self.side, _build_copies(rw, last.source, kept[::-1]))
             rw.set_attrs(product, attrs)
-            return
+            return product
         type = last.op.result.type.with_element(self.element)
         new = rw.build(nn.matmul, *product.operands, types=[type], attrs=attrs)
         rw.replace(last.op, [_build_copies(rw.before(last.op), new.result, kept)])
@@ -229,6 +233,7 @@ class _Chain:
         for op in reversed([product, *(member.op for member in members[:-1])]):
             if not op.is_used:
                 rw.erase(op)
+        return new
 
 
 def _build_copies(rw: Rewriter, value: Value, members: Sequence[_Member]) -> Value:
