@@ -142,7 +142,7 @@ def spell_diff(name: str, before: Snapshot, after: Snapshot, parts: Parts | None
     painter, rows = painter_for(is_compact), align(before.lines, after.lines)
     lines = [painter.title(f"=== {name}: {_summary(before, after, rows)}")]
     if parts and is_compact:
-        rows = list(_with_parts(rows, before, after, parts))
+        rows = list(_with_parts(rows, after, parts))
     if before.lines != after.lines and not is_compact:
         lines += [painter.title(f"--- before {name}"), painter.title(f"+++ after {name}")]
     for hunk in hunks(rows, painter.context):
@@ -154,20 +154,12 @@ def spell_diff(name: str, before: Snapshot, after: Snapshot, parts: Parts | None
     return "\n".join(lines)
 
 
-def _with_parts(
-    rows: Sequence[Row], before: Snapshot, after: Snapshot, parts: Parts
-) -> Iterator[Row]:
-    """Writes above each changed op which ops it was made of, if there were several.
-
-    A new op may take the name that a fused op has given up. The part is then called `old %5`.
-    """
-    old_ops, new_ops = set(before.row_ops), iter(after.row_ops)
-    newcomers = (op for op in after.row_ops if op not in old_ops and op not in parts)
-    reused = {result.name for op in newcomers for result in op.results}
+def _with_parts(rows: Sequence[Row], after: Snapshot, parts: Parts) -> Iterator[Row]:
+    """Writes above each changed op which ops it was made of, if there were several."""
+    new_ops = iter(after.row_ops)
     for row in rows:
         op = None if row.new is None else next(new_ops)
         if op and row.new and row.changed and (names := parts.of(op)):
             indent = row.new.removesuffix(row.new.lstrip())
-            listed = ", ".join(f"old {name}" if name in reused else name for name in names)
-            row = Row(row.old, f"{indent}// fused from {listed}\n{row.new}")
+            row = Row(row.old, f"{indent}// fused from {', '.join(names)}\n{row.new}")
         yield row

@@ -20,9 +20,6 @@ class Parts:
         self._by_origin: dict[Origin, Fusion] = {}
         """Each fusion gives its op a new origin, which any copy of that op then shares."""
 
-    def __contains__(self, op: Operation) -> bool:
-        return op in self._by_host
-
     def follow(self, rewrite: Rewrite) -> None:
         for guest, host in rewrite.absorbed.items():
             if any(result in rewrite.replacements for result in guest.results):

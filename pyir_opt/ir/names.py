@@ -11,21 +11,24 @@ from pyir_opt.ir.operation import Operation, Region, Value
 from pyir_opt.ir.verifier import may_use_before_definition
 
 
-def uniquify_names(root: Operation) -> None:
-    """Names each unnamed value, and renames each one that clashes with a value in scope."""
-    namer = _Namer(root)
+def uniquify_names(root: Operation, taken: set[str] | None = None) -> None:
+    """Names each unnamed value, and renames each one that clashes with a value in scope.
+
+    A new name avoids those that are `taken`, by default all that are under the root, so that it
+    forces no other renaming. After a pass they are the names of its input: in a diff, a new value
+    with the name of one that the pass erased would read as an edit of it.
+    """
+    namer = _Namer(root, taken)
     for region in root.regions:
         namer.name_region(region)
     namer.name_results(root, [])
 
 
 class _Namer:
-    def __init__(self, root: Operation) -> None:
-        self.root = root
+    def __init__(self, root: Operation, taken: set[str] | None) -> None:
+        self.root, self.taken = root, taken
         self.visible: set[str] = set()
         """The names in scope. At its end, a region frees the ones that it has `claimed`."""
-        self.anywhere: set[str] | None = None
-        """All names in the module. A new name avoids them, so that it forces no other renaming."""
         self.suffixes: dict[str, int] = {}
         """For each stem, the next number to try after it."""
 
@@ -77,12 +80,12 @@ class _Namer:
         return name
 
     def _fresh(self, hint: str) -> str:
-        if self.anywhere is None:
-            self.anywhere = _names_under(self.root)
+        if self.taken is None:
+            self.taken = names_under(self.root)
         numbered = not hint or hint[1].isdigit()
         stem = "%" if numbered else "%arg" if hint == "%arg" else f"{_without_suffix(hint)}_"
         suffix = self.suffixes.get(stem, 0)
-        while (name := f"{stem}{suffix}") in self.anywhere:
+        while (name := f"{stem}{suffix}") in self.taken or name in self.visible:
             suffix += 1
         self.suffixes[stem] = suffix + 1
         return name
@@ -115,7 +118,7 @@ def name_group(results: Sequence[Value], stem: str) -> None:
         result.name = f"{stem}#{number}" if len(results) > 1 else stem
 
 
-def _names_under(root: Operation) -> set[str]:
+def names_under(root: Operation) -> set[str]:
     names = set()
     for op in root.walk():
         for result in op.results:

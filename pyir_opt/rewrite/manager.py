@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from pyir_opt.dialects import is_loaded
 from pyir_opt.ir import Block, IRError, Module, Operation, uniquify_names, verify
+from pyir_opt.ir.names import names_under
 from pyir_opt.rewrite.hooks import Instrumentation, StopRewriting
 from pyir_opt.rewrite.passes import Step
 from pyir_opt.rewrite.record import Rewrite
@@ -43,6 +44,7 @@ def _run_until_stopped(
     from pyir_opt.rewrite.rewriter import Rewriter
 
     repair = Repair(module)
+    names: set[str] | None = None  # Those in the module, which stay known until a pass changes it.
     for step in steps:
         try:
             for hook in hooks:
@@ -50,8 +52,9 @@ def _run_until_stopped(
         except StopRewriting:
             return
         rw = Rewriter(step, hooks)
+        names = names or names_under(module)
         try:
-            finished = _run_step(step, module, rw, repair)
+            finished = _run_step(step, module, rw, repair, names)
         except (IRError, PassCrash):
             for hook in reversed(hooks):
                 hook.after_failure(step, module)
@@ -60,10 +63,12 @@ def _run_until_stopped(
             hook.after_pass(step, module, rw.changed)
         if not finished:
             return
+        if rw.changed:
+            names = None
 
 
-def _run_step(step: Step, module: Module, rw: Rewriter, repair: Repair) -> bool:
-    """False if a hook stopped the pass."""
+def _run_step(step: Step, module: Module, rw: Rewriter, repair: Repair, names: set[str]) -> bool:
+    """Returns False if a hook stopped the pass. `names` are those of the pass's input."""
     from pyir_opt.rewrite.rewriter import Rewriter
 
     options = {name.replace("-", "_"): value for name, value in step.options.items()}
@@ -92,7 +97,7 @@ def _run_step(step: Step, module: Module, rw: Rewriter, repair: Repair) -> bool:
             from pyir_opt.rewrite.roles import repair_symbols
 
             repair_symbols(module, repairing)
-        tidy(step, module, None if rw.is_bypassed else _affected_ops(rw))
+        tidy(step, module, None if rw.is_bypassed else _affected_ops(rw), names)
         if argument := repair.lost_update(rw):
             raise PassCrash(step, f"lost a write to {argument!r}, which the caller could see")
     return finished
@@ -116,8 +121,10 @@ def _affected_ops(rw: Rewriter) -> set[Operation]:
     return edited.union(parents, *(op.children for op in edited if op.regions))
 
 
-def tidy(step: Step, module: Module, edited: set[Operation] | None = None) -> None:
-    uniquify_names(module)
+def tidy(
+    step: Step, module: Module, edited: set[Operation] | None = None, taken: set[str] | None = None
+) -> None:
+    uniquify_names(module, taken)
     try:
         verify(module, edited)
     except IRError as cause:

@@ -302,7 +302,7 @@ def shown(printer, pipeline, text, capsys):
     return capsys.readouterr().err
 
 
-def test_a_diff_keeps_new_ops_apart_from_the_old_ones_whose_names_or_places_they_take(capsys):
+def test_a_diff_keeps_new_ops_apart_from_the_old_ones_whose_places_they_take(capsys):
     text = """!flat = tensor<6xf32>
     !t = tensor<2x3xf32>
     func.func @f(%x: !flat, %y: !flat, %flat: !flat, %out: !t) -> !t {
@@ -313,8 +313,8 @@ def test_a_diff_keeps_new_ops_apart_from_the_old_ones_whose_names_or_places_they
       return %r : !t
     }"""
     diff = shown(DiffPrinter, "fuse", text, capsys)
-    assert "+    %0 = tensor.expand_shape" in diff
-    assert "// fused from old %0, %sum, %r" in diff
+    assert "+    %1 = tensor.expand_shape" in diff
+    assert "// fused from %0, %sum, %r" in diff
     assert "[-%wide" not in diff
 
 

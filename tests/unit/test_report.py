@@ -34,7 +34,7 @@ func.func @main(%x: i32, %y: i32) -> i32 {
 }
 """
 ODD_PASSES = '''
-from pyir_opt import define_pass, parse, to_text
+from pyir_opt import define_pass, find_op, parse, to_text
 
 @define_pass()
 def parse_anew(module, rw):
@@ -46,6 +46,12 @@ def parse_anew(module, rw):
     for op in new.body.ops:
         op.detach()
         module.body.append(op)
+
+@define_pass()
+def square_first(module, rw):
+    [op] = [op for op in module.walk() if op.name == "arith.subi"]
+    rw.set_operand(op, 0, rw.before(op).build(find_op("arith.muli"), *op.operands).result)
+    rw.commit("square", op)
 
 @define_pass()
 def swap_directly(module, rw):
@@ -240,12 +246,19 @@ def test_what_is_folded_into_a_product_leads_to_it(report, text, name, fate):
     assert status(page).endswith(fate)
 
 
-def test_a_name_that_is_used_again_is_another_value(bert):
-    follow_from_input(bert, "%cst_7")
-    assert lines_with(bert, "main .chosen") == ["0 %cst_7"]
-    assert lines_with(bert, "main .added") == ["1 %cst_7"]
-    assert bert.texts("main .edited, main .stand-in") == []
-    assert "canonicalize: removed by" in status(bert)
+def test_a_name_that_a_later_pass_uses_again_is_another_value(report):
+    text = """func.func @main(%x: i32) -> i32 {
+      %0 = arith.muli %x, %x : i32
+      %less = arith.subi %x, %x : i32
+      return %less : i32
+    }"""
+    Path("odd.py").write_text(ODD_PASSES)
+    page = report(text, "--load=odd.py", "--dce", "--square-first")
+    follow_from_input(page, "%0")
+    assert lines_with(page, "main .chosen") == ["0 %0"]
+    assert lines_with(page, "main .added") == ["2 %0"]
+    assert page.texts("main .edited, main .stand-in") == []
+    assert "dce: removed by" in status(page)
 
 
 # ---- Stepping, searching and the switches
