@@ -321,6 +321,14 @@ def test_the_compact_switch_keeps_the_place_and_the_value(bert):
     assert is_in_view(bert, ".cursor .cell:first-child")
 
 
+def test_a_switch_keeps_the_current_rewrite(bert):
+    bert.press(*"nnnnn")
+    rewrite = status(bert)
+    for key in "coc":
+        bert.press(key)
+        assert status(bert) == rewrite and is_in_view(bert, ".note.current")
+
+
 def test_print_compact_opens_the_page_so(report):
     page = report((EXAMPLES / "mlp.mlir").read_text(), "--fuse", "--print-compact")
     assert page.evaluate("byId('compact').checked")

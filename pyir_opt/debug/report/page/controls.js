@@ -79,7 +79,8 @@ function drawChart() {
     ),
   );
   byId("chart").replaceChildren(element("tr", "", element("th", ""), ...headings), ...rows);
-  document.title = byId("title").textContent = byId("title").title = title;
+  document.title = byId("title").title = title;
+  byId("title").textContent = title.split("/").at(-1);
 }
 
 function drawBars(name, amounts) {
@@ -126,11 +127,14 @@ function toggleColumn(index) {
 }
 
 function flip(field) {
+  const stop = currentStop();
   const changes = { [field]: !view[field] };
   if (field === "compact") Object.assign(changes, placeInOtherGrid());
   if (field === "declined" && changes.declined) Object.assign(changes, allThatWasDeclined());
   if (field === "figures") changes.stop = view.stop;
   update(changes);
+  // The other grid has its own copy of each note.
+  if (stop && stopAt(allColumns()[stop.column.index].notes[stop.number])) reveal("center");
 }
 
 function allThatWasDeclined() {
@@ -172,6 +176,13 @@ function step(direction) {
   index = (index + stops.length) % stops.length;
   update({ stop: index + 1, row: stops[index].row }, { slight: true });
   reveal("center");
+}
+
+// Makes a note the current stop, if it is one of the stops. Returns whether it is.
+function stopAt(note) {
+  const index = grid.stops.indexOf(note);
+  if (index >= 0) update({ stop: index + 1, row: note.row }, { slight: true });
+  return index >= 0;
 }
 
 function stepRow(direction) {
@@ -217,7 +228,7 @@ function goToNote(stage, number) {
   const note = allColumns()[stage].notes[number];
   const columns = besideItsInput(stage);
   update({ columns, filter: "", declined: false, value: null, row: note.row });
-  update({ stop: grid.stops.indexOf(note) + 1 }, { slight: true });
+  stopAt(note);
   reveal("center");
 }
 
@@ -228,8 +239,7 @@ function clickInGrid({ target }) {
   const value = readNumber(target.dataset.value) ?? null;
   update({ row, value }, { slight: value === view.value });
   const column = allColumns()[target.closest(".cell")?.dataset.column];
-  const index = grid.stops.indexOf(column?.notes[target.closest(".note")?.dataset.note]);
-  if (index >= 0) update({ stop: index + 1 }, { slight: true });
+  stopAt(column?.notes[target.closest(".note")?.dataset.note]);
 }
 
 // The cursor stays on the screen, so that the URL leads back to what the reader sees.
