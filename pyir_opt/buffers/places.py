@@ -107,7 +107,7 @@ class Places:
             uses = ((user, x) for user in (op, *ends) for x in user.operands)
             for user, name in uses:
                 if name in self._contained and (
-                    self._leaks(user, name) or not self._stays_contained(self._takers(user, name))
+                    self.leaks(user, name) or not self._stays_contained(self._takers(user, name))
                 ):
                     self._contained.clear()
                     return
@@ -121,7 +121,7 @@ class Places:
 
         names = []
         for name in reachable((x for x in starts if x not in self._contained), step):
-            if name in self._escaped or any(self._leaks(user, name) for user in name.users):
+            if name in self._escaped or any(self.leaks(user, name) for user in name.users):
                 return False
             names.append(name)
         self._contained.update(names)
@@ -133,7 +133,7 @@ class Places:
             yield from filter(has_buffer, self._aliases.passed_to(user, name))
             yield from (x for x in user.results if destination_of(x) is name)
 
-    def _leaks(self, user: Operation, name: Value) -> bool:
+    def leaks(self, user: Operation, name: Value) -> bool:
         """Whether this use may hand the memory to code that the alias graph does not follow."""
         own, effects = user.defn.traits, user.defn.effects
         if effects.on_any_memory or _is_captured_by_unknown_op(user, name):

@@ -124,8 +124,6 @@ def _trace(module: Module, entry: str, case: Case) -> _Trace:
     if function.body.terminator.defn is func.return_:
         results = [result for op in function.body.ops for result in op.results]
         function.body.terminator.set_operands(results)
-        outcome = Interpreter(module).run(
-            function, args, externals=Externals(case.seed, replay=case.outcome.trace.calls)
-        )
+        outcome = Interpreter(module).run(function, args, externals=Externals.replaying(case))
         values.update(zip(results, map(plain, outcome.results), strict=False))
     return {(value.name, value.type): array for value, array in values.items()}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,8 +11,8 @@ import numpy as np
 from pyir_opt.buffers.accesses import is_memref, is_writable_argument
 from pyir_opt.dialects import func
 from pyir_opt.dialects.numeric import Array, Undefined, Unsupported
-from pyir_opt.ir import AnyMemRefType, MemRefType, Operation, Value
-from pyir_opt.ir.layouts import count_symbols, memory_space
+from pyir_opt.ir import AnyMemRefType, MemRefType, Operation, Type
+from pyir_opt.ir.layouts import count_symbols
 from pyir_opt.runtime.memory import Allocation, Memory, MemRef
 
 if TYPE_CHECKING:
@@ -45,29 +45,42 @@ class Arguments:
             else:
                 array = np.asarray(array, order="C").view()
                 array.flags.writeable = False
-            self.values.append(array)
+            self.values.append(self._memrefs.get(arg.index, array))
         self._position_of = {id(_owner(array)): index for index, array in self._tensors.items()}
-        groups = _groups_that_may_overlap(function)
-        self.vary_with_seed = bool(groups) or any(map(count_symbols, function.body.arg_types))
+        attrs = func.argument_attrs(function)
+        self.exposed = {
+            f"argument {index}": memref
+            for index, memref in self._memrefs.items()
+            if "llvm.noalias" not in attrs[index].by_name
+        }
+        """The memrefs that the caller, or other code, may also have under another name."""
+        self.vary_with_seed = any(map(count_symbols, function.body.arg_types))
         """Whether another seed would lay the memrefs out in another way."""
-        self.overlap = bool(groups and externals and externals.overlaps_arguments)
-        for group in groups if self.overlap else ():
-            self._put_together(function, group, memory, apart=bool(gap))
-        for index, memref in self._memrefs.items():
-            self.values[index] = memref
+        if externals and self.exposed:
+            self.vary_with_seed |= len(self.exposed) > 1 or bool(externals.shared_globals)
 
-    def _put_together(
-        self, function: Operation, group: list[Value], memory: Memory, apart: bool
-    ) -> None:
-        """Moves memrefs into one allocation, with one base or with bases one element `apart`."""
-        element = group[0].type.element
-        room = len(group) + max(self._memrefs[arg.index].capacity for arg in group)
-        whole = memory.allocate(function, MemRefType((room,), element), [room])
-        for number, arg in enumerate(group):
-            old = self._memrefs[arg.index]
-            base = whole.retyped(element, (), number * whole.element_bytes if apart else 0)
-            self._memrefs[arg.index] = base.view(old.shape, old.strides, old.offset)
-            self._memrefs[arg.index].write(old.read())
+    def overlap(self, shared: Mapping[str, object], externals: Externals) -> list[str]:
+        """Puts the exposed memrefs of each element type into one allocation, and names them.
+
+        Two globals never overlap, so the `shared` ones take turns to join a group.
+        """
+        groups: dict[Type, list[MemRef]] = defaultdict(list)
+        for memref in self.exposed.values():
+            groups[memref.element].append(memref)
+        names = []
+        for element, group in groups.items():
+            choices = [
+                (f"{name} and the memref arguments", [*group, memref])
+                for name, memref in shared.items()
+                if isinstance(memref, MemRef) and memref.element is element
+            ]
+            if len(group) > 1:
+                choices.insert(0, ("the memref arguments", group))
+            if choices:
+                name, memrefs = choices[externals.variant % len(choices)]
+                _put_together(memrefs, externals.shift)
+                names.append(name)
+        return names
 
     def used_as_outs(self, destination: Array) -> None:
         """Stops tracking this argument, since a bufferizer may or may not write it in place."""
@@ -95,13 +108,13 @@ class Arguments:
         return facts
 
 
-def _groups_that_may_overlap(function: Operation) -> list[list[Value]]:
-    """A caller may pass overlapping memrefs, unless the function says that it must not."""
-    groups: dict[Hashable, list[Value]] = defaultdict(list)
-    for arg, attrs in zip(function.body.args, func.argument_attrs(function), strict=True):
-        if is_memref(arg) and "llvm.noalias" not in attrs.by_name:
-            groups[arg.type.element, memory_space(arg.type)].append(arg)
-    return [group for group in groups.values() if len(group) > 1]
+def _put_together(memrefs: list[MemRef], shift: int) -> None:
+    """Moves memrefs into one allocation, with each base `shift` elements after the one before."""
+    element, old = memrefs[0].element, memrefs[0].allocation
+    room = len(memrefs) * abs(shift) + max(memref.capacity for memref in memrefs)
+    whole = old.memory.allocate(old.source, MemRefType((room,), element), [room])
+    for number, memref in enumerate(memrefs if shift >= 0 else reversed(memrefs)):
+        memref.move_to(whole.retyped(element, (), number * abs(shift) * whole.element_bytes))
 
 
 def _owner(view: object) -> object:

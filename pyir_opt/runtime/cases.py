@@ -68,6 +68,7 @@ class Search:
         self._seed = seed
         self._stub_externals = stub_externals
         self._numbers = compared_numbers(function)
+        self._shared_globals = interpreter.variables.shared_by(function)
         self._steps_a_run = _STEPS + _STEPS_AN_OP * sum(1 for _ in function.walk())
         self._steps_left = 2 * self._steps_a_run
 
@@ -91,9 +92,8 @@ class Search:
         """Returns the run on these arguments, and one for each other seed of its surroundings."""
         finite = all(np.isfinite(widened(arg)).all() for arg in args if is_float(arg))
         cases = [self._case_on(args, 0, DEFAULT_STEPS)]
-        if (trace := cases[0].outcome.trace).is_seeded:
-            seeds = EXTERNAL_SEEDS if trace.calls else MEMORY_SEEDS
-            count = min(seeds, self._steps_left // _cost(cases[0]))
+        if cases[0].outcome.trace.is_seeded:
+            count = min(EXTERNAL_SEEDS, self._steps_left // _cost(cases[0]))
             cases += [self._case_on(args, seed, self._steps_a_run) for seed in range(1, count)]
         return [case._replace(ordinary=finite) for case in cases]
 
@@ -199,6 +199,9 @@ class Search:
         for choice, seed in product(extents, (1, 2)):
             yield best._replace(seed=seed, extents=choice)
         yield best._replace(extents=inputs.all_of(0))
+        if self.tried[best].outcome.trace.varies_with_seed:
+            seeds = (seed for seed in range(EXTERNAL_SEEDS) if Externals(seed).overlaps_arguments)
+            yield from (best._replace(seed=seed) for seed in seeds)
 
     def _integer_ranges(self) -> Sequence[tuple[int, int]]:
         has_integers = not all(isinstance(type.element, FloatType) for type in self._types)
@@ -231,7 +234,8 @@ class Search:
         return Case(args, outcome, recipe.edges == inputs.NO_EDGES, case.seed)
 
     def _case_on(self, args: Sequence[Array], seed: int, steps: int) -> Case:
-        externals = Externals(seed, self._numbers) if self._stub_externals else None
+        stubs = Externals(seed, self._numbers, shared_globals=self._shared_globals)
+        externals = stubs if self._stub_externals else None
         outcome = self._interpreter.run(self._function, args, steps, externals=externals)
         return Case(args, outcome, seed=seed)
 

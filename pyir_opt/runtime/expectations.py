@@ -62,7 +62,7 @@ class _Output(NamedTuple):
     expected: Array
     actual: Array
     values: Sequence[Value]
-    """The SSA values that hold the array, in either version."""
+    """The SSA values that hold the array, in either version. Memory may have none."""
 
 
 class Expectation:
@@ -118,10 +118,9 @@ class Expectation:
         )
         for case in self.cases:
             expected = case.outcome
-            externals = Externals(
-                case.seed, (), expected.trace.calls, expected.trace.seeded_globals
+            actual = interpreter.run(
+                function, case.args, steps, externals=Externals.replaying(case)
             )
-            actual = interpreter.run(function, case.args, steps, externals=externals)
             what = None
             if _is_endless(expected, actual, had_ample_steps=steps == ample):
                 what = f"it took {expected.steps:,} steps, and now runs on without end"
@@ -150,8 +149,9 @@ class Expectation:
         expected = case.outcome
         if what := _ending_difference(expected, actual) or _call_difference(expected, actual):
             return what
-        widest = None if errors is None else max(errors.values(), default=0)
-        if what := output_difference(expected.trace.printed, actual.trace.printed, widest):
+        widest = max(errors.values(), default=0) if errors else 0
+        printed = expected.trace.printed, actual.trace.printed
+        if what := output_difference(*printed, None if errors is None else widest):
             return what
         outputs = chain(
             self._outputs(case, actual, function), _globals(expected, actual, variables)
@@ -162,14 +162,14 @@ class Expectation:
                 size = usual_size([output.expected])
                 if index < len(expected.results):
                     size = max(size, self._size_of_result(index))
-                error = max((errors.get(value, 0) for value in output.values), default=0)
+                error = max((errors.get(value, 0) for value in output.values), default=widest)
                 tolerance = tolerance_for(size, error)
             if what := first_difference(output.label, output.expected, output.actual, tolerance):
                 return what
         return _ownership_difference(expected, actual)
 
     def _outputs(self, case: Case, actual: Outcome, function: Operation) -> Iterator[_Output]:
-        """Yields the results, then the writable arguments, then the arguments of external calls."""
+        """Yields the results, then the writable arguments, then what external calls see."""
         expected = case.outcome
         returned = returned_values(function)
         for index, pair in enumerate(zip(expected.results, actual.results, strict=True)):
@@ -187,6 +187,9 @@ class Expectation:
             for index, pair in enumerate(zip(old.args, new.args, strict=True)):
                 label = f"argument {index} of external call {number}, to '@{old.symbol}',"
                 yield _Output(label, *pair, [old.operands[index], new.operands[index]])
+            for name in (name for name in old.found if name in new.found):
+                label = f"{name}, as external call {number} finds it,"
+                yield _Output(label, old.found[name], new.found[name], ())
 
     def _size_of_result(self, index: int) -> float:
         """Returns a result's typical magnitude over all cases, since on one a sum may cancel."""
@@ -201,7 +204,7 @@ def _globals(expected: Outcome, actual: Outcome, variables: Variables) -> Iterat
     if expected.stop:
         return
     for name, used in {**actual.globals, **expected.globals}.items():
-        if used.is_public or name in variables.names:
+        if used.is_public or name in variables.by_name:
             old, new = (
                 one.globals[name].end if name in one.globals else used.start
                 for one in (expected, actual)
@@ -219,7 +222,9 @@ def _ownership_difference(expected: Outcome, actual: Outcome) -> str | None:
 def _circumstances(outcome: Outcome) -> str:
     """Says what was unusual about a run's memory, which its arguments alone do not show."""
     trace = outcome.trace
-    facts = ["the memref arguments overlap"] if trace.arguments_overlap else []
+    facts = [f"{group} overlap" for group in dict.fromkeys(trace.overlapping)]
+    if any(call.found for call in trace.calls):
+        facts.append("external calls use memory that they are not passed")
     facts += [
         f"{name} holds other values"
         for name, start in trace.seeded_globals.items()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from pyir_opt.buffers.accesses import is_memref, is_return
 from pyir_opt.buffers.aliases import Aliases
 from pyir_opt.dialects.numeric import (
     Array,
@@ -16,7 +17,7 @@ from pyir_opt.dialects.numeric import (
     stored_type,
     to_array,
 )
-from pyir_opt.ir import UNIT, AnyMemRefType, Memo, Operation, SymbolTables, bare_or_quoted
+from pyir_opt.ir import UNIT, AnyMemRefType, Memo, Operation, SymbolTables, Type, bare_or_quoted
 from pyir_opt.ir.interfaces import GLOBAL, Global
 from pyir_opt.ir.symbols import SYM_VISIBILITY, symbol_name
 from pyir_opt.runtime.memory import Memory, MemRef
@@ -49,28 +50,39 @@ class Variables:
         )
 
     @cached_property
-    def names(self) -> set[str]:
-        return {_variable(op).name for op in self._module.walk() if GLOBAL.of(op)}
+    def by_name(self) -> dict[str, Variable]:
+        variables = (_variable(op) for op in self._module.walk() if GLOBAL.of(op))
+        return {variable.name: variable for variable in variables}
+
+    def shared_by(self, function: Operation) -> list[str]:
+        """The names of the public, mutable globals that the function's own ops use."""
+        used = (self.used_by[op] for op in function.walk() if op.defn.effects.global_)
+        names = (one.name for one in used if one.is_public and one.facts.is_mutable)
+        return list(dict.fromkeys(names))
 
     @cached_property
     def _written(self) -> set[Operation]:
         aliases = Aliases()
-        return {
-            self.used_by[user].op
-            for user in self._module.walk()
-            if user.defn.effects.global_
-            and (
-                not user.defn.effects.only_reads
-                or (
-                    isinstance(user.results[0].type, AnyMemRefType)
-                    and any(aliases.writes(user.results[0]))
-                )
-            )
-        }
+        users = (op for op in self._module.walk() if op.defn.effects.global_)
+        return {self.used_by[user].op for user in users if _may_lead_to_write(aliases, user)}
 
     def may_have_changed(self, variable: Variable) -> bool:
         """Whether an earlier call, or other code, may have left another value in it."""
         return variable.facts.is_mutable and (variable.is_public or variable.op in self._written)
+
+
+def _may_lead_to_write(aliases: Aliases, user: Operation) -> bool:
+    """Whether the op writes its global, or gives a memref through which some code may."""
+    if not user.defn.effects.only_reads:
+        return True
+    memref = user.results[0]
+    return is_memref(memref) and (
+        any(aliases.writes(memref))
+        or any(
+            is_return(op) or (op.defn.effects.call is None and aliases.places.leaks(op, name))
+            for op, name in aliases.uses(memref)
+        )
+    )
 
 
 def _variable(op: Operation | None) -> Variable:
@@ -83,57 +95,75 @@ def _variable(op: Operation | None) -> Variable:
     return Variable("::".join(reversed(path)), op, describe(op))
 
 
+class _Cell:
+    """Holds the value of a global that is not a memref. No op may work in place on that."""
+
+    def __init__(self, type: Type, value: Array) -> None:
+        self.stored_type = stored_type(type)
+        self.write(value)
+
+    def read(self) -> Array:
+        return self._value
+
+    def write(self, value: Array) -> None:
+        value.flags.writeable = False
+        self._value = value
+
+
 class Globals:
     """What the globals hold in one run. With `externals`, some start with seeded values."""
 
     def __init__(
         self, variables: Variables, memory: Memory, externals: Externals | None, trace: Trace
     ) -> None:
-        self._variables, self._memory, self._externals, self._trace = (
-            variables,
-            memory,
-            externals,
-            trace,
-        )
-        self._values: dict[Operation, Any] = {}
+        self._variables, self._memory = variables, memory
+        self._externals, self._trace = externals, trace
+        self._places: dict[str, MemRef | _Cell] = {}
         self._starts: dict[Variable, Array] = {}
         """The first value of each mutable global that has been used."""
+        trace.shared_globals = externals.shared_globals if externals else ()
 
     def get(self, user: Operation) -> Any:
         """Returns the array, or the `MemRef`, of the global that an op uses."""
-        return self._values[self._started(user).op]
+        place = self._place_of(self._variables.used_by[user])
+        return place.read() if isinstance(place, _Cell) else place
 
-    def set(self, user: Operation, value: Array) -> None:
-        self._values[self._started(user).op] = _frozen(copy_of(value))
+    def set(self, user: Operation, value: Array | MemRef) -> None:
+        if isinstance(value, MemRef):
+            raise Unsupported(f"'{user.name}' of a memref")
+        self._place_of(self._variables.used_by[user]).write(copy_of(value))
+
+    def shared(self) -> dict[str, MemRef | _Cell]:
+        """The globals that the run shares with the code outside, by their names in a message."""
+        found = (self._variables.by_name.get(name) for name in self._trace.shared_globals)
+        mutable = (one for one in found if one and one.facts.is_mutable)
+        return {f"the global {one.name}": self._place_of(one) for one in mutable}
 
     def states(self) -> dict[str, GlobalState]:
         """What became of each mutable global that has been used."""
-        states = {}
-        for variable, start in self._starts.items():
-            value = self._values[variable.op]
-            end = value.read() if isinstance(value, MemRef) else value
-            states[variable.name] = GlobalState(start, end, variable.is_public)
-        return states
+        return {
+            variable.name: GlobalState(
+                start, self._places[variable.name].read(), variable.is_public
+            )
+            for variable, start in self._starts.items()
+        }
 
-    def _started(self, user: Operation) -> Variable:
-        variable = self._variables.used_by[user]
-        if variable.op in self._values:
-            return variable
-        op, (type, _, is_mutable) = variable.op, variable.facts
+    def _place_of(self, variable: Variable) -> MemRef | _Cell:
+        name, op, (type, _, is_mutable) = variable
+        if name in self._places:
+            return self._places[name]
         start = self._seeded(variable)
         start = _initial_value(variable) if start is None else start
         if isinstance(type, AnyMemRefType):
-            memref = self._values[op] = self._memory.holding(op, type, start)
-            memref.allocation.owner, memref.allocation.is_constant = (
-                f"the global {variable.name}",
-                not is_mutable,
-            )
+            memref = self._places[name] = self._memory.holding(op, type, start)
+            memref.allocation.owner = f"the global {name}"
+            memref.allocation.is_constant = not is_mutable
         else:
-            self._values[op] = _frozen(start)
+            self._places[name] = _Cell(type, start)
         if is_mutable:
             self._starts[variable] = start
         self._trace.globals.add(op)
-        return variable
+        return self._places[name]
 
     def _seeded(self, variable: Variable) -> Array | None:
         """A function may be called in any state, so some runs start from a made-up one."""
@@ -164,10 +194,4 @@ def _initial_value(variable: Variable) -> Array:
     array = to_array(initial)
     if array.dtype != dtype_of(stored) or not has_shape(array, stored):
         raise Unsupported(f"the global '{variable.name}', whose value is not a '{type}'")
-    return array
-
-
-def _frozen(array: Array) -> Array:
-    """No op may work in place on the value of a global."""
-    array.flags.writeable = False
     return array

@@ -20,7 +20,6 @@ from pyir_opt.ir import (
     AnyMemRefType,
     ComplexType,
     FloatType,
-    MemRefType,
     Operation,
     Type,
     VectorType,
@@ -29,7 +28,7 @@ from pyir_opt.ir import (
 from pyir_opt.runtime.arguments import contents_of
 from pyir_opt.runtime.buffers import own_buffer
 from pyir_opt.runtime.memory import Memory, MemRef
-from pyir_opt.runtime.outcome import ExternalCall
+from pyir_opt.runtime.outcome import Case, ExternalCall
 from pyir_opt.runtime.unset import copy_of, filled
 
 Random = np.random.Generator
@@ -49,7 +48,8 @@ _UNRANKED_RANK = 2
 EXTERNAL_SEEDS = 32
 """The seeds are few, so that all of them can be tried on the arguments of a reproducer."""
 MEMORY_SEEDS = 4
-"""The first so many lay memory out in all the ways that there are; see `Externals`."""
+"""The first so many lay memory out in the main ways, and the rest vary those; see `Externals`."""
+_SHIFTS = (1, -1, 2, -2, 3, -3, 4, -4)
 
 
 def by_axis(random: Random, axis: int) -> int:
@@ -204,10 +204,18 @@ class Externals(NamedTuple):
     """
     replay_globals: Mapping[str, Array | None] = {}
     """What the globals of that run started with."""
+    shared_globals: Sequence[str] = ()
+    """The public, mutable globals that an external call may use, and that an argument may be."""
+
+    @classmethod
+    def replaying(cls, case: Case) -> Externals:
+        """The surroundings of an earlier run, for another version of its function."""
+        trace = case.outcome.trace
+        return cls(case.seed, (), trace.calls, trace.seeded_globals, trace.shared_globals)
 
     @property
     def is_unusual(self) -> bool:
-        """Whether mutable globals start with seeded values, and `?` strides leave gaps."""
+        """Whether globals start with seeded values, `?` strides leave gaps, and calls meddle."""
         return self.seed % 2 == 1
 
     @property
@@ -215,8 +223,18 @@ class Externals(NamedTuple):
         """Whether memref arguments share their memory."""
         return self.seed % MEMORY_SEEDS >= 2
 
+    @property
+    def variant(self) -> int:
+        """Chooses among the ways in which memrefs may overlap."""
+        return self.seed // MEMORY_SEEDS
+
+    @property
+    def shift(self) -> int:
+        """How many elements the base of each overlapping memref is from that of the one before."""
+        return _SHIFTS[self.variant % len(_SHIFTS)] if self.is_unusual else 0
+
     def contents(self, name: str, type: Type) -> Array:
-        """Returns a seeded value for a global."""
+        """Returns a seeded value for the memory with this name."""
         return self._draw([type], _digest(name, []), 0)[0]
 
     def call(
@@ -227,7 +245,7 @@ class Externals(NamedTuple):
         # Their buffers may be overwritten after the call.
         seen = [copy_of(contents_of(arg, f"argument {i}")) for i, arg in enumerate(args)]
         written = [arg for arg in args if type(arg) is MemRef and not arg.allocation.is_constant]
-        types = (*caller.result_types, *(MemRefType(one.shape, one.element) for one in written))
+        types = (*caller.result_types, *(one.stored_type for one in written))
         earlier = self.replay[position] if position < len(self.replay) else None
         if earlier and earlier.types == types:
             answers = earlier.answers

@@ -39,6 +39,7 @@ from pyir_opt.runtime.budget import (
     Exhausted,
 )
 from pyir_opt.runtime.buffers import passed_to
+from pyir_opt.runtime.exposure import Exposure
 from pyir_opt.runtime.globals import Globals, Variables
 from pyir_opt.runtime.inputs import Externals
 from pyir_opt.runtime.library import call_library
@@ -98,7 +99,10 @@ class Interpreter:
         try:
             with np.errstate(all="ignore"):
                 arguments = Arguments(function, args, memory, externals)
-                run = Run(self, arguments, budget, seed, externals, trace, memory, globals)
+                exposure = Exposure(arguments.exposed, globals, memory, trace)
+                run = Run(
+                    self, arguments, budget, seed, externals, trace, memory, globals, exposure
+                )
                 return run.call_entry(function)
         except Stop as stop:
             stop.__context__ = None  # its traceback would keep every tensor of the run alive
@@ -120,13 +124,13 @@ class Run(NamedTuple):
     trace: Trace
     memory: Memory
     globals: Globals
+    exposure: Exposure
 
     def call_entry(self, function: Operation) -> Outcome:
         arguments, trace = self.arguments, self.trace
-        trace.varies_with_seed, trace.arguments_overlap = (
-            arguments.vary_with_seed,
-            arguments.overlap,
-        )
+        trace.varies_with_seed = arguments.vary_with_seed
+        if self.externals and self.externals.overlaps_arguments and arguments.exposed:
+            trace.overlapping = arguments.overlap(self.globals.shared(), self.externals)
         with self.memory.scope():
             given = Frame(self).region(function.regions[0], arguments.values)
         results = [contents_of(value, f"result {index}") for index, value in enumerate(given)]
@@ -224,10 +228,8 @@ class Frame:
             if results is None:
                 raise Unsupported(f"a call of '@{symbol}', which has no body")
             return results
-        calls = self.run.trace.calls
-        call, results = self.run.externals.call(caller, symbol, args, len(calls), self.memory)
-        calls.append(call)
-        for array in (*call.args, *call.answers):
+        call, results = self.run.exposure.call(self.run.externals, caller, symbol, args)
+        for array in (*call.args, *call.answers, *call.found.values()):
             self.run.budget.spend(1, array.size * COSTLY_WEIGHT)
             self.run.budget.hold(array)
         return results

@@ -112,6 +112,17 @@ class MemRef:
         base = self.base + self.offset * self.element_bytes + shift
         return MemRef(self.allocation, element, base).view(shape, row_major_strides(shape), 0)
 
+    def move_to(self, base: MemRef) -> None:
+        """Gives it the base of another memref, and copies its elements there."""
+        moved = base.view(self.shape, self.strides, self.offset)
+        moved.write(self.read())
+        vars(self).update(vars(moved))
+
+    @property
+    def stored_type(self) -> Type:
+        """The type of its contents."""
+        return MemRefType(self.shape, self.element)
+
     @property
     def element_bytes(self) -> int:
         return self._data.itemsize * math.prod(self._cell)

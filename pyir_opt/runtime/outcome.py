@@ -62,6 +62,8 @@ class ExternalCall(NamedTuple):
     types: Sequence[Type]
     answers: Sequence[Array]
     """Its results, and then what it left in each memref. `types` has their types."""
+    found: Mapping[str, Array] = {}
+    """What it found in the memory that it was not passed; see `exposure`."""
 
 
 class GlobalState(NamedTuple):
@@ -86,7 +88,10 @@ class Trace:
         """The declarations of the globals that it used."""
         self.seeded_globals: dict[str, Array | None] = {}
         """What each of those started with, or None if that was its initial value."""
-        self.arguments_overlap = False
+        self.shared_globals: Sequence[str] = ()
+        """The globals that it shared with the code outside; see `Externals`."""
+        self.overlapping: list[str] = []
+        """Names each group of memrefs that it was given in one allocation."""
         self.varies_with_seed = False
         """Whether another seed would give it other globals, or lay its memrefs out otherwise."""
         self.printed: list[str] = []

@@ -107,7 +107,7 @@ def _run_on_memrefs(frame: Frame, view: linalg.Structured, args: Sequence[Any]) 
     effects = [inner.defn.effects for inner in view.op.walk()[1:]]
     has_effects = any(one.on_any_memory or not one.only_reads for one in effects)
     overlaps = _reads_what_it_writes(frame, view, args)
-    if overlaps and frame.run.arguments.overlap:
+    if overlaps and frame.run.trace.overlapping:
         # The loops of a linalg op may be reordered, so no caller may rely on this result.
         raise Undefined("its operands overlap")
     if overlaps or has_effects:

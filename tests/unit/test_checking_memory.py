@@ -7,6 +7,14 @@ HEAD = """!m = memref<4xi32>
 !s = memref<4xi32, strided<[?], offset: ?>>
 memref.global "private" @count : memref<i32> = dense<0>
 memref.global "private" @never_written : memref<i32> = dense<1>
+memref.global @open : !m = dense<2>
+memref.global "private" @given_away : memref<i32> = dense<1>
+func.func private @other()
+func.func private @keep(!m)
+func.func @give() -> memref<i32> {
+  %g = memref.get_global @given_away : memref<i32>
+  return %g : memref<i32>
+}
 ml_program.global public mutable @state(1 : i32) : i32
 func.func @reset(%x: i32) {
   %g = memref.get_global @count : memref<i32>
@@ -104,3 +112,55 @@ def test_an_argument_must_be_freed_as_before():
     free = "memref.dealloc %a : !m"
     assert differs("(%a: !m)", "", free, end="return") == "it now frees argument 0"
     assert differs("(%a: !m)", free, "", end="return") == "it no longer frees argument 0"
+
+
+@pytest.mark.parametrize(("loaded", "stored"), [(0, 1), (3, 0), (0, 3)])
+def test_arguments_overlap_at_several_distances(loaded, stored):
+    at = f"%i = arith.constant {loaded} : index\n %j = arith.constant {stored} : index\n"
+    load, store = "%r = memref.load %a[%i] : !m\n", "memref.store %x, %b[%j] : !m\n"
+    assert differs("(%a: !m, %b: !m, %x: i32) -> i32", at + store + load, at + load + store)
+
+
+def test_an_argument_may_be_a_public_global():
+    load = "%g = memref.get_global @open : !m\n %r = memref.load %g[%c0] : !m\n"
+    found = differs("(%b: !m, %x: i32) -> i32", STORE + load, load + STORE)
+    assert found.endswith("when the global @open and the memref arguments overlap")
+    assert differs("(%b: !m {llvm.noalias}, %x: i32) -> i32", STORE + load, load + STORE) is None
+
+
+def test_a_global_that_is_returned_may_have_been_written():
+    assert differs("() -> i32", read("given_away"), "%r = arith.constant 1 : i32")
+
+
+CALL = "func.call @other() : () -> ()\n"
+KEEP = "func.call @keep(%b) : (!m) -> ()\n"
+
+
+@pytest.mark.parametrize(
+    ("memory", "is_reachable"),
+    [
+        ("%b = memref.get_global @open : !m\n", True),
+        ("%b = memref.cast %a : !m to !m\n", True),
+        ("%b = memref.alloc() : !m\n" + KEEP, True),
+        ("%b = memref.alloc() : !m\n", False),
+    ],
+)
+def test_an_external_call_may_use_memory_that_it_is_not_passed(memory, is_reachable):
+    signature, load = "(%a: !m, %x: i32) -> i32", "%r = memref.load %b[%c0] : !m\n"
+    hoisted = memory + STORE + CALL + load, memory + STORE + load + CALL
+    assert bool(differs(signature, *hoisted)) == is_reachable
+    again = "memref.store %one, %b[%c0] : !m\n" + load
+    dropped = memory + STORE + CALL + again, memory + CALL + again
+    assert bool(differs(signature, *dropped)) == is_reachable
+
+
+def test_an_external_call_may_change_a_global_value():
+    load = "%r = ml_program.global_load @state : i32\n"
+    assert differs("() -> i32", CALL + load, load + CALL)
+
+
+def test_memory_that_an_external_call_had_may_be_reused_once_it_is_freed():
+    first = "%b = memref.alloc() : !m\n" + KEEP
+    use = "memref.store %x, {0}[%c0] : !m\n" + CALL + "%r = memref.load {0}[%c0] : !m"
+    second = "memref.dealloc %b : !m\n %new = memref.alloc() : !m\n" + use.format("%new")
+    assert differs("(%x: i32) -> i32", first + second, first + use.format("%b")) is None
