@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pyir_opt.dialects.memref.base import ALIGNMENT, RESULT, dialect
 from pyir_opt.dialects.numeric import Runner
@@ -26,9 +26,6 @@ from pyir_opt.ir.keys import ANY_ATTR, PRESENT, SYMBOL, SYMBOL_NAME, instance_of
 from pyir_opt.ir.symbols import SYM_VISIBILITY, check_symbol_parent, check_visibility
 from pyir_opt.syntax import Printer
 from pyir_opt.syntax.directives import Element, Reading, custom_directive
-
-if TYPE_CHECKING:
-    pass
 
 GLOBAL_NAME = Key("sym_name", SYMBOL_NAME)
 GLOBAL_TYPE = Key("type", instance_of(MemRefType, "memref type attribute", "type"))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pyir_opt.dialects.memref.base import MEMREF, dialect
 from pyir_opt.dialects.shaped import INDICES
@@ -12,9 +12,6 @@ from pyir_opt.ir.effects import Writes
 from pyir_opt.ir.keys import BOOL, confined, integer
 from pyir_opt.syntax import Draft, Form, Printer
 from pyir_opt.syntax.directives import Element, Reading, custom_directive
-
-if TYPE_CHECKING:
-    pass
 
 IS_WRITE, IS_DATA_CACHE = Key("isWrite", BOOL), Key("isDataCache", BOOL)
 LOCALITY = Key(

@@ -32,9 +32,9 @@ from pyir_opt.syntax.directives import Element, Reading, custom_directive
 dialect = Dialect("ml_program", partial=True)
 
 TOKEN = TypeDef(dialect, "token")()
+"""It has no value, and only puts the ops of a graph in order."""
 # MLIR ignores a type between brackets here, and some files have one.
 AttrDef(dialect, "extern", [optional_key("type", ANY_TYPE)], "(`<` $type^ `>`)?")
-"""It has no value, and only puts the ops of a graph in order."""
 
 GLOBAL_NAME = Key("sym_name", SYMBOL_NAME)
 GLOBAL_TYPE = Key("type", ANY_TYPE)
