@@ -365,7 +365,12 @@ class Memory:
         """Returns new memory with a copy of the contents. For `gap`, see `_layout_symbols`."""
         shape = contents.shape[: contents.ndim - len(_cell_shape(type.element))]
         memref = self.allocate(source, type, shape, _layout_symbols(type, shape, gap))
-        memref.write(contents)
+        # This is no access by the program, and a watcher must neither refuse nor undo it.
+        watchers, self.watchers = self.watchers, []
+        try:
+            memref.write(contents)
+        finally:
+            self.watchers = watchers
         return memref
 
     @contextmanager

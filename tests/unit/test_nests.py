@@ -356,3 +356,19 @@ def test_an_enormous_nest_is_refused_at_once():
     outcome = Interpreter(module).run(main, [])
     assert isinstance(outcome.stop, OutOfSteps)
     assert outcome.steps < 100
+
+
+def test_a_global_may_be_first_used_inside_a_nest():
+    module, main = read("""
+        memref.global "private" constant @table : memref<8xi32> = dense<[3, 1, 4, 1, 5, 9, 2, 6]>
+        func.func @main(%out: memref<8xi32>) {
+          affine.for %i = 0 to 8 {
+            %table = memref.get_global @table : memref<8xi32>
+            %x = affine.load %table[7 - %i] : memref<8xi32>
+            affine.store %x, %out[%i] : memref<8xi32>
+          }
+          return
+        }""")
+    outcome = Interpreter(module).run(main, [np.zeros(8, np.int32)])
+    assert outcome.stop is None
+    assert plain(outcome.writable[0]).tolist() == [6, 2, 9, 5, 1, 4, 1, 3]
