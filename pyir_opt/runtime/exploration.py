@@ -21,7 +21,7 @@ import numpy as np
 from pyir_opt.dialects import cf, scf
 from pyir_opt.dialects.cf import CASE_VALUES
 from pyir_opt.dialects.numeric import Array
-from pyir_opt.ir import I1, AffineSet, Operation, Type, splat_of, traits
+from pyir_opt.ir import I1, AffineSet, ComplexType, Operation, Type, splat_of, traits
 from pyir_opt.runtime.inputs import EXTERNAL_SEEDS, MOST_SEEDED_ELEMENTS, filled_with
 from pyir_opt.runtime.outcome import Case
 
@@ -38,7 +38,9 @@ def is_comparison(op: Operation) -> bool:
 
 
 def has_distance(op: Operation) -> bool:
-    return is_comparison(op) or op.name in ("scf.index_switch", "affine.if")
+    if is_comparison(op):
+        return not isinstance(op.operand_types[0].element, ComplexType)  # They have no order.
+    return op.name in ("scf.index_switch", "affine.if")
 
 
 def branch_distance(op: Operation, operands: Sequence[float]) -> float:
