@@ -372,3 +372,117 @@ def test_a_global_may_be_first_used_inside_a_nest():
     outcome = Interpreter(module).run(main, [np.zeros(8, np.int32)])
     assert outcome.stop is None
     assert plain(outcome.writable[0]).tolist() == [6, 2, 9, 5, 1, 4, 1, 3]
+
+
+ROW = "memref<17xindex>"
+
+
+def on_a_row(body, start=1):
+    """Returns a function that fills the row `%row`, runs the body and returns the row."""
+    return f"""
+        memref.global "private" @table : {ROW} = dense<7>
+        func.func @main() -> {ROW} {{
+          %c0 = arith.constant 0 : index
+          %c1 = arith.constant 1 : index
+          %start = arith.constant {start} : index
+          %row = memref.alloc() : {ROW}
+          linalg.fill ins(%start : index) outs(%row : {ROW})
+          {body}
+          return %row : {ROW}
+        }}"""
+
+
+def final_row(text):
+    on_lanes, in_order = run_both_ways(text, [])
+    assert observed(on_lanes) == observed(in_order)
+    return on_lanes.results[0].tolist()
+
+
+def test_a_global_that_a_nest_gets_may_be_written_on_lanes():
+    text = on_a_row(f"""
+        affine.for %i = 0 to 17 {{
+          %table = memref.get_global @table : {ROW}
+          %x = affine.load %table[%i] : {ROW}
+          affine.store %i, %table[%i] : {ROW}
+          affine.store %x, %row[%i] : {ROW}
+        }}""")
+    assert final_row(text) == [7] * 17
+    on_lanes, in_order = run_both_ways(text, [])
+    assert on_lanes.steps < in_order.steps
+
+
+def test_a_global_may_be_read_and_written_under_two_names():
+    text = on_a_row(f"""
+        %outside = memref.get_global @table : {ROW}
+        affine.for %i = 0 to 16 {{
+          %x = affine.load %outside[%i] : {ROW}
+          %next = arith.addi %x, %c1 : index
+          %inside = memref.get_global @table : {ROW}
+          affine.store %next, %inside[%i + 1] : {ROW}
+          affine.store %next, %row[%i] : {ROW}
+        }}""")
+    assert final_row(text) == [*range(8, 24), 1]
+
+
+def test_a_tensor_that_views_memory_sees_earlier_trips():
+    text = on_a_row(f"""
+        %view = bufferization.to_tensor %row : {ROW} to tensor<17xindex>
+        affine.for %i = 0 to 16 {{
+          %x = tensor.extract %view[%i] : tensor<17xindex>
+          %next = arith.addi %x, %c1 : index
+          affine.store %next, %row[%i + 1] : {ROW}
+        }}""")
+    assert final_row(text) == list(range(1, 18))
+
+
+def test_a_bound_that_is_read_too_early_does_not_end_the_run():
+    body = f"""
+        affine.store %c1, %row[0] : {ROW}
+        affine.for %i = 0 to 16 {{
+          %n = affine.load %row[%i] : {ROW}
+          %next = scf.for %j = %c0 to %n step %c1 iter_args(%sum = %c1) -> index {{
+            %more = arith.addi %sum, %c1 : index
+            scf.yield %more : index
+          }}
+          affine.store %next, %row[%i + 1] : {ROW}
+        }}"""
+    assert final_row(on_a_row(body, start=10**12)) == list(range(1, 18))
+
+
+def test_complex_numbers_are_compared():
+    text = on_a_row(f"""
+        %z = complex.constant [1.0, 2.0] : complex<f64>
+        affine.for %i = 0 to 17 {{
+          %differs = complex.neq %z, %z : complex<f64>
+          %x = arith.select %differs, %c0, %i : index
+          affine.store %x, %row[%i] : {ROW}
+        }}""")
+    assert final_row(text) == list(range(17))
+
+
+def test_a_reduction_does_not_undo_those_before_it():
+    """`elements` counts the work that was undone too."""
+    reduction = f"""
+        affine.for %k = 0 to 4 {{
+          %x = affine.load %row[%i] : {ROW}
+          %sum = arith.addi %x, %k : index
+          affine.store %sum, %row[%i] : {ROW}
+        }}"""
+
+    def work(count):
+        module, main = read(on_a_row(f"affine.for %i = 0 to 17 {{ {reduction * count} }}"))
+        outcome = Interpreter(module).run(main, [])
+        assert outcome.results[0].tolist() == [1 + 6 * count] * 17
+        return outcome.trace.elements
+
+    assert work(40) < 2.2 * work(20)
+
+
+def test_a_last_trip_on_its_own_does_not_cost_a_loop_its_lanes(monkeypatch):
+    monkeypatch.setattr(outermost, "MOST_LANES", 16)
+    module, main = read(
+        on_a_row(f"affine.for %i = 0 to 17 {{ affine.store %i, %row[%i] : {ROW} }}")
+    )
+    interpreter = Interpreter(module)
+    assert interpreter.run(main, []).results[0].tolist() == list(range(17))
+    assert not interpreter.nests.in_order

@@ -5,14 +5,14 @@ nothing in the program says which loops allow that, and views, symbols and indic
 memory would defeat a static analysis. So the nest runs on lanes *speculatively*:
 
 1. A journal records which lane touches which element, and what each write overwrote.
-2. If an element that one trip wrote was touched by another trip of the same loop, all the writes
-   are undone. From then on that loop runs in order, while those around and inside it keep their
+2. If an element that one trip wrote was touched by another trip of the same loop, that loop's
+   writes are undone. From then on it runs in order, while those around and inside it keep their
    lanes. This is how a reduction is found.
-3. If any op fails, the writes are undone too, and the outermost loop runs trip by trip. The error
+3. If any op fails, all the writes are undone, and the outermost loop runs trip by trip. The error
    that is reported is therefore always the first one in the program's own order.
 
 Trips that share no written element can run in any order, so the results are the same bit for bit.
 
-`outermost` has these three steps. `frames` runs ops, loops and branches on lanes, `values` has what
-a value is on lanes, and `journal` is the journal.
+`outermost` starts a nest and has the third step. `frames` runs ops, loops and branches on lanes,
+and has the second. `values` says what a value is on lanes, and `journal` has the first step.
 """

@@ -45,6 +45,7 @@ from pyir_opt.runtime.nests.values import (
     varies,
     with_axes,
 )
+from pyir_opt.runtime.outcome import Trace
 from pyir_opt.runtime.plan import Execute, record_distance
 from pyir_opt.runtime.unset import plain, source_of
 
@@ -126,13 +127,28 @@ class LaneFrame(Frame):
         self.run.budget.spend(0, self.lanes.size * self.plans[block].weight)
         return super().block(block, args)
 
-    def trips_at_once(self, grid: Grid, start: int, stop: int) -> None:
-        """Runs these trips of a loop without results, each in lanes of its own."""
+    def trips_at_once(self, grid: Grid, start: int, stop: int) -> bool:
+        """Runs these trips of a loop without results, each in lanes of its own.
+
+        Returns False, having left no trace, if it finds that the loop must run in order.
+        """
         lanes = self.lanes.times(grid.loop, stop - start)
         trips = np.arange(start, stop).reshape(-1, *[1] * len(self.lanes.shape))
-        inner = LaneFrame(self.run, self.values, lanes, self.journal, self.most_lanes)
-        with self.journal.level(lanes.loops):
-            inner.trip(grid, trips, stop, [])
+        run, spent = self.run._replace(trace=Trace()), self.run.budget.spent
+        inner = LaneFrame(run, self.values, lanes, self.journal, self.most_lanes)
+        try:
+            with self.journal.level(lanes.loops):
+                inner.trip(grid, trips, stop, [])
+        except MustRunInOrder as refusal:
+            if any(loop in refusal.loops for loop in self.lanes.loops):
+                raise
+            run.interpreter.nests.in_order.update(refusal.loops)
+            run.budget.spent = spent  # This happens only once for each loop, so it may be free.
+            return False
+        self.run.trace.blocks |= run.trace.blocks
+        for op, distance in run.trace.distances.items():
+            self.run.trace.distances.setdefault(op, distance)
+        return True
 
     def trip(self, grid: Grid, trip: Index, stop: int, carried: list[Array]) -> list[Array]:
         """Runs a trip below `stop`. A lane whose loop has ended keeps its carried values."""
@@ -191,7 +207,7 @@ def adapter_for(op: Operation) -> Adapter | None:
     if not (effects.pure or op.name == "cf.assert"):
         return None
     if any(isinstance(type, AnyMemRefType) for type in types):
-        return _view
+        return _get_global if effects.global_ else _view
     if (
         any(isinstance(type, VectorType) for type in types)
         and not op.defn.traits & traits.TAKES_LANES
@@ -225,12 +241,15 @@ def _loop(execute: Execute, frame: LaneFrame, op: Operation, args: Operands) -> 
     at_once = 1 if in_order else max(frame.most_lanes // frame.lanes.size, 1)
     frame.run.budget.spend(_EXTRA_STEPS, then=grid.most // at_once)
     carried = list(args[len(args) - len(op.results) :])
-    for start in range(0, grid.most, at_once):
-        recorded = frame.journal.size
-        if (stop := min(start + at_once, grid.most)) - start > 1:
-            frame.trips_at_once(grid, start, stop)
-        else:
+    start = 0
+    while start < grid.most:
+        stop, recorded = min(start + at_once, grid.most), frame.journal.size
+        if stop - start == 1:
             carried = frame.trip(grid, start, stop, carried)
+        elif not frame.trips_at_once(grid, start, stop):
+            in_order, at_once = True, 1
+            continue
+        start = stop
         if not in_order:  # Independent trips write different elements, so each adds as much.
             frame.journal.foresee((frame.journal.size - recorded) * ((grid.most - stop) // at_once))
     return carried
@@ -312,6 +331,13 @@ def _allocate(execute: Execute, frame: LaneFrame, op: Operation, sizes: Operands
 
 def _free(execute: Execute, frame: LaneFrame, op: Operation, args: Operands) -> Operands:
     return execute(frame, op, [args[0].whole])
+
+
+def _get_global(execute: Execute, frame: LaneFrame, op: Operation, args: Operands) -> Operands:
+    memref: Any = execute(frame, op, args)[0]
+    if not memref.allocation.is_constant:
+        frame.journal.may_write(memref.allocation)
+    return [memref]
 
 
 def _view(execute: Execute, frame: LaneFrame, op: Operation, args: Operands) -> Operands:

@@ -43,15 +43,23 @@ class _Access(NamedTuple):
     positions: Array
     numbers: Sequence[Array]
     """The lanes' numbers at each level, which broadcast against the positions."""
-    writes: bool
+    restore: Callable[[], None] | None
+    """What undoes it, if it is a write."""
+
+    @property
+    def writes(self) -> bool:
+        return self.restore is not None
 
 
 class Journal:
-    def __init__(self, written: Iterable[Allocation]) -> None:
+    def __init__(self, written: Iterable[Allocation], tensors: Sequence[Array]) -> None:
         self._written = set(written)
         """What the nest may write. Reads of other memory cannot conflict, and are not recorded."""
+        self._unrecorded: set[Allocation] = set()
+        """The other memory that it has read."""
+        self._tensors = tensors
+        """The tensors that the nest uses. One may view memory, and its reads are never seen."""
         self._accesses: list[_Access] = []
-        self._undo: list[Callable[[], None]] = []
         self.size = 0
         """How many elements it holds."""
         self._checked = range(0)
@@ -73,14 +81,22 @@ class Journal:
             raise JournalFull
 
     def may_write(self, allocation: Allocation) -> None:
-        self._written.add(allocation)
+        """Starts to record accesses to memory that the nest has come by, unless it is too late."""
+        if allocation not in self._unrecorded:
+            self._written.add(allocation)
+
+    @property
+    def has_reads(self) -> bool:
+        """Whether the nest has read memory that it may also write."""
+        return not all(access.writes for access in self._accesses)
 
     def record(self, memref: MemRef, at: Index, writes: bool) -> None:
         """This is the `Watcher` of memory."""
         op, lanes, own_axes = self._current
+        if writes and not self._sees_all_reads(memref.allocation):
+            raise MustRunInOrder(lanes.loops)
         if memref.allocation not in self._written:
-            if writes:
-                raise MustRunInOrder(lanes.loops[-1:])
+            self._unrecorded.add(memref.allocation)
             return
         positions = np.asarray(at)
         # A reduction touches the same elements on every trip, and one record says it all.
@@ -96,24 +112,38 @@ class Journal:
             positions, *numbers = np.broadcast_arrays(positions, *numbers)
             active = positions >= 0
             positions, numbers = positions[active], [one[active] for one in numbers]
-        self._accesses.append(_Access(memref, positions, numbers, writes))
-        if writes:
-            self._undo.append(memref.save(positions))
+        restore = memref.save(positions) if writes else None
+        self._accesses.append(_Access(memref, positions, numbers, restore))
 
-    def undo(self) -> None:
-        while self._undo:
-            self._undo.pop()()
+    def _sees_all_reads(self, allocation: Allocation) -> bool:
+        is_viewed = any(np.may_share_memory(one, allocation.data) for one in self._tensors)
+        return allocation in self._written and not is_viewed
+
+    def undo(self, first: int = 0) -> None:
+        """Takes back the accesses from this one onwards."""
+        while len(self._accesses) > first:
+            if restore := self._accesses.pop().restore:
+                restore()
+        self._checked = range(0)
 
     @contextmanager
     def level(self, loops: Sequence[Operation]) -> Iterator[None]:
-        """Checks that the trips of the last of these loops, which run in here, are independent."""
-        first = len(self._accesses)
+        """Checks that the trips of the last of these loops, which run in here, are independent.
+
+        If it raises `MustRunInOrder`, it has undone them.
+        """
+        first, size = len(self._accesses), self.size
         try:
-            yield
-        except OutOfSteps:
-            self._check(first, loops)  # A lane may have looped for long on a value read too early.
+            try:
+                yield
+            except OutOfSteps:
+                self._check(first, loops)  # A lane may have looped for long on a wrong value.
+                raise
+            self._check(first, loops)
+        except MustRunInOrder:
+            self.undo(first)
+            self.size = size
             raise
-        self._check(first, loops)
 
     def _check(self, first: int, loops: Sequence[Operation]) -> None:
         # If all the accesses were in one inner level, then its check has implied this one.

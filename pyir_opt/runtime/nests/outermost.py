@@ -9,14 +9,14 @@ from typing import NamedTuple, cast
 from pyir_opt.buffers.accesses import is_memref
 from pyir_opt.dialects.numeric import Array, Undefined, Unsupported
 from pyir_opt.dialects.scf.base import LOOP_RANGES
-from pyir_opt.ir import Block, Memo, Operation, Value, VectorType, traits
+from pyir_opt.ir import AnyTensorType, Block, Memo, Operation, Value, VectorType, traits
 from pyir_opt.runtime.budget import ELEMENTS_PER_STEP
 from pyir_opt.runtime.interpreter import Frame
 from pyir_opt.runtime.memory import MemRef
 from pyir_opt.runtime.nests.frames import Grid, LaneFrame, adapter_for
-from pyir_opt.runtime.nests.journal import Journal, JournalFull, MustRunInOrder
+from pyir_opt.runtime.nests.journal import Journal, JournalFull
 from pyir_opt.runtime.nests.values import Lanes
-from pyir_opt.runtime.outcome import OutOfSteps, Stop, Trace
+from pyir_opt.runtime.outcome import OutOfSteps, Stop
 from pyir_opt.runtime.plan import Execute, Plan
 
 MOST_LANES = 1 << 16
@@ -31,6 +31,8 @@ _SHRINKING = 8
 class _Nest(NamedTuple):
     written: list[Value]
     """The memrefs from outside that it writes, itself or through views."""
+    tensors: list[Value]
+    """The tensors from outside that it uses."""
     most_lanes: int
     has_inner_loops: bool
 
@@ -52,25 +54,23 @@ class Nests:
         if not (nest and grid and grid.most >= (2 if nest.has_inner_loops else FEWEST_TRIPS)):
             execute(frame, loop, args)
             return
-        budget, start, at_once = frame.run.budget, 0, nest.most_lanes
-        budget.spend(0, then=grid.most // ELEMENTS_PER_STEP)
-        while at_once > 1 and loop not in self.in_order and start < grid.most:
-            stop, spent = min(start + at_once, grid.most), budget.spent
+        start, at_once = 0, nest.most_lanes
+        frame.run.budget.spend(0, then=grid.most // ELEMENTS_PER_STEP)
+        while (stop := min(start + at_once, grid.most)) - start > 1 and loop not in self.in_order:
+            journal = _journal_for(nest, frame)
             try:
-                _attempt(frame, nest, grid, start, stop)
-            except MustRunInOrder as refusal:
-                self.in_order.update(refusal.loops)
-                budget.spent = spent  # This happens only once for each loop, so it may be free.
+                if _attempt(frame, journal, nest, grid, start, stop):
+                    start = stop
             except JournalFull:
+                journal.undo()
                 at_once = (stop - start) // _SHRINKING
-            except OutOfSteps:
-                raise
-            except Stop:
+            except Stop as fault:
+                if isinstance(fault, OutOfSteps) and not journal.has_reads:
+                    raise  # No bound can have been read before an earlier trip wrote it.
+                journal.undo()
                 _trip_by_trip(frame, grid, start, stop)
                 # Had the fault been the program's, it would have come up again.
                 self.in_order.add(loop)
-                start = stop
-            else:
                 start = stop
         _trip_by_trip(frame, grid, start, grid.most)
 
@@ -97,9 +97,10 @@ def _describe(loop: Operation) -> _Nest | None:
                 memref = memref.op.operands[0]
             if memref.op not in inside:
                 written.append(memref)
-    vectors = [type for op in ops for type in op.result_types if isinstance(type, VectorType)]
-    widest = max((type.count or 1 for type in vectors), default=1)
-    return _Nest(written, MOST_LANES // widest, any(map(LOOP_RANGES.of, ops)))
+    tensors = [value for value in loop.captures() if isinstance(value.type, AnyTensorType)]
+    types = [type for op in ops for type in (*op.operand_types, *op.result_types)]
+    widest = max((type.count or 1 for type in types if isinstance(type, VectorType)), default=1)
+    return _Nest(written, tensors, MOST_LANES // widest, any(map(LOOP_RANGES.of, ops)))
 
 
 def _grid_of(loop: Operation, args: Sequence[Array]) -> Grid | None:
@@ -110,25 +111,22 @@ def _grid_of(loop: Operation, args: Sequence[Array]) -> Grid | None:
         return None
 
 
-def _attempt(frame: Frame, nest: _Nest, grid: Grid, start: int, stop: int) -> None:
-    """Runs these trips at once. If that raises, it has left no trace but the steps that it took."""
+def _journal_for(nest: _Nest, frame: Frame) -> Journal:
+    written = [cast(MemRef, frame.values[memref]).allocation for memref in nest.written]
+    return Journal(written, [frame.values[tensor] for tensor in nest.tensors])
+
+
+def _attempt(
+    frame: Frame, journal: Journal, nest: _Nest, grid: Grid, start: int, stop: int
+) -> bool:
+    """Runs these trips at once, with the journal watching. Returns False if they must not be."""
     frame.run.budget.spend(_ATTEMPT_STEPS)
-    journal = Journal(cast(MemRef, frame.values[memref]).allocation for memref in nest.written)
-    trace, watchers = Trace(), frame.memory.watchers
-    run = frame.run._replace(trace=trace)
-    watchers.append(journal.record)
+    frame.memory.watchers.append(journal.record)
     try:
-        LaneFrame(run, frame.values, Lanes(), journal, nest.most_lanes).trips_at_once(
-            grid, start, stop
-        )
-    except Exception:
-        journal.undo()
-        raise
+        on_lanes = LaneFrame(frame.run, frame.values, Lanes(), journal, nest.most_lanes)
+        return on_lanes.trips_at_once(grid, start, stop)
     finally:
-        watchers.pop()
-    frame.run.trace.blocks |= trace.blocks
-    for op, distance in trace.distances.items():
-        frame.run.trace.distances.setdefault(op, distance)
+        frame.memory.watchers.pop()
 
 
 def _trip_by_trip(frame: Frame, grid: Grid, start: int, stop: int) -> None:
