@@ -14,6 +14,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
+from pyir_opt.dialects import is_loaded
 from pyir_opt.dialects.numeric import (
     GIVES_POISON,
     LEAVES_UNSET,
@@ -62,6 +63,17 @@ class NotFolded(Exception):
     """The op matches the pattern that a fold looks for, but the fold declines. This says why."""
 
 
+def poison() -> Attribute:
+    """The constant that a fold gives for a result that is poison, whatever its type."""
+    from pyir_opt.dialects.ub import POISON  # Few programs need this dialect.
+
+    return POISON()
+
+
+def is_poison(attr: Attribute | None) -> bool:
+    return attr is not None and is_loaded("ub") and attr is poison()
+
+
 class Known:
     """The constants that a fold may take its operands for. By default, those that they are."""
 
@@ -80,6 +92,9 @@ class Known:
     def integer(self, value: Value) -> int | None:
         attr = self.constant(value)
         return attr.value if isinstance(attr, IntAttr) else None
+
+    def is_poison(self, value: Value) -> bool:
+        return is_poison(self.constant(value))
 
     def equals(self, value: Value, number: float) -> bool:
         """Whether every element is exactly this number. Integers wrap, and -0.0 is not 0.0."""
@@ -224,6 +239,6 @@ def _run_meaning(op: Operation, operands: Sequence[Number | DenseAttr]) -> list[
     if (work := WORK.of(op)) and work(op, arrays)[0] > _MOST_STEPS:
         raise NotFolded(f"it would take more than {_MOST_STEPS} steps")
     results = op.defn.meaning(op, *arrays)
-    if (is_poison := GIVES_POISON.of(op) or LEAVES_UNSET.of(op)) and np.any(is_poison(op, *arrays)):
+    if (is_unset := GIVES_POISON.of(op) or LEAVES_UNSET.of(op)) and np.any(is_unset(op, *arrays)):
         raise NotFolded("the result is poison")
     return list(map(to_attr, [results] if op.defn.has_one_result else results, op.result_types))

@@ -7,7 +7,7 @@ from functools import cache, cached_property, partial
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar, Unpack
 
-from pyir_opt.ir.attributes import DictAttr
+from pyir_opt.ir.attributes import Attribute, DictAttr
 from pyir_opt.ir.effects import ANYTHING, PURE, Effect, Effects
 from pyir_opt.ir.groups import (
     OPERANDS,
@@ -42,6 +42,7 @@ Inference = Callable[["Operation"], Sequence["Type"]]
 """The result types that follow from an op's operands and attributes."""
 Flow = Callable[["Operation"], Sequence["Edge"]]
 """Where control and values go in an op with regions or successors; see `flow`."""
+ConstantChoice = Callable[[Attribute, "Type"], "OpDef | None"]
 
 F = TypeVar("F")
 
@@ -221,6 +222,15 @@ class Dialect:
         self.ops: dict[str, OpDef] = {}
         self.definitions: dict[str, Definition[Any]] = {}
         """Its types as `!name`, and its attributes as `#name`; see `syntax.definitions`."""
+        self.constant_op: ConstantChoice = lambda value, type: None
+
+    def makes_constants(self, choose: ConstantChoice) -> ConstantChoice:
+        """Says which op, if any, holds a constant that one of this dialect's folds has given.
+
+        That op has the constant as its `value` attribute. By default it is `arith.constant`.
+        """
+        self.constant_op = choose
+        return choose
 
     def declare(
         self, mnemonic: str, summary: str, traits: int = 0, **declared: Unpack[Declaration]

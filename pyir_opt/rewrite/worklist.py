@@ -30,14 +30,19 @@ another. By waiting, the op sees all those changes in one visit.
 
 
 class Worklist:
-    def __init__(self, rules: Sequence[Rule], rw: Rewriter) -> None:
+    def __init__(
+        self, rules: Sequence[Rule] | Callable[[OpDef], Sequence[Rule]], rw: Rewriter
+    ) -> None:
+        """The rules may be a function that finds them when a kind of op is first met."""
+        find = rules if callable(rules) else lambda _: rules
         self.rw = rw
         self.skips: Callable[[Block], bool] = lambda _: False
         """No rule starts from an op in a block for which this is true."""
         self.budget = 0
         """The rewrites still allowed. Running out means that rules undo one another."""
+        self._has_fired = False
         self.rules_for: Memo[OpDef, list[Rule]] = Memo(
-            lambda defn: [rule for rule in rules if rule.starts_from(defn)]
+            lambda defn: [rule for rule in find(defn) if rule.starts_from(defn)]
         )
         self.pending: dict[Operation, None] = {}
         """A stack without repeats."""
@@ -60,15 +65,33 @@ class Worklist:
         self._push(ops)
         while stack := self.pending or self.pending_wide:
             op, _ = stack.popitem()
-            if not op.block or self.skips(op.block):
+            if not self._is_open(op):
                 continue
             if op.defn.traits & traits.TERMINATOR:
                 self._push_parent(op)
-            if fired := self._visit(op):
+            if fired := self._visit(op, self.rules_for[op.defn]):
                 self._push(self.rw.take_touched())
+                self._has_fired = True
                 self.budget -= 1
                 if self.budget < 0:
                     raise RuntimeError(f"the rules never settle; the last was '{fired.name}'")
+
+    def take_fired(self) -> bool:
+        """Whether `run` or `revisit` has applied any rule since the last call."""
+        has_fired, self._has_fired = self._has_fired, False
+        return has_fired
+
+    def sweep(self, rule: Rule, ops: Sequence[Operation]) -> None:
+        """Tries one rule on each op in turn, and leaves it to the caller to follow the changes."""
+        for op in ops:
+            if self._is_open(op):
+                self._visit(op, [rule])
+
+    def _is_open(self, op: Operation) -> bool:
+        """Whether the op is still there, in a block that rules may rewrite."""
+        if not (block := op.block) or self.skips(block):
+            return False
+        return not ((parent := block.parent) and parent.defn.traits & traits.FIXED_BODY)
 
     def _push(self, ops: Sequence[Operation]) -> None:
         """The first op will be visited first."""
@@ -82,7 +105,7 @@ class Worklist:
         if (parent := terminator.parent) and not parent.defn.traits & traits.ISOLATED:
             self._push([parent])
 
-    def _visit(self, op: Operation) -> Rule | None:
+    def _visit(self, op: Operation, rules: Sequence[Rule]) -> Rule | None:
         """Tries the rules on the op until one fires, and returns that one."""
         rw = self.rw
         self.misses.pop(op, None)
@@ -90,7 +113,7 @@ class Worklist:
             return None  # A rule would take it for the plain op, and could lose its write.
         rw.before(op)
         earlier_edits, changed = len(rw.edits), rw.changed
-        for rule in self.rules_for[op.defn]:
+        for rule in rules:
             outcome = rule.function(op, rw)
             if outcome is None:
                 continue

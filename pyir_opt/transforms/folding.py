@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 
@@ -18,8 +17,19 @@ from pyir_opt.dialects.folds import (
     can_be_constant,
     fold_constants,
     is_computable,
+    is_poison,
 )
-from pyir_opt.ir import Attribute, DenseAttr, OpDef, Operation, Type, Value, number_attr
+from pyir_opt.ir import (
+    Attribute,
+    ComplexType,
+    DenseAttr,
+    OpDef,
+    Operation,
+    Type,
+    Value,
+    number_attr,
+)
+from pyir_opt.ir.builder import Builder
 from pyir_opt.rewrite import Miss, Outcome, Rewriter, Rule, rule
 from pyir_opt.transforms.dead_ops import needed_check
 
@@ -37,9 +47,13 @@ def results_of(op: Operation, folded: Folded) -> list[Value | Attribute] | None:
     each = folded if isinstance(folded, Sequence) else [folded]
     results: list[Value | Attribute] = []
     for one, type in zip(each, op.result_types, strict=True):
-        if isinstance(one, Value) and one.type is type:
+        if isinstance(one, Value):
+            if one.type is not type:
+                return None
             results.append(one)
-        elif not isinstance(one, Value) and (attr := constant_like(one, type)):
+        elif isinstance(one, Attribute) and _constant_op(op.defn, one, type):
+            results.append(one)
+        elif attr := constant_like(one, type):
             results.append(attr)
         else:
             return None
@@ -56,7 +70,26 @@ def constant_like(given: Attribute | float, type: Type) -> Attribute | None:
     return DenseAttr.filled(type, attr) if attr.type is type.element else None
 
 
-def _as_rule(fold: Fold, defns: set[OpDef]) -> Rule:
+def _constant_op(folded: OpDef, attr: Attribute, type: Type) -> OpDef | None:
+    """The op that holds a constant which an op folded to, unless that is `arith.constant`."""
+    name = folded.dialect_name
+    if is_poison(attr):
+        name = "ub"
+    elif isinstance(type, ComplexType):
+        name = "complex"
+    dialect = find_dialect(name)
+    return dialect and dialect.constant_op(attr, type)
+
+
+def materialize(builder: Builder, folded: OpDef, attr: Attribute, type: Type) -> Value:
+    """Builds a constant that `results_of` gave for an op of this kind."""
+    if defn := _constant_op(folded, attr, type):
+        return builder.build(defn, attrs=[("value", attr)], types=[type]).result
+    return build_constant(builder, attr)
+
+
+@cache
+def _as_rule(fold: Fold) -> Rule:
     def apply(op: Operation, rw: Rewriter) -> Outcome:
         try:
             folded = fold(op, ACTUAL, *op.operands)
@@ -66,21 +99,16 @@ def _as_rule(fold: Fold, defns: set[OpDef]) -> Rule:
             return None
         if miss := needed_check(op, rw):
             return miss
-        return [one if isinstance(one, Value) else build_constant(rw, one) for one in results]
+        return [
+            one if isinstance(one, Value) else materialize(rw, op.defn, one, type)
+            for one, type in zip(results, op.result_types, strict=True)
+        ]
 
     # Remarks, statistics and `disable-patterns` go by a rule's name and docstring.
     apply.__name__, apply.__doc__ = fold.__name__.lstrip("_"), fold.__doc__
-    return rule(defns.__contains__)(apply)
+    return rule(lambda defn: True)(apply)
 
 
-@cache
-def fold_rules(*dialects: str) -> Sequence[Rule]:
-    """The rules for the folds of these dialects, in an order that keeps each op's own order."""
-    owners: dict[tuple[int, Fold], set[OpDef]] = defaultdict(set)
-    for dialect in filter(None, map(find_dialect, dialects)):
-        for defn in dialect.ops.values():
-            for turn, fold in enumerate(folds_of(defn)):
-                owners[turn, fold].add(defn)
-    return [
-        _as_rule(fold, owners[turn, fold]) for turn, fold in sorted(owners, key=lambda key: key[0])
-    ]
+def fold_rules(defn: OpDef) -> list[Rule]:
+    """The folds of one kind of op, as rules."""
+    return list(map(_as_rule, folds_of(defn)))

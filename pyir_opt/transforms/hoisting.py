@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
-from pyir_opt.dialects import arith
-from pyir_opt.ir import Attribute, Block, OpDef, Operation, traits
+from pyir_opt.ir import Attribute, Block, OpDef, Operation, Type, traits
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
 _STAYS_PUT = traits.CONSTANT | traits.READS_LOOP | traits.TERMINATOR | traits.YIELDS
 
 
-class _Pools(dict[Block, dict[Attribute, Operation]]):
-    """The constants at the start of each scope, in order, by their attributes."""
+_Identity = tuple[OpDef, Attribute, Type]
 
-    def __missing__(self, scope: Block) -> dict[Attribute, Operation]:
+
+def _is_constant(defn: OpDef) -> bool:
+    return bool(defn.traits & traits.CONSTANT)
+
+
+def _identity(constant: Operation) -> _Identity:
+    return constant.defn, constant.attrs, constant.result.type
+
+
+class _Pools(dict[Block, dict[_Identity, Operation]]):
+    """The constants that stand at the start of each scope. Some may have been erased since."""
+
+    def __missing__(self, scope: Block) -> dict[_Identity, Operation]:
         pool = self[scope] = {}
         op = scope.first
-        while op and op.defn is arith.constant and pool.setdefault(op.attrs, op) is op:
+        while op and _is_constant(op.defn) and pool.setdefault(_identity(op), op) is op:
             op = op.next
         return pool
 
@@ -28,22 +38,20 @@ def _scope_of(op: Operation) -> Block:
     return op.block.region.blocks[0]
 
 
-@rule(arith.constant)
+@rule(_is_constant)
 def share_constant(op: Operation, rw: Rewriter) -> Outcome:
     """A constant goes to the start of its function, where one of each value is enough."""
     scope = _scope_of(op)
     pool = rw.shared(_Pools)[scope]
-    if (first := pool.get(op.attrs)) and first.block is scope:
+    if (first := pool.get(identity := _identity(op))) and first.block is scope:
         return None if first is op else first
-    # It goes after the last constant that is still there: rewrites may have erased some.
-    while pool and next(reversed(pool.values())).block is not scope:
-        pool.popitem()
-    last = next(reversed(pool.values()), None)
-    pool.pop(op.attrs, None)
-    pool[op.attrs] = op
-    if op.block is scope and op.previous is last:
+    pool[identity] = op
+    # As in MLIR, the constants that open the block stay, and each other goes before them all.
+    last = op.previous
+    is_pooled = last and _is_constant(last.defn) and pool.get(_identity(last)) is last
+    if op.block is scope and (not last or is_pooled):
         return None
-    _hoist(op, rw.after(last) if last else rw.at_start(scope))
+    _hoist(op, rw.at_start(scope))
     return op
 
 

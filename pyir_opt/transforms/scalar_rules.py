@@ -16,6 +16,7 @@ from pyir_opt.ir import (
     AffineExpr,
     AffineMap,
     FloatAttr,
+    OpDef,
     Operation,
     Value,
     constant_of,
@@ -28,7 +29,7 @@ from pyir_opt.ir.keys import MAP
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 from pyir_opt.transforms.extents import resolve_dim
 from pyir_opt.transforms.folding import constant_like
-from pyir_opt.transforms.hoisting import hoist_invariant, share_constant
+from pyir_opt.transforms.hoisting import hoist_invariant
 
 _MIRRORED = str.maketrans("lg", "gl")  # slt becomes sgt, and uge becomes ule.
 
@@ -38,10 +39,15 @@ _LARGEST_CONSTANT = 1 << 32
 """A map takes in only smaller constants, so that its own arithmetic cannot wrap."""
 
 
-@rule(lambda defn: defn.traits & traits.COMMUTATIVE and defn.dialect_name == "arith", arith.cmpi)
+def _is_commutative(defn: OpDef) -> bool:
+    """In `nn` the order of the operands also says which one an in-place variant overwrites."""
+    return bool(defn.traits & traits.COMMUTATIVE) and defn.dialect_name != "nn"
+
+
+@rule(_is_commutative, arith.cmpi)
 def put_constant_last(op: Operation, rw: Rewriter) -> Outcome:
     """c + x -> x + c, and c < x -> x > c"""
-    if not constant_of(op[LHS]) or constant_of(op[RHS]):
+    if not constant_of(op.operands[0]) or constant_of(op.operands[-1]):
         return None
     rw.set_operands(op, op.operands[::-1])
     if op.defn is arith.cmpi:
@@ -167,7 +173,6 @@ def compose_maps(op: Operation, rw: Rewriter) -> Outcome:
 
 
 RULES = [
-    share_constant,
     put_constant_last,
     multiply_by_reciprocal,
     gather_constants,

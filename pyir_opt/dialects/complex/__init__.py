@@ -29,6 +29,7 @@ from pyir_opt.dialects.numeric import Array, dtype_of, np, to_array
 from pyir_opt.ir import (
     I1,
     ArrayAttr,
+    Attribute,
     ComplexType,
     Constraint,
     Derived,
@@ -42,6 +43,7 @@ from pyir_opt.ir import (
     Operand,
     Operation,
     Result,
+    Type,
     TypeOf,
     require,
 )
@@ -84,6 +86,11 @@ def constant(op: Operation) -> Array:
     """A complex number, given as its two parts."""
     dtype = dtype_of(op.result.type)
     return _from_parts(*map(to_array, op[VALUE].items)).astype(dtype)
+
+
+@dialect.makes_constants
+def _constant_op(value: Attribute, type: Type) -> OpDef | None:
+    return constant if isinstance(value, ArrayAttr) and isinstance(type, ComplexType) else None
 
 
 @constant.checks_types

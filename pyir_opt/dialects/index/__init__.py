@@ -12,13 +12,16 @@ from pyir_opt.dialects.numeric import GIVES_POISON, Array, np
 from pyir_opt.ir import (
     I1,
     INDEX,
+    Attribute,
     Constraint,
     Dialect,
+    IntAttr,
     IntegerType,
     Key,
     OpDef,
     Operand,
     Operation,
+    Type,
     require,
 )
 from pyir_opt.ir.effects import PURE
@@ -152,6 +155,11 @@ def constant(op: Operation) -> Array:
 def bool_constant(op: Operation) -> Array:
     """True or false."""
     return np.array(op[TRUTH])
+
+
+@dialect.makes_constants
+def _constant_op(value: Attribute, type: Type) -> OpDef | None:
+    return {INDEX: constant, I1: bool_constant}.get(type) if isinstance(value, IntAttr) else None
 
 
 @dialect.op("sizeof", results=[RESULT.typed(INDEX)], effects=PURE, format="attr-dict")

@@ -31,6 +31,7 @@ def poison(op: Operation) -> Array:
 
 
 LEAVES_UNSET.on(poison)(lambda op: True)
+dialect.makes_constants(lambda value, type: poison if value is POISON() else None)
 
 
 @dialect.op("unreachable", TERMINATOR | NO_RETURN, effects=[MayBeUndefined()], format="attr-dict")

@@ -1,18 +1,22 @@
 """Brings a program to its simplest form that gives the same bits.
 
 Each op tries its own folds first, then the rules in `transforms.scalar_rules`, then the `RULES` of
-the module here that has its dialect's name. A module is loaded only if the program has an op of
-that dialect. `blocks` does what no rule on one op can.
+the modules here. Each module has the name of a dialect, and is loaded only if the program has an op
+of that dialect or comes to have one. In place of `RULES` it may have a function `rules_for(defn)`,
+which loads no more than that kind of op needs. `blocks` does what no rule on one op can.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
 from typing import Annotated, Literal
 
 from pyir_opt.dialects import MODELLED
-from pyir_opt.ir import Block, IRError, Operation, Region, traits
+from pyir_opt.ir import Block, IRError, OpDef, Operation, Region, traits
 from pyir_opt.ir.verifier import may_use_before_definition
 from pyir_opt.passes.canonicalize import blocks
 from pyir_opt.rewrite import Rewriter, Rule, define_pass
@@ -20,9 +24,7 @@ from pyir_opt.rewrite.worklist import Worklist
 from pyir_opt.transforms import scalar_rules
 from pyir_opt.transforms.dead_ops import erase_dead
 from pyir_opt.transforms.folding import fold_rules
-
-_DIALECTS = ("cf", "scf", "tensor", "linalg", "nn")
-_SCALAR_DIALECTS = ("arith", "math", "affine")
+from pyir_opt.transforms.hoisting import share_constant
 
 
 @define_pass()
@@ -47,47 +49,65 @@ def canonicalize(
     holders = [root, *[op for op in ops if op.regions]]
     branching = [region for op in holders for region in op.regions if len(region.blocks) > 1]
     merge = region_simplify != "disabled"
-    rules = _chosen(_rules_for(ops), enable_patterns, disable_patterns)
-    worklist = Worklist(rules, rw)
-    worklist.skips = _skipped_blocks(holders).__contains__
+
+    def is_wanted(rule: Rule) -> bool:
+        is_enabled = not enable_patterns or rule.name in enable_patterns
+        return is_enabled and rule.name not in disable_patterns
+
+    def share_constants(ops: Sequence[Operation]) -> None:
+        if is_wanted(share_constant):
+            worklist.sweep(share_constant, [op for op in ops if op.defn.traits & traits.CONSTANT])
+
+    present = {defn.dialect_name for defn in {op.defn for op in ops}}
+    worklist = Worklist(lambda defn: list(filter(is_wanted, _rules_for(defn, present))), rw)
+    worklist.skips = _cyclic_blocks(holders).__contains__
+    share_constants(ops)
     _clean_up(branching, ops, rw, merge=False)
     rounds = 0
     while rounds != max_iterations:
         rounds += 1
+        rw.take_touched()
         worklist.run(ops if top_down else ops[::-1])
         for region in branching:
             blocks.forward_arguments(region, rw, worklist)
+        # New constants stay where they were built until the rules have settled, and are then shared
+        # in program order. That leaves them in the order that MLIR's tests expect.
+        while worklist.take_fired():
+            share_constants(root.walk()[1:])
+            worklist.revisit(rw.take_touched())
         # Commits erase what loses its last use, but not what loses the effect in its body.
         if not _clean_up(branching, holders[1:], rw, merge):
             return
         ops = root.walk()[1:]
+        share_constants(ops)
     if test_convergence:
         raise IRError(f"canonicalize did not converge in {rounds} iterations", root.origin)
 
 
-def _rules_for(ops: Sequence[Operation]) -> list[Rule]:
-    present = {defn.dialect_name for defn in {op.defn for op in ops}}
-    present.add("arith")  # Any dialect's rules may build its ops.
-    built_in = [name for name in _SCALAR_DIALECTS + _DIALECTS if name in present]
-    folds = fold_rules(*built_in, *sorted(present.difference(MODELLED)))
-    modules = [import_module(f"{__name__}.{name}") for name in _DIALECTS if name in present]
-    return [*folds, *scalar_rules.RULES, *[rule for module in modules for rule in module.RULES]]
+def _rules_for(defn: OpDef, present: set[str]) -> list[Rule]:
+    """The rules to try on a kind of op. One dialect's rules may start from another's ops."""
+    rules = [*fold_rules(defn), *scalar_rules.RULES]
+    for name in (defn.dialect_name, *sorted(present - {defn.dialect_name})):
+        if module := _module_of(name):
+            rules += module.rules_for(defn) if hasattr(module, "rules_for") else module.RULES
+    return rules
 
 
-def _chosen(rules: list[Rule], enabled: Sequence[str], disabled: Sequence[str]) -> list[Rule]:
-    wanted = [rule for rule in rules if not enabled or rule.name in enabled]
-    return [rule for rule in wanted if rule.name not in disabled]
+@cache
+def _module_of(dialect: str) -> ModuleType | None:
+    name = f"{__name__}.{dialect}"
+    return import_module(name) if dialect in MODELLED and find_spec(name) else None
 
 
-def _skipped_blocks(ops: Sequence[Operation]) -> set[Block]:
-    """The implied bodies of named ops, and the graph regions where a rule could chase a cycle."""
-    skipped: set[Block] = set()
+def _cyclic_blocks(ops: Sequence[Operation]) -> set[Block]:
+    """The graph regions where a rule could chase a cycle, and the blocks inside them."""
+    cyclic: set[Block] = set()
     for op in ops:
         for region in op.regions:
-            fixed = op.defn.traits & traits.FIXED_BODY or op.block in skipped
-            if fixed or (may_use_before_definition(region) and _uses_later_value(region.blocks[0])):
-                skipped.update(region.blocks)
-    return skipped
+            is_cyclic = may_use_before_definition(region) and _uses_later_value(region.blocks[0])
+            if is_cyclic or op.block in cyclic:
+                cyclic.update(region.blocks)
+    return cyclic
 
 
 def _uses_later_value(block: Block) -> bool:

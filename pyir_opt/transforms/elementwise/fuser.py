@@ -6,11 +6,13 @@ time that this takes does not depend on the size of the host's body.
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.buffers.accesses import destination_of, reads_elements
 from pyir_opt.buffers.aliases import Aliases
 from pyir_opt.buffers.legality import can_relocate, has_pinned_buffers, may_share
-from pyir_opt.dialects import is_loaded, linalg
+from pyir_opt.dialects import linalg
 from pyir_opt.ir import Block, Memo, Operation, Value
 from pyir_opt.rewrite import Miss, Rewriter
 from pyir_opt.rewrite.worklist import Worklist
@@ -20,8 +22,6 @@ from pyir_opt.transforms.elementwise.profit import Policy
 from pyir_opt.transforms.elementwise.store import copy_of, move_to_loops, store
 from pyir_opt.transforms.indices import remap_indices
 from pyir_opt.transforms.sinking import Sinking, can_sink, plan_sinking, replace_unread, sink
-
-_FOLDED_DIALECTS = ("arith", "math", "affine", "cf", "tensor", "linalg")
 
 
 def _pinned_by_function() -> Memo[Operation, bool]:
@@ -40,7 +40,6 @@ class Fuser:
         self.unfolded: set[Operation] = set()
         """The ops whose bodies have got new values since they were last folded."""
         self._has_pinned_buffers = rw.shared(_pinned_by_function)[block.terminator.function]
-        self._worklists = Memo(self._worklist_for)
 
     def host(self, op: Operation) -> Nest | None:
         """Returns the op's nest, if it could take in another op.
@@ -50,19 +49,14 @@ class Fuser:
         """
         return self.nests.of(op) if len(op.operands) <= self.policy.max_operands else None
 
-    @property
+    @cached_property
     def scalar_rules(self) -> Worklist:
-        """The rules of `canonicalize` for a body.
+        """The rules of `canonicalize` for a body. Only a run that fuses needs to load them."""
+        from pyir_opt.transforms.folding import fold_rules
+        from pyir_opt.transforms.hoisting import share_constant
+        from pyir_opt.transforms.scalar_rules import RULES
 
-        A dialect that is not loaded has no op to fold, and loading it takes time. A fusion may
-        load one, though, by building an `affine.apply`.
-        """
-        return self._worklists[tuple(filter(is_loaded, _FOLDED_DIALECTS))]
-
-    def _worklist_for(self, dialects: tuple[str, ...]) -> Worklist:
-        from pyir_opt.transforms import folding, scalar_rules  # Only a run that fuses needs them.
-
-        return Worklist([*folding.fold_rules(*dialects), *scalar_rules.RULES], self.rw)
+        return Worklist(lambda defn: [*fold_rules(defn), share_constant, *RULES], self.rw)
 
     def assess(self, plan: Plan | Miss) -> Sinking | Miss:
         """Returns what must move for the fusion to be made, or why it will not be made."""
