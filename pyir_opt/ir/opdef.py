@@ -214,9 +214,19 @@ def unknown_op(name: str) -> OpDef:
 class Dialect:
     """A family of ops, types and attributes. If it is `partial`, others of it pass through."""
 
-    def __init__(self, name: str, *, partial: bool = False, keeps_undeclared: bool = False) -> None:
+    def __init__(
+        self,
+        name: str,
+        *,
+        partial: bool = False,
+        keeps_undeclared: bool = False,
+        keeps_misfits: bool = False,
+    ) -> None:
         self.name = name
         self.partial = partial
+        self.keeps_misfits = keeps_misfits
+        """Whether an op in generic form that does not fit its declaration passes through as an
+        unknown op. It is then taken to come from another version of the dialect."""
         self.keeps_undeclared = partial or keeps_undeclared
         """Whether a type or an attribute that it does not declare is kept as text, or refused."""
         self.ops: dict[str, OpDef] = {}

@@ -159,7 +159,7 @@ def check_definition(op: Operation) -> None:
         signature.append(value.type)
     try:
         if (key := tuple(signature)) not in _valid_signatures:
-            _check_signature(op)
+            check_signature(op)
             _valid_signatures.add(key)
         if op.next and (defn.traits & traits.TERMINATOR or op.successors):
             raise Invalid("must be the last operation in the parent block")
@@ -175,7 +175,8 @@ def check_definition(op: Operation) -> None:
         raise op_error(op, fault) from None
 
 
-def _check_signature(op: Operation) -> None:
+def check_signature(op: Operation) -> None:
+    """Checks all that follows from the op's attributes, its types and its number of regions."""
     defn = op.defn
     for names, found, what in (
         (defn.regions, len(op.regions), "region"),

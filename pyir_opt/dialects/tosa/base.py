@@ -40,7 +40,8 @@ from pyir_opt.syntax import Draft, Form, Name, Printer
 from pyir_opt.syntax.definitions import AttrDef, TypeDef, enum_attribute
 from pyir_opt.syntax.directives import Element, Reading, custom_directive
 
-dialect = Dialect("tosa")
+# Before TOSA 1.0 many ops had other operands and attributes, and such models are still about.
+dialect = Dialect("tosa", partial=True, keeps_misfits=True)
 
 RANK = Key("rank", confined(INT64, "whose value is non-negative", lambda rank: rank >= 0))
 SHAPE = TypeDef(dialect, "shape", [RANK])

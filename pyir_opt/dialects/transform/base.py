@@ -44,9 +44,8 @@ from pyir_opt.syntax.definitions import AttrDef, TypeDef
 
 T = TypeVar("T")
 
-# Other projects add ops of their own to this dialect, and those pass through.
-dialect = Dialect("transform", partial=True)
-dialect.keeps_undeclared = False
+# Other projects add ops of their own to this dialect, and each release of LLVM changes some.
+dialect = Dialect("transform", partial=True, keeps_misfits=True)
 
 ANY_OP, ANY_VALUE = TypeDef(dialect, "any_op")(), TypeDef(dialect, "any_value")()
 NAMED_OP = TypeDef(dialect, "op", [Key("name", STRING)])

@@ -11,6 +11,7 @@ from typing import Any
 from pyir_opt.ir import (
     SEGMENTS,
     Attribute,
+    Block,
     DenseArrayAttr,
     DictAttr,
     FunctionType,
@@ -18,10 +19,14 @@ from pyir_opt.ir import (
     IRError,
     Location,
     OpDef,
+    Operation,
+    Region,
     Type,
     require,
+    traits,
     unknown_op,
 )
+from pyir_opt.ir.verifier import check_signature
 from pyir_opt.syntax.drafts import (
     DEFAULT_DIALECT,
     Argument,
@@ -140,7 +145,24 @@ class Reader(TypeReader, AttributeReader, AffineReader, LocationReader, Resource
         op.add_properties(properties)
         if op.defn.segmented and SEGMENTS.name not in op.attrs.by_name:
             _complete_segments(op, count, properties)
+        if self._is_misfit(op, type):
+            unknown = unknown_op(op.defn.name)
+            op = Draft(unknown, forms[unknown], op.offset)
+            return self.generic_op(op, operands, successors, properties, regions, attrs, type)
         return op
+
+    def _is_misfit(self, op: Draft, type: FunctionType) -> bool:
+        """Whether the op breaks its declaration, in a dialect that keeps such ops."""
+        is_known = not op.defn.traits & traits.UNKNOWN
+        dialect = self.find_dialect(op.defn.dialect_name) if is_known else None
+        if not (dialect and dialect.keeps_misfits):
+            return False
+        operands, regions = Block(type.inputs).args, [Region() for _ in op.regions]
+        try:
+            check_signature(Operation(op.defn, operands, type.outputs, op.attrs, regions))
+        except Invalid:
+            return True
+        return False
 
     def result(self, name: Name, count: int | None) -> tuple[Name, int]:
         require(count is None or count > 0, "expected named operation to have at least 1 result")
