@@ -1,4 +1,4 @@
-"""Opens the groups that `fuse` makes, since their walls hide ops from the other passes."""
+"""Opens the groups that `fuse` makes, since a group hides its members from the other passes."""
 
 from __future__ import annotations
 
@@ -9,16 +9,14 @@ from pyir_opt.rewrite import Rewriter, define_pass
 
 @define_pass()
 def ungroup(root: Operation, rw: Rewriter) -> None:
-    """Replace each group of `nn` ops by its members."""
+    """Replace each group of `nn` ops that `fuse` could make again by its members."""
     if not is_loaded("nn"):  # There is no group then, and loading the dialect takes time.
         return
-    from pyir_opt.dialects import nn
+    from pyir_opt.transforms.groups.schedule import ordinary_groups
 
-    for op in [op for op in root.walk() if op.defn is nn.group]:
-        # A group with a linalg op stays, since `fuse` might not make it again.
-        if op.block and not any(member.regions for member in nn.members(op)):
-            for value, result in zip(op.body.terminator.operands, op.results, strict=True):
-                if value.block is op.body:
-                    value.name = result.name
-            rw.replace(op, rw.before(op).inline_body(op.body))
-            rw.commit("inline-group", op, "replaced the group by its members")
+    for group in ordinary_groups(root, rw):
+        for value, result in zip(group.body.terminator.operands, group.results, strict=True):
+            if value.block is group.body:
+                value.name = result.name
+        rw.replace(group, rw.before(group).inline_body(group.body))
+        rw.commit("inline-group", group, "replaced the group by its members")

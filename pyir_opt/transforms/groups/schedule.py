@@ -13,7 +13,7 @@ from itertools import islice
 from pyir_opt.analysis.axes import AxesFinder, stretches
 from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.dialects import nn, scf
-from pyir_opt.ir import Block, Operation, Value, traits
+from pyir_opt.ir import NO_ATTRS, Block, Operation, Value, traits
 from pyir_opt.ir.dominance import reverse_postorder
 from pyir_opt.rewrite import Miss, Rewriter
 from pyir_opt.transforms.elementwise.mapping import generalize_mapped_ops
@@ -39,6 +39,25 @@ def form_groups(root: Operation, rw: Rewriter, may_join: Callable[[Operation], b
         for graph in graphs:
             _ask_shapes_earlier(graph, rw)
         blocks = [graph.block for graph in graphs if _Round(graph, rw).run()]
+
+
+def ordinary_groups(root: Operation, rw: Rewriter) -> list[Operation]:
+    """The groups of `nn` ops that `form_groups` could make from their members.
+
+    Any other was written by hand, and has attributes or members that only its author would give it.
+    """
+    finder, found = AxesFinder(Shapes(root)), []
+
+    def may_join(op: Operation) -> bool:
+        return op.defn.dialect_name == "nn" and bool(finder.of(op)) and not is_product(op)
+
+    for block in _blocks(root):
+        graph = Graph(block, finder, rw.aliases, may_join)
+        for op in block.ops:
+            is_plain = op.defn is nn.group and op.attrs is NO_ATTRS and graph.is_node(op)
+            if is_plain and all(map(may_join, nn.members(op))) and not graph.check_group([op]):
+                found.append(op)
+    return found
 
 
 def _blocks(op: Operation) -> Iterator[Block]:
