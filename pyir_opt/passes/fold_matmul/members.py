@@ -83,37 +83,50 @@ def read_member(op: Operation, shapes: Shapes) -> Member | None:
 
 
 def read_fused_transpose(value: Value) -> Member | None:
-    """Recognizes a transposition that fusion has made a part of a `linalg.generic`.
-
-    Either the value is a transposed copy of an input or of another result, or it is the op's only
-    result, and the op reads a computed tensor in another order than it writes.
-    """
+    """Recognizes a transposition that fusion has made a part of a `linalg.generic`."""
     op = value.made_by(linalg.generic)
     view = op and linalg.structured(op)
     if not (op and view and all(is_dense(type) for type in op.operand_types)):
         return None
-    written, yielded = view.init_maps[value.index], op.body.terminator.operands
+    written = view.init_maps[value.index]
     if not written.is_permutation or len(view.inputs) + value.index not in ignored_operands(op):
         return None
+    computes = len(op.results) == 1
+    found = _transposed_input(view) if computes else _original_of(value, view)
+    if not found or found[1] is written:
+        return None
+    source, map = found
+    axes = tuple(written.positions.index(loop) for loop in map.positions)
+    return Member(value, source, axes, computes=computes)
 
-    def member(source: Value, map: AffineMap, computes: bool = False) -> Member:
-        axes = tuple(written.positions.index(loop) for loop in map.positions)
-        return Member(value, source, axes, computes=computes)
 
-    inputs = zip(view.inputs, view.maps, op.body.args, strict=False)
-    whole = [(source, map, arg) for source, map, arg in inputs if map.is_permutation]
-    if len(op.results) > 1:
-        results = zip(op.results, view.init_maps, yielded, strict=True)
-        # Only a result in the loops' order is an original, so that two never stand for each other.
-        originals = whole + [one for one in results if one[1].is_identity and one[0] is not value]
-        for source, map, element in originals:
-            if element is yielded[value.index] and map is not written:
-                return member(source, map)
-    elif effect_of(op) == NO_EFFECT and not any(map is written for _, map, _ in whole):
-        for source, map, _ in whole:
-            if source.op and not constant_of(source):
-                return member(source, map, computes=True)
+def _transposed_input(view: linalg.Structured) -> tuple[Value, AffineMap] | None:
+    """A computed tensor that the op could overwrite, if it wrote in the order in which it reads."""
+    *maps, written = view.maps
+    if written in maps or effect_of(view.op) != NO_EFFECT:
+        return None
+    for source, map in zip(view.inputs, maps, strict=True):
+        if map.is_permutation and source.op and not constant_of(source):
+            return source, map
     return None
+
+
+def _original_of(result: Value, view: linalg.Structured) -> tuple[Value, AffineMap]:
+    """The input or the result that is to stand for all those with the same elements as this one.
+
+    Each of them gets the same answer, so two results never stand for each other. An input is best,
+    and then a result in the order of some input, since it may overwrite that one.
+    """
+    yielded, read = view.body.terminator.operands, view.maps[: len(view.inputs)]
+    tensors = [*view.inputs, *view.op.results]
+    elements = [*view.body.args[: len(view.inputs)], *yielded]
+    alike = [
+        (value, map)
+        for value, map, element in zip(tensors, view.maps, elements, strict=True)
+        if element is yielded[result.index] and map.is_permutation
+    ]
+    inputs = (one for one in alike if one[0].op is not view.op)
+    return next(inputs, min(alike, key=lambda one: (one[1] not in read, not one[1].is_identity)))
 
 
 def _read_structured(op: Operation, shapes: Shapes) -> Member | None:
