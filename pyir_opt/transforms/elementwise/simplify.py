@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from itertools import chain
 
+from pyir_opt.buffers.accesses import is_unset
 from pyir_opt.buffers.legality import can_replace
 from pyir_opt.dialects import linalg, tensor
 from pyir_opt.dialects.builders import build_constant
@@ -85,12 +86,13 @@ def _fold_splats(fuser: Fuser, nest: Nest) -> bool:
     splats = {one: scalar for one in reads if (scalar := _splat_value(one.value, nest.op))}
     if not splats:
         return False
-    # An input must stay if it alone gives some loop its extent.
+    # An input must stay if it alone gives some loop its extent, and no empty tensor can do that.
     staying = [one for one in nest.inputs if one not in splats] + nest.outputs
     while loops := nest.unbounded(staying):
         bound = max(reversed(nest.inputs), key=lambda one: len(loops & set(one.map.positions)))
         staying.append(bound)
-        del splats[bound]
+        if _unfilled(bound) is bound:
+            del splats[bound]
     if not splats:
         return False
     for access, scalar in splats.items():
@@ -98,10 +100,22 @@ def _fold_splats(fuser: Fuser, nest: Nest) -> bool:
             scalar = build_constant(rw.before(nest.op), scalar)
         rw.replace_uses(access.arg, scalar)
         rw.remark(nest.op, f"made a scalar of {access.value!r}")
-    store(rw, nest)
+    inputs, outputs = (
+        [_unfilled(one) if one in splats else one for one in accesses]
+        for accesses in (nest.inputs, nest.outputs)
+    )
+    store(rw, nest._replace(inputs=inputs, outputs=outputs))
     fuser.unfolded.add(nest.op)
     rw.commit("fold-splat", nest.op)
     return True
+
+
+def _unfilled(access: Access) -> Access:
+    """Once only the shape of a fill is needed, the empty tensor that it fills serves as well."""
+    fill = access.value.made_by(linalg.fill)
+    if fill and is_unset(empty := fill[linalg.INIT]):
+        return access._replace(value=empty)
+    return access
 
 
 def _splat_value(value: Value, user: Operation) -> Value | Attribute | None:
