@@ -172,8 +172,6 @@ class Liveness:
         self.waiting: dict[int, list[Operation]] = {}
         """The ops that have been moved down, by the position of the op that they now follow."""
         self.buffers: dict[Value, Buffer] = {}
-        self.allocated: dict[Value, int] = {}
-        """The results that needed new memory, with their positions."""
         self.freed: dict[Buffer, None] = {}
         """The reusable buffers that have died, oldest first. A client may take them from here."""
 
@@ -229,7 +227,6 @@ class Liveness:
 
     def allocate(self, result: Value) -> None:
         """Record that the current op puts the result into new memory."""
-        self.allocated[result] = self.now
         self.add(result, Buffer(Owner.FUNCTION, result, reusable=True))
 
     def overwrite(self, value: Value, result: Value) -> Buffer:
@@ -358,8 +355,8 @@ class Liveness:
             taken = self.buffer_of(result)
             taken.restrict_to(given.owner)
             taken.reusable &= given.reusable and inner.fills_buffer(value)
-            if given.memory in inner.allocated:
-                self.allocated[result], taken.memory = self.now, result
+            if given.memory and is_within(given.memory, op):
+                taken.memory = result
             taken.memory = taken.memory or given.memory
             for source in (arguments.get(one, one) for one in given.values):
                 if not is_within(source, op):
