@@ -15,6 +15,7 @@ from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.dialects import nn, scf
 from pyir_opt.ir import NO_ATTRS, Block, Operation, Value, traits
 from pyir_opt.ir.dominance import reverse_postorder
+from pyir_opt.ir.search import reachable
 from pyir_opt.rewrite import Miss, Rewriter
 from pyir_opt.transforms.elementwise.mapping import generalize_mapped_ops
 from pyir_opt.transforms.groups.assemble import assemble, is_inside, needs
@@ -42,22 +43,33 @@ def form_groups(root: Operation, rw: Rewriter, may_join: Callable[[Operation], b
 
 
 def ordinary_groups(root: Operation, rw: Rewriter) -> list[Operation]:
-    """The groups of `nn` ops that `form_groups` could make from their members.
-
-    Any other was written by hand, and has attributes or members that only its author would give it.
-    """
-    finder, found = AxesFinder(Shapes(root)), []
+    """The groups of `nn` ops that `form_groups` could make again from their members."""
+    finder = AxesFinder(Shapes(root))
 
     def may_join(op: Operation) -> bool:
         return op.defn.dialect_name == "nn" and bool(finder.of(op)) and not is_product(op)
 
-    for block in _blocks(root):
-        graph = Graph(block, finder, rw.aliases, may_join)
-        for op in block.ops:
-            is_plain = op.defn is nn.group and op.attrs is NO_ATTRS and graph.is_node(op)
-            if is_plain and all(map(may_join, nn.members(op))) and not graph.check_group([op]):
-                found.append(op)
-    return found
+    def is_ordinary(op: Operation, graph: Graph) -> bool:
+        if not (op.defn is nn.group and op.attrs is NO_ATTRS and graph.is_node(op)):
+            return False
+        if not all(map(may_join, nn.members(op))) or graph.check_group([op]):
+            return False
+        are_siblings = len({(axes.extents, axes.private) for axes in graph.axes(op)}) == 1
+        return are_siblings or _is_connected(nn.members(op))
+
+    graphs = [Graph(block, finder, rw.aliases, may_join) for block in _blocks(root)]
+    return [op for graph in graphs for op in graph.block.ops if is_ordinary(op, graph)]
+
+
+def _is_connected(members: list[Operation]) -> bool:
+    """Whether values lead from each member to every other, in either direction."""
+
+    def neighbours(op: Operation) -> list[Operation]:
+        users = [user for result in op.results for user in result.users]
+        near = {*users, *(value.op for value in op.operands)}
+        return [member for member in members if member in near]
+
+    return len(list(reachable(members[:1], neighbours))) == len(members)
 
 
 def _blocks(op: Operation) -> Iterator[Block]:
