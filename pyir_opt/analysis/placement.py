@@ -4,6 +4,10 @@
 does, which is more. A frontend names one `tensor.empty` as the destination of hundreds of ops, and
 the bufferizer lets all those share a buffer whose results are not needed at the same time.
 
+It is an estimate, and no rewrite may rest on it. It takes its aliases and accesses from `buffers`,
+but assumes that a call, an unknown op and a store to a memref leave every tensor alone, and that
+what a loop yields needs no copy.
+
 At first each value has a buffer of its own, with the times at which it is written and the times at
 which its elements are needed. Then we go from the last op to the first, as the bufferizer does, and
 try to merge each result's buffer into that of its destination, or of what it is a view of. That
