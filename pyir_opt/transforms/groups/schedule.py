@@ -54,22 +54,32 @@ def ordinary_groups(root: Operation, rw: Rewriter) -> list[Operation]:
             return False
         if not all(map(may_join, nn.members(op))) or graph.check_group([op]):
             return False
-        are_siblings = len({(axes.extents, axes.private) for axes in graph.axes(op)}) == 1
-        return are_siblings or _is_connected(nn.members(op))
+        parts = _connected_parts(nn.members(op))
+        return len({_widest_loops(graph, part) for part in parts}) == 1
 
     graphs = [Graph(block, finder, rw.aliases, may_join) for block in _blocks(root)]
     return [op for graph in graphs for op in graph.block.ops if is_ordinary(op, graph)]
 
 
-def _is_connected(members: list[Operation]) -> bool:
-    """Whether values lead from each member to every other, in either direction."""
+def _connected_parts(members: list[Operation]) -> Iterator[list[Operation]]:
+    """Divides the members of a group into parts between which no value passes."""
 
     def neighbours(op: Operation) -> list[Operation]:
         users = [user for result in op.results for user in result.users]
         near = {*users, *(value.op for value in op.operands)}
         return [member for member in members if member in near]
 
-    return len(list(reachable(members[:1], neighbours))) == len(members)
+    while members:
+        part = set(reachable(members[:1], neighbours))
+        yield [member for member in members if member in part]
+        members = [member for member in members if member not in part]
+
+
+def _widest_loops(graph: Graph, nodes: list[Operation]) -> Hashable:
+    """Nodes that do not read from each other are tried together only if this is equal."""
+    all_axes = (axes for node in nodes for axes in graph.axes(node))
+    widest = max(all_axes, key=lambda axes: (axes.reduces, len(axes.extents)))
+    return widest.extents, widest.private
 
 
 def _blocks(op: Operation) -> Iterator[Block]:
@@ -182,8 +192,7 @@ class _Round:
         for node in self._nodes():
             if stretches(node, self.graph.finder):
                 continue  # It may be the start of a product's accumulator, and belongs next to it.
-            widest = max(self.graph.axes(node), key=lambda axes: (axes.reduces, len(axes.extents)))
-            later = by_loops.setdefault((widest.extents, widest.private), [])
+            later = by_loops.setdefault(_widest_loops(self.graph, [node]), [])
             near = set(islice(_following(node), _FURTHEST_SIBLING)) if later else set()
             for other in filter(near.__contains__, reversed(later[-_MOST_TRIES:])):
                 if isinstance(group := self._merge("group-siblings", [node, other]), Operation):
