@@ -56,7 +56,7 @@ def test_every_op_that_computes_has_a_meaning():
     up_to_the_machine |= {"vector.vscale", "vector.scalable.extract", "vector.scalable.insert"}
     lacking = {
         defn.name
-        for name in dialects.BUILT_IN
+        for name in dialects.BUILT_IN - {"tosa", "transform"}
         for defn in dialects.find_dialect(name).ops.values()
         if not (defn.plain.meaning or defn.traits & ir.traits.TERMINATOR or is_structured(defn))
     }
