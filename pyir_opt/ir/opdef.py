@@ -7,7 +7,7 @@ from functools import cache, cached_property, partial
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar, Unpack
 
-from pyir_opt.ir.attributes import Attribute, DictAttr
+from pyir_opt.ir.attributes import DictAttr
 from pyir_opt.ir.effects import ANYTHING, PURE, Effect, Effects
 from pyir_opt.ir.groups import (
     OPERANDS,
@@ -20,6 +20,7 @@ from pyir_opt.ir.groups import (
 )
 from pyir_opt.ir.keys import SEGMENTS, Key
 from pyir_opt.ir.memo import Memo
+from pyir_opt.ir.spelling import Attribute
 from pyir_opt.ir.traits import TERMINATOR, UNKNOWN
 
 if TYPE_CHECKING:

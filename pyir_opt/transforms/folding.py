@@ -70,6 +70,12 @@ def constant_like(given: Attribute | float, type: Type) -> Attribute | None:
     return DenseAttr.filled(type, attr) if attr.type is type.element else None
 
 
+def build_splat(builder: Builder, number: float, type: Type) -> Value | None:
+    """Builds the constant that has the number in every element, if the type can have one."""
+    attr = constant_like(number, type)
+    return build_constant(builder, attr) if attr else None
+
+
 def _constant_op(folded: OpDef, attr: Attribute, type: Type) -> OpDef | None:
     """The op that holds a constant which an op folded to, unless that is `arith.constant`."""
     name = folded.dialect_name
@@ -78,7 +84,7 @@ def _constant_op(folded: OpDef, attr: Attribute, type: Type) -> OpDef | None:
     elif isinstance(type, ComplexType):
         name = "complex"
     dialect = find_dialect(name)
-    return dialect and dialect.constant_op(attr, type)
+    return dialect.constant_op(attr, type) if dialect else None
 
 
 def materialize(builder: Builder, folded: OpDef, attr: Attribute, type: Type) -> Value:

@@ -8,10 +8,7 @@ from __future__ import annotations
 import math
 
 from pyir_opt.dialects import arith
-from pyir_opt.dialects.arith import LHS, OPERAND, RHS
-from pyir_opt.dialects.arith.numbers import width_of
-from pyir_opt.dialects.builders import build_constant
-from pyir_opt.dialects.folds import ACTUAL
+from pyir_opt.dialects.arith import OPERAND
 from pyir_opt.ir import (
     AffineExpr,
     AffineMap,
@@ -28,7 +25,7 @@ from pyir_opt.ir.affine import Constant, Dim, Symbol
 from pyir_opt.ir.keys import MAP
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 from pyir_opt.transforms.extents import resolve_dim
-from pyir_opt.transforms.folding import constant_like
+from pyir_opt.transforms.folding import build_splat
 from pyir_opt.transforms.hoisting import hoist_invariant
 
 _MIRRORED = str.maketrans("lg", "gl")  # slt becomes sgt, and uge becomes ule.
@@ -66,61 +63,17 @@ def multiply_by_reciprocal(op: Operation, rw: Rewriter) -> Outcome:
     format, reciprocal = divisor.type.format, 1 / divisor.value
     if format.width > 64 or not format.least_normal <= abs(reciprocal) <= format.maximum:
         return None
-    factor = constant_like(reciprocal, y.type)
-    return rw.build(arith.mulf, x, build_constant(rw, factor), attrs=op.attrs) if factor else None
+    factor = build_splat(rw, reciprocal, y.type)
+    return factor and rw.build(arith.mulf, x, factor, attrs=op.attrs)
 
 
-@rule(arith.addi, arith.muli, arith.andi, arith.ori, arith.xori)
-def gather_constants(op: Operation, rw: Rewriter) -> Outcome:
-    """(x + a) + b -> x + (a + b), without the overflow flags, which were for other sums"""
-    inner, b = op[LHS].made_by(op.defn), op[RHS]
-    if not (inner and splat_of(b) and splat_of(inner[RHS]) and width_of(b.type) <= 64):
+@rule(arith.mulf, arith.divf)
+def cancel_signs(op: Operation, rw: Rewriter) -> Outcome:
+    """-x * -y -> x * y, and likewise for a quotient"""
+    x, y = op.operands
+    if not ((left := x.made_by(arith.negf)) and (right := y.made_by(arith.negf))):
         return None
-    x, a = inner.operands
-    return None if constant_of(x) else rw.build(op.defn, x, rw.build(op.defn, a, b).result)
-
-
-@rule(arith.select)
-def swap_select(op: Operation, rw: Rewriter) -> Outcome:
-    """select(not c, x, y) -> select(c, y, x)"""
-    condition, x, y = op.operands
-    negation = condition.made_by(arith.xori)
-    if not (negation and ACTUAL.equals(negation[RHS], 1)):
-        return None
-    rw.set_operands(op, [negation[LHS], y, x])
-    return op
-
-
-@rule(arith.extsi, arith.extui)
-def merge_extensions(op: Operation, rw: Rewriter) -> Outcome:
-    """ext(ext(x)) -> ext(x), unless zeros follow copies of the sign"""
-    if not (inner := op[OPERAND].made_by(op.defn, arith.extui)):
-        return None
-    return rw.build(inner.defn, inner[OPERAND], types=op.result_types)
-
-
-@rule(arith.trunci)
-def truncate_source(op: Operation, rw: Rewriter) -> Outcome:
-    """trunc(ext(x)) and trunc(trunc(x)) -> x, resized in one step"""
-    inner, type = op[OPERAND].made_by(arith.extsi, arith.extui, arith.trunci), op.result.type
-    if not inner or width_of(inner[OPERAND].type) == width_of(type):
-        return None
-    resize = arith.trunci if width_of(type) < width_of(inner[OPERAND].type) else inner.defn
-    return rw.build(resize, inner[OPERAND], types=[type])
-
-
-@rule(arith.extf)
-def convert_source(op: Operation, rw: Rewriter) -> Outcome:
-    """extf(extf(x)) -> extf(x)"""
-    x = arith.widened_exactly(op[OPERAND])
-    return x and rw.build(arith.extf, x, types=op.result_types)
-
-
-@rule(arith.bitcast)
-def merge_bitcasts(op: Operation, rw: Rewriter) -> Outcome:
-    """bitcast(bitcast(x)) -> bitcast(x)"""
-    inner = op[OPERAND].made_by(arith.bitcast)
-    return inner and rw.build(arith.bitcast, inner[OPERAND], types=op.result_types)
+    return rw.build(op.defn, left[OPERAND], right[OPERAND], attrs=op.attrs)
 
 
 @rule(lambda defn: defn.name == "math.absf")  # By name, so that `math` need not load.
@@ -175,12 +128,7 @@ def compose_maps(op: Operation, rw: Rewriter) -> Outcome:
 RULES = [
     put_constant_last,
     multiply_by_reciprocal,
-    gather_constants,
-    swap_select,
-    merge_extensions,
-    truncate_source,
-    convert_source,
-    merge_bitcasts,
+    cancel_signs,
     ignore_sign,
     compose_maps,
     resolve_dim,

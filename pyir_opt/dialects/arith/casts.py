@@ -162,6 +162,14 @@ def _truncate_source(op: Operation, known: Known, wide: Value) -> Folded:
     return inner[OPERAND] if inner else None
 
 
+def before_extension(op: Operation) -> tuple[OpDef, Value, Value] | None:
+    """The one kind of extension that gives both operands, and its two sources of one type."""
+    x, y = (value.made_by(extsi, extui) for value in op.operands)
+    if not (x and y and x.defn is y.defn and x.operand_types == y.operand_types):
+        return None
+    return x.defn, x[OPERAND], y[OPERAND]
+
+
 @folds(index_cast, index_castui)
 def _cancel_index_casts(op: Operation, known: Known, between: Value) -> Folded:
     """index_cast(index_cast(x)) -> x, if the type between holds all of x"""
@@ -261,6 +269,15 @@ def sitofp(op: Operation, x: Array) -> Array:
 def uitofp(op: Operation, x: Array) -> Array:
     """The float nearest to an unsigned integer."""
     return _nearest_float(unsigned(x, op[OPERAND].type), op.result.type)
+
+
+def converted_exactly(value: Value) -> Operation | None:
+    """The `sitofp` or `uitofp` that gives this value, if its type holds each of the integers."""
+    conversion, type = value.made_by(sitofp, uitofp), value.type.element
+    if not (conversion and isinstance(type, FloatType) and type in (BF16, F16, F32, F64)):
+        return None
+    digits = width_of(conversion[OPERAND].type) - (conversion.defn is sitofp)
+    return conversion if digits <= type.format.fraction_bits + 1 else None
 
 
 def _whole_part(op: Operation, x: Array, dtype: str) -> Array:

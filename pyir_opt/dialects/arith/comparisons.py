@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import nan
 from typing import Any
 
+from pyir_opt.dialects.arith.casts import extsi, extui
 from pyir_opt.dialects.arith.family import (
     BOOLS,
     FASTMATH,
@@ -27,7 +29,6 @@ from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.numeric import Array, np
 from pyir_opt.ir import I1, I64, DictAttr, Key, Operand, Operation, Type, TypeOf, Value, require
 from pyir_opt.ir.extents import Extents, Size, Sizes, Symbols
-from pyir_opt.ir.interfaces import Range
 from pyir_opt.ir.keys import numbered_enum
 from pyir_opt.ir.traits import MAY_ALIAS
 from pyir_opt.syntax import Draft, Form, Name, Printer
@@ -90,21 +91,40 @@ def compare_sizes(op: Operation, e: Symbols, predicate: str) -> Sizes | None:
 _HOLDS_FOR = {"eq": "=", "ne": "<>", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 
 
-@folds(cmpi)
-def decide_comparison(op: Operation, known: Known, x: Value, y: Value) -> Folded:
-    """x < y -> true or false, if they are one value or their ranges settle it"""
-    predicate = op[CMPI_PREDICATE]
-    range_of = unsigned_range if predicate[0] == "u" else signed_range
-    orders = "=" if x is y else _possible_orders(range_of(x, known), range_of(y, known))
+_Bounds = tuple[float, float]
+
+
+def settle(predicate: str, x: _Bounds, y: _Bounds) -> bool | None:
+    """What a comparison gives on all numbers within these inclusive bounds, if it is one answer."""
+    (x_low, x_high), (y_low, y_high) = x, y
+    overlap = x_low <= y_high and y_low <= x_high
+    orders = "<" * (x_low < y_high) + "=" * overlap + ">" * (x_high > y_low)
     answers = {order in _HOLDS_FOR[predicate[-2:]] for order in orders}
     return answers.pop() if len(answers) == 1 else None
 
 
-def _possible_orders(x: Range, y: Range) -> str:
-    """Returns those of `<`, `=` and `>` that may hold between numbers from the two ranges."""
-    (x_low, x_high), (y_low, y_high) = x, y
-    overlap = x_low <= y_high and y_low <= x_high
-    return "<" * (x_low < y_high) + "=" * overlap + ">" * (x_high > y_low)
+def is_reflexive(predicate: str) -> bool:
+    return "=" in _HOLDS_FOR[predicate[-2:]]
+
+
+@folds(cmpi)
+def decide_comparison(op: Operation, known: Known, x: Value, y: Value) -> Folded:
+    """x < y -> true or false, if they are one value or their ranges settle it"""
+    predicate = op[CMPI_PREDICATE]
+    if x is y:
+        return is_reflexive(predicate)
+    range_of = unsigned_range if predicate[0] == "u" else signed_range
+    return settle(predicate, range_of(x, known), range_of(y, known))
+
+
+@folds(cmpi)
+def _test_truth(op: Operation, known: Known, x: Value, y: Value) -> Folded:
+    """c == true, c != false and ext(c) != 0 -> c"""
+    # Only an `i1` has the result's type, so the caller drops any other answer.
+    if op[CMPI_PREDICATE] == "ne" and known.equals(y, 0):
+        extension = x.made_by(extsi, extui)
+        return extension.operands[0] if extension else x
+    return x if op[CMPI_PREDICATE] == "eq" and known.equals(y, 1) else None
 
 
 @elementwise(
@@ -119,7 +139,19 @@ def cmpf(op: Operation, x: Array, y: Array) -> Any:
     predicate = op[CMPF_PREDICATE]
     relation = _RELATIONS.get(predicate[1:])
     on_numbers = apply(relation, x, y) if relation else predicate in ("ord", "true")
-    return np.where((x != x) | (y != y), predicate[0] == "u" or predicate == "true", on_numbers)
+    return np.where((x != x) | (y != y), _holds_on_nan(predicate), on_numbers)
+
+
+@folds(cmpf)
+def _compare_with_nan(op: Operation, known: Known, x: Value, y: Value) -> Folded:
+    """x < NaN -> false if the predicate is ordered, and true if it is not"""
+    if not (known.equals(x, nan) or known.equals(y, nan)):
+        return None
+    return _holds_on_nan(op[CMPF_PREDICATE])
+
+
+def _holds_on_nan(predicate: str) -> bool:
+    return predicate[0] == "u" or predicate == "true"
 
 
 CONDITION, TRUE_VALUE = Operand("condition", BOOLS), Operand("true_value")
@@ -182,6 +214,15 @@ def _decide_select(op: Operation, known: Known, condition: Value, x: Value, y: V
     if condition.type is x.type and known.equals(x, 1) and known.equals(y, 0):
         return condition
     return x if x is y else None
+
+
+@folds(select)
+def _select_either(op: Operation, known: Known, condition: Value, x: Value, y: Value) -> Folded:
+    """select(x == y, x, y) -> y, on integers, and select(c, poison, y) -> y"""
+    comparison = condition.made_by(cmpi)
+    if comparison and set(comparison.operands) == {x, y}:
+        return {"eq": y, "ne": x}.get(comparison[CMPI_PREDICATE])
+    return y if known.is_poison(x) else x if known.is_poison(y) else None
 
 
 def _selected(e: Extents, condition: Size, a: Size, b: Size) -> Size | None:

@@ -5,8 +5,16 @@ from __future__ import annotations
 from math import inf, nan
 
 from pyir_opt.dialects.arith.family import UNARY, float_op
-from pyir_opt.dialects.folds import cancel_negation, combine_with_itself, folds, has_neutral
+from pyir_opt.dialects.folds import (
+    Folded,
+    Known,
+    cancel_negation,
+    combine_with_itself,
+    folds,
+    has_neutral,
+)
 from pyir_opt.dialects.numeric import Array, np
+from pyir_opt.ir import Operation, Value
 from pyir_opt.ir.traits import COMMUTATIVE, COSTLY
 
 
@@ -47,6 +55,11 @@ has_neutral(0.0, subf)
 has_neutral(1.0, mulf, divf)
 has_neutral(-inf, maximumf)
 has_neutral(inf, minimumf)
-has_neutral(nan, maxnumf, minnumf)
 folds(maximumf, minimumf, maxnumf, minnumf)(combine_with_itself)
 folds(negf)(cancel_negation)
+
+
+@folds(maxnumf, minnumf)
+def _ignore_nan(op: Operation, known: Known, x: Value, y: Value) -> Folded:
+    """maxnum(x, NaN) -> x"""
+    return x if known.equals(y, nan) else y if known.equals(x, nan) else None

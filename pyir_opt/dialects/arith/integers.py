@@ -232,6 +232,13 @@ def _cancel_addition(op: Operation, known: Known, total: Value, y: Value) -> Fol
     return _other_operand(total.made_by(addi), y)
 
 
+@folds(subi)
+def _cancel_difference(op: Operation, known: Known, x: Value, difference: Value) -> Folded:
+    """x - (x - y) -> y"""
+    inner = difference.made_by(op.defn)
+    return inner[RHS] if inner and inner[LHS] is x else None
+
+
 @folds(addi)
 def _cancel_subtraction(op: Operation, known: Known, a: Value, b: Value) -> Folded:
     """(x - y) + y -> x"""
@@ -244,11 +251,56 @@ def _cancel_subtraction(op: Operation, known: Known, a: Value, b: Value) -> Fold
 @folds(xori)
 def _cancel_xor(op: Operation, known: Known, a: Value, b: Value) -> Folded:
     """(x ^ y) ^ y -> x"""
-    return _other_operand(a.made_by(xori), b) or _other_operand(b.made_by(xori), a)
+    return _other_operand(a.made_by(op.defn), b) or _other_operand(b.made_by(op.defn), a)
+
+
+@folds(andi, ori, maxsi, minsi, maxui, minui)
+def _drop_repeated_operand(op: Operation, known: Known, a: Value, b: Value) -> Folded:
+    """(x & y) & y -> x & y, and likewise for each idempotent op"""
+    for whole, y in ((a, b), (b, a)):
+        if (inner := whole.made_by(op.defn)) and y in inner.operands:
+            return whole
+    return None
+
+
+def _are_complements(known: Known, a: Value, b: Value) -> bool:
+    masks = _other_operand(a.made_by(xori), b), _other_operand(b.made_by(xori), a)
+    return any(mask and known.equals(mask, -1) for mask in masks)
+
+
+@folds(andi)
+def _and_complement(op: Operation, known: Known, a: Value, b: Value) -> Folded:
+    """x & ~x -> 0"""
+    return 0 if _are_complements(known, a, b) else None
+
+
+@folds(ori)
+def _or_complement(op: Operation, known: Known, a: Value, b: Value) -> Folded:
+    """x | ~x -> -1"""
+    return -1 if _are_complements(known, a, b) else None
+
+
+@folds(divsi, divui)
+def cancel_factor(op: Operation, known: Known, product: Value, y: Value) -> Folded:
+    """(x * y) / y -> x, if the product's flags promise that it does not wrap"""
+    inner, flag = product.made_by(muli), "nsw" if op.defn is divsi else "nuw"
+    return _other_operand(inner, y) if inner and flag in inner[OVERFLOW] else None
+
+
+@folds(addui_extended, mului_extended)
+def _extend_neutral(op: Operation, known: Known, x: Value, y: Value) -> Folded:
+    """x + 0 and x * 1 -> x, with no carry or high half"""
+    return (x, 0) if known.equals(y, 0 if op.defn is addui_extended else 1) else None
+
+
+@folds(mulsi_extended, mului_extended)
+def _extend_zero(op: Operation, known: Known, x: Value, y: Value) -> Folded:
+    """x * 0 -> 0 in both halves"""
+    return (y, y) if known.equals(y, 0) else None
 
 
 @folds(maxsi, minsi)
-def _decide_extremum(op: Operation, known: Known, x: Value, y: Value) -> Folded:
+def decide_extremum(op: Operation, known: Known, x: Value, y: Value) -> Folded:
     """max(x, y) -> x, if x cannot be below y"""
     for low, high in ((x, y), (y, x)):
         if signed_range(low, known)[1] <= signed_range(high, known)[0]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.regions import add_empty_body
-from pyir_opt.ir import OPERANDS, RESULTS, Dialect, Operation, optional_key, require
+from pyir_opt.ir import OPERANDS, RESULTS, Dialect, Operation, Value, optional_key, require
 from pyir_opt.ir.effects import PURE
 from pyir_opt.ir.keys import SYMBOL_NAME
 from pyir_opt.ir.symbols import SYM_VISIBILITY, check_visibility
@@ -47,6 +48,16 @@ unrealized_conversion_cast = dialect.declare(
     effects=PURE,
     format="($operands^ `:` type($operands))? `to` type($results) attr-dict",
 )
+
+
+@folds(unrealized_conversion_cast)
+def _cancel_conversions(op: Operation, known: Known, *values: Value) -> Folded:
+    """A conversion to the same types, or back to the types before the last one -> those values"""
+    if op.operand_types == op.result_types:
+        return values
+    inner = values[0].made_by(op.defn) if values else None
+    is_undone = inner and tuple(inner.results) == values and inner.operand_types == op.result_types
+    return inner.operands if inner and is_undone else None
 
 
 @unrealized_conversion_cast.checks_types

@@ -25,6 +25,7 @@ from pyir_opt.dialects.arith.family import (
     of_one_type,
 )
 from pyir_opt.dialects.arith.numbers import signed
+from pyir_opt.dialects.folds import Folded, Known, cancel_negation, folds, merge_casts
 from pyir_opt.dialects.numeric import Array, dtype_of, np, to_array
 from pyir_opt.ir import (
     I1,
@@ -45,6 +46,8 @@ from pyir_opt.ir import (
     Result,
     Type,
     TypeOf,
+    Value,
+    number_attr,
     require,
 )
 from pyir_opt.ir.constraints import A_FLOAT, AN_INTEGER
@@ -156,6 +159,23 @@ abs = _real_function("abs", "The distance from zero.", "abs", COSTLY)
 angle = _real_function("angle", "The angle from the positive real axis.", "angle", COSTLY)
 
 
+@folds(re, im)
+def _take_part(op: Operation, known: Known, z: Value) -> Folded:
+    """re(create(x, y)) -> x, and likewise for im and for a constant"""
+    position = int(op.defn is im)
+    if isinstance(parts := known.constant(z), ArrayAttr):
+        return parts.items[position]
+    created = z.made_by(create)
+    return created.operands[position] if created else None
+
+
+@folds(create)
+def _rejoin_parts(op: Operation, known: Known, x: Value, y: Value) -> Folded:
+    """create(re(z), im(z)) -> z"""
+    real, imaginary = x.made_by(re), y.made_by(im)
+    return real[COMPLEX] if real and imaginary and real[COMPLEX] is imaginary[COMPLEX] else None
+
+
 @elementwise(
     "bitcast",
     owner=dialect,
@@ -166,6 +186,9 @@ angle = _real_function("angle", "The angle from the positive real axis.", "angle
 def bitcast(op: Operation, x: Array) -> Array:
     """The same bits as another type. The real part is in the low half."""
     return np.array(x, order="C").view(dtype_of(op.result.type))
+
+
+folds(bitcast)(merge_casts)
 
 
 @bitcast.checks_types
@@ -205,6 +228,19 @@ sub = _arithmetic("sub", "Subtracts complex numbers.", "subtract", 0, BINARY)
 mul = _arithmetic("mul", "Multiplies complex numbers.", _multiply, COMMUTATIVE, BINARY)
 neg = _arithmetic("neg", "Flips the signs of both parts.", "negative", 0, _UNARY)
 conj = _arithmetic("conj", "Flips the sign of the imaginary part.", "conjugate", 0, _UNARY)
+
+
+folds(neg, conj)(cancel_negation)
+
+
+@folds(add, sub)
+def _drop_zero(op: Operation, known: Known, z: Value, w: Value) -> Folded:
+    """z + (-0.0, -0.0) and z - (0.0, 0.0) -> z"""
+    parts, zero = known.constant(w), -0.0 if op.defn is add else 0.0
+    if not isinstance(parts, ArrayAttr):
+        return None
+    assert isinstance(z.type, ComplexType)
+    return z if set(parts.items) == {number_attr(zero, z.type.part)} else None
 
 
 def _comparison(mnemonic: str, summary: str, compute: Compute) -> OpDef:

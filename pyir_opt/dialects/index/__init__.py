@@ -1,16 +1,21 @@
 """The `index` dialect: arithmetic on integers as wide as an address, which here is 64 bits.
 
-Nearly every op is an op of `arith` under another name, and takes its meaning from there.
+Nearly every op is an op of `arith` under another name, and takes its meaning and its folds
+from there. The target's indices may have 32 bits, so a fold must hold at that width too.
 """
 
 from __future__ import annotations
 
+from math import inf
+
 from pyir_opt.dialects import arith
 from pyir_opt.dialects.arith.family import LHS, RESULT, RHS, View, elementwise, on_sizes
 from pyir_opt.dialects.arith.numbers import signed, unsigned, width_of, wrapped
+from pyir_opt.dialects.folds import FOLD_OF_CONSTANTS, Folded, Known, NotFolded, compute, folds
 from pyir_opt.dialects.numeric import GIVES_POISON, Array, np
 from pyir_opt.ir import (
     I1,
+    I32,
     INDEX,
     Attribute,
     Constraint,
@@ -22,7 +27,9 @@ from pyir_opt.ir import (
     Operand,
     Operation,
     Type,
+    Value,
     require,
+    wrap,
 )
 from pyir_opt.ir.effects import PURE
 from pyir_opt.ir.keys import BOOL, integer
@@ -32,6 +39,9 @@ from pyir_opt.syntax import enum_attribute
 dialect = Dialect("index", partial=True)
 
 _TWO_INDICES = [LHS.typed(INDEX), RHS.typed(INDEX)]
+
+_FOR_ARITH_ONLY = (arith.decide_extremum, arith.cancel_factor)
+"""These folds depend on the width."""
 
 
 def _like(mnemonic: str, model: OpDef) -> OpDef:
@@ -46,6 +56,7 @@ def _like(mnemonic: str, model: OpDef) -> OpDef:
         format="$lhs `,` $rhs attr-dict",
     )
     defn.meaning, defn.shapes, defn.numbers = model.meaning, model.shapes, model.numbers
+    defn.folds = [fold for fold in model.folds if fold not in _FOR_ARITH_ONLY]
     if gives_poison := GIVES_POISON.by_definition[model]:
         GIVES_POISON.on(defn)(gives_poison)
     return defn
@@ -90,7 +101,30 @@ PREDICATE = Key("pred", _PREDICATES)
 )
 def cmp(op: Operation, x: Array, y: Array) -> Array:
     """Compares indices, as signed or as unsigned."""
-    return arith.compare_integers(op[PREDICATE], x, y, INDEX)
+    return arith.compare_integers(op[PREDICATE], x, y, op[LHS].type)
+
+
+@folds(cmp)
+def _decide_comparison(op: Operation, known: Known, x: Value, y: Value) -> Folded:
+    """x < x -> false, and max(x, 1) > 0 -> true"""
+    predicate = op[PREDICATE]
+    if x is y:
+        return arith.is_reflexive(predicate)
+    is_signed = predicate[0] != "u"
+    return arith.settle(predicate, _bounds(x, known, is_signed), _bounds(y, known, is_signed))
+
+
+def _bounds(value: Value, known: Known, is_signed: bool) -> tuple[float, float]:
+    """Bounds from a constant that has its place in the order whatever the width."""
+    greater, lesser = (maxs, mins) if is_signed else (maxu, minu)
+    extremum = value.made_by(greater, lesser)
+    number = known.integer(extremum[RHS] if extremum else value)
+    if number is None or number != wrap(number, I32):
+        return -inf, inf
+    number = number if is_signed else number % (1 << 64)
+    if not extremum:
+        return number, number
+    return (number, inf) if extremum.defn is greater else (-inf, number)
 
 
 _CASTABLE = Constraint(
@@ -165,4 +199,25 @@ def _constant_op(value: Attribute, type: Type) -> OpDef | None:
 @dialect.op("sizeof", results=[RESULT.typed(INDEX)], effects=PURE, format="attr-dict")
 def sizeof(op: Operation) -> Array:
     """The number of bits in an index."""
-    return np.array(width_of(INDEX), np.int64)
+    return wrapped(np.array(width_of(op.result.type)), op.result.type)
+
+
+@FOLD_OF_CONSTANTS.on(*dialect.ops.values())
+def _fold_at_both_widths(op: Operation, known: Known, *operands: Value) -> Folded:
+    """f(constants) -> constant, if indices of 32 bits and of 64 agree on it"""
+    constants = [attr for attr in map(known.constant, operands) if isinstance(attr, IntAttr)]
+    if len(constants) < len(operands) or not (wide := compute(op, constants)):
+        return None
+    narrow_constants = list(map(_narrowed, constants))
+    stand_ins = [Value(attr.type, None, 0) for attr in narrow_constants]
+    narrow_result = _narrowed(wide[0])
+    narrow_op = Operation(op.defn, stand_ins, [narrow_result.type], op.attrs)
+    if compute(narrow_op, narrow_constants) != [narrow_result]:
+        raise NotFolded("the result depends on the width of an index")
+    return wide
+
+
+def _narrowed(attr: Attribute) -> IntAttr:
+    """What the constant is on a target whose indices have 32 bits."""
+    assert isinstance(attr, IntAttr)
+    return IntAttr(wrap(attr.value, I32), I32) if attr.type is INDEX else attr

@@ -58,8 +58,15 @@ def canonicalize(
         if is_wanted(share_constant):
             worklist.sweep(share_constant, [op for op in ops if op.defn.traits & traits.CONSTANT])
 
+    def rules_for(defn: OpDef) -> list[Rule]:
+        if defn.dialect_name not in present:
+            # A rule has built the first op of a dialect, whose rules may start from any op.
+            present.add(defn.dialect_name)
+            worklist.rules_for.clear()
+        return list(filter(is_wanted, _rules_for(defn, present)))
+
     present = {defn.dialect_name for defn in {op.defn for op in ops}}
-    worklist = Worklist(lambda defn: list(filter(is_wanted, _rules_for(defn, present))), rw)
+    worklist: Worklist = Worklist(rules_for, rw)
     worklist.skips = _cyclic_blocks(holders).__contains__
     share_constants(ops)
     _clean_up(branching, ops, rw, merge=False)
