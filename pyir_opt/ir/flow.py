@@ -15,9 +15,10 @@ value may reach any other.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from pyir_opt.ir.opdef import Interface
 from pyir_opt.ir.operation import Block, Operation, Value
 from pyir_opt.ir.traits import NO_RETURN, UNKNOWN
 
@@ -42,6 +43,20 @@ class Edge(NamedTuple):
     def pairs(self) -> list[tuple[Value, Value]]:
         """Each value that is passed on, with its receiver."""
         return list(zip(self.passed, self.receivers, strict=True))
+
+
+IntegerOf = Callable[[Value], int | None]
+CHOSEN_EDGE: Interface[Callable[[Operation, IntegerOf], int | None]] = Interface()
+"""Which of the edges that leave an op it takes, counting from 0, given the integers that are known.
+
+The answer is None if it may take several.
+"""
+
+
+def first_edge_if_true(op: Operation, integer_of: IntegerOf) -> int | None:
+    """The `CHOSEN_EDGE` of an op whose first operand chooses between two."""
+    condition = integer_of(op.operands[0])
+    return None if condition is None else 0 if condition else 1
 
 
 def flow_of(op: Operation) -> Sequence[Edge]:

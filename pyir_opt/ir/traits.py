@@ -34,6 +34,8 @@ UNSET = 1 << 10
 """Its result is a new tensor whose elements have no value yet."""
 IN_PLACE = 1 << 11
 """It overwrites an operand, which nothing may read afterwards."""
+ON_STACK = 1 << 27
+"""What it allocates lives until its function returns, so in a loop it piles up."""
 INDEXED_ACCESS = 1 << 22
 """It loads its result, or stores an operand, at its `indices`, which follow its memref.
 

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from pyir_opt.buffers.aliases import Aliases
 from pyir_opt.buffers.legality import ALLOWED, Verdict, is_dead
 from pyir_opt.dialects import is_loaded
-from pyir_opt.ir import Block, DictAttr, OpDef, Operation, Region, Value
+from pyir_opt.ir import Block, DictAttr, OpDef, Operation, Region, Type, Value
 from pyir_opt.ir.builder import Builder
 from pyir_opt.rewrite.hooks import Instrumentation, Remark
 from pyir_opt.rewrite.passes import Step
@@ -112,11 +112,7 @@ class Rewriter(Builder):
         return list(touched)
 
     def insert(self, op: Operation) -> Operation:
-        super().insert(op)
-        for inner in op.walk():
-            self._note(("built", inner))
-            self._touched[inner] = None
-        self._maybe_unused[op] = None
+        self._note_built(super().insert(op))
         return op
 
     def move(self, op: Operation) -> None:
@@ -143,6 +139,39 @@ class Rewriter(Builder):
         values = list(terminator.operands)
         self.erase(terminator)
         return values
+
+    def clone(self, op: Operation, mapping: dict[Value, Value] | None = None) -> Operation:
+        """Insert a copy that reads its operands through `mapping`, and add its results to that."""
+        return self.insert(op.clone(mapping))
+
+    def split_block(self, op: Operation, types: Iterable[Type] = ()) -> Block:
+        """Move the op and all after it to a new block, which follows theirs and has these types.
+
+        The old block is left without a terminator, and the insertion point at its end.
+        """
+        head, tail = op.block, Block(types)
+        assert head
+        self.insert_blocks([tail], after=head)
+        self.at_end(tail)
+        moved: Operation | None = op
+        while moved:
+            following = moved.next
+            self.move(moved)
+            moved = following
+        self.at_end(head)
+        return tail
+
+    def insert_blocks(self, blocks: Sequence[Block], *, after: Block) -> None:
+        """Add new blocks, with any ops that they hold, to the region of another."""
+        region = after.region
+        assert region and region.op
+        position = region.blocks.index(after) + 1
+        region.blocks[position:position] = blocks
+        for block in blocks:
+            block.region = region
+            for op in block.ops:
+                self._note_built(op)
+        self.touch(region.op)
 
     def set_operand(self, op: Operation, index: int, value: Value) -> None:
         old = op.operands[index]
@@ -247,6 +276,12 @@ class Rewriter(Builder):
         self.edited.add(op)
         self.edited.add(op.block)
         self.aliases.forget(op, same_structure=same_structure)
+
+    def _note_built(self, op: Operation) -> None:
+        for inner in op.walk():
+            self._note(("built", inner))
+            self._touched[inner] = None
+        self._maybe_unused[op] = None
 
     def _detach(self, op: Operation) -> None:
         if self.following is op:

@@ -34,7 +34,7 @@ from pyir_opt.ir import (
     wrap,
 )
 from pyir_opt.ir.effects import MayFail
-from pyir_opt.ir.flow import Edge, flow_of, passing_all
+from pyir_opt.ir.flow import CHOSEN_EDGE, Edge, IntegerOf, first_edge_if_true, flow_of, passing_all
 from pyir_opt.ir.keys import INT32_ARRAY, STRING
 from pyir_opt.ir.traits import TERMINATOR
 from pyir_opt.syntax import Draft, Form, Name, Printer, TypedValues
@@ -120,6 +120,9 @@ def _check_weights(op: Operation) -> None:
         expected = "expects number of branch weights to match number of successors"
         require(len(weights) == 2, f"{expected}: {len(weights)} vs 2")
         require(any(weights), "branch weights cannot all be zero")
+
+
+CHOSEN_EDGE.on(cond_br)(first_edge_if_true)
 
 
 @cond_br.flows
@@ -220,6 +223,11 @@ def _check_cases(op: Operation) -> None:
         divides and len(sizes) == destinations,
         f"'{CASE_SEGMENTS.name}' must divide the case operands among the cases",
     )
+
+
+@CHOSEN_EDGE.on(switch)
+def _chosen_case(op: Operation, integer_of: IntegerOf) -> int | None:
+    return None if integer_of(op[FLAG]) is None else chosen_successor(op, integer_of)
 
 
 @switch.flows

@@ -36,7 +36,7 @@ from pyir_opt.ir.effects import PURE, Allocates, Frees, MayBeUndefined, Reads
 from pyir_opt.ir.flow import runs_one_region
 from pyir_opt.ir.layouts import count_symbols, has_identity_layout
 from pyir_opt.ir.opdef import Declaration
-from pyir_opt.ir.traits import ISOLATED, REPEATS, SYMBOL_TABLE, TERMINATOR, UNKNOWN
+from pyir_opt.ir.traits import ISOLATED, ON_STACK, REPEATS, SYMBOL_TABLE, TERMINATOR, UNKNOWN
 from pyir_opt.syntax import RETURN_LIKE, Draft, Form, Printer, RegionDraft
 from pyir_opt.syntax.directives import Element, Reading, custom_directive
 
@@ -96,7 +96,7 @@ def alloc(op: Operation, run: Runner, *operands: Array) -> MemRef:
     return _allocate(op, run, operands, on_stack=False)
 
 
-@dialect.op("alloca", **_ALLOCATION | {"result_hint": "alloca"})
+@dialect.op("alloca", ON_STACK, **_ALLOCATION | {"result_hint": "alloca"})
 def alloca(op: Operation, run: Runner, *operands: Array) -> MemRef:
     """New memory on the stack, which lives until its function or `alloca_scope` ends."""
     return _allocate(op, run, operands, on_stack=True)

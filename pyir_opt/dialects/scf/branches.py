@@ -18,7 +18,7 @@ from pyir_opt.dialects.scf.base import (
 )
 from pyir_opt.ir import I1, INDEX, RESULTS, DictAttr, Key, Operand, Operation, Region, Type, require
 from pyir_opt.ir.effects import PURE
-from pyir_opt.ir.flow import Edge, runs_one_region
+from pyir_opt.ir.flow import CHOSEN_EDGE, Edge, IntegerOf, first_edge_if_true, runs_one_region
 from pyir_opt.ir.keys import INT64_ARRAY, PRESENT
 from pyir_opt.ir.traits import SINGLE_BLOCK
 from pyir_opt.syntax import Draft, Form, Name, Printer, RegionDraft
@@ -68,6 +68,7 @@ def if_(op: Operation, run: Runner, condition: Array) -> list[Array]:
 
 
 CHOSEN_REGION.on(if_)(lambda op, operands: np.where(operands[0], 0, 1))
+CHOSEN_EDGE.on(if_)(first_edge_if_true)
 
 
 @if_.flows
@@ -152,6 +153,13 @@ def _chosen_case(op: Operation, operands: Sequence[Array]) -> Array:
     for number, case in enumerate(op[CASES], 1):
         chosen[operands[0] == case] = number
     return chosen
+
+
+@CHOSEN_EDGE.on(index_switch)
+def _edge_to_case(op: Operation, integer_of: IntegerOf) -> int | None:
+    if (selector := integer_of(op[SELECTOR])) is None:
+        return None
+    return op[CASES].index(selector) + 1 if selector in op[CASES] else 0
 
 
 index_switch.implies(partial(add_terminator, yield_))

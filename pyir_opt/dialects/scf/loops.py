@@ -42,7 +42,7 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.constraints import AN_INTEGER_OR_INDEX
 from pyir_opt.ir.effects import MayBeUndefined
-from pyir_opt.ir.flow import Edge, passing_all
+from pyir_opt.ir.flow import CHOSEN_EDGE, Edge, IntegerOf, first_edge_if_true, passing_all
 from pyir_opt.ir.keys import PRESENT
 from pyir_opt.ir.traits import REPEATS, SINGLE_BLOCK, TERMINATOR
 from pyir_opt.syntax import Argument, Draft, Form, Name, Printer, RegionDraft
@@ -146,6 +146,15 @@ def _flow_of_for(op: Operation) -> list[Edge]:
     ]
 
 
+@CHOSEN_EDGE.on(for_)
+def _enters_or_skips(op: Operation, integer_of: IntegerOf) -> int | None:
+    lower, upper = map(integer_of, op.operands[:2])
+    # How a negative bound compares depends on whether the loop is unsigned.
+    if lower is None or upper is None or min(lower, upper) < 0 or op.operands[0].type is I1:
+        return None
+    return 0 if lower < upper else 1
+
+
 for_.implies(partial(add_terminator, yield_))
 
 
@@ -244,6 +253,9 @@ def while_(op: Operation, run: Runner, *firsts: Array) -> list[Array]:
     while goes_on:
         goes_on, *values = run.region(before, run.region(after, values))
     return values
+
+
+CHOSEN_EDGE.on(condition)(first_edge_if_true)
 
 
 @while_.flows
