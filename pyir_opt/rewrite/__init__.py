@@ -9,7 +9,7 @@ from pyir_opt.rewrite.passes import Pass, Step, define_pass
 from pyir_opt.rewrite.pipeline import parse_pipeline, spell_pipeline
 from pyir_opt.rewrite.record import Rewrite
 from pyir_opt.rewrite.registry import NamedPipeline, PassRegistry
-from pyir_opt.rewrite.rules import Miss, Outcome, Rule, rule
+from pyir_opt.rewrite.rules import Miss, Outcome, Rule, named, rule
 
 if TYPE_CHECKING:
     from pyir_opt.rewrite.rewriter import Rewriter

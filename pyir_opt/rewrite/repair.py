@@ -52,8 +52,10 @@ class Repair:
         self.module = module
         aliases = Aliases()
         choices = find_choices(module, aliases)
-        self._stale_in_input = {choices[result] for result in _find_conflicts(choices, aliases)}
-        self._stale_in_input.update(x for x in choices.values() if _is_computed_in_vain(x, aliases))
+        stale = [choices[result] for result in _find_conflicts(choices, aliases)]
+        stale += [x for x in choices.values() if _is_computed_in_vain(x, aliases)]
+        self._stale_in_input = set(map(aliases.view_root, stale))
+        """The tensors that such choices overwrite, under whatever casts and reshapes."""
         self._on_temporaries: list[Value] = []
         """The results that lay in no writable argument before the pass, and must not come to."""
 
@@ -72,11 +74,15 @@ class Repair:
         for result in self._on_temporaries:
             if result.exists and rw.aliases.origins(result) & WRITABLE:
                 _undo(rw, result, "is now a writable argument")
-        choices, given = find_choices(self.module, rw.aliases), self._stale_in_input
-        if erase_needless_ops(rw, {x: over for x, over in choices.items() if over not in given}):
+
+        def is_new(over: Value) -> bool:
+            return rw.aliases.view_root(over) not in self._stale_in_input
+
+        choices = find_choices(self.module, rw.aliases)
+        if erase_needless_ops(rw, {x: over for x, over in choices.items() if is_new(over)}):
             choices = find_choices(self.module, rw.aliases)
         for result, reason in _find_conflicts(choices, rw.aliases).items():
-            if choices[result] not in given:
+            if is_new(choices[result]):
                 _undo(rw, result, reason)
         if any(map(_is_variant, choices)):
             _repair_variants(rw, self.module)

@@ -227,7 +227,8 @@ class Rewriter(Builder):
                 if not unread:
                     self._replacements[old] = new
         if where is None and old in self.updates:
-            self.updates[new] = self.updates.pop(old)
+            # A view of the written value may go, as long as that value stays.
+            self.updates[self.aliases.view_root(new)] = self.updates.pop(old)
         self._release([old])
 
     def replace(self, op: Operation, new: Operation | Sequence[Value]) -> None:

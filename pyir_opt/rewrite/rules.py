@@ -43,6 +43,11 @@ class Rule(NamedTuple):
         return any(root is plain if isinstance(root, OpDef) else root(plain) for root in self.roots)
 
 
+def named(*names: str) -> Root:
+    """Picks ops by their names, so that a rule need not load their dialects."""
+    return lambda defn: defn.name in names
+
+
 def rule(*roots: Root) -> Callable[[Callable[[Operation, Rewriter], Outcome]], Rule]:
     """Make a rule of `function(op, rewriter)`. The first line of its docstring is its algebra."""
     return lambda function: Rule(function, roots)
