@@ -11,6 +11,7 @@ _BUILT_IN = [
     "fuse-elementwise",
     "fuse-groups",
     "inplace",
+    "linalg-generalize-named-ops",
     "lower",
     "ungroup",
 ]
