@@ -126,6 +126,19 @@ def elements(count: int) -> str:
     return _main("%x: f32", body, "%r", whole)
 
 
+def casts(count: int) -> str:
+    """Static extents travel from one cast along a chain of ops on tensors and a chain of views."""
+    vague, view = "tensor<?x?xf32>", "memref<?xf32, strided<[1], offset: ?>>"
+    body = (
+        f"%t0 = tensor.cast %x : {T} to {vague}\n%m0 = memref.cast %m : memref<8xf32> to {view}\n"
+    )
+    body += "%zero = arith.constant 0 : index\n%size = arith.constant 8 : index\n"
+    body += _lines(f"%t$+ = linalg.abs ins(%t$ : {vague}) outs(%t$ : {vague}) -> {vague}", count)
+    body += _lines(f"%m$+ = memref.subview %m$[%zero] [%size] [1] : {view} to {view}", count)
+    body += f"%r = memref.load %m{count}[%zero] : {view}\n"
+    return _main(f"%x: {T}, %m: memref<8xf32>", body, f"%t{count}, %r", f"{vague}, f32")
+
+
 GENERATORS: dict[str, Callable[[int], str]] = {
     generator.__name__: generator
     for generator in (
@@ -138,5 +151,6 @@ GENERATORS: dict[str, Callable[[int], str]] = {
         successors,
         nested_loops,
         elements,
+        casts,
     )
 }

@@ -1,14 +1,25 @@
-"""Shorthands for the `arith` and `tensor` ops that many passes build."""
+"""Shorthands for the `arith`, `tensor` and `memref` ops that many passes build."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 
-from pyir_opt.dialects import arith, tensor
+from pyir_opt.dialects import arith, find_dialect, tensor
 from pyir_opt.dialects.arith.constants import name_for
 from pyir_opt.dialects.mixed import split
-from pyir_opt.ir import INDEX, Attribute, IntAttr, OpDef, Operation, Shape, TensorType, Type, Value
+from pyir_opt.ir import (
+    INDEX,
+    AnyMemRefType,
+    Attribute,
+    IntAttr,
+    OpDef,
+    Operation,
+    Shape,
+    TensorType,
+    Type,
+    Value,
+)
 from pyir_opt.ir.builder import Builder
 
 
@@ -22,8 +33,15 @@ def build_index(builder: Builder, number: int) -> Value:
     return build_constant(builder, IntAttr(number, INDEX))
 
 
+def op_for(type: Type, mnemonic: str) -> OpDef:
+    """The op of this name in `tensor` or in `memref`, whichever works on the type."""
+    dialect = find_dialect("memref" if isinstance(type, AnyMemRefType) else "tensor")
+    assert dialect
+    return dialect.ops[mnemonic]
+
+
 def build_dim(builder: Builder, value: Value, axis: int) -> Value:
-    return builder.build(tensor.dim, value, build_index(builder, axis)).result
+    return builder.build(op_for(value.type, "dim"), value, build_index(builder, axis)).result
 
 
 def build_dims(builder: Builder, value: Value) -> list[Value]:
@@ -37,8 +55,10 @@ def build_empty(builder: Builder, type: Type, sizes: Sequence[Value] = ()) -> Va
 
 
 def build_cast(builder: Builder, value: Value, type: Type) -> Value:
-    """Builds a `tensor.cast`, unless the value has that type already."""
-    return value if value.type is type else builder.build(tensor.cast, value, types=[type]).result
+    """Builds a `cast` of a tensor or a memref, unless the value has that type already."""
+    if value.type is type:
+        return value
+    return builder.build(op_for(type, "cast"), value, types=[type]).result
 
 
 def build_collapse(builder: Builder, value: Value, groups: tensor.Groups) -> Value:

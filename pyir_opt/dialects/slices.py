@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from pyir_opt.dialects.dims import is_extent
+from pyir_opt.dialects.folds import Known
 from pyir_opt.dialects.mixed import STATIC_PART, Mixed, check_mixed, merge
 from pyir_opt.dialects.numeric import Undefined
 from pyir_opt.dialects.shaped import DYNAMIC_SIZES
-from pyir_opt.ir import INDEX, Key, Operands, Operation, Shape, Type, require
+from pyir_opt.ir import INDEX, Key, Operands, Operation, Shape, Type, Value, require
 from pyir_opt.ir.extents import Extents, Sizes
 
 OFFSETS = Key("static_offsets", STATIC_PART)
@@ -28,6 +30,14 @@ def slice_bounds(op: Operation) -> list[Mixed]:
 
 def has_static_bounds(op: Operation) -> bool:
     return None not in op[OFFSETS] + op[SIZES] + op[STRIDES]
+
+
+def covers(op: Operation, known: Known, whole: Value) -> bool:
+    """Whether the slice is plainly all of a tensor or a memref."""
+    offsets, sizes, strides = slice_bounds(op)
+    if any(offsets) or any(stride != 1 for stride in strides):
+        return False
+    return all(is_extent(size, known, whole, axis) for axis, size in enumerate(sizes))
 
 
 def kept_axes(sizes: Shape, shape: Shape) -> list[int] | None:

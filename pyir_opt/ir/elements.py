@@ -61,9 +61,13 @@ class DenseAttr(ElementsAttr):
     @property
     def splat(self) -> IntAttr | FloatAttr | None:
         """The value of every element, if this is a splat and not complex."""
-        if not self.is_splat or isinstance(self.type.element, ComplexType):
+        return self.element(0) if self.is_splat else None
+
+    def element(self, position: int) -> IntAttr | FloatAttr | None:
+        """The value at a position in row-major order, unless it is complex."""
+        if isinstance(self.type.element, ComplexType):
             return None
-        return scalar_attr(self._stored()[0], self.type.element)
+        return scalar_attr(self._stored()[0 if self.is_splat else position], self.type.element)
 
     def integers(self) -> tuple[int, ...]:
         """Every element of a small integer constant."""

@@ -1,4 +1,4 @@
-"""Answers `tensor.dim` from where an extent was first given, so that it keeps no tensor alive.
+"""Answers a `dim` from where an extent was first given, so that it keeps no buffer alive.
 
 The shape rule of the op that made the tensor says where the extent came from. If that is an axis
 of an operand, the search goes on from there. It stops at an extent that takes arithmetic.
@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from pyir_opt.dialects import tensor
 from pyir_opt.dialects.builders import build_dim, build_index
-from pyir_opt.dialects.tensor.base import Axis, source_of_extent
+from pyir_opt.dialects.dims import Axis, source_of_extent
 from pyir_opt.ir import Operation, Value, integer_of
-from pyir_opt.rewrite import Outcome, Rewriter, rule
+from pyir_opt.rewrite import Outcome, Rewriter, named, rule
 
 
 class _Shortcuts(dict[Axis, Axis]):
@@ -30,7 +30,7 @@ def _first_axis(at: Axis, shortcuts: _Shortcuts) -> Axis:
     return at
 
 
-@rule(tensor.dim)
+@rule(named("tensor.dim", "memref.dim"))
 def resolve_dim(op: Operation, rw: Rewriter) -> Outcome:
     """dim(f(x), i) -> a number, the size that f was given, or dim(x, j)"""
     source, asked = op[tensor.SOURCE], integer_of(op[tensor.AXIS])

@@ -101,13 +101,20 @@ generic = declare_structured(
 @folds(generic)
 def drop_identity(op: Operation, known: Known, *operands: Value) -> Folded:
     """An op that puts each element of an input at the same place -> that input"""
+    return copied_operands(op) if op.results else None
+
+
+def copied_operands(op: Operation) -> list[Value] | None:
+    """For each init, the operand that the op copies there unchanged, if it does nothing else."""
     end = op.body.terminator
-    if end.previous or len(op.results) != 1 or end.operands[0].argument_of is not op.body:
+    if end.previous or any(value.argument_of is not op.body for value in end.operands):
         return None
-    view, position = structured(op), end.operands[0].index
+    view = structured(op)
     assert view
-    same_place = view.maps[position] is view.maps[-1] and view.maps[-1].is_permutation
-    return operands[position] if view.on_tensors and same_place else None
+    pairs = zip(end.operands, view.init_maps, strict=True)
+    if all(view.maps[arg.index] is map and map.is_permutation for arg, map in pairs):
+        return [op.operands[arg.index] for arg in end.operands]
+    return None
 
 
 yield_ = dialect.declare(

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from pyir_opt.dialects.dims import is_extent, source_of_extent
+from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.linalg.definition import dialect
 from pyir_opt.dialects.mixed import STATIC_PART, merge
 from pyir_opt.dialects.numeric import Array, Undefined, actual_shape, np
@@ -112,6 +114,51 @@ def unpack(op: Operation, source: Array, dest: Array, *sizes: Array) -> Array:
 
 
 IGNORED_OPERANDS.on(pack, unpack)(DEST.positions)
+
+
+def has_full_tiles(op: Operation) -> bool:
+    """Whether the types show that the packed tensor has no padding."""
+    plain = _plain_and_packed(op)[0].type.shape
+    tiled = [(plain[axis], tile) for axis, tile in zip(op[TILED_AXES], op[TILES], strict=True)]
+    return all(tile == 1 or (tile and n is not None and n % tile == 0) for n, tile in tiled)
+
+
+def _tiling(op: Operation) -> tuple[object, ...]:
+    order = op[OUTER_ORDER] or range(_plain_and_packed(op)[0].type.rank)
+    return tuple(order), op[TILED_AXES], merge(op[TILES], op[DYNAMIC_TILES])
+
+
+@folds(pack, unpack)
+def _repack_splat(op: Operation, known: Known, source: Value, *rest: Value) -> Folded:
+    """A splat, packed or unpacked -> a splat, unless it is padded with another number"""
+    number, padding = known.splat(source), op[PADDING_VALUE] if op.defn is pack else None
+    return None if padding and known.splat(padding) is not number else number
+
+
+@folds(pack)
+def _cancel_unpack(op: Operation, known: Known, source: Value, *rest: Value) -> Folded:
+    """pack(unpack(x)) -> x, if no tile is padded"""
+    inner = source.made_by(unpack)
+    return (
+        inner[SOURCE] if inner and not op[PADDING_VALUE] and _tiling(inner) == _tiling(op) else None
+    )
+
+
+@folds(unpack)
+def _cancel_pack(op: Operation, known: Known, source: Value, dest: Value, *tiles: Value) -> Folded:
+    """unpack(pack(x)) -> x, if it is known to take back as many elements as were packed"""
+    inner = source.made_by(pack)
+    if not inner or _tiling(inner) != _tiling(op):
+        return None
+    for axis in op[TILED_AXES]:
+        extent = source_of_extent(dest, axis) or (dest, axis)
+        if isinstance(extent, tuple):
+            is_same = extent == (inner[SOURCE], axis) or dest is inner[SOURCE]
+        else:
+            is_same = is_extent(extent, known, inner[SOURCE], axis)
+        if not is_same:
+            return None
+    return inner[SOURCE]
 
 
 def _are_axes(axes: Sequence[int], rank: int) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import combinations
 from typing import TYPE_CHECKING
 
+from pyir_opt.dialects.folds import Folded, Known, folds, merge_casts
 from pyir_opt.dialects.memref.base import RESULT, SOURCE, dialect, is_power_of_two
 from pyir_opt.dialects.numeric import Undefined
 from pyir_opt.dialects.shaped import CAST_FORMAT, like_source
@@ -21,6 +22,7 @@ from pyir_opt.ir import (
     StridedLayout,
     Type,
     TypeOf,
+    Value,
     compatible_shapes,
     require,
 )
@@ -97,6 +99,9 @@ def memory_space_cast(op: Operation, memref: MemRef) -> MemRef:
     return memref
 
 
+folds(cast, memory_space_cast)(merge_casts)
+
+
 def _may_describe_the_same(a: Type, b: Type) -> bool:
     if not (isinstance(a, MemRefType) and isinstance(b, MemRefType)):
         return a.ranked or b.ranked
@@ -142,6 +147,13 @@ def _check_cast(op: Operation) -> None:
 def assume_alignment(op: Operation, memref: MemRef) -> MemRef:
     """The same memref, with the promise that its base is aligned to that many bytes."""
     return memref
+
+
+@folds(assume_alignment)
+def _drop_known_alignment(op: Operation, known: Known, source: Value) -> Folded:
+    """A promise of alignment that repeats the one before it, or a stronger one -> its source"""
+    earlier = source.made_by(assume_alignment)
+    return source if earlier and earlier[PROMISED_ALIGNMENT] >= op[PROMISED_ALIGNMENT] else None
 
 
 @assume_alignment.checks_types

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from pyir_opt.dialects.dims import resolve_dim, resolve_rank
+from pyir_opt.dialects.folds import folds
 from pyir_opt.dialects.memref.base import A_STRIDED_MEMREF, RESULT, SOURCE, dialect, memref_like
 from pyir_opt.dialects.numeric import Array, np
 from pyir_opt.dialects.shaped import AXIS, check_in_bounds, extent_asked_for
@@ -56,6 +58,8 @@ def dim(op: Operation, memref: MemRef, axis: Array) -> Array:
     return np.asarray(np.array(memref.shape, np.int64)[axis])
 
 
+folds(rank)(resolve_rank)
+folds(dim)(resolve_dim)
 RANGE.on(dim)(lambda op, range_of: (0, LARGEST_INDEX))
 
 

@@ -7,6 +7,7 @@ from itertools import pairwise
 from math import prod
 from typing import TYPE_CHECKING, Any
 
+from pyir_opt.dialects.folds import folds
 from pyir_opt.dialects.memref.base import (
     A_STRIDED_MEMREF,
     RESULT,
@@ -23,6 +24,7 @@ from pyir_opt.dialects.reassociation import (
     OUTPUT_SHAPE,
     REASSOCIATION,
     Groups,
+    cancel_regroupings,
     check_output_shape,
     collapsed_shape,
     shapes_of_collapse,
@@ -182,6 +184,9 @@ def collapse_shape(op: Operation, memref: Any) -> Any:
     except Invalid:
         raise Undefined(f"the strides {list(memref.strides)} leave gaps in a group") from None
     return memref.view(shape, strides, memref.offset)
+
+
+folds(collapse_shape, expand_shape)(cancel_regroupings)
 
 
 @expand_shape.checks_types

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cache
 from typing import TYPE_CHECKING
 
+from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.memref.base import (
     A_STRIDED_MEMREF,
     RESULT,
@@ -27,6 +28,7 @@ from pyir_opt.dialects.slices import (
     STRIDES,
     check_bounds_lists,
     check_static_bounds,
+    covers,
     kept_axes,
     slice_range,
     slice_shape,
@@ -42,6 +44,7 @@ from pyir_opt.ir import (
     Operation,
     StridedLayout,
     Type,
+    Value,
     require,
 )
 from pyir_opt.ir.constraints import A_MEMREF, ANY_MEMREF
@@ -87,6 +90,11 @@ def _axes_with_their_strides(full: Type, part: Type) -> list[int] | None:
     return kept if len(kept) == part.rank else None
 
 
+def axes_of_subview(op: Operation) -> list[int]:
+    """The axes of its source that a valid subview keeps."""
+    return _axes_with_their_strides(_full_rank_type(op), op.result.type) or []
+
+
 @dialect.op(
     "subview",
     VIEW | SLICE,
@@ -106,9 +114,15 @@ def subview(op: Operation, whole: MemRef, *dynamic: Array) -> MemRef:
         slice_range(extent, start, size if step else min(size, 1), step)
     strides, offset = _sliced(whole.strides, whole.offset, starts, steps)
     if op.result.type.rank < whole.ndim:
-        kept = _axes_with_their_strides(_full_rank_type(op), op.result.type) or ()
+        kept = axes_of_subview(op)
         sizes, strides = [sizes[axis] for axis in kept], [strides[axis] for axis in kept]
     return whole.view(sizes, strides, offset)
+
+
+@folds(subview)
+def _drop_whole_subview(op: Operation, known: Known, whole: Value, *bounds: Value) -> Folded:
+    """x[all] -> x"""
+    return whole if covers(op, known, whole) else None
 
 
 @subview.checks_types
@@ -221,6 +235,12 @@ def transpose(op: Operation, memref: MemRef) -> MemRef:
     return memref.view(_permuted(op, memref.shape), _permuted(op, memref.strides), memref.offset)
 
 
+@folds(transpose)
+def _drop_identity_transpose(op: Operation, known: Known, source: Value) -> Folded:
+    """A transpose that moves no axis -> its source"""
+    return source if op[PERMUTATION].is_identity else None
+
+
 @transpose.checks_types
 def _check_transpose(op: Operation) -> None:
     map, result = op[PERMUTATION], op.result.type
@@ -259,6 +279,14 @@ def view(op: Operation, bytes: MemRef, shift: Array, *sizes: Array) -> MemRef:
     """The bytes from an offset onwards, as elements of any type in row-major order."""
     type = op.result.type
     return bytes.retyped(type.element, merge(type.shape, map(int, sizes)), int(shift))
+
+
+@folds(view)
+def _drop_whole_view(
+    op: Operation, known: Known, bytes: Value, shift: Value, *sizes: Value
+) -> Folded:
+    """A view of all the bytes, as bytes -> its source"""
+    return bytes if bytes.type.static and known.equals(shift, 0) else None
 
 
 @view.checks_types

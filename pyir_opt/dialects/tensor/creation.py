@@ -235,8 +235,22 @@ def pad(op: Operation, run: Runner, x: Array, *amounts: Array) -> Array:
 @folds(pad)
 def _drop_empty_padding(op: Operation, known: Known, x: Value, *amounts: Value) -> Folded:
     """pad(x, 0, 0) -> x"""
-    pads = any(op[LOW] + op[HIGH]) or not all(known.equals(one, 0) for one in amounts)
-    return None if pads or op[NOFOLD] else x
+    return None if op[NOFOLD] or may_add_border(op, known) else x
+
+
+def may_add_border(op: Operation, known: Known) -> bool:
+    """False if the amounts of a `pad` are 0, or if its types leave no room for a border."""
+    type = op.result.type
+    if type.static and type.shape == op[SOURCE].type.shape:
+        return False
+    amounts = op[DYNAMIC_LOW] + op[DYNAMIC_HIGH]
+    return any(op[LOW] + op[HIGH]) or not all(known.equals(one, 0) for one in amounts)
+
+
+def border_value(op: Operation) -> Value | None:
+    """The value from outside its region with which a `pad` fills all of its border, if any."""
+    value = op.body.terminator[SCALAR]
+    return value if op.body.first is op.body.last and value.block is not op.body else None
 
 
 @pad.defines_shapes
@@ -247,8 +261,7 @@ def _padded(op: Operation, e: Extents) -> Sequence[Sizes]:
 
 @pad.defines_axes
 def _pad_axes(op: Operation, shape_of: ShapeOf) -> Axes | None:
-    uniform = len(op.body.ops) == 1 and op.body.terminator[SCALAR].block is not op.body
-    if not uniform or None in op[LOW] + op[HIGH]:
+    if not border_value(op) or None in op[LOW] + op[HIGH]:
         return None
     amounts = enumerate(zip(op[LOW], op[HIGH], strict=True))
     return growing_axes(op, shape_of, [axis for axis, pair in amounts if any(pair)])

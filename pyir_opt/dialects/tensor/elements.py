@@ -4,26 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from pyir_opt.dialects.dims import resolve_dim, resolve_rank
 from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.numeric import Array, Undefined, actual_shape, np
 from pyir_opt.dialects.shaped import AXIS, INDICES, check_in_bounds, extent_asked_for
-from pyir_opt.dialects.tensor.base import (
-    DEST,
-    RESULT,
-    SCALAR,
-    SOURCE,
-    dialect,
-    keep_splat,
-    source_of_extent,
-)
+from pyir_opt.dialects.tensor.base import DEST, RESULT, SCALAR, SOURCE, dialect, keep_splat
 from pyir_opt.dialects.tensor.creation import from_elements, splat
 from pyir_opt.ir import (
     INDEX,
     Constraint,
+    DenseAttr,
     ElementOf,
     Key,
     Operand,
     Operation,
+    Shape,
+    SparseAttr,
     TensorType,
     Type,
     TypeOf,
@@ -59,10 +55,7 @@ def rank(op: Operation, x: Array) -> Array:
     return np.array(x.ndim, np.int64)
 
 
-@folds(rank)
-def _resolve_rank(op: Operation, known: Known, x: Value) -> Folded:
-    """rank(x) -> the number in its type"""
-    return x.type.rank if x.type.ranked else None
+folds(rank)(resolve_rank)
 
 
 @dialect.op(
@@ -81,14 +74,7 @@ def dim(op: Operation, x: Array, axis: Array) -> Array:
     return np.asarray(np.array(x.shape, np.int64)[axis])
 
 
-@folds(dim)
-def _resolve_dim(op: Operation, known: Known, x: Value, axis: Value) -> Folded:
-    """dim(f(x), i) -> a number, or the size that f was given"""
-    asked = known.integer(axis)
-    extent = source_of_extent(x, asked) if asked is not None and 0 <= asked < x.type.rank else None
-    return None if isinstance(extent, tuple) else extent
-
-
+folds(dim)(resolve_dim)
 RANGE.on(dim)(lambda op, range_of: (0, LARGEST_INDEX))
 
 
@@ -142,6 +128,17 @@ def _check_insert(op: Operation) -> None:
     require(len(op[INDICES]) == op[DEST].type.rank, "incorrect number of indices")
 
 
+@folds(insert)
+def _insert_known_element(
+    op: Operation, known: Known, scalar: Value, dest: Value, *indices: Value
+) -> Folded:
+    """x with x[i] at i -> x, and likewise for a splat and its own number"""
+    read = scalar.made_by(extract)
+    if read and read.operands == [dest, *indices]:
+        return dest
+    return dest if (number := known.splat(dest)) and number is known.splat(scalar) else None
+
+
 folds(extract)(keep_splat)
 
 
@@ -160,6 +157,20 @@ def _extract_known_element(op: Operation, known: Known, source: Value, *indices:
             return None
         position = position * extent + index
     return listed.operands[position]
+
+
+@folds(extract)
+def _extract_from_sparse(op: Operation, known: Known, source: Value, *indices: Value) -> Folded:
+    """An element of a sparse constant -> the value that is listed for it, or else 0"""
+    attr, wanted = known.constant(source), tuple(map(known.integer, indices))
+    if not (isinstance(attr, SparseAttr) and isinstance(attr.values, DenseAttr) and wanted):
+        return None
+    pairs = zip(wanted, source.type.shape, strict=True)
+    if not all(index is not None and 0 <= index < (extent or 0) for index, extent in pairs):
+        return None
+    listed, rank = attr.indices.integers(), len(wanted)
+    rows: list[Shape] = [listed[start : start + rank] for start in range(0, len(listed), rank)]
+    return attr.values.element(rows.index(wanted)) if wanted in rows else 0
 
 
 @folds(extract)
@@ -208,6 +219,9 @@ def gather(op: Operation, x: Array, coordinates: Array) -> Array:
     """For each row of coordinates, the slice that has them on the axes `gather_dims`."""
     view, index = _addressed(x, coordinates, op[GATHER_DIMS])
     return np.reshape(view[index], actual_shape(op, x, coordinates))
+
+
+folds(gather)(keep_splat)
 
 
 @gather.defines_shapes

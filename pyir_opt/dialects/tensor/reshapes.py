@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
 from math import prod
 
 from pyir_opt.dialects.axes import reshape_axes
+from pyir_opt.dialects.dims import is_extent
 from pyir_opt.dialects.folds import Folded, Known, folds, merge_casts
 from pyir_opt.dialects.numeric import Array, Unsupported, actual_shape, dtype_of
 from pyir_opt.dialects.reassociation import (
@@ -15,6 +15,7 @@ from pyir_opt.dialects.reassociation import (
     OUTPUT_SHAPE,
     REASSOCIATION,
     Groups,
+    cancel_regroupings,
     check_output_shape,
     collapsed_shape,
     shapes_of_collapse,
@@ -22,13 +23,14 @@ from pyir_opt.dialects.reassociation import (
 )
 from pyir_opt.dialects.shaped import CAST_FORMAT, DYNAMIC_SIZES, like_source
 from pyir_opt.dialects.tensor.base import RESULT, SOURCE, dialect, keep_splat
+from pyir_opt.dialects.tensor.creation import from_elements
 from pyir_opt.ir import (
     Constraint,
+    DenseAttr,
     FloatType,
     IntegerType,
     Operand,
     Operation,
-    Shape,
     TensorType,
     Type,
     Value,
@@ -47,35 +49,6 @@ A_SHAPE = Constraint(
     ),
 )
 SHAPE = Operand("shape", A_SHAPE)
-
-
-def is_ambiguous(fine: Shape, groups: Groups) -> bool:
-    """Whether a group has two unknown extents, which their product does not give back."""
-    return any([fine[axis] for axis in group].count(None) > 1 for group in groups)
-
-
-@cache
-def groups_between(one: Shape, other: Shape) -> Groups | None:
-    """How a single collapse or expansion takes one static shape to the other, if one can."""
-    coarse, fine = sorted((one, other), key=len)
-    if len(coarse) == len(fine) or None in coarse + fine:
-        return None
-    groups: list[list[int]] = []
-    axes = iter(range(len(fine)))
-    for extent in coarse:
-        groups.append([])
-        product = 1
-        while not groups[-1] or product != extent:
-            if (axis := next(axes, None)) is None:
-                return None
-            groups[-1].append(axis)
-            product *= fine[axis] or 0
-    rest = list(axes)
-    if any(fine[axis] != 1 for axis in rest):
-        return None
-    if groups:
-        groups[-1] += rest
-    return tuple(map(tuple, groups))
 
 
 @dialect.op(
@@ -177,16 +150,29 @@ def has_plain_layout(type: Type) -> bool:
     return isinstance(type, TensorType) and type.static and type.encoding is None
 
 
-@folds(collapse_shape, expand_shape)
-def _cancel_regroupings(op: Operation, known: Known, source: Value, *sizes: Value) -> Folded:
-    """collapse(expand(x)) and expand(collapse(x)) -> x, if the extents must come back the same"""
-    inner, groups = source.made_by(collapse_shape, expand_shape), op[REASSOCIATION]
-    if not inner or inner[REASSOCIATION] != groups:
+folds(collapse_shape, expand_shape)(cancel_regroupings)
+
+
+@folds(reshape)
+def _reshape_to_same_shape(op: Operation, known: Known, source: Value, shape: Value) -> Folded:
+    """reshape(x, the shape of x) -> x"""
+    if not source.type.ranked or source.type is not op.result.type:
         return None
-    shape = op.result.type.shape
-    if op.defn is expand_shape and (0 in shape or is_ambiguous(shape, groups)):
-        return None
-    return inner[SOURCE]
+    if source.type.shape.count(None) == 1 and 0 not in source.type.shape:
+        return source  # The number of elements leaves no choice for the one unknown extent.
+    listed = shape.made_by(from_elements)
+    if listed and all(is_extent(n, known, source, axis) for axis, n in enumerate(listed.operands)):
+        return source
+    return None
+
+
+@folds(*RESHAPES)
+def _reshape_constant(op: Operation, known: Known, source: Value, *sizes: Value) -> Folded:
+    """A reshape of a constant that nothing else uses -> the same bytes, whatever their number"""
+    attr, type = known.constant(source), op.result.type
+    if isinstance(attr, DenseAttr) and len(source.users) == 1 and has_plain_layout(type):
+        return DenseAttr(type, attr.data)
+    return None
 
 
 @collapse_shape.checks_types
@@ -295,4 +281,4 @@ def _check_cast(op: Operation) -> None:
 
 
 folds(cast, bitcast)(keep_splat)
-folds(cast)(merge_casts)
+folds(cast, bitcast)(merge_casts)

@@ -8,7 +8,6 @@ from pyir_opt.dialects.axes import Axes, ShapeOf, growing_axes, slice_axes
 from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.mixed import mixed_lists
 from pyir_opt.dialects.numeric import Array, Undefined
-from pyir_opt.dialects.shaped import AXIS
 from pyir_opt.dialects.slices import (
     BOUNDS,
     BOUNDS_FORMAT,
@@ -18,21 +17,14 @@ from pyir_opt.dialects.slices import (
     STRIDES,
     check_bounds_lists,
     check_static_bounds,
+    covers,
     has_static_bounds,
     kept_axes,
     slice_bounds,
     slice_range,
     slice_shape,
 )
-from pyir_opt.dialects.tensor.base import (
-    DEST,
-    RESULT,
-    SOURCE,
-    dialect,
-    keep_splat,
-    source_of_extent,
-)
-from pyir_opt.dialects.tensor.elements import dim
+from pyir_opt.dialects.tensor.base import DEST, RESULT, SOURCE, dialect, keep_splat
 from pyir_opt.ir import Operation, TensorType, Type, TypeOf, Value, require
 from pyir_opt.ir.effects import PURE, MayBeUndefined, Writes
 from pyir_opt.ir.extents import Extents, Sizes, equal_shapes
@@ -118,27 +110,13 @@ def _insert_slice_axes(op: Operation, shape_of: ShapeOf) -> Axes | None:
     return growing_axes(op, shape_of, grown)
 
 
-def _is_extent(size: int | Value, known: Known, whole: Value, axis: int) -> bool:
-    """Whether a size is plainly that of one axis of a tensor."""
-    if isinstance(size, Value) and (asked := size.made_by(dim)):
-        return asked[SOURCE] is whole and known.integer(asked[AXIS]) == axis
-    return size == source_of_extent(whole, axis)
-
-
-def _covers(op: Operation, known: Known, whole: Value) -> bool:
-    offsets, sizes, strides = slice_bounds(op)
-    if any(offsets) or any(stride != 1 for stride in strides):
-        return False
-    return all(_is_extent(size, known, whole, axis) for axis, size in enumerate(sizes))
-
-
 folds(extract_slice)(keep_splat)
 
 
 @folds(extract_slice)
 def _extract_known_slice(op: Operation, known: Known, source: Value, *bounds: Value) -> Folded:
     """x[all] -> x, and (x with y at s)[s] -> y"""
-    if source.type is op.result.type and _covers(op, known, source):
+    if source.type is op.result.type and covers(op, known, source):
         return source
     insert = source.made_by(insert_slice)
     return insert[SOURCE] if insert and slice_bounds(insert) == slice_bounds(op) else None
@@ -148,11 +126,13 @@ def _extract_known_slice(op: Operation, known: Known, source: Value, *bounds: Va
 def _insert_known_slice(
     op: Operation, known: Known, part: Value, whole: Value, *bounds: Value
 ) -> Folded:
-    """x with x[s] at s -> x, and x with y at all -> y"""
+    """x with x[s] at s -> x, x with nothing -> x, and x with y at all -> y"""
+    if 0 in op[SIZES]:
+        return whole
     extract = part.made_by(extract_slice)
     if extract and extract[SOURCE] is whole and slice_bounds(extract) == slice_bounds(op):
         return whole
-    return part if part.type is whole.type and _covers(op, known, whole) else None
+    return part if part.type is whole.type and covers(op, known, whole) else None
 
 
 parallel_insert_slice = dialect.declare(

@@ -10,6 +10,7 @@ import pyir_opt
 from pyir_opt.api import parse_attribute
 from pyir_opt.runtime import inputs
 from random_programs import (
+    chains,
     control,
     detours,
     graphs,
@@ -53,6 +54,10 @@ _LINALG = {
     layouts.insert: 1,
     layouts.pad: 1,
     layouts.concat: 1,
+    chains.behind_cast: 2,
+    chains.moves: 2,
+    chains.moved_fill: 1,
+    chains.repacked: 1,
     detours.split: 2,
     detours.gather: 2,
     detours.regroup: 1,
