@@ -139,6 +139,21 @@ def casts(count: int) -> str:
     return _main(f"%x: {T}, %m: memref<8xf32>", body, f"%t{count}, %r", f"{vague}, f32")
 
 
+def lanes(count: int) -> str:
+    """Extracts from the end of a long chain of inserts, and from a chain of transposes."""
+    row, square = f"vector<{count + 1}xf32>", "vector<2x2xf32>"
+    body = f"%v0 = vector.broadcast %x : f32 to {row}\n%s0 = arith.negf %x : f32\n"
+    body += _lines(f"%v$+ = vector.insert %s0, %v$[$] : f32 into {row}", count)
+    body += f"%t0 = vector.from_elements %x, %s0, %x, %x : {square}\n"
+    step = (
+        f"%t$+ = vector.transpose %t$, [1, 0] : {square} to {square}\n"
+        f"%a$ = vector.extract %t$+[0, 1] : f32 from {square}\n"
+        f"%b$ = vector.extract %v{count}[$] : f32 from {row}\n"
+        "%p$ = arith.mulf %a$, %b$ : f32\n%s$+ = arith.addf %s$, %p$ : f32"
+    )
+    return _main("%x: f32", body + _lines(step, count), f"%s{count}", "f32")
+
+
 GENERATORS: dict[str, Callable[[int], str]] = {
     generator.__name__: generator
     for generator in (
@@ -152,5 +167,6 @@ GENERATORS: dict[str, Callable[[int], str]] = {
         nested_loops,
         elements,
         casts,
+        lanes,
     )
 }

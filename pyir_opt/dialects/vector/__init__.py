@@ -3,6 +3,7 @@
 from pyir_opt.dialects.vector.accesses import *
 from pyir_opt.dialects.vector.base import *
 from pyir_opt.dialects.vector.elements import *
+from pyir_opt.dialects.vector.folds import *
 from pyir_opt.dialects.vector.layouts import *
 from pyir_opt.dialects.vector.masks import *
 from pyir_opt.dialects.vector.printing import *

@@ -39,6 +39,9 @@ class Axis(NamedTuple):
         return f"[{self.extent}]" if self.scalable else str(self.extent)
 
 
+UNIT = Axis(1)
+
+
 def axes_of(type: Type) -> list[Axis]:
     """A custom form derives types before they are verified, so this refuses any but a vector."""
     if not isinstance(type, VectorType):

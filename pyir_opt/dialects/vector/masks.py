@@ -119,6 +119,13 @@ def masked_op(op: Operation) -> Operation | None:
     return op.body.terminator.previous
 
 
+def selects_yielded(op: Operation) -> bool:
+    """Whether a mask around no op chooses between the vector that it yields and its `passthru`."""
+    if not (passthru := op[PASSTHRU]) or op.result_types != (passthru.type,):
+        return False
+    return op[MASK].type.shape == passthru.type.shape
+
+
 class MaskForm(Form):
     """`%m { vector.reduction ... } : vector<8xi1> -> f32`, with no name for the inner result."""
 
@@ -163,7 +170,10 @@ class MaskForm(Form):
 def mask(op: Operation, run: Runner, on: Array, passthru: Array | None = None) -> Sequence[Array]:
     """Runs the op in its region only on the elements where the mask is on."""
     if not (inner := masked_op(op)):
-        return run.region(op.regions[0], [])
+        yielded = run.region(op.regions[0], [])
+        if passthru is None or not selects_yielded(op):
+            return yielded
+        return [np.where(on, yielded[0], passthru)]
     results = run.operation(inner, [*map(run.value, inner.operands), on])
     if inner.defn is gather:  # MLIR's lowering gives 0 where this mask is off.
         passthru = np.zeros(on.shape, results[0].dtype)

@@ -215,13 +215,18 @@ def _along(x: Array, loops: list[int], order: list[int], space: list[int]) -> Ar
     return np.broadcast_to(np.expand_dims(in_order, missing), [space[loop] for loop in order])
 
 
-def _adds_accumulator_last(op: Operation, summed: list[int]) -> bool:
+def _summed_loops(op: Operation) -> list[int]:
+    kept = _loops_of(op[INDEXING_MAPS][-1])
+    return [loop for loop in range(len(op[ITERATOR_TYPES])) if loop not in kept]
+
+
+def adds_accumulator_last(op: Operation) -> bool:
     """Whether MLIR's default lowering sums the products from zero, and then adds the accumulator.
 
     It unrolls the batch loops, then the loops that only `lhs` has, then those that only `rhs` has.
     It makes dot products if a matrix times a vector remains, with the sum as the inner loop.
     """
-    lhs, rhs = _axes_by_loop(op)
+    (lhs, rhs), summed = _axes_by_loop(op), _summed_loops(op)
     free = [loop for loop in (*lhs, *rhs) if not (loop in lhs and loop in rhs)]
     return op[PRODUCT_KIND] == "add" and len(summed) == 1 and bool(free) and free[-1] < summed[0]
 
@@ -240,13 +245,13 @@ def contract(op: Operation, x: Array, y: Array, acc: Array, mask: Array | None =
     """A sum of products, such as a matrix product, along the loops that the result lacks."""
     element, space = op.result.type.element, [axis.extent for axis in _iteration_space(op)]
     x_loops, y_loops, kept = map(_loops_of, op[INDEXING_MAPS])
-    summed = [loop for loop in range(len(space)) if loop not in kept]
+    summed = _summed_loops(op)
     order = summed + kept
     x = _along(_promoted(x, op[LHS].type, element), x_loops, order, space)
     y = _along(_promoted(y, op[RHS].type, element), y_loops, order, space)
     mask = None if mask is None else mask.transpose(order)
     multiply, combine = combiner("mul", element), combiner(op[PRODUCT_KIND], element)
-    from_zero = mask is None and _adds_accumulator_last(op, summed)
+    from_zero = mask is None and adds_accumulator_last(op)
     total = np.zeros_like(acc) if from_zero else acc
     for at in np.ndindex(x.shape[: len(summed)]):
         total = take_in(combine, total, multiply(x[at], y[at]), None if mask is None else mask[at])
