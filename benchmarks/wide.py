@@ -91,6 +91,18 @@ def negations(count: int) -> str:
     return _main(f"%x0: {T}", _EMPTY + _lines(link, count), _list("%v$", count), _list(T, count))
 
 
+def scalar_chain(count: int) -> str:
+    """Sums that gather, and selects that each fold once the constants before them are shared."""
+    link = (
+        "%n$ = arith.constant 1$ : i32\n%x$+ = arith.addi %x$, %n$ : i32\n"
+        "%d$ = arith.subi %k$, %n$ : i32\n%s$ = arith.addi %n$, %d$ : i32\n"
+        "%m$ = arith.muli %s$, %s$ : i32\n%z$ = arith.subi %m$, %two : i32\n"
+        "%k$+ = arith.select %c, %z$, %two : i32"
+    )
+    body = "%two = arith.constant 2 : i32\n%k0 = arith.constant 2 : i32\n" + _lines(link, count)
+    return _main("%x0: i32, %c: i1", body, f"%x{count}, %k{count}", "i32, i32")
+
+
 def cases(count: int) -> str:
     """An `scf.index_switch` with many cases."""
     arms = _lines("case $ {\n%c = arith.constant 1$ : index\nscf.yield %c : index\n}", count)
@@ -162,6 +174,7 @@ GENERATORS: dict[str, Callable[[int], str]] = {
         results,
         gathers,
         negations,
+        scalar_chain,
         cases,
         successors,
         nested_loops,

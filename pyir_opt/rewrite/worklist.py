@@ -40,7 +40,7 @@ class Worklist:
         """No rule starts from an op in a block for which this is true."""
         self.budget = 0
         """The rewrites still allowed. Running out means that rules undo one another."""
-        self._has_fired = False
+        self._new_constants: list[Operation] = []
         self.rules_for: Memo[OpDef, list[Rule]] = Memo(
             lambda defn: [rule for rule in find(defn) if rule.starts_from(defn)]
         )
@@ -71,15 +71,14 @@ class Worklist:
                 self._push_parent(op)
             if fired := self._visit(op, self.rules_for[op.defn]):
                 self._push(self.rw.take_touched())
-                self._has_fired = True
                 self.budget -= 1
                 if self.budget < 0:
                     raise RuntimeError(f"the rules never settle; the last was '{fired.name}'")
 
-    def take_fired(self) -> bool:
-        """Whether `run` or `revisit` has applied any rule since the last call."""
-        has_fired, self._has_fired = self._has_fired, False
-        return has_fired
+    def take_new_constants(self) -> list[Operation]:
+        """The constants that rules have built since the last call."""
+        constants, self._new_constants = self._new_constants, []
+        return constants
 
     def sweep(self, rule: Rule, ops: Sequence[Operation]) -> None:
         """Tries one rule on each op in turn, and leaves it to the caller to follow the changes."""
@@ -130,6 +129,8 @@ class Worklist:
                 miss = Miss(f"{rule.name} is not applied: {verdict.reason}")
                 self.misses.setdefault(op, []).append(miss)
                 continue
+            built = (new for edit, new in rw.edits if edit == "built")
+            self._new_constants += [new for new in built if new.defn.traits & traits.CONSTANT]
             rw.commit(rule.name, op, rule.summary)
             return rule
         return None

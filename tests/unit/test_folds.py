@@ -1,6 +1,7 @@
 """Folds, when their caller only assumes the constants."""
 
 import pytest
+from commands import run
 
 import pyir_opt
 from pyir_opt.dialects import MODELLED, find_dialect
@@ -8,6 +9,16 @@ from pyir_opt.dialects.folds import Known
 from pyir_opt.transforms.folding import folds_of, results_of
 
 ARGUMENTS = "%x: i32, %y: i32, %c: i1, %i: index, %t: tensor<2x3xf32>, %u: tensor<2x3xf32>"
+
+WORDS = """
+from pyir_opt import *
+
+dialect = define_dialect("words")
+pure = {"results": [Result("result")], "effects": effects.PURE}
+literal = dialect.declare("literal", "", traits.CONSTANT, attrs=[Key("value", keys.STRING)], **pure)
+folds(dialect.declare("hello", "", **pure))(lambda op, known: parse_attribute('"hello"'))
+dialect.makes_constants(lambda value, type: literal)
+"""
 
 
 def folded(statement, **assumed):
@@ -48,3 +59,15 @@ def test_a_fold_takes_its_constants_from_its_caller(statement, assumed, result):
 def test_each_fold_states_its_algebra(dialect):
     folds = [fold for defn in find_dialect(dialect).ops.values() for fold in folds_of(defn)]
     assert [fold.__name__ for fold in folds if " -> " not in (fold.__doc__ or "")] == []
+
+
+def test_a_dialect_makes_its_own_constants(tmp_path):
+    plugin = tmp_path / "words.py"
+    plugin.write_text(WORDS)
+    text = """func.func @f() -> (none, none) {
+      %a = "words.hello"() : () -> none
+      %b = "words.hello"() : () -> none
+      return %a, %b : none, none }"""
+    output = run("pyir-opt", "--load", plugin, "--canonicalize", input=text).stdout
+    assert output.count('"words.literal"() <{value = "hello"}>') == 1
+    assert "words.hello" not in output

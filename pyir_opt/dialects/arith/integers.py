@@ -280,13 +280,6 @@ def _or_complement(op: Operation, known: Known, a: Value, b: Value) -> Folded:
     return -1 if _are_complements(known, a, b) else None
 
 
-@folds(divsi, divui)
-def cancel_factor(op: Operation, known: Known, product: Value, y: Value) -> Folded:
-    """(x * y) / y -> x, if the product's flags promise that it does not wrap"""
-    inner, flag = product.made_by(muli), "nsw" if op.defn is divsi else "nuw"
-    return _other_operand(inner, y) if inner and flag in inner[OVERFLOW] else None
-
-
 @folds(addui_extended, mului_extended)
 def _extend_neutral(op: Operation, known: Known, x: Value, y: Value) -> Folded:
     """x + 0 and x * 1 -> x, with no carry or high half"""

@@ -40,9 +40,6 @@ dialect = Dialect("index", partial=True)
 
 _TWO_INDICES = [LHS.typed(INDEX), RHS.typed(INDEX)]
 
-_FOR_ARITH_ONLY = (arith.decide_extremum, arith.cancel_factor)
-"""These folds depend on the width."""
-
 
 def _like(mnemonic: str, model: OpDef) -> OpDef:
     """Declares the op that does to two indices what `model` does to two integers."""
@@ -56,7 +53,8 @@ def _like(mnemonic: str, model: OpDef) -> OpDef:
         format="$lhs `,` $rhs attr-dict",
     )
     defn.meaning, defn.shapes, defn.numbers = model.meaning, model.shapes, model.numbers
-    defn.folds = [fold for fold in model.folds if fold not in _FOR_ARITH_ONLY]
+    # The range of an integer depends on its width.
+    defn.folds = [fold for fold in model.folds if fold is not arith.decide_extremum]
     if gives_poison := GIVES_POISON.by_definition[model]:
         GIVES_POISON.on(defn)(gives_poison)
     return defn

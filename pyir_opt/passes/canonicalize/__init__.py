@@ -79,9 +79,12 @@ def canonicalize(
             blocks.forward_arguments(region, rw, worklist)
         # New constants stay where they were built until the rules have settled, and are then shared
         # in program order. That leaves them in the order that MLIR's tests expect.
-        while worklist.take_fired():
-            share_constants(root.walk()[1:])
+        # Sharing may let more rules fire. A walk for each of those would take quadratic time.
+        unshared = worklist.take_new_constants() and root.walk()[1:]
+        while unshared:
+            share_constants(unshared)
             worklist.revisit(rw.take_touched())
+            unshared = worklist.take_new_constants()
         # Commits erase what loses its last use, but not what loses the effect in its body.
         if not _clean_up(branching, holders[1:], rw, merge):
             return
