@@ -115,6 +115,10 @@ class PipelineCommand(Command):
         if name not in registry.names:
             plugins.load_installed()
         if name not in registry.names:
+            from pyir_opt.rewrite.upstream import describe_missing_pass
+
+            if missing := describe_missing_pass(name, "--"):
+                raise IRError(missing)
             return super().other_flag(name, value, known + registry.names)
         return ["--pass-pipeline", f"{name}{{{value}}}"]
 

@@ -83,8 +83,11 @@ class _PipelineReader:
         elif definition := self.registry.find(name):
             self.steps.append(Step(definition, _read_options(definition, settings), anchors))
         else:
+            from pyir_opt.rewrite.upstream import describe_missing_pass
+
             unknown = f"'{name}' does not refer to a registered pass or pass pipeline"
-            raise Invalid(unknown + did_you_mean(name, self.registry.names))
+            hint = did_you_mean(name, self.registry.names)
+            raise Invalid(describe_missing_pass(name) or unknown + hint)
 
 
 def _read_options(definition: Pass, settings: str) -> dict[str, Any]:
