@@ -6,15 +6,19 @@ from pyir_opt.dialects import arith, complex
 from pyir_opt.dialects.arith import OPERAND
 from pyir_opt.ir import ComplexType, Operation
 from pyir_opt.rewrite import Outcome, Rewriter, rule
+from pyir_opt.rewrite.patterns import Capture, op_pattern
+
+_X, _Y = Capture("x"), Capture("y")
+_PART_OF_NEGATION = op_pattern(complex.re, complex.im)(
+    op_pattern(complex.neg)(op_pattern(complex.create)(_X, _Y))
+)
 
 
 @rule(complex.re, complex.im)
 def negate_part(op: Operation, rw: Rewriter) -> Outcome:
     """re(-create(x, y)) -> -x, and im(-create(x, y)) -> -y"""
-    negation = op[complex.COMPLEX].made_by(complex.neg)
-    if not (negation and (parts := negation[complex.COMPLEX].made_by(complex.create))):
-        return None
-    return rw.build(arith.negf, parts.operands[op.defn is complex.im])
+    match = _PART_OF_NEGATION.match(op)
+    return match and rw.build(arith.negf, match[_X if op.defn is complex.re else _Y])
 
 
 @rule(complex.bitcast, arith.bitcast)

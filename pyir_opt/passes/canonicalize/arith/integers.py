@@ -10,9 +10,14 @@ from pyir_opt.dialects.arith.numbers import width_of
 from pyir_opt.dialects.folds import ACTUAL
 from pyir_opt.ir import Operation, Value, constant_of, splat_of
 from pyir_opt.rewrite import Outcome, Rewriter, rule
+from pyir_opt.rewrite.patterns import Capture
 from pyir_opt.transforms.folding import build_splat
 
 _BITWISE = (arith.andi, arith.ori, arith.xori)
+
+_X, _Y = Capture("x"), Capture("y")
+_NEGATED_TERM = _X + _Y * -1
+_CANCELLED_MINUEND = (_X - _Y) - _X
 
 
 class _Offset(NamedTuple):
@@ -95,19 +100,17 @@ def gather_constants(op: Operation, rw: Rewriter) -> Outcome:
 @rule(arith.addi)
 def subtract_negated(op: Operation, rw: Rewriter) -> Outcome:
     """x + y * -1 -> x - y"""
-    for x, term in (op.operands, op.operands[::-1]):
-        if (product := term.made_by(arith.muli)) and ACTUAL.equals(product[RHS], -1):
-            return rw.build(arith.subi, x, product[LHS])
-    return None
+    match = _NEGATED_TERM.match(op)
+    return match and rw.build(arith.subi, match[_X], match[_Y])
 
 
 @rule(arith.subi)
 def cancel_minuend(op: Operation, rw: Rewriter) -> Outcome:
     """(x - y) - x -> 0 - y"""
-    inner = op[LHS].made_by(arith.subi)
-    if not (inner and inner[LHS] is op[RHS] and (zero := build_splat(rw, 0, op.result.type))):
+    match = _CANCELLED_MINUEND.match(op)
+    if not (match and (zero := build_splat(rw, 0, op.result.type))):
         return None
-    return rw.build(arith.subi, zero, inner[RHS], attrs=[OVERFLOW(_common_flags(op, inner))])
+    return rw.build(arith.subi, zero, match[_Y], attrs=[OVERFLOW(_common_flags(*match.ops))])
 
 
 @rule(*_BITWISE)
