@@ -8,22 +8,93 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pyir_opt.api import *  # noqa: F403
+    from pyir_opt.api.analyses import *  # noqa: F403
+    from pyir_opt.api.patterns import *  # noqa: F403
 
 __all__ = [  # noqa: F405
-    "AttrDef", "Constraint", "Derived", "Element", "ElementOf", "IRError", "Key", "Miss", "Module",
-    "Operand", "Operands", "Operation", "OptionalOperand", "OptionalResult", "Result", "Results",
-    "Rewriter", "TypeDef", "TypeOf", "Undefined", "Value", "build_number", "build_text",
-    "constraints", "custom_directive", "define_dialect", "define_op", "define_pass", "effects",
-    "ends_in", "enum_attribute", "find_op", "flow", "folds", "interpret", "keys", "number_of",
-    "optional_key", "parse", "parse_attribute", "require", "rule", "run_pipeline", "to_text",
-    "traits", "types",
+    "ANY_EFFECT",
+    "MAY_FAIL",
+    "NO_EFFECT",
+    "AttrDef",
+    "Attribute",
+    "Block",
+    "Capture",
+    "ConstantCapture",
+    "Constraint",
+    "Derived",
+    "Dominance",
+    "Element",
+    "ElementOf",
+    "IRError",
+    "Key",
+    "Match",
+    "Miss",
+    "Module",
+    "OneOf",
+    "Operand",
+    "Operands",
+    "Operation",
+    "OptionalOperand",
+    "OptionalResult",
+    "Pattern",
+    "Region",
+    "Result",
+    "Results",
+    "Rewriter",
+    "Shapes",
+    "SymbolTables",
+    "Type",
+    "TypeDef",
+    "TypeOf",
+    "Undefined",
+    "Value",
+    "array_of",
+    "build_array",
+    "build_number",
+    "build_text",
+    "can_move",
+    "can_replace",
+    "constraints",
+    "custom_directive",
+    "define_dialect",
+    "define_op",
+    "define_pass",
+    "effect_of",
+    "effects",
+    "ends_in",
+    "enum_attribute",
+    "find_matches",
+    "find_op",
+    "flow",
+    "folds",
+    "interpret",
+    "is_dead",
+    "keys",
+    "may_share",
+    "number_of",
+    "op_pattern",
+    "optional_key",
+    "parse",
+    "parse_attribute",
+    "require",
+    "rule",
+    "run_pipeline",
+    "symbol_name",
+    "to_text",
+    "traits",
+    "types",
 ]  # fmt: skip
+
+_MODULES = ("pyir_opt.api", "pyir_opt.api.analyses", "pyir_opt.api.patterns")
+"""Where the names are. A module loads only if the name is in none before it."""
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'pyir_opt' has no attribute '{name}'")
-    return getattr(import_module("pyir_opt.api"), name)
+    if name in __all__:
+        for module in map(import_module, _MODULES):
+            if name in getattr(module, "__all__", vars(module)):
+                return getattr(module, name)
+    raise AttributeError(f"module 'pyir_opt' has no attribute '{name}'")
 
 
 def __dir__() -> list[str]:

@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 from pyir_opt import plugins
+from pyir_opt.api.rewriter import expect
+from pyir_opt.dialects.numeric import Array, Unsupported, np, to_array, to_attr
 from pyir_opt.ir import (
+    AnyMemRefType,
     Block,
+    ComplexType,
     DenseAttr,
+    FloatType,
     IRError,
     OpDef,
     Operation,
@@ -13,6 +18,7 @@ from pyir_opt.ir import (
     Source,
     Type,
     Value,
+    constant_of,
     number_attr,
     splat_of,
 )
@@ -41,6 +47,43 @@ def build_number(rw: Rewriter, number: float, type: Type) -> Value:
     scalar = number_attr(number, type.element)
     value = DenseAttr.filled(type, scalar) if isinstance(type, ShapedType) else scalar
     return rw.build(find_op("arith.constant"), attrs=[("value", value)]).result
+
+
+def array_of(value: Value) -> Array | None:
+    """Returns a constant as a read-only array, or None if it is none that NumPy can hold."""
+    expect(Value, value, "`array_of`")
+    if not (constant := constant_of(value)):
+        return None
+    try:
+        array = to_array(constant)
+    except Unsupported:
+        return None
+    array.flags.writeable = False
+    return array
+
+
+def build_array(rw: Rewriter, array: object, type: Type) -> Value:
+    """Builds a constant with these elements. Floats are rounded to the type; integers must fit."""
+    expect(Type, type, "`build_array`")
+    if not type.static or isinstance(type, AnyMemRefType):
+        raise ValueError(f"a constant is a scalar, a vector or a static tensor, not '{type}'")
+    given, element = np.asarray(array), type.element
+    if given.shape != type.shape:
+        raise ValueError(f"an array of the shape {given.shape} is no constant of type '{type}'")
+    if not _fits(given, element):
+        raise ValueError(f"this array of {given.dtype} does not fit into '{element}'")
+    return rw.build(find_op("arith.constant"), attrs=[("value", to_attr(given, type))]).result
+
+
+def _fits(array: Array, element: Type) -> bool:
+    kind = array.dtype.kind
+    if isinstance(element, FloatType | ComplexType):
+        return kind not in "OSU" and (kind != "c" or isinstance(element, ComplexType))
+    if kind not in "biu":
+        return False
+    # An integer has no sign of its own, so 255 and -1 are the same `i8`.
+    count = 1 << (element.bitwidth or 0)
+    return -count <= 2 * int(array.min(initial=0)) and int(array.max(initial=0)) < count
 
 
 def build_text(rw: Rewriter, text: str, /, **values: Value) -> Operation:

@@ -10,24 +10,35 @@ from typing import Any, TypeVar, cast
 
 from pyir_opt import dialects, rewrite
 from pyir_opt.api.building import find_op
+from pyir_opt.api.rewriter import CheckedRewriter
 from pyir_opt.dialects.numeric import TAKES_ARRAYS
 from pyir_opt.ir import Diagnostic, Dialect, OpDef, Operand, Operation, Result, Value
 from pyir_opt.ir.effects import ANYTHING, PURE
 from pyir_opt.ir.opdef import Declaration, Meaning
 from pyir_opt.passes import registry
 from pyir_opt.rewrite import Miss, Outcome, Pass, Rewriter, Rule
+from pyir_opt.rewrite.patterns import Pattern
 from pyir_opt.syntax import Form
 from pyir_opt.syntax.formats import forms
 
 T = TypeVar("T")
-RuleFunction = Callable[[Operation, Rewriter], Outcome]
+RuleFunction = Callable[..., Outcome]
 
 
-def rule(*roots: str | OpDef) -> Callable[[RuleFunction], Rule]:
-    """Makes a rule of `function(op, rewriter)`, to be tried on the ops with these names."""
-    if not roots or not all(isinstance(root, str | OpDef) for root in roots):
-        raise TypeError('a rule needs the ops that it starts from, as in @rule("arith.addf")')
-    define = rewrite.rule(*[find_op(root) if isinstance(root, str) else root for root in roots])
+def rule(*roots: str | OpDef | Pattern) -> Callable[[RuleFunction], Rule]:
+    """Makes a rule of `function(op, rewriter)`, to be tried on the ops with these names.
+
+    With one pattern instead, the rule is tried on each match, and also gets the captures by name.
+    """
+    if len(roots) == 1 and isinstance(pattern := roots[0], Pattern):
+        from pyir_opt.api.patterns import pattern_rule  # It loads linalg.
+
+        return lambda function: pattern_rule(pattern, _checked(function))
+    ops = [root for root in roots if isinstance(root, str | OpDef)]
+    if not ops or len(ops) < len(roots):
+        example = 'as in @rule("arith.addf"), or one pattern'
+        raise TypeError(f"a rule needs the ops that it starts from, {example}")
+    define = rewrite.rule(*[find_op(op) if isinstance(op, str) else op for op in ops])
     return lambda function: define(_checked(function))
 
 
@@ -35,9 +46,9 @@ def _checked(function: RuleFunction) -> RuleFunction:
     """Checks what a rule returns, and adds the location of its op to any exception."""
 
     @wraps(function)
-    def checked(op: Operation, rw: Rewriter) -> Outcome:
+    def checked(op: Operation, rw: Rewriter, **captures: Value | float) -> Outcome:
         try:
-            outcome = function(op, rw)
+            outcome = function(op, rw, **captures)
             if not (outcome is None or outcome is op or isinstance(outcome, Miss)):
                 _check_replacement(op, outcome)
         except Exception as fault:
@@ -60,6 +71,8 @@ def _check_replacement(op: Operation, new: object) -> None:
 
 
 class _PluginPass(Pass):
+    rewriter_class = CheckedRewriter
+
     def __call__(self, op: Operation, rw: Rewriter, **options: Any) -> None:
         rw.changed = rw.is_bypassed = True  # so that a direct edit is still verified and shown
         super().__call__(op, rw, **options)

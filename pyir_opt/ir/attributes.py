@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from typing import NoReturn
 
 from pyir_opt.ir.spelling import Attribute, Parameterized, Show, bare_or_quoted, quote
 from pyir_opt.ir.types import F64, I1, I64, FloatType, IntegerType, Type
@@ -118,6 +119,20 @@ def scalar_attr(bits: int, type: Type) -> IntAttr | FloatAttr:
 NamedAttr = tuple[str, Attribute]
 
 
+class _ReadOnlyEntries(dict[str, Attribute]):
+    """Ops with equal attributes share these. Unlike a `MappingProxyType`, it can say so."""
+
+    __slots__ = ()
+
+    def _refuse(self, *args: object, **entries: object) -> NoReturn:
+        raise TypeError(
+            "attrs.by_name is read-only, since ops with equal attributes share it; "
+            "use rw.set_attr(op, name, attribute) or rw.remove_attr(op, name)"
+        )
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+
 class DictAttr(Attribute):
     """Made by `DictAttr.of`, which sorts the entries."""
 
@@ -130,7 +145,7 @@ class DictAttr(Attribute):
 
     @cached_property
     def by_name(self) -> Mapping[str, Attribute]:
-        return dict(self.entries)
+        return _ReadOnlyEntries(self.entries)
 
     def updated(self, *entries: NamedAttr) -> DictAttr:
         return DictAttr.of((*self.entries, *entries))

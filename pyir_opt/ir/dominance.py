@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import pairwise
 
+from pyir_opt.ir.memo import Memo
 from pyir_opt.ir.operation import Block, Operation, Region, Value
+from pyir_opt.ir.traits import ISOLATED
 
 
 def _depth_first(region: Region) -> tuple[dict[Block, Block], list[Block]]:
@@ -98,3 +100,41 @@ def defined_before(value: Value, op: Operation) -> bool:
     block = value.block
     ancestor = op.ancestor_in(block) if block else None
     return ancestor is not None and (value.op is None or value.op.order < ancestor.order)
+
+
+class Dominance:
+    """Answers for any two places, reading each region once. Make a new one after edges change."""
+
+    def __init__(self) -> None:
+        self._spans = Memo(_spans_in_dominator_tree)
+
+    def dominates(self, a: Block, b: Block) -> bool:
+        """Whether every path to `b` goes through `a`. `b` may be in a region nested in that of `a`.
+
+        A block dominates itself, and every block of its region that cannot be reached.
+        """
+        inner: Block | None = b
+        while inner and inner.region is not a.region:
+            inner = inner.parent.block if inner.parent else None
+        if inner is None or a.region is None:
+            return inner is a
+        spans = self._spans[a.region]
+        return inner not in spans or spans[inner].start in spans.get(a, ())
+
+    def is_available(self, value: Value, op: Operation) -> bool:
+        """Whether the op may use the value: it is defined on every path there, and is in scope."""
+        block = value.block
+        if not (block and block.parent and op.block and self.dominates(block, op.block)):
+            return False
+        is_isolated = block.parent.defn.traits & ISOLATED
+        if op.function is not (block.parent if is_isolated else block.parent.function):
+            return False
+        return op.ancestor_in(block) is None or defined_before(value, op)
+
+
+def _spans_in_dominator_tree(region: Region) -> dict[Block, range]:
+    """Each reachable block's span starts within the spans of just the blocks that dominate it."""
+    spans: dict[Block, range] = {}
+    for time, (block, entering) in enumerate(walk_dominator_tree(region)):
+        spans[block] = range(time if entering else spans[block].start, time)
+    return spans

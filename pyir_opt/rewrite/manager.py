@@ -51,7 +51,7 @@ def _run_until_stopped(
                 hook.before_pass(step, module)
         except StopRewriting:
             return
-        rw = Rewriter(step, hooks)
+        rw = (step.definition.rewriter_class or Rewriter)(step, hooks)
         names = names or names_under(module)
         try:
             finished = _run_step(step, module, rw, repair, names)

@@ -65,6 +65,9 @@ class Option(NamedTuple):
 class Pass:
     """Made by `define_pass`."""
 
+    rewriter_class: type[Rewriter] | None = None
+    """The subclass of `Rewriter` that it gets, if not that class itself."""
+
     def __init__(
         self, function: Callable[..., None], on: str | None, changes_rounding: ChangesRounding
     ) -> None:

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from pyir_opt.buffers.aliases import Aliases
 from pyir_opt.buffers.legality import ALLOWED, Verdict, is_dead
 from pyir_opt.dialects import is_loaded
-from pyir_opt.ir import Block, DictAttr, OpDef, Operation, Region, Type, Value
+from pyir_opt.ir import Attribute, Block, DictAttr, OpDef, Operation, Region, Type, Value
 from pyir_opt.ir.builder import Builder
 from pyir_opt.rewrite.hooks import Instrumentation, Remark
 from pyir_opt.rewrite.passes import Step
@@ -206,6 +206,12 @@ class Rewriter(Builder):
         self.touch(op)
         for result in op.results:
             self._touched.update(dict.fromkeys(result.users))
+
+    def set_attr(self, op: Operation, name: str, attr: Attribute) -> None:
+        self.set_attrs(op, op.attrs.updated((name, attr)))
+
+    def remove_attr(self, op: Operation, name: str) -> None:
+        self.set_attrs(op, op.attrs.without(name))
 
     def replace_uses(
         self,

@@ -6,6 +6,7 @@ import pytest
 
 import pyir_opt
 from pyir_opt import api, dialects
+from pyir_opt.api import analyses, patterns
 from pyir_opt.passes import registry
 
 TOY = Path(__file__).parents[1] / "lit/cli/Inputs/toy.py"
@@ -29,11 +30,15 @@ def toy(own_names):
 
 
 def test_the_package_exports_the_api():
-    offered = [
-        name for name in vars(api) if name[0] != "_" and f"{api.__name__}.{name}" not in sys.modules
-    ]
-    assert pyir_opt.__all__ == sorted(offered) == dir(pyir_opt)
-    assert all(getattr(pyir_opt, name) is getattr(api, name) for name in offered)
+    offered = {
+        name: value
+        for name, value in vars(api).items()
+        if name[0] != "_" and f"{api.__name__}.{name}" not in sys.modules
+    }
+    for module in (analyses, patterns):
+        offered |= {name: getattr(module, name) for name in module.__all__}
+    assert sorted(pyir_opt.__all__) == sorted(offered) == dir(pyir_opt)
+    assert all(getattr(pyir_opt, name) is value for name, value in offered.items())
 
 
 def test_a_script_can_define_run_and_print(toy):
