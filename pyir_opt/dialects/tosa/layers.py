@@ -46,7 +46,9 @@ BLOCK_DATA = one_of(
 BLOCK_SCALE = one_of(FloatType("f8E8M0FNU"))
 
 _ACCUMULATORS = one_of(I32, IntegerType(48), F16, F32)
-ACC_TYPE = Key("acc_type", confined(ANY_TYPE, f"of {_ACCUMULATORS[0]}", _ACCUMULATORS.accepts))
+ACC_TYPE = Key(
+    "acc_type", confined(ANY_TYPE, f"of {_ACCUMULATORS.description}", _ACCUMULATORS.accepts)
+)
 LOCAL_BOUND = Key("local_bound", BOOL, False)
 WEIGHT = Operand("weight")
 
