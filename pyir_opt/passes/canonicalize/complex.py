@@ -18,7 +18,7 @@ _PART_OF_NEGATION = op_pattern(complex.re, complex.im)(
 def negate_part(op: Operation, rw: Rewriter) -> Outcome:
     """re(-create(x, y)) -> -x, and im(-create(x, y)) -> -y"""
     match = _PART_OF_NEGATION.match(op)
-    return match and rw.build(arith.negf, match[_X if op.defn is complex.re else _Y])
+    return rw.build(arith.negf, match[_X if op.defn is complex.re else _Y]) if match else None
 
 
 @rule(complex.bitcast, arith.bitcast)

@@ -101,7 +101,7 @@ def gather_constants(op: Operation, rw: Rewriter) -> Outcome:
 def subtract_negated(op: Operation, rw: Rewriter) -> Outcome:
     """x + y * -1 -> x - y"""
     match = _NEGATED_TERM.match(op)
-    return match and rw.build(arith.subi, match[_X], match[_Y])
+    return rw.build(arith.subi, match[_X], match[_Y]) if match else None
 
 
 @rule(arith.subi)
