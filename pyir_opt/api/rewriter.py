@@ -7,6 +7,7 @@ broken IR or as a crash that names none of the plugin's code.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any, Self
 
 from pyir_opt.ir import Attribute, Block, OpDef, Operation, Region, Type, Value
@@ -66,15 +67,15 @@ class CheckedRewriter(Rewriter):
 
     def build(self, defn: OpDef, *operands: Value | Sequence[Value], **parts: Any) -> Operation:
         expect(OpDef, defn, "`build`")
-        for group in operands:
-            for value in group if isinstance(group, Sequence) else [group]:
-                expect(Value, value, f"an operand of '{defn.name}'")
+        groups = [list(group) if isinstance(group, Iterable) else [group] for group in operands]
+        for value in chain.from_iterable(groups):
+            expect(Value, value, f"an operand of '{defn.name}'")
         for part, kind in (("types", Type), ("regions", Region), ("successors", Block)):
             if parts.get(part) is not None:
                 _expect_each(kind, parts[part], f"`{part}`")
         if any(region.op for region in parts.get("regions") or ()):
             raise ValueError("a region belongs to one op; give `build` a `region.clone({})`")
-        return super().build(defn, *operands, **parts)
+        return super().build(defn, *groups, **parts)
 
     def insert(self, op: Operation) -> Operation:
         self._check_insertion_point()

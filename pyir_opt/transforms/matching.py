@@ -174,22 +174,13 @@ _Replace = Callable[..., Outcome]
 
 
 def replace_matches(pattern: Pattern, replace: _Replace, op: Operation, rw: Rewriter) -> Outcome:
-    """Offers `replace` each match at the op or in its body, until it takes one."""
+    """Offers `replace` each match at the op, until it takes one, or does so for its whole body."""
     if host := structured(op):
-        matches = [one for root in op.body.ops for one in _matches_beyond_body(pattern, root)]
-    elif len(op.results) == 1 and _is_dense(op.result):
-        matches = list(match_elements(pattern, op))
-    else:
+        return _replace_in_copy(pattern, replace, host, rw)
+    if len(op.results) != 1 or not _is_dense(op.result):
         return replace_plain_matches(pattern, replace, op, rw)
-
-    def attempt(match: Match) -> Outcome:
-        if value := _out_of_reach(match):
-            return Miss(f"{value!r} is in the body of another op, and cannot be taken out of it")
-        if host:
-            return _replace_in_copy(host, match, replace, rw)
-        return replace(op, rw, **_captures(match, lambda term: _build_tensor(rw, op, term)))
-
-    return _first_taken(matches, attempt, op, rw)
+    matches = list(match_elements(pattern, op))
+    return _offer(matches, replace, op, rw, lambda term: _build_tensor(rw, op, term))
 
 
 def replace_plain_matches(
@@ -197,21 +188,30 @@ def replace_plain_matches(
 ) -> Outcome:
     """Like `replace_matches`, but follows only the op's own operands."""
     matches = list(pattern.matches(Term(op.result))) if len(op.results) == 1 else []
-    return _first_taken(matches, lambda match: replace(op, rw, **match.captures), op, rw)
+    return _offer(matches, replace, op, rw, lambda term: term.value)
 
 
-def _first_taken(
-    matches: Sequence[Match], attempt: Callable[[Match], Outcome], op: Operation, rw: Rewriter
+def _offer(
+    matches: Sequence[Match],
+    replace: _Replace,
+    root: Operation,
+    rw: Rewriter,
+    fetch: Callable[[Term], Value],
 ) -> Outcome:
+    """Returns the first replacement, or else the first `Miss`. `fetch` gives a capture's value."""
     miss, edits = None, len(rw.edits)
     for match in matches:
-        outcome = attempt(match)
+        if value := _out_of_reach(match):
+            miss = miss or Miss(f"{value!r} cannot be computed outside the body that it is in")
+            continue
+        rw.before(root)
+        captures = match.captures | {name: fetch(term) for name, term in _terms(match).items()}
+        outcome = replace(root, rw, **captures)
         if not (outcome is None or isinstance(outcome, Miss)):
             return outcome
+        miss = miss or outcome
         if len(rw.edits) > edits:
             rw.discard(edits)
-        rw.before(op)
-        miss = miss or outcome
     return miss
 
 
@@ -227,9 +227,9 @@ def _matches_beyond_body(pattern: Pattern, root: Operation) -> list[Match]:
     return [one for one in matches if (one.ops, one.captures) not in plain]
 
 
-def _captures(match: Match, fetch: Callable[[Term], Value]) -> dict[str, Value | float]:
-    bound = match.bound.items()
-    return {name: fetch(one) if isinstance(one, Term) else one.value for name, one in bound}
+def _terms(match: Match) -> dict[str, Term]:
+    """The captures that are values, and not numbers."""
+    return {name: one for name, one in match.bound.items() if isinstance(one, Term)}
 
 
 class _NewBody:
@@ -245,7 +245,8 @@ class _NewBody:
         arg = self.block.add_argument(scalar_types[value.type])
         arg.name = "%in"
         self.inputs.append((value, map, arg))
-        return self.scalars.setdefault(_element(value, map), arg)
+        self.scalars.setdefault(_element(value, map), arg)
+        return arg
 
     def fetch(self, term: Term) -> Value:
         """Makes the term a scalar of this body. It reads a tensor, and computes a scalar again."""
@@ -293,7 +294,7 @@ def _sources(term: Term) -> list[Term] | None:
 
 def _out_of_reach(match: Match) -> Value | None:
     """A scalar that the captures need and only its own body can compute, like a `linalg.index`."""
-    pending = [one for one in match.bound.values() if isinstance(one, Term)]
+    pending = list(_terms(match).values())
     seen = set()
     while pending:
         value, index = term = pending.pop()
@@ -321,47 +322,73 @@ def _build_tensor(rw: Rewriter, root: Operation, term: Term) -> Value:
     return body.build(rw, [init], [PARALLEL] * len(shape)).result
 
 
-def _replace_in_copy(host: Structured, match: Match, replace: _Replace, rw: Rewriter) -> Outcome:
-    """Applies the rule in a copy of the root's linalg op, and returns that copy."""
-    body, copies = _NewBody(), {}
-    for value, map, arg in zip(host.inputs, host.input_maps, host.body.args, strict=False):
-        copies[arg] = body.add_input(value, map)
-    init_args = host.body.args[len(host.inputs) :]
-    for arg in init_args:
-        copies[arg] = body.block.add_argument(arg.type)
-        copies[arg].name = arg.name
-    for term in match.bound.values():
-        if isinstance(term, Term) and term.value.block is not host.body:
-            body.fetch(term)
-    for op in host.body.ops:
-        body.block.append(op.clone(copies))
-    inits = zip(host.inits, host.init_maps, [copies[arg] for arg in init_args], strict=True)
-    generic = body.build(rw, list(inits), host.iterators)
+def _replace_in_copy(
+    pattern: Pattern, replace: _Replace, host: Structured, rw: Rewriter
+) -> Outcome:
+    """Applies the rule in a copy of a linalg op, and returns that copy.
 
-    def fetch(term: Term) -> Value:
-        return copies[term.value] if term.value.block is host.body else body.scalars[term]
-
-    root = copies[match.op.result].op
-    assert root
-    outcome = replace(root, rw.before(root), **_captures(match, fetch))
-    if outcome is None or isinstance(outcome, Miss):
-        return outcome
-    if outcome is not root:
-        rw.replace(root, [outcome] if isinstance(outcome, Value) else outcome)
+    One copy serves all the matches in the body, or a long body would take quadratic time.
+    """
+    matches = {root: _matches_beyond_body(pattern, root) for root in host.body.ops}
+    if not any(matches.values()):
+        return None
+    in_reach = [one for each in matches.values() for one in each if not _out_of_reach(one)]
+    edits, terms = len(rw.edits), [term for one in in_reach for term in _terms(one).values()]
+    generic, scalars = _copy_with(host, terms, rw)
+    originals = dict(zip(reversed(generic.body.ops), reversed(host.body.ops), strict=False))
+    miss, has_fired = None, False
+    # Going backwards, no captured value has been replaced or erased yet.
     for op in reversed(generic.body.ops):
         if is_dead(rw.aliases, op):
             rw.erase(op)
-    _drop_unread_inputs(rw, generic, len(body.inputs))
+        elif op in originals:
+            outcome = _offer(matches[originals[op]], replace, op, rw, scalars.__getitem__)
+            if outcome is None or isinstance(outcome, Miss):
+                miss = miss or outcome
+                continue
+            has_fired = True
+            if outcome is not op:
+                rw.replace(op, [outcome] if isinstance(outcome, Value) else outcome)
+    if not has_fired:
+        rw.discard(edits)
+        rw.before(host.op)
+        return miss
+    _drop_unread_inputs(rw, generic)
     return generic
 
 
-def _drop_unread_inputs(rw: Rewriter, generic: Operation, count: int) -> None:
+def _copy_with(
+    host: Structured, terms: Sequence[Term], rw: Rewriter
+) -> tuple[Operation, dict[Term, Value]]:
+    """Copies the op as a `linalg.generic`, and also returns each term's scalar in its body.
+
+    The ops of the old body come last in the new one.
+    """
+    body, copies, count = _NewBody(), {}, len(host.inputs)
+    for value, map, arg in zip(host.inputs, host.input_maps, host.body.args[:count], strict=True):
+        copies[arg] = body.add_input(value, map)
+    inits = []
+    for value, map, arg in zip(host.inits, host.init_maps, host.body.args[count:], strict=True):
+        copies[arg] = body.block.add_argument(arg.type)
+        inits.append((value, map, copies[arg]))
+    for arg, copy in copies.items():
+        copy.name = arg.name
+    scalars = {term: body.fetch(term) for term in terms if term.value.block is not host.body}
+    for op in host.body.ops:
+        body.block.append(op.clone(copies))
+    scalars |= {term: copies[term.value] for term in terms if term not in scalars}
+    return body.build(rw, inits, host.iterators), scalars
+
+
+def _drop_unread_inputs(rw: Rewriter, generic: Operation) -> None:
     """The ops that made them can then go. An input stays if no other gives a loop its extent."""
     args, maps = generic.body.args, generic[linalg.INDEXING_MAPS]
+    count = len(generic[linalg.INPUTS])
     kept = [i for i, arg in enumerate(args) if arg.users or i >= count]
+    bounded = {None, *(loop for i in kept for loop in maps[i].positions)}
     for i in range(count):
-        bounded = {None, *(loop for other in kept for loop in maps[other].positions)}
         if not bounded.issuperset(maps[i].positions):
+            bounded.update(maps[i].positions)
             kept.append(i)
     kept.sort()
     inputs = sum(i < count for i in kept)

@@ -160,6 +160,47 @@ def test_a_read_does_not_move_past_a_write_to_an_argument():
     assert pyir_opt.to_text(module) == apply(module, factor)
 
 
+def test_a_reduction_keeps_its_loops_and_reads_broadcast_operands():
+    module = pyir_opt.parse("""
+      #all = affine_map<(i, j) -> (i, j)>
+      #row = affine_map<(i, j) -> (i)>
+      #unit = affine_map<(i, j) -> (i, 0)>
+      !t = tensor<2x?xi32>
+      func.func @main(%a: tensor<2x1xi32>, %b: tensor<2xi32>, %d: !t) -> tensor<2xi32> {
+        %p = linalg.generic {indexing_maps = [#unit, #row, #all],
+                             iterator_types = ["parallel", "parallel"]}
+            ins(%a, %b : tensor<2x1xi32>, tensor<2xi32>) outs(%d : !t) {
+          ^bb0(%u: i32, %v: i32, %o: i32):
+            %m = arith.muli %u, %v : i32
+            linalg.yield %m : i32
+        } -> !t
+        %r = linalg.reduce { arith.addi } ins(%p : !t) outs(%b : tensor<2xi32>) dimensions = [1]
+        return %r : tensor<2xi32>
+      }""")
+    assert "arith.subi" in apply(module, subtract_twice)
+    (sums,) = pyir_opt.interpret(module, [[2], [3]], [5, 7], np.zeros((2, 4), np.int32))
+    assert sums.tolist() == [5 + 4 * 10, 7 + 4 * 21]
+
+
+def test_memory_is_not_followed_but_a_named_op_on_it_matches():
+    module = pyir_opt.parse("""
+      !m = memref<2xi32>
+      func.func @main(%a: !m, %b: !m) {
+        linalg.mul ins(%a, %a : !m, !m) outs(%b : !m)
+        linalg.add ins(%b, %b : !m, !m) outs(%a : !m)
+        return
+      }""")
+
+    @rule(x + x)
+    def double(op, rw, x):
+        return rw.build(MUL, x, build_number(rw, 2, x.type))
+
+    assert found(x * y + z, module) == []
+    text = apply(module, double)
+    assert "linalg.add" not in text
+    assert "ins(%b : memref<2xi32>) outs(%a" in text
+
+
 # Random programs, in which the same tensors are read through many different maps.
 
 MAPS = ["(i, j)", "(j, i)", "(i, i)", "(0, j)", "(i floordiv 2, j)"]
