@@ -13,6 +13,7 @@ from itertools import accumulate
 from math import prod
 from typing import NamedTuple
 
+from pyir_opt.analysis.calls import CallGraph
 from pyir_opt.analysis.extracts import trips_of
 from pyir_opt.analysis.placement import (
     Buffer,
@@ -33,7 +34,6 @@ from pyir_opt.ir import (
     I1,
     Operation,
     ShapedType,
-    SymbolTables,
     Value,
     VectorType,
     integer_of,
@@ -74,46 +74,24 @@ def cost_of(module: Operation, unknown_extent: int = UNKNOWN_EXTENT) -> Cost:
 
     Both sides of each branch count, and a call counts as its callee.
     """
-    symbols, aliases = SymbolTables(), Aliases()
-    functions, outside = [], []
+    graph, aliases = CallGraph(module), Aliases()
+    functions, outside = set(), []
     for op in (pending := [module]):
         if op.defn is func.func:
-            functions += [op] if op.blocks else []
+            functions.add(op)
         else:
             pending += op.children
             outside += [op.name] if op.defn.traits & traits.UNKNOWN else []
-    calls = {
-        function: {op: _callee(op, symbols) for op in function.walk() if op.defn.effects.call}
-        for function in functions
-    }
-    costs: dict[Operation | None, Cost] = {}
-    called: set[Operation | None] = set()
-    for function in _callees_first(calls):
-        known = {call: costs[callee] for call, callee in calls[function].items() if callee in costs}
-        called.update(calls[function][call] for call in known)
-        costs[function] = _Meter(function, aliases, known, unknown_extent).measure()
+    costs: dict[Operation, Cost] = {}
+    called: set[Operation] = set()
+    for function in graph.callees_first:
+        if function in functions:
+            callees = {call: graph.callees[call] for call in graph.functions[function]}
+            known = {call: costs[callee] for call, callee in callees.items() if callee in costs}
+            called.update(callees[call] for call in known)
+            costs[function] = _Meter(function, aliases, known, unknown_extent).measure()
     entries = [cost for function, cost in costs.items() if function not in called]
     return _total([*entries, Cost(uncounted=tuple(outside))])
-
-
-def _callee(call: Operation, symbols: SymbolTables) -> Operation | None:
-    key = call.defn.effects.call and call.defn.effects.call.callee
-    return symbols.lookup(call[key], call) if key else None
-
-
-def _callees_first(calls: dict[Operation, dict[Operation, Operation | None]]) -> list[Operation]:
-    """Orders the functions so that only a recursive call comes before its callee."""
-    order, seen = [], set()
-    pending = [(function, False) for function in reversed(calls)]
-    while pending:
-        function, is_done = pending.pop()
-        if is_done:
-            order.append(function)
-        elif function not in seen:
-            seen.add(function)
-            pending.append((function, True))
-            pending += [(one, False) for one in calls[function].values() if one and one in calls]
-    return order
 
 
 def _total(costs: Iterable[Cost]) -> Cost:

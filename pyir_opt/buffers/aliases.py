@@ -40,17 +40,10 @@ from pyir_opt.buffers.accesses import (
     may_overwrite,
 )
 from pyir_opt.buffers.places import Places
-from pyir_opt.ir import (
-    Memo,
-    Operation,
-    SymbolTables,
-    Value,
-    ignored_operands,
-    traits,
-    written_operands,
-)
+from pyir_opt.ir import Memo, Operation, Value, ignored_operands, traits, written_operands
 from pyir_opt.ir.flow import flow_of
 from pyir_opt.ir.search import reachable
+from pyir_opt.ir.symbols import CallSites
 
 ARGUMENT, WRITABLE, MEMORY = 1, 2, 4
 """The bits of `Aliases.origins`: a read-only argument, a writable argument, and a memref."""
@@ -80,7 +73,7 @@ class Aliases:
         self._answers += (self.places.known, *(chain.ends for chain in chains))
         self._derived_from: dict[Operation | Value, list[Value]] = defaultdict(list)
         self._wiring = Memo(_Wiring)
-        self._calls = Memo(_Calls)
+        self._calls = Memo[Operation, CallSites](lambda module: CallSites(module.walk()))
         self._across_calls = Memo(self._find_origins_across_calls)
 
     def forget(self, op: Operation, *, same_structure: bool = False) -> None:
@@ -217,10 +210,11 @@ class Aliases:
                     yield from (x for x in user.results if destination_of(x) is value)
 
         found: dict[Value, int] = defaultdict(int)
-        freed = self._calls[module].freed_tensors
+        ops = module.walk()
+        freed = [x for op in ops if op.defn.effects.freed for x in op.operands if is_tensor(x)]
         found.update(dict.fromkeys(reachable(freed, self.sources.__getitem__), MEMORY))
-        if self._calls[module].callees:
-            values = [x for op in module.walk() for x in op.operands if has_buffer(x)]
+        if self._calls.setdefault(module, CallSites(ops)).callees:
+            values = [x for op in ops for x in op.operands if has_buffer(x)]
             for bit in (ARGUMENT, MEMORY):
                 for value in reachable((x for x in values if _declared_origins(x) & bit), step):
                     found[value] |= bit
@@ -374,25 +368,3 @@ class _Wiring:
                 for position, receiver in zip(edge.positions, edge.receivers, strict=True):
                     self.senders[receiver].append((edge.source, position))
                     self.receivers[edge.source, position].append(receiver)
-
-
-class _Calls:
-    """The calls in a module, less those of functions that have no body, and what it frees."""
-
-    def __init__(self, module: Operation) -> None:
-        self.callees: dict[Operation, Operation] = {}
-        self.callers: dict[Operation, list[Operation]] = defaultdict(list)
-        self.indirect: dict[Hashable, list[Operation]] = defaultdict(list)
-        """By their result types, since any function that returns those may be the callee."""
-        self.freed_tensors: list[Value] = []
-        symbols = SymbolTables()
-        for op in module.walk():
-            if op.defn.effects.freed:
-                self.freed_tensors += filter(is_tensor, op.operands)
-            if not (call := op.defn.effects.call):
-                continue
-            if not call.callee:
-                self.indirect[op.result_types].append(op)
-            elif (callee := symbols.lookup(op[call.callee], op)) and callee.blocks:
-                self.callees[op] = callee
-                self.callers[callee].append(op)

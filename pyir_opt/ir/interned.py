@@ -58,6 +58,11 @@ class Interned(_Measured):
         self._finish()
         return self
 
+    def nested(self) -> Iterator[Interned]:
+        """The interned objects in its fields, such as the items of an array attribute."""
+        values = tuple(getattr(self, name) for name in self._fields)
+        return (part for part in _flatten(values) if isinstance(part, Interned))
+
     def _finish(self) -> None:
         """Runs once on each new instance. A subclass may verify it or derive attributes here."""
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+
 from pyir_opt.ir.attributes import StringAttr
 from pyir_opt.ir.diagnostics import Diagnostic, IRError
 from pyir_opt.ir.errors import require
@@ -30,6 +33,29 @@ def symbols_in(table: Operation) -> dict[str, Operation]:
             note = Diagnostic("note", "see existing symbol definition here", first.origin)
             raise IRError(f"redefinition of symbol named '{name}'", op.origin, note)
     return symbols
+
+
+def is_hidden(op: Operation, root: Operation) -> bool:
+    """Whether the op is a symbol inside `root` that nothing outside `root` may name.
+
+    An unknown op is never hidden, and neither is a symbol in one.
+    """
+    visibility = op.attrs.by_name.get(SYM_VISIBILITY.name)
+    if not isinstance(visibility, StringAttr) or op is root or op.defn.traits & UNKNOWN:
+        return False
+    is_symbol = symbol_name(op) is not None and op.parent and op.parent.defn.traits & SYMBOL_TABLE
+    hidden = ("private",) if root.parent else ("private", "nested")
+    return bool(is_symbol) and visibility.value in hidden
+
+
+def has_hidden_symbols(root: Operation) -> bool:
+    """Looks only at the ops directly in `root`, and in the tables among them."""
+    tables = [root]
+    for table in tables:
+        if any(is_hidden(op, root) for op in table.children):
+            return True
+        tables += [op for op in table.children if op.defn.traits & (SYMBOL_TABLE | UNKNOWN)]
+    return False
 
 
 class SymbolTables:
@@ -64,6 +90,30 @@ class SymbolTables:
                 return found
             scope = scope.parent
         return None
+
+
+class CallSites:
+    """The calls among some ops, less those of functions that have no body.
+
+    These are the edges of the call graph. `analysis.calls` adds what follows from them.
+    """
+
+    def __init__(self, ops: Iterable[Operation]) -> None:
+        self.symbols = SymbolTables()
+        self.callees: dict[Operation, Operation] = {}
+        """The function that each direct call runs."""
+        self.callers: dict[Operation, list[Operation]] = defaultdict(list)
+        """The direct calls of each function."""
+        self.indirect: dict[Hashable, list[Operation]] = defaultdict(list)
+        """By their result types, since any function that returns those may be the callee."""
+        for op in ops:
+            if not (call := op.defn.effects.call):
+                continue
+            if not call.callee:
+                self.indirect[op.result_types].append(op)
+            elif (callee := self.symbols.lookup(op[call.callee], op)) and callee.blocks:
+                self.callees[op] = callee
+                self.callers[callee].append(op)
 
 
 def check_symbol_parent(op: Operation) -> None:
