@@ -22,7 +22,10 @@ SIZES = {
     "updates": 1500,
     **dict.fromkeys(wide.GENERATORS, 500),
 }
-_PASSES = "canonicalize cse dce fold-matmul fuse fuse-groups,lower inplace optimize"
+_PASSES = """
+    canonicalize cse dce fold-matmul fuse fuse-groups,lower inline inplace sccp strip-debuginfo
+    symbol-dce optimize
+"""
 JOBS = {
     "round trip": ["pyir-opt"],
     **{name: ["pyir-opt", f"--pass-pipeline={name}"] for name in _PASSES.split()},

@@ -166,6 +166,43 @@ def lanes(count: int) -> str:
     return _main("%x: f32", body + _lines(step, count), f"%s{count}", "f32")
 
 
+def _helper(name: str, body: str) -> str:
+    return f"func.func private @{name}(%x: i32) -> i32 {{\n{body}\nreturn %r : i32\n}}"
+
+
+def _call(result: str, callee: str, argument: str = "%x") -> str:
+    return f"{result} = func.call @{callee}({argument}) : (i32) -> i32\n"
+
+
+def _helpers(body: str, count: int, last: str = "%r = arith.muli %x, %x : i32") -> str:
+    """Functions `@f0`, `@f1` and so on, of which `@main` calls the first."""
+    main = _main("%x: i32", _call("%r", "f0"), "%r", "i32")
+    return _lines(_helper("f$", body), count) + _helper(f"f{count}", last) + main
+
+
+def call_chain(count: int) -> str:
+    """Each function calls the next."""
+    return _helpers(_call("%y", "f$+") + "%r = arith.muli %y, %x : i32", count)
+
+
+def call_tree(count: int) -> str:
+    """Each function calls the next twice, so that inlining them all would never end."""
+    return _helpers(_call("%y", "f$+") + _call("%r", "f$+", "%y"), count)
+
+
+def call_cycle(count: int) -> str:
+    """Each function calls the next and the first, so that all are in one recursive component."""
+    return _helpers(_call("%y", "f$+") + _call("%r", "f0", "%y"), count, _call("%r", "f0"))
+
+
+def branching_calls(count: int) -> str:
+    """One block with many calls of a function that has several."""
+    branches = "%c = arith.trunci %x : i32 to i1\ncf.cond_br %c, ^odd, ^even\n"
+    body = branches + "^odd:\nreturn %x : i32\n^even:\n%r = arith.muli %x, %x : i32"
+    calls = _lines(_call("%v$+", "f", "%v$"), count)
+    return _helper("f", body) + _main("%v0: i32", calls, f"%v{count}", "i32")
+
+
 GENERATORS: dict[str, Callable[[int], str]] = {
     generator.__name__: generator
     for generator in (
@@ -181,5 +218,9 @@ GENERATORS: dict[str, Callable[[int], str]] = {
         elements,
         casts,
         lanes,
+        call_chain,
+        call_tree,
+        call_cycle,
+        branching_calls,
     )
 }

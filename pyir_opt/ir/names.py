@@ -5,7 +5,7 @@ Names are stored in the IR, so a value keeps its name from pass to pass and diff
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pyir_opt.ir.operation import Operation, Region, Value
 from pyir_opt.ir.verifier import may_use_before_definition
@@ -22,6 +22,16 @@ def uniquify_names(root: Operation, taken: set[str] | None = None) -> None:
     for region in root.regions:
         namer.name_region(region)
     namer.name_results(root, [])
+
+
+def renamer(scope: Operation) -> Callable[[Region], None]:
+    """Returns a function that renames the values of a new region which clash with the scope's.
+
+    Otherwise a new value would keep its name if it came first, and the user's would lose it.
+    """
+    namer = _Namer(scope, names_under(scope))
+    namer.visible = names_under(scope)
+    return namer.name_region
 
 
 class _Namer:

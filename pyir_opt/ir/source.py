@@ -7,10 +7,13 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from functools import cached_property
 
-from pyir_opt.ir.locations import UNKNOWN_LOC, FileLoc, FusedLoc, Location
+from pyir_opt.ir.limits import MAX_NESTING
+from pyir_opt.ir.locations import UNKNOWN_LOC, CallSiteLoc, FileLoc, FusedLoc, Location
 
 MOST_FUSED_LOCATIONS = 16
 """Keeps a long chain of merges linear in time and in the size of the output."""
+MOST_CALL_SITES = 16
+"""The same for a long chain of inlined calls, of which the outermost are kept."""
 
 
 class Source:
@@ -55,6 +58,15 @@ class Origin:
         """Returns the origin of an op that replaces several. Diagnostics still point here."""
         flat = dict.fromkeys(part for one in (self, *others) for part in one.merged or (one,))
         return Origin(self.source, self.offset, None, tuple(flat)[:MOST_FUSED_LOCATIONS])
+
+    def called_from(self, call: Origin) -> Origin:
+        """Returns the origin of an inlined copy. Diagnostics still point into the callee."""
+        callee, caller = self.location(), call.location()
+        if isinstance(caller, CallSiteLoc) and caller.depth > MOST_CALL_SITES:
+            caller = caller.caller
+        if caller is UNKNOWN_LOC or max(callee.depth, caller.depth) >= MAX_NESTING:
+            return self
+        return Origin(self.source, self.offset, CallSiteLoc(callee, caller))
 
     def location(self) -> Location:
         if self.merged:

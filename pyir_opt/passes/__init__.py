@@ -10,15 +10,22 @@ _BUILT_IN = [
     "fuse",
     "fuse-elementwise",
     "fuse-groups",
+    "inline",
     "inplace",
     "linalg-generalize-named-ops",
     "lower",
+    "sccp",
+    "strip-debuginfo",
+    "symbol-dce",
     "ungroup",
 ]
 
 _OPTIMIZE = [
     "ungroup",  # groups from an earlier run would hide their members from the passes below
+    "inline{default-pipeline=}",  # nothing is merged or fused across a call
+    "sccp{straight-line=false}",  # without control flow, canonicalize finds the same constants
     "canonicalize",  # constants, extents and reshapes take the one form that the others look for
+    "symbol-dce",  # once dead code has stopped naming them, and before work is spent on them
     "cse",  # equal values become one, so that fusion sees who really shares what
     "fold-matmul",  # before fusion hides the transposes and scales inside other ops
     "fuse",  # fewer kernels, and fewer tensors between them

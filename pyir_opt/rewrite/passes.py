@@ -69,13 +69,18 @@ class Pass:
     """The subclass of `Rewriter` that it gets, if not that class itself."""
 
     def __init__(
-        self, function: Callable[..., None], on: str | None, changes_rounding: ChangesRounding
+        self,
+        function: Callable[..., None],
+        on: str | None,
+        changes_rounding: ChangesRounding,
+        followed_by: tuple[str, ...] = (),
     ) -> None:
         self.function = function
         self.name = function.__name__.replace("_", "-")
         self.summary = (function.__doc__ or "").strip().partition("\n")[0]
         self.on = on
         self.changes_rounding = changes_rounding
+        self.followed_by = followed_by
 
     @cached_property
     def options(self) -> dict[str, Option]:
@@ -92,14 +97,18 @@ class Pass:
 
 
 def define_pass(
-    *, on: str | None = None, changes_rounding: ChangesRounding = False
+    *,
+    on: str | None = None,
+    changes_rounding: ChangesRounding = False,
+    followed_by: tuple[str, ...] = (),
 ) -> Callable[[Callable[..., None]], Pass]:
     """Make a pass of `function(op, rewriter, *, option: Annotated[bool, "Help."] = True)`.
 
     It runs on each op named `on`, or else on whatever op the pipeline nests it under.
     Unless it `changes_rounding`, it is held to keeping every bit of every result.
+    `followed_by` names options that hold pipelines. The first that is not empty runs after it.
     """
-    return lambda function: Pass(function, on, changes_rounding)
+    return lambda function: Pass(function, on, changes_rounding, followed_by)
 
 
 class Step(NamedTuple):

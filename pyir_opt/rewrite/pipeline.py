@@ -78,16 +78,33 @@ class _PipelineReader:
         anchors = tuple(self.open[1:] if is_module else self.open)
         if named := self.registry.pipelines.get(name):
             require(not settings.strip(), f"the pipeline '{name}' has no options")
-            inner = parse_pipeline(named.text, self.registry)
-            self.steps += [step._replace(anchors=anchors + step.anchors) for step in inner]
+            self._add_pipeline(named.text, anchors)
         elif definition := self.registry.find(name):
-            self.steps.append(Step(definition, _read_options(definition, settings), anchors))
+            options = _read_options(definition, settings)
+            sequel = _take_sequel(definition, options)
+            self.steps.append(Step(definition, options, anchors))
+            self._add_pipeline(sequel, anchors)
         else:
             from pyir_opt.rewrite.upstream import describe_missing_pass
 
             unknown = f"'{name}' does not refer to a registered pass or pass pipeline"
             hint = did_you_mean(name, self.registry.names)
             raise Invalid(describe_missing_pass(name) or unknown + hint)
+
+    def _add_pipeline(self, text: str, anchors: tuple[str, ...]) -> None:
+        inner = parse_pipeline(text, self.registry)
+        self.steps += [step._replace(anchors=anchors + step.anchors) for step in inner]
+
+
+def _take_sequel(definition: Pass, options: dict[str, Any]) -> str:
+    """The pipeline that follows a pass. It becomes steps of its own, so its option is emptied."""
+    texts = []
+    for name in definition.followed_by:
+        default = definition.options[name].default
+        texts.append(options.pop(name, default))
+        if default:
+            options[name] = ""
+    return next(filter(None, texts), "")
 
 
 def _read_options(definition: Pass, settings: str) -> dict[str, Any]:

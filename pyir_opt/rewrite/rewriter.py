@@ -68,6 +68,14 @@ class Rewriter(Builder):
         verdicts = map(self.shared(RoleGuard).can_replace, old, new)
         return next((verdict for verdict in verdicts if not verdict), ALLOWED)
 
+    def has_roles(self, ops: Sequence[Operation]) -> Verdict:
+        """Whether the affine ops among these new ones have valid dimensions and symbols."""
+        if not is_loaded("affine"):
+            return ALLOWED
+        from pyir_opt.rewrite.roles import RoleGuard
+
+        return self.shared(RoleGuard).check(ops)
+
     def apply(self, root: Operation, rules: Sequence[Rule]) -> None:
         """Apply the rules inside `root` until none fires. Each firing is committed."""
         self._touched.clear()

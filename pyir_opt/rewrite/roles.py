@@ -12,6 +12,7 @@ This module is loaded only if the affine dialect is.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pyir_opt.buffers.legality import ALLOWED, Verdict
@@ -46,6 +47,16 @@ class RoleGuard:
             return Verdict(f"an extent of {old!r} would no longer be an affine symbol")
         if role_of(new, op) < (role := role_of(old, op)):
             return Verdict(f"{old!r} would no longer be an affine {role.name.lower()}")
+        return ALLOWED
+
+    def check(self, ops: Sequence[Operation]) -> Verdict:
+        """Whether the operands of these new ops have the roles that they need."""
+        for op in ops:
+            demands = DEMANDS.of(op)
+            for values, role, _ in demands(op) if demands else ():
+                for value in values:
+                    if self._roles.of(value, op) < role:
+                        return Verdict(f"{value!r} would not be an affine {role.name.lower()}")
         return ALLOWED
 
 

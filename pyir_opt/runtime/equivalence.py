@@ -16,6 +16,7 @@ from typing import NamedTuple
 from pyir_opt.dialects import builtin, func
 from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import Block, Operation, Origin, traits
+from pyir_opt.ir.symbols import CallSites, is_hidden
 from pyir_opt.runtime.compare import narrow_float_errors
 from pyir_opt.runtime.coverage import Reach, ops_tested, unobserved_ops
 from pyir_opt.runtime.expectations import Difference, Expectation, Rerun
@@ -35,6 +36,16 @@ class Unchecked(NamedTuple):
     changed_by: str
 
 
+def _used_arguments(module: Operation) -> dict[str, set[int]]:
+    """The positions of the used arguments of each private function that has a caller."""
+    callers = CallSites(module.walk()).callers
+    return {
+        name: {arg.index for arg in function.body.args if arg.users}
+        for name, function in functions_in(module).items()
+        if function in callers and is_hidden(function, module)
+    }
+
+
 class Reference:
     """A record of what a module computes, against which later versions of it are compared.
 
@@ -51,6 +62,7 @@ class Reference:
         self._first_changes: dict[str, str] = {}
         """The name of the first pass that changed each function."""
         self._untested: dict[str, Unchecked] = {}
+        self._used_arguments = _used_arguments(module)
         self._trust_callers(module)
 
     def _trust_callers(self, module: Operation) -> None:
@@ -113,6 +125,7 @@ class Reference:
             expected.adopt(functions[name], reruns[name].cases)
             if why_skipped := reruns[name].why_skipped:
                 self._untested.setdefault(name, Unchecked(name, why_skipped, expected.origin, by))
+        self._used_arguments = _used_arguments(module)
         before, self._version = self._version, _Version(module, self._functions)
         old, new = before.snapshot, self._version.snapshot
         for op in (op for op in old | new if old.get(op) != new.get(op)):
@@ -130,14 +143,21 @@ class Reference:
     def _rerun(self, module: Operation, inexact: set[str]) -> dict[str, Rerun] | Difference:
         interpreter, functions = Interpreter(module), functions_in(module)
         errors = self._version.errors | narrow_float_errors(module) if inexact else None
+        # A pass may replace an argument by the constant that all callers pass. Private functions
+        # then differ on other arguments, and only what their callers get from them still counts.
+        used = _used_arguments(module)
+        is_specialized = any(
+            used.get(name, old) < old for name, old in self._used_arguments.items()
+        )
         reruns = {}
         for name, expected in self._functions.items():
             function = functions.get(name)
             if function and function[func.FUNCTION_TYPE] is expected.type:
                 rerun = expected.rerun(function, interpreter, errors if name in inexact else None)
-                if isinstance(rerun, Difference):
+                if not isinstance(rerun, Difference):
+                    reruns[name] = rerun
+                elif expected.public or not is_specialized:
                     return rerun
-                reruns[name] = rerun
             elif expected.public:
                 what = "its type has changed" if function else "it is gone"
                 return Difference(name, what, expected.origin)

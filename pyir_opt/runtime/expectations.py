@@ -73,7 +73,7 @@ class Expectation:
     ) -> None:
         self.name = name
         self.type = function[func.FUNCTION_TYPE]
-        self.public = function[SYM_VISIBILITY] != "private"
+        self.public = function[SYM_VISIBILITY] not in ("private", "nested")
         self.origin = function.origin
         search = Search(interpreter, function, stub_externals=True)
         tried = search.cases() if args is None else search.cases_on(args)

@@ -13,6 +13,8 @@ import pyir_opt
 PIPELINES = [
     "canonicalize",
     "cse",
+    "inline",
+    "sccp",
     "optimize",
 ]
 """Each has a test of its own. Every built-in pass is also drawn for the random pipelines."""

@@ -148,11 +148,8 @@ def _flow_of_for(op: Operation) -> list[Edge]:
 
 @CHOSEN_EDGE.on(for_)
 def _enters_or_skips(op: Operation, integer_of: IntegerOf) -> int | None:
-    lower, upper = map(integer_of, op.operands[:2])
-    # How a negative bound compares depends on whether the loop is unsigned.
-    if lower is None or upper is None or min(lower, upper) < 0 or op.operands[0].type is I1:
-        return None
-    return 0 if lower < upper else 1
+    lower, upper = (_as_compared(op, integer_of(op[bound])) for bound in (LOWER_BOUND, UPPER_BOUND))
+    return None if lower is None or upper is None else 0 if lower < upper else 1
 
 
 for_.implies(partial(add_terminator, yield_))
@@ -160,11 +157,16 @@ for_.implies(partial(add_terminator, yield_))
 
 def known_bound(loop: Operation, known: Known, bound: Value) -> int | None:
     """A bound or the step of an `scf.for`, as the number that the loop compares."""
-    if (number := known.integer(bound)) is None:
+    return _as_compared(loop, known.integer(bound))
+
+
+def _as_compared(loop: Operation, number: int | None) -> int | None:
+    if number is None:
         return None
+    type = loop[LOWER_BOUND].type
     if loop[UNSIGNED]:
-        return number % (1 << (bound.type.bitwidth or 0))
-    return -number if bound.type is I1 else number
+        return number % (1 << (type.bitwidth or 0))
+    return -number if type is I1 else number
 
 
 @folds(for_)
