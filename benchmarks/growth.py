@@ -29,6 +29,7 @@ _PASSES = """
 JOBS = {
     "round trip": ["pyir-opt"],
     **{name: ["pyir-opt", f"--pass-pipeline={name}"] for name in _PASSES.split()},
+    "memory": ["pyir-opt", "--pass-pipeline=loop-invariant-code-motion,affine-scalrep"],
     "diff": ["pyir-opt", "--pass-pipeline=cse,inplace,fuse", "--print-ir-diff"],
     "interpreter": ["pyir-run"],
 }

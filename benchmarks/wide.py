@@ -203,6 +203,48 @@ def branching_calls(count: int) -> str:
     return _helper("f", body) + _main("%v0: i32", calls, f"%v{count}", "i32")
 
 
+_CELLS = "memref<?xf32>"
+
+
+def _update(cell: str) -> str:
+    """Reads one element twice, and then writes it."""
+    loads = "".join(f"%{name}$ = affine.load {cell} : {_CELLS}\n" for name in "ab")
+    return f"{loads}%s$ = arith.addf %a$, %b$ : f32\naffine.store %s$, {cell} : {_CELLS}"
+
+
+def buffers(count: int) -> str:
+    """One block, in which many buffers and many elements of one are written and later read."""
+    fill = f"%m$ = memref.alloc(%n) : {_CELLS}\naffine.store %x, %m$[0] : {_CELLS}"
+    read = f"%v$ = affine.load %m$[0] : {_CELLS}\naffine.store %v$, %out[$] : {_CELLS}"
+    body = f"%n = arith.constant {count} : index\n%out = memref.alloc(%n) : {_CELLS}\n"
+    body += _lines(fill, count) + _lines(read, count) + _lines(_update("%out[$]"), count)
+    return _main("%x: f32", body, "%out", _CELLS)
+
+
+def deep_nest(count: int) -> str:
+    """Loops as deep as may be, each with a load and a product that belong outside them all."""
+    depth = min(count // 6 + 1, 900)
+    level = (
+        f"affine.for %i$ = 0 to 1 {{\n%v$ = affine.load %in[0] : {_CELLS}\n"
+        f"%w$ = arith.mulf %v$, %x : f32\naffine.store %w$, %out[%i$] : {_CELLS}"
+    )
+    body = "%n = arith.constant 1 : index\n"
+    for name in ("%in", "%out"):
+        body += f"{name} = memref.alloc(%n) : {_CELLS}\naffine.store %x, {name}[0] : {_CELLS}\n"
+    return _main("%x: f32", body + _lines(level, depth) + "}\n" * depth, "%out", _CELLS)
+
+
+def block_loops(count: int) -> str:
+    """Loops of blocks, one after another. Each reads an element that none of them writes."""
+    loop = (
+        f"cf.br ^loop$\n^loop$:\n%v$ = affine.load %m[0] : {_CELLS}\n{_update('%m[1]')}\n"
+        "%again$ = arith.cmpf ogt, %v$, %x : f32\ncf.cond_br %again$, ^loop$, ^after$\n^after$:"
+    )
+    body = f"%n = arith.constant 2 : index\n%m = memref.alloc(%n) : {_CELLS}\n"
+    body += _lines(f"affine.store %x, %m[$] : {_CELLS}", 2) + _lines(loop, count)
+    return _main("%x: f32", body, "%m", _CELLS)
+
+
 GENERATORS: dict[str, Callable[[int], str]] = {
     generator.__name__: generator
     for generator in (
@@ -216,6 +258,9 @@ GENERATORS: dict[str, Callable[[int], str]] = {
         successors,
         nested_loops,
         elements,
+        buffers,
+        deep_nest,
+        block_loops,
         casts,
         lanes,
         call_chain,

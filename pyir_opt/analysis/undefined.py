@@ -13,14 +13,27 @@ from pyir_opt.analysis.shapes.arithmetic import at_most
 from pyir_opt.buffers.accesses import has_scalar_body
 from pyir_opt.dialects import arith, linalg, tensor
 from pyir_opt.dialects.arith.ranges import signed_range
-from pyir_opt.ir import I64, FloatType, Operation, Value, integer_of, traits
+from pyir_opt.ir import (
+    I64,
+    AffineMap,
+    AffineSet,
+    AnyMemRefType,
+    FloatType,
+    Operation,
+    Value,
+    integer_of,
+    traits,
+)
 from pyir_opt.ir.affine import AffineExpr, Binary, Constant
 from pyir_opt.ir.effects import MayBeUndefined
-from pyir_opt.ir.interfaces import CHECKS_EXTENTS, Range
-from pyir_opt.ir.keys import MAP
+from pyir_opt.ir.interfaces import CHECKS_EXTENTS, CONSTANT_BOUNDS, Range
+from pyir_opt.ir.layouts import has_identity_layout
 
 _MOST_USERS = 16
 """How many users of an index are searched for an asserted comparison. It keeps the time linear."""
+
+_PLAIN_VIEWS = ("memref.cast", "memref.subview", "memref.expand_shape", "memref.collapse_shape")
+"""The verifier checks all that these assume of a static memref with no layout."""
 
 
 def may_be_undefined(op: Operation, shapes: Shapes | None = None) -> bool:
@@ -45,15 +58,40 @@ def may_be_undefined(op: Operation, shapes: Shapes | None = None) -> bool:
     if defn is tensor.empty:
         sizes = [shapes and shapes.numbers(size, op, before=True) for size in op.operands]
         return not all(size and at_most(0, size[0]) for size in sizes)
-    if defn is tensor.extract:
-        ranges = [_asserted_range(index, op) for index in op[tensor.INDICES]]
-        axes = zip(ranges, op[tensor.SOURCE].type.shape, strict=True)
+    if defn in (tensor.extract, tensor.insert):
+        indices = op[tensor.INDICES]
+        ranges = [_asserted_range(index, op) for index in indices]
+        axes = zip(ranges, types[-len(indices) - 1].shape, strict=True)
         return not all(low >= 0 and high < (extent or 0) for (low, high), extent in axes)
-    if defn.name == "affine.apply":
-        return not _has_positive_divisors(op[MAP].results[0])
+    bounds = CONSTANT_BOUNDS.of(op)
+    if bounds and not all(step and step > 0 for _, _, step in bounds(op)):
+        return True
+    if defn.dialect_name == "affine" and not defn.effects.accesses:
+        return not _is_defined_affine(op)
+    if bounds:
+        return False
+    if defn.dialect_name in ("arith", "index") and defn.traits & traits.COSTLY:
+        low, high = signed_range(op.operands[1])  # It is a division, and -1 may overflow it.
+        return low <= 0 and high >= -1
+    if defn.traits & traits.VIEW and isinstance(types[0], AnyMemRefType):
+        is_plain = defn.name in _PLAIN_VIEWS and has_identity_layout(types[0])
+        return len(types) > 1 or not is_plain
+    if defn.dialect_name not in ("tensor", "nn"):
+        return True
     if defn.traits & traits.VIEW:
         return len(types) > 1  # The other operands are its offsets and sizes.
     return not all(isinstance(type.element, FloatType) for type in types + op.result_types)
+
+
+def _is_defined_affine(op: Operation) -> bool:
+    """Whether all that it divides by is a positive constant, in its maps or in its basis."""
+    if op.name == "affine.delinearize_index":
+        return len(op.operands) == 1  # The verifier has checked the static part of the basis.
+    attrs = [
+        attr.map if isinstance(attr, AffineSet) else attr for attr in op.attrs.by_name.values()
+    ]
+    maps = [attr for attr in attrs if isinstance(attr, AffineMap)]
+    return all(_has_positive_divisors(result) for map in maps for result in map.results)
 
 
 def _has_positive_divisors(expr: AffineExpr) -> bool:

@@ -22,13 +22,15 @@ from pyir_opt.buffers.accesses import (
     has_writable_arguments,
     is_memref,
     is_opaque,
+    is_return,
     is_tensor,
     is_writable_argument,
     may_overwrite,
+    reads_elements,
 )
 from pyir_opt.buffers.aliases import MEMORY, WRITABLE, Aliases
 from pyir_opt.buffers.places import UNKNOWN, Place
-from pyir_opt.ir import ANY_EFFECT, Operation, Value, effect_of, traits
+from pyir_opt.ir import ANY_EFFECT, Operation, Value, effect_of, ignored_operands, traits
 from pyir_opt.ir.purity import accesses_pointer, checks_extents, may_be_dropped
 
 _FURTHEST = 256
@@ -179,6 +181,35 @@ def _may_pass(
                 return Verdict(f"it would move past {other.label}, which reads what it overwrites")
         other = other.next
     return Verdict("too many ops lie between them")
+
+
+def places_read(aliases: Aliases, op: Operation) -> frozenset[Place]:
+    """The memory that the op may read or return. The ops in its regions do not count."""
+    effects = op.defn.effects
+    read = [value for value in op.operands if is_tensor(value) and reads_elements(op, value)]
+    if effects.on_any_memory or is_return(op):
+        read = op.operands
+    elif effects.read:
+        ignored = ignored_operands(op)
+        read += [op.operands[i] for i in effects.read(op) if i not in ignored]
+    return _memory_of(aliases, read, effects.on_any_memory or accesses_pointer(op))
+
+
+def places_written(aliases: Aliases, op: Operation) -> frozenset[Place]:
+    """The memory that the op may write or free. The ops in its regions do not count."""
+    effects = op.defn.effects
+    buffers = filter(has_buffer if effects.accesses else is_tensor, op.operands)
+    written = [value for value in buffers if may_overwrite(op, value)]
+    is_unknown = not effects.only_reads and (effects.on_any_memory or accesses_pointer(op))
+    return _memory_of(aliases, written, is_unknown)
+
+
+def _memory_of(aliases: Aliases, values: list[Value], and_unknown: bool) -> frozenset[Place]:
+    places = frozenset[Place]([UNKNOWN] if and_unknown else [])
+    in_memory = [
+        x for x in values if is_memref(x) or (is_tensor(x) and aliases.origins(x) & MEMORY)
+    ]
+    return places.union(*map(aliases.places.of, in_memory))
 
 
 def has_pinned_buffers(op: Operation) -> bool:

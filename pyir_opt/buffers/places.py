@@ -22,7 +22,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from pyir_opt.buffers.accesses import destination_of, has_buffer, is_memref, is_opaque, is_return
-from pyir_opt.ir import I1, AnyMemRefType, DialectType, Operation, Value, traits
+from pyir_opt.ir import I1, AnyMemRefType, Block, DialectType, Memo, Operation, Value, traits
 from pyir_opt.ir.search import reachable
 
 if TYPE_CHECKING:
@@ -48,6 +48,8 @@ class Places:
         """Values that do not escape. Those to which they pass their memory are here too."""
         self._edited: dict[Operation, None] = {}
         """The ops that have been edited since `_contained` was last known to be true."""
+        self._unknown_around = Memo(self._find_unknown_around)
+        """The nearest unknown op around each block. No pass moves a use across its boundary."""
 
     def forget(self, op: Operation) -> None:
         """Called when the op is edited."""
@@ -136,7 +138,7 @@ class Places:
     def leaks(self, user: Operation, name: Value) -> bool:
         """Whether this use may hand the memory to code that the alias graph does not follow."""
         own, effects = user.defn.traits, user.defn.effects
-        if effects.on_any_memory or _is_captured_by_unknown_op(user, name):
+        if effects.on_any_memory or self._is_captured_by_unknown_op(user, name):
             return True
         if own & (traits.VIEW | traits.SHAPE_ONLY) or is_return(user):
             return False  # A return is no escape, since nothing in the function runs after it.
@@ -150,6 +152,14 @@ class Places:
         holder = user.parent if own & traits.TERMINATOR else user
         is_passed_on = holder and self._aliases.passed_to(user, name)
         return not (holder and is_passed_on) or self._aliases.hides_flow(holder)
+
+    def _is_captured_by_unknown_op(self, user: Operation, value: Value) -> bool:
+        """The regions of an unknown op may run at any later time."""
+        return self._unknown_around[user.block] is not self._unknown_around[value.block]
+
+    def _find_unknown_around(self, block: Block | None) -> Operation | None:
+        op = block.parent if block else None
+        return self._unknown_around[op.block] if op and not op.defn.traits & traits.UNKNOWN else op
 
     def _may_point_into(self, result: Value, operand: Value) -> bool:
         """Whether the result may refer to the operand's memory, though its op does not say so."""
@@ -177,13 +187,3 @@ def _hides_memory(op: Operation) -> bool:
     if not op.defn.traits & traits.MAY_ALIAS or op.defn.effects.global_:
         return is_opaque(op)
     return not all(has_buffer(value) or value.type is I1 for value in (*op.operands, *op.results))
-
-
-def _is_captured_by_unknown_op(user: Operation, value: Value) -> bool:
-    """The regions of an unknown op may run at any later time."""
-    home, op = value.block.region if value.block else None, user
-    while op.block and op.block.region is not home and op.parent:
-        op = op.parent
-        if op.defn.traits & traits.UNKNOWN:
-            return True
-    return False

@@ -73,15 +73,21 @@ def immediate_dominators(region: Region) -> dict[Block, Block]:
     return {block: blocks[dominator[number[block]]] for block in reversed(postorder)}
 
 
-def walk_dominator_tree(region: Region) -> Iterator[tuple[Block, bool]]:
-    """Yields each reachable block with True, then those that it dominates, then it with False."""
+def walk_dominator_tree(
+    region: Region, *, as_written: bool = False
+) -> Iterator[tuple[Block, bool]]:
+    """Yields each reachable block with True, then those that it dominates, then it with False.
+
+    Siblings in the tree come in reverse postorder, or else `as_written`.
+    """
     if len(region.blocks) <= 1:
         for block in region.blocks:
             yield from ((block, True), (block, False))
         return
     children: dict[Block, list[Block]] = {block: [] for block in region.blocks}
-    for block, parent in immediate_dominators(region).items():
-        if block is not parent:
+    parents = immediate_dominators(region)
+    for block in region.blocks if as_written else parents:
+        if (parent := parents.get(block, block)) is not block:
             children[parent].append(block)
     stack = [(region.blocks[0], True)]
     while stack:

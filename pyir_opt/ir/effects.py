@@ -115,6 +115,8 @@ class Effects:
         on_operands = [one for one in self.accesses if one.on_operands]
         self.accessed = _positions(on_operands, Access)
         """Gives the positions of the operands that it reads, writes or frees, if it names any."""
+        self.read = _positions(on_operands, Reads)
+        """Gives the positions of the operands that it reads, if it names them."""
         self.written = _positions(on_operands, Writes)
         """Gives the positions of the operands that it writes, if it names them."""
         self.freed = _positions(on_operands, Frees)

@@ -51,6 +51,17 @@ RANGE: Interface[Callable[[Operation, Callable[[Value], Range]], Range]] = Inter
 """The range of an op's result, given a way to ask for the ranges of its operands."""
 LARGEST_INDEX = (1 << 63) - 1
 
+Bounds = tuple[int | None, int | None, int | None]
+"""A counter's lower bound, upper bound and step, each with None where it is not a constant."""
+CONSTANT_BOUNDS: Interface[Callable[[Operation], Sequence[Bounds]]] = Interface()
+"""For a loop that counts its trips, and so always ends: what is known of each of its counters."""
+
+PLAIN_ACCESS: Interface[Callable[[Operation], bool]] = Interface()
+"""Whether an `INDEXED_ACCESS` moves a whole value as it is: with no mask, padding or permutation.
+
+A plain load gives what a plain store of the same type has put at the same indices.
+"""
+
 Variant = tuple[OpDef, DictAttr]
 VARIANTS: Interface[Callable[[Operation, int | None], Variant | None]] = Interface()
 """For an op that has an in-place variant, and for that variant: the definition and attributes with

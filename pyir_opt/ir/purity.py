@@ -49,10 +49,24 @@ def effect_of(op: Operation, may_fail: Callable[[Operation], bool] = checks_exte
 def may_be_dropped(op: Operation, may_fail: Callable[[Operation], bool] = checks_extents) -> bool:
     """Whether the op need not run if its results are unused. It may read and allocate memory."""
     effects = op.defn.effects
-    changes_memory = not effects.only_reads and (effects.on_any_memory or _touches_memory(op))
-    if changes_memory or effects.draws_random or effects.may_fail or may_fail(op):
+    if changes_memory(op) or effects.draws_random or effects.may_fail or may_fail(op):
         return False
     return all(may_be_dropped(inner, may_fail) for inner in op.children)
+
+
+def changes_memory(op: Operation) -> bool:
+    """Whether it may write or free memory. The ops in its regions do not count."""
+    effects = op.defn.effects
+    return not effects.only_reads and (effects.on_any_memory or _touches_memory(op))
+
+
+def is_repeatable(op: Operation) -> bool:
+    """Whether a second run on the same operands and memory gives the same and adds nothing.
+
+    It may read memory, and it may fail. The ops in its regions do not count.
+    """
+    effects = op.defn.effects
+    return not (effects.allocates or effects.draws_random or changes_memory(op))
 
 
 def accesses_pointer(op: Operation) -> bool:

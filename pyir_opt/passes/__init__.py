@@ -3,6 +3,7 @@
 from pyir_opt.rewrite import NamedPipeline, PassRegistry
 
 _BUILT_IN = [
+    "affine-scalrep",
     "canonicalize",
     "cse",
     "dce",
@@ -13,6 +14,7 @@ _BUILT_IN = [
     "inline",
     "inplace",
     "linalg-generalize-named-ops",
+    "loop-invariant-code-motion",
     "lower",
     "sccp",
     "strip-debuginfo",

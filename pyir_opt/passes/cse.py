@@ -10,4 +10,4 @@ from pyir_opt.transforms.merging import Merger
 @define_pass()
 def cse(root: Operation, rw: Rewriter) -> None:
     """Merge ops that compute the same values."""
-    Merger(rw).merge_inside(root, {})
+    Merger(rw).merge_inside(root)

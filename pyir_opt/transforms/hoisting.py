@@ -51,7 +51,7 @@ def share_constant(op: Operation, rw: Rewriter) -> Outcome:
     is_pooled = last and _is_constant(last.defn) and pool.get(_identity(last)) is last
     if op.block is scope and (not last or is_pooled):
         return None
-    _hoist(op, rw.at_start(scope))
+    hoist(op, rw.at_start(scope))
     return op
 
 
@@ -68,11 +68,11 @@ def hoist_invariant(op: Operation, rw: Rewriter) -> Outcome:
             return None
     if not ((loop := op.parent) and loop.defn.dialect_name == "linalg"):
         return None
-    _hoist(op, rw.before(loop))
+    hoist(op, rw.before(loop))
     return op
 
 
-def _hoist(op: Operation, rw: Rewriter) -> None:
+def hoist(op: Operation, rw: Rewriter) -> None:
     """Move an op to the insertion point."""
     # Sibling regions reuse names such as `%0`, so outside its region that name would clash.
     for result in op.results if op.block is not rw.block else ():

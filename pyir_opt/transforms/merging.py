@@ -11,31 +11,27 @@ A fill that only gives an accumulator its first elements is a part of that accum
 compared when that is, and never merges by itself: two accumulators cannot start in one buffer.
 
 An op is replaced by an equal one that dominates it, provided that neither has an effect other than
-failing, and that nothing between them may overwrite what they read. One walk down the dominator
-tree finds all such pairs. It keeps a table of the ops that dominate the current one, and a merge
-gives later ops the same operands before the walk reaches them. The walk also erases dead ops.
+failing and reading memory, and that nothing between them may overwrite what they read. One walk
+down the dominator tree finds all such pairs. It keeps a table of the ops that dominate the current
+one, and a merge gives later ops the same operands before the walk reaches them. The walk also
+erases dead ops.
 """
 
 from __future__ import annotations
 
 from collections.abc import Hashable
+from typing import TYPE_CHECKING
 
 from pyir_opt.buffers.accesses import accumulators, destination_of, is_fill, reads_elements
-from pyir_opt.buffers.legality import can_replace, is_dead, reads_the_same
-from pyir_opt.ir import (
-    ANY_EFFECT,
-    Block,
-    Memo,
-    Operation,
-    Region,
-    Value,
-    effect_of,
-    traits,
-    written_operands,
-)
+from pyir_opt.buffers.legality import can_replace, is_dead, places_read
+from pyir_opt.ir import Block, Memo, Operation, Region, Value, traits, written_operands
 from pyir_opt.ir.dominance import walk_dominator_tree
 from pyir_opt.ir.interfaces import VARIANTS
+from pyir_opt.ir.purity import is_repeatable
 from pyir_opt.rewrite import Rewriter
+
+if TYPE_CHECKING:
+    from pyir_opt.analysis.timeline import Timeline
 
 _OWN_SCOPE = traits.ISOLATED | traits.UNKNOWN | traits.ONE_KERNEL
 """The ops inside these gain no operand from outside: a kernel would have to read it from memory."""
@@ -51,38 +47,51 @@ class Merger:
         self.rw = rw
         self.regions_key: Memo[Operation, Hashable] = Memo(lambda op: _regions_key(op, {}))
         self.has_effects: Memo[Operation, bool] = Memo(
-            lambda op: effect_of(op) == ANY_EFFECT or rw.aliases.updates_argument(op)
+            lambda op: not all(map(is_repeatable, op.walk())) or rw.aliases.updates_argument(op)
         )
         self.is_start: Memo[Operation, bool] = Memo(_starts_accumulator)
         self.equal_starts: dict[Value, Value] = {}
         """Maps an accumulator's fill to an equal one above, so that their users compare equal."""
+        self.timelines: Memo[Operation, Timeline] = Memo(self._make_timeline)
+        self.rereads: dict[Operation, list[Operation]] = {}
+        """For a read in the table, the equal ones that had to stay because memory had changed."""
+        self.holds_effects: set[Operation | None] = set()
+        """Ops around one that is not dead, so that a deep nest is not searched at each level."""
 
-    def merge_inside(self, op: Operation, table: Table) -> None:
+    def merge_inside(self, op: Operation) -> None:
+        self._merge_in_regions(op, op, {})
+
+    def _merge_in_regions(self, op: Operation, scope: Operation, table: Table) -> None:
         if op.defn.traits & _OWN_SCOPE:
-            table = {}
+            scope, table = op, {}
         sizes: list[int] = []
         for region in op.regions:
             for block, entering in walk_dominator_tree(region):
                 if entering:
                     sizes.append(len(table))
-                    self._merge_in_block(block, table)
+                    self._merge_in_block(block, scope, table)
                 else:
                     for _ in range(len(table) - sizes.pop()):
                         table.popitem()
 
-    def _merge_in_block(self, block: Block, table: Table) -> None:
+    def _merge_in_block(self, block: Block, scope: Operation, table: Table) -> None:
         rw = self.rw
         for op in block.ops:
             if op.regions and not op.defn.traits & traits.FIXED_BODY:
-                self.merge_inside(op, table)
+                self._merge_in_regions(op, scope, table)
             if op.block is None or op.defn.traits & traits.TERMINATOR:
                 continue
-            if is_dead(rw.aliases, op):
+            if op not in self.holds_effects and is_dead(rw.aliases, op):
                 rw.erase(op)
                 rw.commit("erase-dead-op", op, f"erased an unused {op.name}")
-            elif (first := self._first_equal(op, table)) is op or not self._can_merge(first, op):
                 continue
-            elif self.is_start[op] or self.is_start[first]:
+            if op.regions and not op.is_used:
+                self.holds_effects.add(block.parent)
+            if (first := self._first_equal(op, table)) is op:
+                continue
+            if (first := self._stand_in(first, op, scope)) is op:
+                continue
+            if self.is_start[op] or self.is_start[first]:
                 self.equal_starts[op.result] = first.result
             else:
                 rw.absorb(first, op)
@@ -120,12 +129,27 @@ class Merger:
             return _enter(table, (key, self.regions_key[op]), op)
         return first
 
-    def _can_merge(self, first: Operation, op: Operation) -> bool:
+    def _stand_in(self, first: Operation, op: Operation, scope: Operation) -> Operation:
+        """Returns the equal op that may replace this one, which is itself if no other may."""
         if self.has_effects[op] or self.has_effects[first]:
-            return False
-        aliases, pairs = self.rw.aliases, zip(op.results, first.results, strict=True)
-        is_replaceable = all(can_replace(aliases, old, new) for old, new in pairs)
-        return is_replaceable and bool(reads_the_same(aliases, first, op))
+            return op
+        aliases = self.rw.aliases
+        if read := [place for inner in op.walk() for place in places_read(aliases, inner)]:
+            # A write after the nearest equal read also comes after all the others.
+            timeline, reads = self.timelines[scope], self.rereads.setdefault(first, [])
+            while reads and not timeline.dominates(reads[-1], op):
+                reads.pop()
+            first = reads[-1] if reads else first
+            if timeline.is_written_between(first, op, read):
+                reads.append(op)
+                return op
+        pairs = zip(op.results, first.results, strict=True)
+        return first if all(can_replace(aliases, old, new) for old, new in pairs) else op
+
+    def _make_timeline(self, scope: Operation) -> Timeline:
+        from pyir_opt.analysis.timeline import Timeline  # A program on tensors never needs it.
+
+        return Timeline(self.rw.aliases, scope)
 
 
 def _enter(table: Table, key: Hashable, op: Operation) -> Operation:

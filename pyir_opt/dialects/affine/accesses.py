@@ -26,6 +26,7 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.constraints import A_MEMREF
 from pyir_opt.ir.effects import MayBeUndefined, Reads, Writes
+from pyir_opt.ir.interfaces import PLAIN_ACCESS
 from pyir_opt.ir.keys import BOOL, MAP, confined, integer
 from pyir_opt.ir.traits import INDEXED_ACCESS
 from pyir_opt.syntax import Draft, Form, Name, Printer
@@ -187,6 +188,9 @@ def _block(op: Operation, memref: MemRef, vector: Type, inputs: Sequence[Array])
     from pyir_opt.dialects.vector.addressing import along_last_axes  # It loads that whole dialect.
 
     return along_last_axes(op[MEMREF].type, memref, evaluate(op[MAP], inputs), vector)
+
+
+PLAIN_ACCESS.on(load, store, vector_load, vector_store)(lambda op: True)
 
 
 @demands_roles(load, store, vector_load, vector_store)

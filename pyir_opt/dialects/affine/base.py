@@ -7,12 +7,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 from pyir_opt.dialects.numeric import Array, Undefined, np
 from pyir_opt.ir import INDEX, AffineExpr, AffineMap, Attribute, Dialect, Invalid, Operands, Value
-from pyir_opt.ir.affine import Dim, Symbol
+from pyir_opt.ir.affine import Constant, Dim, Symbol
 from pyir_opt.syntax import Printer
 
 dialect = Dialect("affine", partial=True)
@@ -33,6 +33,12 @@ def evaluate(map: AffineMap, operands: Sequence[Array]) -> list[Array]:
             return [np.asanyarray(result, np.int64) for result in results]
     except ArithmeticError:
         raise Undefined("division by zero, or overflow") from None
+
+
+def constant_bound(results: Sequence[AffineExpr], pick: Callable[[list[int]], int]) -> int | None:
+    """The greatest or the least of a bound's results, if all of them are constants."""
+    numbers = [result.value for result in results if isinstance(result, Constant)]
+    return pick(numbers) if numbers and len(numbers) == len(results) else None
 
 
 def as_map(attr: Attribute) -> AffineMap:

@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial, reduce
 
-from pyir_opt.dialects.affine.base import APPLIED_MAP_RULE, as_map, dialect, evaluate, write_applied
+from pyir_opt.dialects.affine.base import (
+    APPLIED_MAP_RULE,
+    as_map,
+    constant_bound,
+    dialect,
+    evaluate,
+    write_applied,
+)
 from pyir_opt.dialects.affine.scopes import Demand, demands_roles, dims_and_symbols
 from pyir_opt.dialects.numeric import WORK, Array, Runner, np
 from pyir_opt.dialects.regions import add_terminator, check_flow, check_one_block, terminator_of
@@ -42,6 +49,7 @@ from pyir_opt.ir import (
 from pyir_opt.ir.affine import Constant, Symbol
 from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.flow import Edge, passing_all, runs_one_region
+from pyir_opt.ir.interfaces import CONSTANT_BOUNDS, Bounds
 from pyir_opt.ir.keys import AFFINE_MAP, instance_of, integer
 from pyir_opt.ir.traits import REPEATS, SINGLE_BLOCK, TERMINATOR
 from pyir_opt.syntax import RETURN_LIKE, Argument, Draft, Form, Name, Printer, RegionDraft
@@ -195,6 +203,12 @@ def _counters(op: Operation, operands: Sequence[Array]) -> range:
 @WORK.on(for_)
 def _trips(op: Operation, operands: Sequence[Array]) -> tuple[int, int]:
     return trip_count(_counters(op, operands)), 0
+
+
+@CONSTANT_BOUNDS.on(for_)
+def _bounds_of_for(op: Operation) -> list[Bounds]:
+    lower, upper = op[LOWER_MAP].results, op[UPPER_MAP].results
+    return [(constant_bound(lower, max), constant_bound(upper, min), op[STEP])]
 
 
 @for_.flows

@@ -11,7 +11,13 @@ from functools import partial, reduce
 from itertools import accumulate, pairwise
 from typing import TypeVar
 
-from pyir_opt.dialects.affine.base import MAP_OPERANDS, dialect, evaluate, write_inline
+from pyir_opt.dialects.affine.base import (
+    MAP_OPERANDS,
+    constant_bound,
+    dialect,
+    evaluate,
+    write_inline,
+)
 from pyir_opt.dialects.affine.control import yield_
 from pyir_opt.dialects.affine.scopes import Demand, demands_roles, dims_and_symbols
 from pyir_opt.dialects.atomics import ATOMIC_KIND, combining_op
@@ -41,6 +47,7 @@ from pyir_opt.ir import (
 from pyir_opt.ir.affine import Constant, Dim, Symbol
 from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.flow import Edge, passing_all
+from pyir_opt.ir.interfaces import CONSTANT_BOUNDS, Bounds
 from pyir_opt.ir.keys import AFFINE_MAP, INT64_LIST, array_of
 from pyir_opt.ir.traits import REPEATS, SINGLE_BLOCK
 from pyir_opt.syntax import Argument, Draft, Form, Name, Printer, RegionDraft
@@ -183,6 +190,16 @@ def _ranges(op: Operation, operands: Sequence[Array]) -> list[Range]:
     stops = _by_axis(evaluate(op[UPPER_BOUNDS], upper), op[UPPER_GROUPS])
     return [
         (reduce(np.maximum, start), reduce(np.minimum, stop), np.array(step))
+        for start, stop, step in zip(starts, stops, op[STEPS], strict=True)
+    ]
+
+
+@CONSTANT_BOUNDS.on(parallel)
+def _bounds(op: Operation) -> list[Bounds]:
+    starts = _by_axis(op[LOWER_BOUNDS].results, op[LOWER_GROUPS])
+    stops = _by_axis(op[UPPER_BOUNDS].results, op[UPPER_GROUPS])
+    return [
+        (constant_bound(start, max), constant_bound(stop, min), step)
         for start, stop, step in zip(starts, stops, op[STEPS], strict=True)
     ]
 

@@ -11,6 +11,7 @@ from pyir_opt.dialects.shaped import INDICES
 from pyir_opt.ir import ElementOf, Key, Operand, Operation, compatible_shapes, require
 from pyir_opt.ir.constraints import ANY_MEMREF
 from pyir_opt.ir.effects import MayBeUndefined, Reads, Writes
+from pyir_opt.ir.interfaces import PLAIN_ACCESS
 from pyir_opt.ir.keys import BOOL
 from pyir_opt.ir.traits import INDEXED_ACCESS
 
@@ -54,6 +55,9 @@ def store(op: Operation, value: Array, memref: MemRef, *indices: Array) -> Seque
     """Writes the element at the indices."""
     memref.store(indices, value)
     return ()
+
+
+PLAIN_ACCESS.on(load, store)(lambda op: True)
 
 
 @store.checks_types

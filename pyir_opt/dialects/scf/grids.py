@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import zip_longest
 
 from pyir_opt.buffers.accesses import is_needed
 from pyir_opt.dialects import tensor
@@ -63,6 +64,7 @@ from pyir_opt.ir import (
 from pyir_opt.ir.constraints import A_RANKED_TENSOR
 from pyir_opt.ir.effects import MayBeUndefined, Writes
 from pyir_opt.ir.flow import Edge
+from pyir_opt.ir.interfaces import CONSTANT_BOUNDS, Bounds
 from pyir_opt.ir.keys import array_of, instance_of
 from pyir_opt.ir.traits import NO_TERMINATOR, REPEATS, SINGLE_BLOCK, TERMINATOR
 from pyir_opt.syntax import Argument, Draft, Form, Name, Printer, RegionDraft, TypedValues
@@ -139,6 +141,12 @@ def _ranges_of_parallel(op: Operation, operands: Sequence[Array]) -> list[Range]
         raise Undefined("the loop lacks a bound or a step")
     axes = zip(*(group.positions(op) for group in GRID), strict=True)
     return [(operands[lower], operands[upper], operands[step]) for lower, upper, step in axes]
+
+
+@CONSTANT_BOUNDS.on(parallel)
+def _bounds_of_parallel(op: Operation) -> list[Bounds]:
+    lower, upper, steps = (map(integer_of, op[group]) for group in GRID)
+    return list(zip_longest(lower, upper, steps))
 
 
 @parallel.flows
@@ -348,6 +356,12 @@ def forall(op: Operation, run: Runner, *operands: Array) -> list[Array]:
 @LOOP_RANGES.on(forall)
 def _ranges_of_forall(op: Operation, operands: Sequence[Array]) -> list[Range]:
     lower, upper, steps = (map(np.asanyarray, one) for one in mixed_lists(op, RANGE_KEYS, operands))
+    return list(zip(lower, upper, steps, strict=True))
+
+
+@CONSTANT_BOUNDS.on(forall)
+def _bounds_of_forall(op: Operation) -> list[Bounds]:
+    lower, upper, steps = mixed_lists(op, RANGE_KEYS, map(integer_of, op.operands))
     return list(zip(lower, upper, steps, strict=True))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from pyir_opt.dialects.folds import Folded, Known, folds
+from pyir_opt.dialects.folds import ACTUAL, Folded, Known, folds
 from pyir_opt.dialects.numeric import WORK, Array, Runner, dtype_of, np
 from pyir_opt.dialects.regions import add_terminator, check_flow, check_one_block, terminator_of
 from pyir_opt.dialects.scf.base import (
@@ -43,6 +43,7 @@ from pyir_opt.ir import (
 from pyir_opt.ir.constraints import AN_INTEGER_OR_INDEX
 from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.flow import CHOSEN_EDGE, Edge, IntegerOf, first_edge_if_true, passing_all
+from pyir_opt.ir.interfaces import CONSTANT_BOUNDS, Bounds
 from pyir_opt.ir.keys import PRESENT
 from pyir_opt.ir.traits import REPEATS, SINGLE_BLOCK, TERMINATOR
 from pyir_opt.syntax import Argument, Draft, Form, Name, Printer, RegionDraft
@@ -167,6 +168,12 @@ def _as_compared(loop: Operation, number: int | None) -> int | None:
     if loop[UNSIGNED]:
         return number % (1 << (type.bitwidth or 0))
     return -number if type is I1 else number
+
+
+@CONSTANT_BOUNDS.on(for_)
+def _bounds_of_for(op: Operation) -> list[Bounds]:
+    lower, upper, step = (known_bound(op, ACTUAL, bound) for bound in op.operands[:3])
+    return [(lower, upper, step)]
 
 
 @folds(for_)

@@ -50,6 +50,7 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.constraints import A_MEMREF
 from pyir_opt.ir.effects import PURE, MayBeUndefined, Reads, Writes
+from pyir_opt.ir.interfaces import PLAIN_ACCESS
 from pyir_opt.ir.keys import BOOL
 from pyir_opt.ir.layouts import has_identity_layout, memory_space, strided_layout
 from pyir_opt.ir.opdef import Declaration
@@ -129,6 +130,9 @@ def load(op: Operation, base: Base, *starts: Array) -> Array:
 def store(op: Operation, value: Array, base: Base, *starts: Array) -> list[Array]:
     """Writes a block that lies along the last axes of a memref."""
     return write(base, _block(op, base, starts), value)
+
+
+PLAIN_ACCESS.on(load, store)(lambda op: True)
 
 
 # ---- With a mask

@@ -52,6 +52,7 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.affine import Constant
 from pyir_opt.ir.effects import MayBeUndefined, Reads, Writes
+from pyir_opt.ir.interfaces import PLAIN_ACCESS
 from pyir_opt.ir.keys import AFFINE_MAP, BOOL, array_of
 from pyir_opt.ir.traits import INDEXED_ACCESS
 from pyir_opt.ir.types import is_scalable
@@ -246,6 +247,13 @@ def _overwritten_in_full(op: Operation) -> list[int]:
         return []
     same_size = (vector.shape, vector.element) == (map.evaluate(base.shape), base.element)
     return [BASE.position(op)] if same_size and not is_scalable(vector) else []
+
+
+@PLAIN_ACCESS.on(transfer_read, transfer_write)
+def _is_plain(op: Operation) -> bool:
+    map = op[PERMUTATION_MAP]
+    is_in_order = map is _minor_identity(map.dims, len(map.results))
+    return is_in_order and all(op[IN_BOUNDS]) and not op[OWN_MASK]
 
 
 @MASK_AXES.on(transfer_read, transfer_write)

@@ -61,7 +61,7 @@ def _fold_body(fuser: Fuser, op: Operation) -> None:
     worklist.run(body.ops)
     while True:
         rw.take_touched()  # The rules have seen these ops already.
-        Merger(rw).merge_inside(op, {})
+        Merger(rw).merge_inside(op)
         if not (touched := rw.take_touched()):
             return
         worklist.revisit(touched)
