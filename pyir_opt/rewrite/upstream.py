@@ -8,6 +8,7 @@ from __future__ import annotations
 from importlib.resources import files
 
 NEAREST = {
+    "affine-loop-invariant-code-motion": "loop-invariant-code-motion",
     "linalg-fuse-elementwise-ops": "fuse-elementwise",
     "reconcile-unrealized-casts": "canonicalize",
     "remove-dead-values": "canonicalize",

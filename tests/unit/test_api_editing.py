@@ -11,10 +11,12 @@ from pyir_opt import (
     ANY_EFFECT,
     NO_EFFECT,
     Block,
+    CallGraph,
     Dominance,
     Region,
     Shapes,
     SymbolTables,
+    SymbolUses,
     array_of,
     build_array,
     build_number,
@@ -114,6 +116,13 @@ def test_a_call_is_inlined():
     module = edited(CALL, edit)
     assert "@f" not in pyir_opt.to_text(module)
     assert pyir_opt.interpret(module, 3) == [-3]
+
+
+def test_calls_and_uses_of_symbols():
+    module = pyir_opt.parse(CALL)
+    callee, main = module.body.ops
+    assert CallGraph(module).callees_first == [callee, main]
+    assert SymbolUses(module).users[callee] == main.body.ops[:1]
 
 
 def test_a_function_is_copied_under_a_new_name():
