@@ -50,10 +50,10 @@ def cancel_to_buffer(op: Operation, rw: Rewriter) -> Outcome:
     inner = op[SOURCE].made_by(bufferization.to_buffer)
     if not inner or inner[SOURCE].type is not op.result.type:
         return None
-    others = [user for user in inner.result.users if user is not op]
-    if op[bufferization.WRITABLE] and others:
+    users = inner.result.users
+    if op[bufferization.WRITABLE] and len(users) > 1:
         return None
-    return inner[SOURCE] if all(map(_only_reads, others)) else None
+    return inner[SOURCE] if all(user is op or _only_reads(user) for user in users) else None
 
 
 @rule(bufferization.to_buffer)

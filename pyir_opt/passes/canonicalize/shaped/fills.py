@@ -10,7 +10,7 @@ from pyir_opt.dialects.builders import build_cast, build_dim, build_dims, build_
 from pyir_opt.dialects.mixed import Mixed, merge, split
 from pyir_opt.dialects.tensor import DEST, SOURCE
 from pyir_opt.ir import Operation, TensorType, Value, written_operands
-from pyir_opt.passes.canonicalize.shaped.pads import build_sum, same_scalar
+from pyir_opt.passes.canonicalize.shaped.pads import build_sum, same_scalar, stays_inside
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
 _LONGEST_CHAIN = 16
@@ -95,11 +95,13 @@ def insert_without_border(op: Operation, rw: Rewriter) -> Outcome:
     if not pad or pad.result.type.rank != op.result.type.rank:
         return None
     offsets, _, strides = tensor.slice_bounds(op)
-    if any(stride != 1 for stride in strides) or 0 in pad[SOURCE].type.shape:
+    if any(stride != 1 for stride in strides):
         return None
     if not same_scalar(_value_under(op), tensor.border_value(pad)):
         return None
     source, (low, _) = pad[SOURCE], tensor.padding(pad)
+    if not stays_inside(op.result.type, offsets, low, source.type.shape):
+        return None
     inside = [build_sum(rw, pair) for pair in zip(low, offsets, strict=True)]
     box = [inside, merge(source.type.shape, build_dims(rw, source)), strides]
     return build_slice(rw, tensor.insert_slice, [source, op[DEST]], box, op.result.type)

@@ -9,10 +9,10 @@ from pyir_opt.dialects.builders import build_cast, build_slice
 from pyir_opt.dialects.folds import ACTUAL
 from pyir_opt.dialects.mixed import Mixed, split
 from pyir_opt.dialects.tensor import HIGH, LOW, NOFOLD, SOURCE
-from pyir_opt.ir import INDEX, AffineExpr, AffineMap, Operation, Value, constant_of
+from pyir_opt.ir import INDEX, AffineExpr, AffineMap, Operation, Shape, Type, Value, constant_of
 from pyir_opt.ir.affine import Constant, Dim
 from pyir_opt.ir.keys import MAP
-from pyir_opt.passes.canonicalize.shaped.retyping import with_shape
+from pyir_opt.passes.canonicalize.shaped.retyping import can_cast, with_shape
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
 
@@ -34,11 +34,21 @@ def build_sum(rw: Rewriter, sizes: Sequence[int | Value]) -> int | Value:
     return rw.build(affine.apply, values, types=[INDEX], attrs=attrs).result
 
 
+def stays_inside(whole: Type, offsets: Mixed, shifts: Mixed, sizes: Shape) -> bool:
+    """Whether a dense slice is still valid IR when its offsets are shifted, even an empty one."""
+    for extent, offset, shift, size in zip(whole.shape, offsets, shifts, sizes, strict=True):
+        if isinstance(offset, int) and isinstance(shift, int):
+            start = offset + shift
+            if start < 0 or (extent is not None and start + (size or 1) > extent):
+                return False
+    return True
+
+
 @rule(tensor.pad)
 def cast_unpadded(op: Operation, rw: Rewriter) -> Outcome:
     """pad(x, 0, 0) -> cast(x)"""
     source, type = op[SOURCE], op.result.type
-    if op[NOFOLD] or tensor.may_add_border(op, ACTUAL):
+    if op[NOFOLD] or tensor.may_add_border(op, ACTUAL) or not can_cast(source.type, type):
         return None
     return build_cast(rw, source, type)
 
@@ -89,6 +99,8 @@ def merge_padded_tiles(op: Operation, rw: Rewriter) -> Outcome:
             if (offsets[axis], sizes[axis], high[axis]) != (0, inner.result.type.shape[axis], 0):
                 return None
             sizes[axis], high[axis] = lengths[axis], amount
+    if not stays_inside(first[SOURCE].type, starts, offsets, split(sizes)[0]):
+        return None
     box = [[build_sum(rw, pair) for pair in zip(starts, offsets, strict=True)], sizes, strides]
     type = with_shape(first.result.type, split(sizes)[0])
     tile = build_slice(rw, tensor.extract_slice, [first[SOURCE]], box, type)
