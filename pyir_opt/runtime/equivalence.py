@@ -2,7 +2,7 @@
 
 Equal results only vouch for the code that ran. So a change counts as checked if every op that the
 pass erased or edited had run before the pass, and every op that it edited or added has run after
-it. Ops that no input can reach are exempt.
+it. Ops that no input can reach are exempt, and so is a private symbol that goes with its last use.
 
 The changed ops are found by comparing snapshots of the IR, and not by asking the Rewriter. So the
 check also holds for a pass that edits ops directly.
@@ -13,10 +13,11 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from pyir_opt.analysis.symbols import SymbolUses
 from pyir_opt.dialects import builtin, func
 from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import Block, Operation, Origin, traits
-from pyir_opt.ir.symbols import CallSites, is_hidden
+from pyir_opt.ir.symbols import CallSites, has_hidden_symbols, is_hidden, symbol_name
 from pyir_opt.runtime.compare import narrow_float_errors
 from pyir_opt.runtime.coverage import Reach, ops_tested, unobserved_ops
 from pyir_opt.runtime.expectations import Difference, Expectation, Rerun
@@ -128,7 +129,8 @@ class Reference:
         self._used_arguments = _used_arguments(module)
         before, self._version = self._version, _Version(module, self._functions)
         old, new = before.snapshot, self._version.snapshot
-        for op in (op for op in old | new if old.get(op) != new.get(op)):
+        exempt = before.ops_of_dropped_symbols(self._version)
+        for op in (op for op in old | new if old.get(op) != new.get(op) and op not in exempt):
             is_edited = op in old and op in new and old[op].computation != new[op].computation
             for version in (before, self._version):
                 if op in version.places:
@@ -211,6 +213,23 @@ class _Version:
                 possible = [op for op in possible if op in self.tested]
             self.places.update((op, (name, op.block)) for op in possible)
             self.unobserved |= unobserved_ops(possible, self.tested)
+        users = SymbolUses(module).users if has_hidden_symbols(module) else {}
+        self.hidden = {
+            (op.parent, symbol_name(op)): (op.walk(), users.get(op, []))
+            for op in self.snapshot
+            if is_hidden(op, module)
+        }
+        """By table and name, the ops of each private symbol, and those that name it."""
+
+    def ops_of_dropped_symbols(self, later: _Version) -> set[Operation]:
+        """The ops that went with a private symbol, if all that named it went too."""
+        return {
+            op
+            for key, (ops, users) in self.hidden.items()
+            if key not in later.hidden and not any(user in later.snapshot for user in users)
+            for op in ops
+            if op not in later.snapshot
+        }
 
 
 def _outside_functions(parent: Operation) -> Iterator[Operation]:
