@@ -23,7 +23,7 @@ from typing import NamedTuple
 
 from pyir_opt.analysis.calls import CallGraph, arguments_of, is_exit, is_function
 from pyir_opt.buffers.accesses import has_writable_arguments, is_tensor, may_overwrite
-from pyir_opt.buffers.aliases import MEMORY, WRITABLE
+from pyir_opt.buffers.aliases import ARGUMENT, MEMORY, WRITABLE
 from pyir_opt.dialects import func
 from pyir_opt.ir import Memo, Operation, Region, Value, constant_of, traits
 from pyir_opt.ir.dominance import reverse_postorder
@@ -175,7 +175,7 @@ class Inliner:
         if body.stack and (site.repeats or self.stack[caller] >= _MOST_STACK):
             return "what it allocates on the stack would pile up"
         for arg, value in zip(callee.body.args, arguments_of(call), strict=True):
-            if arg in body.overwritten and self.rw.aliases.origins(value) & (WRITABLE | MEMORY):
+            if arg in body.overwritten and self.rw.aliases.origins(value) & _shielded(callee, arg):
                 return f"its write to {arg!r} would land in {value!r}"
         if body.has_regions and site.depth >= _DEEPEST:
             return "regions would nest too deeply"
@@ -242,6 +242,15 @@ class Inliner:
 
 def _is_indirect(call: Operation) -> bool:
     return not (call.defn.effects.call and call.defn.effects.call.callee)
+
+
+def _shielded(callee: Operation, arg: Value) -> int:
+    """The kinds of buffer in which the call keeps a write to this argument from landing.
+
+    A bufferizer lets it land in the caller's own argument too, unless the callee forbids that.
+    """
+    is_read_only = func.is_function(callee) and func.is_declared_read_only(callee, arg.index)
+    return WRITABLE | MEMORY | (ARGUMENT if is_read_only else 0)
 
 
 def _pass_on_names(call: Operation, results: list[Value], copies: list[Operation]) -> None:

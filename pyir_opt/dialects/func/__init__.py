@@ -8,6 +8,7 @@ from typing import Any
 
 from pyir_opt.dialects.numeric import Array, Runner, np
 from pyir_opt.ir import (
+    FALSE,
     NO_ATTRS,
     OPERANDS,
     RESULTS,
@@ -42,6 +43,7 @@ from pyir_opt.syntax import RETURN_LIKE, Argument, Draft, Form, Printer, RegionD
 dialect = Dialect("func")
 
 _DICTIONARIES = array_of(DICTIONARY, "Array of dictionary attributes")
+_WRITABLE = "bufferization.writable"
 FUNCTION_TYPE = Key("function_type", instance_of(FunctionType, "type attribute of function type"))
 ARG_ATTRS = optional_key("arg_attrs", _DICTIONARIES)
 RES_ATTRS = optional_key("res_attrs", _DICTIONARIES)
@@ -57,7 +59,11 @@ def argument_attrs(function: Operation) -> Sequence[DictAttr]:
 def _writable_positions(attrs: DictAttr) -> Collection[int]:
     """The positions, in order. They are quick to search, since each weight may be one."""
     each = enumerate(ARG_ATTRS.values[attrs] or ())
-    return {i: None for i, one in each if one.by_name.get("bufferization.writable") is TRUE}
+    return {i: None for i, one in each if one.by_name.get(_WRITABLE) is TRUE}
+
+
+def is_declared_read_only(function: Operation, position: int) -> bool:
+    return argument_attrs(function)[position].by_name.get(_WRITABLE) is FALSE
 
 
 class FuncForm(Form):
