@@ -28,6 +28,7 @@ _OPTIMIZE = [
     "sccp{straight-line=false}",  # without control flow, canonicalize finds the same constants
     "canonicalize",  # constants, extents and reshapes take the one form that the others look for
     "symbol-dce",  # once dead code has stopped naming them, and before work is spent on them
+    "loop-invariant-code-motion",  # before fusion merges what is invariant into what is not
     "cse",  # equal values become one, so that fusion sees who really shares what
     "fold-matmul",  # before fusion hides the transposes and scales inside other ops
     "fuse",  # fewer kernels, and fewer tensors between them
