@@ -61,7 +61,7 @@ class Timeline:
     """Holds the ops in the regions of `root`, but for those in nested functions."""
 
     def __init__(self, aliases: Aliases, root: Operation) -> None:
-        self._aliases = aliases
+        self._aliases, self._root = aliases, root
         self._now = 0
         self.times: dict[Operation, int] = {}
         """The ops that control can reach, in the order of time."""
@@ -139,7 +139,8 @@ class Timeline:
 
     def _index(self, places_of: Callable[[Aliases, Operation], frozenset[Place]]) -> _Accesses:
         accesses = _Accesses(self._aliases.places)
-        for op, time in self.times.items():
+        own = [] if self._root.defn.traits & traits.ISOLATED else [(self._root, 0)]
+        for op, time in (*own, *self.times.items()):
             if op.block and (places := places_of(self._aliases, op)):
                 accesses.add(time + bool(op.regions), places, address_of(op))
         return accesses

@@ -7,6 +7,7 @@ An op may leave the loop whose body it stands in if all of these hold:
 3. Nothing in the loop may write the memory that it reads.
 4. It is *speculatable*: it cannot fail, be undefined, or run forever. Or else it was sure to run
    anyway: the loop has a trip, and nothing before the op in the loop may stop the program.
+   An op that may itself stop it must also not pass a write or a print, which would then be lost.
 5. No op that stays behind overwrites its result. Each trip would then need a copy of that tensor.
 
 The *depth* of a region is the number of regions between it and the block of the outermost loop,
@@ -38,7 +39,7 @@ from pyir_opt.ir import Block, Operation, Region, Value, traits
 from pyir_opt.ir.dominance import reverse_postorder
 from pyir_opt.ir.flow import flow_of
 from pyir_opt.ir.interfaces import CONSTANT_BOUNDS
-from pyir_opt.ir.purity import checks_extents, is_repeatable
+from pyir_opt.ir.purity import changes_memory, checks_extents, is_repeatable
 from pyir_opt.ir.search import reachable
 from pyir_opt.rewrite import Rewriter, define_pass
 from pyir_opt.transforms.hoisting import hoist
@@ -77,16 +78,21 @@ def _is_loop(op: Operation) -> bool:
 
 def _is_sure_to_run(block: Block, loop: Operation) -> bool:
     """Whether the block runs at least once if its loop does."""
+    if loop.defn.effects.may_fail:
+        return False
     if not (bounds := CONSTANT_BOUNDS.of(loop)):
-        return all(edge.target is block for edge in flow_of(loop) if edge.source is loop)
+        # A flow that never comes back to the block does not describe the trips.
+        edges = flow_of(loop)
+        comes_back = any(edge.target is block for edge in edges if edge.source is not loop)
+        return comes_back and all(edge.target is block for edge in edges if edge.source is loop)
     runs = (low is not None and high is not None and low < high for low, high, _ in bounds(loop))
     return block is loop.body and all(runs)
 
 
 def _may_stop(op: Operation) -> bool:
     """Whether the op itself may fail or never end, so that the ops after it do not run."""
-    if op.defn.effects.may_fail or op.defn.effects.prints or op.successors or checks_extents(op):
-        return True  # A failure must not come before what has been printed, so that counts too.
+    if op.defn.effects.may_fail or checks_extents(op) or op.successors:
+        return True
     return _is_loop(op) and not CONSTANT_BOUNDS.of(op)
 
 
@@ -156,6 +162,8 @@ class _Nest:
         self.depths: dict[Region | None, int] = {}
         self.last_stop = 0
         """The depth of the innermost open block in which an op so far may stop the program."""
+        self.last_write = 0
+        """The same for an op that changes memory or prints."""
         self.waiting: dict[Operation, _Waiting] = {}
 
     @cached_property
@@ -183,6 +191,7 @@ class _Nest:
                     self._visit(inner)
                 self.levels.pop()
                 self.last_stop = min(self.last_stop, depth - 1)
+                self.last_write = min(self.last_write, depth - 1)
 
     def _visit(self, op: Operation) -> None:
         depth, summary = len(self.levels) - 1, _Summary()
@@ -200,6 +209,8 @@ class _Nest:
         self.levels[target].summary.add(summary)
         if summary.may_stop:
             self.last_stop = max(self.last_stop, target)
+        if changes_memory(op):
+            self.last_write = depth
 
     def _summarize(self, op: Operation, summary: _Summary) -> None:
         """Adds what the op itself uses and does to the summary of its regions."""
@@ -229,7 +240,7 @@ class _Nest:
         least = max(level.least, ties.bit_length() - 1)
         if least == depth or op.defn.traits & (traits.TERMINATOR | traits.YIELDS):
             return depth
-        sure = max(level.least_sure, self.last_stop)
+        sure = max(level.least_sure, self.last_stop, self.last_write if summary.may_stop else 0)
         if least < sure and not summary.is_speculatable():
             least = sure
             if least == depth:
@@ -285,11 +296,13 @@ class _Nest:
     def _is_overwritten(self, value: Value) -> bool:
         if not is_tensor(value):
             return False
-        # Asking about the whole tensor first keeps a long chain of views cheap.
         aliases, known = self.rw.aliases, self.rw.shared(_Overwritten)
-        for one in (aliases.view_root(value), value):
-            if one not in known:
-                known[one] = any(aliases.writes(one))
-            if not known[one]:
-                return False
-        return True
+        if value not in known:
+            # A view often has the answer of its source, which keeps a long chain of views cheap.
+            is_view = value.op and value.op.defn.traits & traits.VIEW
+            source = value.op.operands[0] if value.op and is_view else value
+            if source in known and (not known[source] or len(source.users) == 1):
+                known[value] = known[source]
+            else:
+                known[value] = any(aliases.writes(value))
+        return known[value]

@@ -5,7 +5,7 @@ import pytest
 from test_places import NEW, overlapping, parse
 
 import pyir_opt
-from pyir_opt import Operand, Result, define_dialect, define_op, dialects, effects
+from pyir_opt import Operand, Result, define_dialect, define_op, dialects, effects, flow, traits
 from pyir_opt.buffers.accesses import may_overwrite
 
 A, B = Operand("a"), Operand("b")
@@ -71,3 +71,38 @@ def test_define_op_gives_its_meaning_arrays_for_memrefs(toy):
     assert [pyir_opt.interpret(module, given, i)[0] for i in (0, 1)] == [3, 2]
     with pytest.raises(pyir_opt.IRError, match="never set"):
         pyir_opt.interpret(module, given, 2)
+
+
+def test_the_passes_on_memory_know_a_plugins_reads_writes_and_loops(toy):
+    toy.declare("get", "", operands=[A], results=[FIRST], effects=[effects.Reads(A)])
+    toy.declare("put", "", operands=[A, B], effects=[effects.Writes(A)])
+    toy.declare("end", "", traits.TERMINATOR, effects=effects.PURE)
+
+    def at_least_once(op):
+        end = op.body.terminator
+        return [flow.Edge(op, op.body), flow.Edge(end, op.body), flow.Edge(end, op)]
+
+    repeats = {"operands": [A], "regions": ["body"], "flow": at_least_once}
+    toy.declare("count_down", "", traits.REPEATS, effects=[effects.Writes(A)], **repeats)
+    text = """!m = memref<i32>
+    func.func @main(%out: !m, %x: i32) {
+        %fixed = memref.alloc() : !m
+        %count = memref.alloc() : !m
+        %unread = memref.alloc() : !m
+        "toy.put"(%fixed, %x) : (!m, i32) -> ()
+        "toy.count_down"(%count) ({
+            %once = "toy.get"(%fixed) : (!m) -> i32
+            %left = "toy.get"(%count) : (!m) -> i32
+            "toy.put"(%unread, %left) : (!m, i32) -> ()
+            %again = "toy.get"(%count) : (!m) -> i32
+            %sum = arith.addi %once, %again : i32
+            "toy.put"(%out, %sum) : (!m, i32) -> ()
+            "toy.end"() : () -> ()
+        }) : (!m) -> ()
+        return
+    }"""
+    module = pyir_opt.parse(text, allow_unregistered=True)
+    pyir_opt.run_pipeline(module, "cse,loop-invariant-code-motion,affine-scalrep")
+    outside = module.body.first.body.ops
+    assert [x.name for op in outside for x in op.results] == ["%fixed", "%count", "%once"]
+    assert [op.label for op in outside[-2].body.ops] == ["%left", "%sum", "a toy.put", "a toy.end"]

@@ -11,9 +11,11 @@ from random_programs.imperative.mistakes import MISTAKES
 import pyir_opt
 
 PIPELINES = [
+    "affine-scalrep",
     "canonicalize",
     "cse",
     "inline",
+    "loop-invariant-code-motion",
     "sccp",
     "optimize",
 ]
