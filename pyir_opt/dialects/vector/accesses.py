@@ -7,8 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from pyir_opt.dialects.arith.numbers import signed
 from pyir_opt.dialects.memref import ALIGNMENT
-from pyir_opt.dialects.numeric import WORK, Array, Undefined, Unsupported, np
+from pyir_opt.dialects.numeric import WORK, Array, Undefined, Unsupported
 from pyir_opt.dialects.regions import check_result_types
 from pyir_opt.dialects.shaped import CAST_FORMAT, INDICES
 from pyir_opt.dialects.vector.addressing import (
@@ -226,7 +227,6 @@ def _shifted(
     op: Operation, base: Base, starts: Sequence[Array], offsets: Array, mask: Array
 ) -> list[Array]:
     """The indices of the elements that lie these offsets further along the last axis."""
-    offsets = offsets.astype(np.int64)
     if not starts:
         if (mask & (offsets != 0)).any():
             raise Undefined("an offset is out of bounds for a buffer of rank 0")
@@ -250,6 +250,7 @@ _TYPES = "attr-dict `:` type($base) `,` type($offsets) `,` type($mask)"
 def gather(op: Operation, base: Base, *rest: Array) -> Array:
     """Reads the element at each offset from a start, where the mask is on."""
     starts, (offsets, mask, pass_thru, *outer) = rest[: base.ndim], rest[base.ndim :]
+    offsets = signed(offsets, op[OFFSET_VECTOR].type)
     mask = mask & outer[0] if outer else mask
     return read(base, _shifted(op, base, starts, offsets, mask), mask, pass_thru)
 
@@ -269,6 +270,7 @@ MASK_AXES.on(gather)(lambda op: axes_of(op[OFFSET_VECTOR].type))
 def scatter(op: Operation, base: Base, *rest: Array) -> list[Array]:
     """Writes an element at each offset from a start, where the mask is on. The last write wins."""
     *starts, offsets, mask, value = rest
+    offsets = signed(offsets, op[OFFSET_VECTOR].type)
     return write(base, _shifted(op, base, starts, offsets, mask), value, mask)[: len(op.results)]
 
 

@@ -31,6 +31,7 @@ from pyir_opt.ir import (
     Operation,
     OptionalOperand,
     Type,
+    VectorType,
     require,
 )
 from pyir_opt.ir.effects import PURE
@@ -123,7 +124,8 @@ def selects_yielded(op: Operation) -> bool:
     """Whether a mask around no op chooses between the vector that it yields and its `passthru`."""
     if not (passthru := op[PASSTHRU]) or op.result_types != (passthru.type,):
         return False
-    return op[MASK].type.shape == passthru.type.shape
+    is_vector = isinstance(passthru.type, VectorType)
+    return is_vector and axes_of(op[MASK].type) == axes_of(passthru.type)
 
 
 class MaskForm(Form):

@@ -21,7 +21,6 @@ from pyir_opt.ir import (
     FloatType,
     IntAttr,
     MemRefType,
-    OpDef,
     Operation,
     Type,
     Value,
@@ -55,7 +54,8 @@ def _known_size(size: Value, axis: Axis) -> _Size:
         return _clamped(number, axis)
     if product := size.made_by(arith.muli):
         for scale, factor in product.operands, product.operands[::-1]:
-            if scale.made_by(vector.vscale) and (integer_of(factor) or 0) >= axis.extent:
+            # A huge factor could make the product wrap around.
+            if scale.made_by(vector.vscale) and axis.extent <= (integer_of(factor) or 0) < 2**31:
                 return None
     return size
 
@@ -195,9 +195,10 @@ def unmask_access(op: Operation, rw: Rewriter) -> Outcome:
     """A masked load or store whose mask is all on -> a plain one"""
     if not (ACTUAL.equals(op[MASK], 1) and _is_row_of_memory(op)):
         return None
+    attrs = [] if (alignment := op[ALIGNMENT]) is None else [ALIGNMENT(alignment)]
     if op.defn in _LOADS:
-        return _rebuild(op, rw, vector.load, op[BASE], op[INDICES])
-    return _rebuild(op, rw, vector.store, op[VALUE], op[BASE], op[INDICES])
+        return rw.build(vector.load, op[BASE], op[INDICES], attrs=attrs, types=op.result_types)
+    return rw.build(vector.store, op[VALUE], op[BASE], op[INDICES], attrs=attrs)
 
 
 @rule(vector.gather, vector.scatter)
@@ -206,7 +207,8 @@ def access_in_a_row(op: Operation, rw: Rewriter) -> Outcome:
     if not (_is_row_of_memory(op) and _counts_up(op[vector.OFFSET_VECTOR])):
         return None
     defn = vector.maskedload if op.defn is vector.gather else vector.maskedstore
-    return _rebuild(op, rw, defn, op[BASE], op[INDICES], op[MASK], op.operands[-1])
+    # The alignment is dropped. It holds for the lanes that are on, and the first may be off.
+    return rw.build(defn, op[BASE], op[INDICES], op[MASK], op.operands[-1], types=op.result_types)
 
 
 def _is_row_of_memory(op: Operation) -> bool:
@@ -221,12 +223,9 @@ def _counts_up(offsets: Value) -> bool:
     attr = constant_of(offsets)
     if not isinstance(attr, DenseAttr) or attr.is_splat:
         return bool(offsets.made_by(vector.step))
+    if attr.type.element is I1:
+        return False  # Offsets are signed, so `true` is -1.
     return all(offset == i for i, offset in enumerate(attr.integers()))
-
-
-def _rebuild(op: Operation, rw: Rewriter, defn: OpDef, *operands: Value | list[Value]) -> Operation:
-    attrs = [] if (alignment := op[ALIGNMENT]) is None else [ALIGNMENT(alignment)]
-    return rw.build(defn, *operands, attrs=attrs, types=op.result_types)
 
 
 RULES = [

@@ -5,7 +5,8 @@ from __future__ import annotations
 from pyir_opt.dialects import arith, vector
 from pyir_opt.dialects.folds import ACTUAL
 from pyir_opt.dialects.vector import ACC, KIND, UNIT
-from pyir_opt.ir import I1, FloatType, Operation
+from pyir_opt.ir import I1, FloatType, IntegerType, Operation
+from pyir_opt.ir.constraints import is_signless
 from pyir_opt.passes.canonicalize.vector.moves import build_reshape
 from pyir_opt.passes.canonicalize.vector.windows import axes_in
 from pyir_opt.rewrite import Miss, Outcome, Rewriter, rule
@@ -22,6 +23,8 @@ def reduce_one_element(op: Operation, rw: Rewriter) -> Outcome:
     combine = vector.combining_op(inner[KIND], type.element)
     if long_axes[0] != long_axes[1] or not combine:
         return None
+    if isinstance(type.element, IntegerType) and not is_signless(type.element):
+        return None  # `arith` takes no such integers.
     if not acc:
         if combine is arith.addf and "nsz" not in inner[arith.FASTMATH]:
             return Miss("the sum starts from +0.0, which turns -0.0 into +0.0")
