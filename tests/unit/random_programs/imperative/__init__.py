@@ -53,13 +53,16 @@ _VECTORS = {
     vectors.transfer: 18,
     vectors.access: 10,
     vectors.gather: 3,
+    vectors.tensor_transfer: 4,
     vectors.elementwise: 4,
     vectors.build: 4,
+    vectors.every_element: 4,
     vectors.shuffle: 6,
     vectors.reshape: 5,
     vectors.element: 6,
     vectors.strided_slice: 5,
-    vectors.reduction: 4,
+    vectors.reduction: 6,
+    vectors.contraction: 2,
     vectors.outer_product: 1,
 }
 LEVELS = {"memref": _MEMORY, "vector": _MEMORY | _VECTORS}

@@ -2,9 +2,9 @@
 
 from math import prod
 
-from random_programs.imperative.writer import shape_of
+from random_programs.imperative.writer import Value, shape_of
 from random_programs.kernels import affine_map
-from random_programs.writer import commas, typed, types
+from random_programs.writer import commas, tensor_type, typed, types
 
 
 def _type(w, shape, element=None):
@@ -30,6 +30,18 @@ def _vector(w, rank=None):
 
 def _mask(w, shape):
     type = _type(w, shape, "i1")
+    if w.chance(0.15):
+        return w.constant(f"dense<{w.choose('true', 'true', 'false')}>", type)
+    if w.chance(0.15):
+        rows = _mask(w, [2, *shape])
+        row = f"{rows}[{w.between(0, 1)}]"
+        return w.scalar(f"vector.extract {row} : {type} from {_type(w, [2, *shape], 'i1')}")
+    if len(shape) == 1 and w.chance(0.15):
+        indices = _type(w, shape, "index")
+        steps = w.scalar(f"vector.step : {indices}")
+        limit = w.constant(f"dense<{w.between(0, 4)}>", indices)
+        predicate = w.choose("ult", "sle", "ugt", "sge", "eq", "ne")
+        return w.scalar(f"arith.cmpi {predicate}, {steps}, {limit} : {indices}")
     if w.chance(0.5):  # A bound may lie past the end.
         return w.scalar(f"vector.create_mask {commas([w.index_below(6) for _ in shape])} : {type}")
     if w.chance(0.4):
@@ -90,7 +102,7 @@ def gather(w):
     """Or a scatter, whose lanes go to different places."""
     if not (x := w.buffer(lambda x: x.rank == 1 and not x.layout)):
         return
-    offsets = w.shuffled(range(x.shape[0]))[:4]
+    offsets = w.choose(w.shuffled, list)(range(x.shape[0]))[:4]
     shape = [len(offsets)]
     lanes, value = w.constant(f"dense<{offsets}>", _type(w, shape, "i32")), w.value(_type(w, shape))
     operands = f"{x}[{w.fixed(0)}] [{lanes}], {_mask(w, shape)}, {value}"
@@ -99,6 +111,20 @@ def gather(w):
         w.lines.append(f"vector.scatter {operands} : {signature}")
     else:
         _emit(w, f"vector.gather {operands} : {signature} into RESULT", shape)
+
+
+def tensor_transfer(w):
+    """Writes and reads blocks of a tensor, which may be the same, overlap, or run past its end."""
+    type = tensor_type([4, 4], w.element)
+    tensor, shape = w.scalar(f"tensor.splat {w.value()} : {type}"), w.choose([4], [2], [2, 4])
+    places = [commas([w.index_below(4), w.index_below(2)]) for _ in range(2)]
+    for _ in range(w.between(1, 3)):
+        value, at = w.value(_type(w, shape)), w.choose(*places)
+        mask = f", {_mask(w, shape)}" if w.chance(0.2) else ""
+        operands = f"{value}, {tensor}[{at}]{mask}"
+        tensor = w.scalar(f"vector.transfer_write {operands} : {value.type}, {type}")
+        operands = f"{tensor}[{w.choose(*places)}], {w.value()}"
+        _emit(w, f"vector.transfer_read {operands} : {type}, RESULT", shape)
 
 
 # ---- Values
@@ -120,6 +146,15 @@ def build(w):
     else:
         source = w.value(_type(w, w.choose((), shape[1:], (*shape[:-1], 1))))
         _emit(w, f"vector.broadcast {typed([source])} to RESULT", shape)
+
+
+def every_element(w):
+    """`observe` looks at just one element of a vector."""
+    x, shape = _vector(w)
+    elements = [Value(w.fresh(), w.element) for _ in range(prod(shape))]
+    w.lines.append(f"{commas(elements)} = vector.to_elements {typed([x])}")
+    for one in elements:
+        w.observe(one)
 
 
 def shuffle(w):
@@ -175,6 +210,9 @@ def strided_slice(w):
 def reduction(w):
     """Floats are not summed, since the order of the sum is the compiler's choice."""
     x, shape = _vector(w)
+    if w.chance(0.3):  # An axis of extent 1 has nothing to combine.
+        shape = w.shuffled([*shape[1:], 1])
+        x = w.value(_type(w, shape))
     kind = w.choose("add", "mul", "minsi", "maxui", "xor") if w.element == "i32" else "maximumf"
     if len(shape) == 2:
         axis = w.between(0, 1)
@@ -186,6 +224,18 @@ def reduction(w):
     if w.element == "i32" and w.chance(0.4):
         text = f"vector.mask {_mask(w, shape)} {{ {text} }} : {_type(w, shape, 'i1')} -> RESULT"
     _emit(w, text, ())
+
+
+def contraction(w):
+    """A dot product of integers that starts from zero, and a later sum."""
+    if w.element != "i32":
+        return
+    a, _ = _vector(w, 1)
+    maps = commas([affine_map(1, [0]), affine_map(1, [0]), affine_map(1, [])])
+    traits = f'{{indexing_maps = [{maps}], iterator_types = ["reduction"]}}'
+    operands = f"{a}, {w.value(a.type)}, {w.constant(0, 'i32')}"
+    product = w.scalar(f"vector.contract {traits} {operands} : {types([a, a])} into i32")
+    _emit(w, f"arith.addi {product}, {w.value()} : RESULT", ())
 
 
 def outer_product(w):
