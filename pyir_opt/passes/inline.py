@@ -6,8 +6,6 @@ from pyir_opt.ir import Operation, traits
 from pyir_opt.ir.symbols import is_hidden
 from pyir_opt.rewrite import Rewriter, define_pass
 
-_KIND = traits.ISOLATED | traits.SYMBOL_TABLE
-
 
 @define_pass(followed_by=("op-pipelines", "default-pipeline"))
 def inline(
@@ -23,14 +21,16 @@ def inline(
     max_copied_ops: Annotated[int, "The largest callee that is copied, and not moved."] = 2000,
 ) -> None:
     """Replace calls by the bodies of their callees, then canonicalize."""
-    if root.defn.traits & traits.SYMBOL_TABLE and not _is_one_public_function(root):
+    if root.defn.traits & traits.SYMBOL_TABLE and _may_have_work(root):
         from pyir_opt.transforms.inlining import Inliner, Limits
 
         Inliner(root, rw, Limits(max_copied_ops, inlining_threshold, max_iterations)).run()
 
 
-def _is_one_public_function(table: Operation) -> bool:
-    """Whether the table has no other body, as a model's seldom has. Then nothing is inlined."""
-    bodies = [op for op in table.children if op.blocks]
-    is_function = len(bodies) == 1 and bodies[0].defn.traits & _KIND == traits.ISOLATED
-    return not bodies or (is_function and not is_hidden(bodies[0], table))
+def _may_have_work(table: Operation) -> bool:
+    """False for the usual model, whose only body is that of one public function."""
+    holders = [op for op in table.children if op.blocks]
+    may_hold_functions = traits.SYMBOL_TABLE | traits.UNKNOWN
+    return len(holders) > 1 or any(
+        is_hidden(op, table) or op.defn.traits & may_hold_functions for op in holders
+    )

@@ -1,6 +1,10 @@
 """The call graph, the data-flow solver, and the passes on calls: at size, and on a plugin's ops."""
 
+import sys
+from pathlib import Path
+
 import pytest
+from commands import run
 
 import pyir_opt
 from pyir_opt import CallGraph, ForwardAnalysis, Key, Operands, Results, dialects, effects, keys
@@ -145,3 +149,16 @@ def test_a_specialized_function_is_checked_through_its_callers(constant, is_righ
     after = function("f", f"%r = arith.constant {2 * constant} : i32")
     difference = Reference(pyir_opt.parse(before + main)).difference(pyir_opt.parse(after + main))
     assert (difference is None) == is_right
+
+
+def test_optimize_loads_no_analysis_of_calls_or_loops_for_a_model():
+    script = (
+        "import sys, pyir_opt\n"
+        "pyir_opt.run_pipeline(pyir_opt.parse(open(sys.argv[1]).read()), 'optimize')\n"
+        "print(*sys.modules)"
+    )
+    model = Path(__file__).parents[2] / "examples/mlp.mlir"
+    loaded = run(sys.executable, "-c", script, str(model)).stdout.split()
+    assert "pyir_opt.passes.inline" in loaded
+    lazy = ("analysis.calls", "analysis.symbols", "analysis.dataflow", "transforms.invariants")
+    assert not [name for name in loaded if name.endswith(lazy)]
