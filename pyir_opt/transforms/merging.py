@@ -85,7 +85,7 @@ class Merger:
                 rw.erase(op)
                 rw.commit("erase-dead-op", op, f"erased an unused {op.name}")
                 continue
-            if op.regions and not op.is_used:
+            if op.regions and not op.results:
                 self.holds_effects.add(block.parent)
             if (first := self._first_equal(op, table)) is op:
                 continue
