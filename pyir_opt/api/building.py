@@ -18,6 +18,7 @@ from pyir_opt.ir import (
     Source,
     Type,
     Value,
+    VectorType,
     constant_of,
     number_attr,
     splat_of,
@@ -43,7 +44,12 @@ def number_of(value: Value) -> float | None:
 
 
 def build_number(rw: Rewriter, number: float, type: Type) -> Value:
-    """Builds a scalar constant, or a constant tensor of static shape filled with the number."""
+    """Builds a scalar or splat constant. Floats are rounded to the type, and integers wrap."""
+    _expect_constant_type(type, "`build_number`")
+    if isinstance(type.element, ComplexType):
+        raise ValueError(f"`build_number` makes real constants; use `build_array` for '{type}'")
+    if not isinstance(type.element, FloatType) and number % 1:
+        raise ValueError(f"{number} is not an integer, so it is no constant of type '{type}'")
     scalar = number_attr(number, type.element)
     value = DenseAttr.filled(type, scalar) if isinstance(type, ShapedType) else scalar
     return rw.build(find_op("arith.constant"), attrs=[("value", value)]).result
@@ -64,15 +70,19 @@ def array_of(value: Value) -> Array | None:
 
 def build_array(rw: Rewriter, array: object, type: Type) -> Value:
     """Builds a constant with these elements. Floats are rounded to the type; integers must fit."""
-    expect(Type, type, "`build_array`")
-    if not type.static or isinstance(type, AnyMemRefType):
-        raise ValueError(f"a constant is a scalar, a vector or a static tensor, not '{type}'")
+    _expect_constant_type(type, "`build_array`")
     given, element = np.asarray(array), type.element
     if given.shape != type.shape:
         raise ValueError(f"an array of the shape {given.shape} is no constant of type '{type}'")
     if not _fits(given, element):
         raise ValueError(f"this array of {given.dtype} does not fit into '{element}'")
     return rw.build(find_op("arith.constant"), attrs=[("value", to_attr(given, type))]).result
+
+
+def _expect_constant_type(type: Type, where: str) -> None:
+    expect(Type, type, where)
+    if not (type.static or isinstance(type, VectorType)) or isinstance(type, AnyMemRefType):
+        raise ValueError(f"a constant is a scalar, a vector or a static tensor, not '{type}'")
 
 
 def _fits(array: Array, element: Type) -> bool:
