@@ -9,7 +9,10 @@ from importlib.resources import files
 
 NEAREST = {
     "affine-loop-invariant-code-motion": "loop-invariant-code-motion",
+    "affine-simplify-structures": "canonicalize",
+    "linalg-fold-into-elementwise": "fuse-elementwise",
     "linalg-fuse-elementwise-ops": "fuse-elementwise",
+    "linalg-morph-ops": "linalg-generalize-named-ops",
     "reconcile-unrealized-casts": "canonicalize",
     "remove-dead-values": "canonicalize",
     "resolve-ranked-shaped-type-result-dims": "canonicalize",
