@@ -5,6 +5,7 @@ from typing import Annotated
 from pyir_opt import Miss, build_number, define_pass, find_op, number_of, rule
 
 UNSIGNED = find_op("scf.for").keys["unsignedCmp"]
+MOST_OPS = 1000  # Each loop of a nest multiplies the size of the code.
 
 
 def counter_values(loop):
@@ -15,6 +16,14 @@ def counter_values(loop):
     if loop[UNSIGNED] and min(lower, upper) < 0:
         return None  # Such a bound stands for a large positive number.
     return range(lower, upper, step)
+
+
+def unrolled_size(op, max_trips):
+    """The most ops that this op can become."""
+    inner = [one for region in op.regions for block in region.blocks for one in block.ops]
+    numbers = counter_values(op) if op.name == "scf.for" else range(1)
+    copies = max_trips if numbers is None else len(numbers[:max_trips])
+    return 1 + copies * sum(unrolled_size(one, max_trips) for one in inner)
 
 
 def copy_trip(loop, rw, number, carried):
@@ -40,6 +49,8 @@ def unroll(func, rw, *, max_trips: Annotated[int, "Keep longer loops."] = 8):
             return Miss("the number of trips is not known")
         if numbers[max_trips:]:
             return Miss(f"the loop has more than {max_trips} trips")
+        if unrolled_size(loop, max_trips) > MOST_OPS:
+            return Miss(f"the loop could grow past {MOST_OPS} ops")
         carried = loop.operands[3:]
         for number in numbers:
             carried = copy_trip(loop, rw, number, carried)
