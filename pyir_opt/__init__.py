@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pyir_opt.api import *  # noqa: F403
     from pyir_opt.api.analyses import *  # noqa: F403
+    from pyir_opt.api.folding import *  # noqa: F403
     from pyir_opt.api.patterns import *  # noqa: F403
 
 __all__ = [  # noqa: F405
@@ -17,15 +18,20 @@ __all__ = [  # noqa: F405
     "ForwardAnalysis", "IRError", "Key", "Match", "Miss", "Module", "OneOf", "Operand", "Operands",
     "Operation", "OptionalOperand", "OptionalResult", "Pattern", "Region", "Result", "Results",
     "Rewriter", "Shapes", "SymbolTables", "SymbolUses", "Type", "TypeDef", "TypeOf", "Undefined",
-    "Value", "array_of", "build_array", "build_number", "build_text", "can_move", "can_replace",
-    "constraints", "custom_directive", "define_dialect", "define_op", "define_pass", "effect_of",
-    "effects", "ends_in", "enum_attribute", "find_matches", "find_op", "flow", "folds", "interpret",
-    "is_dead", "keys", "may_share", "number_of", "op_pattern", "optional_key", "parse",
-    "parse_attribute", "require", "rule", "run_pipeline", "symbol_name", "to_text", "traits",
-    "types",
+    "Value", "array_of", "build_array", "build_constant", "build_number", "build_text", "can_move",
+    "can_replace", "constant_of", "constraints", "custom_directive", "define_dialect", "define_op",
+    "define_pass", "effect_of", "effects", "ends_in", "enum_attribute", "find_matches", "find_op",
+    "flow", "folds", "interpret", "is_dead", "keys", "locations", "may_share", "number_of",
+    "op_pattern", "optional_key", "parse", "parse_attribute", "require", "rule", "run_folds",
+    "run_pipeline", "symbol_name", "to_text", "traits", "types",
 ]  # fmt: skip
 
-_MODULES = ("pyir_opt.api", "pyir_opt.api.analyses", "pyir_opt.api.patterns")
+_MODULES = (
+    "pyir_opt.api",
+    "pyir_opt.api.analyses",
+    "pyir_opt.api.folding",
+    "pyir_opt.api.patterns",
+)
 """Where the names are. A module loads only if the name is in none before it."""
 
 

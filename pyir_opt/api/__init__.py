@@ -37,6 +37,7 @@ from pyir_opt.ir import (
     effects,
     flow,
     keys,
+    locations,
     optional_key,
     require,
     traits,

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any, Self
 
-from pyir_opt.ir import Attribute, Block, OpDef, Operation, Region, Type, Value
+from pyir_opt.ir import Attribute, Block, Location, OpDef, Operation, Region, Type, Value
 from pyir_opt.rewrite import Rewriter
 
 _ADVICE: dict[tuple[type, type], str] = {
@@ -19,13 +19,16 @@ _ADVICE: dict[tuple[type, type], str] = {
     (Block, Operation): "use its `body`",
     (Block, Region): "use one of its `blocks`",
     (Region, Block): "write Region(block)",
+    (Location, str): "write parse_attribute(text)",
     (OpDef, str): "write find_op(name)",
     (Type, str): "write parse_attribute(text)",
 }
 """What to do about the second kind of object where the first is needed."""
 
 _NOUNS: dict[type, str] = {
+    Attribute: "an attribute",
     Block: "a block",
+    Location: "a location",
     OpDef: "an op's definition",
     Operation: "an op",
     Region: "a region",
@@ -120,6 +123,12 @@ class CheckedRewriter(Rewriter):
             advice = "write parse_attribute(text), or rw.set_attr(op, *KEY(value))"
             raise TypeError(f"`set_attr` needs an attribute, not {attr!r}; {advice}")
         super().set_attr(op, name, attr)
+
+    def set_location(self, target: Operation | Value, location: Location) -> None:
+        expect(Location, location, "`set_location`")
+        if not (isinstance(target, Value) and target.argument_of):
+            expect(Operation, target, "`set_location`")
+        super().set_location(target, location)
 
     def replace_uses(self, old: Value, new: Value, *args: Any, **options: Any) -> None:
         expect(Value, old, "`replace_uses`")

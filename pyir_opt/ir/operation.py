@@ -142,6 +142,10 @@ class Operation:
         return repr(self.results[0]) if self.results else f"a {self.name}"
 
     @property
+    def location(self) -> Location:
+        return self.origin.location()
+
+    @property
     def result(self) -> Value:
         (only,) = self.results
         return only

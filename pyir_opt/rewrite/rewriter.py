@@ -16,7 +16,18 @@ from typing import Any, TypeVar
 from pyir_opt.buffers.aliases import Aliases
 from pyir_opt.buffers.legality import ALLOWED, Verdict, is_dead
 from pyir_opt.dialects import is_loaded
-from pyir_opt.ir import Attribute, Block, DictAttr, OpDef, Operation, Region, Type, Value
+from pyir_opt.ir import (
+    Attribute,
+    Block,
+    DictAttr,
+    Location,
+    OpDef,
+    Operation,
+    Origin,
+    Region,
+    Type,
+    Value,
+)
 from pyir_opt.ir.builder import Builder
 from pyir_opt.rewrite.hooks import Instrumentation, Remark
 from pyir_opt.rewrite.passes import Step
@@ -220,6 +231,16 @@ class Rewriter(Builder):
 
     def remove_attr(self, op: Operation, name: str) -> None:
         self.set_attrs(op, op.attrs.without(name))
+
+    def set_location(self, target: Operation | Value, location: Location) -> None:
+        """Set the `loc(...)` of an op or a block argument. Diagnostics still point to the input."""
+        if isinstance(target, Operation):
+            target.origin = Origin(target.origin.source, target.origin.offset, location)
+            self.touch(target)
+        else:
+            target.location = location
+            if target.block and target.block.parent:
+                self.touch(target.block.parent)
 
     def replace_uses(
         self,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 from pyir_opt.dialects import find_dialect
@@ -12,6 +12,7 @@ from pyir_opt.dialects.folds import (
     FOLD_OF_CONSTANTS,
     Fold,
     Folded,
+    Known,
     NotFolded,
     Number,
     can_be_constant,
@@ -38,6 +39,17 @@ def folds_of(defn: OpDef) -> list[Fold]:
     """The op's folds, in the order in which to try them. Computing comes last: it loads NumPy."""
     general = FOLD_OF_CONSTANTS.by_definition[defn] or fold_constants
     return [*defn.plain.folds, *([general] if is_computable(defn.plain) else [])]
+
+
+def try_folds(op: Operation, known: Known) -> Iterator[list[Value | Attribute]]:
+    """Yields what each fold that applies gives for the op's results."""
+    for fold in folds_of(op.defn):
+        try:
+            results = results_of(op, fold(op, known, *op.operands))
+        except NotFolded:
+            continue
+        if results is not None:
+            yield results
 
 
 def results_of(op: Operation, folded: Folded) -> list[Value | Attribute] | None:

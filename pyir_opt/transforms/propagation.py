@@ -13,11 +13,11 @@ from dataclasses import dataclass, field
 from pyir_opt.analysis.dataflow import ForwardAnalysis
 from pyir_opt.buffers.accesses import is_tensor
 from pyir_opt.buffers.legality import can_replace
-from pyir_opt.dialects.folds import Known, NotFolded
+from pyir_opt.dialects.folds import Known
 from pyir_opt.ir import Attribute, DenseAttr, IntAttr, OpDef, Operation, Value, constant_of, traits
 from pyir_opt.ir.elements import ElementsAttr
 from pyir_opt.rewrite import Rewriter
-from pyir_opt.transforms.folding import folds_of, materialize, results_of
+from pyir_opt.transforms.folding import materialize, results_of, try_folds
 
 _MOST_COPIED = 1024
 """A constant with more distinct elements is not written out a second time."""
@@ -53,13 +53,7 @@ class Constants(ForwardAnalysis[Constant | None]):
         if op.regions or (op.parent and op.parent.defn.traits & traits.FIXED_BODY):
             return None
         known = Known(lambda value: fact.attr if (fact := constant(value)) else None)
-        for fold in folds_of(op.defn):
-            try:
-                results = results_of(op, fold(op, known, *op.operands))
-            except NotFolded:
-                continue
-            if results is None:
-                continue
+        for results in try_folds(op, known):
             facts = [constant(x) if isinstance(x, Value) else Constant(x, op.defn) for x in results]
             if any(facts):
                 return facts

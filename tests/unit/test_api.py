@@ -6,7 +6,7 @@ import pytest
 
 import pyir_opt
 from pyir_opt import api, dialects
-from pyir_opt.api import analyses, patterns
+from pyir_opt.api import analyses, folding, patterns
 from pyir_opt.passes import registry
 
 TOY = Path(__file__).parents[1] / "lit/cli/Inputs/toy.py"
@@ -35,7 +35,7 @@ def test_the_package_exports_the_api():
         for name, value in vars(api).items()
         if name[0] != "_" and f"{api.__name__}.{name}" not in sys.modules
     }
-    for module in (analyses, patterns):
+    for module in (analyses, folding, patterns):
         offered |= {name: getattr(module, name) for name in module.__all__}
     assert sorted(pyir_opt.__all__) == sorted(offered) == dir(pyir_opt)
     assert all(getattr(pyir_opt, name) is value for name, value in offered.items())

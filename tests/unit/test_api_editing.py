@@ -13,19 +13,25 @@ from pyir_opt import (
     Block,
     CallGraph,
     Dominance,
+    ForwardAnalysis,
     Region,
     Shapes,
     SymbolTables,
     SymbolUses,
+    Value,
     array_of,
     build_array,
+    build_constant,
     build_number,
     can_move,
+    constant_of,
     define_pass,
     effect_of,
     find_op,
+    locations,
     may_share,
     parse_attribute,
+    run_folds,
     symbol_name,
     types,
 )
@@ -201,12 +207,83 @@ def test_dominance():
         assert not dominance.is_available(op.result, user)
 
 
+def test_a_plugin_can_strip_locations():
+    @define_pass()
+    def strip(module, rw):
+        for op in module.walk():
+            args = [arg for region in op.regions for block in region.blocks for arg in block.args]
+            for target in (op, *args):
+                rw.set_location(target, locations.UNKNOWN_LOC)
+        rw.commit("strip", module)
+
+    texts = set()
+    for pipeline in ("strip", "strip-debuginfo"):
+        module = pyir_opt.parse(CHAIN.replace("%x: i32", '%x: i32 loc("input")'))
+        pyir_opt.run_pipeline(module, pipeline)
+        texts.add(pyir_opt.to_text(module, locations=True))
+    (text,) = texts
+    assert '"' not in text and "loc(unknown)" in text
+
+
+def test_a_location_is_read_and_wrapped():
+    def edit(rw, a, *others):
+        rw.set_location(a, locations.NameLoc("sum", a.location))
+
+    a = edited(CHAIN, edit).body.ops[0].body.ops[0]
+    assert str(a.location) == 'loc("sum"("<string>":2:8))'
+
+
+class Constants(ForwardAnalysis):
+    def unknown(self, value):
+        return None
+
+    def join(self, a, b):
+        return None
+
+    def transfer(self, op, fact_of):
+        if op.name == "arith.constant":
+            return [constant_of(op.result)]
+        results = run_folds(op, fact_of)
+        return results and [fact_of(one) if isinstance(one, Value) else one for one in results]
+
+
+def test_a_plugin_can_propagate_constants_round_a_loop():
+    def edit(rw, one, loop, square, end):
+        fact = Constants().solve(loop.parent).facts[square.result]
+        rw.replace(square, [build_constant(rw.before(square), fact, types.I32)])
+        rw.commit("propagate", end)
+
+    text = """func.func @main(%n: index) -> i32 {
+      %one = arith.constant 1 : i32
+      %r = affine.for %i = 0 to %n iter_args(%a = %one) -> i32 {
+        %b = arith.muli %a, %a : i32
+        affine.yield %b : i32
+      }
+      %s = arith.addi %r, %r : i32
+      return %s : i32
+    }"""
+    main = edited(text, edit).body.ops[0]
+    assert [op.name for op in main.body.ops] == ["arith.constant", "func.return"]
+    assert str(constant_of(main.body.ops[0].result)) == "2 : i32"
+
+
+def test_folds_take_values_for_the_constants_that_they_are_told():
+    a, b, c, _ = pyir_opt.parse(CHAIN).body.ops[0].body.ops
+    zero = parse_attribute("0 : i32")
+    assert run_folds(c) is None
+    assert run_folds(c, {b.result: zero}.get) == [a.result]
+    assert run_folds(b, lambda _: parse_attribute("3 : i32")) == [parse_attribute("9 : i32")]
+
+
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
         ("a.attrs.by_name['k'] = 1", "read-only, since ops with equal attributes share it; use"),
         ("a.attrs.by_name.update(k=1)", "rw.set_attr(op, name, attribute)"),
         ("rw.set_attr(a, 'k', 1)", "needs an attribute, not 1; write parse_attribute(text)"),
+        ("rw.set_location(a, 'loc(unknown)')", "needs a location, not 'loc(unknown)'; write"),
+        ("rw.set_location(a.result, b.location)", "needs an op, not a value; use its `op`"),
+        ("build_constant(rw.before(a), parse_attribute('1'), types.I32)", "no constant of type"),
         ("rw.clone(a)", "there is no place for the op; call rw.before(op)"),
         ("rw.before(a.result)", "needs an op, not a value; use its `op`"),
         ("rw.at_end(a.parent)", "needs a block, not an op; use its `body`"),
