@@ -49,6 +49,12 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def test_each_public_name_is_in_the_manual():
+    pages = [ROOT / "docs/plugins.md", *ROOT.glob("docs/plugins/*.md")]
+    words = set(re.findall(r"`@?(\w+)", "".join(page.read_text() for page in pages)))
+    assert [name for name in pyir_opt.__all__ if name not in words] == []
+
+
 def test_the_readmes_diff_is_what_optimize_does():
     blocks = dict(BLOCK.findall((ROOT / "README.md").read_text()))
     lines = blocks["diff"].splitlines()
