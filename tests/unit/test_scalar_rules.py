@@ -10,6 +10,7 @@ import pyir_opt
 from pyir_opt.dialects import arith
 from pyir_opt.ir import integer_of
 from pyir_opt.passes.canonicalize import canonicalize
+from pyir_opt.passes.canonicalize.arith import casts, comparisons, integers, rules_for
 from pyir_opt.rewrite import Step, run_steps
 from pyir_opt.runtime import Interpreter
 
@@ -130,3 +131,9 @@ def test_gathered_offsets_keep_only_the_flags_that_hold(inner, outer):
         for x, is_signed in itertools.product(NUMBERS, (False, True)):
             expected = exact_result(old_result, x, is_signed)
             assert expected in (None, exact_result(new_result, x, is_signed)), pyir_opt.to_text(new)
+
+
+@pytest.mark.parametrize("family", [casts, comparisons, integers])
+def test_each_rule_is_loaded_for_every_op_that_it_starts_from(family):
+    for rule, defn in itertools.product(family.RULES, arith.dialect.ops.values()):
+        assert not rule.starts_from(defn) or rule in rules_for(defn), (rule.name, defn.name)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from pyir_opt.dialects import arith, complex
 from pyir_opt.dialects.arith import OPERAND
-from pyir_opt.ir import ComplexType, Operation
+from pyir_opt.ir import ComplexType, FloatType, Operation
+from pyir_opt.ir.constraints import is_signless
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 from pyir_opt.rewrite.patterns import Capture, op_pattern
 
@@ -32,8 +33,12 @@ def merge_complex_bitcasts(op: Operation, rw: Rewriter) -> Outcome:
     from_complex, to_complex = isinstance(x.type, ComplexType), isinstance(type, ComplexType)
     if from_complex and to_complex:
         return None  # No one op does that.
-    cast = complex.bitcast if from_complex or to_complex else arith.bitcast
-    return rw.build(cast, x, types=[type])
+    if from_complex or to_complex:
+        return rw.build(complex.bitcast, x, types=[type])
+    # Unlike `complex.bitcast`, this one takes no signed or unsigned integer.
+    if all(is_signless(end) or isinstance(end, FloatType) for end in (x.type, type)):
+        return rw.build(arith.bitcast, x, types=[type])
+    return None
 
 
 RULES = [negate_part, merge_complex_bitcasts]

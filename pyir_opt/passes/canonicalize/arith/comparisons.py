@@ -85,7 +85,8 @@ def extend_condition(op: Operation, rw: Rewriter) -> Outcome:
     """select(c, 1, 0) -> extui(c), and select(c, 0, 1) -> extui(not c)"""
     condition, x, y = op.operands
     type = op.result.type
-    if not isinstance(type.element, IntegerType) or condition.type is not type.with_element(I1):
+    holds_truth = isinstance(type.element, IntegerType) and width_of(type) >= 1
+    if not holds_truth or condition.type is not type.with_element(I1):
         return None
     if ACTUAL.equals(x, 0) and ACTUAL.equals(y, 1) and (true := build_splat(rw, 1, condition.type)):
         condition = rw.build(arith.xori, condition, true).result

@@ -8,11 +8,12 @@ from pyir_opt.dialects import arith
 from pyir_opt.dialects.arith import LHS, OVERFLOW, RHS
 from pyir_opt.dialects.arith.numbers import width_of
 from pyir_opt.dialects.folds import ACTUAL
-from pyir_opt.ir import Operation, Value, constant_of, splat_of
+from pyir_opt.ir import INDEX, Operation, Value, constant_of, splat_of
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 from pyir_opt.rewrite.patterns import Capture
 from pyir_opt.transforms.folding import build_splat
 
+_SUMS = (arith.addi, arith.subi)
 _BITWISE = (arith.andi, arith.ori, arith.xori)
 
 _X, _Y = Capture("x"), Capture("y")
@@ -49,7 +50,7 @@ def _as_offset(op: Operation | None, *, is_signed: bool) -> _Offset | None:
 def _as_two_offsets(op: Operation, *, is_signed: bool) -> tuple[Operation, _Offset] | None:
     """The inner op of two that each add or subtract a constant, and the sum that both make."""
     outer = _as_offset(op, is_signed=is_signed)
-    inner_op = outer.x.made_by(arith.addi, arith.subi) if outer else None
+    inner_op = outer.x.made_by(*_SUMS) if outer else None
     if not (outer and inner_op and (inner := _as_offset(inner_op, is_signed=is_signed))):
         return None
     offset = outer.sign * inner.offset + outer.offset
@@ -60,8 +61,7 @@ def _common_flags(op: Operation, inner: Operation) -> tuple[str, ...]:
     return tuple(flag for flag in op[OVERFLOW] if flag in inner[OVERFLOW])
 
 
-@rule(arith.addi, arith.subi)
-def gather_offsets(op: Operation, rw: Rewriter) -> Outcome:
+def _gather_offsets(op: Operation, rw: Rewriter) -> Outcome:
     """(x + a) + b -> x + (a + b), and likewise with either op a subtraction"""
     if not (as_signed := _as_two_offsets(op, is_signed=True)):
         return None
@@ -87,9 +87,12 @@ def gather_offsets(op: Operation, rw: Rewriter) -> Outcome:
     return rw.build(arith.subi if subtracts_twice else arith.addi, x, constant, attrs=flags)
 
 
-@rule(arith.muli, *_BITWISE, arith.maxsi, arith.minsi, arith.maxui, arith.minui)
+@rule(*_SUMS, arith.muli, *_BITWISE, arith.maxsi, arith.minsi, arith.maxui, arith.minui)
 def gather_constants(op: Operation, rw: Rewriter) -> Outcome:
-    """(x * a) * b -> x * (a * b), and likewise for each associative op, without overflow flags"""
+    """(x + a) + b -> x + (a + b), and likewise for differences and each associative op"""
+    if op.defn in _SUMS:
+        return _gather_offsets(op, rw)
+    # A product drops its overflow flags, which spoke of other factors.
     inner, b = op[LHS].made_by(op.defn), op[RHS]
     if not (inner and splat_of(b) and splat_of(inner[RHS]) and width_of(b.type) <= 64):
         return None
@@ -135,15 +138,16 @@ def drop_high_half(op: Operation, rw: Rewriter) -> Outcome:
 def extend_sign(op: Operation, rw: Rewriter) -> Outcome:
     """mulsi_extended(x, 1) -> x, extsi(x < 0)"""
     x, y = op.operands
-    # A true `i1` is -1 here.
-    if not (ACTUAL.equals(y, 1) and width_of(x.type) > 1 and (zero := build_splat(rw, 0, x.type))):
+    # A true `i1` is -1 here, and `extsi` cannot give an index.
+    if width_of(x.type) <= 1 or x.type.element is INDEX:
+        return None
+    if not (ACTUAL.equals(y, 1) and (zero := build_splat(rw, 0, x.type))):
         return None
     is_negative = rw.build(arith.cmpi, x, zero, attrs=[arith.CMPI_PREDICATE("slt")]).result
     return [x, rw.build(arith.extsi, is_negative, types=[x.type]).result]
 
 
 RULES = [
-    gather_offsets,
     gather_constants,
     subtract_negated,
     cancel_minuend,
