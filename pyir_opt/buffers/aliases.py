@@ -41,6 +41,7 @@ from pyir_opt.buffers.accesses import (
 )
 from pyir_opt.buffers.places import Places
 from pyir_opt.ir import Memo, Operation, Value, ignored_operands, traits, written_operands
+from pyir_opt.ir.effects import Frees
 from pyir_opt.ir.flow import flow_of
 from pyir_opt.ir.search import reachable
 from pyir_opt.ir.symbols import CallSites
@@ -192,7 +193,9 @@ class Aliases:
     def _own_origins(self, value: Value) -> int:
         """Those that it does not get from its sources."""
         bits = _declared_origins(value)
-        if value.block and (holder := value.block.parent):
+        # Asking takes a walk of the module, which can tell more only in these cases.
+        may_gain = bits or (value.op and value.op.defn.effects.call) or Frees.is_declared
+        if may_gain and value.block and (holder := value.block.parent):
             bits |= self._across_calls[_module_of(holder)].get(value, 0)
         return bits
 

@@ -58,7 +58,7 @@ def is_dead(
             return False
     if op.defn.traits & (traits.TERMINATOR | traits.YIELDS):
         return False
-    if op.parent and op.parent.defn.traits & traits.FIXED_BODY:
+    if (parent := op.parent) and parent.defn.traits & traits.FIXED_BODY:
         return False
     return may_be_dropped(op, may_fail) and not aliases.updates_argument(op)
 

@@ -57,6 +57,13 @@ class Allocates(Access):
 class Frees(Access):
     """It ends the life of its operands' buffers, whether those are memrefs or tensors."""
 
+    is_declared = False
+    """Whether any op has this effect. Dialects load on first use, so most runs have none."""
+
+    def __init__(self, target: Group | Positions | None = None) -> None:
+        super().__init__(target)
+        Frees.is_declared = True
+
 
 class UsesGlobal(Effect):
     """It refers to the global that `symbol` names. To read or write that is another effect."""

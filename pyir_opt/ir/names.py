@@ -11,17 +11,20 @@ from pyir_opt.ir.operation import Operation, Region, Value
 from pyir_opt.ir.verifier import may_use_before_definition
 
 
-def uniquify_names(root: Operation, taken: set[str] | None = None) -> None:
+def uniquify_names(root: Operation, taken: set[str] | None = None) -> set[str]:
     """Names each unnamed value, and renames each one that clashes with a value in scope.
 
     A new name avoids those that are `taken`, by default all that are under the root, so that it
     forces no other renaming. After a pass they are the names of its input: in a diff, a new value
     with the name of one that the pass erased would read as an edit of it.
+
+    Returns the names that are now under the root, which saves the next pass a walk.
     """
     namer = _Namer(root, taken)
     for region in root.regions:
         namer.name_region(region)
     namer.name_results(root, [])
+    return namer.given | namer.visible
 
 
 def renamer(scope: Operation) -> Callable[[Region], None]:
@@ -39,6 +42,8 @@ class _Namer:
         self.root, self.taken = root, taken
         self.visible: set[str] = set()
         """The names in scope. At its end, a region frees the ones that it has `claimed`."""
+        self.given: set[str] = set()
+        """The names in the regions that have ended."""
         self.suffixes: dict[str, int] = {}
         """For each stem, the next number to try after it."""
 
@@ -73,10 +78,14 @@ class _Namer:
         for inner in postponed:
             self.name_region(inner)
         visible.difference_update(claimed)
+        self.given.update(claimed)
         if len(blocks) != 1 or not blocks[0].name:
             _name_blocks(region)
 
     def name_results(self, op: Operation, claimed: list[str]) -> None:
+        if len(op.results) == 1:  # as nearly all have
+            op.result.name = self._claim(op.result.name, claimed)
+            return
         for group in result_groups(op):
             name_group(group, self._claim(group[0].name, claimed))
 

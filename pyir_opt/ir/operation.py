@@ -207,7 +207,8 @@ class Operation:
     def walk(self) -> list[Operation]:
         """Returns a list of this op and all ops nested in it, in preorder."""
         found = [self]
-        _collect(self, found)
+        if self.regions:
+            _collect(self, found)
         return found
 
     def captures(self) -> list[Value]:

@@ -24,6 +24,7 @@ from pyir_opt.ir.operation import Block, Operation, Region, Value
 from pyir_opt.ir.symbols import SymbolTables
 
 _MAY_END_BLOCK = traits.TERMINATOR | traits.UNKNOWN
+_MAY_BE_GRAPH = traits.GRAPH | traits.UNKNOWN
 
 _valid_signatures: set[tuple[object, ...]] = set()
 """Real programs repeat a few combinations of op, attributes and types; each is checked once."""
@@ -49,8 +50,8 @@ def op_error(op: Operation, message: object, *notes: Diagnostic) -> IRError:
 
 def may_use_before_definition(region: Region) -> bool:
     """Whether it is a graph region, or belongs to an unknown op and so might be one."""
-    owner = region.op.defn.traits if region.op else 0
-    return len(region.blocks) == 1 and bool(owner & (traits.GRAPH | traits.UNKNOWN))
+    op = region.op
+    return op is not None and op.defn.traits & _MAY_BE_GRAPH != 0 and len(region.blocks) == 1
 
 
 class _Verifier:

@@ -44,7 +44,7 @@ def _run_until_stopped(
     from pyir_opt.rewrite.rewriter import Rewriter
 
     repair = Repair(module)
-    names: set[str] | None = None  # Those in the module, which stay known until a pass changes it.
+    names = names_under(module)
     for step in steps:
         try:
             for hook in hooks:
@@ -52,9 +52,8 @@ def _run_until_stopped(
         except StopRewriting:
             return
         rw = (step.definition.rewriter_class or Rewriter)(step, hooks)
-        names = names or names_under(module)
         try:
-            finished = _run_step(step, module, rw, repair, names)
+            finished, names = _run_step(step, module, rw, repair, names)
         except (IRError, PassCrash):
             for hook in reversed(hooks):
                 hook.after_failure(step, module)
@@ -63,12 +62,12 @@ def _run_until_stopped(
             hook.after_pass(step, module, rw.changed)
         if not finished:
             return
-        if rw.changed:
-            names = None
 
 
-def _run_step(step: Step, module: Module, rw: Rewriter, repair: Repair, names: set[str]) -> bool:
-    """Returns False if a hook stopped the pass. `names` are those of the pass's input."""
+def _run_step(
+    step: Step, module: Module, rw: Rewriter, repair: Repair, names: set[str]
+) -> tuple[bool, set[str]]:
+    """Returns whether no hook stopped the pass, and the module's `names` as they are after it."""
     from pyir_opt.rewrite.rewriter import Rewriter
 
     options = {name.replace("-", "_"): value for name, value in step.options.items()}
@@ -97,10 +96,10 @@ def _run_step(step: Step, module: Module, rw: Rewriter, repair: Repair, names: s
             from pyir_opt.rewrite.roles import repair_symbols
 
             repair_symbols(module, repairing)
-        tidy(step, module, None if rw.is_bypassed else _affected_ops(rw), names)
+        names = tidy(step, module, None if rw.is_bypassed else _affected_ops(rw), names)
         if argument := repair.lost_update(rw):
             raise PassCrash(step, f"lost a write to {argument!r}, which the caller could see")
-    return finished
+    return finished, names
 
 
 class _AsRepairs(Instrumentation):
@@ -123,9 +122,11 @@ def _affected_ops(rw: Rewriter) -> set[Operation]:
 
 def tidy(
     step: Step, module: Module, edited: set[Operation] | None = None, taken: set[str] | None = None
-) -> None:
-    uniquify_names(module, taken)
+) -> set[str]:
+    """Makes names unique and verifies the module. Returns the names that it then has."""
+    names = uniquify_names(module, taken)
     try:
         verify(module, edited)
     except IRError as cause:
         raise PassCrash(step, f"left invalid IR:\n{cause}") from cause
+    return names

@@ -63,13 +63,16 @@ class Worklist:
     def revisit(self, ops: Sequence[Operation]) -> None:
         """After `run`, look again at some ops."""
         self._push(ops)
+        settled: set[Operation | None] = set()  # The ops visited since the last rewrite.
         while stack := self.pending or self.pending_wide:
             op, _ = stack.popitem()
             if not self._is_open(op):
                 continue
-            if op.defn.traits & traits.TERMINATOR:
+            if op.defn.traits & traits.TERMINATOR and op.parent not in settled:
                 self._push_parent(op)
-            if fired := self._visit(op, self.rules_for[op.defn]):
+            settled.add(op)
+            if (rules := self.rules_for[op.defn]) and (fired := self._visit(op, rules)):
+                settled.clear()
                 self._push(self.rw.take_touched())
                 self.budget -= 1
                 if self.budget < 0:
@@ -110,7 +113,8 @@ class Worklist:
         self.misses.pop(op, None)
         if op.defn.traits & traits.IN_PLACE and rw.aliases.updates_argument(op):
             return None  # A rule would take it for the plain op, and could lose its write.
-        rw.before(op)
+        # This is `rw.before(op)`, less its test for a fixed body, which `_is_open` has made.
+        rw.block, rw.following, rw.origin = op.block, op, op.origin
         earlier_edits, changed = len(rw.edits), rw.changed
         for rule in rules:
             outcome = rule.function(op, rw)
