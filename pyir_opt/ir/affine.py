@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
@@ -12,12 +13,17 @@ from pyir_opt.ir.spelling import Attribute, Show
 
 
 class AffineExpr(Interned):
-    """Built with Python's operators (`Dim(0) * 4 + 1`), which fold what is constant."""
+    """Built with Python's operators (`Dim(0) * 4 + 1`), which simplify as MLIR's do."""
 
     @cached_property
     def dims(self) -> tuple[int, ...]:
         """The dimensions that it mentions, in increasing order."""
         return ()
+
+    @cached_property
+    def divisor(self) -> int:
+        """A number that always divides it. That is 0 only for the constant 0."""
+        return 1
 
     def evaluate(self, dims: Sequence[Any], symbols: Sequence[Any] = ()) -> Any:
         """Evaluates it on integers, on arrays of them, or on other expressions."""
@@ -85,6 +91,10 @@ class Symbol(AffineExpr):
 class Constant(AffineExpr):
     value: int
 
+    @cached_property
+    def divisor(self) -> int:
+        return abs(self.value)
+
     def evaluate(self, dims: Sequence[Any], symbols: Sequence[Any] = ()) -> Any:
         return self.value
 
@@ -111,6 +121,16 @@ class Binary(AffineExpr):
     @cached_property
     def dims(self) -> tuple[int, ...]:
         return tuple(sorted({*self.lhs.dims, *self.rhs.dims}))
+
+    @cached_property
+    def divisor(self) -> int:
+        lhs, rhs = self.lhs.divisor, self.rhs.divisor
+        if self.kind == "*":
+            return lhs * rhs
+        if self.kind in ("+", "mod"):
+            return math.gcd(lhs, rhs) or 1
+        is_exact = isinstance(self.rhs, Constant) and lhs and rhs and lhs % rhs == 0
+        return lhs // rhs if is_exact else 1
 
     @cached_property
     def is_affine(self) -> bool:
@@ -149,24 +169,79 @@ def _grouped(expr: AffineExpr) -> str:
 
 
 def combine(kind: str, lhs: AffineExpr, rhs: AffineExpr) -> AffineExpr:
-    """`lhs kind rhs`, with constants folded and kept on the right."""
-    commutes = kind in ("+", "*")
-    if commutes and not isinstance(rhs, Constant) and isinstance(lhs, Constant):
-        lhs, rhs = rhs, lhs
-    if not isinstance(rhs, Constant) or (rhs.value < 1 and not commutes):
+    """`lhs kind rhs`, simplified as MLIR does while it reads: by a look at the two operands.
+
+    As in MLIR, the arithmetic is taken not to overflow.
+    """
+    if isinstance(lhs, Constant) and isinstance(rhs, Constant):
+        is_defined = kind in ("+", "*") or (rhs.value > 0 if kind == "mod" else rhs.value != 0)
+        if is_defined and abs(folded := _OPERATORS[kind](lhs.value, rhs.value)) < 1 << 63:
+            return Constant(folded)
         return Binary(kind, lhs, rhs)
-    if isinstance(lhs, Constant):
-        folded = _OPERATORS[kind](lhs.value, rhs.value)
-        return Constant(folded) if abs(folded) < 1 << 63 else Binary(kind, lhs, rhs)
-    if (kind, rhs.value) in (("*", 0), ("mod", 1)):
-        return Constant(0)
-    if rhs.value == (0 if kind == "+" else 1):
+    if kind not in ("+", "*"):
+        return _simpler_division(kind, lhs, rhs) or Binary(kind, lhs, rhs)
+    if _are_out_of_order(lhs, rhs):
+        lhs, rhs = rhs, lhs
+    if rhs is Constant(0 if kind == "+" else 1):
         return lhs
-    if commutes and isinstance(lhs, Binary) and lhs.kind == kind:
-        gathered = combine(kind, lhs.rhs, rhs) if isinstance(lhs.rhs, Constant) else None
-        if isinstance(gathered, Constant):
+    if rhs is Constant(0):
+        return rhs
+    if kind == "+" and (simpler := _simpler_sum(lhs, rhs)):
+        return simpler
+    if isinstance(lhs, Binary) and lhs.kind == kind and isinstance(lhs.rhs, Constant):
+        # (x + 1) + y -> (x + y) + 1, and (x + 1) + 2 -> x + 3. Products do the same.
+        if not isinstance(rhs, Constant):
+            return combine(kind, combine(kind, lhs.lhs, rhs), lhs.rhs)
+        if isinstance(gathered := combine(kind, lhs.rhs, rhs), Constant):
             return combine(kind, lhs.lhs, gathered)
     return Binary(kind, lhs, rhs)
+
+
+def _are_out_of_order(lhs: AffineExpr, rhs: AffineExpr) -> bool:
+    """Dimensions come first, then symbols, then constants."""
+    if isinstance(lhs, Dim | Symbol) and isinstance(rhs, Dim | Symbol) and type(lhs) is type(rhs):
+        return lhs.position > rhs.position
+    return isinstance(lhs, Constant) or bool(rhs.dims and not lhs.dims)
+
+
+def _as_multiple(expr: AffineExpr) -> tuple[AffineExpr, int]:
+    if isinstance(expr, Binary) and expr.kind == "*" and isinstance(expr.rhs, Constant):
+        return expr.lhs, expr.rhs.value
+    return expr, 1
+
+
+def _simpler_sum(lhs: AffineExpr, rhs: AffineExpr) -> AffineExpr | None:
+    (x, a), (y, b) = _as_multiple(lhs), _as_multiple(rhs)
+    if x is y and abs(a + b) < 1 << 63:  # x * a + x * b -> x * (a + b)
+        return x * (a + b)
+    # x - (x floordiv q) * q -> x mod q
+    quotient = y.lhs if isinstance(y, Binary) and y.kind == "*" else y
+    if isinstance(quotient, Binary) and quotient.kind == "floordiv" and quotient.lhs is lhs:
+        q = quotient.rhs
+        if not (isinstance(q, Constant) and q.value < 1) and rhs is -(quotient * q):
+            return lhs % q
+    return None
+
+
+def _simpler_division(kind: str, lhs: AffineExpr, rhs: AffineExpr) -> AffineExpr | None:
+    if not isinstance(rhs, Constant) or (n := rhs.value) == 0 or (kind == "mod" and n < 0):
+        return None
+    if kind == "mod" and lhs.divisor % n == 0:
+        return Constant(0)
+    if n == 1:
+        return lhs
+    if not isinstance(lhs, Binary):
+        return None
+    x, y = lhs.lhs, lhs.rhs
+    if isinstance(y, Constant) and y.value % n == 0:
+        if lhs.kind == "*":  # (x * 8) floordiv 4 -> x * 2
+            return x * (y.value // n)
+        if lhs.kind == kind == "mod" and y.value > 0:  # (x mod 8) mod 4 -> x mod 4
+            return x % n
+    if lhs.kind == "+" and kind != "ceildiv" and 0 in (x.divisor % n, y.divisor % n):
+        # (x * 8 + y) floordiv 4 -> x * 2 + y floordiv 4, and (x * 8 + y) mod 4 -> y mod 4
+        return combine(kind, x, rhs) + combine(kind, y, rhs)
+    return None
 
 
 def _spell_inputs(dims: int, symbols: int) -> str:
