@@ -245,6 +245,56 @@ def block_loops(count: int) -> str:
     return _main("%x: f32", body, "%m", _CELLS)
 
 
+_BOUNDS = "%lo = arith.constant 1 : index\n%hi = arith.constant 4 : index\n"
+
+
+def carried_constants(count: int) -> str:
+    """A row of loops, each of which carries a constant that the one before it gave."""
+    loop = (
+        "%k$+, %v$+ = scf.for %i$ = %lo to %hi step %lo iter_args(%a$ = %k$, %b$ = %v$)"
+        " -> (f32, f32) {\n%s$ = arith.addf %a$, %b$ : f32\nscf.yield %a$, %s$ : f32, f32\n}"
+    )
+    body = f"{_BOUNDS}%k0 = arith.constant 2.0 : f32\n{_lines(loop, count)}"
+    return _main("%v0: f32", body, f"%v{count}", "f32")
+
+
+def shifted_constants(count: int) -> str:
+    """One loop, in which each carried value is constant only once the one before it is."""
+    types = _list("i32", count)
+    body = (
+        f"{_BOUNDS}%k = arith.constant 1 : i32\n%r:{count} = scf.for %i = %lo to %hi step %lo"
+        f" iter_args({_list('%a$+ = %k', count)}) -> ({types}) {{\n%a0 = arith.constant 1 : i32\n"
+        f"{_lines('%b$ = arith.muli %a$, %a$ : i32', count)}"
+        f"scf.yield {_list('%b$', count)} : {types}\n}}\n"
+    )
+    return _main("", body, f"%r#{count - 1}", "i32")
+
+
+def affine_chain(count: int) -> str:
+    """Each index is a map of the one before it, and every one is used."""
+    link = "%i$+ = affine.apply affine_map<(d0) -> ((d0 * 3 + 1) mod 1000 + d0 floordiv 2)>(%i$)"
+    body = _lines(link + "\n%s$+ = arith.addi %s$, %i$+ : index", count)
+    return _main("%i0: index, %s0: index", body, f"%s{count}", "index")
+
+
+def ifs(count: int) -> str:
+    """A row of branches on one condition, each of which uses the one before it."""
+    branch = (
+        "%v$+ = scf.if %c -> f32 {\n%s$ = math.sin %v$ : f32\nscf.yield %s$ : f32\n}"
+        " else {\nscf.yield %v$ : f32\n}"
+    )
+    return _main("%c: i1, %v0: f32", _lines(branch, count), f"%v{count}", "f32")
+
+
+def regions(count: int) -> str:
+    """A row of regions of several blocks, some of which only branch on."""
+    region = (
+        "%v$+ = scf.execute_region -> f32 {\ncf.cond_br %c, ^a, ^b\n^a:\n%s$ = math.sin %v$ : f32\n"
+        "scf.yield %s$ : f32\n^b:\nscf.yield %v$ : f32\n}"
+    )
+    return _main("%c: i1, %v0: f32", _lines(region, count), f"%v{count}", "f32")
+
+
 GENERATORS: dict[str, Callable[[int], str]] = {
     generator.__name__: generator
     for generator in (
@@ -267,5 +317,10 @@ GENERATORS: dict[str, Callable[[int], str]] = {
         call_tree,
         call_cycle,
         branching_calls,
+        carried_constants,
+        shifted_constants,
+        affine_chain,
+        ifs,
+        regions,
     )
 }

@@ -9,20 +9,7 @@ import math
 
 from pyir_opt.dialects import arith
 from pyir_opt.dialects.arith import OPERAND
-from pyir_opt.ir import (
-    AffineExpr,
-    AffineMap,
-    FloatAttr,
-    OpDef,
-    Operation,
-    Value,
-    constant_of,
-    integer_of,
-    splat_of,
-    traits,
-)
-from pyir_opt.ir.affine import Constant, Dim, Symbol
-from pyir_opt.ir.keys import MAP
+from pyir_opt.ir import FloatAttr, OpDef, Operation, constant_of, splat_of, traits
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 from pyir_opt.transforms.extents import resolve_dim
 from pyir_opt.transforms.folding import build_splat
@@ -30,8 +17,6 @@ from pyir_opt.transforms.hoisting import hoist_invariant
 
 _MIRRORED = str.maketrans("lg", "gl")  # slt becomes sgt, and uge becomes ule.
 
-_LARGEST_MAP = 100
-"""The size limit of a composed map. A map that uses the last one twice is twice as large."""
 _LARGEST_CONSTANT = 1 << 32
 """A map takes in only smaller constants, so that its own arithmetic cannot wrap."""
 
@@ -83,46 +68,12 @@ def ignore_sign(op: Operation, rw: Rewriter) -> Outcome:
     return inner and rw.build(op.defn, inner[OPERAND])
 
 
-class _MapInputs:
-    """The dimensions and symbols of a new map, numbered as they are met."""
-
-    def __init__(self, room: int) -> None:
-        self.room = room
-        self.dims: dict[Value, int] = {}
-        self.symbols: dict[Value, int] = {}
-        self.absorbed = False
-
-    def expression(self, value: Value, is_symbol: bool) -> AffineExpr:
-        if (number := integer_of(value)) is not None and abs(number) < _LARGEST_CONSTANT:
-            self.absorbed = True
-            return Constant(number)
-        if (inner := value.made_by("affine.apply")) and inner[MAP].expanded_size <= self.room:
-            self.absorbed = True
-            self.room -= inner[MAP].expanded_size
-            return self.results(inner, is_symbol)[0]
-        if is_symbol:
-            return Symbol(self.symbols.setdefault(value, len(self.symbols)))
-        return Dim(self.dims.setdefault(value, len(self.dims)))
-
-    def results(self, op: Operation, is_symbol: bool = False) -> tuple[AffineExpr, ...]:
-        """A map that replaces a symbol must use only symbols, or a product might not be affine."""
-        map = op[MAP]
-        dims = [self.expression(value, is_symbol) for value in op.operands[: map.dims]]
-        symbols = [self.expression(value, True) for value in op.operands[map.dims :]]
-        return tuple(result.substitute(dims, symbols) for result in map.results)
-
-
 @rule(lambda defn: defn.name in ("affine.apply", "affine.min", "affine.max"))
 def compose_maps(op: Operation, rw: Rewriter) -> Outcome:
     """f(apply g(x), constant) -> h(x)"""
-    inputs = _MapInputs(_LARGEST_MAP - op[MAP].expanded_size)
-    results = inputs.results(op)
-    if not inputs.absorbed:
-        return None
-    map = AffineMap(len(inputs.dims), results, len(inputs.symbols))
-    rw.set_operands(op, [*inputs.dims, *inputs.symbols])
-    rw.set_attrs(op, op.attrs.updated(MAP(map)))
-    return op
+    from pyir_opt.transforms.affine.maps import compose  # It loads the affine dialect.
+
+    return compose(op, rw)
 
 
 RULES = [

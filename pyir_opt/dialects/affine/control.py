@@ -14,6 +14,7 @@ from pyir_opt.dialects.affine.base import (
     write_applied,
 )
 from pyir_opt.dialects.affine.scopes import Demand, demands_roles, dims_and_symbols
+from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.numeric import WORK, Array, Runner, np
 from pyir_opt.dialects.regions import add_terminator, check_flow, check_one_block, terminator_of
 from pyir_opt.dialects.scf.base import (
@@ -209,6 +210,23 @@ def _trips(op: Operation, operands: Sequence[Array]) -> tuple[int, int]:
 def _bounds_of_for(op: Operation) -> list[Bounds]:
     lower, upper = op[LOWER_MAP].results, op[UPPER_MAP].results
     return [(constant_bound(lower, max), constant_bound(upper, min), op[STEP])]
+
+
+def constant_trips(loop: Operation) -> int | None:
+    """The number of trips of an `affine.for`, if its maps tell."""
+    lower, upper = loop[LOWER_MAP], loop[UPPER_MAP]
+    if loop[STEP] <= 0 or len(lower.results) > 1 or len(upper.results) > 1:
+        return None
+    start, stop = lower.results[0], upper.results[0]
+    if isinstance(start, Constant) and isinstance(stop, Constant):
+        return trip_count(range(start.value, stop.value, loop[STEP]))
+    return 0 if lower is upper and loop[LOWER_OPERANDS] == loop[UPPER_OPERANDS] else None
+
+
+@folds(for_)
+def _skip_empty_loop(op: Operation, known: Known, *operands: Value) -> Folded:
+    """A loop of no trips -> its first values"""
+    return op[INITS] if constant_trips(op) == 0 else None
 
 
 @for_.flows

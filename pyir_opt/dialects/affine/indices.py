@@ -264,6 +264,8 @@ def linearize_index(op: Operation, *operands: Array) -> Array:
     sizes = _inner_basis(op, operands[count:], count)
     with np.errstate(over="ignore"):
         for digit, size in zip(operands[1:count], sizes, strict=True):
+            if op[DISJOINT] and np.any((digit < 0) | (digit >= size)):
+                raise Undefined("a digit of a disjoint index is outside its basis")
             index = index * size + digit
     return np.asarray(index)
 
@@ -275,3 +277,10 @@ def _check_linearize(op: Operation) -> None:
         "should be passed a basis element for each index except possibly the first",
     )
     _check_basis(op)
+
+
+@folds(delinearize_index, linearize_index)
+def _drop_lone_digit(op: Operation, known: Known, *operands: Value) -> Folded:
+    """An index of one digit -> that digit"""
+    digits = op.results if op.defn is delinearize_index else op[DIGITS]
+    return operands[0] if len(digits) == 1 else None

@@ -81,9 +81,14 @@ def is_top_level(value: Value) -> bool:
 
 
 class Roles:
-    """Finds the role of each value once, and remembers it."""
+    """Finds the role of each value once, and remembers it.
 
-    def __init__(self) -> None:
+    With `certain`, unknown ops get no benefit of the doubt. A rewrite that gives an operand a
+    greater role must ask in that way.
+    """
+
+    def __init__(self, *, certain: bool = False) -> None:
+        self._certain = certain
         self._scopes: Memo[Block, Operation | None] = Memo(self._find_scope)
         self._found: dict[Value, Role] = {}
         """The roles of values within their own scopes."""
@@ -106,7 +111,8 @@ class Roles:
 
     def _find_scope(self, block: Block) -> Operation | None:
         parent = block.parent
-        if parent is None or parent.block is None or parent.defn.traits & _OPENS_SCOPE:
+        opens_scope = traits.ISOLATED if self._certain else _OPENS_SCOPE
+        if parent is None or parent.block is None or parent.defn.traits & opens_scope:
             return parent
         return self._scopes[parent.block]
 
@@ -126,6 +132,8 @@ class Roles:
         """Returns the role of an op's result, once the roles of its inputs are known."""
         op = result.op
         assert op
+        if self._certain and op.defn.traits & traits.UNKNOWN:
+            return Role.NEITHER
         roles = (self._known(value, scope) or Role.NEITHER for value in _inputs_of(result))
         least = min(roles, default=Role.SYMBOL)
         if least is Role.SYMBOL and (_is_extent(op) or _is_pure(op)):

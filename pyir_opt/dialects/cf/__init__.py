@@ -250,6 +250,14 @@ def with_successor_operands(
     return [branch.operands[0], *values], attrs
 
 
+def switch_cases(op: Operation) -> dict[int, int]:
+    """The number of the successor for each case of a switch. Of two equal cases, the first wins."""
+    cases: dict[int, int] = {}
+    for index, case in enumerate(_case_values(op), 1):
+        cases.setdefault(case, index)
+    return cases
+
+
 for _branch in (br, cond_br, switch):
     _branch.checks_structure(_check_targets)
 

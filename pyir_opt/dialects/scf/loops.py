@@ -156,11 +156,6 @@ def _enters_or_skips(op: Operation, integer_of: IntegerOf) -> int | None:
 for_.implies(partial(add_terminator, yield_))
 
 
-def known_bound(loop: Operation, known: Known, bound: Value) -> int | None:
-    """A bound or the step of an `scf.for`, as the number that the loop compares."""
-    return _as_compared(loop, known.integer(bound))
-
-
 def _as_compared(loop: Operation, number: int | None) -> int | None:
     if number is None:
         return None
@@ -172,18 +167,38 @@ def _as_compared(loop: Operation, number: int | None) -> int | None:
 
 @CONSTANT_BOUNDS.on(for_)
 def _bounds_of_for(op: Operation) -> list[Bounds]:
-    lower, upper, step = (known_bound(op, ACTUAL, bound) for bound in op.operands[:3])
+    lower, upper, step = (_as_compared(op, ACTUAL.integer(bound)) for bound in op.operands[:3])
     return [(lower, upper, step)]
 
 
+def known_trips(
+    loop: Operation, known: Known, lower: Value, upper: Value, step: Value
+) -> int | None:
+    """The number of trips along one axis of a loop, if it is known."""
+    is_for = loop.defn is for_
+
+    def number(value: Value) -> int | None:
+        return _as_compared(loop, known.integer(value)) if is_for else known.integer(value)
+
+    if lower is upper:
+        return 0
+    start, stop, stride = number(lower), number(upper), number(step)
+    if (sum := upper.made_by("arith.addi")) and sum.operands[0] is lower:
+        from pyir_opt.dialects.arith import OVERFLOW  # The program has loaded it.
+
+        if ("nuw" if is_for and loop[UNSIGNED] else "nsw") in sum[OVERFLOW]:
+            start, stop = 0, number(sum.operands[1])
+    if start is None or stop is None:
+        return None
+    if stop <= start:
+        return 0
+    return trip_count(range(start, stop, stride)) if stride and stride > 0 else None
+
+
 @folds(for_)
-def _unroll_short_loop(
-    op: Operation, known: Known, lower: Value, upper: Value, *rest: Value
-) -> Folded:
+def _unroll_short_loop(op: Operation, known: Known, *operands: Value) -> Folded:
     """A loop of no trips -> its first values"""
-    start, stop = known_bound(op, known, lower), known_bound(op, known, upper)
-    is_empty = lower is upper or (start is not None and stop is not None and stop <= start)
-    return op[INITS] if is_empty else None
+    return op[INITS] if known_trips(op, known, *operands[:3]) == 0 else None
 
 
 @for_.checks_structure

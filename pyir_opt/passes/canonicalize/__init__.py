@@ -3,7 +3,8 @@
 Each op tries its own folds first, then the rules in `transforms.scalar_rules`, then the `RULES` of
 the modules here. Each module has the name of a dialect, and is loaded only if the program has an op
 of that dialect or comes to have one. In place of `RULES` it may have a function `rules_for(defn)`,
-which loads no more than that kind of op needs. `blocks` does what no rule on one op can.
+which loads no more than that kind of op needs. `blocks` and `edges` do what no rule on
+one op can.
 """
 
 from __future__ import annotations
@@ -36,7 +37,7 @@ def canonicalize(
     top_down: Annotated[bool, "Start from the first op, not the last."] = True,
     region_simplify: Annotated[
         Literal["disabled", "normal", "aggressive"],
-        "Unless disabled, merge blocks and drop their unused arguments.",
+        "Unless disabled, simplify branches and blocks. If aggressive, merge equal blocks too.",
     ] = "normal",
     disable_patterns: Annotated[tuple[str, ...], "Rules to leave out."] = (),
     enable_patterns: Annotated[tuple[str, ...], "The only rules to use."] = (),
@@ -45,10 +46,7 @@ def canonicalize(
 ) -> None:
     """Fold constants, apply exact identities, and erase what is dead or unreachable."""
     ops = root.walk()[1:]
-    # Ops with regions, and the regions that have branches between blocks.
     holders = [root, *[op for op in ops if op.regions]]
-    branching = [region for op in holders for region in op.regions if len(region.blocks) > 1]
-    merge = region_simplify != "disabled"
 
     def is_wanted(rule: Rule) -> bool:
         is_enabled = not enable_patterns or rule.name in enable_patterns
@@ -69,13 +67,13 @@ def canonicalize(
     worklist: Worklist = Worklist(rules_for, rw)
     worklist.skips = _cyclic_blocks(holders).__contains__
     share_constants(ops)
-    _clean_up(branching, ops, rw, merge=False)
+    _clean_up(holders, ops, rw, "disabled")
     rounds = 0
     while rounds != max_iterations:
         rounds += 1
         rw.take_touched()
         worklist.run(ops if top_down else ops[::-1])
-        for region in branching:
+        for region in _branching(holders):
             blocks.forward_arguments(region, rw, worklist)
         # New constants stay where they were built until the rules have settled, and are then shared
         # in program order. That leaves them in the order that MLIR's tests expect.
@@ -86,7 +84,7 @@ def canonicalize(
             worklist.revisit(rw.take_touched())
             unshared = worklist.take_new_constants()
         # Commits erase what loses its last use, but not what loses the effect in its body.
-        if not _clean_up(branching, holders[1:], rw, merge):
+        if not _clean_up(holders, holders[1:], rw, region_simplify):
             return
         ops = root.walk()[1:]
         share_constants(ops)
@@ -129,17 +127,28 @@ def _uses_later_value(block: Block) -> bool:
     )
 
 
+def _branching(holders: Sequence[Operation]) -> list[Region]:
+    """The regions of these ops that have branches between blocks."""
+    return [region for op in holders for region in op.regions if len(region.blocks) > 1]
+
+
 def _clean_up(
-    branching: Sequence[Region], maybe_dead: Sequence[Operation], rw: Rewriter, merge: bool
+    holders: Sequence[Operation], maybe_dead: Sequence[Operation], rw: Rewriter, level: str
 ) -> bool:
     """The edits that no rule on one op can make. Returns whether there were any."""
     changed_before, rw.changed = rw.changed, False
     try:
-        for region in branching:
+        for region in _branching(holders):
+            from pyir_opt.passes.canonicalize import edges  # Few programs have branches.
+
             blocks.erase_unreachable(region, rw)
-            if merge:
+            if level != "disabled":
                 blocks.merge_chains(region, rw)
+                edges.simplify(region, rw)
+                blocks.erase_unreachable(region, rw)
                 blocks.erase_unused_arguments(region, rw)
+            if level == "aggressive":
+                edges.merge_identical_blocks(region, rw)
         erase_dead(maybe_dead, rw)
         return rw.changed
     finally:

@@ -14,21 +14,21 @@ from pyir_opt.rewrite import Rewriter
 from pyir_opt.rewrite.worklist import Worklist
 
 
-def _blocks_that_run(region: Region) -> list[Block]:
+def blocks_that_run(region: Region) -> list[Block]:
     """The reachable blocks in reverse postorder, or none if an earlier step emptied the region."""
     return reverse_postorder(region) if region.blocks and region.blocks[0].last else []
 
 
-def _owner(region: Region) -> Operation:
+def owner_of(region: Region) -> Operation:
     assert region.op
     return region.op
 
 
 def erase_unreachable(region: Region, rw: Rewriter) -> None:
-    running = _blocks_that_run(region)
+    running = blocks_that_run(region)
     if 0 < len(running) < len(region.blocks):
         rw.erase_blocks(region, set(region.blocks).difference(running))
-        rw.commit("erase-unreachable-blocks", _owner(region), "erased the blocks that never run")
+        rw.commit("erase-unreachable-blocks", owner_of(region), "erased the blocks that never run")
 
 
 def forward_arguments(region: Region, rw: Rewriter, worklist: Worklist) -> None:
@@ -36,7 +36,7 @@ def forward_arguments(region: Region, rw: Rewriter, worklist: Worklist) -> None:
 
     A branch that folds as a result is then known to be gone when its targets have their turn.
     """
-    blocks = _blocks_that_run(region)
+    blocks = blocks_that_run(region)
     position = {block: index for index, block in enumerate(blocks)}
     loop_heads = {to for at in blocks for to in at.successors if position[to] <= position[at]}
     sources: dict[Block, dict[Block, None]] = defaultdict(dict)
@@ -80,7 +80,7 @@ def _forward_into(
 
 def merge_chains(region: Region, rw: Rewriter) -> None:
     """Append to each block the one that only it branches to. Every block must be reachable."""
-    blocks = _blocks_that_run(region)
+    blocks = blocks_that_run(region)
     entrances = Counter(successor for block in blocks for successor in block.successors)
     merged: set[Block] = set()
     for block in blocks:
@@ -90,12 +90,12 @@ def merge_chains(region: Region, rw: Rewriter) -> None:
             rw.erase(last)
     if merged:
         rw.erase_blocks(region, merged)
-        rw.commit("merge-blocks", _owner(region), "merged blocks that always run in a row")
+        rw.commit("merge-blocks", owner_of(region), "merged blocks that always run in a row")
 
 
 def erase_unused_arguments(region: Region, rw: Rewriter) -> None:
     """Erase the block arguments that are unused, or only passed on to other unused ones."""
-    blocks = _blocks_that_run(region)
+    blocks = blocks_that_run(region)
     branches = {
         last: cf.successor_operands(last)
         for block in blocks
@@ -114,8 +114,8 @@ def erase_unused_arguments(region: Region, rw: Rewriter) -> None:
         values, attrs = cf.with_successor_operands(branch, kept)
         rw.set_operands(branch, values)
         rw.set_attrs(branch, attrs)
-    rw.erase_values(_owner(region), unused)
-    rw.commit("erase-block-arguments", _owner(region), "erased unused block arguments")
+    rw.erase_values(owner_of(region), unused)
+    rw.commit("erase-block-arguments", owner_of(region), "erased unused block arguments")
 
 
 def _needed_values(

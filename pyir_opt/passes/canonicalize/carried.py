@@ -1,4 +1,4 @@
-"""The values that `scf` ops carry: those that never vary, and those that nothing needs.
+"""The values that `scf` and `affine` ops carry: those that never vary, repeat or are unused.
 
 Carried values may feed one another, so each rule decides about all of an op's values together,
 with one dataflow analysis. That takes time in proportion to the size of the op.
@@ -11,13 +11,30 @@ from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 from pyir_opt.buffers.aliases import Aliases
-from pyir_opt.dialects import scf
-from pyir_opt.ir import NO_EFFECT, Memo, Operation, Value, effect_of, traits, written_operands
+from pyir_opt.ir import (
+    NO_EFFECT,
+    Memo,
+    OpDef,
+    Operation,
+    Value,
+    effect_of,
+    traits,
+    written_operands,
+)
 from pyir_opt.ir.flow import flow_of
+from pyir_opt.ir.keys import SEGMENTS
 from pyir_opt.ir.search import reachable
+from pyir_opt.passes.canonicalize.regions import is_inside, is_overwritten
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
-_CARRIERS = (scf.if_, scf.index_switch, scf.for_, scf.while_)
+_CARRIERS = {
+    "scf.if", "scf.index_switch", "scf.execute_region", "scf.for", "scf.while",
+    "affine.if", "affine.for",
+}  # fmt: skip
+
+
+def _is_carrier(defn: OpDef) -> bool:
+    return defn.name in _CARRIERS
 
 
 @dataclass(eq=False)
@@ -36,6 +53,8 @@ class Lane:
 
 def _lanes(op: Operation) -> list[Lane]:
     """Receivers that the same operands feed, such as a loop's argument and result, are one lane."""
+    if any(block.terminator.defn.traits & traits.UNKNOWN for block in op.blocks):
+        return []
     sources: dict[Value, list[tuple[Operation, int]]] = defaultdict(list)
     for edge in flow_of(op):
         for position, receiver in zip(edge.positions, edge.receivers, strict=True):
@@ -50,14 +69,22 @@ def _erase_lanes(op: Operation, lanes: Collection[Lane], rw: Rewriter) -> None:
     sources = dict.fromkeys(source for lane in lanes for source in lane.sources)
     for feeder in dict.fromkeys(feeder for feeder, _ in sources):
         kept = [value for i, value in enumerate(feeder.operands) if (feeder, i) not in sources]
+        if feeder.defn.segmented:  # The carried values are the last group.
+            *bounds, _ = feeder[SEGMENTS]
+            rw.set_attrs(feeder, feeder.attrs.updated(SEGMENTS((*bounds, len(kept) - sum(bounds)))))
         rw.set_operands(feeder, kept)
     rw.erase_values(op, {value for lane in lanes for value in lane.receivers})
 
 
-@rule(*_CARRIERS)
+@rule(_is_carrier)
 def forward_invariants(op: Operation, rw: Rewriter) -> Outcome:
     """A carried value that is the same on every way through -> that value"""
-    if not (invariants := _invariant_lanes(op)):
+    invariants = {
+        lane: value
+        for lane, value in _invariant_lanes(op).items()
+        if all(rw.keeps_roles([receiver], [value]) for receiver in lane.receivers if receiver.op)
+    }
+    if not invariants:
         return None
     for lane, value in invariants.items():
         for receiver in lane.receivers:
@@ -80,8 +107,7 @@ def _invariant_lanes(op: Operation) -> dict[Lane, Value]:
             if value in fed_by:
                 fed_by[value].append(lane)
             else:
-                is_inside = value.block and value.block.parent is op
-                arrivals.append((lane, None if is_inside else value))
+                arrivals.append((lane, None if is_inside(value, op) else value))
     held: dict[Lane, Value | None] = {}
     for lane, arrival in arrivals:  # The loop also visits what is appended meanwhile.
         if lane in held and held[lane] in (arrival, None):
@@ -91,7 +117,27 @@ def _invariant_lanes(op: Operation) -> dict[Lane, Value]:
     return {lane: only for lane in lanes if (only := held.get(lane))}
 
 
-@rule(*_CARRIERS)
+@rule(_is_carrier)
+def merge_duplicates(op: Operation, rw: Rewriter) -> Outcome:
+    """Two carried values that are fed the same values -> one"""
+    firsts: dict[Hashable, Lane] = {}
+    duplicates: dict[Lane, Lane] = {}
+    for lane in _lanes(op):
+        feeding = tuple((feeder, feeder.operands[position]) for feeder, position in lane.sources)
+        if (first := firsts.setdefault(feeding, lane)) is not lane:
+            receivers = (*first.receivers, *lane.receivers)
+            if not any(is_overwritten(receiver, rw) for receiver in receivers):
+                duplicates[lane] = first
+    if not duplicates:
+        return None
+    for lane, first in duplicates.items():
+        for receiver, kept in zip(lane.receivers, first.receivers, strict=True):
+            rw.replace_uses(receiver, kept)
+    _erase_lanes(op, duplicates, rw)
+    return op
+
+
+@rule(_is_carrier)
 def erase_unneeded_values(op: Operation, rw: Rewriter) -> Outcome:
     """A carried value that reaches no used result and no effect -> nothing"""
     if not (lanes := _unneeded_lanes(op, rw.aliases)):
@@ -156,7 +202,7 @@ class _Dependences:
         assert owner
         if written_operands(user) and self.updates_argument[user]:
             yield self.loop
-        lanes = self.lanes_fed[owner][user, value] if owner.defn in _CARRIERS else []
+        lanes = self.lanes_fed[owner][user, value] if _is_carrier(owner.defn) else []
         for lane in lanes:
             yield from lane.receivers
         if len(lanes) < value.users[user]:  # It has another use, such as a loop bound.
@@ -172,4 +218,4 @@ def _lanes_by_source(op: Operation) -> dict[tuple[Operation, Value], list[Lane]]
     return lanes
 
 
-RULES = [forward_invariants, erase_unneeded_values]
+RULES = [forward_invariants, erase_unneeded_values, merge_duplicates]
