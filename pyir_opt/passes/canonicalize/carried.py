@@ -11,12 +11,15 @@ from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 from pyir_opt.buffers.aliases import Aliases
+from pyir_opt.dialects.folds import Known, NotFolded, fold_constants, is_computable
 from pyir_opt.ir import (
     NO_EFFECT,
+    Attribute,
     Memo,
     OpDef,
     Operation,
     Value,
+    constant_of,
     effect_of,
     traits,
     written_operands,
@@ -26,6 +29,7 @@ from pyir_opt.ir.keys import SEGMENTS
 from pyir_opt.ir.search import reachable
 from pyir_opt.passes.canonicalize.regions import is_inside, is_overwritten
 from pyir_opt.rewrite import Outcome, Rewriter, rule
+from pyir_opt.transforms.folding import results_of
 
 _CARRIERS = {
     "scf.if", "scf.index_switch", "scf.execute_region", "scf.for", "scf.while",
@@ -114,7 +118,54 @@ def _invariant_lanes(op: Operation) -> dict[Lane, Value]:
             continue
         held[lane] = None if lane in held else arrival
         arrivals += [(fed, held[lane]) for value in lane.receivers for fed in fed_by[value]]
-    return {lane: only for lane in lanes if (only := held.get(lane))}
+    invariants = {lane: only for lane in lanes if (only := held.get(lane))}
+    return invariants and invariants | _constant_lanes(op, lanes, invariants)
+
+
+def _constant_lanes(
+    op: Operation, lanes: list[Lane], found: dict[Lane, Value]
+) -> dict[Lane, Value]:
+    """The lanes that will keep their first constant, once the ops on the found lanes have folded.
+
+    Leaving that to later visits would take one for each lane, if each is computed from another.
+    """
+    constants = {
+        receiver: attr
+        for lane, value in found.items()
+        if (attr := constant_of(value))
+        for receiver in lane.receivers
+    }
+    known = Known(lambda value: constants.get(value) or constant_of(value))
+    fed_by: dict[Value, list[Lane]] = defaultdict(list)
+    for lane in lanes:
+        for value in lane.values if lane.sources[0][0] is op and lane not in found else ():
+            fed_by[value].append(lane)
+    more: dict[Lane, Value] = {}
+    pending = list(constants)
+    for value in pending:  # The loop also visits what is appended meanwhile.
+        new: dict[Value, Attribute] = {}
+        for lane in fed_by[value]:
+            first, *others = map(known.constant, lane.values)
+            if first and all(other is first for other in others):
+                more[lane] = lane.values[0]
+                new |= dict.fromkeys(lane.receivers, first)
+        for user in value.users:
+            if user.defn.traits & traits.ELEMENTWISE and (attr := _folded(user, known)):
+                new[user.results[0]] = attr
+        pending += [one for one in new if one not in constants]
+        constants |= new
+    return more
+
+
+def _folded(op: Operation, known: Known) -> Attribute | None:
+    """The constant that the op's first result would be computed as."""
+    if not is_computable(op.defn):
+        return None
+    try:
+        results = results_of(op, fold_constants(op, known, *op.operands))
+    except NotFolded:
+        return None
+    return results[0] if results and isinstance(results[0], Attribute) else None
 
 
 @rule(_is_carrier)
