@@ -102,7 +102,13 @@ def check_arguments_stay_safe(program, pipeline):
     """If nothing in a program can write to an argument, its bufferized result does not either."""
     main, aliases = pyir_opt.parse(program.text).body.ops[0], Aliases()
     read_only = [arg for arg in main.body.args if not is_writable_argument(arg)]
-    safe = {arg.index for arg in read_only if not any(aliases.writes(arg))}
+    unwritten = [arg for arg in read_only if not any(aliases.writes(arg))]
+    # Upstream joins all that the branches of an op yield, and counts a write to one against each.
+    safe = {
+        arg.index
+        for arg in unwritten
+        if not any(user.name == "scf.yield" for user, _ in aliases.uses(arg))
+    }
     text = check_pipeline(program, f"{pipeline},lower")
     written = safe.intersection(upstream.written_arguments(text))
     assert not written, f"the arguments {sorted(written)} are now overwritten:\n{text}"

@@ -48,8 +48,9 @@ def why_not_bufferized(text):
 
 def written_arguments(text):
     """The positions of the tensor arguments of @main that upstream's analysis would write to."""
-    analysis = f"{_BUFFERIZE[1]} test-analysis-only"
-    done = _call([MLIR_OPT, _BUFFERIZE[0], analysis], text)
+    # `arith` ops on tensors stay unknown. To convert them would add writes that the program
+    # does not have, since upstream takes an operand for the destination.
+    done = _call([MLIR_OPT, f"{_BUFFERIZE[1]} allow-unknown-ops test-analysis-only"], text)
     signature = next((line for line in done.stdout.splitlines() if "func @main(" in line), "")
     return map(int, re.findall(r'%arg(\d+): tensor<[^%]*access = "(?:read-)?write"', signature))
 
