@@ -1,11 +1,13 @@
 """Round trips between tensors and memrefs, needless clones, and lists of what to free.
 
 A tensor from `to_tensor` sees later stores to its memref, and the memref from `to_buffer` may be a
-copy. So a round trip is the identity only as long as nothing writes to the memory.
+copy. So a round trip is the identity only as long as nothing writes to the memory. An op on tensors
+does write to it, if its destination comes from a `to_tensor`.
 """
 
 from __future__ import annotations
 
+from pyir_opt.buffers.aliases import Aliases
 from pyir_opt.buffers.legality import can_read
 from pyir_opt.dialects import arith, bufferization, memref, tensor
 from pyir_opt.dialects.bufferization import CONDITIONS, MEMREFS, RETAINED, SOURCE
@@ -34,10 +36,12 @@ def _only_reads(user: Operation) -> bool:
     return bool(effects.accesses) and effects.only_reads and not passes_on
 
 
-def _next_change(op: Operation) -> Operation | None:
+def _next_change(op: Operation, aliases: Aliases) -> Operation | None:
     """The first op after this one that may change memory or ends the block, if it is near."""
-    changes = (one for one in ops_after(op) if not (one.next and may_be_dropped(one)))
-    return next(changes, None)
+    for one in ops_after(op):
+        if not (one.next and may_be_dropped(one)) or aliases.updates_argument(one):
+            return one
+    return None
 
 
 def _may_stand_for(memory: Value, type: Type) -> bool:
@@ -60,7 +64,12 @@ def cancel_to_buffer(op: Operation, rw: Rewriter) -> Outcome:
 def cancel_to_tensor(op: Operation, rw: Rewriter) -> Outcome:
     """to_buffer(to_tensor(m)) -> cast(m), if it is only read, and before any memory changes"""
     inner, type = op[SOURCE].made_by(bufferization.to_tensor), op.result.type
-    if not (inner and _may_stand_for(inner[SOURCE], type) and (change := _next_change(op))):
+    if not (inner and _may_stand_for(inner[SOURCE], type)):
+        return None
+    # An op whose destination is the tensor writes to `m`, once the tensor has no later reader.
+    if inner[bufferization.WRITABLE] and any(rw.aliases.writes(inner.result)):
+        return None
+    if not (change := _next_change(op, rw.aliases)):
         return None
     assert op.block
     for user in op.result.users:
@@ -94,7 +103,7 @@ def buffer_before_cast(op: Operation, rw: Rewriter) -> Outcome:
 @rule(bufferization.clone)
 def drop_needless_clone(op: Operation, rw: Rewriter) -> Outcome:
     """clone(m) -> m, if one of the two is freed before any memory changes"""
-    source, free = op[SOURCE], _next_change(op)
+    source, free = op[SOURCE], _next_change(op, rw.aliases)
     if not (free and free.defn is memref.dealloc and free.operands[0] in (source, op.result)):
         return None
     if not _may_stand_for(source, op.result.type):

@@ -1,7 +1,4 @@
-"""To move the elements of a fill is to fill, and to write its value over a fill is to do nothing.
-
-A fill that something else uses stays, so the rules that build a second one leave it alone.
-"""
+"""Ops that only move the elements of a fill, write its value again, or overwrite all of it."""
 
 from __future__ import annotations
 
@@ -11,6 +8,7 @@ from pyir_opt.dialects.mixed import Mixed, merge, split
 from pyir_opt.dialects.tensor import DEST, SOURCE
 from pyir_opt.ir import Operation, TensorType, Value, written_operands
 from pyir_opt.passes.canonicalize.shaped.pads import build_sum, same_scalar, stays_inside
+from pyir_opt.passes.canonicalize.shaped.retyping import encoding_of
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
 _LONGEST_CHAIN = 16
@@ -32,8 +30,10 @@ def fill_after_reshape(op: Operation, rw: Rewriter) -> Outcome:
     pieces = op.operands if op.defn is tensor.concat else [op[SOURCE]]
     if not (scalar := _fill_value(pieces[0])):
         return None
-    if not all(len(one.users) == 1 and same_scalar(_fill_value(one), scalar) for one in pieces):
+    if not all(same_scalar(_fill_value(one), scalar) for one in pieces):
         return None
+    if op.defn is not tensor.concat and len(pieces[0].users) > 1:
+        return None  # A reshape costs nothing, and a second fill would.
     inits = {piece: piece.op[linalg.INIT] for piece in pieces if piece.op}
     if any(map(rw.aliases.is_pinned, inits.values())):
         return None
@@ -73,7 +73,10 @@ def fill_with_border(op: Operation, rw: Rewriter) -> Outcome:
     """pad(fill(c), c) -> fill(c)"""
     source, type = op[SOURCE], op.result.type
     scalar = _fill_value(source)
-    if not (scalar and same_scalar(scalar, tensor.border_value(op))):
+    if (
+        not (scalar and same_scalar(scalar, tensor.border_value(op)))
+        or encoding_of(type) is not None
+    ):
         return None
     extents: Mixed = []
     for axis, (stated, low, high) in enumerate(zip(type.shape, *tensor.padding(op), strict=True)):

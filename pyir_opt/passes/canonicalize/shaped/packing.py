@@ -28,6 +28,8 @@ def unpack_into_slice(op: Operation, rw: Rewriter) -> Outcome:
         return None
     if any(op[tensor.OFFSETS]) or set(op[tensor.STRIDES]) != {1} or type.shape != op[tensor.SIZES]:
         return None
+    if rw.aliases.is_pinned(unpack[DEST]):
+        return None  # The elements outside the slice must still be written.
     packed = unpack[SOURCE].type
     if not (packed.static and is_valid(sketch(unpack.defn, [packed, type], [type], unpack.attrs))):
         return None

@@ -32,6 +32,7 @@ from pyir_opt.ir.layouts import has_identity_layout, strided_layout
 from pyir_opt.passes.canonicalize.shaped.retyping import (
     can_cast,
     constant_size,
+    encoding_of,
     most_static,
     retype,
     sketch,
@@ -80,7 +81,7 @@ def merge_regroupings(op: Operation, rw: Rewriter) -> Outcome:
 def collapse_expansion(op: Operation, rw: Rewriter) -> Outcome:
     """collapse(expand(x)) -> collapse(x) or expand(x), if one's groups lie within the other's"""
     inner = op[SOURCE].made_by(*EXPANSIONS)
-    if not (inner and _is_row_major(inner[SOURCE].type)):
+    if not (inner and _may_regroup(inner, op)):
         return None
     source, before, after = inner[SOURCE], inner[REASSOCIATION], op[REASSOCIATION]
     if (groups := _grouped_by(before, after)) is not None:
@@ -115,7 +116,7 @@ def _build_product(rw: Rewriter, sizes: Mixed) -> int | Value:
 def expand_collapse(op: Operation, rw: Rewriter) -> Outcome:
     """expand(collapse(x)) -> collapse(x) or expand(x), if that is so for each collapsed axis"""
     inner = op[SOURCE].made_by(*COLLAPSES)
-    if not (inner and _is_row_major(inner[SOURCE].type)):
+    if not (inner and _may_regroup(inner, op)):
         return None
     source, groups = inner[SOURCE], []
     collapses = source.type.rank > op.result.type.rank
@@ -143,8 +144,12 @@ def _count_parts(fine: Shape, coarse: Shape) -> list[int] | None:
     return None if groups is None else list(map(len, groups))
 
 
-def _is_row_major(type: Type) -> bool:
-    return not isinstance(type, MemRefType) or has_identity_layout(type)
+def _may_regroup(first: Operation, second: Operation) -> bool:
+    """Whether two reshapes start from a row-major source, and no encoding is tied to a rank."""
+    source = first[SOURCE].type
+    if isinstance(source, MemRefType):
+        return has_identity_layout(source)
+    return encoding_of(source) is None and encoding_of(second.result.type) is None
 
 
 def _regroup_statically(rw: Rewriter, op: Operation, source: Value) -> Value | None:

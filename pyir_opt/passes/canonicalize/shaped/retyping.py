@@ -14,6 +14,7 @@ so no rule repeats what an op demands of its operands.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 
 from pyir_opt.dialects.builders import build_cast, op_for
 from pyir_opt.dialects.mixed import merge, split
@@ -54,13 +55,13 @@ def numbers_in(type: Type) -> Shape:
 
 def knows_all_of(type: Type, other: Type) -> bool:
     """Whether a cast from the first type to the other only forgets."""
-    if not (type.ranked and other.ranked) or _encoding(type) is not _encoding(other):
+    if not (type.ranked and other.ranked) or encoding_of(type) is not encoding_of(other):
         return False
     pairs = zip(numbers_in(type), numbers_in(other), strict=False)
     return all(stated in (None, known) for known, stated in pairs)
 
 
-def _encoding(type: Type) -> object:
+def encoding_of(type: Type) -> object:
     return type.encoding if isinstance(type, TensorType) else None
 
 
@@ -174,12 +175,12 @@ def _retype_results(rw: Rewriter, op: Operation, types: Sequence[Type]) -> None:
 
 
 def always_reaches(first: Operation, last: Operation) -> bool:
-    """Whether the later op is sure to run once the first has, with no check between them.
+    """Whether the later op is sure to run once the first has started, with no check before it.
 
     Only then may the first op rely on what the later one assumes. An assert often stands between a
     tensor and its cast to static extents, and must still fail where it did.
     """
-    for op in ops_after(first):
+    for op in chain([first], ops_after(first)):
         if op is last:
             return True
         if any(inner.defn.effects.may_fail or checks_extents(inner) for inner in op.walk()):

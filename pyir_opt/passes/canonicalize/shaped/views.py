@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 
 from pyir_opt.dialects import memref
@@ -48,7 +49,24 @@ def refine_subview(op: Operation, rw: Rewriter) -> Outcome:
     (full,) = op.defn.infer(sketch(op.defn, [value.type for value in operands], [], attrs))
     kept, layout = memref.axes_of_subview(op), layout_of(full)
     shape, strides = (tuple(each[axis] for axis in kept) for each in (full.shape, layout.strides))
+    if not _shows_kept_axes(full, shape, strides):
+        return None
     return retype(rw, op, operands, [_view_type(op, shape, strides, layout.offset)], attrs)
+
+
+def _shows_kept_axes(full: Type, shape: Shape, strides: Shape) -> bool:
+    """Whether MLIR would work out the same axes for a subview that drops some of those in `full`.
+
+    It drops each axis of extent 1, from the left, whose stride the result has too few of.
+    """
+    missing = Counter(layout_of(full).strides) - Counter(strides)
+    kept = []
+    for extent, stride in zip(full.shape, layout_of(full).strides, strict=True):
+        if extent == 1 and missing[stride]:
+            missing[stride] -= 1
+        else:
+            kept.append((extent, stride))
+    return kept == list(zip(shape, strides, strict=True))
 
 
 def _view_type(op: Operation, shape: Shape, strides: Shape, offset: Extent) -> Type:
