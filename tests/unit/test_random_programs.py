@@ -61,7 +61,7 @@ def test_a_second_optimize_seldom_changes_anything(level):
     texts = [checks.optimized(generate(Random(number), level).text) for number in range(60)]
     # `inplace` comes last, and may have made an empty tensor or a constant that is there already.
     merged = [checks.optimized(text, "canonicalize,cse") for text in texts]
-    assert sum(checks.optimized(text) != text for text in merged) <= 2
+    assert sum(checks.optimized(text) != text for text in merged) <= 1
 
 
 @needs_upstream

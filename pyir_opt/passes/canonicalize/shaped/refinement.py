@@ -81,6 +81,8 @@ class _Unifier(Extents):
 
 
 def _is_refinable(defn: OpDef) -> bool:
+    if defn.dialect_name in ("arith", "math"):
+        return bool(defn.traits & traits.ELEMENTWISE)
     has_destinations = defn.dialect_name == "linalg" and defn.effects.written
     return bool(has_destinations) or defn in _SLICES or defn.name in _OTHERS
 
