@@ -108,6 +108,8 @@ def drop_needless_clone(op: Operation, rw: Rewriter) -> Outcome:
         return None
     if not _may_stand_for(source, op.result.type):
         return None
+    if any(user.defn is bufferization.to_tensor for user in op.result.users):
+        return None  # Its `restrict` promises that no other tensor has this memory.
     rw.erase(free)
     return build_cast(rw, source, op.result.type)
 
