@@ -240,6 +240,7 @@ prefetch = dialect.declare(
     "Asks the machine to bring an element into a cache.",
     operands=[MEMREF, INDICES],
     attrs=[MAP, IS_WRITE, LOCALITY, IS_DATA_CACHE],
+    effects=[Writes(MEMREF)],  # As for `memref.prefetch`, this keeps it from being dropped.
     format=PrefetchForm(),
     check_types=[_check_subscripts],
 )

@@ -58,16 +58,6 @@ def _element_at(elements: DenseAttr, indices: Sequence[int | None]) -> Number | 
     return DenseAttr.of(TensorType((), elements.type.element), data).splat
 
 
-@rule(*_ACCESSES)
-def access_before_cast(op: Operation, rw: Rewriter) -> Outcome:
-    """load(cast(m)) -> load(m)"""
-    cast = op[affine.MEMREF].made_by("memref.cast")
-    if not cast or not cast.operands[0].type.ranked:
-        return None
-    rw.set_operand(op, affine.MEMREF.positions(op)[0], cast.operands[0])
-    return op
-
-
 @rule(affine.for_)
 def compose_bounds(op: Operation, rw: Rewriter) -> Outcome:
     """for max(f(x), 0, 1) to apply g(y) -> for max(f(x), 1) to g(y)"""
@@ -152,7 +142,6 @@ def take_settled_arm(op: Operation, rw: Rewriter) -> Outcome:
 RULES = [
     compose_subscripts,
     load_constant,
-    access_before_cast,
     compose_bounds,
     compose_grid,
     skip_bare_trip,
