@@ -167,6 +167,8 @@ class Inliner:
             return "max-iterations is reached"
         if callee not in self.graph.transparent or call.regions or call.successors:
             return "how it takes and gives its values is not known"
+        if any(value.op is call for value in call.operands):
+            return "it takes its own result, as only a block that never runs may"
         body = self.bodies[callee]
         if body.immovable:
             return f"its {body.immovable.name} cannot be moved"
