@@ -2,7 +2,10 @@
 
 Equal results only vouch for the code that ran. So a change counts as checked if every op that the
 pass erased or edited had run before the pass, and every op that it edited or added has run after
-it. Ops that no input can reach are exempt, and so is a private symbol that goes with its last use.
+it. Ops that no input can reach are exempt, and so is the erasure of a symbol that nothing needed.
+
+A pass may *specialize* a private function: it replaces an argument by the constant that all calls
+pass. The function then differs on other arguments, so it is checked through those calls.
 
 The changed ops are found by comparing snapshots of the IR, and not by asking the Rewriter. So the
 check also holds for a pass that edits ops directly.
@@ -13,11 +16,12 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from pyir_opt.analysis.calls import arguments_of
 from pyir_opt.analysis.symbols import SymbolUses
 from pyir_opt.dialects import builtin, func
 from pyir_opt.dialects.numeric import Array
-from pyir_opt.ir import Block, Operation, Origin, traits
-from pyir_opt.ir.symbols import CallSites, has_hidden_symbols, is_hidden, symbol_name
+from pyir_opt.ir import Block, Operation, Origin, constant_of, traits
+from pyir_opt.ir.symbols import has_hidden_symbols, is_hidden
 from pyir_opt.runtime.compare import narrow_float_errors
 from pyir_opt.runtime.coverage import Reach, ops_tested, unobserved_ops
 from pyir_opt.runtime.expectations import Difference, Expectation, Rerun
@@ -37,16 +41,6 @@ class Unchecked(NamedTuple):
     changed_by: str
 
 
-def _used_arguments(module: Operation) -> dict[str, set[int]]:
-    """The positions of the used arguments of each private function that has a caller."""
-    callers = CallSites(module.walk()).callers
-    return {
-        name: {arg.index for arg in function.body.args if arg.users}
-        for name, function in functions_in(module).items()
-        if function in callers and is_hidden(function, module)
-    }
-
-
 class Reference:
     """A record of what a module computes, against which later versions of it are compared.
 
@@ -63,7 +57,6 @@ class Reference:
         self._first_changes: dict[str, str] = {}
         """The name of the first pass that changed each function."""
         self._untested: dict[str, Unchecked] = {}
-        self._used_arguments = _used_arguments(module)
         self._trust_callers(module)
 
     def _trust_callers(self, module: Operation) -> None:
@@ -120,17 +113,22 @@ class Reference:
             return reruns
         functions = functions_in(module)
         for name, expected in self._functions.items():
-            if name not in reruns:  # it was private, so from now on only its callers matter
+            rerun = reruns.get(name)
+            if not isinstance(rerun, Rerun):  # it was private, so from now on only callers matter
                 expected.cases, expected.why_inconclusive = [], None
                 continue
-            expected.adopt(functions[name], reruns[name].cases)
-            if why_skipped := reruns[name].why_skipped:
+            expected.adopt(functions[name], rerun.cases)
+            if why_skipped := rerun.why_skipped:
                 self._untested.setdefault(name, Unchecked(name, why_skipped, expected.origin, by))
-        self._used_arguments = _used_arguments(module)
         before, self._version = self._version, _Version(module, self._functions)
+        for name, found in reruns.items():
+            if isinstance(found, Difference) and (doubt := self._doubt_about_calls(name, before)):
+                reason = f"it now differs when run alone, and {doubt}"
+                self._untested.setdefault(name, Unchecked(name, reason, found.origin, by))
         old, new = before.snapshot, self._version.snapshot
-        exempt = before.ops_of_dropped_symbols(self._version)
-        for op in (op for op in old | new if old.get(op) != new.get(op) and op not in exempt):
+        for op in (op for op in old | new if old.get(op) != new.get(op)):
+            if op in before.unneeded and op not in new:
+                continue
             is_edited = op in old and op in new and old[op].computation != new[op].computation
             for version in (before, self._version):
                 if op in version.places:
@@ -142,28 +140,52 @@ class Reference:
         bodies = {body for name, body in self._version.bodies.items() if name in names}
         return {*names, *(name for name, one in self._functions.items() if one.entered(bodies))}
 
-    def _rerun(self, module: Operation, inexact: set[str]) -> dict[str, Rerun] | Difference:
+    def _rerun(
+        self, module: Operation, inexact: set[str]
+    ) -> dict[str, Rerun | Difference] | Difference:
+        """Returns each function's new runs, or the difference that shows the pass to be wrong.
+
+        A difference in a private function shows no such thing if the pass may have specialized it.
+        """
         interpreter, functions = Interpreter(module), functions_in(module)
         errors = self._version.errors | narrow_float_errors(module) if inexact else None
-        # A pass may replace an argument by the constant that all callers pass. Private functions
-        # then differ on other arguments, and only what their callers get from them still counts.
-        used = _used_arguments(module)
-        is_specialized = any(
-            used.get(name, old) < old for name, old in self._used_arguments.items()
+        specialized = self._with_callers(
+            {name for name, op in functions.items() if self._version.arguments_dropped(name, op)}
         )
         reruns = {}
         for name, expected in self._functions.items():
             function = functions.get(name)
             if function and function[func.FUNCTION_TYPE] is expected.type:
                 rerun = expected.rerun(function, interpreter, errors if name in inexact else None)
-                if not isinstance(rerun, Difference):
-                    reruns[name] = rerun
-                elif expected.public or not is_specialized:
+                if isinstance(rerun, Difference) and (expected.public or name not in specialized):
                     return rerun
+                reruns[name] = rerun
             elif expected.public:
                 what = "its type has changed" if function else "it is gone"
                 return Difference(name, what, expected.origin)
         return reruns
+
+    def _doubt_about_calls(self, name: str, before: _Version) -> str | None:
+        """Why the runs of its callers do not vouch for a function that may be specialized."""
+        version = self._version
+        function = version.bodies[name].parent
+        assert function
+        calls = [op for op in version.users.get(function, ()) if op in version.places]
+        dropped = before.arguments_dropped(name, function)
+        if not (calls and dropped):
+            return "that is not from constants that its calls pass"
+        for call in calls:
+            what = with_line(f"'{call.name}'", call.origin)
+            caller = self._functions.get(version.places[call][0])
+            if not call.defn.effects.call:
+                return f"{what} may pass it any arguments"
+            if call not in version.tested or (caller and caller.why_inconclusive):
+                return f"no run that could show a fault reaches {what}"
+        for position in dropped:
+            passed = {constant_of(arguments_of(call)[position]) for call in calls}
+            if len(passed) > 1 or None in passed:
+                return f"its calls do not pass one constant as argument {position}"
+        return None
 
     def _note_change(
         self, op: Operation, version: _Version, is_edited: bool, inexact: set[str], by: str
@@ -213,23 +235,21 @@ class _Version:
                 possible = [op for op in possible if op in self.tested]
             self.places.update((op, (name, op.block)) for op in possible)
             self.unobserved |= unobserved_ops(possible, self.tested)
-        users = SymbolUses(module).users if has_hidden_symbols(module) else {}
-        self.hidden = {
-            (op.parent, symbol_name(op)): (op.walk(), users.get(op, []))
-            for op in self.snapshot
-            if is_hidden(op, module)
+        uses = SymbolUses(module) if has_hidden_symbols(module) else None
+        self.users = uses.users if uses else {}
+        """The ops that name each symbol."""
+        self.unneeded = {op for symbol in (uses.unused() if uses else ()) for op in symbol.walk()}
+        """The ops of the private symbols that no public one leads to."""
+        self._used_arguments = {
+            name: [arg.index for arg in function.body.args if arg.users]
+            for name, function in functions_in(module).items()
+            if is_hidden(function, module) and function not in self.unneeded
         }
-        """By table and name, the ops of each private symbol, and those that name it."""
 
-    def ops_of_dropped_symbols(self, later: _Version) -> set[Operation]:
-        """The ops that went with a private symbol, if all that named it went too."""
-        return {
-            op
-            for key, (ops, users) in self.hidden.items()
-            if key not in later.hidden and not any(user in later.snapshot for user in users)
-            for op in ops
-            if op not in later.snapshot
-        }
+    def arguments_dropped(self, name: str, later: Operation) -> list[int]:
+        """The positions of the arguments that a private function used, and later does not."""
+        unused = {arg.index for arg in later.body.args if not arg.users}
+        return [position for position in self._used_arguments.get(name, ()) if position in unused]
 
 
 def _outside_functions(parent: Operation) -> Iterator[Operation]:

@@ -227,6 +227,99 @@ def test_an_op_that_ran_but_feeds_only_a_missed_branch_is_not_checked():
     assert "was not checked: no input that was tried reaches 'arith.subi'" in error
 
 
+# ---- Private functions that are specialized or erased
+
+
+@define_pass()
+def assume_three(module, rw):
+    """Takes the first argument of @f to be 3."""
+    body = functions_in(module)["@f"].body
+    three = rw.at_start(body).clone(next(op for op in module.walk() if is_three(op)))
+    rw.replace_uses(body.args[0], three.result)
+
+
+def is_three(op):
+    return op.name == "arith.constant" and number_of(op.result) == 3
+
+
+@define_pass()
+def assume_three_and_drop_one(module, rw):
+    assume_three(module, rw)
+    drop_one(module, rw)
+
+
+def calling_f(rest):
+    """`@main` passes 3 to `@f`, and then goes on to compute `%r` from the result `%a`."""
+    callee = """func.func private @f(%k: i32, %v: i32) -> i32 {
+        %r = arith.muli %k, %v : i32
+        return %r : i32 }"""
+    return callee + program(f"%a = {call_f('%c3')}\n{rest}\nreturn %r : i32")
+
+
+def call_f(first):
+    return f"func.call @f({first}, %y) : (i32, i32) -> i32\n"
+
+
+def rarely(code):
+    return f"""{NEVER_FOUND}
+        %r = scf.if %go -> i32 {{ {code} scf.yield %b : i32 }} else {{ scf.yield %a : i32 }}"""
+
+
+@pytest.mark.parametrize("passes", [assume_three, "sccp"])
+def test_a_function_may_be_specialized_to_what_all_its_calls_pass(passes):
+    assert check(calling_f(f"%b = {call_f('%c3')} %r = arith.muli %a, %b : i32"), passes) is None
+
+
+@pytest.mark.parametrize(
+    ("rest", "doubt"),
+    [
+        (rarely(f"%b = {call_f('%x')}"), "no run that could show a fault reaches 'func.call'"),
+        (
+            "%g = func.constant @f : (i32, i32) -> i32\n"
+            + rarely("%b = func.call_indirect %g(%x, %y) : (i32, i32) -> i32\n"),
+            "may pass it any arguments",
+        ),
+        (
+            f"{NEVER_FOUND}\n%k = arith.select %go, %x, %c3 : i32\n%r = {call_f('%k')}",
+            "its calls do not pass one constant as argument 0",
+        ),
+    ],
+)
+def test_a_call_that_may_pass_something_else_leaves_it_unchecked(rest, doubt):
+    assert doubt in check(calling_f(rest), assume_three)
+
+
+def test_a_caller_that_cannot_run_vouches_for_nothing():
+    other = f"""func.func @other(%x: i32, %y: i32) -> i32 {{
+        "some.op"() : () -> ()
+        %r = {call_f("%x")} return %r : i32 }}"""
+    error = check(calling_f("%r = arith.muli %a, %x : i32") + other, assume_three)
+    assert "changed @f, and that was not checked" in error
+
+
+def test_specializing_one_function_excuses_no_other():
+    other = """func.func private @g(%v: i32) -> i32 {
+        %one = arith.constant 1 : i32
+        %s = arith.addi %v, %one : i32
+        %r = arith.shrui %s, %one : i32
+        return %r : i32 }"""
+    rest = "%b = func.call @g(%c0) : (i32) -> i32\n%r = arith.xori %a, %b : i32"
+    assert "changed what @g does" in check(calling_f(rest) + other, assume_three_and_drop_one)
+
+
+@define_pass()
+def inline_the_usual_path(module, rw):
+    for call in ops(module, "func.call"):
+        rw.replace(call, call.operands[1:])
+    rw.erase(functions_in(module)["@f"])
+
+
+def test_a_function_that_goes_with_its_last_call_must_have_run():
+    text = guarded(NEVER_FOUND).replace("func.func @main", "func.func private @f")
+    text += f"func.func @main(%x: i32, %y: i32) -> i32 {{ %r = {call_f('%x')} return %r : i32 }}"
+    assert "changed @f, and that was not checked" in check(text, inline_the_usual_path)
+
+
 # ---- External calls
 
 READ = "%v = func.call @read() : () -> i32\n"
