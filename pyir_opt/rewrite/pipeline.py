@@ -13,7 +13,7 @@ from pyir_opt.rewrite.registry import PassRegistry
 
 # Most runs have no options and many have no pipeline, so these are compiled only when used.
 _ELEMENT = r"(?P<name>[\w.$-]+)\s*(?:(?P<nest>\()|\{(?P<options>(?:[^{}]|\{[^{}]*\})*)\})?"
-_SETTING = r"""([^\s=]+)(?:=(?:\{([^{}]*)\}|"([^"]*)"|'([^']*)'|(\S*)))?"""
+_SETTING = r"""([^\s=]+)(?:=(?:\{([^{}]*)\}|"([^"]*)"|'([^']*)'|((?:\{[^{}]*\}|\S)*)))?"""
 _SPACE = re.compile(r"\s*")
 _COMMON_ANCHORS = ["builtin.module", "func.func", "any"]
 
