@@ -62,14 +62,20 @@ class ForwardAnalysis(ABC, Generic[Fact]):
         """The one integer that a value with this fact can be. It decides branches."""
         return None
 
-    def solve(self, root: Operation) -> Solution[Fact]:
-        """Analyzes the ops inside `root`."""
-        return _Solver(self, root).run()
+    def solve(self, root: Operation, *, trust_callers: bool = True) -> Solution[Fact]:
+        """Analyzes the ops inside `root`.
+
+        Without `trust_callers`, even a private function may be run with any arguments.
+        """
+        return _Solver(self, root, trust_callers).run()
 
 
 class _Solver(Generic[Fact]):
-    def __init__(self, analysis: ForwardAnalysis[Fact], root: Operation) -> None:
+    def __init__(
+        self, analysis: ForwardAnalysis[Fact], root: Operation, trust_callers: bool
+    ) -> None:
         self.analysis, self.root, self.graph = analysis, root, CallGraph(root)
+        self.trust_callers = trust_callers
         self.facts: dict[Value, Fact] = {}
         self.reached: set[Block] = set()
         self.readers: dict[Value, dict[Operation, None]] = defaultdict(dict)
@@ -192,8 +198,12 @@ class _Solver(Generic[Fact]):
                 self.edges[edge.source].append(edge)
                 if edge.target is op and edge.receivers:
                     self.fed.add(op)
-        elif not (op in self.graph.transparent and self.graph.knows_all_callers(op)):
+        elif not self._is_entered_only_by_calls(op):
             self._enter_blindly(op)
+
+    def _is_entered_only_by_calls(self, op: Operation) -> bool:
+        graph = self.graph
+        return self.trust_callers and op in graph.transparent and graph.knows_all_callers(op)
 
     def _edges_to_other_blocks(self, op: Operation) -> Sequence[Edge]:
         """The edges of a branch, a call or a return."""

@@ -22,12 +22,13 @@ _BUILT_IN = [
     "ungroup",
 ]
 
+# A private function may be run by name, so it stays, and stays right, unless its calls are inlined.
 _OPTIMIZE = [
     "ungroup",  # groups from an earlier run would hide their members from the passes below
-    "inline{default-pipeline=}",  # nothing is merged or fused across a call
-    "sccp{straight-line=false}",  # without control flow, canonicalize finds the same constants
+    "inline{default-pipeline= keep-unused}",  # nothing is merged or fused across a call
+    "sccp{straight-line=false specialize=false}",  # canonicalize finds the other constants
     "canonicalize",  # constants, extents and reshapes take the one form that the others look for
-    "symbol-dce",  # once dead code has stopped naming them, and before work is spent on them
+    "symbol-dce{keep-bodies}",  # once dead code has stopped naming the globals
     "loop-invariant-code-motion",  # before fusion merges what is invariant into what is not
     "cse",  # equal values become one, so that fusion sees who really shares what
     "fold-matmul",  # before fusion hides the transposes and scales inside other ops

@@ -19,12 +19,14 @@ def inline(
         int, "The largest callee, in percent of its caller's size; -1 for any."
     ] = -1,
     max_copied_ops: Annotated[int, "The largest callee that is copied, and not moved."] = 2000,
+    keep_unused: Annotated[bool, "Keep the private functions that were unused already."] = False,
 ) -> None:
     """Replace calls by the bodies of their callees, then canonicalize."""
     if root.defn.traits & traits.SYMBOL_TABLE and _may_have_work(root):
         from pyir_opt.transforms.inlining import Inliner, Limits
 
-        Inliner(root, rw, Limits(max_copied_ops, inlining_threshold, max_iterations)).run()
+        limits = Limits(max_copied_ops, inlining_threshold, max_iterations)
+        Inliner(root, rw, limits, keep_unused).run()
 
 
 def _may_have_work(table: Operation) -> bool:

@@ -13,12 +13,13 @@ def sccp(
     rw: Rewriter,
     *,
     straight_line: Annotated[bool, "Also run if there is no branch, loop or call."] = True,
+    specialize: Annotated[bool, "Give a private function the constants that it is passed."] = True,
 ) -> None:
     """Propagate constants through branches, loops and private calls."""
     if straight_line or _has_control_flow(root):
         from pyir_opt.transforms.propagation import propagate_constants
 
-        propagate_constants(root, rw)
+        propagate_constants(root, rw, specialize=specialize)
 
 
 def _has_control_flow(holder: Operation) -> bool:

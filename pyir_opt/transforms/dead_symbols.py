@@ -10,7 +10,7 @@ from pyir_opt.rewrite import Rewriter
 
 
 def erase_unused_symbols(
-    root: Operation, rw: Rewriter, may_go: Callable[[Operation], bool] = lambda symbol: True
+    root: Operation, rw: Rewriter, may_go: Callable[[Operation], bool]
 ) -> None:
     """The symbols that `may_go` refuses stay, and so do those that they name."""
     if unused := SymbolUses(root).unused(may_go):

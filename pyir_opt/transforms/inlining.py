@@ -22,6 +22,7 @@ from sys import maxsize
 from typing import NamedTuple
 
 from pyir_opt.analysis.calls import CallGraph, arguments_of, is_exit, is_function
+from pyir_opt.analysis.symbols import SymbolUses
 from pyir_opt.buffers.accesses import has_writable_arguments, is_tensor, may_overwrite
 from pyir_opt.buffers.aliases import ARGUMENT, MEMORY, WRITABLE
 from pyir_opt.dialects import func
@@ -91,10 +92,11 @@ def _is_immovable(op: Operation, function: Operation) -> bool:
 
 
 class Inliner:
-    def __init__(self, root: Operation, rw: Rewriter, limits: Limits) -> None:
+    def __init__(self, root: Operation, rw: Rewriter, limits: Limits, keep_unused: bool) -> None:
         self.root, self.rw, self.limits = root, rw, limits
-        # As in MLIR, unused functions go, but declarations and globals are left to `symbol-dce`.
-        erase_unused_symbols(root, rw, is_function)
+        self.kept = set(SymbolUses(root).unused(is_function) if keep_unused else ())
+        """The private functions that were unused from the start, if those are to stay."""
+        erase_unused_symbols(root, rw, self._may_erase)
         self.graph = graph = CallGraph(root)
         self.bodies: Memo[Operation, _Body] = Memo(lambda function: _Body(function, rw))
         self.uses = Counter({symbol: len(users) for symbol, users in graph.uses.users.items()})
@@ -115,7 +117,11 @@ class Inliner:
         for function in reversed(graph.callees_first):
             if function.block and not function.defn.traits & traits.GRAPH:
                 self._inline_into(function)
-        erase_unused_symbols(self.root, self.rw, is_function)
+        erase_unused_symbols(self.root, self.rw, self._may_erase)
+
+    def _may_erase(self, symbol: Operation) -> bool:
+        """As in MLIR, declarations and globals are left to `symbol-dce`."""
+        return is_function(symbol) and is_hidden(symbol, self.root) and symbol not in self.kept
 
     def _inline_into(self, caller: Operation) -> None:
         start = _Site(caller, repeats=caller in self.graph.cycle_heads)
@@ -154,7 +160,7 @@ class Inliner:
 
     def _is_move(self, call: Operation, callee: Operation) -> bool:
         """Whether the call is the last use of a private function, which then goes."""
-        return self.uses[callee] == 1 and is_hidden(callee, self.root) and not _is_indirect(call)
+        return self.uses[callee] == 1 and self._may_erase(callee) and not _is_indirect(call)
 
     def _obstacle(self, site: _Site, caller: Operation, callee: Operation) -> str | None:
         """The reason to leave a call as it is, if there is one."""

@@ -72,8 +72,8 @@ def _may_be_replaced(value: Value) -> bool:
     return not is_tensor(value) or bool(op and not (op.regions or op.defn.effects.call))
 
 
-def propagate_constants(root: Operation, rw: Rewriter) -> None:
-    facts = Constants().solve(root).facts
+def propagate_constants(root: Operation, rw: Rewriter, *, specialize: bool) -> None:
+    facts = Constants().solve(root, trust_callers=specialize).facts
     for holder in [op for op in root.walk() if op.regions]:
         if holder.defn.traits & traits.FIXED_BODY:
             continue

@@ -151,6 +151,29 @@ def test_a_specialized_function_is_checked_through_its_callers(constant, is_righ
     assert (difference is None) == is_right
 
 
+def test_optimize_erases_only_the_functions_that_it_has_inlined():
+    square = "%r = arith.muli %x, %x : i32"
+    text = (
+        function("uncalled", call("%r", "its_helper"))
+        + function("its_helper", square)
+        + function("inlined", square)
+        + function("stays", square).replace("{", "attributes {no_inline} {")
+        + function(
+            "main",
+            "%k = arith.constant 3 : i32\n"
+            + call("%y", "stays", "%k")
+            + call("%r", "inlined", "%y"),
+            "public",
+        )
+        + 'memref.global "private" @unused : memref<i32> = dense<1>'
+    )
+    module = pyir_opt.parse(text)
+    pyir_opt.run_pipeline(module, "optimize")
+    assert names(module.children) == ["uncalled", "its_helper", "stays", "main"]
+    for name in ("uncalled", "its_helper", "stays"):
+        assert pyir_opt.interpret(module, 5, entry=name) == [25]
+
+
 def test_optimize_loads_no_analysis_of_calls_or_loops_for_a_model():
     script = (
         "import sys, pyir_opt\n"
