@@ -137,17 +137,6 @@ def _keeps_elements(
     return _may_pass(aliases, read, whole.op.next if whole.op else block.first, last.next)
 
 
-def reads_the_same(aliases: Aliases, first: Operation, op: Operation) -> Verdict:
-    """Whether an op finds the same elements in memory as an equal op that dominates it."""
-    touched = _footprint(aliases, op).touched
-    read = {root for root in touched if root is None or aliases.origins(root) & MEMORY}
-    if not read:
-        return ALLOWED
-    if not (first.block and (last := op.ancestor_in(first.block))):
-        return Verdict("memory may change on the way from another block")
-    return _may_pass(aliases, _Footprint(read, set()), first, last.next)
-
-
 def can_move(
     aliases: Aliases, op: Operation, before: Operation, along: Container[Operation] = ()
 ) -> Verdict:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pyir_opt.buffers.legality import reads_the_same
+from pyir_opt.buffers.aliases import MEMORY
 from pyir_opt.dialects import linalg, nn
 from pyir_opt.dialects.builders import build_collapse
 from pyir_opt.ir import AffineMap, Attribute, Block, OpDef, Operation, Value, number_attr
@@ -37,7 +37,8 @@ def _scaled(site: Site, x: Value, factor: float) -> Value:
     copies = site.rw.shared(_ScaledCopies)
     key = site.op.block, x, number_attr(factor, x.type.element)
     earlier = copies[key].op if key in copies else None
-    if not (earlier and earlier.block and reads_the_same(site.rw.aliases, earlier, site.op)):
+    # Memory may have changed since the earlier copy. If it has not, `cse` can merge the two.
+    if not (earlier and earlier.block) or site.rw.aliases.origins(x) & MEMORY:
         into = site.empty(site.extents.shape(x), x.type.element)
         copies[key] = site.map(lambda element: element * factor, [x], into)
     return copies[key]
