@@ -29,7 +29,7 @@ _OPTIMIZE = [
     "sccp{straight-line=false specialize=false}",  # canonicalize finds the other constants
     "canonicalize",  # constants, extents and reshapes take the one form that the others look for
     "symbol-dce{keep-bodies}",  # once dead code has stopped naming the globals
-    "loop-invariant-code-motion",  # before fusion merges what is invariant into what is not
+    "loop-invariant-code-motion{eager=false}",  # before fusion merges invariants into other ops
     "cse",  # equal values become one, so that fusion sees who really shares what
     "fold-matmul",  # before fusion hides the transposes and scales inside other ops
     "fuse",  # fewer kernels, and fewer tensors between them

@@ -8,7 +8,14 @@ An op may leave the loop whose body it stands in if all of these hold:
 4. It is *speculatable*: it cannot fail, be undefined, or run forever. Or else it was sure to run
    anyway: the loop has a trip, and nothing before the op in the loop may stop the program.
    An op that may itself stop it must also not pass a write or a print, which would then be lost.
-5. No op that stays behind overwrites its result. Each trip would then need a copy of that tensor.
+5. It writes into no tensor whose buffer others can see, such as an argument.
+6. No op that stays behind overwrites its result. Each trip would then need a copy of that tensor.
+
+*Eager* hoisting, which is what MLIR's pass does, takes more ops on tensors, whether or not it pays:
+
+- For 4, it puts an outermost `scf.for` under a *guard*, the test that it has a trip.
+- For 5, a write into a read-only argument may leave if it was sure to run, since none is added.
+- For 6, only the ops that cannot work on a copy count.
 
 The *depth* of a region is the number of regions between it and the block of the outermost loop,
 which has depth 0. Each condition gives a least depth for an op, so one walk in program order moves
@@ -32,7 +39,7 @@ from pyir_opt.buffers.accesses import (
     reads_elements,
 )
 from pyir_opt.buffers.aliases import MEMORY
-from pyir_opt.buffers.legality import places_read
+from pyir_opt.buffers.legality import is_dead, places_read
 from pyir_opt.buffers.places import Place
 from pyir_opt.dialects.numeric import GIVES_POISON
 from pyir_opt.ir import Block, Operation, Region, Value, traits
@@ -51,7 +58,7 @@ _ALL_DEPTHS = -1
 """The set of depths in which each bit is set."""
 
 
-def hoist_from_loops(root: Operation, rw: Rewriter) -> None:
+def hoist_from_loops(root: Operation, rw: Rewriter, eager: bool) -> None:
     """Move ops out of the loops that do not change their results."""
     for region in root.regions:
         for block in _reachable_blocks(region):
@@ -59,9 +66,9 @@ def hoist_from_loops(root: Operation, rw: Rewriter) -> None:
                 if not op.regions or op.defn.traits & traits.FIXED_BODY:
                     continue
                 if _is_loop(op):
-                    _Nest(op, rw).hoist_invariants()
+                    _Nest(op, rw, eager).hoist_invariants()
                 else:
-                    hoist_from_loops(op, rw)
+                    hoist_from_loops(op, rw, eager)
 
 
 def _reachable_blocks(region: Region) -> list[Block]:
@@ -88,6 +95,12 @@ def _is_sure_to_run(block: Block, loop: Operation) -> bool:
     return block is loop.body and all(runs)
 
 
+def _may_need_guard(loop: Operation, rw: Rewriter) -> bool:
+    """The guard of a dead loop would be erased, and the loop with it, in the middle of the walk."""
+    is_unsure = loop.name == "scf.for" and not _is_sure_to_run(loop.body, loop)
+    return is_unsure and not is_dead(rw.aliases, loop)
+
+
 def _may_stop(op: Operation) -> bool:
     """Whether the op itself may fail or never end, so that the ops after it do not run."""
     if op.defn.effects.may_fail or checks_extents(op) or op.successors:
@@ -103,6 +116,12 @@ def _may_be_undefined(op: Operation) -> bool:
     return may_be_undefined(op)
 
 
+def _needs_the_buffer(writer: Operation) -> bool:
+    """Whether an op that overwrites a tensor could not be given a copy of it instead."""
+    is_explicit = writer.defn.dialect_name == "bufferization"
+    return is_explicit or bool(writer.defn.traits & (traits.IN_PLACE | traits.UNKNOWN))
+
+
 class _Summary:
     """What decides how far some ops may move."""
 
@@ -111,6 +130,7 @@ class _Summary:
         """Has a bit for each depth that they cannot leave, as when they use a value from there."""
         self.read: set[Place] = set()
         self.may_stop = False
+        self.writes_argument = False
         self.doubtful: list[Operation] = []
         """Those that may be undefined, going by their effects alone."""
 
@@ -118,10 +138,12 @@ class _Summary:
         self.ties |= other.ties
         self.read |= other.read
         self.may_stop |= other.may_stop
+        self.writes_argument |= other.writes_argument
         self.doubtful += other.doubtful
 
     def is_speculatable(self) -> bool:
-        return not (self.may_stop or self.read or any(map(_may_be_undefined, self.doubtful)))
+        has_effects = self.may_stop or self.read or self.writes_argument
+        return not (has_effects or any(map(_may_be_undefined, self.doubtful)))
 
 
 class _Level(NamedTuple):
@@ -147,15 +169,18 @@ class _Waiting(NamedTuple):
     summary: _Summary
 
 
-class _Overwritten(dict[Value, bool]):
-    """Whether some op may overwrite each tensor. All the nests share the answers."""
+class _Overwritten(dict[tuple[Value, bool], bool]):
+    """The answers of `_is_overwritten`, which all the nests share."""
 
 
 class _Nest:
     """One outermost loop, with all that is in it."""
 
-    def __init__(self, loop: Operation, rw: Rewriter) -> None:
-        self.loop, self.rw = loop, rw
+    def __init__(self, loop: Operation, rw: Rewriter, eager: bool) -> None:
+        self.loop, self.rw, self.eager = loop, rw, eager
+        self.may_guard = eager and _may_need_guard(loop, rw)
+        """If so, the walk takes the loop to run, and builds the guard once an op relies on that."""
+        self.is_guarded = False
         self.levels = [_Level(loop, _Summary(), 0, 0)]
         """The one at each depth. At depth 0, the holder means nothing."""
         self.depths: dict[Region | None, int] = {}
@@ -184,7 +209,8 @@ class _Nest:
             if len(blocks) < len(region.blocks):
                 summary.ties = _ALL_DEPTHS  # The walk does not see what the other blocks use.
             for block in blocks:
-                least_sure = outer.least_sure if may_leave and _is_sure_to_run(block, op) else depth
+                is_sure = may_leave and (_is_sure_to_run(block, op) or self._runs_if_guarded(op))
+                least_sure = outer.least_sure if is_sure else depth
                 self.levels.append(_Level(op, summary, least, least_sure))
                 for inner in block.ops:
                     self._visit(inner)
@@ -195,16 +221,16 @@ class _Nest:
     def _visit(self, op: Operation) -> None:
         depth, summary = len(self.levels) - 1, _Summary()
         if op.defn.traits & traits.ISOLATED:
-            hoist_from_loops(op, self.rw)
+            hoist_from_loops(op, self.rw, self.eager)
             summary.ties = _ALL_DEPTHS
         elif op.regions:
             self._visit_regions(op, summary)
         self._summarize(op, summary)
         target = self._least_depth(op, summary)
-        if target < depth and any(map(self._is_overwritten, op.results)):
+        if target < depth and any(map(self._must_wait, op.results)):
             self.waiting[op], target = _Waiting(target, summary), depth
         if target < depth:
-            self._move(op, target)
+            self._move(op, target, summary)
         self.levels[target].summary.add(summary)
         if summary.may_stop:
             self.last_stop = max(self.last_stop, target)
@@ -224,7 +250,11 @@ class _Nest:
                 summary.ties |= 1 << self.waiting[value.op].depth
             else:
                 summary.ties |= 1 << self._depth_of(value)
-            if is_tensor(value) and self._is_tied_to_buffer(op, value):
+            if not (is_tensor(value) and self._is_tied_to_buffer(op, value)):
+                continue
+            if self.eager and not (self.rw.aliases.is_pinned(value) or _needs_the_buffer(op)):
+                summary.writes_argument = True
+            else:
                 summary.ties |= _ALL_DEPTHS << self._depth_of(self.rw.aliases.root(value))
         if op.defn.traits & traits.READS_LOOP:
             repeats = [level.holder.defn.traits & traits.REPEATS for level in self.levels]
@@ -240,6 +270,8 @@ class _Nest:
         if least == depth or op.defn.traits & (traits.TERMINATOR | traits.YIELDS):
             return depth
         sure = max(level.least_sure, self.last_stop, self.last_write if summary.may_stop else 0)
+        if self.may_guard and not any(map(is_tensor, (*op.operands, *op.results))):
+            sure = max(sure, 1)  # As in MLIR, a division or a load stays.
         if least < sure and not summary.is_speculatable():
             least = sure
             if least == depth:
@@ -259,17 +291,32 @@ class _Nest:
     def _depth_of(self, value: Value) -> int:
         return self.depths.get(value.block.region, 0) if value.block else 0
 
-    def _move(self, op: Operation, target: int) -> None:
+    def _move(self, op: Operation, target: int, summary: _Summary) -> None:
         companions = reachable(self._companions(op), self._companions)
         for companion in sorted(companions, key=lambda one: one.order):
             # Other ops may be waiting on an empty tensor, so that goes as far as they expect.
-            furthest, summary = self.waiting.pop(companion)
-            depth = furthest if companion.defn.traits & traits.UNSET else target
-            hoist(companion, self.rw.before(self.levels[depth + 1].holder))
-            self.levels[depth].summary.add(summary)
+            waiting = self.waiting.pop(companion)
+            depth = waiting.depth if companion.defn.traits & traits.UNSET else target
+            self._place(companion, depth, waiting.summary)
+            self.levels[depth].summary.add(waiting.summary)
+        self._place(op, target, summary)
         loop = self.levels[target + 1].holder
-        hoist(op, self.rw.before(loop))
         self.rw.commit("hoist-invariant", op, f"hoisted out of {loop.name}")
+
+    def _place(self, op: Operation, depth: int, summary: _Summary) -> None:
+        if depth == 0 and self.may_guard and not (self.is_guarded or summary.is_speculatable()):
+            from pyir_opt.transforms.loop_guards import guard
+
+            guard(self.loop, self.rw)
+            self.is_guarded = True
+        hoist(op, self.rw.before(self.levels[depth + 1].holder))
+
+    def _runs_if_guarded(self, loop: Operation) -> bool:
+        if not self.may_guard:
+            return False
+        from pyir_opt.transforms.loop_guards import has_same_guard  # It loads the scf dialect.
+
+        return has_same_guard(self.loop, loop)
 
     # Tensors.
 
@@ -292,16 +339,22 @@ class _Nest:
         is_memory = aliases.origins(tensor) & MEMORY  # The timeline answers for that.
         return not is_memory and self._is_overwritten(aliases.view_root(tensor))
 
-    def _is_overwritten(self, value: Value) -> bool:
+    def _must_wait(self, result: Value) -> bool:
+        """An empty tensor always waits for its writer, since to hoist it alone saves no work."""
+        return self._is_overwritten(result, may_copy=self.eager and not is_unset(result))
+
+    def _is_overwritten(self, value: Value, may_copy: bool = False) -> bool:
+        """With `may_copy`, the ops that could overwrite a copy instead do not count."""
         if not is_tensor(value):
             return False
         aliases, known = self.rw.aliases, self.rw.shared(_Overwritten)
-        if value not in known:
+        if (value, may_copy) not in known:
             # A view often has the answer of its source, which keeps a long chain of views cheap.
             is_view = value.op and value.op.defn.traits & traits.VIEW
             source = value.op.operands[0] if value.op and is_view else value
-            if source in known and (not known[source] or len(source.users) == 1):
-                known[value] = known[source]
-            else:
-                known[value] = any(aliases.writes(value))
-        return known[value]
+            answer = known.get((source, may_copy))
+            if answer is None or (answer and len(source.users) > 1):
+                writers = (writer for writer, _ in aliases.writes(value))
+                answer = any(not may_copy or _needs_the_buffer(writer) for writer in writers)
+            known[value, may_copy] = answer
+        return known[value, may_copy]
