@@ -21,9 +21,9 @@ __all__ = [  # noqa: F405
     "Value", "array_of", "build_array", "build_constant", "build_number", "build_text", "can_move",
     "can_replace", "constant_of", "constraints", "custom_directive", "define_dialect", "define_op",
     "define_pass", "effect_of", "effects", "ends_in", "enum_attribute", "find_matches", "find_op",
-    "flow", "folds", "interpret", "is_dead", "keys", "locations", "may_share", "number_of",
-    "op_pattern", "optional_key", "parse", "parse_attribute", "require", "rule", "run_folds",
-    "run_pipeline", "symbol_name", "to_text", "traits", "types",
+    "flow", "folds", "interfaces", "interpret", "is_dead", "keys", "locations", "may_share",
+    "number_of", "op_pattern", "optional_key", "parse", "parse_attribute", "require", "rule",
+    "run_folds", "run_pipeline", "symbol_name", "to_text", "traits", "types",
 ]  # fmt: skip
 
 _MODULES = (

@@ -36,6 +36,7 @@ from pyir_opt.ir import (
     constraints,
     effects,
     flow,
+    interfaces,
     keys,
     locations,
     optional_key,

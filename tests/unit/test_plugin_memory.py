@@ -5,7 +5,20 @@ import pytest
 from test_places import NEW, overlapping, parse
 
 import pyir_opt
-from pyir_opt import Operand, Result, define_dialect, define_op, dialects, effects, flow, traits
+from pyir_opt import (
+    Key,
+    Operand,
+    Operands,
+    Result,
+    define_dialect,
+    define_op,
+    dialects,
+    effects,
+    flow,
+    interfaces,
+    keys,
+    traits,
+)
 from pyir_opt.buffers.accesses import may_overwrite
 
 A, B = Operand("a"), Operand("b")
@@ -106,3 +119,36 @@ def test_the_passes_on_memory_know_a_plugins_reads_writes_and_loops(toy):
     outside = module.body.first.body.ops
     assert [x.name for op in outside for x in op.results] == ["%fixed", "%count", "%once"]
     assert [op.label for op in outside[-2].body.ops] == ["%left", "%sum", "a toy.put", "a toy.end"]
+
+
+def test_a_plugins_load_is_forwarded_and_its_counted_loop_is_sure_to_run(toy):
+    indices, trips = Operands("indices"), Key("trips", keys.INT64)
+    get = toy.declare("get", "", operands=[A, indices], results=[FIRST], effects=[effects.Reads(A)])
+    put = toy.declare("put", "", operands=[B, A, indices], effects=[effects.Writes(A)])
+    toy.declare("end", "", traits.TERMINATOR, effects=effects.PURE)
+
+    def any_number_of_times(op):
+        sources, targets = (op, op.body.terminator), (op, op.body)
+        return [flow.Edge(source, target) for source in sources for target in targets]
+
+    declared = {"attrs": [trips], "regions": ["body"], "flow": any_number_of_times}
+    repeat = toy.declare("repeat", "", traits.REPEATS, effects=effects.PURE, **declared)
+    interfaces.PLAIN_ACCESS.on(get, put)(lambda op: True)
+    interfaces.CONSTANT_BOUNDS.on(repeat)(lambda op: [(0, op[trips], 1)])
+    text = """!m = memref<4xi32>
+    func.func @main(%m: !m, %i: index, %x: i32, %d: i32) {
+        "toy.repeat"() ({
+            "toy.put"(%x, %m, %i) : (i32, !m, index) -> ()
+            %same = "toy.get"(%m, %i) : (!m, index) -> i32
+            %ratio = arith.divui %same, %d : i32
+            "toy.put"(%ratio, %m, %i) : (i32, !m, index) -> ()
+            "toy.end"() : () -> ()
+        }) {trips = TRIPS} : () -> ()
+        return
+    }"""
+    for count, first in (("3", "arith.divui"), ("0", "toy.repeat")):
+        module = pyir_opt.parse(text.replace("TRIPS", count), allow_unregistered=True)
+        pyir_opt.run_pipeline(module, "affine-scalrep,loop-invariant-code-motion")
+        names = [op.name for op in module.walk()]
+        assert module.body.first.body.first.name == first
+        assert (names.count("toy.get"), names.count("toy.put")) == (0, 1)
