@@ -295,6 +295,18 @@ def regions(count: int) -> str:
     return _main("%c: i1, %v0: f32", _lines(region, count), f"%v{count}", "f32")
 
 
+def invariant_chain(count: int) -> str:
+    """A loop that may not run, around a chain of tensors that may all share one buffer."""
+    body = (
+        "%c0 = arith.constant 0 : index\n%c1 = arith.constant 1 : index\n"
+        "%n = arith.select %p, %c1, %c0 : index\n"
+        f"%r = scf.for %i = %c0 to %n step %c1 iter_args(%s = %v0) -> {T} {{\n"
+    )
+    body += "".join(f"%v{k + 1} = arith.select %p, %v{k}, %v0 : {T}\n" for k in range(count))
+    body += f"%sum = arith.addf %s, %v{count} : {T}\nscf.yield %sum : {T}\n}}\n"
+    return _main(f"%v0: {T}, %p: i1", body, "%r", T)
+
+
 GENERATORS: dict[str, Callable[[int], str]] = {
     generator.__name__: generator
     for generator in (
@@ -311,6 +323,7 @@ GENERATORS: dict[str, Callable[[int], str]] = {
         buffers,
         deep_nest,
         block_loops,
+        invariant_chain,
         casts,
         lanes,
         call_chain,

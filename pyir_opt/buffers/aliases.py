@@ -285,11 +285,13 @@ class Aliases:
         return ((user, name) for name in reachable([value], step) for user in name.users)
 
     def writes(self, value: Value) -> Iterator[tuple[Operation, Value]]:
-        """Those of its `uses` that may overwrite it. Of a call, what the callee does counts."""
-        for user, name in self.uses(value):
-            is_followed = user.defn.effects.call and user in self._calls[_module_of(user)].callees
-            if not is_followed and may_overwrite(user, name):
-                yield user, name
+        """Those of its `uses` that may overwrite it."""
+        return (use for use in self.uses(value) if self.is_write(*use))
+
+    def is_write(self, user: Operation, name: Value) -> bool:
+        """Whether this use may overwrite the value. Of a call, only what the callee does counts."""
+        is_followed = user.defn.effects.call and user in self._calls[_module_of(user)].callees
+        return not is_followed and may_overwrite(user, name)
 
     # Questions about an op.
 

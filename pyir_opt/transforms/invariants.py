@@ -40,6 +40,7 @@ from pyir_opt.buffers.accesses import (
 )
 from pyir_opt.buffers.aliases import MEMORY
 from pyir_opt.buffers.legality import is_dead, places_read
+from pyir_opt.buffers.overwrites import Overwritten
 from pyir_opt.buffers.places import Place
 from pyir_opt.dialects.numeric import GIVES_POISON
 from pyir_opt.ir import Block, Operation, Region, Value, traits
@@ -60,15 +61,31 @@ _ALL_DEPTHS = -1
 
 def hoist_from_loops(root: Operation, rw: Rewriter, eager: bool) -> None:
     """Move ops out of the loops that do not change their results."""
+    overwritten = Overwritten(rw.aliases, lambda writer: True)
+    consumed = Overwritten(rw.aliases, _needs_the_buffer)
+    _hoist_inside(root, _Run(rw, eager, overwritten, consumed))
+
+
+class _Run(NamedTuple):
+    """What all the nests share."""
+
+    rw: Rewriter
+    eager: bool
+    overwritten: Overwritten
+    consumed: Overwritten
+    """The tensors that are overwritten by an op that cannot work on a copy."""
+
+
+def _hoist_inside(root: Operation, run: _Run) -> None:
     for region in root.regions:
         for block in _reachable_blocks(region):
             for op in block.ops:
                 if not op.regions or op.defn.traits & traits.FIXED_BODY:
                     continue
                 if _is_loop(op):
-                    _Nest(op, rw, eager).hoist_invariants()
+                    _Nest(op, run).hoist_invariants()
                 else:
-                    hoist_from_loops(op, rw, eager)
+                    _hoist_inside(op, run)
 
 
 def _reachable_blocks(region: Region) -> list[Block]:
@@ -169,16 +186,12 @@ class _Waiting(NamedTuple):
     summary: _Summary
 
 
-class _Overwritten(dict[tuple[Value, bool], bool]):
-    """The answers of `_is_overwritten`, which all the nests share."""
-
-
 class _Nest:
     """One outermost loop, with all that is in it."""
 
-    def __init__(self, loop: Operation, rw: Rewriter, eager: bool) -> None:
-        self.loop, self.rw, self.eager = loop, rw, eager
-        self.may_guard = eager and _may_need_guard(loop, rw)
+    def __init__(self, loop: Operation, run: _Run) -> None:
+        self.loop, self.run, self.rw = loop, run, run.rw
+        self.may_guard = run.eager and _may_need_guard(loop, run.rw)
         """If so, the walk takes the loop to run, and builds the guard once an op relies on that."""
         self.is_guarded = False
         self.levels = [_Level(loop, _Summary(), 0, 0)]
@@ -221,7 +234,7 @@ class _Nest:
     def _visit(self, op: Operation) -> None:
         depth, summary = len(self.levels) - 1, _Summary()
         if op.defn.traits & traits.ISOLATED:
-            hoist_from_loops(op, self.rw, self.eager)
+            _hoist_inside(op, self.run)
             summary.ties = _ALL_DEPTHS
         elif op.regions:
             self._visit_regions(op, summary)
@@ -252,7 +265,7 @@ class _Nest:
                 summary.ties |= 1 << self._depth_of(value)
             if not (is_tensor(value) and self._is_tied_to_buffer(op, value)):
                 continue
-            if self.eager and not (self.rw.aliases.is_pinned(value) or _needs_the_buffer(op)):
+            if self.run.eager and not (self.rw.aliases.is_pinned(value) or _needs_the_buffer(op)):
                 summary.writes_argument = True
             else:
                 summary.ties |= _ALL_DEPTHS << self._depth_of(self.rw.aliases.root(value))
@@ -337,24 +350,10 @@ class _Nest:
         if not (reads_elements(op, tensor) and aliases.is_pinned(tensor)):
             return False
         is_memory = aliases.origins(tensor) & MEMORY  # The timeline answers for that.
-        return not is_memory and self._is_overwritten(aliases.view_root(tensor))
+        return not is_memory and aliases.view_root(tensor) in self.run.overwritten
 
     def _must_wait(self, result: Value) -> bool:
         """An empty tensor always waits for its writer, since to hoist it alone saves no work."""
-        return self._is_overwritten(result, may_copy=self.eager and not is_unset(result))
-
-    def _is_overwritten(self, value: Value, may_copy: bool = False) -> bool:
-        """With `may_copy`, the ops that could overwrite a copy instead do not count."""
-        if not is_tensor(value):
-            return False
-        aliases, known = self.rw.aliases, self.rw.shared(_Overwritten)
-        if (value, may_copy) not in known:
-            # A view often has the answer of its source, which keeps a long chain of views cheap.
-            is_view = value.op and value.op.defn.traits & traits.VIEW
-            source = value.op.operands[0] if value.op and is_view else value
-            answer = known.get((source, may_copy))
-            if answer is None or (answer and len(source.users) > 1):
-                writers = (writer for writer, _ in aliases.writes(value))
-                answer = any(not may_copy or _needs_the_buffer(writer) for writer in writers)
-            known[value, may_copy] = answer
-        return known[value, may_copy]
+        run = self.run
+        held = run.consumed if run.eager and not is_unset(result) else run.overwritten
+        return is_tensor(result) and result in held

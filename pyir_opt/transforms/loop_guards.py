@@ -1,10 +1,8 @@
 """Puts an `scf.for` under the test that it has a trip, which makes its body sure to run.
 
-%r = scf.for %i = %a to %b ...  ->  %r = scf.if (%a < %b) {
-                                      yield (scf.for %i = %a to %b ...)
-                                    } else {
-                                      yield (the first values of the loop)
-                                    }
+A loop from `%a` to `%b` becomes:
+
+    scf.if (%a < %b) { yield the loop's results } else { yield its first values }
 """
 
 from __future__ import annotations
