@@ -302,7 +302,7 @@ def invariant_chain(count: int) -> str:
         "%n = arith.select %p, %c1, %c0 : index\n"
         f"%r = scf.for %i = %c0 to %n step %c1 iter_args(%s = %v0) -> {T} {{\n"
     )
-    body += "".join(f"%v{k + 1} = arith.select %p, %v{k}, %v0 : {T}\n" for k in range(count))
+    body += _lines(f"%v$+ = arith.select %p, %v$, %v0 : {T}", count)
     body += f"%sum = arith.addf %s, %v{count} : {T}\nscf.yield %sum : {T}\n}}\n"
     return _main(f"%v0: {T}, %p: i1", body, "%r", T)
 
