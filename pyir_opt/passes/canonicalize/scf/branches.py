@@ -145,7 +145,7 @@ def merge_adjacent_ifs(op: Operation, rw: Rewriter) -> Outcome:
     for side, arm in enumerate(first.blocks):
         end, given = arm.terminator, dict(zip(first.results, arm.terminator.operands, strict=True))
         for one in run[1:]:
-            is_opposite = one[scf.CONDITION] is not first[scf.CONDITION]
+            is_opposite = _test_of(one) != _test_of(first)
             for block in one.regions[side ^ is_opposite].blocks:
                 # In this arm, an earlier op's result is what that op yields here.
                 for user in (user for inner in block.ops for user in inner.walk()):
@@ -161,11 +161,16 @@ def merge_adjacent_ifs(op: Operation, rw: Rewriter) -> Outcome:
     return op
 
 
+def _test_of(op: Operation) -> tuple[Value, bool]:
+    """The value that an `scf.if` tests, and what that must be for its first arm to run."""
+    condition = op[scf.CONDITION]
+    return (opposite, False) if (opposite := negated(condition)) else (condition, True)
+
+
 def _can_join(first: Operation, second: Operation, rw: Rewriter) -> bool:
     if not first.defn is second.defn is scf.if_ or first.attrs is not second.attrs:
         return False
-    c, d = first[scf.CONDITION], second[scf.CONDITION]
-    if not (c is d or negated(c) is d or negated(d) is c):
+    if _test_of(first)[0] is not _test_of(second)[0]:
         return False
     return all(rw.keeps_roles(first.results, arm.terminator.operands) for arm in first.blocks)
 
