@@ -9,7 +9,7 @@ from pyir_opt.ir.affine import Binary, Constant, Dim, Symbol
 from pyir_opt.transforms.affine.expressions import Simplifier, Span
 
 DIMS, SYMBOLS = [Dim(0), Dim(1), Dim(2)], [Symbol(0), Symbol(1)]
-SPANS = {Dim(0): Span(0, 64, 8), Dim(1): Span(0, 7), Symbol(0): Span(1, 9), Symbol(1): Span(1, 9)}
+SPANS = {Dim(0): Span(-16, 64, 8), Dim(1): Span(0, 7), Symbol(0): Span(1, 9)}
 
 
 def written(random, depth):
@@ -22,7 +22,7 @@ def written(random, depth):
     )
     if kind == "+":
         return Binary("+", x, written(random, random.randrange(depth)))
-    y = random.choice([*map(Constant, (1, 2, 3, 4, 8, 16)), *SYMBOLS])
+    y = random.choice([*map(Constant, (1, 2, 3, 4, 6, 8, 16, -1, -4)), *SYMBOLS])
     if kind == "-":
         part = random.choice([Binary("*", Binary("floordiv", x, y), y), Binary("mod", x, y)])
         return Binary("+", x, Binary("*", part, Constant(-1)))
@@ -40,8 +40,8 @@ def test_simplifying_keeps_the_value_and_settles(seed):
         assert forms[-1] is forms[-2]
         low, high, divisor = simplifier.spans[forms[1]]
         for _ in range(8):
-            dims = [random.randrange(0, 65, 8), random.randint(0, 7), random.randint(-40, 40)]
-            symbols = [random.randint(1, 9), random.randint(1, 9)]
+            dims = [random.randrange(-16, 65, 8), random.randint(0, 7), random.randint(-40, 40)]
+            symbols = [random.randint(1, 9), random.choice([-8, -3, -1, 1, 2, 5])]
             (value,) = {form.evaluate(dims, symbols) for form in forms}
             assert low <= value <= high
             assert value % divisor == 0 if divisor else value == 0

@@ -13,6 +13,7 @@ import pyir_opt
 PIPELINES = [
     "affine-scalrep",
     "canonicalize",
+    "canonicalize{region-simplify=aggressive top-down=false}",
     "cse",
     "inline",
     "loop-invariant-code-motion",

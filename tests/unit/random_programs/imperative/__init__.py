@@ -7,7 +7,16 @@ in its memref arguments, and in a checksum of the values along the way, which it
 import numpy as np
 
 from random_programs import Program
-from random_programs.imperative import accesses, calls, control, hazards, scalars, vectors, views
+from random_programs.imperative import (
+    accesses,
+    calls,
+    control,
+    forms,
+    hazards,
+    scalars,
+    vectors,
+    views,
+)
 from random_programs.imperative.writer import OUTSIDE, Buffer, Index, Scope, Value, Writer, declared
 from random_programs.writer import RUNS, braces
 
@@ -15,6 +24,10 @@ _MEMORY = {
     scalars.arithmetic: 3,
     scalars.index_arithmetic: 2,
     scalars.affine_arithmetic: 2,
+    forms.composed_maps: 2,
+    forms.digits: 2,
+    forms.testing_loop: 1,
+    forms.grid: 1,
     views.allocation: 4,
     views.deallocation: 1,
     views.global_: 4,
@@ -36,6 +49,9 @@ _MEMORY = {
 _NESTING = {
     hazards.hazard: 16,
     control.branch: 3,
+    forms.adjacent_branches: 2,
+    forms.nested_branches: 1,
+    forms.jumps: 1,
     control.affine_branch: 2,
     control.switch: 1,
     control.loop: 3,
