@@ -136,6 +136,10 @@ def _makes_scalars(op: Operation) -> bool:
     return not any(isinstance(stored_type(result.type), ShapedType) for result in op.results)
 
 
+def _is_on_scalars(op: Operation) -> bool:
+    return not any(isinstance(type, ShapedType) for type in op.operand_types) and _makes_scalars(op)
+
+
 def _is_out_of_order(block: Block) -> bool:
     users = (
         (op, user.ancestor_in(block)) for op in block.ops for x in op.results for user in x.users
@@ -323,7 +327,7 @@ def _compute(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Arr
         return compute(args)
     if op.defn is arith.select:
         return unset.through_select(compute, args, source)
-    if op.defn.traits & traits.ELEMENTWISE:
+    if op.defn.traits & traits.ELEMENTWISE or _is_on_scalars(op):
         return unset.through_elementwise(compute, args, source)
     return unset.through_any(compute, args, source)
 

@@ -101,7 +101,9 @@ def filled(array: Array, filler: float) -> Array:
 def through_elementwise(compute: Compute, args: Sequence[Array], source: Operation) -> list[Array]:
     """A result element is unset if any operand's is. The op runs with 1 there, a safe divisor."""
     mask = reduce(np.logical_or, map(mask_of, args))
-    return [marked(result, mask, source) for result in compute([filled(arg, 1) for arg in args])]
+    results = compute([filled(arg, 1) for arg in args])
+    # A result that does not depend on every operand may have fewer lanes than the mask.
+    return [marked(np.broadcast_arrays(result, mask)[0], mask, source) for result in results]
 
 
 def through_select(compute: Compute, args: Sequence[Array], source: Operation) -> list[Array]:

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, reduce
+from operator import or_
+from typing import Any
 
 from pyir_opt.dialects.numeric import Array, Undefined, np
 from pyir_opt.ir import INDEX, AffineExpr, AffineMap, Attribute, Dialect, Invalid, Operands, Value
-from pyir_opt.ir.affine import Constant, Dim, Symbol
+from pyir_opt.ir.affine import Binary, Constant, Dim, Symbol
 from pyir_opt.syntax import Printer
 
 dialect = Dialect("affine", partial=True)
@@ -22,17 +24,53 @@ MAP_OPERANDS = Operands("map_operands", INDEX)
 APPLIED_MAP_RULE = '?applied_map: affine_map | foreign_attr [":" type] -> dialect_attr'
 SUBSCRIPTS_RULE = '?subscripts: "[" inline_map "]"'
 
+_LEAST, _MOST = -(1 << 63), (1 << 63) - 1
+
 
 def evaluate(map: AffineMap, operands: Sequence[Array]) -> list[Array]:
-    """Returns the map's results on its dimensions and symbols, which may be arrays of lanes."""
+    """Returns the map's results on its dimensions and symbols, which may be arrays of lanes.
+
+    Maps are simplified as if their arithmetic never overflowed, so it must not wrap here either.
+    A result that is too large for an index becomes the nearest index.
+    """
     if map.is_identity:
         return list(operands[: map.dims])
+    return [_nearest_index(result) for result in _exact_results(map, operands)]
+
+
+def overflows(map: AffineMap, operands: Sequence[Array]) -> Any:
+    """True in the lanes where one of the map's results is too large for an index."""
+    results = _exact_results(map, operands)
+    return reduce(or_, ((result < _LEAST) | (result > _MOST) for result in results))
+
+
+def _exact_results(map: AffineMap, operands: Sequence[Array]) -> Sequence[Any]:
+    """Computes on Python's integers, except for lanes on which 64 bits are sure to do."""
+    inputs: Sequence[Any] = [operand if operand.ndim else int(operand) for operand in operands]
+    if any(operand.ndim for operand in operands):
+        largest = max(max(-int(x.min(initial=0)), int(x.max(initial=0))) for x in operands)
+        if any(_reach(result, largest) > _MOST for result in map.results):
+            inputs = [operand.astype(object) for operand in operands]
     try:
-        with np.errstate(divide="raise", over="ignore"):
-            results = map.evaluate(operands[: map.dims], operands[map.dims :])
-            return [np.asanyarray(result, np.int64) for result in results]
+        with np.errstate(divide="raise"):
+            return map.evaluate(inputs[: map.dims], inputs[map.dims :])
     except ArithmeticError:
-        raise Undefined("division by zero, or overflow") from None
+        raise Undefined("division by zero") from None
+
+
+def _reach(expr: AffineExpr, largest: int) -> int:
+    """A bound on the magnitude of the expression and of its parts, given one on its inputs."""
+    if not isinstance(expr, Binary):
+        return max(abs(expr.value) if isinstance(expr, Constant) else largest, 1)
+    lhs, rhs = _reach(expr.lhs, largest), _reach(expr.rhs, largest)
+    return lhs * rhs if expr.kind == "*" else lhs + rhs
+
+
+def _nearest_index(number: Any) -> Array:
+    try:
+        return np.asarray(number, np.int64)
+    except OverflowError:
+        return np.asarray(np.clip(np.asarray(number, object), _LEAST, _MOST), np.int64)
 
 
 def constant_bound(results: Sequence[AffineExpr], pick: Callable[[list[int]], int]) -> int | None:

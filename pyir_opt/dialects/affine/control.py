@@ -193,7 +193,7 @@ def for_(op: Operation, run: Runner, *operands: Array) -> list[Array]:
 def _ranges_of_for(op: Operation, operands: Sequence[Array]) -> list[Range]:
     lower, upper = op[LOWER_MAP], op[UPPER_MAP]
     start = reduce(np.maximum, evaluate(lower, operands[: lower.inputs]))
-    stop = reduce(np.minimum, evaluate(upper, operands[lower.inputs :]))
+    stop = reduce(np.minimum, evaluate(upper, operands[lower.inputs :][: upper.inputs]))
     return [(start, stop, np.array(op[STEP]))]
 
 

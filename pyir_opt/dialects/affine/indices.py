@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import cache, reduce
+from typing import Any
 
-from pyir_opt.dialects.affine.base import APPLIED_MAP_RULE, as_map, dialect, evaluate, write_applied
+from pyir_opt.dialects.affine.base import (
+    APPLIED_MAP_RULE,
+    as_map,
+    dialect,
+    evaluate,
+    overflows,
+    write_applied,
+)
 from pyir_opt.dialects.affine.scopes import check_roles
 from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.mixed import STATIC_PART, MixedNames, merge, spell_mixed, split
-from pyir_opt.dialects.numeric import Array, Undefined, np
+from pyir_opt.dialects.numeric import LEAVES_UNSET, Array, Undefined, np
 from pyir_opt.dialects.scf.base import MIXED_TUPLE_RULE
 from pyir_opt.ir import (
     FALSE,
@@ -18,6 +26,7 @@ from pyir_opt.ir import (
     TRUE,
     UNIT,
     AffineExpr,
+    AffineMap,
     Attribute,
     DictAttr,
     Key,
@@ -123,6 +132,9 @@ def min_(op: Operation, *operands: Array) -> Array:
 def max_(op: Operation, *operands: Array) -> Array:
     """The greatest result of an affine map."""
     return np.asarray(reduce(np.maximum, evaluate(op[MAP], operands)))
+
+
+LEAVES_UNSET.on(apply, min_, max_)(lambda op, *operands: overflows(op[MAP], operands))
 
 
 @folds(apply, min_, max_)
@@ -260,14 +272,29 @@ class LinearizeForm(Form):
 def linearize_index(op: Operation, *operands: Array) -> Array:
     """Joins digits in a mixed radix into one index."""
     count = len(op[DIGITS])
-    index = operands[0] if count else np.zeros((), np.int64)
     sizes = _inner_basis(op, operands[count:], count)
-    with np.errstate(over="ignore"):
-        for digit, size in zip(operands[1:count], sizes, strict=True):
-            if op[DISJOINT] and np.any((digit < 0) | (digit >= size)):
-                raise Undefined("a digit of a disjoint index is outside its basis")
-            index = index * size + digit
-    return np.asarray(index)
+    return evaluate(_joining_map(count), [*operands[:count], *sizes])[0]
+
+
+@cache
+def _joining_map(digits: int) -> AffineMap:
+    """`(d0 * s0 + d1) * s1 + d2`, for three digits."""
+    index: AffineExpr = Dim(0) if digits else Constant(0)
+    for place in range(1, digits):
+        index = index * Symbol(place - 1) + Dim(place)
+    return AffineMap(digits, (index,), max(digits - 1, 0))
+
+
+@LEAVES_UNSET.on(linearize_index)
+def _is_poison(op: Operation, *operands: Array) -> Any:
+    """The index overflows, or a digit is outside its basis though the op is `disjoint`."""
+    count = len(op[DIGITS])
+    digits, sizes = operands[:count], _inner_basis(op, operands[count:], count)
+    is_poison = overflows(_joining_map(count), [*digits, *sizes])
+    if op[DISJOINT]:
+        for digit, size in zip(digits[1:], sizes, strict=True):
+            is_poison = is_poison | (digit < 0) | (digit >= size)
+    return is_poison
 
 
 @linearize_index.checks_types

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from pyir_opt.dialects.folds import ACTUAL, Folded, Known, folds
-from pyir_opt.dialects.numeric import WORK, Array, Runner, dtype_of, np
+from pyir_opt.dialects.numeric import WORK, Array, Runner, Undefined, dtype_of, np
 from pyir_opt.dialects.regions import add_terminator, check_flow, check_one_block, terminator_of
 from pyir_opt.dialects.scf.base import (
     ASSIGNMENT_RULES,
@@ -124,6 +124,10 @@ def _ranges_of_for(op: Operation, operands: Sequence[Array]) -> list[Range]:
     if op[UNSIGNED]:
         bits = np.uint64((1 << (op[LOWER_BOUND].type.bitwidth or 0)) - 1)
         lower, upper, step = (bound.astype(np.uint64) & bits for bound in (lower, upper, step))
+    # The sum has wrapped if it lies on the wrong side of its first term. It is then poison.
+    length = (value := _exact_length(op)) and _as_compared(op, ACTUAL.integer(value))
+    if length and np.any((upper > lower) != (length > 0)):
+        raise Undefined("its upper bound has overflowed")
     return [(lower, upper, step)]
 
 
@@ -171,23 +175,27 @@ def _bounds_of_for(op: Operation) -> list[Bounds]:
     return [(lower, upper, step)]
 
 
-def known_trips(
-    loop: Operation, known: Known, lower: Value, upper: Value, step: Value
-) -> int | None:
-    """The number of trips along one axis of a loop, if it is known."""
-    is_for = loop.defn is for_
+def _exact_length(loop: Operation) -> Value | None:
+    """Returns `n` if an `scf.for` runs from `x` to `x + n`, and that sum may not overflow."""
+    sum = loop[UPPER_BOUND].made_by("arith.addi")
+    if not sum or sum.operands[0] is not loop[LOWER_BOUND]:
+        return None
+    from pyir_opt.dialects.arith import OVERFLOW  # The program has loaded it.
+
+    return sum.operands[1] if ("nuw" if loop[UNSIGNED] else "nsw") in sum[OVERFLOW] else None
+
+
+def known_trips(loop: Operation, known: Known = ACTUAL) -> int | None:
+    """The number of trips of an `scf.for`, if it is known."""
 
     def number(value: Value) -> int | None:
-        return _as_compared(loop, known.integer(value)) if is_for else known.integer(value)
+        return _as_compared(loop, known.integer(value))
 
-    if lower is upper:
+    if loop[LOWER_BOUND] is loop[UPPER_BOUND]:
         return 0
-    start, stop, stride = number(lower), number(upper), number(step)
-    if (sum := upper.made_by("arith.addi")) and sum.operands[0] is lower:
-        from pyir_opt.dialects.arith import OVERFLOW  # The program has loaded it.
-
-        if ("nuw" if is_for and loop[UNSIGNED] else "nsw") in sum[OVERFLOW]:
-            start, stop = 0, number(sum.operands[1])
+    start, stop, stride = map(number, loop.operands[:3])
+    if length := _exact_length(loop):
+        start, stop = 0, number(length)
     if start is None or stop is None:
         return None
     if stop <= start:
@@ -198,7 +206,7 @@ def known_trips(
 @folds(for_)
 def _unroll_short_loop(op: Operation, known: Known, *operands: Value) -> Folded:
     """A loop of no trips -> its first values"""
-    return op[INITS] if known_trips(op, known, *operands[:3]) == 0 else None
+    return op[INITS] if known_trips(op, known) == 0 else None
 
 
 @for_.checks_structure

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from pyir_opt.dialects import scf, tensor
 from pyir_opt.dialects.builders import build_cast, build_index
-from pyir_opt.dialects.folds import ACTUAL
 from pyir_opt.dialects.mixed import split
 from pyir_opt.ir import Operation, Type, Value, integer_of
 from pyir_opt.ir.keys import SEGMENTS
@@ -45,14 +44,14 @@ def _number(bound: int | Value) -> int | None:
     return bound if isinstance(bound, int) else integer_of(bound)
 
 
-def _trips(op: Operation, axis: Axis) -> int | None:
-    lower, upper, step = axis
-    if isinstance(lower, Value) and isinstance(upper, Value) and isinstance(step, Value):
-        return scf.known_trips(op, ACTUAL, lower, upper, step)
+def _trips(axis: Axis) -> int | None:
+    lower, upper, _ = axis
     start, stop, stride = map(_number, axis)
-    if start is None or stop is None or stride is None or stride <= 0:
+    if start is None or stop is None:
         return 0 if lower is upper else None
-    return scf.trip_count(range(start, stop, stride))
+    if stop <= start:
+        return 0
+    return scf.trip_count(range(start, stop, stride)) if stride and stride > 0 else None
 
 
 def _is_mapped(op: Operation) -> bool:
@@ -83,7 +82,7 @@ def drop_short_axes(op: Operation, rw: Rewriter) -> Outcome:
     if not _is_whole(op):
         return None
     axes = dict(zip(op.body.args, _axes(op), strict=False))
-    trips = {counter: _trips(op, axis) for counter, axis in axes.items()}
+    trips = {counter: _trips(axis) for counter, axis in axes.items()}
     if 0 in trips.values():
         return _firsts(op)
     single = [counter for counter in axes if trips[counter] == 1]

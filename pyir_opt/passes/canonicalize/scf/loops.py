@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from pyir_opt.dialects import arith, scf
 from pyir_opt.dialects.builders import build_constant
-from pyir_opt.dialects.folds import ACTUAL
 from pyir_opt.ir import FALSE, TRUE, Operation, integer_of
 from pyir_opt.passes.canonicalize.conditions import assume
 from pyir_opt.passes.canonicalize.regions import forward_outer_yields, take_region
@@ -16,7 +15,7 @@ _OPPOSITES = {"eq": "ne", "slt": "sge", "sgt": "sle", "ult": "uge", "ugt": "ule"
 @rule(scf.for_)
 def unroll_short_loop(op: Operation, rw: Rewriter) -> Outcome:
     """A loop of one trip -> its body"""
-    if scf.known_trips(op, ACTUAL, *op.operands[:3]) != 1:
+    if scf.known_trips(op) != 1:
         return None
     return take_region(op, op.regions[0], rw, [op[scf.LOWER_BOUND], *op[scf.INITS]])
 
@@ -24,7 +23,7 @@ def unroll_short_loop(op: Operation, rw: Rewriter) -> Outcome:
 @rule(scf.for_)
 def forward_last_trip(op: Operation, rw: Rewriter) -> Outcome:
     """A loop that has a trip, and yields x from outside -> x"""
-    return forward_outer_yields(op, rw) if scf.known_trips(op, ACTUAL, *op.operands[:3]) else None
+    return forward_outer_yields(op, rw) if scf.known_trips(op) else None
 
 
 @rule(scf.condition)
@@ -47,7 +46,8 @@ def assume_loop_condition(op: Operation, rw: Rewriter) -> Outcome:
     if not (known := condition.made_by(arith.cmpi)):
         return op if any(changes) else None
     holds = known[arith.CMPI_PREDICATE]
-    for user in [user for arg in body.args if passed[arg] in known.operands for user in arg.users]:
+    compared = [arg for arg in body.args if passed[arg] in known.operands]
+    for user in dict.fromkeys(user for arg in compared for user in arg.users):
         if user.defn is arith.cmpi and [passed.get(x, x) for x in user.operands] == known.operands:
             asked = user[arith.CMPI_PREDICATE]
             if asked == holds or _OPPOSITES.get(asked) == holds or _OPPOSITES.get(holds) == asked:
