@@ -137,7 +137,8 @@ def _makes_scalars(op: Operation) -> bool:
 
 
 def _is_on_scalars(op: Operation) -> bool:
-    return not any(isinstance(type, ShapedType) for type in op.operand_types) and _makes_scalars(op)
+    types = op.operand_types + op.result_types
+    return not any(isinstance(stored_type(type), ShapedType) for type in types)
 
 
 def _is_out_of_order(block: Block) -> bool:

@@ -2,9 +2,11 @@
 
 from random import Random
 
+import numpy as np
 import pytest
 
 import pyir_opt
+from pyir_opt.dialects.affine.base import evaluate, overflows
 from pyir_opt.ir.affine import Binary, Constant, Dim, Symbol
 from pyir_opt.transforms.affine.expressions import Simplifier, Span
 
@@ -71,3 +73,20 @@ def test_simplifying_keeps_the_value_and_settles(seed):
 def test_reading_simplifies_as_mlir_does(text, printed):
     map = pyir_opt.parse_attribute(f"affine_map<(d0, d1)[s0] -> ({text})>")
     assert repr(map.results[0]) == printed
+
+
+@pytest.mark.parametrize("shape", [(), (2,)], ids=["scalar", "lanes"])
+@pytest.mark.parametrize(
+    ("text", "value", "is_too_large"),
+    [
+        ("(d0 * 3) floordiv 4", 3 << 60, False),
+        ("d0 * -2", -(1 << 63), False),
+        ("d0 * 2", (1 << 63) - 1, True),
+        ("d0 * -3", -(1 << 63), True),
+    ],
+)
+def test_the_interpreter_does_not_wrap(shape, text, value, is_too_large):
+    map = pyir_opt.parse_attribute(f"affine_map<(d0) -> ({text})>")
+    operands = [np.full(shape, 1 << 62)]
+    assert np.array_equal(evaluate(map, operands)[0], np.full(shape, value))
+    assert np.array_equal(overflows(map, operands), np.full(shape, is_too_large))
