@@ -48,6 +48,13 @@ def add_terminator(defn: OpDef, op: Operation, index: int = 0) -> None:
         block.append(Operation(defn, regions=bodies, origin=op.origin))
 
 
+def end_arms(terminator: OpDef, op: Operation) -> None:
+    """Ends each arm of an `if` with a terminator. An absent `else` stays without a block."""
+    add_terminator(terminator, op)
+    if op.regions[1].blocks:
+        add_terminator(terminator, op, 1)
+
+
 def ends_in(defn: OpDef, terminator: OpDef) -> None:
     """Declares that each of an op's regions ends in a terminator, which its format line implies.
 

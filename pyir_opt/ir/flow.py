@@ -82,6 +82,17 @@ def runs_one_region(op: Operation) -> list[Edge]:
     return edges
 
 
+def runs_counted_loop(op: Operation, inits: Sequence[int]) -> list[Edge]:
+    """The flow of a loop whose body takes a counter and then the carried values, as shown above."""
+    body, end = op.body, op.body.terminator
+    return [
+        Edge(op, body, inits, body.args[1:]),
+        Edge(op, op, inits, op.results),
+        Edge(end, body, range(len(end.operands)), body.args[1:]),
+        passing_all(end, op),
+    ]
+
+
 def runs_for_each_element(op: Operation) -> list[Edge]:
     """The flow of an op whose body takes and yields single elements, and so none of its values."""
     body = op.body

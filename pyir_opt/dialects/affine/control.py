@@ -16,7 +16,13 @@ from pyir_opt.dialects.affine.base import (
 from pyir_opt.dialects.affine.scopes import Demand, demands_roles, dims_and_symbols
 from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.numeric import WORK, Array, Runner, np
-from pyir_opt.dialects.regions import add_terminator, check_flow, check_one_block, terminator_of
+from pyir_opt.dialects.regions import (
+    add_terminator,
+    check_flow,
+    check_one_block,
+    end_arms,
+    terminator_of,
+)
 from pyir_opt.dialects.scf.base import (
     ASSIGNMENT_RULES,
     CHOSEN_REGION,
@@ -49,7 +55,7 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.affine import Constant, Symbol
 from pyir_opt.ir.effects import MayBeUndefined
-from pyir_opt.ir.flow import Edge, passing_all, runs_one_region
+from pyir_opt.ir.flow import runs_counted_loop, runs_one_region
 from pyir_opt.ir.interfaces import CONSTANT_BOUNDS, Bounds
 from pyir_opt.ir.keys import AFFINE_MAP, instance_of, integer
 from pyir_opt.ir.traits import REPEATS, SINGLE_BLOCK, TERMINATOR
@@ -229,15 +235,7 @@ def _skip_empty_loop(op: Operation, known: Known, *operands: Value) -> Folded:
     return op[INITS] if constant_trips(op) == 0 else None
 
 
-@for_.flows
-def _flow_of_for(op: Operation) -> list[Edge]:
-    body, end, inits = op.body, op.body.terminator, INITS.positions(op)
-    return [
-        Edge(op, body, inits, body.args[1:]),
-        Edge(op, op, inits, op.results),
-        Edge(end, body, range(len(end.operands)), body.args[1:]),
-        passing_all(end, op),
-    ]
+for_.flows(lambda op: runs_counted_loop(op, INITS.positions(op)))
 
 
 for_.implies(partial(add_terminator, yield_))
@@ -333,11 +331,7 @@ def _chosen_arm(op: Operation, operands: Sequence[Array]) -> Array:
     return np.where(reduce(np.logical_and, holds), 0, 1)
 
 
-@if_.implies
-def _imply_yields(op: Operation) -> None:
-    add_terminator(yield_, op)
-    if op.regions[1].blocks:
-        add_terminator(yield_, op, 1)
+if_.implies(partial(end_arms, yield_))
 
 
 @if_.checks_structure

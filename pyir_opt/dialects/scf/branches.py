@@ -7,7 +7,13 @@ from collections.abc import Sequence
 from functools import partial
 
 from pyir_opt.dialects.numeric import Array, Runner, np
-from pyir_opt.dialects.regions import add_terminator, check_flow, check_one_block, terminator_of
+from pyir_opt.dialects.regions import (
+    add_terminator,
+    check_flow,
+    check_one_block,
+    end_arms,
+    terminator_of,
+)
 from pyir_opt.dialects.scf.base import (
     CHOSEN_REGION,
     CONDITION,
@@ -77,11 +83,7 @@ def _flow_of_if(op: Operation) -> list[Edge]:
     return [Edge(op, into_then.target, condition=op[CONDITION]), *others]
 
 
-@if_.implies
-def _imply_yields(op: Operation) -> None:
-    add_terminator(yield_, op)
-    if op.regions[1].blocks:
-        add_terminator(yield_, op, 1)
+if_.implies(partial(end_arms, yield_))
 
 
 @if_.checks_structure

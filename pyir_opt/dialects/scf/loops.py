@@ -42,7 +42,14 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.constraints import AN_INTEGER_OR_INDEX
 from pyir_opt.ir.effects import MayBeUndefined
-from pyir_opt.ir.flow import CHOSEN_EDGE, Edge, IntegerOf, first_edge_if_true, passing_all
+from pyir_opt.ir.flow import (
+    CHOSEN_EDGE,
+    Edge,
+    IntegerOf,
+    first_edge_if_true,
+    passing_all,
+    runs_counted_loop,
+)
 from pyir_opt.ir.interfaces import CONSTANT_BOUNDS, Bounds
 from pyir_opt.ir.keys import PRESENT
 from pyir_opt.ir.traits import REPEATS, SINGLE_BLOCK, TERMINATOR
@@ -140,15 +147,7 @@ def _trips(op: Operation, operands: Sequence[Array]) -> tuple[int, int]:
     return trip_count(_counters(op, operands)), 0
 
 
-@for_.flows
-def _flow_of_for(op: Operation) -> list[Edge]:
-    body, end, inits = op.body, op.body.terminator, INITS.positions(op)
-    return [
-        Edge(op, body, inits, body.args[1:]),
-        Edge(op, op, inits, op.results),
-        Edge(end, body, range(len(end.operands)), body.args[1:]),
-        passing_all(end, op),
-    ]
+for_.flows(lambda op: runs_counted_loop(op, INITS.positions(op)))
 
 
 @CHOSEN_EDGE.on(for_)
