@@ -146,6 +146,12 @@ def test_it_opens_on_the_pass_that_did_most_with_no_blank_row(bert):
     assert is_in_view(bert, ".cursor .note:first-of-type")
 
 
+def test_all_the_passes_of_optimize_are_in_view(report):
+    page = report(TWICE, "--optimize")
+    assert {"inline", "fuse", "inplace"} <= set(page.texts("#chart th"))
+    assert page.map("header", "(header) => header.scrollWidth <= header.clientWidth") == [True]
+
+
 def test_changes_and_rewrites_sit_on_their_ops_rows(report):
     page = report(TWICE, "--cse", "--dce")
     assert columns(page) == ["input", "after cse"]

@@ -61,8 +61,9 @@ function drawChart() {
     const box = element("input", "");
     Object.assign(box, { type: "checkbox", onchange: () => toggleColumn(index) });
     box.ariaLabel = `Show the column of ${stage.title}`;
-    const name = link(stage.title, () => showPass(index));
-    name.title = "Show this pass beside its input";
+    // With their options, the passes of a pipeline would not fit side by side.
+    const name = link(stage.title.split("{")[0], () => showPass(index));
+    name.title = `Show ${stage.title} beside its input`;
     return element(
       "th",
       "",
