@@ -1,13 +1,17 @@
-"""Where an extent of a tensor or of a memref comes from, and the folds of `dim` and `rank`."""
+"""Where an extent of a tensor or of a memref comes from, the op `dim`, and the fold of `rank`."""
 
 from __future__ import annotations
 
 from contextlib import suppress
 
-from pyir_opt.dialects.folds import Folded, Known
-from pyir_opt.dialects.shaped import AXIS, SOURCE
-from pyir_opt.ir import INDEX, Invalid, Operation, Value
+from pyir_opt.dialects.folds import Folded, Known, folds
+from pyir_opt.dialects.numeric import Array, np
+from pyir_opt.dialects.shaped import AXIS, SOURCE, check_in_bounds, extent_asked_for
+from pyir_opt.ir import INDEX, Constraint, Dialect, Invalid, OpDef, Operation, Result, Value
+from pyir_opt.ir.effects import MayBeUndefined
 from pyir_opt.ir.extents import Extents, Size, Sizes, Unknown, shape_rule
+from pyir_opt.ir.interfaces import LARGEST_INDEX, RANGE
+from pyir_opt.ir.traits import SHAPE_ONLY
 
 Axis = tuple[Value, int]
 
@@ -75,3 +79,26 @@ def resolve_dim(op: Operation, known: Known, x: Value, axis: Value) -> Folded:
 def resolve_rank(op: Operation, known: Known, x: Value) -> Folded:
     """rank(x) -> the number in its type"""
     return x.type.rank if x.type.ranked else None
+
+
+def declare_dim(dialect: Dialect, source: Constraint) -> OpDef:
+    """Declares `dim`, which is the same op on tensors and on memrefs."""
+
+    @dialect.op(
+        "dim",
+        SHAPE_ONLY,
+        operands=[SOURCE.typed(source), AXIS],
+        results=[Result("result", INDEX)],
+        effects=[MayBeUndefined()],
+        numbers=extent_asked_for,
+        format="attr-dict $source `,` $axis `:` type($source)",
+        result_hint="dim",
+    )
+    def dim(op: Operation, x: Array, axis: Array) -> Array:
+        """The extent of one axis."""
+        check_in_bounds([axis], [x.ndim])
+        return np.asarray(np.array(x.shape, np.int64)[axis])
+
+    folds(dim)(resolve_dim)
+    RANGE.on(dim)(lambda op, range_of: (0, LARGEST_INDEX))
+    return dim

@@ -9,18 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from pyir_opt.ir import (
-    SEGMENTS,
-    Attribute,
-    Key,
-    Kind,
-    NamedAttr,
-    Operands,
-    Operation,
-    Shape,
-    Value,
-    require,
-)
+from pyir_opt.ir import Attribute, Key, Kind, Operands, Operation, Shape, Value, require
 from pyir_opt.ir.keys import INT64_ARRAY
 from pyir_opt.syntax import Name, Printer
 from pyir_opt.syntax.directives import CUSTOM_DIRECTIVES, Element, Reading
@@ -64,19 +53,6 @@ def mixed_lists(
     """The lists of these keys, whose values follow one another in `dynamic`."""
     rest = iter(dynamic)
     return [merge(op[key], rest) for key in keys]
-
-
-def with_lists(
-    leading: Sequence[Value], keys: Sequence[Key[Shape]], lists: Sequence[Sequence[int | Value]]
-) -> tuple[list[Value], list[NamedAttr]]:
-    """The operands and attributes of a new op that has single operands, then several lists."""
-    operands, sizes, attrs = list(leading), [1] * len(leading), []
-    for key, mixed in zip(keys, lists, strict=True):
-        static, dynamic = split(mixed)
-        attrs.append(key(static))
-        operands += dynamic
-        sizes.append(len(dynamic))
-    return operands, [*attrs, SEGMENTS(tuple(sizes))]
 
 
 def spell_mixed(items: Mixed) -> str:

@@ -17,9 +17,6 @@ from pyir_opt.transforms.hoisting import hoist_invariant
 
 _MIRRORED = str.maketrans("lg", "gl")  # slt becomes sgt, and uge becomes ule.
 
-_LARGEST_CONSTANT = 1 << 32
-"""A map takes in only smaller constants, so that its own arithmetic cannot wrap."""
-
 
 def _is_commutative(defn: OpDef) -> bool:
     """In `nn` the order of the operands also says which one an in-place variant overwrites."""

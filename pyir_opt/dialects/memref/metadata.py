@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from pyir_opt.dialects.dims import resolve_dim, resolve_rank
+from pyir_opt.dialects.dims import declare_dim, resolve_rank
 from pyir_opt.dialects.folds import folds
 from pyir_opt.dialects.memref.base import A_STRIDED_MEMREF, RESULT, SOURCE, dialect, memref_like
 from pyir_opt.dialects.numeric import Array, np
-from pyir_opt.dialects.shaped import AXIS, check_in_bounds, extent_asked_for
 from pyir_opt.ir import INDEX, Constraint, Operation, Result, Results, Type, require, wrap
 from pyir_opt.ir.constraints import ANY_MEMREF
-from pyir_opt.ir.effects import PURE, MayBeUndefined
-from pyir_opt.ir.interfaces import LARGEST_INDEX, RANGE
+from pyir_opt.ir.effects import PURE
 from pyir_opt.ir.traits import SHAPE_ONLY, VIEW
 
 if TYPE_CHECKING:
@@ -42,25 +40,9 @@ def rank(op: Operation, memref: MemRef) -> Array:
     return _index(memref.ndim)
 
 
-@dialect.op(
-    "dim",
-    SHAPE_ONLY,
-    operands=[SOURCE.typed(_A_MEMREF_WITH_AXES), AXIS],
-    results=[RESULT.typed(INDEX)],
-    effects=[MayBeUndefined()],
-    numbers=extent_asked_for,
-    format="attr-dict $source `,` $axis `:` type($source)",
-    result_hint="dim",
-)
-def dim(op: Operation, memref: MemRef, axis: Array) -> Array:
-    """The extent of one axis."""
-    check_in_bounds([axis], [memref.ndim])
-    return np.asarray(np.array(memref.shape, np.int64)[axis])
-
-
 folds(rank)(resolve_rank)
-folds(dim)(resolve_dim)
-RANGE.on(dim)(lambda op, range_of: (0, LARGEST_INDEX))
+
+dim = declare_dim(dialect, _A_MEMREF_WITH_AXES)
 
 
 def _metadata_types(op: Operation) -> list[Type]:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pyir_opt.dialects.dims import resolve_dim, resolve_rank
+from pyir_opt.dialects.dims import declare_dim, resolve_rank
 from pyir_opt.dialects.folds import Folded, Known, folds
 from pyir_opt.dialects.numeric import Array, Undefined, actual_shape, np
-from pyir_opt.dialects.shaped import AXIS, INDICES, check_in_bounds, extent_asked_for
+from pyir_opt.dialects.shaped import INDICES, check_in_bounds
 from pyir_opt.dialects.tensor.base import DEST, RESULT, SCALAR, SOURCE, dialect, keep_splat
 from pyir_opt.dialects.tensor.creation import from_elements, splat
 from pyir_opt.ir import (
@@ -29,7 +29,6 @@ from pyir_opt.ir import (
 from pyir_opt.ir.constraints import A_TENSOR, AN_INTEGER_OR_INDEX
 from pyir_opt.ir.effects import PURE, MayBeUndefined, Writes
 from pyir_opt.ir.extents import Extents, Sizes, Symbols
-from pyir_opt.ir.interfaces import LARGEST_INDEX, RANGE
 from pyir_opt.ir.keys import INT64_ARRAY, PRESENT
 from pyir_opt.ir.traits import SHAPE_ONLY
 
@@ -58,24 +57,7 @@ def rank(op: Operation, x: Array) -> Array:
 folds(rank)(resolve_rank)
 
 
-@dialect.op(
-    "dim",
-    SHAPE_ONLY,
-    operands=[SOURCE.typed(A_TENSOR_WITH_AXES), AXIS],
-    results=[RESULT.typed(INDEX)],
-    effects=[MayBeUndefined()],
-    numbers=extent_asked_for,
-    format="attr-dict $source `,` $axis `:` type($source)",
-    result_hint="dim",
-)
-def dim(op: Operation, x: Array, axis: Array) -> Array:
-    """The extent of one axis."""
-    check_in_bounds([axis], [x.ndim])
-    return np.asarray(np.array(x.shape, np.int64)[axis])
-
-
-folds(dim)(resolve_dim)
-RANGE.on(dim)(lambda op, range_of: (0, LARGEST_INDEX))
+dim = declare_dim(dialect, A_TENSOR_WITH_AXES)
 
 
 @dialect.op(
