@@ -144,16 +144,32 @@ class SparseAttr(ElementsAttr):
 
 
 class Resource:
-    """A named blob from the end of a file. It stays text until its data is needed."""
+    """A named blob. It stays as it came, as a file's text or a pass's bytes, until it is needed."""
 
-    def __init__(self, key: str) -> None:
+    _PREFIX = len('"0x') + 8
+    """The text starts with four bytes that give the alignment of the data."""
+
+    def __init__(self, key: str, content: str | bytes | None = None) -> None:
         self.key = key
-        self.literal: str | None = None
-        """`"0x..."` with its quotes, or None if the file left the blob out."""
+        self.content = content
+        """`"0x..."` with its quotes, or the data itself, or None if the file left the blob out."""
+
+    @property
+    def size(self) -> int | None:
+        """The length of the data, which is not decoded for this."""
+        if isinstance(self.content, str):
+            return (len(self.content) - self._PREFIX) // 2
+        return None if self.content is None else len(self.content)
 
     def data(self) -> bytes | None:
-        """The blob, less the four bytes that give its alignment."""
-        return None if self.literal is None else bytes.fromhex(self.literal[len('"0x') + 8 : -1])
+        if isinstance(self.content, str):
+            return bytes.fromhex(self.content[self._PREFIX : -1])
+        return self.content
+
+    def literal(self) -> str | None:
+        if isinstance(self.content, bytes):
+            return f'"0x40000000{self.content.hex().upper()}"'  # 64 bytes suit any element.
+        return self.content
 
 
 ELIDED = "__elided__"

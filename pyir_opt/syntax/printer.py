@@ -359,9 +359,9 @@ class Aliases:
         """The literals of the resources that go at the end of the file."""
         longest = self.options.longest_resource
         return {
-            key: blob.literal
+            key: literal
             for key, blob in self.resources.items()
-            if blob.literal and (longest is None or len(blob.literal) <= longest)
+            if (literal := blob.literal()) and (longest is None or len(literal) <= longest)
         }
 
 

@@ -401,4 +401,4 @@ class ResourceReader(BaseReader):
             fault = f"expected hex string blob for key '{key}' to encode alignment in first 4 bytes"
             require(alignment.bit_count() <= 1, fault)
             if owner == "builtin":
-                self.blobs[key].literal = literal
+                self.blobs[key].content = literal
