@@ -6,9 +6,10 @@ result. The pass follows the three chains of each product. In reading order:
     context    what is asked about the function around a product
     scales     when a constant scale may move
     on_nn      folds chains into the settings of an `nn.matmul`
-    members    recognizes the members of a chain on linalg, however they are written
     layouts    tracks a product's loops through reshapes
     on_linalg  folds chains into the indexing maps of a linalg product
+
+`transforms/members.py` recognizes the members of a chain on linalg, however they are written.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ from pyir_opt.ir.dominance import reverse_postorder
 from pyir_opt.passes.fold_matmul import on_linalg, scales
 from pyir_opt.passes.fold_matmul.context import Context
 from pyir_opt.rewrite import Rewriter, define_pass
+from pyir_opt.transforms.products import ops_in_order
 
 
 def _changes_rounding(func: Operation, *, scale: bool) -> bool:
@@ -37,21 +39,10 @@ def fold_matmul(
 ) -> None:
     """Absorb transposes, broadcasts and scales into matrix products."""
     context = Context(func, rw.aliases, scale)
-    for op in _ops_in_order(func):
+    for op in ops_in_order(func):
         if op.name == "nn.matmul":
             from pyir_opt.passes.fold_matmul import on_nn  # This loads the `nn` dialect.
 
             on_nn.fold_product(op, rw, context)
         elif op.regions:
             on_linalg.fold_product(op, rw, context)
-
-
-def _ops_in_order(parent: Operation) -> Iterator[Operation]:
-    """Yields the reachable ops. It skips regions in which a use may precede its definition."""
-    for region in parent.regions:
-        for block in reverse_postorder(region) if region.blocks else ():
-            for op in block:
-                if not op.regions or INDEXING.of(op):
-                    yield op
-                elif not op.defn.traits & (traits.GRAPH | traits.UNKNOWN):
-                    yield from _ops_in_order(op)

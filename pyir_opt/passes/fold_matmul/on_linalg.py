@@ -34,13 +34,11 @@ from pyir_opt.dialects.builders import (
     build_empty,
     build_reshape,
 )
-from pyir_opt.dialects.linalg.bodies import CACHED_MAPS, has_implied_body
+from pyir_opt.dialects.linalg.bodies import has_implied_body
 from pyir_opt.ir import (
     AffineMap,
     Block,
-    DictAttr,
     FloatType,
-    OpDef,
     Operation,
     Region,
     TensorType,
@@ -50,11 +48,13 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.builder import Builder
 from pyir_opt.ir.traits import SHAPE_ONLY
-from pyir_opt.passes.fold_matmul import layouts, members, scales
+from pyir_opt.passes.fold_matmul import layouts, scales
 from pyir_opt.passes.fold_matmul.context import Context, only_user
 from pyir_opt.passes.fold_matmul.layouts import Layout, Loop, flat, leaves, same_layout, size_of
-from pyir_opt.passes.fold_matmul.members import Member, Step, read_member
 from pyir_opt.rewrite import Miss, Rewriter
+from pyir_opt.transforms import members
+from pyir_opt.transforms.members import Member, Step, read_member
+from pyir_opt.transforms.products import most_specific_op
 
 
 def fold_product(op: Operation, rw: Rewriter, context: Context) -> None:
@@ -416,7 +416,7 @@ def _rewrite(plan: Plan, rw: Rewriter) -> Operation:
         value = _build_steps(rw, end, plan.steps(chain))
         inputs.append(_regroup(rw, value, chain.layout, plan.axes(chain.layout)))
     init = plan.init if plan.keeps_init else _build_init(plan, inputs, maps, rw)
-    defn, attrs = _most_specific_op(plan, maps)
+    defn, attrs = most_specific_op(plan.view, maps)
     if plan.keeps_init and last is op and plan.factor == 1:
         rw.set_operands(op, [*inputs, init])
         rw.set_attrs(op, attrs, defn)
@@ -464,23 +464,6 @@ def _redirect_dims(plan: Plan, rw: Rewriter) -> None:
             rw.replace_uses(
                 value, destination, lambda user: bool(user.defn.traits & SHAPE_ONLY), unread=True
             )
-
-
-def _most_specific_op(plan: Plan, maps: tuple[AffineMap, ...]) -> tuple[OpDef, DictAttr]:
-    """Prefers a matmul to a `linalg.contract`, since back ends know it better."""
-    op, count, kept = plan.op, len(plan.loops), maps[-1].positions
-    if maps == plan.view.maps:
-        return op.defn, op.attrs
-    attrs = op.attrs.without(CACHED_MAPS.name).updated(linalg.INDEXING_MAPS(maps))
-    if op.defn is linalg.generic:
-        kinds = tuple(linalg.PARALLEL if i in kept else linalg.REDUCTION for i in range(count))
-        return op.defn, attrs.updated(linalg.ITERATOR_TYPES(kinds))
-    for defn in (linalg.matmul, linalg.batch_matmul, linalg.batch_reduce_matmul):
-        usual = defn.keys[linalg.INDEXING_MAPS.name].default[-1]
-        same_loops = usual.dims == count and set(usual.positions) == set(kept)
-        if same_loops and not linalg.matmul_fault(defn, maps):
-            return defn, attrs
-    return linalg.contract, attrs
 
 
 def _build_init(

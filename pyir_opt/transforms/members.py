@@ -1,4 +1,6 @@
-"""Recognizes the members of a chain on linalg, whether as named ops, generics or tensor ops."""
+"""Recognizes the *members* of a chain next to a product: reshapes, transposes, broadcasts, casts
+and scales, whether they are written as named linalg ops, generics or tensor ops.
+"""
 
 from __future__ import annotations
 
