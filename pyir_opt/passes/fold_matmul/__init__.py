@@ -14,12 +14,9 @@ result. The pass follows the three chains of each product. In reading order:
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Annotated
 
-from pyir_opt.dialects.linalg.view import INDEXING
-from pyir_opt.ir import Operation, traits
-from pyir_opt.ir.dominance import reverse_postorder
+from pyir_opt.ir import Operation
 from pyir_opt.passes.fold_matmul import on_linalg, scales
 from pyir_opt.passes.fold_matmul.context import Context
 from pyir_opt.rewrite import Rewriter, define_pass

@@ -19,8 +19,8 @@ from pyir_opt.ir import FloatType, Operation, Shape, TensorType, Value, number_a
 from pyir_opt.ir.interfaces import VARIANTS
 from pyir_opt.passes.fold_matmul import scales
 from pyir_opt.passes.fold_matmul.context import Context, only_user
-from pyir_opt.passes.fold_matmul.members import uniform_number
 from pyir_opt.rewrite import Rewriter
+from pyir_opt.transforms.members import uniform_number
 
 _RESULT = 2
 """The sides of a product are numbered: its two inputs, and then its result."""
