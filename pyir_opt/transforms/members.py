@@ -58,6 +58,8 @@ class Member(NamedTuple):
     steps: tuple[Step, ...] = ()
     computes: bool = False
     """Whether the op does other work too. It then stays, and writes in the order of `source`."""
+    is_shared: bool = False
+    """Whether the op casts, and must stay for another reader. It is never built a second time."""
 
     @property
     def op(self) -> Operation:

@@ -1,4 +1,4 @@
-"""Absorbs transposes, broadcasts and scales into the matrix products next to them.
+"""Absorbs transposes, broadcasts, scales and extensions into the matrix products next to them.
 
 A *chain* is a run of such ops, its *members*, that leads to an input of a product or away from its
 result. The pass follows the three chains of each product. In reading order:
@@ -6,6 +6,7 @@ result. The pass follows the three chains of each product. In reading order:
     context    what is asked about the function around a product
     scales     when a constant scale may move
     on_nn      folds chains into the settings of an `nn.matmul`
+    casts      takes a cast that keeps every value into the body of a linalg product
     layouts    tracks a product's loops through reshapes
     on_linalg  folds chains into the indexing maps of a linalg product
 

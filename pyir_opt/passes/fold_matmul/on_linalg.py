@@ -7,9 +7,9 @@ reshape regroups it, which may split loops. The layouts at the far ends give the
     %t = linalg.transpose %w        %t is [k, n], so %w is [n, k]
     linalg.matmul ins(%x, %t)  ->   linalg.matmul ins(%x, %w), with (m, n, k) -> (n, k) for %w
 
-Loops keep their order and the product keeps its body, so each sum adds the same terms in the same
-order. The casts and scales on the way are built anew, in one kernel for each chain. Scales that may
-move are gathered into one on the result, since linalg has no `alpha`.
+Loops keep their order, so each sum adds the same terms in the same order. An extension of an input
+goes into the body. The other casts and the scales on the way are built anew, in one kernel for each
+chain. Scales that may move are gathered into one on the result, since linalg has no `alpha`.
 
 A `Plan` decides all this without editing the IR, and `_rewrite` then carries it out.
 """
@@ -49,6 +49,7 @@ from pyir_opt.ir import (
 from pyir_opt.ir.builder import Builder
 from pyir_opt.ir.traits import SHAPE_ONLY
 from pyir_opt.passes.fold_matmul import layouts, scales
+from pyir_opt.passes.fold_matmul.casts import BodyCasts, extension_of
 from pyir_opt.passes.fold_matmul.context import Context, only_user
 from pyir_opt.passes.fold_matmul.layouts import Layout, Loop, flat, leaves, same_layout, size_of
 from pyir_opt.rewrite import Miss, Rewriter
@@ -96,7 +97,10 @@ def _plan(op: Operation, context: Context) -> Plan | None:
 
 
 def _members_before(value: Value, reader: Operation, context: Context) -> list[Member]:
-    """A cast or a scale that must stay for another op ends the chain, since it would run twice."""
+    """A cast or a scale that must stay for another op ends the chain, since it would run twice.
+
+    An extension does not, since the product may be able to do without it.
+    """
     found: list[Member] = []
     passed: list[Value] = []  # The values since the last cast or scale.
     while value.op:
@@ -105,9 +109,12 @@ def _members_before(value: Value, reader: Operation, context: Context) -> list[M
             break
         passed.append(value)
         if member.steps or member.computes:
-            if not all(only_user(one) and can_relocate(context.aliases, one) for one in passed):
+            if all(only_user(one) and can_relocate(context.aliases, one) for one in passed):
+                passed.clear()
+            elif extension_of(member):
+                member = member._replace(is_shared=True)
+            else:
                 break
-            passed.clear()
         if not context.may_reach(member.source, reader, len(found)):
             break
         found.append(member)
@@ -178,6 +185,9 @@ class Plan:
         """The scales that move to the result, each with the loops that it runs in now."""
         self.factor: float = 1
         """The product of those scales."""
+        self.casts = BodyCasts(view)
+        self.absorbed: list[Step] = []
+        """The extensions that go into the body."""
         self.folded: list[Member] = []
         self.declined: list[str] = []
 
@@ -207,7 +217,16 @@ class Plan:
                 if not all(other.is_reshape or other.steps for other in candidates[position:]):
                     self.declined.append(f"not folded: {link.reason}")
                 return
+            if self._absorbs(chain, member):
+                self.absorbed += member.steps
+            elif member.is_shared:
+                return
             chain.links.append(link)
+
+    def _absorbs(self, chain: Chain, member: Member) -> bool:
+        if chain is self.result or not extension_of(member) or self.steps(chain):
+            return False
+        return self.casts.take(self.inputs.index(chain), member)
 
     def _pass_backward(self, member: Member, layout: Layout) -> Link | Miss:
         """Goes from the layout of a member's result to that of its source."""
@@ -322,7 +341,10 @@ class Plan:
     def steps(self, chain: Chain) -> list[Step]:
         """The casts and scales that stay in a chain, in the order in which they run."""
         links = chain.links if chain is self.result else reversed(chain.links)
-        return [step for link in links for step in link.member.steps if step not in self.moved]
+        return [step for link in links for step in link.member.steps if self._stays(step)]
+
+    def _stays(self, step: Step) -> bool:
+        return step not in self.moved and step not in self.absorbed
 
     # Choosing the new loops.
 
@@ -349,7 +371,7 @@ class Plan:
         """Whether the member disappears, loses a scale, or comes to run before its broadcast."""
         if member.is_reshape:
             return False
-        if not member.steps or any(step in self.moved for step in member.steps):
+        if not member.steps or not all(map(self._stays, member.steps)):
             return True
         shape = member.result.type.shape
         return any(extent != 1 and axis not in member.axes for axis, extent in enumerate(shape))
@@ -417,11 +439,11 @@ def _rewrite(plan: Plan, rw: Rewriter) -> Operation:
         inputs.append(_regroup(rw, value, chain.layout, plan.axes(chain.layout)))
     init = plan.init if plan.keeps_init else _build_init(plan, inputs, maps, rw)
     defn, attrs = most_specific_op(plan.view, maps)
-    if plan.keeps_init and last is op and plan.factor == 1:
+    if plan.keeps_init and last is op and plan.factor == 1 and not plan.absorbed:
         rw.set_operands(op, [*inputs, init])
         rw.set_attrs(op, attrs, defn)
         return op
-    body = op.regions[0].clone({})
+    attrs, body = plan.casts.with_signedness(attrs), plan.casts.build_body()
     new = rw.insert(Operation(defn, [*inputs, init], [init.type], attrs, [body], (), op.origin))
     value = _regroup(rw, new.result, plan.axes(result.layout), result.layout)
     value = _build_steps(rw, value, plan.steps(result), plan.factor)
@@ -433,10 +455,11 @@ def _rewrite(plan: Plan, rw: Rewriter) -> Operation:
 
 def _record_parts(plan: Plan, product: Operation, rw: Rewriter) -> None:
     """Reports what the product took in. A member that computes anything has a kernel of its own."""
-    if plan.result.links:
+    if plan.result.links or plan.absorbed:
         rw.absorb(product, plan.op)
     for member in plan.folded:
-        if not (member.steps or member.computes) and len(member.op.results) == 1:
+        is_gone = not member.computes and all(step in plan.absorbed for step in member.steps)
+        if is_gone and len(member.op.results) == 1:
             rw.absorb(product, member.op)
 
 
