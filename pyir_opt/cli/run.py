@@ -26,7 +26,13 @@ from pyir_opt.runtime import Interpreter, Tolerance, find_entry, first_differenc
 from pyir_opt.runtime.budget import DEFAULT_STEPS
 from pyir_opt.runtime.cases import Search
 from pyir_opt.runtime.datafile import pack
-from pyir_opt.runtime.outcome import changed_memrefs, defined_results, named_outputs, summarize
+from pyir_opt.runtime.outcome import (
+    changed_memrefs,
+    check_no_leaks,
+    defined_results,
+    named_outputs,
+    summarize,
+)
 
 _USUAL = Tolerance()
 _NOT_NEGATIVE = click.FloatRange(min=0)
@@ -47,6 +53,7 @@ _ignoring = partial(click.option, hidden=True, expose_value=False)
 @click.option("--check", is_flag=True, help="Compare the results with those in --inputs.")
 @click.option("--rtol", type=_NOT_NEGATIVE, default=_USUAL.rtol, help="For --check, on floats.")
 @click.option("--atol", type=_NOT_NEGATIVE, default=_USUAL.atol, help="For --check, on floats.")
+@click.option("--detect-leaks", is_flag=True, help="Fail if a memref is not freed or returned.")
 @click.option(
     "--max-steps",
     type=click.IntRange(min=1),
@@ -92,6 +99,8 @@ def main(**flags: Any) -> bool:
     for line in outcome.trace.logged:
         say(line)
     results = defined_results(function, outcome)
+    if flags["detect_leaks"]:
+        check_no_leaks(outcome)
     changed = changed_memrefs(function, args, outcome)
     if flags["save"]:
         write_output(flags["save"], pack(args, results, changed))

@@ -13,7 +13,9 @@ from pyir_opt.dialects import func
 from pyir_opt.dialects.numeric import Array, Undefined, Unsupported
 from pyir_opt.ir import AnyMemRefType, MemRefType, Operation, Type
 from pyir_opt.ir.layouts import count_symbols
+from pyir_opt.runtime.heap import owner_of
 from pyir_opt.runtime.memory import Allocation, Memory, MemRef
+from pyir_opt.runtime.signatures import FormerTensors
 
 if TYPE_CHECKING:
     from pyir_opt.runtime.inputs import Externals
@@ -36,22 +38,26 @@ class Arguments:
         self._tensors: dict[int, Array] = {}
         """The writable tensors whose final contents the caller can rely on, by position."""
         self._memrefs: dict[int, MemRef] = {}
-        gap = _GAP if externals and externals.is_unusual else 0
+        self._heap = memory.heap
+        self._former = former = externals.former_tensors if externals else FormerTensors()
+        is_unusual = externals and externals.is_unusual
         for arg, array in zip(function.body.args, given, strict=True):
             if is_memref(arg):
-                self._memrefs[arg.index] = memory.holding(function, arg.type, array, gap)
+                gap = _GAP if is_unusual or arg.index in former.arguments else 0
+                memref = self._memrefs[arg.index] = memory.holding(function, arg.type, array, gap)
+                memref.allocation.is_constant = arg.index in former.read_only
             elif is_writable_argument(arg):
                 array = self._tensors[arg.index] = np.array(array, order="C")
             else:
                 array = np.asarray(array, order="C").view()
                 array.flags.writeable = False
             self.values.append(self._memrefs.get(arg.index, array))
-        self._position_of = {id(_owner(array)): index for index, array in self._tensors.items()}
+        self._position_of = {id(owner_of(array)): index for index, array in self._tensors.items()}
         attrs = func.argument_attrs(function)
         self.exposed = {
             f"argument {index}": memref
             for index, memref in self._memrefs.items()
-            if "llvm.noalias" not in attrs[index].by_name
+            if "llvm.noalias" not in attrs[index].by_name and index not in former.arguments
         }
         """The memrefs that the caller, or other code, may also have under another name."""
         self.vary_with_seed = any(map(count_symbols, function.body.arg_types))
@@ -84,28 +90,40 @@ class Arguments:
 
     def used_as_outs(self, destination: Array) -> None:
         """Stops tracking this argument, since a bufferizer may or may not write it in place."""
-        index = self._position_of.get(id(_owner(destination)))
+        index = self._position_of.get(id(owner_of(destination)))
         if index in self._tensors and destination.size:
             del self._tensors[index]
 
     def final_contents(self) -> dict[int, Array]:
         """What each writable argument holds, unless it was freed or that is up to a bufferizer."""
-        alive = {i: one.read() for i, one in self._memrefs.items() if one.is_alive}
-        return dict(sorted((self._tensors | alive).items()))
+        memrefs = {i: one.read() for i, one in self._memrefs.items() if one.is_alive}
+        contents = sorted((self._tensors | memrefs).items())
+        return {index: array for index, array in contents if not self._heap.is_freed(array)}
+
+    def scratch(self) -> set[int]:
+        """The arguments that a bufferizer may use for temporaries."""
+        memrefs = (index for index, one in self._memrefs.items() if one.allocation.is_scratch)
+        return {*self._tensors, *memrefs}
 
     def ownership(self, results: Sequence[Any]) -> list[str]:
         """Says which arguments were freed, and which results are not in memory of their own."""
-        facts = [f"frees argument {i}" for i, one in self._memrefs.items() if not one.is_alive]
+        facts = [f"frees argument {i}" for i, one in enumerate(self.values) if self._is_freed(one)]
         holders: dict[Allocation, str] = {}
         for index, memref in self._memrefs.items():
-            holders.setdefault(memref.allocation, f"argument {index}")
+            if index not in self._former.arguments:
+                holders.setdefault(memref.allocation, f"argument {index}")
         for index, result in enumerate(results):
+            if index in self._former.results:
+                continue
             if isinstance(result, MemRef) and not result.allocation.is_constant:
                 allocation = result.allocation
                 if holder := holders.get(allocation) or allocation.owner:
                     facts.append(f"returns the memory of {holder} as result {index}")
                 holders.setdefault(allocation, f"result {index}")
         return facts
+
+    def _is_freed(self, value: Any) -> bool:
+        return not value.is_alive if isinstance(value, MemRef) else self._heap.is_freed(value)
 
 
 def _put_together(memrefs: list[MemRef], shift: int) -> None:
@@ -115,13 +133,6 @@ def _put_together(memrefs: list[MemRef], shift: int) -> None:
     whole = old.memory.allocate(old.source, MemRefType((room,), element), [room])
     for number, memref in enumerate(memrefs if shift >= 0 else reversed(memrefs)):
         memref.move_to(whole.retyped(element, (), number * abs(shift) * whole.element_bytes))
-
-
-def _owner(view: object) -> object:
-    """Returns the array that owns the view's memory."""
-    while (base := getattr(view, "base", None)) is not None:
-        view = base
-    return view
 
 
 def contents_of(value: Any, what: str) -> Array:

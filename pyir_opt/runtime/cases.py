@@ -19,7 +19,7 @@ from pyir_opt.dialects.numeric import Array, Unsupported, stored_type
 from pyir_opt.ir import FloatType, Operation, Type
 from pyir_opt.runtime import inputs
 from pyir_opt.runtime.budget import DEFAULT_STEPS
-from pyir_opt.runtime.compare import is_float, widened
+from pyir_opt.runtime.compare import first_difference, is_float, widened
 from pyir_opt.runtime.coverage import Reach, ops_tested
 from pyir_opt.runtime.exploration import Explorer, compared_numbers, is_comparison
 from pyir_opt.runtime.inputs import EXTERNAL_SEEDS, MEMORY_SEEDS, Extents, Externals, Recipe
@@ -282,7 +282,12 @@ def _is_not_finite(array: Array) -> Array:
 
 def _is_mostly(test: Callable[[Array], Array], case: Case) -> bool:
     """Whether the test holds of some floats, and of at least half of all results."""
-    observed = _observed(case)
+    outcome = case.outcome
+    # The weights that a model is given as memrefs would outnumber its results.
+    written = (
+        one for i, one in outcome.writable.items() if first_difference("", case.args[i], one)
+    )
+    observed = [plain(array)[~mask_of(array)] for array in (*outcome.results, *written)]
     count = sum(int(test(widened(array)).sum()) for array in observed if is_float(array))
     return count > 0 and 2 * count >= sum(array.size for array in observed)
 

@@ -7,6 +7,9 @@ it. Ops that no input can reach are exempt, and so is the erasure of a symbol th
 A pass may *specialize* a private function: it replaces an argument by the constant that all calls
 pass. The function then differs on other arguments, so it is checked through those calls.
 
+A pass may turn the tensors of a signature into memrefs; see `signatures`. A caller can do more with
+memrefs, such as overlap them, so the passes after that one are checked on new cases.
+
 The changed ops are found by comparing snapshots of the IR, and not by asking the Rewriter. So the
 check also holds for a pass that edits ops directly.
 """
@@ -48,15 +51,20 @@ class Reference:
     """
 
     def __init__(self, module: Operation, inputs: dict[str, Sequence[Array]] | None = None) -> None:
-        interpreter = Interpreter(module)
-        self._functions = {
-            name: Expectation(name, function, interpreter, (inputs or {}).get(name))
-            for name, function in functions_in(module).items()
-        }
-        self._version = _Version(module, self._functions)
+        self._inputs = dict(inputs or {})
         self._first_changes: dict[str, str] = {}
         """The name of the first pass that changed each function."""
         self._untested: dict[str, Unchecked] = {}
+        self._record(module)
+
+    def _record(self, module: Operation) -> None:
+        """Finds cases for each function, and runs them."""
+        interpreter = Interpreter(module)
+        self._functions = {
+            name: Expectation(name, function, interpreter, self._inputs.get(name))
+            for name, function in functions_in(module).items()
+        }
+        self._version = _Version(module, self._functions)
         self._trust_callers(module)
 
     def _trust_callers(self, module: Operation) -> None:
@@ -116,6 +124,7 @@ class Reference:
             rerun = reruns.get(name)
             if not isinstance(rerun, Rerun):  # it was private, so from now on only callers matter
                 expected.cases, expected.why_inconclusive = [], None
+                self._inputs.pop(name, None)
                 continue
             expected.adopt(functions[name], rerun.cases)
             if why_skipped := rerun.why_skipped:
@@ -133,6 +142,12 @@ class Reference:
             for version in (before, self._version):
                 if op in version.places:
                     self._note_change(op, version, is_edited, inexact, by)
+        if any(
+            functions[name][func.FUNCTION_TYPE] is not self._functions[name].type for name in reruns
+        ):
+            self._untested = {change.function: change for change in self.unchecked_changes}
+            self._first_changes = {}
+            self._record(module)
         return None
 
     def _with_callers(self, names: Collection[str]) -> set[str]:
@@ -155,7 +170,7 @@ class Reference:
         reruns = {}
         for name, expected in self._functions.items():
             function = functions.get(name)
-            if function and function[func.FUNCTION_TYPE] is expected.type:
+            if function and expected.change_of_signature(function):
                 rerun = expected.rerun(function, interpreter, errors if name in inexact else None)
                 if isinstance(rerun, Difference) and (expected.public or name not in specialized):
                     return rerun
@@ -238,6 +253,10 @@ class _Version:
         uses = SymbolUses(module) if has_hidden_symbols(module) else None
         self.users = uses.users if uses else {}
         """The ops that name each symbol."""
+        for symbol, users in self.users.items():
+            is_unreached = all(op.defn.effects.global_ and op not in self.places for op in users)
+            if users and is_unreached and is_hidden(symbol, module):
+                self.places.pop(symbol, None)  # Such as the global of a constant in dead code.
         self.unneeded = {op for symbol in (uses.unused() if uses else ()) for op in symbol.walk()}
         """The ops of the private symbols that no public one leads to."""
         self._used_arguments = {

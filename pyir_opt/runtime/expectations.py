@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pyir_opt.dialects import func
 from pyir_opt.dialects.numeric import Array
-from pyir_opt.ir import AnyMemRefType, Block, Operation, Origin, Value
+from pyir_opt.ir import Block, Operation, Origin, Value
 from pyir_opt.ir.symbols import SYM_VISIBILITY
 from pyir_opt.runtime.budget import DEFAULT_STEPS, MOST_NESTED_CALLS
 from pyir_opt.runtime.cases import (
@@ -20,6 +20,7 @@ from pyir_opt.runtime.cases import (
 )
 from pyir_opt.runtime.compare import first_difference, returned_values, tolerance_for, usual_size
 from pyir_opt.runtime.globals import Variables
+from pyir_opt.runtime.heap import new_leak
 from pyir_opt.runtime.inputs import Externals
 from pyir_opt.runtime.interpreter import Interpreter
 from pyir_opt.runtime.outcome import (
@@ -32,6 +33,7 @@ from pyir_opt.runtime.outcome import (
     TooDeep,
 )
 from pyir_opt.runtime.output import output_difference
+from pyir_opt.runtime.signatures import FormerTensors, former_tensors, writable_positions
 
 Errors = Mapping[Value, float]
 """The relative error allowed in each value that is computed from a float of 16 bits or fewer."""
@@ -75,6 +77,10 @@ class Expectation:
         self.type = function[func.FUNCTION_TYPE]
         self.public = function[SYM_VISIBILITY] not in ("private", "nested")
         self.origin = function.origin
+        self._writable = (
+            writable_positions(function) if self.public else set(range(len(self.type.inputs)))
+        )
+        """The arguments that may be overwritten. For a private function, its callers decide."""
         search = Search(interpreter, function, stub_externals=True)
         tried = search.cases() if args is None else search.cases_on(args)
         self.is_exhaustive = all(map(_has_no_input, tried))
@@ -106,11 +112,17 @@ class Expectation:
     def entered(self, blocks: Set[Block]) -> bool:
         return any(not blocks.isdisjoint(case.outcome.trace.blocks) for case in self.cases)
 
+    def change_of_signature(self, function: Operation) -> FormerTensors | None:
+        """Returns None if the new version cannot be called as this one was."""
+        return former_tensors(self.type, function[func.FUNCTION_TYPE], self._writable)
+
     def rerun(
         self, function: Operation, interpreter: Interpreter, errors: Errors | None
     ) -> Rerun | Difference:
         """Runs a new version on all the cases. Without `errors`, floats must keep every bit."""
         cases, why_skipped = [], None
+        former = self.change_of_signature(function)
+        assert former
         # A pass may move work between branches, so each run gets the steps of the longest.
         ample = max((_steps_as_scalars(case.outcome) for case in self.cases), default=0)
         steps = min(
@@ -118,9 +130,8 @@ class Expectation:
         )
         for case in self.cases:
             expected = case.outcome
-            actual = interpreter.run(
-                function, case.args, steps, externals=Externals.replaying(case)
-            )
+            externals = Externals.replaying(case)._replace(former_tensors=former)
+            actual = interpreter.run(function, case.args, steps, externals=externals)
             what = None
             if _is_endless(expected, actual, had_ample_steps=steps == ample):
                 what = f"it took {expected.steps:,} steps, and now runs on without end"
@@ -166,7 +177,8 @@ class Expectation:
                 tolerance = tolerance_for(size, error)
             if what := first_difference(output.label, output.expected, output.actual, tolerance):
                 return what
-        return _ownership_difference(expected, actual)
+        leak = new_leak(expected.heap, actual.heap) if expected.heap and actual.heap else None
+        return _ownership_difference(expected, actual) or leak
 
     def _outputs(self, case: Case, actual: Outcome, function: Operation) -> Iterator[_Output]:
         """Yields the results, then the writable arguments, then what external calls see."""
@@ -177,8 +189,9 @@ class Expectation:
         for index, contents in expected.writable.items():
             values = self._parameters[index], function.body.args[index]
             # A pass may use a writable tensor as scratch space, if the function did not fill it.
-            is_memory = isinstance(values[0].type, AnyMemRefType)
-            matters = is_memory or first_difference("", case.args[index], contents)
+            matters = index not in expected.scratch or first_difference(
+                "", case.args[index], contents
+            )
             if matters and index in actual.writable:
                 label = f"writable argument {index}"
                 yield _Output(label, contents, actual.writable[index], values)

@@ -7,7 +7,7 @@ pass which moves a load or a store across the call is found out.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any
 
 from pyir_opt.ir import Operation
@@ -32,7 +32,12 @@ class Exposure:
         """Each is under the name that a message would give it."""
 
     def call(
-        self, externals: Externals, caller: Operation, symbol: str, args: Sequence[Any]
+        self,
+        externals: Externals,
+        caller: Operation,
+        symbol: str,
+        args: Sequence[Any],
+        writable: Set[int],
     ) -> tuple[ExternalCall, list[Any]]:
         """Makes an external call and enters it in the trace. Returns its record and its results."""
         position = len(self._trace.calls)
@@ -40,7 +45,7 @@ class Exposure:
         meddles = externals.is_unusual and position < _MOST_MEDDLING_CALLS
         places = (self._reachable(externals, position) | self._globals.shared()) if meddles else {}
         found = {name: copy_of(place.read()) for name, place in places.items()}
-        call, results = externals.call(caller, symbol, args, position, self._memory)
+        call, results = externals.call(caller, symbol, args, position, self._memory, writable)
         self._trace.calls.append(call := call._replace(found=found))
         drawing = externals._replace(numbers=())  # A replay has no numbers, and must draw the same.
         for name, place in places.items():

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from pyir_opt.ir import (
     AnyMemRefType,
     ComplexType,
     FloatType,
+    FunctionType,
     Operation,
     Type,
     VectorType,
@@ -29,6 +30,7 @@ from pyir_opt.runtime.arguments import contents_of
 from pyir_opt.runtime.buffers import own_buffer
 from pyir_opt.runtime.memory import Memory, MemRef
 from pyir_opt.runtime.outcome import Case, ExternalCall
+from pyir_opt.runtime.signatures import FormerTensors, former_tensors
 from pyir_opt.runtime.unset import copy_of, filled
 
 Random = np.random.Generator
@@ -206,6 +208,8 @@ class Externals(NamedTuple):
     """What the globals of that run started with."""
     shared_globals: Sequence[str] = ()
     """The public, mutable globals that an external call may use, and that an argument may be."""
+    former_tensors: FormerTensors = FormerTensors()
+    """The entry function's memrefs that were tensors in the earlier run."""
 
     @classmethod
     def replaying(cls, case: Case) -> Externals:
@@ -238,28 +242,47 @@ class Externals(NamedTuple):
         return self._draw([type], _digest(name, []), 0)[0]
 
     def call(
-        self, caller: Operation, symbol: str, args: Sequence[Any], position: int, memory: Memory
+        self,
+        caller: Operation,
+        symbol: str,
+        args: Sequence[Any],
+        position: int,
+        memory: Memory,
+        writable: Set[int],
     ) -> tuple[ExternalCall, list[Any]]:
-        """Returns a record of the call, which is number `position` in its run, and its results."""
+        """Returns a record of the call, which is number `position` in its run, and its results.
+
+        `writable` has the arguments that the callee's declaration marks as writable.
+        """
         values = caller.operands[len(caller.operands) - len(args) :]
         # Their buffers may be overwritten after the call.
         seen = [copy_of(contents_of(arg, f"argument {i}")) for i, arg in enumerate(args)]
-        written = [arg for arg in args if type(arg) is MemRef and not arg.allocation.is_constant]
-        types = (*caller.result_types, *(one.stored_type for one in written))
+        signature = FunctionType(tuple(value.type for value in values), caller.result_types)
         earlier = self.replay[position] if position < len(self.replay) else None
-        if earlier and earlier.types == types:
+        former = former_tensors(earlier.signature, signature, writable) if earlier else None
+        memrefs = {
+            index: arg
+            for index, arg in enumerate(args)
+            if type(arg) is MemRef and _is_overwritten(index, arg, former)
+        }
+        types = (*caller.result_types, *(one.stored_type for one in memrefs.values()))
+        drawn = self._draw(types, _digest(symbol, seen), position)
+        answers: Sequence[Array] = drawn[: len(caller.results)]
+        written = dict(zip(memrefs, drawn[len(answers) :], strict=True))
+        if earlier and former:
             answers = earlier.answers
-        else:
-            answers = self._draw(types, _digest(symbol, seen), position)
-        for memref, contents in zip(written, answers[len(caller.results) :], strict=True):
-            memref.write(contents)
+            for index, contents in earlier.written.items():
+                if index in written and contents.shape == written[index].shape:
+                    written[index] = contents
+        for index, memref in memrefs.items():
+            memref.write(written[index])
         results = [
             memory.holding(caller, type, answer)
             if isinstance(type, AnyMemRefType)
             else own_buffer(answer)
-            for type, answer in zip(caller.result_types, answers, strict=False)
+            for type, answer in zip(caller.result_types, answers, strict=True)
         ]
-        return ExternalCall(symbol, values, seen, types, answers), results
+        return ExternalCall(symbol, values, seen, signature, answers, written), results
 
     def _draw(self, types: Sequence[Type], digest: int, position: int) -> list[Array]:
         random = np.random.default_rng([self.seed, digest, position])
@@ -270,6 +293,13 @@ class Externals(NamedTuple):
                 number = self.numbers[int(random.integers(len(self.numbers)))]
                 answers[index] = filled_with(number, (), stored_type(type))
         return answers
+
+
+def _is_overwritten(index: int, memref: MemRef, former: FormerTensors | None) -> bool:
+    """Whether an external function fills this argument. A former tensor must be writable."""
+    if former and index in former.arguments:
+        return index not in former.read_only
+    return not memref.allocation.is_constant
 
 
 def _digest(symbol: str, args: Sequence[Array]) -> int:

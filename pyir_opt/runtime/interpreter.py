@@ -55,6 +55,7 @@ from pyir_opt.runtime.outcome import (
     UndefinedBehaviour,
 )
 from pyir_opt.runtime.plan import Planner, record_distance, runs_in_lanes
+from pyir_opt.runtime.signatures import writable_positions
 from pyir_opt.runtime.structured import Loops, Step
 from pyir_opt.runtime.unset import TrackedBuffer
 
@@ -70,6 +71,7 @@ class Interpreter:
     def __init__(self, module: Operation) -> None:
         planner = Planner(module)
         self.plans, self.executors = Memo(planner.plan), Memo(planner.executor)
+        self.has_tensors = planner.has_tensors
         self.runs_in_lanes = Memo(runs_in_lanes)
         self.successor_operands = Memo(cf.successor_operands)
         self.symbols = SymbolTables()
@@ -134,8 +136,20 @@ class Run(NamedTuple):
         with self.memory.scope():
             given = Frame(self).region(function.regions[0], arguments.values)
         results = [contents_of(value, f"result {index}") for index, value in enumerate(given)]
-        seen = arguments.final_contents(), self.globals.states(), arguments.ownership(given)
-        return Outcome(self.budget.spent, trace, None, results, *seen)
+        for index, result in enumerate(results):
+            self.memory.heap.check_alive(result, f"result {index}")
+        globals = self.globals.states()
+        visible = [*given, *(state.end for state in globals.values())]
+        return Outcome(
+            self.budget.spent,
+            trace,
+            results=results,
+            writable=arguments.final_contents(),
+            globals=globals,
+            ownership=arguments.ownership(given),
+            scratch=arguments.scratch(),
+            heap=self.memory.heap.balance(visible, self.interpreter.has_tensors),
+        )
 
 
 class Frame:
@@ -193,7 +207,7 @@ class Frame:
     def call(self, caller: Operation, symbol: str, args: Sequence[Array]) -> list[Array]:
         callee = self.run.interpreter.symbols.lookup(symbol, caller)
         if callee is None or not callee.regions[0].blocks:
-            return self._call_external(caller, symbol, args)
+            return self._call_external(caller, symbol, args, callee)
         if self.depth == MOST_NESTED_CALLS:
             raise TooDeep(f"cannot run more than {MOST_NESTED_CALLS} nested calls", caller.origin)
         with self.memory.scope():
@@ -221,15 +235,18 @@ class Frame:
         self.run.trace.draws += 1
         return np.random.default_rng([self.run.seed, self.run.trace.draws])
 
-    def _call_external(self, caller: Operation, symbol: str, args: Sequence[Array]) -> list[Array]:
+    def _call_external(
+        self, caller: Operation, symbol: str, args: Sequence[Array], declaration: Operation | None
+    ) -> list[Array]:
         if self.run.externals is None:
             types = caller.operand_types[len(caller.operands) - len(args) :]
             results = call_library(self, symbol, args, types, caller.result_types)
             if results is None:
                 raise Unsupported(f"a call of '@{symbol}', which has no body")
             return results
-        call, results = self.run.exposure.call(self.run.externals, caller, symbol, args)
-        for array in (*call.args, *call.answers, *call.found.values()):
+        writable = writable_positions(declaration) if declaration else set()
+        call, results = self.run.exposure.call(self.run.externals, caller, symbol, args, writable)
+        for array in (*call.args, *call.answers, *call.written.values(), *call.found.values()):
             self.run.budget.spend(1, array.size * COSTLY_WEIGHT)
             self.run.budget.hold(array)
         return results

@@ -40,6 +40,7 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.layouts import count_symbols, row_major_strides, strides_and_offset
 from pyir_opt.runtime.budget import SMALL_BYTES, Budget
+from pyir_opt.runtime.heap import Heap
 from pyir_opt.runtime.unset import Partial, marked, mask_of, plain, source_of, through_elementwise
 
 Index = int | Array
@@ -51,6 +52,8 @@ Watcher = Callable[["MemRef", Index, bool], None]
 A position counts elements from the memref's base. It is -1 in a lane that is masked off.
 """
 
+_FLAGS = {1: "bool", 2: "uint16", 4: "uint32", 8: "uint64", 16: "complex128"}
+"""For each number of flags, a type that reads them all at once, and is zero if they all are."""
 _PAGE = 4096
 _MOST_OVERLAP_WORK = 10_000
 """Whether two strided views share an element is NP-hard, so NumPy may give up after this much."""
@@ -75,6 +78,8 @@ class Allocation:
         self.owner = ""
         """What keeps the program from freeing it, if anything does: the stack, or a global."""
         self.is_constant = False
+        self.is_scratch = False
+        """Whether it is the buffer of a writable tensor, which a bufferizer may overwrite."""
         self.address: int | None = None
 
 
@@ -325,6 +330,7 @@ class MemRef:
         if allocation.owner:
             raise Undefined(f"it frees memory that belongs to {allocation.owner}")
         allocation.lifetime.ending = "has been freed"
+        allocation.memory.heap.release(allocation.data)
 
 
 class Memory:
@@ -335,6 +341,7 @@ class Memory:
         self._scope = Lifetime()
         self._next_address = _PAGE
         self.watchers: list[Watcher] = []
+        self.heap = Heap()
 
     def allocate(
         self,
@@ -462,21 +469,16 @@ def _scalar_dtype(element: Type) -> np.dtype[Any]:
 def _as_elements(allocation: Allocation, element: Type, base: int) -> tuple[Array, Array]:
     """The allocation from a byte onwards, as a list of such elements, and which ones are unset.
 
-    Where an element spans several scalars of the allocation, their flags are read as one integer.
+    Where an element spans several scalars of the allocation, their flags are read as one number.
     """
     data, dtype, cell = allocation.data, _scalar_dtype(element), _cell_shape(element)
     start, misaligned = divmod(base, data.itemsize)
     width, uneven = divmod(dtype.itemsize, data.itemsize)
-    if (
-        misaligned
-        or uneven
-        or width > np.uint64().itemsize
-        or dtype.hasobject != data.dtype.hasobject
-    ):
+    if misaligned or uneven or width not in _FLAGS or dtype.hasobject != data.dtype.hasobject:
         raise Unsupported(f"a view of '{element}' elements in this memory")
     if start < 0:
         raise Undefined("the view starts before its allocation")
     count = max(len(data) - start, 0) // (width * math.prod(cell))
     part = slice(start, start + count * width * math.prod(cell))
-    flags = allocation.unset[part].view(bool if width == 1 else f"uint{8 * width}")
+    flags = allocation.unset[part].view(_FLAGS[width])
     return data[part].view(dtype).reshape(count, *cell), flags.reshape(count, *cell)

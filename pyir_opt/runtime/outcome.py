@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Mapping, Sequence, Set
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
 from pyir_opt.buffers.accesses import is_memref
 from pyir_opt.dialects import func
 from pyir_opt.dialects.numeric import Array
-from pyir_opt.ir import Block, Diagnostic, IRError, Operation, Origin, Type, Value
+from pyir_opt.ir import Block, Diagnostic, FunctionType, IRError, Operation, Origin, Value
 from pyir_opt.ir.diagnostics import printable
 from pyir_opt.runtime.compare import first_difference, is_float, widened
 from pyir_opt.runtime.unset import mask_of, plain, source_of
+
+if TYPE_CHECKING:
+    from pyir_opt.runtime.heap import Balance
 
 T = TypeVar("T")
 
@@ -59,9 +62,11 @@ class ExternalCall(NamedTuple):
     symbol: str
     operands: Sequence[Value]
     args: Sequence[Array]
-    types: Sequence[Type]
+    signature: FunctionType
     answers: Sequence[Array]
-    """Its results, and then what it left in each memref. `types` has their types."""
+    """Its results."""
+    written: Mapping[int, Array]
+    """What it left in each memref that it could write, by position."""
     found: Mapping[str, Array] = {}
     """What it found in the memory that it was not passed; see `exposure`."""
 
@@ -121,6 +126,10 @@ class Outcome(NamedTuple):
     """The mutable globals that it used, by name."""
     ownership: Sequence[str] = ()
     """What it did with memory that the caller can see, such as "frees argument 0"."""
+    scratch: Set[int] = frozenset()
+    """The writable arguments that are tensors, or that it has handed over as writable tensors."""
+    heap: Balance | None = None
+    """What it has freed and leaked, if it ended."""
 
 
 class Case(NamedTuple):
@@ -148,6 +157,17 @@ def defined_results(function: Operation, outcome: Outcome) -> list[Array]:
         note = Diagnostic("note", f"'{source.name}' left it unset", source.origin)
         raise UndefinedBehaviour(f"undefined behaviour: {what}", function.origin, note)
     return [plain(result) for result in outcome.results]
+
+
+def check_no_leaks(outcome: Outcome) -> None:
+    """Raises an error at the first op whose memory was neither freed nor returned."""
+    assert outcome.heap
+    errors = [
+        (f"'{op.name}' leaks {size:,} bytes", op.origin) for op, size in outcome.heap.leaked.items()
+    ]
+    if errors:
+        notes = (Diagnostic("note", *error) for error in errors[1:_MOST_SHOWN])
+        raise IRError(*errors[0], *notes)
 
 
 def unset_result(outcome: Outcome) -> tuple[str, Operation] | None:

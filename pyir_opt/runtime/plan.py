@@ -25,6 +25,7 @@ from pyir_opt.dialects.numeric import (
     stored_type,
 )
 from pyir_opt.ir import (
+    AnyTensorType,
     Block,
     Invalid,
     Operation,
@@ -65,10 +66,14 @@ class Plan(NamedTuple):
 
 class Planner:
     def __init__(self, module: Operation) -> None:
+        ops = module.walk()
+        self.has_tensors = any(map(_has_tensors, ops))
+        self._frees = any(op.defn.effects.freed for op in ops)
         self._overwrites = any(
-            op.defn.traits & traits.IN_PLACE or _may_view_memory(op) for op in module.walk()
+            op.defn.traits & traits.IN_PLACE or _may_view_memory(op) or _freed_tensors(op)
+            for op in ops
         )
-        """Whether any op overwrites a tensor. If none does, tensors may share memory freely."""
+        """Whether any op overwrites or frees a tensor. If none does, tensors may share memory."""
 
     def plan(self, block: Block) -> Plan:
         ops = block.ops
@@ -89,6 +94,8 @@ class Planner:
         execute = self._computation(op)
         if scf.LOOP_RANGES.of(op) and not op.results:
             return partial(_trying_lanes, execute)
+        if self._frees and _has_tensors(op) and not op.defn.traits & traits.SHAPE_ONLY:
+            execute = partial(_watching_frees, execute)
         if LEAVES_UNSET.of(op):
             execute = partial(_marking_poison, execute)
         if has_distance(op):
@@ -157,6 +164,15 @@ def _may_view_memory(op: Operation) -> bool:
     return bool(op.defn.traits & traits.MAY_ALIAS and op.defn.effects.accesses)
 
 
+def _has_tensors(op: Operation) -> bool:
+    return any(isinstance(value.type, AnyTensorType) for value in (*op.operands, *op.results))
+
+
+def _freed_tensors(op: Operation) -> list[int]:
+    freed = op.defn.effects.freed
+    return [index for index in freed(op) if not is_memref(op.operands[index])] if freed else []
+
+
 def _last_uses(block: Block) -> dict[Operation, list[Value]]:
     last_uses: dict[Operation, list[Value]] = {}
     for op in block.ops:
@@ -173,6 +189,19 @@ def _trying_lanes(
 ) -> Sequence[Array]:
     frame.run.interpreter.nests.run(execute, frame, op, args)
     return ()
+
+
+def _watching_frees(
+    execute: Execute, frame: Frame, op: Operation, args: Sequence[Array]
+) -> Sequence[Array]:
+    """A tensor dies with its buffer, whether that is freed as a tensor or as a memref."""
+    heap, unread = frame.memory.heap, ignored_operands(op)
+    for index, type in enumerate(op.operand_types):
+        if isinstance(type, AnyTensorType) and index not in unread:
+            heap.check_alive(args[index], f"operand {index}")
+    for index in _freed_tensors(op):
+        heap.free_tensor(op.operands[index].type, args[index])
+    return execute(frame, op, args)
 
 
 def _recording_distance(

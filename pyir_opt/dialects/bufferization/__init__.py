@@ -92,8 +92,10 @@ def alloc_tensor(op: Operation, run: Runner, *operands: Array) -> Array:
     """A tensor in a buffer of its own: a copy, or one whose elements have no value yet."""
     _check_has_arrays(op)
     if op[COPIED]:
-        return operands[0]
-    return run.memory.allocate(op, op.result.type, actual_shape(op, *operands)).read()
+        tensor = operands[0]
+    else:
+        tensor = run.memory.allocate(op, op.result.type, actual_shape(op, *operands)).read()
+    return run.memory.heap.add_tensor(op.result.type, tensor)
 
 
 @alloc_tensor.checks_types
@@ -141,6 +143,7 @@ def _check_same_contents(op: Operation) -> None:
 def to_tensor(op: Operation, memref: MemRef) -> Array:
     """A tensor whose buffer is the memref. As in compiled code, it sees the stores that follow."""
     _check_has_arrays(op)
+    memref.allocation.is_scratch |= op[WRITABLE]
     return memref.read()
 
 
@@ -182,7 +185,7 @@ def clone(op: Operation, run: Runner, memref: MemRef) -> MemRef:
     actual = MemRefType(memref.shape, memref.element)
     if type.element is not actual.element or not compatible_shapes(type, actual):
         raise Undefined(f"its source does not fit a '{type}'")
-    return run.memory.holding(op, type, memref.read())
+    return run.memory.heap.add(op, run.memory.holding(op, type, memref.read()))
 
 
 @dialect.op(

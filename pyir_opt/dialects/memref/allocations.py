@@ -87,7 +87,8 @@ _ALLOCATION = Declaration(
 def _allocate(op: Operation, run: Runner, operands: Sequence[Array], on_stack: bool) -> MemRef:
     numbers = map(int, operands)
     shape = merge(op.result.type.shape, numbers)
-    return run.memory.allocate(op, op.result.type, shape, list(numbers), on_stack=on_stack)
+    memref = run.memory.allocate(op, op.result.type, shape, list(numbers), on_stack=on_stack)
+    return memref if on_stack else run.memory.heap.add(op, memref)
 
 
 @dialect.op("alloc", **_ALLOCATION | {"result_hint": "alloc"})

@@ -137,7 +137,7 @@ class LaneFrame(Frame):
         run, spent = self.run._replace(trace=Trace()), self.run.budget.spent
         inner = LaneFrame(run, self.values, lanes, self.journal, self.most_lanes)
         try:
-            with self.journal.level(lanes.loops):
+            with self.memory.heap.tentatively(), self.journal.level(lanes.loops):
                 inner.trip(grid, trips, stop, [])
         except MustRunInOrder as refusal:
             if any(loop in refusal.loops for loop in self.lanes.loops):
@@ -324,7 +324,10 @@ def _allocate(execute: Execute, frame: LaneFrame, op: Operation, sizes: Operands
     shape = (lanes.size, *mixed.merge(type.shape, map(int, sizes)))
     frame.journal.reserve(math.prod(shape) * (type.element.count or 1))
     rows = MemRefType((None, *type.shape), type.element)
-    whole = frame.memory.allocate(op, rows, shape, on_stack=op.name == "memref.alloca")
+    on_stack = op.name == "memref.alloca"
+    whole = frame.memory.allocate(op, rows, shape, on_stack=on_stack)
+    if not on_stack:
+        frame.memory.heap.add(op, whole)
     frame.journal.may_write(whole.allocation)
     return [Views(whole, np.arange(lanes.size).reshape(lanes.shape))]
 
