@@ -5,6 +5,8 @@ from pyir_opt.rewrite import NamedPipeline, PassRegistry
 _BUILT_IN = [
     "affine-scalrep",
     "canonicalize",
+    "convert-linalg-to-loops",
+    "convert-scf-to-cf",
     "cse",
     "dce",
     "fold-matmul",
@@ -16,6 +18,7 @@ _BUILT_IN = [
     "linalg-generalize-named-ops",
     "loop-invariant-code-motion",
     "lower",
+    "lower-affine",
     "sccp",
     "strip-debuginfo",
     "symbol-dce",

@@ -192,6 +192,14 @@ class Rewriter(Builder):
                 self._note_built(op)
         self.touch(region.op)
 
+    def set_blocks(self, region: Region, blocks: Iterable[Block]) -> None:
+        """Give the region these blocks. Each is its own, new, or taken from another region."""
+        region.blocks = list(blocks)
+        for block in region.blocks:
+            block.region = region
+        if region.op:
+            self.touch(region.op)
+
     def set_operand(self, op: Operation, index: int, value: Value) -> None:
         old = op.operands[index]
         op.set_operand(index, value)
@@ -296,6 +304,10 @@ class Rewriter(Builder):
         self.set_results(op, (result for result in op.results if result not in values))
         for block in op.blocks:
             self.set_arguments(block, (arg for arg in block.args if arg not in values))
+
+    def keep(self, op: Operation) -> None:
+        """Have `commit` leave a new op though it is unused, since the op that it stands for was."""
+        self._maybe_unused.pop(op, None)
 
     def erase_unused(self) -> None:
         """Erase the ops that the edits so far have left unused. `commit` does this."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pyir_opt.ir import Attribute, Block, OpDef, Operation, Type, traits
+from pyir_opt.ir import Attribute, Block, OpDef, Operation, Type, Value, traits
 from pyir_opt.rewrite import Outcome, Rewriter, rule
 
 _STAYS_PUT = traits.CONSTANT | traits.READS_LOOP | traits.TERMINATOR | traits.YIELDS
@@ -53,6 +53,18 @@ def share_constant(op: Operation, rw: Rewriter) -> Outcome:
         return None
     hoist(op, rw.at_start(scope))
     return op
+
+
+def shared_constant(constant: Operation, user: Operation, rw: Rewriter) -> Value:
+    """Returns the value of a detached constant, from the start of the user's function."""
+    scope = _scope_of(user)
+    pool = rw.shared(_Pools)[scope]
+    first = pool.get(identity := _identity(constant))
+    if not (first and first.block is scope):
+        place = rw.block, rw.following
+        first = pool[identity] = rw.at_start(scope).insert(constant)
+        rw.block, rw.following = place
+    return first.result
 
 
 def _may_run_anywhere(defn: OpDef) -> bool:

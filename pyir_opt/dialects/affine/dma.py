@@ -20,7 +20,7 @@ _SOURCE_MAP, _DEST_MAP, _TAG_MAP = (Key(f"{one}_map", AFFINE_MAP) for one in ("s
 _MEMREF_NAMES = {_SOURCE_MAP: "source", _DEST_MAP: "destination", _TAG_MAP: "tag"}
 
 
-class _Address(NamedTuple):
+class DmaAddress(NamedTuple):
     key: Key[AffineMap]
     memref: Value
     indices: Sequence[Value]
@@ -30,15 +30,15 @@ def _map_keys(op: Operation | Draft) -> Sequence[Key[AffineMap]]:
     return [_SOURCE_MAP, _DEST_MAP, _TAG_MAP] if op.defn is dma_start else [_TAG_MAP]
 
 
-def _addresses(op: Operation) -> Iterator[_Address]:
+def dma_addresses(op: Operation) -> Iterator[DmaAddress]:
     start = 0
     for key in _map_keys(op):
         end = start + 1 + op[key].inputs
-        yield _Address(key, op.operands[start], op.operands[start + 1 : end])
+        yield DmaAddress(key, op.operands[start], op.operands[start + 1 : end])
         start = end
 
 
-def _sizes(op: Operation) -> Sequence[Value]:
+def dma_sizes(op: Operation) -> Sequence[Value]:
     """The number of elements, and perhaps a stride and the number of elements in each stride."""
     return op.operands[sum(1 + op[key].inputs for key in _map_keys(op)) :]
 
@@ -68,22 +68,22 @@ class DmaForm(Form):
         op.use(sizes, INDEX)
 
     def write(self, op: Operation, p: Printer) -> str | None:
-        addresses = list(_addresses(op))
+        addresses = list(dma_addresses(op))
         if len(op.attrs.entries) > len(addresses):
             return None
         head = "".join(
             f" {memref.name}[{', '.join(write_inline(op[key], indices))}],"
             for key, memref, indices in addresses
         )
-        return f"{head} {p.values(_sizes(op))} : {p.types(one.memref for one in addresses)}"
+        return f"{head} {p.values(dma_sizes(op))} : {p.types(one.memref for one in addresses)}"
 
 
 def _check_dma(op: Operation) -> None:
-    require(len(_sizes(op)) in (1, len(_map_keys(op))), "incorrect number of operands")
-    for key, memref, indices in _addresses(op):
+    require(len(dma_sizes(op)) in (1, len(_map_keys(op))), "incorrect number of operands")
+    for key, memref, indices in dma_addresses(op):
         is_memref = isinstance(memref.type, MemRefType)
         require(is_memref, f"expected DMA {_MEMREF_NAMES[key]} to be of memref type")
-        are_indices = all(value.type is INDEX for value in (*indices, *_sizes(op)))
+        are_indices = all(value.type is INDEX for value in (*indices, *dma_sizes(op)))
         require(are_indices, "indices and sizes must have 'index' type")
 
 
@@ -107,7 +107,7 @@ dma_wait = dialect.declare(
 
 @demands_roles(dma_start, dma_wait)
 def _demands_of_dma(op: Operation) -> Iterator[Demand]:
-    for key, _, indices in _addresses(op):
+    for key, _, indices in dma_addresses(op):
         which = f"{key.name.removesuffix('_map')} " if op.defn is dma_start else ""
         message = f"{which}index must be a valid dimension or symbol identifier"
         yield Demand(indices, Role.DIMENSION, message)

@@ -79,18 +79,19 @@ _KEYS = (REDUCTIONS, LOWER_BOUNDS, LOWER_GROUPS, UPPER_BOUNDS, UPPER_GROUPS, STE
 _SIDES = (("lower", LOWER_BOUNDS, LOWER_GROUPS), ("upper", UPPER_BOUNDS, UPPER_GROUPS))
 
 
-def _by_side(op: Operation, operands: Sequence[T]) -> tuple[Sequence[T], Sequence[T]]:
+def by_side(op: Operation, operands: Sequence[T]) -> tuple[Sequence[T], Sequence[T]]:
     """Divides the operands into those of the lower bounds and those of the upper bounds."""
     count = op[LOWER_BOUNDS].inputs
     return operands[:count], operands[count:]
 
 
-def _has_all_inputs(op: Operation) -> bool:
+def has_all_inputs(op: Operation) -> bool:
     """Whether it has an operand for each input of its maps, which mlir-opt does not insist on."""
     return len(op.operands) == op[LOWER_BOUNDS].inputs + op[UPPER_BOUNDS].inputs
 
 
-def _by_axis(results: Sequence[T], sizes: Sequence[int]) -> list[Sequence[T]]:
+def by_axis(results: Sequence[T], sizes: Sequence[int]) -> list[Sequence[T]]:
+    """Divides the results of one side's map into a group for each axis."""
     return [results[start:end] for start, end in pairwise([0, *accumulate(sizes)])]
 
 
@@ -145,13 +146,13 @@ class ParallelForm(Form):
         op.types = types or ()
 
     def write(self, op: Operation, p: Printer) -> str | None:
-        if not _has_all_inputs(op):
+        if not has_all_inputs(op):
             return None
         head = f" ({p.values(op.body.args)})"
         words = (("=", "max"), ("to", "min"))
-        sides = zip(words, _SIDES, _by_side(op, op.operands), strict=True)
+        sides = zip(words, _SIDES, by_side(op, op.operands), strict=True)
         for (word, join), (_, map_key, groups_key), operands in sides:
-            groups = _by_axis(write_inline(op[map_key], operands), op[groups_key])
+            groups = by_axis(write_inline(op[map_key], operands), op[groups_key])
             bounds = [one[0] if len(one) == 1 else f"{join}({', '.join(one)})" for one in groups]
             head += f" {word} ({', '.join(bounds)})"
         if set(op[STEPS]) - {1}:
@@ -183,11 +184,11 @@ def parallel(op: Operation, run: Runner, *operands: Array) -> list[Array]:
 
 @LOOP_RANGES.on(parallel)
 def _ranges(op: Operation, operands: Sequence[Array]) -> list[Range]:
-    if not _has_all_inputs(op):
+    if not has_all_inputs(op):
         raise Undefined("the loop lacks an operand for its bounds")
-    lower, upper = _by_side(op, operands)
-    starts = _by_axis(evaluate(op[LOWER_BOUNDS], lower), op[LOWER_GROUPS])
-    stops = _by_axis(evaluate(op[UPPER_BOUNDS], upper), op[UPPER_GROUPS])
+    lower, upper = by_side(op, operands)
+    starts = by_axis(evaluate(op[LOWER_BOUNDS], lower), op[LOWER_GROUPS])
+    stops = by_axis(evaluate(op[UPPER_BOUNDS], upper), op[UPPER_GROUPS])
     return [
         (reduce(np.maximum, start), reduce(np.minimum, stop), np.array(step))
         for start, stop, step in zip(starts, stops, op[STEPS], strict=True)
@@ -196,8 +197,8 @@ def _ranges(op: Operation, operands: Sequence[Array]) -> list[Range]:
 
 @CONSTANT_BOUNDS.on(parallel)
 def _bounds(op: Operation) -> list[Bounds]:
-    starts = _by_axis(op[LOWER_BOUNDS].results, op[LOWER_GROUPS])
-    stops = _by_axis(op[UPPER_BOUNDS].results, op[UPPER_GROUPS])
+    starts = by_axis(op[LOWER_BOUNDS].results, op[LOWER_GROUPS])
+    stops = by_axis(op[UPPER_BOUNDS].results, op[UPPER_GROUPS])
     return [
         (constant_bound(start, max), constant_bound(stop, min), step)
         for start, stop, step in zip(starts, stops, op[STEPS], strict=True)
@@ -216,9 +217,14 @@ def _or_identity(kind: str, type: Type, total: Array | None) -> Array:
         return total
     if kind == "assign":
         raise Undefined("a loop of no trips assigns nothing to its result")
+    return to_array(identity_of(kind, type))
+
+
+def identity_of(kind: str, type: Type) -> Attribute:
+    """The number that a reduction starts from. An `assign` has none."""
     lowest, highest = (0, -1) if kind.endswith("u") else limits(type)
     by_prefix = {"add": 0, "ori": 0, "mul": 1, "and": -1, "max": lowest, "min": highest}
-    return to_array(number_attr(by_prefix[kind[:3]], type))
+    return number_attr(by_prefix[kind[:3]], type)
 
 
 @parallel.flows
@@ -271,7 +277,7 @@ def _can_reduce(kind: str, type: Type) -> bool:
 
 @demands_roles(parallel)
 def _demands_of_parallel(op: Operation) -> list[Demand]:
-    lower, upper = _by_side(op, op.operands)
+    lower, upper = by_side(op, op.operands)
     return [
         *dims_and_symbols(lower, op[LOWER_BOUNDS].dims),
         *dims_and_symbols(upper, op[UPPER_BOUNDS].dims),

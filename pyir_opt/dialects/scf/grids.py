@@ -74,7 +74,7 @@ GRID = (Operands("lower_bounds", INDEX), Operands("upper_bounds", INDEX), DYNAMI
 """The operands that give a parallel loop's points."""
 
 
-def _has_all_bounds(op: Operation) -> bool:
+def has_all_bounds(op: Operation) -> bool:
     """Whether it has two bounds for each step, which mlir-opt does not insist on."""
     return len({len(op[group]) for group in GRID}) == 1
 
@@ -108,7 +108,7 @@ class ParallelForm(Form):
         op.types = types or ()
 
     def write(self, op: Operation, p: Printer) -> str | None:
-        if not _has_all_bounds(op):
+        if not has_all_bounds(op):
             return None
         lower, upper, step, firsts = (p.values(op[group]) for group in (*GRID, INITS))
         head = f" ({p.values(op.body.args)}) = ({lower}) to ({upper}) step ({step})"
@@ -137,7 +137,7 @@ def parallel(op: Operation, run: Runner, *operands: Array) -> list[Array]:
 
 @LOOP_RANGES.on(parallel)
 def _ranges_of_parallel(op: Operation, operands: Sequence[Array]) -> list[Range]:
-    if not _has_all_bounds(op):
+    if not has_all_bounds(op):
         raise Undefined("the loop lacks a bound or a step")
     axes = zip(*(group.positions(op) for group in GRID), strict=True)
     return [(operands[lower], operands[upper], operands[step]) for lower, upper, step in axes]

@@ -18,6 +18,7 @@ from pyir_opt.runtime import (
     functions_overlapping,
 )
 from random_programs import upstream
+from random_programs.refusals import run_past_refusals
 
 
 def random_pipeline(random):
@@ -59,7 +60,7 @@ class _Checker(Instrumentation):
 def check_pipeline(program, pipeline):
     """Gives the text that the pipeline makes."""
     module = pyir_opt.parse(program.text)
-    pyir_opt.run_pipeline(module, pipeline, hooks=[_Checker(program)])
+    run_past_refusals(module, pipeline, [_Checker(program)])
     return pyir_opt.to_text(module)
 
 

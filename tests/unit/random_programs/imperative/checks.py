@@ -7,6 +7,7 @@ from pyir_opt.rewrite import Instrumentation
 from pyir_opt.runtime import Interpreter, first_difference, functions_in
 from pyir_opt.runtime.outcome import defined_results
 from random_programs import upstream
+from random_programs.refusals import run_past_refusals
 
 
 def final_states(module, runs):
@@ -42,7 +43,7 @@ class _Checker(Instrumentation):
 
 def check_pipeline(program, pipeline):
     module = pyir_opt.parse(program.text)
-    pyir_opt.run_pipeline(module, pipeline, hooks=[_Checker(module, program.runs)])
+    run_past_refusals(module, pipeline, [_Checker(module, program.runs)])
 
 
 def check_against_upstream(programs):
