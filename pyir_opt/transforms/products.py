@@ -16,9 +16,9 @@ def ops_in_order(parent: Operation) -> Iterator[Operation]:
     for region in parent.regions:
         for block in reverse_postorder(region) if region.blocks else ():
             for op in block:
-                if not op.regions or INDEXING.of(op):
-                    yield op
-                elif not op.defn.traits & (traits.GRAPH | traits.UNKNOWN):
+                yield op
+                is_opaque = INDEXING.of(op) or op.defn.traits & (traits.GRAPH | traits.UNKNOWN)
+                if op.regions and op.block and not is_opaque:
                     yield from ops_in_order(op)
 
 
