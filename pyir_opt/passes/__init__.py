@@ -11,6 +11,7 @@ _BUILT_IN = [
     "cse",
     "dce",
     "fold-matmul",
+    "fold-weights",
     "fuse",
     "fuse-elementwise",
     "fuse-groups",

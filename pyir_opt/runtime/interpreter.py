@@ -68,8 +68,8 @@ _FAULTS = (Undefined, Unsupported, MemoryError, RecursionError)
 class Interpreter:
     """Runs the functions of one module, which must not change in the meantime."""
 
-    def __init__(self, module: Operation) -> None:
-        planner = Planner(module)
+    def __init__(self, module: Operation, planner: Planner | None = None) -> None:
+        planner = planner or Planner(module)
         self.plans, self.executors = Memo(planner.plan), Memo(planner.executor)
         self.has_tensors = planner.has_tensors
         self.runs_in_lanes = Memo(runs_in_lanes)

@@ -12,8 +12,6 @@ The printer writes only the blobs that the module names, so a pass need not remo
 
 from __future__ import annotations
 
-from hashlib import sha256
-
 from pyir_opt.dialects.builders import build_constant
 from pyir_opt.dialects.folds import ACTUAL, can_be_constant
 from pyir_opt.dialects.numeric import (
@@ -92,6 +90,8 @@ def weight_attr(array: Array, type: Type) -> Attribute:
     array = _flattened(array, type)
     if array.size == 1 or size_in_bytes(type) <= _LARGEST_INLINE or not _suits_blob(type):
         return to_attr(array, type)
+    from hashlib import sha256  # It loads OpenSSL, which start-up cannot spare the time for.
+
     data = array.tobytes()
     # A name that comes from the data is the same in each run, and clashes with no other blob's.
     key = f"weight_{sha256(data).hexdigest()[:24]}"
