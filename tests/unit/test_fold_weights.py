@@ -1,0 +1,31 @@
+"""`fold-weights` on random programs in which most arguments have become constants."""
+
+from random import Random
+
+import pytest
+from random_programs import LEVELS, checks, generate
+
+import pyir_opt
+from pyir_opt.buffers.accesses import is_writable_argument
+from pyir_opt.transforms.arguments import bind_arguments
+
+
+def with_weights(random, level):
+    program = generate(random, level)
+    module, args = pyir_opt.parse(program.text), random.choice(program.runs)
+    main = module.body.ops[0]
+    static = [x for x in main.body.args if x.type.static and not is_writable_argument(x)]
+    weights = {x.index: args[x.index] for x in static if random.randrange(6)}
+    bind_arguments(main, weights)
+    others = [array for index, array in enumerate(args) if index not in weights]
+    return program._replace(text=pyir_opt.to_text(module), runs=[others])
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_it_keeps_every_bit(level, request):
+    changed, count = 0, request.config.getoption("--programs")
+    for number in range(count):
+        program = with_weights(Random(number), level)
+        pipeline = "fold-weights{small=0}" if number % 3 == 0 else "fold-weights"
+        changed += checks.check_pipeline(program, pipeline) != program.text
+    assert changed > count // 3
