@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, TYPE_CHECKING
 
@@ -19,6 +19,7 @@ from pyir_opt.ir.diagnostics import printable_lines
 from pyir_opt.plugins import find_dialect
 
 if TYPE_CHECKING:
+    from pyir_opt.cli.options import Flags
     from pyir_opt.dialects.numeric import Array
     from pyir_opt.runtime import DataFile
 
@@ -65,12 +66,27 @@ def read_arguments(path: str) -> list[str]:
         raise IRError(f"cannot read arguments from '{path}': {str(fault).lower()}") from None
 
 
-def load_module(source: Source, allow_unregistered: bool = False) -> Module:
-    """Returns the verified module that a command's input holds."""
-    return read_module(source, find_dialect, allow_unregistered)
+def load_module(source: Source, flags: Flags) -> Module:
+    """Returns the verified module that a command's input holds, as the `READING` options ask."""
+    module = read_module(source, find_dialect, flags["allow_unregistered_dialect"])
+    if flags["embed_weights"]:
+        _embed_weights(source, module, flags["file"])
+    return module
 
 
-def load_inputs(path: str, source: Source, module: Module | None = None) -> DataFile:
+def _embed_weights(source: Source, module: Module, path: str) -> None:
+    if not is_paddle_program(source):
+        raise IRError(f"--embed-weights is for a Paddle program, and '{source.name}' is MLIR text")
+    if path == "-":
+        raise IRError("--embed-weights needs the program's file name, to find its .pdiparams")
+    from pyir_opt.importers.paddle.weights import weights_beside
+    from pyir_opt.transforms.arguments import bind_arguments
+
+    (main,) = module.children
+    bind_arguments(main, weights_beside(path, module, required=True))
+
+
+def load_inputs(path: str, source: Source, get_module: Callable[[], Module]) -> DataFile:
     """Reads the file of `--inputs`, and adds the weights of a Paddle program."""
     from pyir_opt.runtime import DataFile
 
@@ -79,7 +95,7 @@ def load_inputs(path: str, source: Source, module: Module | None = None) -> Data
         return data
     from pyir_opt.importers.paddle.weights import with_weights
 
-    return with_weights(data, module or load_module(source), source.name)
+    return with_weights(data, get_module(), source.name)
 
 
 def load_weights(source: Source, module: Module) -> dict[int, Array]:

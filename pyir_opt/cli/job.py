@@ -38,7 +38,7 @@ class Job(NamedTuple):
 
     def read_module(self) -> Module:
         """Reads the input again, as it was before any pass."""
-        return load_module(self.source, self.flags["allow_unregistered_dialect"])
+        return load_module(self.source, self.flags)
 
 
 def replays_whole_file(flags: Flags) -> bool:

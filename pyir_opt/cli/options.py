@@ -57,6 +57,7 @@ LOAD = Option(
 READING = [
     LOAD,
     flag("--allow-unregistered-dialect", "Read generic-form ops of any dialect."),
+    flag("--embed-weights", "Make a Paddle program's parameters constants, from its .pdiparams."),
 ]
 
 VERIFY_SEMANTICS: dict[str, Any] = {

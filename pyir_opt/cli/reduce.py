@@ -69,14 +69,14 @@ def main(**flags: Any) -> None:
         raise IRError("give either the passes that go wrong or --test, and not both")
     steps = plugins.read_pipeline(*flags["pass_pipeline"])
     source = read_source(flags["file"])
-    module = load_module(source, flags["allow_unregistered_dialect"])
+    module = load_module(source, flags)
     protect(flags["inputs"])
     _protect_files_named_in(flags["test"] or "")
     check_output(flags["output"])
     if flags["test"]:
         _reduce_by_test(flags, module)
     else:
-        data = load_inputs(flags["inputs"], source, module) if flags["inputs"] else None
+        data = load_inputs(flags["inputs"], source, lambda: module) if flags["inputs"] else None
         _reduce_fault(flags, module, steps, data)
 
 
@@ -118,7 +118,8 @@ def _reduce_fault(flags: Flags, module: Module, steps: list[Step], data: DataFil
 
 
 def _read(flags: Flags, text: str) -> Module:
-    return load_module(Source(text, "<candidate>"), flags["allow_unregistered_dialect"])
+    """A candidate is MLIR text, which has any weights in it already."""
+    return load_module(Source(text, "<candidate>"), {**flags, "embed_weights": False})
 
 
 def _require_success(flags: Flags, text: str) -> None:

@@ -75,7 +75,7 @@ def main(**flags: Any) -> bool:
     source = read_source(flags["file"])
     protect(flags["inputs"])
     check_output(flags["save"])
-    module = load_module(source, flags["allow_unregistered_dialect"])
+    module = load_module(source, flags)
     _, function = find_entry(module, flags["entry"])
     types = function[func.FUNCTION_TYPE].outputs
     stated = flags["entry_point_result"]
@@ -84,7 +84,7 @@ def main(**flags: Any) -> bool:
         message = f"--entry-point-result is {stated}, but the function returns {found}"
         raise IRError(message, function.origin)
     interpreter = Interpreter(module)
-    data = load_inputs(flags["inputs"], source, module) if flags["inputs"] else None
+    data = load_inputs(flags["inputs"], source, lambda: module) if flags["inputs"] else None
     if data:
         args = data.arguments(function.body.arg_types)
     else:

@@ -115,7 +115,8 @@ def _semantics(_: object, job: Job) -> Instrumentation:
             say("verify-semantics: no pass ran, so nothing was checked")
 
     checkers = _for_all_chunks("semantics", conclude)
-    data = load_inputs(job.flags["inputs"], job.source) if job.flags["inputs"] else None
+    path = job.flags["inputs"]
+    data = load_inputs(path, job.source, job.read_module) if path else None
     if data:
         data.has_exact_types = job.flags["run_reproducer"]
     entry, strict = job.flags["entry"], job.flags["verify_semantics"] != "best-effort"

@@ -62,6 +62,41 @@ def test_verify_semantics_takes_the_same_inputs():
     assert "checked 1 of 1" in done.stderr
 
 
+@pytest.mark.parametrize("key", ["x", "arg0"])
+def test_embedded_weights_leave_only_the_inputs(key):
+    np.savez("case.npz", out0=CASE["out0"], **{key: CASE["arg4"]})
+    flags = "model.json", "--embed-weights", "--inputs=case.npz"
+    run("pyir-run", *flags, "--check")
+    done = run("pyir-opt", *flags, "--optimize", "--verify-semantics")
+    assert "checked 1 of 1" in done.stderr
+    (result,) = pyir_opt.interpret(pyir_opt.parse(done.stdout), CASE["arg4"])
+    np.testing.assert_allclose(result, CASE["out0"], rtol=1e-5)
+
+
+def test_a_reproducer_holds_the_embedded_weights():
+    flags = "--embed-weights", "--optimize", "--mlir-generate-reproducer=again.mlir"
+    expected = run("pyir-opt", "model.json", *flags).stdout
+    Path("model.pdiparams").unlink()
+    assert run("pyir-opt", "again.mlir", "--run-reproducer").stdout == expected
+
+
+def test_a_reduced_program_holds_the_embedded_weights():
+    done = run("pyir-reduce", "model.json", "--embed-weights", "--test=grep -q nn.softmax {}")
+    assert "nn.softmax" in done.stdout and "paddle.parameter" not in done.stdout
+
+
+def test_weights_that_cannot_be_embedded_are_an_error():
+    def error(*files, input=""):
+        return run("pyir-opt", *files, "--embed-weights", status=1, input=input).stderr
+
+    assert "is for a Paddle program" in error(input="module {}")
+    assert "needs the program's file name" in error(input=Path("model.json").read_text())
+    Path("model.pdiparams").write_bytes(WEIGHTS[:-1])
+    assert "parameter 'linear_1.w_0' is cut short" in error("model.json")
+    Path("model.pdiparams").unlink()
+    assert "cannot read 'model.pdiparams': No such file" in error("model.json")
+
+
 def test_a_copy_from_another_editor_or_a_pipe_reads_the_same():
     expected = run("pyir-opt", "model.json").stdout
     text = Path("model.json").read_text().replace("},", "},\r\n")

@@ -23,18 +23,20 @@ _ELEMENT_FIELD, _EXTENT_FIELD = 8, 16
 _BY_CODE = {element.code: element for element in ELEMENTS}
 
 
-def weights_beside(program: str, module: Module) -> dict[int, Array]:
+def weights_beside(program: str, module: Module, *, required: bool = False) -> dict[int, Array]:
     """Returns the saved parameters by argument position, or none if there is no such file."""
+    _, main = find_entry(module, "main")
+    names, types = _names(main, PARAMETER), main.body.arg_types
+    if not names:
+        return {}  # Paddle writes no file for such a program, or its weights are constants by now.
     path = f"{os.path.splitext(program)[0]}.pdiparams"
     try:
         with open(path, "rb") as file:
             data = file.read()
-    except FileNotFoundError:
-        return {}
     except OSError as error:
+        if isinstance(error, FileNotFoundError) and not required:
+            return {}
         raise IRError(f"cannot read '{path}': {error.strerror}") from None
-    _, main = find_entry(module, "main")
-    names, types = _names(main, PARAMETER), main.body.arg_types
     arrays, offset = {}, 0
     for name, type in sorted({name: types[index] for index, name in names.items()}.items()):
         try:
