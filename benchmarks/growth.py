@@ -30,6 +30,7 @@ JOBS = {
     "round trip": ["pyir-opt"],
     **{name: ["pyir-opt", f"--pass-pipeline={name}"] for name in _PASSES.split()},
     "memory": ["pyir-opt", "--pass-pipeline=loop-invariant-code-motion,affine-scalrep"],
+    "layers": ["pyir-opt", "--pass-pipeline=fold-batch-norm,merge-products"],
     "diff": ["pyir-opt", "--pass-pipeline=cse,inplace,fuse", "--print-ir-diff"],
     "interpreter": ["pyir-run"],
 }

@@ -307,6 +307,34 @@ def invariant_chain(count: int) -> str:
     return _main(f"%v0: {T}, %p: i1", body, "%r", T)
 
 
+def _product(result: str, input: str, weight: str) -> str:
+    """Its weights are a splat of the given number."""
+    ins = f"ins({input}, {result}w : {T}, {T})"
+    return (
+        f"{result}w = arith.constant dense<{weight}> : {T}\n"
+        f"{result} = linalg.matmul {ins} outs(%zeros : {T}) -> {T}"
+    )
+
+
+_ZEROS = f"{_EMPTY}%zeros = arith.constant dense<0.0> : {T}\n"
+
+
+def norms(count: int) -> str:
+    """A product is followed by a long chain of scales, and that by many scaled products."""
+    start = f"{_ZEROS}%c = arith.constant dense<-1.0> : {T}\n{_product('%a0', '%x', '0.5')}\n"
+    chain = _lines(_named("%a$+", "mul", "%a$", "%c"), count)
+    layer = f"{_product('%p$', '%b$', '0.125')}\n{_named('%b$+', 'mul', '%p$', '%c')}"
+    layers = f"%b0 = math.sin %a{count} : {T}\n{_lines(layer, count)}"
+    return _main(f"%x: {T}", start + chain + layers, f"%b{count}", T)
+
+
+def heads(count: int) -> str:
+    """Many products with constant weights share one input."""
+    head = f"{_product('%p$', '%x', '$.5')}\n{_named('%s$+', 'add', '%s$', '%p$')}"
+    body = f"{_ZEROS}%s0 = math.sin %x : {T}\n{_lines(head, count)}"
+    return _main(f"%x: {T}", body, f"%s{count}", T)
+
+
 GENERATORS: dict[str, Callable[[int], str]] = {
     generator.__name__: generator
     for generator in (
@@ -326,6 +354,8 @@ GENERATORS: dict[str, Callable[[int], str]] = {
         invariant_chain,
         casts,
         lanes,
+        norms,
+        heads,
         call_chain,
         call_tree,
         call_cycle,
