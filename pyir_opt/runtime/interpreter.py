@@ -55,6 +55,7 @@ from pyir_opt.runtime.outcome import (
     UndefinedBehaviour,
 )
 from pyir_opt.runtime.plan import Planner, record_distance, runs_in_lanes
+from pyir_opt.runtime.raising import Raised, loop_test
 from pyir_opt.runtime.signatures import writable_positions
 from pyir_opt.runtime.structured import Loops, Step
 from pyir_opt.runtime.unset import TrackedBuffer
@@ -69,6 +70,10 @@ class Interpreter:
     """Runs the functions of one module, which must not change in the meantime."""
 
     def __init__(self, module: Operation, planner: Planner | None = None) -> None:
+        has_loops = any(loop_test(block) for op in module.walk() for block in op.blocks)
+        self.raised = Raised(module) if has_loops else None
+        """The copy that is run instead, if the module has counted loops of branches."""
+        module = self.raised.module if self.raised else module
         planner = planner or Planner(module)
         self.plans, self.executors = Memo(planner.plan), Memo(planner.executor)
         self.has_tensors = planner.has_tensors
@@ -95,6 +100,7 @@ class Interpreter:
 
         Without `externals`, a call of a function that has no body cannot be run.
         """
+        function = self.raised.copies[function] if self.raised else function
         budget, trace = Budget(steps), Trace()
         memory = Memory(budget)
         globals = Globals(self.variables, memory, externals, trace)
@@ -113,6 +119,8 @@ class Interpreter:
             return Outcome(budget.spent, trace, _located(fault, function))
         finally:
             trace.elements = budget.elements
+            if self.raised:
+                self.raised.translate(trace)
 
 
 class Run(NamedTuple):
@@ -196,7 +204,8 @@ class Frame:
                     del values[value]
         except _FAULTS as fault:
             self.run.trace.stopped_at = op
-            raise _located(fault, op) from None
+            raised = self.run.interpreter.raised
+            raise _located(fault, raised.originals.get(op, op) if raised else op) from None
         return [values[value] for value in plan.leaving]
 
     def reserve(self, block: Block, times: int, lanes: int) -> None:

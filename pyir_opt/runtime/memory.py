@@ -102,6 +102,9 @@ class MemRef:
         first, last = _reach(shape, strides, offset)
         self._fits = not self.size or (first >= 0 and last < len(self._data))
         """Whether all of it lies in the allocation, so that an access need not check that."""
+        width = self.element_bytes
+        self.span = range(self.base + first * width, self.base + (last + 1) * width)
+        """The bytes of the allocation from its lowest element to its highest."""
 
     def view(self, shape: Sequence[int], strides: Sequence[int], offset: int) -> MemRef:
         """Returns another view from the same base."""

@@ -486,3 +486,36 @@ def test_a_last_trip_on_its_own_does_not_cost_a_loop_its_lanes(monkeypatch):
     interpreter = Interpreter(module)
     assert interpreter.run(main, []).results[0].tolist() == list(range(17))
     assert not interpreter.nests.in_order
+
+
+def test_reads_of_other_buffers_in_an_arena_do_not_fill_the_journal(monkeypatch):
+    monkeypatch.setattr(journal, "MOST_RECORDED", 1024)
+
+    def steps(buffers):
+        module, main = read(f"""func.func @main() -> {SQUARE} {{
+          %c0 = arith.constant 0 : index
+          %c576 = arith.constant 576 : index
+          %one = arith.constant 1.0 : f32
+          %arena = memref.alloc() : memref<1152xi8>
+          {buffers}
+          linalg.fill ins(%one : f32) outs(%a : {SQUARE})
+          affine.for %i = 0 to 12 {{
+            affine.for %j = 0 to 12 {{
+              affine.for %k = 0 to 12 {{
+                %x = affine.load %a[%k, %j] : {SQUARE}
+                %y = affine.load %a[%i, %k] : {SQUARE}
+                %sum = arith.addf %x, %y : f32
+                affine.store %sum, %b[%i, %j] : {SQUARE}
+              }}
+            }}
+          }}
+          return %b : {SQUARE}
+        }}""")
+        outcome = Interpreter(module).run(main, [])
+        assert (outcome.results[0] == 2).all()
+        return outcome.steps
+
+    apart = f"%a = memref.alloc() : {SQUARE}\n %b = memref.alloc() : {SQUARE}"
+    together = f"""%a = memref.view %arena[%c0][] : memref<1152xi8> to {SQUARE}
+        %b = memref.view %arena[%c576][] : memref<1152xi8> to {SQUARE}"""
+    assert steps(together) <= steps(apart)

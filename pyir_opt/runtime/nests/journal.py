@@ -52,11 +52,16 @@ class _Access(NamedTuple):
 
 
 class Journal:
-    def __init__(self, written: Iterable[Allocation], tensors: Sequence[Array]) -> None:
-        self._written = set(written)
-        """What the nest may write. Reads of other memory cannot conflict, and are not recorded."""
+    def __init__(self, written: Iterable[MemRef], tensors: Sequence[Array]) -> None:
+        self._written: dict[Allocation, set[range]] = {}
+        """The bytes that the nest may write. Reads of others cannot conflict, and are not recorded.
+
+        So the buffers in an arena cost no more than if each had an allocation of its own.
+        """
+        for memref in written:
+            self._written.setdefault(memref.allocation, set()).add(memref.span)
         self._unrecorded: set[Allocation] = set()
-        """The other memory that it has read."""
+        """The allocations in which it has read other bytes."""
         self._tensors = tensors
         """The tensors that the nest uses. One may view memory, and its reads are never seen."""
         self._accesses: list[_Access] = []
@@ -83,7 +88,7 @@ class Journal:
     def may_write(self, allocation: Allocation) -> None:
         """Starts to record accesses to memory that the nest has come by, unless it is too late."""
         if allocation not in self._unrecorded:
-            self._written.add(allocation)
+            self._written[allocation] = {range(allocation.data.nbytes)}
 
     @property
     def has_reads(self) -> bool:
@@ -93,9 +98,10 @@ class Journal:
     def record(self, memref: MemRef, at: Index, writes: bool) -> None:
         """This is the `Watcher` of memory."""
         op, lanes, own_axes = self._current
-        if writes and not self._sees_all_reads(memref.allocation):
+        if writes and not self._sees_all_reads(memref):
             raise MustRunInOrder(lanes.loops)
-        if memref.allocation not in self._written:
+        span, written = memref.span, self._written.get(memref.allocation, ())
+        if not any(one.start < span.stop and span.start < one.stop for one in written):
             self._unrecorded.add(memref.allocation)
             return
         positions = np.asarray(at)
@@ -115,9 +121,12 @@ class Journal:
         restore = memref.save(positions) if writes else None
         self._accesses.append(_Access(memref, positions, numbers, restore))
 
-    def _sees_all_reads(self, allocation: Allocation) -> bool:
-        is_viewed = any(np.may_share_memory(one, allocation.data) for one in self._tensors)
-        return allocation in self._written and not is_viewed
+    def _sees_all_reads(self, memref: MemRef) -> bool:
+        allocation, span = memref.allocation, memref.span
+        if any(np.may_share_memory(one, allocation.data) for one in self._tensors):
+            return False
+        written = self._written.get(allocation, ())
+        return any(one.start <= span.start and span.stop <= one.stop for one in written)
 
     def undo(self, first: int = 0) -> None:
         """Takes back the accesses from this one onwards."""

@@ -112,7 +112,7 @@ def _grid_of(loop: Operation, args: Sequence[Array]) -> Grid | None:
 
 
 def _journal_for(nest: _Nest, frame: Frame) -> Journal:
-    written = [cast(MemRef, frame.values[memref]).allocation for memref in nest.written]
+    written = [cast(MemRef, frame.values[memref]) for memref in nest.written]
     return Journal(written, [frame.values[tensor] for tensor in nest.tensors])
 
 
