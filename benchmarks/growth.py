@@ -31,6 +31,7 @@ JOBS = {
     **{name: ["pyir-opt", f"--pass-pipeline={name}"] for name in _PASSES.split()},
     "memory": ["pyir-opt", "--pass-pipeline=loop-invariant-code-motion,affine-scalrep"],
     "layers": ["pyir-opt", "--pass-pipeline=fold-batch-norm,merge-products"],
+    "layout": ["pyir-opt", "--pass-pipeline=channels-last,im2col"],
     "diff": ["pyir-opt", "--pass-pipeline=cse,inplace,fuse", "--print-ir-diff"],
     "interpreter": ["pyir-run"],
 }

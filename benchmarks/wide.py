@@ -335,6 +335,23 @@ def heads(count: int) -> str:
     return _main(f"%x: {T}", body, f"%s{count}", T)
 
 
+def convolutions(count: int) -> str:
+    """Residual layers that share their filter, their start and one image, of a dynamic batch."""
+    image, padded, filter = "tensor<?x4x8xf32>", "tensor<?x4x10xf32>", "tensor<4x4x3xf32>"
+    layer = (
+        f"%p$ = tensor.pad %x$ low[0, 0, 1] high[0, 0, 1] {{ ^bb0({_list('%i$: index', 3)}):"
+        f" tensor.yield %zero : f32 }} : {image} to {padded}\n"
+        f"%y$ = linalg.conv_1d_ncw_fcw ins(%p$, %w : {padded}, {filter})"
+        f" outs(%start : {image}) -> {image}\n"
+        f"%x$+ = linalg.add ins(%y$, %x0 : {image}, {image}) outs(%y$ : {image}) -> {image}"
+    )
+    body = (
+        "%zero = arith.constant 0.0 : f32\n"
+        f"%start = linalg.fill ins(%zero : f32) outs(%x0 : {image}) -> {image}\n"
+    )
+    return _main(f"%x0: {image}, %w: {filter}", body + _lines(layer, count), f"%x{count}", image)
+
+
 GENERATORS: dict[str, Callable[[int], str]] = {
     generator.__name__: generator
     for generator in (
@@ -365,5 +382,6 @@ GENERATORS: dict[str, Callable[[int], str]] = {
         affine_chain,
         ifs,
         regions,
+        convolutions,
     )
 }

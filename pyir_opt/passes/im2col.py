@@ -41,6 +41,6 @@ def _suits(conv: Convolution, max_mib: int) -> Verdict:
     extents = permuted(conv.view.extents, conv.rows + conv.groups + conv.terms)
     count = prod(extent for extent in extents if extent is not None)
     size = count * storage_size(conv.view.inputs[0].type.element)
-    if size > max_mib << 20 and not conv.is_pointwise:
+    if size > max_mib << 20 and conv.windows_overlap:
         return Verdict(f"its windows would take more than {max_mib} MiB")
     return ALLOWED

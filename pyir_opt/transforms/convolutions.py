@@ -47,9 +47,31 @@ class Convolution(NamedTuple):
     def terms(self) -> Order:
         return (*self.window, self.channel)
 
+    def steps(self, loops: Order) -> tuple[int, ...]:
+        """How far one step of each of these loops moves along each axis of the image."""
+        read = self.view.maps[0]
+        return read.evaluate([int(loop in loops) for loop in range(read.dims)])
+
     @property
     def is_pointwise(self) -> bool:
         return all(self.view.extents[loop] == 1 for loop in self.window)
+
+    @property
+    def windows_overlap(self) -> bool:
+        """Whether a pixel may lie in two windows, so that a copy of them outgrows the image."""
+        sides = permuted(self.view.extents, self.window)
+        strides, dilations = (
+            [step for step in self.steps(loops) if step] for loops in (self.rows[1:], self.window)
+        )
+        return any(
+            side is None or (side - 1) * dilation >= stride
+            for side, stride, dilation in zip(sides, strides, dilations, strict=True)
+        )
+
+    @property
+    def image_order(self) -> Order:
+        """The order in which the product wants the axes of the image."""
+        return _axes(self.view.maps[0], (*self.rows, *self.groups, self.channel))
 
     @property
     def result_order(self) -> Order:
@@ -124,7 +146,7 @@ def _product_maps(rows: int, groups: int) -> tuple[AffineMap, ...]:
 def _sample(conv: Convolution, t: Transposer, sizes: Mixed) -> Value:
     """The pixels that a 1x1 window visits. The image may go on past the last of them."""
     read, loops = conv.view.maps[0], (*conv.rows, *conv.groups, conv.channel)
-    order = _axes(read, loops)
+    order = conv.image_order
     image, indices = t.transposed(conv.view.inputs[0], order), permuted_map(read, order)
     wanted = permuted(sizes, loops)
     shape, _ = split(wanted)
@@ -132,19 +154,19 @@ def _sample(conv: Convolution, t: Transposer, sizes: Mixed) -> Value:
     slid = [axis for axis, loop in enumerate(indices.positions) if loop is None]
     if all(shape[axis] is not None and shape[axis] == image.type.shape[axis] for axis in slid):
         return build_cast(t.rw, image, type)
-    # A step of each loop but those of the window moves each index by its stride.
-    strides = indices.evaluate([int(loop in loops) for loop in range(read.dims)])
-    box = [0] * len(loops), wanted, strides
+    box = [0] * len(loops), wanted, permuted(conv.steps(loops), order)
     return build_slice(t.rw, tensor.extract_slice, [image], box, type).result
 
 
 def _gather(conv: Convolution, t: Transposer, sizes: Mixed) -> Value:
     """Copies each window of the image, so a pixel appears once for each window that holds it."""
-    image, loops = conv.view.inputs[0], conv.rows + conv.groups + conv.terms
+    loops, order = conv.rows + conv.groups + conv.terms, conv.image_order
+    image = t.transposed(conv.view.inputs[0], order)
     count, element = len(loops), image.type.element
     # The image does not depend on the columns, so any loop can stand for them.
     places = [loops.index(loop) if loop in loops else 0 for loop in range(len(sizes))]
-    maps = conv.view.maps[0].compose(AffineMap.select(count, places)), AffineMap.identity(count)
+    read = permuted_map(conv.view.maps[0], order).compose(AffineMap.select(count, places))
+    maps = read, AffineMap.identity(count)
     body = Block([element, element])
     body.args[0].name, body.args[1].name = "%in", "%out"
     Builder(body, t.rw.origin).build(linalg.yield_, [body.args[0]])

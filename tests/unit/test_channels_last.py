@@ -176,7 +176,9 @@ class Network:
     def like(self, x):
         """Any earlier image that fits, which makes a residual connection."""
         alike = self.shapes[x], self.types[x]
-        return self.random.choice([y for y in self.images if (self.shapes[y], self.types[y]) == alike])
+        return self.random.choice(
+            [y for y in self.images if (self.shapes[y], self.types[y]) == alike]
+        )
 
     def concat(self, x):
         y, axis, shape = self.like(x), self.random.randrange(self.rank), list(self.shapes[x])
@@ -190,7 +192,9 @@ class Network:
         return self.named("sub", self.typed(y, x), init)
 
     def position(self, x):
-        body = f"%i = linalg.index {self.random.randrange(self.rank)} : index\n{self.as_float('%i')}"
+        body = (
+            f"%i = linalg.index {self.random.randrange(self.rank)} : index\n{self.as_float('%i')}"
+        )
         return self.generic([], x, [""], f"{body}\n%r = arith.subf %a0, %f : f32")
 
     def centre(self, x):

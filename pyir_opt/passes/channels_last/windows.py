@@ -39,7 +39,7 @@ def _convert(
     if not has_implied_body(op):
         return None
     rw = layouts.rw
-    if (conv := convolution_of(op)) and conv.is_pointwise:
+    if (conv := convolution_of(op)) and not conv.windows_overlap:
         product = build_product(conv, layouts)
         rw.remark(op, "became a matrix product, with its channels last")
         return [Moved(product, conv.result_order)]
