@@ -86,9 +86,8 @@ class Constant:
     @property
     def narrowest(self) -> Type:
         """The element type that it is stored in, if it was only widened since, or else its own."""
-        computing = [op for op in self.ops if op.defn.traits & traits.ELEMENTWISE]
         match self.stored:
-            case [source] if computing and all(op.defn is arith.extf for op in computing):
+            case [source] if all(op is source.op or _keeps_numbers(op) for op in self.ops):
                 return source.type.element
         return self.value.type.element
 
@@ -101,6 +100,11 @@ class Constant:
             except (Undefined, Unsupported) as cause:
                 raise NotComputed(f"{value} cannot be computed: {cause}") from None
         return arrays[self.value]
+
+
+def _keeps_numbers(op: Operation) -> bool:
+    """Whether the op only moves or widens elements. The ops in a linalg body are asked apart."""
+    return op.defn is arith.extf or is_reshape(op) or bool(linalg.INDEXING.of(op))
 
 
 def erase_passed_asserts(ops: Sequence[Operation], rw: Rewriter, shapes: Shapes) -> None:
