@@ -1,8 +1,8 @@
 """Estimates what a module costs to run, by a model of the program that bufferization makes of it.
 
-Each outermost loop nest is a *kernel*, which moves every buffer that it touches once. `placement`
-says which buffers there are, and which copies. Sizes and trip counts come from the shape analysis,
-with one assumed number in place of each unknown.
+Each outermost loop nest is a *kernel*, which moves every buffer that it touches once.
+`bufferization` says which buffers there are, and which copies. Sizes and trip counts come from the
+shape analysis, with one assumed number in place of each unknown.
 """
 
 from __future__ import annotations
@@ -13,20 +13,15 @@ from itertools import accumulate
 from math import prod
 from typing import NamedTuple
 
+from pyir_opt.analysis.bufferization import place_functions
+from pyir_opt.analysis.bufferization.placement import Buffer, Placement
+from pyir_opt.analysis.bufferization.schedule import captured_reads, is_atomic
+from pyir_opt.analysis.bufferization.ties import Ties
 from pyir_opt.analysis.calls import CallGraph
 from pyir_opt.analysis.extracts import trips_of
-from pyir_opt.analysis.placement import (
-    Buffer,
-    Placement,
-    captured_reads,
-    is_atomic,
-    is_inserted_already,
-    steps_of,
-)
 from pyir_opt.analysis.shapes import Shapes, Size
 from pyir_opt.analysis.shapes.arithmetic import FUNCTIONS, Atom, terms_of
 from pyir_opt.buffers.accesses import destination_of, has_buffer, has_scalar_body, is_tensor
-from pyir_opt.buffers.aliases import Aliases
 from pyir_opt.dialects import func, linalg, tensor
 from pyir_opt.dialects.numeric import Array, Undefined, np
 from pyir_opt.dialects.scf.base import LOOP_RANGES
@@ -74,7 +69,7 @@ def cost_of(module: Operation, unknown_extent: int = UNKNOWN_EXTENT) -> Cost:
 
     Both sides of each branch count, and a call counts as its callee.
     """
-    graph, aliases = CallGraph(module), Aliases()
+    graph = CallGraph(module)
     functions, outside = set(), []
     for op in (pending := [module]):
         if op.defn is func.func:
@@ -84,12 +79,11 @@ def cost_of(module: Operation, unknown_extent: int = UNKNOWN_EXTENT) -> Cost:
             outside += [op.name] if op.defn.traits & traits.UNKNOWN else []
     costs: dict[Operation, Cost] = {}
     called: set[Operation] = set()
-    for function in graph.callees_first:
-        if function in functions:
-            callees = {call: graph.callees[call] for call in graph.functions[function]}
-            known = {call: costs[callee] for call, callee in callees.items() if callee in costs}
-            called.update(callees[call] for call in known)
-            costs[function] = _Meter(function, aliases, known, unknown_extent).measure()
+    for function, placement in place_functions(graph, Ties(), functions).items():
+        callees = {call: graph.callees[call] for call in graph.functions[function]}
+        known = {call: costs[callee] for call, callee in callees.items() if callee in costs}
+        called.update(callees[call] for call in known)
+        costs[function] = _Meter(placement, known, unknown_extent).measure()
     entries = [cost for function, cost in costs.items() if function not in called]
     return _total([*entries, Cost(uncounted=tuple(outside))])
 
@@ -105,23 +99,18 @@ class _Meter:
     """Measures one function. `calls` has the cost of each call in it that can be counted."""
 
     def __init__(
-        self,
-        function: Operation,
-        aliases: Aliases,
-        calls: dict[Operation, Cost],
-        unknown_extent: int,
+        self, placement: Placement, calls: dict[Operation, Cost], unknown_extent: int
     ) -> None:
-        self.function = function
-        self.aliases = aliases
+        self.function = placement.function
         self.calls = calls
         self.unknown_extent = unknown_extent
-        self.shapes = Shapes(function)
-        self.placement = Placement(function, aliases)
+        self.shapes = Shapes(self.function)
+        self.placement = placement
         self.estimated = False
 
     def measure(self) -> Cost:
         callees, traffic = _total(self.calls.values()), self._traffic(self.function)
-        sizes = {x: self._bytes(x.op, [x]) for x in self.placement.allocated if x.op}
+        sizes = [self._bytes(one.op, [one.like]) for one in self.placement.allocations]
         uncounted = {
             op.name
             for op in self.function.walk()
@@ -130,7 +119,7 @@ class _Meter:
         return Cost(
             kernels=traffic.kernels,
             moved=traffic.moved,
-            allocated=sum(sizes.values()) + callees.allocated,
+            allocated=sum(sizes) + callees.allocated,
             peak=self._peak(sizes),
             costly=self._costly(self.function),
             estimated=self.estimated or callees.estimated,
@@ -142,16 +131,17 @@ class _Meter:
         own = op.defn.traits
         copies = [2 * self._bytes(op, [value]) for value in self.placement.copies.get(op, ())]
         if op in self.calls:
-            return self.calls[op]
+            return _total([_kernels_moving(copies), self.calls[op]])
         if not (is_atomic(op) or own & traits.REPEATS):
-            return _total([_kernels_moving(copies), *map(self._traffic, steps_of(op))])
+            steps = self.placement.schedule.steps[op]
+            return _total([_kernels_moving(copies), *map(self._traffic, steps)])
         if vector := _vector_accessed(op):  # It is no loop, but it may move a whole tensor.
             return _total([_kernels_moving(copies), Cost(moved=self._bytes(op, [vector]))])
         return _kernels_moving(copies + self._own_kernels(op))
 
     def _own_kernels(self, op: Operation) -> list[int]:
         """The bytes that each of the op's kernels moves."""
-        if not _is_kernel(op) or is_inserted_already(op, self.aliases):
+        if not _is_kernel(op) or self.placement.is_inserted_already(op):
             return []
         if (view := linalg.structured(op)) and 0 in view.extents:
             return []
@@ -173,14 +163,14 @@ class _Meter:
         buffers = filter(has_buffer, (*touched, *op.results))
         return [self._bytes(op, {self.placement.first_name(x): x for x in buffers}.values())]
 
-    def _peak(self, sizes: dict[Value, int]) -> int:
+    def _peak(self, sizes: list[int]) -> int:
         # The sides of a branch may each allocate what becomes one buffer.
         largest: dict[Buffer, int] = defaultdict(int)
-        for value, buffer in self.placement.allocated.items():
-            largest[buffer] = max(largest[buffer], sizes[value])
+        for (_, _, buffer), size in zip(self.placement.allocations, sizes, strict=True):
+            largest[buffer] = max(largest[buffer], size)
         changes = [0] * (len(self.placement.ops) + 1)
         for buffer, size in largest.items():
-            lifetime = buffer.lifetime
+            lifetime = self.placement.lifetime(buffer)
             changes[lifetime.start] += size
             changes[lifetime.stop] -= size
         held = zip(self.placement.ops, accumulate(changes), strict=False)

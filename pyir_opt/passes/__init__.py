@@ -24,6 +24,7 @@ _BUILT_IN = [
     "lower",
     "lower-affine",
     "merge-products",
+    "one-shot-bufferize",
     "sccp",
     "strip-debuginfo",
     "symbol-dce",

@@ -6,7 +6,10 @@ import pyir_opt
 from pyir_opt.plugins import read_pipeline
 from pyir_opt.rewrite import Instrumentation, run_steps
 
-REFUSALS = {"convert-scf-to-cf": "whose region must keep one block|carries a tensor"}
+REFUSALS = {
+    "convert-scf-to-cf": "whose region must keep one block|carries a tensor",
+    "one-shot-bufferize": "run 'lower' first",
+}
 """The only reasons for which each of these passes may refuse a random program."""
 
 

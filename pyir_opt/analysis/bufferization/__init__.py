@@ -1,0 +1,38 @@
+"""Decides which tensors share a buffer, and which must be copied.
+
+`one-shot-bufferize` carries the decision out, and the cost model counts it. To read it in order:
+
+    ties        which buffer each op would like to use for each of its results
+    schedule    a clock for a function, and the times at which a value is needed
+    slices      which writes to a part of a tensor leave a read of it unharmed
+    placement   the decision: each tie holds, unless a write would destroy what is still needed
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from pyir_opt.analysis.bufferization.placement import Placement
+from pyir_opt.analysis.bufferization.ties import Ties
+from pyir_opt.analysis.calls import CallGraph
+from pyir_opt.dialects import func
+from pyir_opt.ir import Operation
+from pyir_opt.ir.symbols import SYM_NAME
+
+
+def place_functions(
+    graph: CallGraph, ties: Ties, functions: Iterable[Operation]
+) -> dict[Operation, Placement]:
+    """Decides those of the functions that have a body, callees first."""
+    wanted = set(functions)
+    # A call that is decided before its callee, or without knowing it, owns all its results.
+    named = {op[func.FUNCTION] for op in graph.root.walk() if op.defn is func.constant}
+    return {
+        function: Placement(
+            function,
+            ties,
+            may_return_arguments=not (function in graph.cycle_heads or function[SYM_NAME] in named),
+        )
+        for function in graph.callees_first
+        if function in wanted
+    }

@@ -1,0 +1,53 @@
+"""Recognises a tensor that is updated slice by slice, as tiling leaves it.
+
+    %part = tensor.extract_slice %whole[box]
+    %new = linalg.exp ins(...) outs(%part)
+    %updated = tensor.insert_slice %new into %whole[box]
+
+The insertion needs `%whole` only outside the box, so a write into `%part` does it no harm. And
+`%new` is either in its place already or in another buffer, so the insertion does that no harm.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from pyir_opt.dialects import tensor
+from pyir_opt.ir import Operation, Value, integer_of, traits
+
+INSERTIONS = (tensor.insert_slice, tensor.parallel_insert_slice)
+
+
+def box_of(op: Operation) -> Hashable:
+    """A key that two slicing ops share only if they have the same offsets, sizes and strides."""
+    return tuple(_bound_key(bound) for bounds in tensor.slice_bounds(op) for bound in bounds)
+
+
+def _bound_key(bound: int | Value) -> Hashable:
+    """Tiling often computes one offset twice, so a pure op stands for what it computes."""
+    if isinstance(bound, int):
+        return bound
+    if (number := integer_of(bound)) is not None:
+        return number
+    op = bound.op
+    if op and op.defn.effects.pure and not (op.regions or op.defn.traits & traits.READS_LOOP):
+        return op.defn, op.attrs, bound.index, *op.operands
+    return bound
+
+
+def has_private_slices(shared: Value) -> bool:
+    """Whether a trip of `scf.forall` touches this output only in the slices that it writes.
+
+    Otherwise it might see what another trip has written there, and must get the original tensor.
+    """
+    written = {box_of(user) for user in shared.users if writes_part_of(user, shared)}
+    return all(
+        box_of(user) in written
+        if user.defn is tensor.extract_slice
+        else user.defn.traits & traits.SHAPE_ONLY or writes_part_of(user, shared)
+        for user in shared.users
+    )
+
+
+def writes_part_of(op: Operation, shared: Value) -> bool:
+    return op.defn is tensor.parallel_insert_slice and op[tensor.SOURCE] is not shared

@@ -1,0 +1,230 @@
+"""What each op would like to do with the buffers of its operands.
+
+A *tie* is an operand whose buffer the op wants to go on using:
+
+    WRITE    %r = linalg.add ins(...) outs(%a)     %r is written into the buffer of %a
+    VIEW     %v = tensor.extract_slice %a ...      %v looks into it
+    JOIN     scf.yield %a                          a result or a block argument receives it
+    ESCAPE   "unknown.op"(%a)                      code that we cannot follow may keep it
+
+Any other operand is only read, and a result that has no tie gets a buffer of its own.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from pyir_opt.analysis.bufferization.slices import has_private_slices
+from pyir_opt.buffers.accesses import destination_of, has_scalar_body, is_tensor, is_within
+from pyir_opt.buffers.aliases import MEMORY, WRITABLE, Aliases
+from pyir_opt.dialects import func
+from pyir_opt.ir import FALSE, I1, TRUE, Operation, StringAttr, Value, traits, written_operands
+from pyir_opt.ir.flow import flow_of
+from pyir_opt.ir.interfaces import VARIANTS
+from pyir_opt.ir.symbols import SymbolTables
+
+COUNTED_LOOPS = ("scf.for", "affine.for")
+
+
+class Kind(Enum):
+    WRITE = auto()
+    VIEW = auto()
+    JOIN = auto()
+    ESCAPE = auto()
+
+
+class Tie(NamedTuple):
+    kind: Kind
+    op: Operation
+    position: int
+    value: Value
+    """The operand at that position."""
+    receivers: tuple[Value, ...] = ()
+    """The values that get its buffer. A callee may overwrite an operand and not give it back."""
+
+
+class Summary(NamedTuple):
+    """What the callers of a function must know. They own every result that is not listed."""
+
+    written: Collection[int]
+    """The positions of the arguments that it may overwrite."""
+    returned: Mapping[int, int]
+    """For each of those that it gives back, the number of that result."""
+
+
+def is_unknown(op: Operation) -> bool:
+    return bool(op.defn.traits & traits.UNKNOWN)
+
+
+class Ties:
+    """Finds the ties in the functions of one module.
+
+    `keeps_tensors` says which ops will not be rewritten. With `loops_allocate`, no `for` loop is
+    made to keep its buffers.
+    """
+
+    def __init__(
+        self,
+        keeps_tensors: Callable[[Operation], bool] = is_unknown,
+        *,
+        loops_allocate: bool = False,
+    ) -> None:
+        self.aliases = Aliases()
+        self.keeps_tensors = keeps_tensors
+        self.summaries: dict[Operation, Summary] = {}
+        """Those of the functions that have been decided so far."""
+        self._loops_allocate = loops_allocate
+        self._symbols = SymbolTables()
+        self._kept: dict[Operation, dict[Value, int]] = {}
+
+    def of(self, op: Operation) -> list[Tie]:
+        """The op's ties. Those of the terminators in its regions count as its own."""
+        own = op.defn.traits
+        if op.defn.effects.call:
+            return self._of_call(op)
+        if self.keeps_tensors(op):
+            return _escapes(op)
+        if op.name == "bufferization.to_buffer":
+            is_read_only = "read_only" in op.attrs.by_name
+            return _escapes(op) if is_read_only else [_tie(Kind.WRITE, op, 0), *_escapes(op)]
+        if op.defn.effects.freed and is_tensor(op.operands[0]):
+            return [_tie(Kind.WRITE, op, 0), *_escapes(op)]
+        if positions := written_operands(op):
+            return [
+                _tie(Kind.WRITE, op, at, x) for x, at in zip(op.results, positions, strict=True)
+            ]
+        if own & traits.ONE_KERNEL:
+            return _of_group(op)
+        if op.defn.flow:
+            return [] if has_scalar_body(op) else self._of_flow(op)
+        if not (op.results and is_tensor(op.results[0])):
+            return []
+        if own & traits.VIEW:
+            return [_tie(Kind.VIEW, op, 0, op.results[0])]
+        if is_elementwise(op):
+            return self._of_elementwise(op)
+        if own & traits.MAY_ALIAS:
+            positions = [at for at, value in enumerate(op.operands) if is_tensor(value)]
+            return [_tie(Kind.JOIN, op, at, op.results[0]) for at in positions]
+        return []
+
+    def _of_elementwise(self, op: Operation) -> list[Tie]:
+        """It names no destination, so it may take any operand that is a whole temporary."""
+        result, aliases = op.results[0], self.aliases
+        for position, value in enumerate(op.operands):
+            is_constant = value.op and value.op.defn.traits & traits.CONSTANT
+            is_ours = not (is_constant or aliases.origins(value) or aliases.is_slice(value))
+            if is_ours and value.type is result.type:
+                return [_tie(Kind.WRITE, op, position, result)]
+        return []
+
+    def _of_call(self, op: Operation) -> list[Tie]:
+        call = op.defn.effects.call
+        assert call
+        arguments = call.arguments.positions(op)
+        callee = self._symbols.lookup(op[call.callee], op) if call.callee else None
+        summary = self.summaries.get(callee) if callee else None
+        ties = []
+        for number, position in enumerate(arguments):
+            is_written = number in summary.written if summary else _may_write(callee, number)
+            if is_written and is_tensor(op.operands[position]):
+                is_returned = summary and number in summary.returned
+                results = [op.results[summary.returned[number]]] if summary and is_returned else []
+                ties.append(_tie(Kind.WRITE, op, position, *results))
+        return ties + _escapes(op) if self.keeps_tensors(op) else ties
+
+    def _of_flow(self, op: Operation) -> list[Tie]:
+        kept = self.kept_buffers(op)
+        results = {op.results[arg.index - 1]: position for arg, position in kept.items()}
+        receivers: dict[tuple[Operation, int], list[Value]] = defaultdict(list)
+        for edge in flow_of(op):
+            for position, receiver in zip(edge.positions, edge.receivers, strict=True):
+                if is_tensor(receiver) and receiver not in kept and receiver not in results:
+                    receivers[edge.source, position].append(receiver)
+        joins = [_tie(Kind.JOIN, *use, *values) for use, values in receivers.items()]
+        return joins + [_tie(Kind.WRITE, op, at, result) for result, at in results.items()]
+
+    def kept_buffers(self, loop: Operation) -> dict[Value, int]:
+        """The arguments of a loop's body that lie in one buffer on all trips.
+
+        Each comes with the position of the operand that it starts as. That operand is the
+        destination of the loop's result, and what a trip gives is copied there if need be.
+        """
+        if loop not in self._kept:
+            self._kept[loop] = {}
+            if loop.name in COUNTED_LOOPS or written_operands(loop):
+                self._kept[loop] = {
+                    arg: position
+                    for edge in flow_of(loop)[:1]
+                    for position, arg in zip(edge.positions, edge.receivers, strict=True)
+                    if is_tensor(arg) and self._can_keep(loop, arg, loop.operands[position])
+                }
+        return self._kept[loop]
+
+    def _can_keep(self, loop: Operation, arg: Value, init: Value) -> bool:
+        if written_operands(loop):
+            return has_private_slices(arg)
+        if self._loops_allocate:
+            return False
+        value: Value | None = loop.body.terminator.operands[arg.index - 1]
+        while value and value.op and value.block is loop.body:
+            value = destination_of(value) or self._start_of(value)
+        # A copy needs equal extents, and must not be a new write to memory that others see.
+        is_visible = self.aliases.origins(init) & (WRITABLE | MEMORY)
+        return value is arg or (arg.type.static and not is_visible)
+
+    def _start_of(self, result: Value) -> Value | None:
+        """The operand in whose buffer a loop keeps this result, if it does."""
+        loop = result.op
+        if not (loop and loop.name in COUNTED_LOOPS):
+            return None
+        position = self.kept_buffers(loop).get(loop.body.args[result.index + 1])
+        return None if position is None else loop.operands[position]
+
+
+def is_elementwise(op: Operation) -> bool:
+    """True for an op such as `arith.addf`. A select between two whole tensors computes nothing."""
+    if not op.defn.traits & traits.ELEMENTWISE or VARIANTS.of(op) or op.defn.dialect_name == "nn":
+        return False
+    return not (op.defn.traits & traits.MAY_ALIAS and op.operands[0].type is I1)
+
+
+def _tie(kind: Kind, op: Operation, position: int, *receivers: Value) -> Tie:
+    return Tie(kind, op, position, op.operands[position], receivers)
+
+
+def _escapes(op: Operation) -> list[Tie]:
+    uses = ((user, *use) for user in op.walk() for use in enumerate(user.operands))
+    return [
+        Tie(Kind.ESCAPE, user, position, value)
+        for user, position, value in uses
+        if is_tensor(value) and not is_within(value, op)
+    ]
+
+
+def _may_write(callee: Operation | None, number: int) -> bool:
+    """A function writes only what it marks writable. Code elsewhere must say that it does not."""
+    if callee is None:
+        return True
+    attrs = func.argument_attrs(callee)[number].by_name
+    if callee.blocks:
+        return attrs.get("bufferization.writable") is TRUE
+    only_reads: Sequence[object] = (StringAttr("read"), StringAttr("none"))
+    is_read_only = attrs.get("bufferization.writable") is FALSE
+    return not (is_read_only or attrs.get("bufferization.access") in only_reads)
+
+
+def _of_group(group: Operation) -> list[Tie]:
+    """A result of an `nn.group` lies in the outer tensor that its members overwrite, if any."""
+    ties = []
+    for result, yielded in zip(group.results, group.body.terminator.operands, strict=True):
+        value: Value | None = yielded
+        while value and value.op and is_within(value, group):
+            is_view = value.op.defn.traits & traits.VIEW
+            value = value.op.operands[0] if is_view else destination_of(value)
+        if value and not (value.op and value.op.defn.traits & traits.UNSET):
+            ties.append(Tie(Kind.WRITE, group, result.index, value, (result,)))
+    return ties
