@@ -5,9 +5,9 @@ from pyir_opt.rewrite import NamedPipeline, PassRegistry
 _BUILT_IN = [
     "affine-scalrep",
     "canonicalize",
+    "channels-last",
     "convert-linalg-to-loops",
     "convert-scf-to-cf",
-    "channels-last",
     "cse",
     "dce",
     "fold-batch-norm",

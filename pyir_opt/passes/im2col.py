@@ -19,28 +19,37 @@ def im2col(
     func: Operation,
     rw: Rewriter,
     *,
-    max_mib: Annotated[int, "The most MiB that the windows of one convolution may take."] = 32,
+    strips_above: Annotated[int, "Copy rows of windows, if whole ones take more KiB."] = 8 << 10,
+    limit: Annotated[int, "Leave a convolution whose copy would take more KiB."] = 64 << 10,
 ) -> None:
     """Write channels-last convolutions as matrix products over gathered windows."""
     transposer = Transposer(rw)
     for op in ops_in_order(func):
         if not (conv := convolution_of(op)):
             continue
-        verdict = _suits(conv, max_mib) and can_relocate(rw.aliases, op.result)
+        in_strips = conv.strip_count > 0 and _size_of_copy(conv, False) > strips_above << 10
+        verdict = _suits(conv, in_strips, limit) and can_relocate(rw.aliases, op.result)
         if not verdict:
             rw.remark(op, f"stays a convolution: {verdict.reason}")
             continue
         transposer.before(op)
-        rw.replace(op, [build_product(conv, transposer)])
-        rw.commit("im2col", op, "became a matrix product")
+        rw.replace(op, [build_product(conv, transposer, in_strips=in_strips)])
+        rw.commit("im2col", op, f"became a product{' for each row of its window' * in_strips}")
 
 
-def _suits(conv: Convolution, max_mib: int) -> Verdict:
+def _suits(conv: Convolution, in_strips: bool, limit: int) -> Verdict:
     if not is_identity(conv.result_order):
         return Verdict("its channels come first, so run channels-last before this pass")
-    extents = permuted(conv.view.extents, conv.rows + conv.groups + conv.terms)
-    count = prod(extent for extent in extents if extent is not None)
-    size = count * storage_size(conv.view.inputs[0].type.element)
-    if size > max_mib << 20 and conv.windows_overlap:
-        return Verdict(f"its windows would take more than {max_mib} MiB")
+    if conv.windows_overlap and _size_of_copy(conv, in_strips) > limit << 10:
+        return Verdict(f"the copy of its windows would take more than {limit} KiB")
     return ALLOWED
+
+
+def _size_of_copy(conv: Convolution, in_strips: bool) -> int:
+    """In bytes, with 1 for each unknown extent."""
+    extents = list(conv.view.extents)
+    if in_strips:
+        extents[conv.rows[1]], extents[conv.window[0]] = conv.strip_count, 1
+    copied = permuted(extents, conv.rows + conv.groups + conv.terms)
+    count = prod(extent for extent in copied if extent is not None)
+    return count * storage_size(conv.view.inputs[0].type.element)

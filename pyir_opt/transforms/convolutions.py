@@ -9,11 +9,16 @@ The loops of a convolution are of four kinds, told apart by the operands that th
 
 With the windows laid out as `[rows, groups, terms]`, the filter as `[groups, terms, columns]` and
 the result as `[rows, groups, columns]`, each kind collapses into one axis of a product.
+
+A *strip* is one row of a window. Windows that lie one above the other share all but one of their
+strips, so a copy of just the strips is smaller. There is then a product for each row of the window,
+which reads a slice of the strips, and adds to the product before it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from math import prod
 from typing import NamedTuple
 
 from pyir_opt.dialects import linalg, tensor
@@ -22,6 +27,7 @@ from pyir_opt.dialects.linalg.bodies import has_implied_body
 from pyir_opt.dialects.mixed import Mixed, merge, split
 from pyir_opt.dialects.reassociation import Groups
 from pyir_opt.ir import AffineMap, Block, Operation, Region, TensorType, Value
+from pyir_opt.ir.affine import Constant, Dim
 from pyir_opt.ir.builder import Builder
 from pyir_opt.transforms.transposes import (
     Order,
@@ -57,16 +63,33 @@ class Convolution(NamedTuple):
         return all(self.view.extents[loop] == 1 for loop in self.window)
 
     @property
+    def strides(self) -> list[int]:
+        return [step for step in self.steps(self.rows[1:]) if step]
+
+    @property
+    def dilations(self) -> list[int]:
+        return [step for step in self.steps(self.window) if step]
+
+    @property
     def windows_overlap(self) -> bool:
         """Whether a pixel may lie in two windows, so that a copy of them outgrows the image."""
         sides = permuted(self.view.extents, self.window)
-        strides, dilations = (
-            [step for step in self.steps(loops) if step] for loops in (self.rows[1:], self.window)
-        )
         return any(
             side is None or (side - 1) * dilation >= stride
-            for side, stride, dilation in zip(sides, strides, dilations, strict=True)
+            for side, stride, dilation in zip(sides, self.strides, self.dilations, strict=True)
         )
+
+    @property
+    def strip_count(self) -> int:
+        """How many rows of the image the windows cover, or 0 if they cannot share strips."""
+        extents, image = self.view.extents, self.view.inputs[0].type
+        height, side = extents[self.rows[1]], extents[self.window[0]]
+        is_static = None not in permuted(extents, self.rows[1:] + self.terms)
+        if not (height and side and side > 1 and is_static and self.strides[0] == 1):
+            return 0
+        # The copy takes every row of the image, so the windows must reach the last.
+        count = height + (side - 1) * self.dilations[0]
+        return count if count == image.shape[self.image_order[1]] else 0
 
     @property
     def image_order(self) -> Order:
@@ -106,34 +129,64 @@ def _axes(map: AffineMap, loops: Sequence[int]) -> Order:
     )
 
 
-def build_product(conv: Convolution, t: Transposer) -> Value:
+def build_product(conv: Convolution, t: Transposer, *, in_strips: bool = False) -> Value:
     """Builds the convolution's result, with its axes in `result_order`."""
     view, rw = conv.view, t.rw
     sizes = [
         t.size(view.op.operands[operand], axis) if extent is None else extent
         for extent, (operand, axis) in zip(view.extents, view.bounds, strict=True)
     ]
-    # Upstream cannot lower a reshape that splits one axis into several of unknown extent.
-    is_ambiguous = permuted(view.extents, conv.rows).count(None) > 1
-    rows = [1] * len(conv.rows) if is_ambiguous else [len(conv.rows)]
-    groups = [1] * len(conv.groups)
-
+    rows, groups = _merged_rows(conv, in_strips), [1] * len(conv.groups)
     if conv.is_pointwise:
         windows, terms = _sample(conv, t, sizes), 1
     else:
-        windows, terms = _gather(conv, t, sizes), len(conv.terms)
+        copied = conv.terms[1:] if in_strips else conv.terms
+        if in_strips:
+            sizes[conv.rows[1]] = conv.strip_count
+        windows, terms = _gather(conv, t, sizes, copied), len(copied)
     lhs = build_collapse(rw, windows, consecutive_groups([*rows, *groups, terms]))
     rhs = _filter(conv, t, consecutive_groups([*groups, len(conv.terms), 1]))
     merged = consecutive_groups([*rows, *groups, 1])
-    init = _start(conv, t, merged)
+    total = _start(conv, t, merged)
 
-    if len(merged) == 2:
-        product = rw.build(linalg.matmul, [lhs, rhs], [init])
-    else:
-        maps = _product_maps(len(rows), len(groups))
-        product = rw.build(linalg.contract, [lhs, rhs], [init], attrs=[linalg.INDEXING_MAPS(maps)])
+    for factors in _strips(conv, t, lhs, rhs) if in_strips else [(lhs, rhs)]:
+        if len(merged) == 2:
+            total = rw.build(linalg.matmul, factors, [total]).result
+        else:
+            maps = linalg.INDEXING_MAPS(_product_maps(len(rows), len(groups)))
+            total = rw.build(linalg.contract, factors, [total], attrs=[maps]).result
     result_sizes = [t.size(view.inits[0], axis) for axis in conv.result_order]
-    return build_expand(rw, product.result, merged, result_sizes)
+    return build_expand(rw, total, merged, result_sizes)
+
+
+def _merged_rows(conv: Convolution, in_strips: bool) -> list[int]:
+    """How many of the row loops go into each of the product's."""
+    batch, *places = extents = permuted(conv.view.extents, conv.rows)
+    if extents.count(None) > 1:
+        # Upstream cannot lower a reshape that splits one axis into several of unknown extent.
+        return [1] * len(extents)
+    return [1, len(places)] if in_strips and batch != 1 else [len(extents)]
+
+
+def _strips(
+    conv: Convolution, t: Transposer, lhs: Value, rhs: Value
+) -> Iterator[tuple[Value, Value]]:
+    """Yields, for each row of the window, the strips that it covers and its part of the filter."""
+    height, *others = merge(permuted(conv.view.extents, conv.rows[1:]), ())
+    (side,) = merge(permuted(conv.view.extents, conv.window[:1]), ())
+    width, (terms,) = prod(others), merge(lhs.type.shape[-1:], ())
+    pixel_axis, dilation = lhs.type.rank - len(conv.groups) - 2, conv.dilations[0]
+    for row in range(side):
+        strips = _slice(t, lhs, pixel_axis, row * dilation * width, height * width)
+        yield strips, _slice(t, rhs, len(conv.groups), row * terms, terms)
+
+
+def _slice(t: Transposer, whole: Value, axis: int, offset: int, size: int) -> Value:
+    axes = range(whole.type.rank)
+    sizes = [size if each == axis else t.size(whole, each) for each in axes]
+    box = [offset if each == axis else 0 for each in axes], sizes, [1] * len(axes)
+    type = TensorType(split(sizes)[0], whole.type.element)
+    return build_slice(t.rw, tensor.extract_slice, [whole], box, type).result
 
 
 def _product_maps(rows: int, groups: int) -> tuple[AffineMap, ...]:
@@ -158,14 +211,13 @@ def _sample(conv: Convolution, t: Transposer, sizes: Mixed) -> Value:
     return build_slice(t.rw, tensor.extract_slice, [image], box, type).result
 
 
-def _gather(conv: Convolution, t: Transposer, sizes: Mixed) -> Value:
+def _gather(conv: Convolution, t: Transposer, sizes: Mixed, terms: Order) -> Value:
     """Copies each window of the image, so a pixel appears once for each window that holds it."""
-    loops, order = conv.rows + conv.groups + conv.terms, conv.image_order
+    loops, order = conv.rows + conv.groups + terms, conv.image_order
     image = t.transposed(conv.view.inputs[0], order)
     count, element = len(loops), image.type.element
-    # The image does not depend on the columns, so any loop can stand for them.
-    places = [loops.index(loop) if loop in loops else 0 for loop in range(len(sizes))]
-    read = permuted_map(conv.view.maps[0], order).compose(AffineMap.select(count, places))
+    places = [Dim(loops.index(i)) if i in loops else Constant(0) for i in range(len(sizes))]
+    read = permuted_map(conv.view.maps[0], order).compose(AffineMap(count, tuple(places)))
     maps = read, AffineMap.identity(count)
     body = Block([element, element])
     body.args[0].name, body.args[1].name = "%in", "%out"

@@ -270,7 +270,7 @@ def test_a_random_network_keeps_its_results(rank, dynamic, earlier, request):
         network = Network(Random(f"{seed} {dynamic} {earlier}"), rank, dynamic)
         text, arguments = network.text(), list(network.arguments.values())
         expected = run(text, arguments)
-        for pipeline in [f"{earlier},channels-last", "im2col"]:
+        for pipeline in [f"{earlier},channels-last", f"im2col{{strips-above={seed % 2 * 100}}}"]:
             text = checks.optimized(text, pipeline)
             assert "_nc" not in text and "_ngc" not in text
             for actual, wanted in zip(run(text, arguments), expected, strict=True):
