@@ -70,6 +70,17 @@ def has_plain_tensors(op: Operation) -> bool:
     )
 
 
+def broadcast_of(value: Value) -> linalg.Structured | None:
+    """The op that makes the value, if it only repeats the elements of its input. A fill does."""
+    view = linalg.structured(value.op) if value.op else None
+    if not view or (len(view.inputs), len(view.inits)) != (1, 1) or not has_plain_tensors(view.op):
+        return None
+    (read, write), end = view.maps, view.body.terminator
+    is_copy = not end.previous and end.operands == [view.body.args[0]]
+    repeats = len(set(read.positions) - {None}) < read.dims
+    return view if is_copy and repeats and write.is_identity else None
+
+
 class Transposer:
     """Builds in front of one op at a time. It must visit the ops of a block in their order."""
 
@@ -115,16 +126,12 @@ class Transposer:
 
     def _broadcast_again(self, value: Value, order: Order) -> Value | None:
         """A fill or a broadcast can write its elements in any order at no cost."""
-        view = linalg.structured(value.op) if value.op else None
-        if not view or len(view.inputs) != 1 or not has_plain_tensors(view.op):
+        view = broadcast_of(value)
+        if not (view and self._can_read(view.inputs[0])):
             return None
-        source, (read, *writes) = view.inputs[0], view.maps
-        is_copy = len(view.body.ops) == 1 and view.body.terminator.operands == [view.body.args[0]]
-        repeats = len(set(read.positions) - {None}) < read.dims
-        if not (is_copy and repeats and writes[0].is_identity and self._can_read(source)):
-            return None
+        (source,), (read, write) = view.inputs, view.maps
         operands = [source, self.empty_like(view.inits[0], order)]
-        return self.reorder(view, operands, [read, permuted_map(writes[0], order)], order).result
+        return self.reorder(view, operands, [read, permuted_map(write, order)], order).result
 
     def _split_broadcast_again(self, value: Value, order: Order) -> Value | None:
         """A grouped convolution starts from a broadcast of its bias, split into groups."""

@@ -81,8 +81,12 @@ class Network:
                 return self.fill(shape)
             case 1:
                 return self.argument(shape)
-        bias, body = self.weight(shape[1:2]), "%r = arith.negf %a0 : f32"
-        return self.generic([bias], self.empty(shape), ["d1", ""], body)
+        operands = (
+            f"ins({self.typed(self.weight(shape[1:2]))}) outs({self.typed(self.empty(shape))})"
+        )
+        bias, axes = self.define(shape, self.type(shape)), [0, *range(2, self.rank)]
+        self.lines.append(f"{bias} = linalg.broadcast {operands} dimensions = {axes}")
+        return bias
 
     def window(self, x):
         """Returns a random window's sides, its numbers of places, and its attributes."""

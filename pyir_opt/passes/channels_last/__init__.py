@@ -31,12 +31,12 @@ _NN_WINDOWS = ("nn.conv2d", "nn.pool2d", "nn.adaptive_pool2d")
 @define_pass(on="func.func", changes_rounding=True)
 def channels_last(func: Operation, rw: Rewriter) -> None:
     """Turn NCHW convolutions and poolings into NHWC ones, which changes rounding."""
-    images = []
     for op in ops_in_order(func):
         if op.defn in windows.RULES:
-            images.append(op.operands[0])
+            windows.add_bias_afterwards(op, rw)
         elif op.name in _NN_WINDOWS:
             rw.remark(op, "keeps its layout: nn has no channels-last form, so run lower first")
+    images = [op.operands[0] for op in ops_in_order(func) if op.defn in windows.RULES]
     if not images:
         return
     layouts = Layouts(rw, images)
