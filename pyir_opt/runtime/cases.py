@@ -88,12 +88,12 @@ class Search:
         seeded = list(self.tried.values())
         return seeded + self._steered(seeded, self.tried[best])
 
-    def cases_on(self, args: Sequence[Array]) -> list[Case]:
-        """Returns the run on these arguments, and one for each other seed of its surroundings."""
+    def cases_on(self, args: Sequence[Array], seeds: int) -> list[Case]:
+        """Returns the runs on these arguments, with up to this many seeds of its surroundings."""
         finite = all(np.isfinite(widened(arg)).all() for arg in args if is_float(arg))
         cases = [self._case_on(args, 0, DEFAULT_STEPS)]
         if cases[0].outcome.trace.is_seeded:
-            count = min(EXTERNAL_SEEDS, self._steps_left // _cost(cases[0]))
+            count = min(seeds, self._steps_left // _cost(cases[0]))
             cases += [self._case_on(args, seed, self._steps_a_run) for seed in range(1, count)]
         return [case._replace(ordinary=finite) for case in cases]
 

@@ -28,6 +28,7 @@ from pyir_opt.ir.symbols import has_hidden_symbols, is_hidden
 from pyir_opt.runtime.compare import narrow_float_errors
 from pyir_opt.runtime.coverage import Reach, ops_tested, unobserved_ops
 from pyir_opt.runtime.expectations import Difference, Expectation, Rerun
+from pyir_opt.runtime.inputs import EXTERNAL_SEEDS, MEMORY_SEEDS
 from pyir_opt.runtime.interpreter import Interpreter, functions_in
 from pyir_opt.runtime.outcome import with_line
 
@@ -55,13 +56,14 @@ class Reference:
         self._first_changes: dict[str, str] = {}
         """The name of the first pass that changed each function."""
         self._untested: dict[str, Unchecked] = {}
-        self._record(module)
+        # Given inputs may be a reproducer's, whose fault shows with only one of the seeds.
+        self._record(module, EXTERNAL_SEEDS)
 
-    def _record(self, module: Operation) -> None:
+    def _record(self, module: Operation, seeds: int) -> None:
         """Finds cases for each function, and runs them."""
         interpreter = Interpreter(module)
         self._functions = {
-            name: Expectation(name, function, interpreter, self._inputs.get(name))
+            name: Expectation(name, function, interpreter, self._inputs.get(name), seeds)
             for name, function in functions_in(module).items()
         }
         self._version = _Version(module, self._functions)
@@ -147,7 +149,7 @@ class Reference:
         ):
             self._untested = {change.function: change for change in self.unchecked_changes}
             self._first_changes = {}
-            self._record(module)
+            self._record(module, MEMORY_SEEDS)
         return None
 
     def _with_callers(self, names: Collection[str]) -> set[str]:

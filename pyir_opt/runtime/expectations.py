@@ -68,10 +68,18 @@ class _Output(NamedTuple):
 
 
 class Expectation:
-    """The cases of one function that any other version of it must match."""
+    """The cases of one function that any other version of it must match.
+
+    If `args` are given, they are tried with up to `seeds` states of memory and external functions.
+    """
 
     def __init__(
-        self, name: str, function: Operation, interpreter: Interpreter, args: Sequence[Array] | None
+        self,
+        name: str,
+        function: Operation,
+        interpreter: Interpreter,
+        args: Sequence[Array] | None,
+        seeds: int,
     ) -> None:
         self.name = name
         self.type = function[func.FUNCTION_TYPE]
@@ -82,7 +90,7 @@ class Expectation:
         )
         """The arguments that may be overwritten. For a private function, its callers decide."""
         search = Search(interpreter, function, stub_externals=True)
-        tried = search.cases() if args is None else search.cases_on(args)
+        tried = search.cases() if args is None else search.cases_on(args, seeds)
         self.is_exhaustive = all(map(_has_no_input, tried))
         """Whether the function has no inputs, so that one run shows all that it does."""
         always_stops = self.is_exhaustive and tried[0].outcome.stop
