@@ -10,4 +10,5 @@ variant* such as `nn.relu_` always overwrites its operand. An op with a *destina
     legality    whether an edit keeps every write, and every read on the same side of it
     ownership   the verifier of in-place variants
     liveness    where each buffer is read for the last time, and who may overwrite it then
+    lifetimes   from when until when the memory of each memref is needed
 """

@@ -59,17 +59,18 @@ class Aliases:
     def __init__(self) -> None:
         self.sources = Memo(self._find_sources)
         """The values from which each one may directly get its buffer."""
-        self._previous = Memo(self._find_previous)
-        self.root = _Chain(self._previous, lambda op: True)
+        self.previous = Memo(self._find_previous)
+        """The one value that surely held the buffer before each result did, or None."""
+        self.root = _Chain(self.previous, lambda op: True)
         """The first value that surely held the buffer. A select's result is its own root."""
-        self.view_root = _Chain(self._previous, lambda op: op.defn.traits & traits.VIEW)
+        self.view_root = _Chain(self.previous, lambda op: op.defn.traits & traits.VIEW)
         """The value of which this one is a view, or else itself."""
-        self.shape_root = _Chain(self._previous, written_operands)
+        self.shape_root = _Chain(self.previous, written_operands)
         """The first value that held the buffer under the same type."""
-        self._slice_root = _Chain(self._previous, lambda op: not op.defn.traits & traits.SLICE)
+        self._slice_root = _Chain(self.previous, lambda op: not op.defn.traits & traits.SLICE)
         self._origins: dict[Value, int] = {}
         chains = (self.root, self.view_root, self.shape_root, self._slice_root)
-        self._answers: list[dict[Value, Any]] = [self.sources, self._previous, self._origins]
+        self._answers: list[dict[Value, Any]] = [self.sources, self.previous, self._origins]
         self.places = Places(self)
         self._answers += (self.places.known, *(chain.ends for chain in chains))
         self._derived_from: dict[Operation | Value, list[Value]] = defaultdict(list)
@@ -124,7 +125,6 @@ class Aliases:
         return sources
 
     def _find_previous(self, value: Value) -> Value | None:
-        """The one value that surely held the buffer before this result did."""
         op, sources = value.op, self.sources[value]
         if not (op and sources) or is_opaque(op):
             return None
@@ -148,7 +148,7 @@ class Aliases:
             if value.argument_of and value.argument_of.parent is op:
                 earlier, arguments = self.sources[value], arguments + 1
             else:
-                earlier = [previous] if (previous := self._previous[value]) else []
+                earlier = [previous] if (previous := self.previous[value]) else []
             # A value meets one argument in each region, unless the loop swaps it with another.
             if not earlier or arguments > len(op.regions):
                 return None

@@ -57,7 +57,7 @@ class Places:
             self._edited[op] = None
 
     def of(self, value: Value) -> frozenset[Place]:
-        return self._aliases.inherited(value, self.known, self._own_places, _joined)
+        return self._aliases.inherited(value, self.known, self.own, _joined)
 
     def may_overlap(self, a: Value, b: Value) -> bool:
         return self.overlap(self.of(a), self.of(b))
@@ -74,7 +74,7 @@ class Places:
             return any(isinstance(other, str) or self.escapes(other) for other in others)
         return CALLER in these and any(isinstance(other, str) for other in others)
 
-    def _own_places(self, value: Value) -> frozenset[Place]:
+    def own(self, value: Value) -> frozenset[Place]:
         """The places that it does not get from its sources."""
         op, block = value.op, value.argument_of
         holder = op or (block.parent if block else None)

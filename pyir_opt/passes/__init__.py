@@ -25,6 +25,7 @@ _BUILT_IN = [
     "lower-affine",
     "merge-products",
     "one-shot-bufferize",
+    "plan-memory",
     "sccp",
     "strip-debuginfo",
     "symbol-dce",

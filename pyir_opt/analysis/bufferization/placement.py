@@ -22,7 +22,6 @@ from typing import NamedTuple
 from pyir_opt.analysis.bufferization.schedule import (
     Interval,
     Schedule,
-    Ticks,
     captured_reads,
     is_atomic,
     without,
@@ -49,6 +48,7 @@ from pyir_opt.dialects import tensor
 from pyir_opt.ir import Memo, Operation, Value, ignored_operands, traits
 from pyir_opt.ir.flow import flow_of
 from pyir_opt.ir.interfaces import elementwise_operands
+from pyir_opt.ir.intervals import Intervals
 from pyir_opt.ir.search import reachable
 
 
@@ -97,7 +97,7 @@ class Buffer:
     def __init__(self, born: int) -> None:
         self.values: list[Value] = []
         self.needs: list[Need] = []
-        self.needed, self.written = Ticks(), Ticks()
+        self.needed, self.written = Intervals(), Intervals()
         self.read_only = ""
         """Why nothing may write it, if that is so."""
         self.born = born

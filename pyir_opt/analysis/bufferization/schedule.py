@@ -11,7 +11,7 @@ not needed on the other.
 
 from __future__ import annotations
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
@@ -29,35 +29,6 @@ Interval = tuple[int, int]
 """The ticks from a start up to, but not at, a stop."""
 
 _PARALLEL_LOOPS = ("scf.forall", "scf.parallel", "affine.parallel")
-
-
-class Ticks:
-    """A set of ticks, kept as the sorted bounds of its intervals."""
-
-    def __init__(self) -> None:
-        self.bounds: list[int] = []
-
-    def __iter__(self) -> Iterator[Interval]:
-        return zip(self.bounds[::2], self.bounds[1::2], strict=True)
-
-    def __contains__(self, tick: int) -> bool:
-        return bisect_right(self.bounds, tick) % 2 == 1
-
-    def add(self, start: int, stop: int) -> None:
-        if start < stop:
-            first, last = bisect_left(self.bounds, start), bisect_right(self.bounds, stop)
-            self.bounds[first:last] = [start] * (first % 2 == 0) + [stop] * (last % 2 == 0)
-
-    def first_shared(self, other: Ticks) -> int | None:
-        """The first tick that is in both sets. It takes time for the smaller set only."""
-        few, many = (self, other) if len(self.bounds) < len(other.bounds) else (other, self)
-        for start, stop in few:
-            passed = bisect_right(many.bounds, start)
-            if passed % 2:
-                return start
-            if passed < len(many.bounds) and many.bounds[passed] < stop:
-                return many.bounds[passed]
-        return None
 
 
 class Schedule:

@@ -1,0 +1,147 @@
+"""Splitting a buffer where an op overwrites all of it.
+
+`inplace` and bufferizers recycle buffers, so one allocation may hold many values in turn, with long
+pauses between them. Each turn gets an allocation of its own, which leaves the pauses to others:
+
+    %a = memref.alloc()                      %a = memref.alloc()
+    linalg.exp ins(%x) outs(%a)              linalg.exp ins(%x) outs(%a)
+    memref.copy %a, %y                ->     memref.copy %a, %y
+                                             %b = memref.alloc()
+    linalg.fill ins(%zero) outs(%a)          linalg.fill ins(%zero) outs(%b)
+
+The op must be in the block of the allocation. Then it runs before every later use, and no path
+leads from it to an earlier use without a new allocation. Views that are used on both sides are made
+again. A select or a loop's argument cannot be, so a buffer is not split while one holds it.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import Counter
+
+from pyir_opt.buffers.lifetimes import Lifetimes, is_touch
+from pyir_opt.dialects import linalg, memref
+from pyir_opt.ir import Operation, Value, traits
+from pyir_opt.ir.intervals import Intervals
+from pyir_opt.ir.layouts import has_identity_layout
+from pyir_opt.passes.plan_memory.arenas import build_reinterpretation, is_movable
+from pyir_opt.passes.plan_memory.fates import Fates
+from pyir_opt.rewrite import Rewriter
+
+Use = tuple[Operation, Value]
+
+
+def split_buffers(rw: Rewriter, fates: Fates) -> bool:
+    """Returns whether any buffer was split."""
+    lifetimes = fates.lifetimes
+    movable = (root for root in fates.allocations if is_movable(root, fates))
+    turns = {root: _later_turns(root, lifetimes) for root in movable}
+    for root, later in turns.items():
+        # The last turn goes first, so that the program is right after each rewrite.
+        for overwrite, uses in reversed(later):
+            _split(rw, root, overwrite, uses, lifetimes)
+    return any(turns.values())
+
+
+def _later_turns(root: Value, lifetimes: Lifetimes) -> list[tuple[Use, list[Use]]]:
+    """For each turn but the first: the use that overwrites the buffer, and all uses in the turn."""
+    uses, span = list(lifetimes.uses(root)), lifetimes.span
+    touches = [use for use in uses if is_touch(*use)]
+    first = min((span[user].start for user, _ in touches), default=0)
+    overwrites = [
+        (user, name)
+        for user, name in touches
+        if span[user].start > first and user.block is root.block and _overwrites(user, name, root)
+    ]
+    if not overwrites:
+        return []
+    touched = Intervals()
+    counts = Counter(span[user].start for user, _ in touches)
+    for user, _ in touches:
+        touched.add(span[user].start, span[user].start + 1)
+    held = _times_held(root, lifetimes)
+    starts = {
+        times.start: (user, name)
+        for user, name in overwrites
+        if counts[(times := span[user]).start] == 1
+        and not touched.overlaps(times.start + 1, times.stop)  # Its body may read the buffer.
+        and not held.overlaps(times.start, times.start + 1)
+    }
+    times_in_order = sorted(starts)
+    turns: list[tuple[Use, list[Use]]] = [(starts[time], []) for time in times_in_order]
+    for user, name in uses:
+        if passed := bisect_right(times_in_order, span[user].start):
+            turns[passed - 1][1].append((user, name))
+    return turns
+
+
+def _overwrites(op: Operation, name: Value, root: Value) -> bool:
+    """Whether the op takes the name only to write all of the root's buffer."""
+    position, *others = op.positions_of(name)
+    if others or not _is_whole(name, root):
+        return False
+    if op.defn is memref.copy:
+        return name is op[memref.TARGET]
+    if not (view := linalg.structured(op)) or position < len(view.inputs):
+        return False
+    is_read = bool(view.body.args[position].users)
+    return not is_read and view.loops.visits_all(view.maps[position], name.type.shape)
+
+
+def _is_whole(name: Value, root: Value) -> bool:
+    """Whether this name of the root has all of its elements, in the same order."""
+    mine, its = name.type, root.type
+    same_size = mine.element is its.element and mine.count == its.count
+    return same_size and has_identity_layout(mine) and has_identity_layout(its)
+
+
+def _times_held(root: Value, lifetimes: Lifetimes) -> Intervals:
+    """The times at which a value that cannot be made again holds the buffer."""
+    held, repeatable = Intervals(), {root}
+    for name in lifetimes.names[root][1:]:
+        op = name.op
+        assert op
+        is_view = op.defn.traits & traits.VIEW and len(op.results) == 1
+        if _is_whole(name, root) or (is_view and _only_buffer(op) in repeatable):
+            repeatable.add(name)
+        else:
+            users = (lifetimes.span[user] for user in name.users if user in lifetimes.span)
+            held.add(lifetimes.birth[name], max((span.stop for span in users), default=0))
+    for merge in lifetimes.takers[root]:
+        held.add(lifetimes.birth[merge], lifetimes.last_use(merge) + 1)
+    return held
+
+
+def _only_buffer(view: Operation) -> Value | None:
+    """The source of a view, unless the view also reads memory, which may have changed since."""
+    return None if view.defn is memref.reshape else view.operands[0]
+
+
+def _split(
+    rw: Rewriter, root: Value, overwrite: Use, uses: list[Use], lifetimes: Lifetimes
+) -> None:
+    (op, written), alloc = overwrite, root.op
+    assert alloc
+    if not op.block:
+        return
+    alignment = [memref.ALIGNMENT(n)] if (n := alloc[memref.ALIGNMENT]) else []
+    new = rw.before(op).build(memref.alloc, [], [], types=[written.type], attrs=alignment).result
+    images = {written: new}
+
+    def image_of(name: Value) -> Value:
+        views, source = [], name
+        while source not in images and not _is_whole(source, root):
+            assert source.op
+            views.append(source.op)
+            source = source.op.operands[0]
+        if source not in images:
+            images[source] = build_reinterpretation(rw, new, source.type)
+        for view in reversed(views):
+            rw.clone(view, images)
+        return images[name]
+
+    for user, name in uses:
+        if user.block and lifetimes.birth[name] <= lifetimes.span[op].start:
+            for position in user.positions_of(name):
+                rw.set_operand(user, position, image_of(name))
+    rw.commit("split-buffer", op, f"overwrites all of {root!r}, so it starts a buffer of its own")
