@@ -244,7 +244,7 @@ def _filter(conv: Convolution, t: Transposer, merged: Groups) -> Value:
 def _start(conv: Convolution, t: Transposer, merged: Groups) -> Value:
     """A fill is made in the product's own shape, where other passes and back ends look for it."""
     init, order = conv.view.inits[0], conv.result_order
-    if fill := init.made_by(linalg.fill):
+    if (fill := init.made_by(linalg.fill)) and has_implied_body(fill):
         shape = tensor.collapsed_shape(permuted(init.type.shape, order), merged)
         if None in shape:
             empty = build_collapse(t.rw, t.empty_like(init, order), merged)

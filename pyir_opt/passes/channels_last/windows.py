@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from functools import partial
 
-from pyir_opt.buffers.legality import can_relocate
-from pyir_opt.dialects import linalg, tensor
+from pyir_opt.buffers.legality import can_read, can_relocate
+from pyir_opt.dialects import arith, linalg, tensor
 from pyir_opt.dialects.builders import build_constant
 from pyir_opt.dialects.linalg.bodies import CACHED_MAPS, has_implied_body
-from pyir_opt.ir import FloatType, OpDef, Operation, number_attr
+from pyir_opt.ir import AffineMap, Block, FloatType, OpDef, Operation, Region, Value, number_attr
+from pyir_opt.ir.builder import Builder
 from pyir_opt.passes.channels_last.layouts import Layouts, Moved, Rule
 from pyir_opt.rewrite import Rewriter
 from pyir_opt.transforms.convolutions import build_product, convolution_of
@@ -54,8 +55,21 @@ def add_bias_afterwards(op: Operation, rw: Rewriter) -> None:
     empty = transposer.empty_like(start, tuple(range(start.type.rank)))
     zeros = rw.build(linalg.fill, [build_constant(rw, number_attr(0, element))], [empty])
     unbiased = rw.build(op.defn, op.operands[:-1], zeros.results, attrs=op.attrs)
-    rw.replace(op, rw.build(linalg.dialect.ops["add"], [unbiased.result, start], [empty]))
+    term, read = start, AffineMap.identity(start.type.rank)
+    if not expansion and can_read(rw.aliases, bias.inputs[0], op):
+        term, read = bias.inputs[0], bias.maps[0]
+    rw.replace(op, _build_sum(rw, unbiased.result, term, read, empty))
     rw.commit("add-bias-afterwards", op)
+
+
+def _build_sum(rw: Rewriter, x: Value, term: Value, read: AffineMap, init: Value) -> Operation:
+    """Adds the term, which is read through this map, to each element of `x`."""
+    body = Block([x.type.element] * 3)
+    inside = Builder(body, rw.origin)
+    inside.build(linalg.yield_, inside.build(arith.dialect.ops["addf"], *body.args[:2]).results)
+    whole = AffineMap.identity(read.dims)
+    attrs = linalg.generic_attrs([whole, read, whole], [linalg.PARALLEL] * read.dims, 2)
+    return rw.build(linalg.generic, [x, term], [init], attrs=attrs, regions=[Region(body)])
 
 
 def _convert(
