@@ -26,12 +26,18 @@ _PASSES = """
     canonicalize cse dce fold-matmul fuse fuse-groups,lower inline inplace sccp strip-debuginfo
     symbol-dce optimize
 """
+_TO_BRANCHES = (
+    "one-shot-bufferize{bufferize-function-boundaries},"
+    "convert-linalg-to-loops,lower-affine,convert-scf-to-cf"
+)
 JOBS = {
     "round trip": ["pyir-opt"],
     **{name: ["pyir-opt", f"--pass-pipeline={name}"] for name in _PASSES.split()},
     "memory": ["pyir-opt", "--pass-pipeline=loop-invariant-code-motion,affine-scalrep"],
     "layers": ["pyir-opt", "--pass-pipeline=fold-batch-norm,merge-products"],
     "layout": ["pyir-opt", "--pass-pipeline=channels-last,im2col"],
+    "tile": ["pyir-opt", "--pass-pipeline=tile{sizes=3,2,4}"],
+    "branches": ["pyir-opt", f"--pass-pipeline={_TO_BRANCHES}"],
     "diff": ["pyir-opt", "--pass-pipeline=cse,inplace,fuse", "--print-ir-diff"],
     "interpreter": ["pyir-run"],
 }

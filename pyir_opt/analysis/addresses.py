@@ -71,7 +71,7 @@ def address_of(op: Operation) -> Address | None:
     )
 
 
-def _has_distinct_elements(type: Type) -> bool:
+def has_distinct_elements(type: Type) -> bool:
     """Whether different indices surely name different elements. A stride of 0 repeats them."""
     if has_identity_layout(type):
         return True
@@ -86,7 +86,7 @@ def _has_distinct_elements(type: Type) -> bool:
     return True
 
 
-_HAS_DISTINCT_ELEMENTS = Memo(_has_distinct_elements)
+_HAS_DISTINCT_ELEMENTS = Memo(has_distinct_elements)
 
 
 class _Sum(NamedTuple):

@@ -117,7 +117,10 @@ def build_slice(
     box: Sequence[Sequence[int | Value]],
     *types: Type,
 ) -> Operation:
-    """Builds an op that extracts or inserts a slice. The box is its offsets, sizes and strides."""
+    """Builds an op that extracts or inserts a slice. The box is its offsets, sizes and strides.
+
+    A slice whose type is left out keeps its rank.
+    """
     statics, dynamics = zip(*map(split, box), strict=True)
     attrs = [key(static) for key, static in zip(tensor.SLICE_KEYS, statics, strict=True)]
-    return builder.build(defn, *tensors, *dynamics, attrs=attrs, types=types)
+    return builder.build(defn, *tensors, *dynamics, attrs=attrs, types=types or None)

@@ -29,6 +29,7 @@ _BUILT_IN = [
     "sccp",
     "strip-debuginfo",
     "symbol-dce",
+    "tile",
     "ungroup",
 ]
 

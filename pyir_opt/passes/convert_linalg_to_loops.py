@@ -19,16 +19,14 @@ from pyir_opt.dialects import arith, linalg, memref
 from pyir_opt.dialects.scalars import find_op, limits
 from pyir_opt.ir import FloatType, OpDef, Operation, Value, number_attr, op_error
 from pyir_opt.rewrite import Rewriter, define_pass
-from pyir_opt.transforms.loops import LoopBuilder, affine_user_of_index
+from pyir_opt.transforms.loops import LoopBuilder, affine_user_of_index, is_linalg_op
 
 
 @define_pass()
 def convert_linalg_to_loops(root: Operation, rw: Rewriter) -> None:
     """Turn each linalg op on memrefs into `scf.for` loops. Ops on tensors stay."""
     ops = []
-    for op in root.walk()[1:]:
-        if op.defn.dialect_name != "linalg" or op.defn in (linalg.index, linalg.yield_):
-            continue
+    for op in filter(is_linalg_op, root.walk()[1:]):
         if any(map(is_tensor, op.operands)):
             rw.remark(op, "stays, since it works on tensors: run one-shot-bufferize first")
         else:
@@ -56,7 +54,7 @@ def _check(op: Operation) -> None:
 
 
 def _lower_structured(view: linalg.Structured, loops: LoopBuilder, rw: Rewriter) -> None:
-    op, body, trips = view.op, view.body, loops.trip_counts(view)
+    op, body, trips = view.op, view.body, loops.trip_counts(view.extents, view.bounds)
     counters = [loops.enter_loop(loop, count).body.args[0] for loop, count in enumerate(trips)]
 
     def indices(position: int) -> list[Value]:

@@ -22,15 +22,21 @@ if TYPE_CHECKING:
 
 _TRUTH = {"true": True, "1": True, "": True, "false": False, "0": False}
 
-ChangesRounding = bool | Callable[..., bool]
-"""Whether a pass may change how results round, or a function that takes its op and options."""
+ChangesRounding = bool | Callable[..., bool | list[Operation]]
+"""Whether a pass may change how results round, or a function that takes its op and options.
+
+In place of True, the function may list the very ops that it applies to.
+"""
 
 
 class Option(NamedTuple):
     name: str
     """As written in a pipeline, with dashes."""
     type: Any
-    """`bool`, `int`, `float`, `str`, a `Literal` of strings, or `tuple[str, ...]` for a list."""
+    """`bool`, `int`, `float`, `str`, a `Literal` of strings, or a list.
+
+    A list is `tuple[str, ...]`, or `tuple[int, ...]` for sizes, which are never negative.
+    """
     default: Any
     help: str
 
@@ -39,27 +45,39 @@ class Option(NamedTuple):
         return get_origin(self.type) is tuple
 
     @property
+    def is_sizes(self) -> bool:
+        return self.is_list and get_args(self.type)[0] is int
+
+    @property
     def accepted(self) -> str:
         if self.is_list:
-            return "a list, with commas between"
+            return f"a list{' of sizes from 0 up' * self.is_sizes}, with commas between"
         if get_origin(self.type) is Literal:
             return f"one of {', '.join(get_args(self.type))}"
         return {bool: "true or false", int: "an integer", float: "a number"}.get(self.type, "text")
 
     def spell(self, value: Any) -> str:
         if self.is_list:
-            return ",".join(value)
+            return ",".join(map(str, value))
         return str(value).lower() if self.type is bool else str(value)
 
     def parse(self, text: str) -> Any:
-        if self.is_list:
-            return tuple(filter(None, map(str.strip, text.split(","))))
         try:
+            if self.is_sizes:
+                return tuple(map(_read_size, text.split(","))) if text else ()
+            if self.is_list:
+                return tuple(filter(None, map(str.strip, text.split(","))))
             if get_origin(self.type) is Literal:
                 return {choice: choice for choice in get_args(self.type)}[text]
             return _TRUTH[text.lower()] if self.type is bool else self.type(text)
         except (KeyError, ValueError):
             raise Invalid(f"option '{self.name}' takes {self.accepted}, not '{text}'") from None
+
+
+def _read_size(text: str) -> int:
+    if not 0 <= (size := int(text)) < 1 << 63:
+        raise ValueError(text)
+    return size
 
 
 class Pass:
@@ -125,7 +143,7 @@ class Step(NamedTuple):
         return self.definition.name
 
     def rounding_targets(self, module: Operation) -> list[Operation]:
-        """The targets in which the pass may change how results round.
+        """The ops in which the pass may change how results round.
 
         Ask before the pass runs, since it may erase the `fastmath` flags that allow the change.
         """
@@ -136,7 +154,11 @@ class Step(NamedTuple):
         given = {
             one.name.replace("-", "_"): self.options.get(one.name, one.default) for one in options
         }
-        return [op for op in self.targets(module) if changes(op, **given)]
+        found: list[Operation] = []
+        for op in self.targets(module):
+            answer = changes(op, **given)
+            found += answer if isinstance(answer, list) else [op] * bool(answer)
+        return found
 
     def targets(self, module: Operation) -> list[Operation]:
         """The ops that the pass runs on."""
@@ -156,7 +178,7 @@ class Step(NamedTuple):
 
 def _spell(value: object) -> str:
     if isinstance(value, tuple):
-        return _spell(",".join(value))
+        return _spell(",".join(map(str, value)))
     if isinstance(value, str):
         return value if value.replace("-", "").isalnum() else f"{{{value}}}"
     return str(value).lower()

@@ -16,6 +16,7 @@ from pyir_opt.ir import (
     IntAttr,
     Operation,
     Region,
+    Shape,
     Value,
 )
 from pyir_opt.ir.affine import Constant, Dim
@@ -53,10 +54,11 @@ class LoopBuilder:
         dim.name = "%dim"
         return dim
 
-    def trip_counts(self, view: linalg.Structured) -> list[Index]:
+    def trip_counts(self, extents: Shape, bounds: Sequence[tuple[int, int]]) -> list[Index]:
+        """Takes the static extent of each loop, and the operand and the axis that give it."""
         return [
-            self.extent(view.op.operands[operand], axis) if static is None else static
-            for static, (operand, axis) in zip(view.extents, view.bounds, strict=True)
+            self.extent(self.op.operands[operand], axis) if static is None else static
+            for static, (operand, axis) in zip(extents, bounds, strict=True)
         ]
 
     def enter_loop(
@@ -113,6 +115,11 @@ def _over_values(
         for index in dims
     ]
     return [expr.substitute(inputs) for expr in exprs], values
+
+
+def is_linalg_op(op: Operation) -> bool:
+    """Whether it is one that works on tensors or memrefs, and not one that belongs in a body."""
+    return op.defn.dialect_name == "linalg" and op.defn not in (linalg.index, linalg.yield_)
 
 
 def affine_user_of_index(op: Operation) -> Operation | None:

@@ -63,7 +63,10 @@ def softmax(op: Operation, x: Any, init: Any) -> list[Array]:
     if not isinstance(type.element, FloatType) or isinstance(op[INPUT].type, VectorType):
         raise Unsupported("'linalg.softmax' on anything but tensors or memrefs of floats")
     actual_extents(op, [x, init])
-    x = x.read() if isinstance(op[INPUT].type, AnyMemRefType) else x
+    if isinstance(op[INPUT].type, AnyMemRefType):
+        if not op.results and x.overlaps(init) and not x.is_same_view(init):
+            raise Undefined("its operands overlap")
+        x = x.read()
     if op.results:
         return [_softmax(x, op[DIMENSION], type)]
     init.write(_softmax(x, op[DIMENSION], type))

@@ -2,7 +2,7 @@
 
 1. Each op is lowered on its own. `sizes` builds its run-time checks, and the module of its family
    builds its results with the helpers in `site`.
-2. `groups` turns each `nn.group` into one loop nest, with the help of `slicing`.
+2. `groups` turns each `nn.group` into one loop nest, with the help of `rows`.
 3. `upstream` rewrites what upstream MLIR would fail to compile.
 """
 

@@ -39,7 +39,7 @@ from pyir_opt.ir import (
     written_operands,
 )
 from pyir_opt.ir.builder import Builder
-from pyir_opt.passes.lower.slicing import SizeValues, Slicer
+from pyir_opt.passes.lower.rows import RowBuilder, SizeValues
 from pyir_opt.rewrite import Miss, Outcome, Rewriter, rule
 from pyir_opt.transforms.elementwise.fuser import Fuser
 from pyir_opt.transforms.elementwise.plan import plan_same_loops
@@ -337,21 +337,21 @@ def _build_body(sharing: Sharing, outputs: list[_Output], sizes: SizeValues) -> 
     body = Block([INDEX] * len(sharing.shared))
     for counter, name in zip(body.args, "ijklmn", strict=False):
         counter.name = f"%{name}"
-    slicer = Slicer(body, sharing, sizes)
+    rows = RowBuilder(body, sharing, sizes)
     wholes = [body.add_argument(output.port.value.type) for output in outputs]
     for (port, first, init), whole in zip(outputs, wholes, strict=True):
         whole.name = "%whole"
         if first or init:
-            row = slicer.extract(whole, port)
+            row = rows.box(port).extract(rows, whole)
             if first:
-                slicer.targets[first] = row
+                rows.targets[first] = row
             if init:  # A tensor that the loop overwrites must be read through the loop's argument.
-                slicer.slices.setdefault((init, sharing.layout(port)), row)
+                rows.slices.setdefault((init, sharing.layout(port)), row)
     for member in sharing.axes:
-        slicer.add(member)
+        rows.add(member)
     writes = Block()
     for (port, _, _), whole in zip(outputs, wholes, strict=True):
-        tensors, box = [slicer.slice(port), whole], slicer.box(port)
-        build_slice(Builder(writes, slicer.origin), tensor.parallel_insert_slice, tensors, box)
-    slicer.build(in_parallel, regions=[Region(writes)])
+        tensors, box = [rows.slice(port), whole], rows.box(port).bounds
+        build_slice(Builder(writes, rows.origin), tensor.parallel_insert_slice, tensors, box)
+    rows.build(in_parallel, regions=[Region(writes)])
     return body

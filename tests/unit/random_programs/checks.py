@@ -28,6 +28,8 @@ def random_pipeline(random):
         definition = registry.find(random.choice(_built_in_passes()))
         switches = [option for option in definition.options.values() if option.type is bool]
         turned = {one.name: not one.default for one in switches if random.randrange(4) == 3}
+        for option in (one for one in definition.options.values() if one.is_sizes):
+            turned[option.name] = tuple(random.choices(range(4), k=4))
         steps.append(str(Step(definition, turned)))
     return ",".join(steps)
 

@@ -1,15 +1,8 @@
-"""Builds ops again on slices of their tensors, for one step of a loop over their shared axes.
+"""Builds the members of a group again on one row of their tensors, for one trip of their loop.
 
-A `Sharing` says which axes the ops have in common, and where they lie in each tensor. A slice keeps
-its rank, with an extent of 1 for each axis that is shared in full. So an op keeps its indexing
-maps, and only its types change:
-
-    %y = linalg.exp ins(%x : tensor<4x8xf32>) ...
-
-    %s = tensor.extract_slice %x[%i, 0] [1, 8] [1, 1]
-    %y = linalg.exp ins(%s : tensor<1x8xf32>) ...
-
-Nothing here knows about groups, or about the kind of loop that the ops are put in.
+A `Sharing` says which axes the members have in common, and where they lie in each tensor. A row has
+an extent of 1 for each axis that is shared in full. `transforms.slicing` cuts the rows and rebuilds
+the linalg ops on them. The `tensor` ops among the members are rebuilt here.
 """
 
 from __future__ import annotations
@@ -32,6 +25,7 @@ from pyir_opt.dialects.builders import (
 from pyir_opt.dialects.mixed import Mixed, split
 from pyir_opt.ir import INDEX, Block, OpDef, Operation, TensorType, Value, ignored_operands
 from pyir_opt.ir.builder import Builder
+from pyir_opt.transforms.slicing import Box, on_slices
 
 
 class SizeValues(dict[Size, Value]):
@@ -73,7 +67,7 @@ class SizeValues(dict[Size, Value]):
         return reduce(lambda a, b: self.builder.build(defn, a, b).result, values)
 
 
-class Slicer(Builder):
+class RowBuilder(Builder):
     """Fills a loop's body, whose first arguments count along the shared axes."""
 
     def __init__(self, body: Block, sharing: Sharing, sizes: SizeValues) -> None:
@@ -94,18 +88,13 @@ class Slicer(Builder):
         layout = self.sharing.layout(port)
         if (port.value, layout) not in self.slices:
             is_cut = any(leading for leading, _ in layout)
-            part = self.extract(port.value, port) if is_cut else port.value
+            part = self.box(port).extract(self, port.value) if is_cut else port.value
             self.slices[port.value, layout] = part
         return self.slices[port.value, layout]
 
-    def extract(self, whole: Value, port: Port) -> Value:
-        box, type = self.box(port), self._type(port)
-        return build_slice(self, tensor.extract_slice, [whole], box, type).result
-
-    def box(self, port: Port) -> list[Mixed]:
-        """Returns the slice's offsets, sizes and strides."""
+    def box(self, port: Port) -> Box:
         offsets = [self._offset(leading, left) for leading, left in self.sharing.layout(port)]
-        return [offsets, self._shape(port), [1] * len(offsets)]
+        return Box(offsets, self._shape(port))
 
     def _offset(self, leading: tuple[SharedAxis, ...], left: Size) -> int | Value:
         """Builds each offset only once, or the bufferizer would not see that slices are equal."""
@@ -159,21 +148,10 @@ class Slicer(Builder):
             else self.slice(operands[position])
             for position, result in enumerate(results, count)
         ]
-        copy = op.clone()
-        copy.set_operands(inputs + inits)
-        for value, init in zip(copy.results, inits, strict=True):
-            value.type = init.type
-        # A `linalg.index` now counts from the start of the slice, so the offset is added to it.
         # Any result has all the offsets, since a shared loop runs along an axis of each.
-        starts = dict(zip(results[0].indexing, self.box(results[0])[0], strict=True))
-        for index in copy.body.ops if copy.regions else ():
-            if index.defn is linalg.index and (start := starts.get(index[linalg.DIM])):
-                assert isinstance(start, Value)
-                users = list(index.result.users)
-                shifted = Builder().after(index).build(arith.addi, start, index.result).result
-                for user in users:
-                    user.replace_operand(index.result, shifted)
-        return list(self.insert(copy).results)
+        offsets = zip(results[0].indexing, self.box(results[0]).offsets, strict=True)
+        starts = {loop: at for loop, at in offsets if loop is not None and isinstance(at, Value)}
+        return list(self.insert(on_slices(op, inputs + inits, starts)).results)
 
     def _tensor_op(self, op: Operation, operands: list[Port], result: Port) -> Value:
         source, type = operands[0], self._type(result)
