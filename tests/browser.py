@@ -9,7 +9,7 @@ from itertools import count
 CHROMIUM = shutil.which("chromium")
 
 _DISABLED = ["gpu", "quic", "background-networking", "component-update", "sync", "lcd-text"]
-_KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27, " ": 32, "ArrowUp": 38}
+_KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27, " ": 32, "ArrowUp": 38, "ArrowDown": 40}
 _TWO_FRAMES = "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
 
 

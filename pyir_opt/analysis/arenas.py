@@ -79,6 +79,7 @@ class Tenant(NamedTuple):
     view: Operation
     offset: int
     size: int
+    lifetime: range
     first: Operation
     last: Operation
     """It lives from the start of `first` to the end of `last`."""
@@ -92,13 +93,13 @@ class Arena(NamedTuple):
     tenants: list[Tenant]
 
 
-def arenas_of(function: Operation, aliases: Aliases) -> list[Arena]:
+def arenas_of(function: Operation) -> list[Arena]:
     """The static allocations that are used only through static views at constant offsets."""
     allocations = (op for op in function.walk() if op.name == "memref.alloc")
     candidates = [op.result for op in allocations if _is_divided(op.result)]
     if not candidates:
         return []
-    lifetimes = Lifetimes(function, aliases, _is_view)
+    lifetimes = Lifetimes(function, Aliases(), _is_view)
     returns = filter(is_return, lifetimes.ops[1:])
     roots = (lifetimes.root[x] for op in returns for x in op.operands if x in lifetimes.root)
     returned = set(lifetimes.upstream(roots))
@@ -126,5 +127,6 @@ def _tenants(memory: Value, lifetimes: Lifetimes) -> list[Tenant]:
     for value in lifetimes.takers[memory]:
         if (view := value.op) and (room := footprint(value.type)) and (life := lifetimes.of(value)):
             first, last = lifetimes.ops[life[0]], lifetimes.ops[life[-1]]
-            found.append(Tenant(view, integer_of(view.operands[1]) or 0, room.size, first, last))
+            offset = integer_of(view.operands[1]) or 0
+            found.append(Tenant(view, offset, room.size, life, first, last))
     return found

@@ -8,11 +8,12 @@ shape analysis, with one assumed number in place of each unknown.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from math import prod
 from typing import NamedTuple
 
+from pyir_opt.analysis.arenas import Arena, arenas_of
 from pyir_opt.analysis.bufferization import place_functions
 from pyir_opt.analysis.bufferization.placement import Buffer, Placement
 from pyir_opt.analysis.bufferization.schedule import captured_reads, is_atomic
@@ -52,6 +53,8 @@ class Cost(NamedTuple):
     """The bytes of all new buffers. A buffer in a loop counts once."""
     peak: int = 0
     """The most bytes that those buffers hold at one time."""
+    arena: int = 0
+    """The bytes of the arenas that hold only temporaries. For the peak, their buffers count."""
     costly: int = 0
     """The number of evaluations of exp, erf, sqrt, division and the like."""
     estimated: bool = False
@@ -61,7 +64,7 @@ class Cost(NamedTuple):
 
     @property
     def figures(self) -> tuple[int, ...]:
-        return self.kernels, self.moved, self.allocated, self.peak, self.costly
+        return self.kernels, self.moved, self.allocated, self.peak, self.arena, self.costly
 
 
 def cost_of(module: Operation, unknown_extent: int = UNKNOWN_EXTENT) -> Cost:
@@ -90,8 +93,9 @@ def cost_of(module: Operation, unknown_extent: int = UNKNOWN_EXTENT) -> Cost:
 
 def _total(costs: Iterable[Cost]) -> Cost:
     """Adds up parts that run one after another, each of which frees its buffers."""
-    kernels, moved, allocated, peak, costly, estimated, names = zip(Cost(), *costs, strict=True)
-    figures = sum(kernels), sum(moved), sum(allocated), max(peak), sum(costly)
+    parts = zip(Cost(), *costs, strict=True)
+    kernels, moved, allocated, peak, arena, costly, estimated, names = parts
+    figures = sum(kernels), sum(moved), sum(allocated), max(peak), sum(arena), sum(costly)
     return Cost(*figures, any(estimated), tuple(sorted(set().union(*names))))
 
 
@@ -111,6 +115,7 @@ class _Meter:
     def measure(self) -> Cost:
         callees, traffic = _total(self.calls.values()), self._traffic(self.function)
         sizes = [self._bytes(one.op, [one.like]) for one in self.placement.allocations]
+        arenas = arenas_of(self.function)
         uncounted = {
             op.name
             for op in self.function.walk()
@@ -120,7 +125,8 @@ class _Meter:
             kernels=traffic.kernels,
             moved=traffic.moved,
             allocated=sum(sizes) + callees.allocated,
-            peak=self._peak(sizes),
+            peak=self._peak(sizes, arenas),
+            arena=sum(one.size for one in arenas if not one.is_returned) + callees.arena,
             costly=self._costly(self.function),
             estimated=self.estimated or callees.estimated,
             uncounted=tuple(uncounted.union(callees.uncounted)),
@@ -163,18 +169,32 @@ class _Meter:
         buffers = filter(has_buffer, (*touched, *op.results))
         return [self._bytes(op, {self.placement.first_name(x): x for x in buffers}.values())]
 
-    def _peak(self, sizes: list[int]) -> int:
+    def _peak(self, sizes: list[int], arenas: list[Arena]) -> int:
+        divided = {arena.memory.op for arena in arenas}
         # The sides of a branch may each allocate what becomes one buffer.
         largest: dict[Buffer, int] = defaultdict(int)
-        for (_, _, buffer), size in zip(self.placement.allocations, sizes, strict=True):
-            largest[buffer] = max(largest[buffer], size)
+        for one, size in zip(self.placement.allocations, sizes, strict=True):
+            if one.op not in divided:
+                largest[one.buffer] = max(largest[one.buffer], size)
+        lives = [(self.placement.lifetime(buffer), size) for buffer, size in largest.items()]
         changes = [0] * (len(self.placement.ops) + 1)
-        for buffer, size in largest.items():
-            lifetime = self.placement.lifetime(buffer)
+        for lifetime, size in (*lives, *self._lives_in(arenas)):
             changes[lifetime.start] += size
             changes[lifetime.stop] -= size
         held = zip(self.placement.ops, accumulate(changes), strict=False)
         return max(size + self.calls.get(op, Cost()).peak for op, size in held)
+
+    def _lives_in(self, arenas: list[Arena]) -> Iterator[tuple[range, int]]:
+        """The lifetime of each buffer in the arenas, as places in `placement.ops`, and its size."""
+        places = {op: place for place, op in enumerate(self.placement.ops)} if arenas else {}
+
+        def place_of(op: Operation) -> int:
+            while op not in places and op.parent:  # It is inside a kernel.
+                op = op.parent
+            return places[op]
+
+        for tenant in (tenant for arena in arenas for tenant in arena.tenants):
+            yield range(place_of(tenant.first), place_of(tenant.last) + 1), tenant.size
 
     def _costly(self, op: Operation) -> int:
         own = op.defn.traits

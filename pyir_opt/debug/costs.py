@@ -11,7 +11,14 @@ from pyir_opt.ir import Module
 from pyir_opt.ir.spelling import bare_or_quoted
 from pyir_opt.rewrite import Instrumentation, Step
 
-COST_HEADINGS = ("kernels", "bytes moved", "bytes allocated", "peak live bytes", "costly")
+_ARENA = "arena bytes"
+_HEADINGS = ("kernels", "bytes moved", "bytes allocated", "peak live bytes", _ARENA, "costly")
+
+
+def named_figures(cost: Cost, *, with_arena: bool) -> dict[str, int]:
+    """Most programs have no arena, and get no column for it."""
+    named = zip(_HEADINGS, cost.figures, strict=True)
+    return {name: figure for name, figure in named if with_arena or name != _ARENA}
 
 
 class CostPrinter(Instrumentation):
@@ -32,8 +39,10 @@ class CostPrinter(Instrumentation):
         print(json.dumps(records) if self.as_json else self._table(), file=sys.stderr)
 
     def _table(self) -> str:
-        cells: list[Sequence[str]] = [("pass", *COST_HEADINGS)]
-        cells += [(name, *(f"{n:,}" for n in cost.figures)) for name, cost in self.rows]
+        has_arena = any(cost.arena for _, cost in self.rows)
+        rows = [(name, named_figures(cost, with_arena=has_arena)) for name, cost in self.rows]
+        cells: list[Sequence[str]] = [("pass", *rows[0][1])]
+        cells += [(name, *(f"{n:,}" for n in figures.values())) for name, figures in rows]
         first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
         lines = [
             "  ".join([name.ljust(first), *map(str.rjust, figures, widths)])

@@ -14,6 +14,12 @@ BUFFER, STATIC = "memref<?xi32>", "memref<4xi32>"
 CONDITIONS = ["%p", "%q", "%r"]
 PARAMETERS = "%p: i1, %q: i1, %r: i1, %n: index"
 TYPES = f"i1, i1, i1, index, {BUFFER}, {BUFFER}"
+PIPELINES = [
+    "plan-memory",
+    "plan-memory,plan-memory",
+    "convert-scf-to-cf,plan-memory",
+    "canonicalize,func.func(plan-memory),canonicalize,cse",
+]
 
 
 class Program:
@@ -243,9 +249,10 @@ def observed(outcome):
 
 @pytest.mark.parametrize("seed", range(30))
 def test_a_random_program_computes_the_same_and_leaks_nothing(seed):
+    """Some are planned twice, so that the second run meets the frees of the first."""
     text = Program(seed).text
     planned = pyir_opt.parse(text)
-    pyir_opt.run_pipeline(planned, "plan-memory")
+    pyir_opt.run_pipeline(planned, PIPELINES[seed % len(PIPELINES)])
     for before, after in zip(outcomes(pyir_opt.parse(text)), outcomes(planned), strict=True):
         assert observed(after) == observed(before)
         assert not after.heap.leaked

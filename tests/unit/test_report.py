@@ -445,6 +445,73 @@ def test_edits_outside_a_rewrite_are_still_stops(report, flag):
     assert len(page.texts(".cursor .edited")) == 2
 
 
+# ---- The arena
+
+PLANNED = ["-p", "one-shot-bufferize{bufferize-function-boundaries},plan-memory"]
+
+
+def layers(name, count):
+    """Each result is read by the next op alone, so two buffers live at a time."""
+    lines = [f"func.func {name}(%v0: tensor<4x4xf32>) -> f32 {{"]
+    for i in range(1, count + 1):
+        lines += [
+            f"%e{i} = tensor.empty() : tensor<4x4xf32>",
+            f"%v{i} = linalg.transpose ins(%v{i - 1} : tensor<4x4xf32>)"
+            f" outs(%e{i} : tensor<4x4xf32>) permutation = [1, 0]",
+        ]
+    lines += ["%c0 = arith.constant 0 : index"]
+    lines += [f"%r = tensor.extract %v{count}[%c0, %c0] : tensor<4x4xf32>", "return %r : f32", "}"]
+    return "\n".join(lines)
+
+
+def chosen_box(page):
+    (place,) = page.map(".box.chosen", "({ style }) => [style.left, style.top]")
+    return [round(float(part.rstrip("%"))) for part in place]
+
+
+def test_a_click_on_a_box_goes_to_its_view(report):
+    page = report(layers("@main", 4), *PLANNED)
+    assert "4 buffers in 128 bytes of arena. At most 128 bytes" in page.texts("#caption")[0]
+    page.click(".box:last-child")
+    (name,) = page.texts(".box.chosen")
+    assert f"{name}: 64 bytes at offset 64 of %arena" in page.texts("#caption")[0]
+    assert page.texts(".cursor .line")[-1].startswith(f"{name} = memref.view %arena[%c64]")
+    page.reload()
+    assert page.texts(".box.chosen") == [name]
+
+
+def test_the_keys_reach_each_of_a_thousand_boxes(report):
+    page = report(layers("@main", 1000), *PLANNED)
+    assert len(page.texts(".box")) == 1000
+    page.press("b", "ArrowRight")
+    assert chosen_box(page) == [0, 0]
+    page.press("ArrowDown")
+    assert chosen_box(page) == [0, 50]
+    page.press("End", *"+++++")
+    assert chosen_box(page)[0] == 100
+    (box,) = page.map(".box.chosen", "(box) => box.getBoundingClientRect().toJSON()")
+    assert box["width"] > 20
+    assert 0 < box["left"] < 1280
+    assert "memref.view" in page.texts(".cursor .line")[-1]
+
+
+def test_each_function_has_its_drawing_and_its_name_is_text(report):
+    page = report(layers("@main", 2) + layers('@"<i>"', 3), *PLANNED)
+    assert page.texts("#drawing option") == ["@main", "@<i>"]
+    page.evaluate("byId('drawing').focus()")
+    page.press("ArrowDown")
+    assert len(page.texts(".box")) == 3
+    assert page.texts("i") == []
+    page.press("a")
+    assert page.map("#memory", "(section) => section.hidden") == [True]
+
+
+def test_a_run_without_an_arena_shows_no_sign_of_one(report):
+    page = report(TWICE, "--cse")
+    page.press("a", "b", "+")
+    assert page.map("#memory, label:has(#arena)", "(one) => one.offsetHeight") == [0, 0]
+
+
 # ---- The file
 
 

@@ -6,6 +6,7 @@
 | `lineage.py` | Gives each op and value one number for all its life, and says where it went |
 | `notes.py` | Puts each rewrite, remark and error at its op |
 | `grid.py` | Puts the lines of all the listings on rows, so that an op stays on its row |
+| `arenas.py` | Lists the boxes in the drawing of each function's arenas |
 | `page/` | The page. Its scripts compare and draw the columns that the reader chooses |
 """
 
@@ -20,7 +21,7 @@ from pyir_opt.debug.report.recorder import Recorder
 
 __all__ = ["Recorder", "render_page"]
 
-_SCRIPTS = ("run.js", "view.js", "rows.js", "words.js", "grid.js", "status.js", "controls.js")
+_SCRIPTS = ("run", "view", "rows", "words", "grid", "status", "arena", "controls")
 
 
 def render_page(recorders: Sequence[Recorder]) -> str:
@@ -32,5 +33,5 @@ def render_page(recorders: Sequence[Recorder]) -> str:
     runs = [recorder.as_data() for recorder in recorders if recorder.stages]
     # With no `<` in it, the user's text cannot end the script that holds it.
     data = json.dumps(runs, separators=(",", ":")).replace("<", "\\u003c")
-    scripts = "\n".join(map(read, _SCRIPTS))
+    scripts = "\n".join(read(f"{name}.js") for name in _SCRIPTS)
     return Template(read("page.html")).substitute(css=read("page.css"), js=scripts, data=data)

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 from pyir_opt.analysis.cost import cost_of
 from pyir_opt.debug.compact import compact_lines
-from pyir_opt.debug.costs import COST_HEADINGS
+from pyir_opt.debug.costs import named_figures
 from pyir_opt.debug.lines import Line, LinePrinter
 from pyir_opt.debug.listing import BriefAliases
+from pyir_opt.debug.report.arenas import Drawing, drawings_of
 from pyir_opt.debug.report.grid import Grid
 from pyir_opt.debug.report.lineage import Fate, Lineage
 from pyir_opt.debug.report.notes import Note, Notebook, error_note
@@ -44,6 +45,8 @@ class Recorder(Instrumentation):
         self.aliases = BriefAliases(options)
         """One for all the listings, so that an alias keeps its number."""
         self.grids = {"full": Grid(), "compact": Grid()}
+        self.drawings: list[list[Drawing]] = []
+        """Those of the arenas in each listing."""
         self.stages: list[Stage] = []
         self.has_finished = False
 
@@ -103,10 +106,12 @@ class Recorder(Instrumentation):
         compact = compact_lines(module, self.options._replace(generic=False))
         self.grids["full"].add([*above, *body, *below], self.lineage)
         self.grids["compact"].add(_join_formulas(compact), self.lineage)
+        self.drawings.append(drawings_of(self.lineage))
 
     def _measure(self, module: Module) -> dict[str, float]:
-        cost = dict(zip(COST_HEADINGS, cost_of(module).figures, strict=True))
-        return {"ops": len(self.lineage.after.ops) - 1, **cost}
+        cost = cost_of(module)
+        figures = named_figures(cost, with_arena=cost.arena > 0)
+        return {"ops": len(self.lineage.after.ops) - 1, **figures}
 
     def as_data(self) -> dict[str, Any]:
         places = [[note.place for note in stage.notes] for stage in self.stages]
@@ -114,6 +119,7 @@ class Recorder(Instrumentation):
             "title": printable(self.title),
             "opensCompact": self.options.is_compact,
             "stages": [stage.as_data() for stage in self.stages],
+            "drawings": self.drawings,
             "grids": {name: grid.as_data(places) for name, grid in self.grids.items()},
         }
 

@@ -30,6 +30,7 @@ SEQUENTIAL = {
 """The ops that run one block at a time, and that can be made to pass on one more value."""
 
 _HEAP_ALLOCATIONS = ("memref.alloc", "memref.realloc", "bufferization.clone")
+_ASYNCHRONOUS = ("memref.dma_start", "affine.dma_start")
 _PRINTERS = re.compile(r"printMemref\w+")
 """The functions of MLIR's runtime library that take a memref. They keep none."""
 
@@ -176,6 +177,8 @@ class Fates:
             return "" if is_certain else f"may be freed by a {user.name}"
         if is_return(user):
             return ""
+        if user.name in _ASYNCHRONOUS:
+            return f"is still in use after its {user.name}"
         passer = holder if own & traits.TERMINATOR and not user.successors else user
         is_stuck = passer.regions and passer.name not in SEQUENTIAL
         if (
@@ -192,7 +195,7 @@ class Fates:
         assert holder
         if holder is not self.function and not self._is_followed[holder.block]:
             return False
-        if block is not holder.body and holder.regions[0].blocks:
+        if holder.regions[0].blocks and block is not holder.body:
             return self._is_followed[holder.body]
         branches = (one.terminator for one in holder.blocks if one.successors)
         if holder.defn.traits & traits.TERMINATOR or self._aliases.hides_flow(holder):

@@ -126,6 +126,7 @@ def _split(
         return
     alignment = [memref.ALIGNMENT(n)] if (n := alloc[memref.ALIGNMENT]) else []
     new = rw.before(op).build(memref.alloc, [], [], types=[written.type], attrs=alignment).result
+    new.name = root.name
     images = {written: new}
 
     def image_of(name: Value) -> Value:

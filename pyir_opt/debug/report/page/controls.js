@@ -1,6 +1,13 @@
 // The chart, the switches, the mouse and the keys. Each one only changes the view, with `update`.
 
-const SWITCHES = { c: "compact", o: "changes", d: "declined", r: "remarks", f: "figures" };
+const SWITCHES = {
+  c: "compact",
+  o: "changes",
+  d: "declined",
+  r: "remarks",
+  f: "figures",
+  a: "arena",
+};
 const FIELDS_OF_ROWS = ["chunk", "columns", "filter", "compact", "changes", "declined", "remarks"];
 const REST_MILLISECONDS = 150;
 const LEADING_FIGURES = ["rewrites", "ops"];
@@ -18,6 +25,7 @@ function show(next) {
   if (hasOtherRows || differs("value")) Object.assign(grid, chooseStops(grid.rows));
   view.row = grid.rows[positionOf(view.row ?? startingRow())] ?? view.row;
   if (hasOtherRows) drawGrid();
+  showArena(differs("value") || differs("zoom"));
   highlight(main);
   if (hasOtherRows) reveal("center");
   showControls();
@@ -132,7 +140,7 @@ function flip(field) {
   const changes = { [field]: !view[field] };
   if (field === "compact") Object.assign(changes, placeInOtherGrid());
   if (field === "declined" && changes.declined) Object.assign(changes, allThatWasDeclined());
-  if (field === "figures") changes.stop = view.stop;
+  if (field === "figures" || field === "arena") changes.stop = view.stop;
   update(changes);
   // The other grid has its own copy of each note.
   if (stop && stopAt(allColumns()[stop.column.index].notes[stop.number])) reveal("center");
@@ -202,9 +210,9 @@ function stepValue(direction) {
 }
 
 // If the view leaves the row out, whatever does so is turned off.
-function goToRow(row, changes = {}) {
+function goToRow(row, changes = {}, options = {}) {
   const allRows = grid.rows.includes(row) ? {} : { filter: "", declined: false, changes: false };
-  update({ row, ...allRows, ...changes });
+  update({ row, ...allRows, ...changes }, options);
   reveal("center");
 }
 
@@ -278,6 +286,9 @@ const KEYS = {
   ">": () => main.scrollBy({ left: main.scrollWidth / view.columns.length }),
   "<": () => main.scrollBy({ left: -main.scrollWidth / view.columns.length }),
   m: followMove,
+  b: () => byId("boxes").focus(),
+  "+": () => zoomArena(1),
+  "-": () => zoomArena(-1),
   "/": () => byId("filter").select(),
   "?": () => byId("help").togglePopover(),
   Escape: dropChoice,
@@ -299,8 +310,9 @@ function press(event) {
   const isBrowsers =
     event.metaKey || (event.ctrlKey && !event.altKey) || (event.altKey && !"[]".includes(key));
   const closesHelp = key === "Escape" && byId("help").matches(":popover-open");
-  const action = KEYS[ARROWS[key] ?? key];
-  if (!action || isBrowsers || closesHelp || (target === byId("chunk") && key in ARROWS)) return;
+  const command = ARROWS[key] ?? key;
+  const action = (target === byId("boxes") && KEYS_IN_ARENA[command]) || KEYS[command];
+  if (!action || isBrowsers || closesHelp || (target.matches("select") && key in ARROWS)) return;
   event.preventDefault();
   action();
 }
@@ -332,6 +344,10 @@ function start() {
   for (const field of Object.values(SWITCHES)) byId(field).onchange = () => flip(field);
   byId("previous").onclick = () => step(-1);
   byId("next").onclick = () => step(1);
+  byId("drawing").onchange = ({ target }) => update({ drawing: target.selectedIndex, value: null });
+  byId("wider").onclick = () => zoomArena(1);
+  byId("narrower").onclick = () => zoomArena(-1);
+  byId("boxes").onclick = clickInArena;
   main.onclick = clickInGrid;
   main.onscroll = onceAtRest(followScrolling);
   document.onkeydown = press;

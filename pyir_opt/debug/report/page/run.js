@@ -3,6 +3,7 @@
 // A run is one chunk of the input, and has:
 //   stages   The input, and then one for each pass: {title, listing, measures, notes, fates}.
 //            Each fate is [value, rewrite, replacement, hosts], as in lineage.py.
+//   drawings For each listing, those of its arenas, as in arenas.py.
 //   grids    The full and the compact one, each with:
 //     texts      Each is [text, name, text, name, ..., text].
 //     lines      Each is [text, op, ...values], with a value for each name.
@@ -29,6 +30,7 @@ class Column {
     this.grid = grid;
     this.index = index;
     this.stage = run.stages[index];
+    this.drawings = run.drawings[this.stage.listing];
     this.lines = grid.listings[this.stage.listing];
     this.notes = this.stage.notes.map((note, number) => ({
       ...note,

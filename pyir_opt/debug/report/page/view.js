@@ -12,6 +12,9 @@ const FIELDS = {
   declined: readSwitch,
   remarks: readSwitch,
   figures: readSwitch,
+  arena: readSwitch,
+  drawing: readNumber, // The function whose arenas are drawn, among those that have any.
+  zoom: readNumber, // How many times the drawing's width has been doubled.
   value: readNumber, // The value that is being followed.
   stop: readNumber, // Counted from 1, among the places that "next" goes to.
   row: readNumber, // The cursor.
@@ -42,6 +45,9 @@ function defaultView(chunk = Math.max(runs.findIndex(hasFailed), 0)) {
     declined: false,
     remarks: true,
     figures: false,
+    arena: true,
+    drawing: 0,
+    zoom: 0,
     value: null,
     stop: null,
     row: null,
