@@ -23,10 +23,6 @@ class Intervals:
             first, last = bisect_left(self.bounds, start), bisect_right(self.bounds, stop)
             self.bounds[first:last] = [start] * (first % 2 == 0) + [stop] * (last % 2 == 0)
 
-    def overlaps(self, start: int, stop: int) -> bool:
-        passed = bisect_right(self.bounds, start)
-        return start < stop and (passed % 2 == 1 or passed < bisect_left(self.bounds, stop))
-
     def first_shared(self, other: Intervals) -> int | None:
         """The first integer that is in both sets. It takes time for the smaller set only."""
         few, many = (self, other) if len(self.bounds) < len(other.bounds) else (other, self)

@@ -244,7 +244,10 @@ def outcomes(module):
 
 def observed(outcome):
     assert not outcome.stop
-    return repr((outcome.results, outcome.globals, outcome.ownership))
+    changed = {
+        name: end for name, (start, end, _) in outcome.globals.items() if (start != end).any()
+    }
+    return repr((outcome.results, sorted(changed.items()), outcome.ownership))
 
 
 @pytest.mark.parametrize("seed", range(30))

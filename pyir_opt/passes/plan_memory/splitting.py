@@ -16,11 +16,13 @@ again. A select or a loop's argument cannot be, so a buffer is not split while o
 
 from __future__ import annotations
 
-from bisect import bisect_right
-from collections import Counter
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from pyir_opt.buffers.lifetimes import Lifetimes, is_touch
 from pyir_opt.dialects import linalg, memref
+from pyir_opt.dialects.slices import SLICE_KEYS
 from pyir_opt.ir import Operation, Value, traits
 from pyir_opt.ir.intervals import Intervals
 from pyir_opt.ir.layouts import has_identity_layout
@@ -44,41 +46,85 @@ def split_buffers(rw: Rewriter, fates: Fates) -> bool:
 
 
 def _later_turns(root: Value, lifetimes: Lifetimes) -> list[tuple[Use, list[Use]]]:
-    """For each turn but the first: the use that overwrites the buffer, and all uses in the turn."""
+    """For each turn but the first: what `_overwrites` gives for it, and all uses in the turn."""
     uses, span = list(lifetimes.uses(root)), lifetimes.span
-    touches = [use for use in uses if is_touch(*use)]
-    first = min((span[user].start for user, _ in touches), default=0)
-    overwrites = [
-        (user, name)
-        for user, name in touches
-        if span[user].start > first and user.block is root.block and _overwrites(user, name, root)
-    ]
-    if not overwrites:
+    touches = sorted((use for use in uses if is_touch(*use)), key=lambda use: span[use[0]].start)
+    later = [use for use in _overwrites(root, touches, lifetimes) if use[0] is not touches[0][0]]
+    if not later:
         return []
-    touched = Intervals()
-    counts = Counter(span[user].start for user, _ in touches)
-    for user, _ in touches:
-        touched.add(span[user].start, span[user].start + 1)
     held = _times_held(root, lifetimes)
-    starts = {
-        times.start: (user, name)
-        for user, name in overwrites
-        if counts[(times := span[user]).start] == 1
-        and not touched.overlaps(times.start + 1, times.stop)  # Its body may read the buffer.
-        and not held.overlaps(times.start, times.start + 1)
-    }
-    times_in_order = sorted(starts)
-    turns: list[tuple[Use, list[Use]]] = [(starts[time], []) for time in times_in_order]
+    turns: list[tuple[Use, list[Use]]] = [(x, []) for x in later if span[x[0]].start not in held]
+    starts = [span[op].start for (op, _), _ in turns]
     for user, name in uses:
-        if passed := bisect_right(times_in_order, span[user].start):
+        if passed := bisect_right(starts, span[user].start):
             turns[passed - 1][1].append((user, name))
     return turns
 
 
-def _overwrites(op: Operation, name: Value, root: Value) -> bool:
-    """Whether the op takes the name only to write all of the root's buffer."""
+def _overwrites(root: Value, touches: list[Use], lifetimes: Lifetimes) -> Iterator[Use]:
+    """The ops from which on the buffer's old elements are not needed, each with a whole name of it.
+
+    Such an op writes all of the buffer, or the first of the slabs that do so together, as the
+    copies of a concatenation do.
+    """
+    span, assembly = lifetimes.span, None
+    starts = [span[op].start for op, _ in touches]
+    for op, name in touches:
+        if assembly and name in assembly.names:
+            continue  # It touches only what has been written anew.
+        # The op could also read the buffer under another name, or in its body.
+        is_alone = bisect_left(starts, span[op].stop) - bisect_left(starts, span[op].start) == 1
+        writes = is_alone and op.block is root.block and _only_writes(op, name)
+        if writes and _is_whole(name, root):
+            assembly = None
+            yield op, name
+        elif writes and (slab := _slab_of(name)) and _is_whole(slab.source, root):
+            if not (assembly and assembly.whole is slab.source and assembly.axis == slab.axis):
+                assembly = _Assembly(op, slab.source, slab.axis, Intervals(), set())
+            assembly.covered.add(slab.start, slab.stop)
+            assembly.names.add(name)
+            if assembly.covered.bounds == [0, slab.source.type.shape[slab.axis]]:
+                yield assembly.first, assembly.whole
+                assembly = None
+        else:
+            assembly = None
+
+
+class _Slab(NamedTuple):
+    """A part of a memref that is cut along one axis alone."""
+
+    source: Value
+    axis: int
+    start: int
+    stop: int
+
+
+class _Assembly(NamedTuple):
+    """The slabs that have been written so far, with no other touch in between."""
+
+    first: Operation
+    whole: Value
+    axis: int
+    covered: Intervals
+    names: set[Value]
+
+
+def _slab_of(name: Value) -> _Slab | None:
+    view = name.made_by(memref.subview)
+    if not view or len(view.operands) > 1:
+        return None
+    (source,), (offsets, sizes, strides) = view.operands, (view[key] for key in SLICE_KEYS)
+    cut = [axis for axis, extent in enumerate(source.type.shape) if sizes[axis] != extent]
+    if len(cut) != 1 or set(strides) != {1}:
+        return None
+    start, size = offsets[cut[0]] or 0, sizes[cut[0]] or 0
+    return _Slab(source, cut[0], start, start + size)
+
+
+def _only_writes(op: Operation, name: Value) -> bool:
+    """Whether the op writes all the elements of the memref, and reads none."""
     position, *others = op.positions_of(name)
-    if others or not _is_whole(name, root):
+    if others:
         return False
     if op.defn is memref.copy:
         return name is op[memref.TARGET]
@@ -145,4 +191,4 @@ def _split(
         if user.block and lifetimes.birth[name] <= lifetimes.span[op].start:
             for position in user.positions_of(name):
                 rw.set_operand(user, position, image_of(name))
-    rw.commit("split-buffer", op, f"overwrites all of {root!r}, so it starts a buffer of its own")
+    rw.commit("split-buffer", op, f"starts a new buffer, since all of {root!r} is overwritten")
