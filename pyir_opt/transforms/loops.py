@@ -48,7 +48,9 @@ class LoopBuilder:
         return self.constant(IntAttr(index, INDEX)) if isinstance(index, int) else index
 
     def extent(self, shaped: Value, axis: int) -> Index:
-        if isinstance(known := source_of_extent(shaped, axis), int | Value):
+        known = source_of_extent(shaped, axis)
+        # To use a size from another block might add a use across the boundary of an unknown op.
+        if isinstance(known, int) or (isinstance(known, Value) and shaped.block is self.op.block):
             return known
         dim = self.rw.build(op_for(shaped.type, "dim"), shaped, self.value(axis)).result
         dim.name = "%dim"
