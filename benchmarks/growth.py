@@ -23,8 +23,8 @@ SIZES = {
     **dict.fromkeys(wide.GENERATORS, 500),
 }
 _PASSES = """
-    canonicalize cse dce fold-matmul fuse fuse-groups,lower inline inplace sccp strip-debuginfo
-    symbol-dce optimize
+    canonicalize cse dce fold-matmul fold-weights fuse fuse-groups,lower inline inplace sccp
+    strip-debuginfo symbol-dce optimize
 """
 _TO_BRANCHES = (
     "one-shot-bufferize{bufferize-function-boundaries},"

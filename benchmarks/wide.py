@@ -352,10 +352,26 @@ def convolutions(count: int) -> str:
     return _main(f"%x0: {image}, %w: {filter}", body + _lines(layer, count), f"%x{count}", image)
 
 
+def weights(count: int) -> str:
+    """Each of many slices of one weight goes into a chain of constants, and is also read."""
+    rows, whole = ", ".join(_copies("$.0, 1.0", 32 * count)), f"tensor<{64 * count}xf32>"
+    lines = [f"%w = arith.constant dense<[{rows}]> : {whole}", "%s0 = math.sin %x : tensor<64xf32>"]
+    lines.append("%c0 = arith.constant dense<1.0> : tensor<64xf32>")
+    for i in range(count):
+        lines += [
+            f"%w{i} = tensor.extract_slice %w[{64 * i}] [64] [1] : {whole} to tensor<64xf32>",
+            f"%c{i + 1} = arith.addf %c{i}, %w{i} : tensor<64xf32>",
+            f"%s{i + 1} = arith.mulf %s{i}, %w{i} : tensor<64xf32>",
+        ]
+    body, results = "\n".join([*lines, ""]), f"%s{count}, %c{count}"
+    return _main("%x: tensor<64xf32>", body, results, _list("tensor<64xf32>", 2))
+
+
 GENERATORS: dict[str, Callable[[int], str]] = {
     generator.__name__: generator
     for generator in (
         carried,
+        weights,
         operands,
         results,
         gathers,

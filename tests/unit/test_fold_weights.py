@@ -2,11 +2,13 @@
 
 from random import Random
 
+import numpy as np
 import pytest
 from random_programs import LEVELS, checks, generate
 
 import pyir_opt
 from pyir_opt.buffers.accesses import is_writable_argument
+from pyir_opt.ir import ResourceAttr
 from pyir_opt.transforms.arguments import bind_arguments
 
 
@@ -29,3 +31,17 @@ def test_it_keeps_every_bit(level, request):
         pipeline = "fold-weights{small=0}" if number % 3 == 0 else "fold-weights"
         changed += checks.check_pipeline(program, pipeline) != program.text
     assert changed > count // 3
+
+
+def test_a_long_chain_on_a_weight_makes_one_constant():
+    type, weight = "tensor<1000xf32>", np.arange(1000, dtype=np.float32)
+    chain = "".join(f"%x{i + 1} = arith.addf %x{i}, %x0 : {type}\n" for i in range(50))
+    module = pyir_opt.parse(
+        f"func.func @main(%x0: {type}) -> {type} {{{chain}return %x50 : {type}}}"
+    )
+    bind_arguments(module.body.ops[0], {0: weight})
+    made_before = set(ResourceAttr._instances.values())
+    pyir_opt.run_pipeline(module, "fold-weights")
+    assert len(set(ResourceAttr._instances.values()) - made_before) == 1
+    assert [op.name for op in module.body.ops[0].body.ops] == ["arith.constant", "func.return"]
+    assert np.array_equal(pyir_opt.interpret(module)[0], 51 * weight)
