@@ -43,6 +43,7 @@ _OPTIMIZE = [
     "loop-invariant-code-motion{eager=false}",  # before fusion merges invariants into other ops
     "cse",  # equal values become one, so that fusion sees who really shares what
     "fold-matmul",  # before fusion hides the transposes and scales inside other ops
+    "fold-weights{small=0}",  # the products have taken their transposes, and a mask fuses for free
     "fuse",  # fewer kernels, and fewer tensors between them
     "canonicalize",  # the reshapes and extents that new loops needed
     "cse",  # bodies that were merged repeat each other's work

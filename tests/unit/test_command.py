@@ -165,6 +165,10 @@ def test_optimizing_a_model_loads_no_dialect_that_it_lacks():
     assert [name for name in lacking if f"pyir_opt.dialects.{name}" in modules] == []
 
 
+def test_optimizing_a_model_with_nothing_to_fold_loads_no_numpy():
+    assert "numpy" not in modules_imported_by(EXAMPLES / "bert2.mlir", "--optimize")
+
+
 def test_an_installed_plugin_is_found_by_its_pass_or_its_dialect(tmp_path):
     shutil.copy(ROOT / "tests/lit/cli/Inputs/toy.py", tmp_path)
     (record := tmp_path / "toy-1.dist-info").mkdir()
