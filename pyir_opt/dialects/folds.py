@@ -27,6 +27,7 @@ from pyir_opt.dialects.numeric import (
 )
 from pyir_opt.ir import (
     INDEX,
+    AnyMemRefType,
     Attribute,
     DenseAttr,
     FloatAttr,
@@ -195,6 +196,8 @@ def fold_constants(op: Operation, known: Known, *operands: Value) -> Folded:
     for value in operands:
         if not ((attr := known.constant(value)) and isinstance(attr, Number | DenseAttr)):
             return None
+        if isinstance(value.type, AnyMemRefType):
+            return None  # A meaning takes memory for such an operand, and not an array.
         constants.append(attr)
     splats = list(map(known.splat, operands))
     if op.defn.traits & traits.ELEMENTWISE and None not in splats:

@@ -7,7 +7,7 @@ import pytest
 from random_programs import LEVELS, checks, generate
 
 import pyir_opt
-from pyir_opt.buffers.accesses import is_writable_argument
+from pyir_opt.buffers.accesses import is_memref, is_writable_argument
 from pyir_opt.ir import ResourceAttr
 from pyir_opt.transforms.arguments import bind_arguments
 
@@ -16,7 +16,8 @@ def with_weights(random, level):
     program = generate(random, level)
     module, args = pyir_opt.parse(program.text), random.choice(program.runs)
     main = module.body.ops[0]
-    static = [x for x in main.body.args if x.type.static and not is_writable_argument(x)]
+    read_only = [x for x in main.body.args if not (is_writable_argument(x) or is_memref(x))]
+    static = [x for x in read_only if x.type.static]
     weights = {x.index: args[x.index] for x in static if random.randrange(6)}
     bind_arguments(main, weights)
     others = [array for index, array in enumerate(args) if index not in weights]
