@@ -15,7 +15,8 @@ from typing import NamedTuple
 
 from pyir_opt.analysis.arenas import Arena, arenas_of
 from pyir_opt.analysis.bufferization import place_functions
-from pyir_opt.analysis.bufferization.placement import Buffer, Placement
+from pyir_opt.analysis.bufferization.interference import Buffer
+from pyir_opt.analysis.bufferization.placement import Placement
 from pyir_opt.analysis.bufferization.schedule import captured_reads, is_atomic
 from pyir_opt.analysis.bufferization.ties import Ties
 from pyir_opt.analysis.calls import CallGraph

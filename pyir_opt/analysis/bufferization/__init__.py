@@ -2,10 +2,12 @@
 
 `one-shot-bufferize` carries the decision out, and the cost model counts it. To read it in order:
 
-    ties        which buffer each op would like to use for each of its results
-    schedule    a clock for a function, and the times at which a value is needed
-    slices      which writes to a part of a tensor leave a read of it unharmed
-    placement   the decision: each tie holds, unless a write would destroy what is still needed
+    ties           which buffer each op would like to use for each of its results
+    schedule       a clock for a function, and the live range of a value on it
+    interference   buffers, and whether two of them may become one
+    needs          when the elements of each value are needed
+    slices         a tensor that is updated slice by slice
+    placement      the decision: each tie holds, unless a write would destroy what is needed
 """
 
 from __future__ import annotations

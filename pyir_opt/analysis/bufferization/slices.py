@@ -51,3 +51,17 @@ def has_private_slices(shared: Value) -> bool:
 
 def writes_part_of(op: Operation, shared: Value) -> bool:
     return op.defn is tensor.parallel_insert_slice and op[tensor.SOURCE] is not shared
+
+
+def is_slice_for(value: Value, insertion: Operation) -> bool:
+    """Whether the value is the very slice that the op inserts into."""
+    taken = value.made_by(tensor.extract_slice)
+    same_tensor = taken and taken[tensor.SOURCE] is insertion[tensor.DEST]
+    return bool(taken and same_tensor and box_of(taken) == box_of(insertion))
+
+
+def takes_everything(op: Operation) -> bool:
+    """Whether the types show that an `extract_slice` has all the elements, in their order."""
+    whole = op[tensor.SOURCE].type
+    in_order = set(op[tensor.STRIDES]) <= {1}
+    return whole.static and in_order and op[tensor.SIZES] == whole.shape

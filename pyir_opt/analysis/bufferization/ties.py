@@ -154,21 +154,23 @@ class Ties:
         destination of the loop's result, and what a trip gives is copied there if need be.
         """
         if loop not in self._kept:
-            self._kept[loop] = {}
-            if loop.name in COUNTED_LOOPS or written_operands(loop):
-                self._kept[loop] = {
-                    arg: position
-                    for edge in flow_of(loop)[:1]
-                    for position, arg in zip(edge.positions, edge.receivers, strict=True)
-                    if is_tensor(arg) and self._can_keep(loop, arg, loop.operands[position])
-                }
+            self._kept[loop] = self._find_kept_buffers(loop)
         return self._kept[loop]
 
+    def _find_kept_buffers(self, loop: Operation) -> dict[Value, int]:
+        if loop.name not in (*COUNTED_LOOPS, "scf.forall"):
+            return {}
+        entry = flow_of(loop)[0]
+        pairs = zip(entry.receivers, entry.positions, strict=True)
+        carried = {arg: position for arg, position in pairs if is_tensor(arg)}
+        if loop.name == "scf.forall":
+            return {arg: position for arg, position in carried.items() if has_private_slices(arg)}
+        # It is all or none, or a kept buffer could be passed on in another's place and then be
+        # overwritten by the copy that ends the trip.
+        can_keep = (self._can_keep(loop, arg, loop.operands[at]) for arg, at in carried.items())
+        return carried if not self._loops_allocate and all(can_keep) else {}
+
     def _can_keep(self, loop: Operation, arg: Value, init: Value) -> bool:
-        if written_operands(loop):
-            return has_private_slices(arg)
-        if self._loops_allocate:
-            return False
         value: Value | None = loop.body.terminator.operands[arg.index - 1]
         while value and value.op and value.block is loop.body:
             value = destination_of(value) or self._start_of(value)

@@ -6,7 +6,8 @@ that every write may now go to its destination, and every view may share its sou
 
 from __future__ import annotations
 
-from pyir_opt.analysis.bufferization.placement import Conflict, NewBuffer, Placement
+from pyir_opt.analysis.bufferization.interference import Conflict
+from pyir_opt.analysis.bufferization.placement import NewBuffer, Placement
 from pyir_opt.analysis.bufferization.slices import writes_part_of
 from pyir_opt.dialects import bufferization, tensor
 from pyir_opt.dialects.builders import build_dims, build_empty

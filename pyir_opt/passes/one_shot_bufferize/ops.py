@@ -11,8 +11,7 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise, product
 from typing import TYPE_CHECKING
 
-from pyir_opt.analysis.bufferization.placement import takes_everything
-from pyir_opt.analysis.bufferization.slices import box_of
+from pyir_opt.analysis.bufferization.slices import box_of, takes_everything
 from pyir_opt.analysis.bufferization.ties import is_elementwise
 from pyir_opt.dialects import arith, bufferization, linalg, memref, scf, tensor
 from pyir_opt.dialects.builders import build_cast, build_constant
@@ -27,6 +26,8 @@ from pyir_opt.ir import (
     OpDef,
     Operation,
     Region,
+    Shape,
+    StridedLayout,
     Type,
     Value,
     VectorType,
@@ -34,7 +35,7 @@ from pyir_opt.ir import (
     traits,
 )
 from pyir_opt.ir.layouts import has_identity_layout, memory_space, strided_layout
-from pyir_opt.passes.one_shot_bufferize.memory import any_layout_type, contiguous_type
+from pyir_opt.passes.one_shot_bufferize.memory import contiguous_type
 
 if TYPE_CHECKING:
     from pyir_opt.passes.one_shot_bufferize.functions import FunctionConverter as Converter
@@ -67,6 +68,8 @@ def _rebuild(
     c: Converter, op: Operation, types: Sequence[Type], defn: OpDef | None = None
 ) -> Operation:
     """Builds the op again with other results. The new op takes over the regions."""
+    if op.block and op.parent and op.parent.defn.traits & traits.FIXED_BODY:
+        c.rw.at_start(op.block)  # It must stay under its `vector.mask`.
     regions, op.regions = op.regions, ()
     new = Operation(defn or op.defn, op.operands, types, op.attrs, regions, origin=op.origin)
     return c.rw.insert(new)
@@ -138,14 +141,19 @@ def _insert_slice(c: Converter, op: Operation) -> Sequence[Value]:
 @converts("tensor.cast")
 def _cast(c: Converter, op: Operation) -> Sequence[Value]:
     source, result = op[tensor.SOURCE], op.result.type
-    space = memory_space(source.type)
-    if not result.ranked:  # `tensor.reshape` could not copy it later, not knowing its rank.
-        source, type = c.memory.contiguous(source, op), contiguous_type(result, space)
-    elif isinstance(source.type, MemRefType):
-        type = MemRefType(result.shape, result.element, source.type.layout, space)
-    else:
-        type = any_layout_type(result, space)
-    return [build_cast(c.rw, source, type)]
+    if result.ranked:
+        return _cast_to_shape(c, source, result.shape)
+    # Without a rank it could not be copied later, when a `tensor.reshape` needs it contiguous.
+    type = contiguous_type(result, memory_space(source.type))
+    return [build_cast(c.rw, c.memory.contiguous(source, op), type)]
+
+
+def _cast_to_shape(c: Converter, buffer: Value, shape: Shape) -> Sequence[Value]:
+    old = buffer.type
+    layout = (
+        old.layout if isinstance(old, MemRefType) else StridedLayout((None,) * len(shape), None)
+    )
+    return [build_cast(c.rw, buffer, MemRefType(shape, old.element, layout, memory_space(old)))]
 
 
 @converts("tensor.collapse_shape")
@@ -153,6 +161,8 @@ def _collapse(c: Converter, op: Operation) -> Sequence[Value]:
     source, groups = op[tensor.SOURCE], op[tensor.REASSOCIATION]
     if original := _before_reshapes(source, op.result.type):
         return [original]
+    if not groups:
+        (source,) = _cast_to_shape(c, source, (1,) * source.type.rank)
     if not all(_is_evenly_spaced(source.type, group) for group in groups):
         source = c.memory.contiguous(source, op)
     return c.rw.build(memref.collapse_shape, source, attrs=op.attrs).results
@@ -176,6 +186,10 @@ def _expand(c: Converter, op: Operation) -> Sequence[Value]:
     source, shape = op[tensor.SOURCE], op.result.type.shape
     if original := _before_reshapes(source, op.result.type):
         return [original]
+    if not source.type.rank and None in shape:  # A memref's type must show that each extent is 1.
+        ones = (1,) * len(shape)
+        attrs = op.attrs.updated(tensor.OUTPUT_SHAPE(ones))
+        return _cast_to_shape(c, c.rw.build(memref.expand_shape, source, attrs=attrs).result, shape)
     pairs = zip(shape, tensor.output_shape(op), strict=True)
     sizes = [c.memory.index(size) for static, size in pairs if static is None]
     attrs = op.attrs.updated(tensor.OUTPUT_SHAPE(shape))
@@ -512,7 +526,7 @@ def _global_memory(c: Converter, op: Operation, type: Type) -> Value:
 @converts("ml_program.global_load", "ml_program.global_load_const")
 def _global_load(c: Converter, op: Operation) -> Sequence[Value]:
     buffer = _global_memory(c, op, op.result.type)
-    if c.placement.is_borrowed(op.result):
+    if c.placement.needs.is_borrowed(op.result):
         return [buffer]
     c.rw.remark(op, f"copies {op.result!r}: its global may change while it is needed")
     return [c.memory.duplicate(buffer)]

@@ -9,6 +9,7 @@ from pyir_opt.buffers.accesses import is_tensor
 from pyir_opt.buffers.aliases import Aliases
 from pyir_opt.dialects import func
 from pyir_opt.ir import (
+    AffineMap,
     AnyTensorType,
     DialectType,
     ElementsAttr,
@@ -77,9 +78,9 @@ class Support:
         changes = self.converts_signatures and holds_tensors(signature)
         if changes:
             _check_type(function, signature)
-            if any(
-                "bufferization.buffer_layout" in x.by_name for x in func.argument_attrs(function)
-            ):
+            each = func.argument_attrs(function)
+            layouts = [attrs.by_name.get("bufferization.buffer_layout") for attrs in each]
+            if any(x and not (isinstance(x, AffineMap) and x.is_identity) for x in layouts):
                 raise op_error(function, "asks for a layout, but signatures get identity layouts")
         if not function.blocks:
             self.declarations += [function] * changes
