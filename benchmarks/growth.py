@@ -38,6 +38,7 @@ JOBS = {
     "layout": ["pyir-opt", "--pass-pipeline=channels-last,im2col"],
     "tile": ["pyir-opt", "--pass-pipeline=tile{sizes=3,2,4}"],
     "branches": ["pyir-opt", f"--pass-pipeline={_TO_BRANCHES}"],
+    "bufferize": ["pyir-opt", "--one-shot-bufferize=bufferize-function-boundaries"],
     "diff": ["pyir-opt", "--pass-pipeline=cse,inplace,fuse", "--print-ir-diff"],
     "interpreter": ["pyir-run"],
 }

@@ -87,6 +87,10 @@ class Placement:
         """The receivers of broken ties."""
         self._first_names: dict[Value, Value] = {}
 
+        for op, own in self.needs.ties_of.items():  # It is cheaper to break the writes after them.
+            for tie in own:
+                if tie.kind is Kind.ESCAPE:
+                    self._decide(tie, op)
         self._decide_inside(function)
         for op in self.ops[1:]:
             self._name_results(op)
@@ -122,7 +126,7 @@ class Placement:
         So if a loop overwrites what it carries, the copy is made once, before the loop.
         """
         for op in reversed(self.schedule.steps.get(holder, ())):
-            ties = self.needs.ties_of[op]
+            ties = [tie for tie in self.needs.ties_of[op] if tie.kind is not Kind.ESCAPE]
             for tie in ties:
                 for receiver in tie.receivers[1:]:
                     self._buffers.merge(self._buffers[tie.receivers[0]], self._buffers[receiver])

@@ -24,6 +24,7 @@ from pyir_opt.dialects import func
 from pyir_opt.ir import FALSE, I1, TRUE, Operation, StringAttr, Value, traits, written_operands
 from pyir_opt.ir.flow import flow_of
 from pyir_opt.ir.interfaces import VARIANTS
+from pyir_opt.ir.search import reachable
 from pyir_opt.ir.symbols import SymbolTables
 
 COUNTED_LOOPS = ("scf.for", "affine.for")
@@ -171,20 +172,27 @@ class Ties:
         return carried if not self._loops_allocate and all(can_keep) else {}
 
     def _can_keep(self, loop: Operation, arg: Value, init: Value) -> bool:
-        value: Value | None = loop.body.terminator.operands[arg.index - 1]
-        while value and value.op and value.block is loop.body:
-            value = destination_of(value) or self._start_of(value)
-        # A copy needs equal extents, and must not be a new write to memory that others see.
-        is_visible = self.aliases.origins(init) & (WRITABLE | MEMORY)
-        return value is arg or (arg.type.static and not is_visible)
+        """A copy needs equal extents, and must not be a new write to memory that others see."""
+        if arg.type.static and not self.aliases.origins(init) & (WRITABLE | MEMORY):
+            return True
 
-    def _start_of(self, result: Value) -> Value | None:
-        """The operand in whose buffer a loop keeps this result, if it does."""
-        loop = result.op
-        if not (loop and loop.name in COUNTED_LOOPS):
-            return None
-        position = self.kept_buffers(loop).get(loop.body.args[result.index + 1])
-        return None if position is None else loop.operands[position]
+        def earlier(value: Value) -> Sequence[Value]:
+            return self._updated_values(value) if is_within(value, loop) else ()
+
+        versions = reachable([loop.body.terminator.operands[arg.index - 1]], earlier)
+        return all(value is arg or earlier(value) for value in versions)
+
+    def _updated_values(self, value: Value) -> Sequence[Value]:
+        """The tensors that this one may be a later version of, or none if it may be a new one."""
+        if not (op := value.op):
+            return ()
+        if destination := destination_of(value):
+            return [destination]
+        if op.name in COUNTED_LOOPS:
+            position = self.kept_buffers(op).get(op.body.args[value.index + 1])
+            return [] if position is None else [op.operands[position]]
+        is_branch = op.regions and op.defn.flow and not op.defn.traits & traits.REPEATS
+        return self.aliases.sources[value] if is_branch else ()
 
 
 def is_elementwise(op: Operation) -> bool:
