@@ -15,9 +15,11 @@ from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.dialects import arith, cf, func, linalg, scf, tensor
 from pyir_opt.dialects.folds import ACTUAL
 from pyir_opt.ir import Block, Operation, ShapedType, Value, splat_of, traits, wrap
+from pyir_opt.ir.dominance import Dominance
 from pyir_opt.ir.flow import flow_of
 from pyir_opt.ir.search import reachable
 from pyir_opt.runtime.outcome import FailedAssert, Outcome
+from pyir_opt.runtime.raising import loop_test
 
 _STEERED_BY_SHAPES = (tensor.pad, scf.forall, scf.parallel)
 """Whether their regions run does not depend on the elements of their operands."""
@@ -71,6 +73,7 @@ class Reach:
         self._function = function
         self._ran = ran
         self._shapes = Shapes(function)
+        self._dominance = Dominance()
 
     @cached_property
     def possible_ops(self) -> list[Operation]:
@@ -101,7 +104,32 @@ class Reach:
             return any(0 in type.shape for type in op.operand_types)
         if op.defn is scf.if_ and _repeats_an_outer_test(op):
             return True
+        if op.successors and self._ends_empty_loop_test(op):
+            return True
         return all(self._is_settled(value, op) for value in _deciding_operands(op))
+
+    def _ends_empty_loop_test(self, branch: Operation) -> bool:
+        """Whether it decides on a loop of branches that has run no trip, and has fixed bounds."""
+        header, body = branch.block, branch.successors[0]
+        if not (header and (test := loop_test(header))) or body.first in self._ran:
+            return False
+        entries = [
+            one
+            for one in self._branches_to[header]
+            if not (one.block and self._dominance.dominates(body, one.block))
+        ]
+        if len(entries) != 1 or entries[0].defn is not cf.br or self._branches_to[body] != [branch]:
+            return False
+        bounds = entries[0].operands[0], test[arith.RHS]
+        return bounds[0] is bounds[1] or all(self._is_settled(bound, branch) for bound in bounds)
+
+    @cached_property
+    def _branches_to(self) -> dict[Block, list[Operation]]:
+        branches = defaultdict(list)
+        for op in self._function.walk():
+            for block in op.successors:
+                branches[block].append(op)
+        return branches
 
     def _is_settled(self, value: Value, at: Operation) -> bool:
         if isinstance(value.type, ShapedType) and at.defn in _STEERED_BY_SHAPES:

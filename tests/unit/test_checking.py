@@ -156,6 +156,26 @@ def test_code_that_no_input_can_reach_may_go(condition):
     assert check(guarded(condition), "canonicalize") is None
 
 
+@pytest.mark.parametrize(
+    ("lower", "upper", "is_empty"),
+    [("%c3", "%c1", True), ("%x", "%x", True), ("%c0", "%rare", False), ("%rare", "%c0", False)],
+)
+def test_a_loop_of_branches_that_never_has_a_trip_need_not_run(lower, upper, is_empty):
+    text = program(f"""{NEVER_FOUND}
+        %rare = arith.{"extui" if upper == "%rare" else "extsi"} %go : i1 to i32
+        cf.br ^test({lower}, %y : i32, i32)
+      ^test(%i: i32, %sum: i32):
+        %more = arith.cmpi slt, %i, {upper} : i32
+        cf.cond_br %more, ^body, ^exit
+      ^body:
+        %next = arith.addi %i, %c1 : i32
+        cf.br ^test(%next, %i : i32, i32)
+      ^exit:
+        return %sum : i32""")
+    error = check(text, drop_one)
+    assert error is None if is_empty else "was not checked" in error
+
+
 def test_a_pass_that_goes_round_the_rewriter_is_checked_and_verified():
     text = guarded("%go = arith.cmpi slt, %x, %y : i32")
     assert "changed what @main does" in check(text, drop_one_in_secret)
