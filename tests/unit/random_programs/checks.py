@@ -117,14 +117,14 @@ def check_arguments_stay_safe(program, pipeline):
     assert not written, f"the arguments {sorted(written)} are now overwritten:\n{text}"
 
 
-def check_against_upstream(program):
+def check_against_upstream(program, run=upstream.run):
     """Bit for bit, except that libm's exp and its like may differ from ours in the last place."""
     text, args = check_pipeline(program, "lower"), program.runs[0]
     if "@rand" in text:
         return  # libc's numbers are not the interpreter's
     module = pyir_opt.parse(text)
     outcome = Interpreter(module).run(module.body.ops[0], args)
-    if outcome.stop or (compiled := upstream.run(text, args)) is None:
+    if outcome.stop or (compiled := run(text, args)) is None:
         return
     interpreted = np.concatenate([result.astype(float).ravel() for result in outcome.results])
     tolerance = Tolerance(*[1e-2 if "f16" in text else 1e-4] * 2) if "math." in text else None

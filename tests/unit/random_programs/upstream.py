@@ -25,11 +25,14 @@ _LOWER_VECTORS = [
     *("--convert-vector-to-scf=full-unroll", "--convert-vector-to-llvm"),
 ]
 # Not --arith-expand, whose maximumf gives -0.0 for (0.0, -0.0).
-_TO_LLVM = [
-    *("--convert-bufferization-to-memref", "--convert-linalg-to-loops", "--scf-forall-to-for"),
-    *("--expand-strided-metadata", "--lower-affine", "--convert-scf-to-cf"),
+_BRANCHES_TO_LLVM = [
+    *("--memref-expand", "--expand-strided-metadata", "--lower-affine"),
     *("--convert-math-to-llvm", "--convert-math-to-libm", "--convert-to-llvm"),
     "--reconcile-unrealized-casts",
+]
+_TO_LLVM = [
+    *("--convert-bufferization-to-memref", "--convert-linalg-to-loops", "--scf-forall-to-for"),
+    *("--lower-affine", "--convert-scf-to-cf", *_BRANCHES_TO_LLVM),
 ]
 _PRINTERS = """
     func.func private @printI64(i64)
@@ -57,8 +60,15 @@ def written_arguments(text):
 
 def run(text, args):
     """The elements of all the results of @main, as doubles. None if upstream cannot compile it."""
-    lowered = _call([MLIR_OPT, *_BUFFERIZE, *_TO_LLVM], text + _driver(text, args))
+    lowered = _call([MLIR_OPT, *_BUFFERIZE, *_TO_LLVM], with_driver(text, args))
     return None if lowered.returncode else _execute(lowered.stdout)
+
+
+def run_branches(text):
+    """What @driver prints, as doubles. The program has no tensors and no structured loops."""
+    lowered = _call([MLIR_OPT, *_BRANCHES_TO_LLVM], text)
+    assert lowered.returncode == 0, f"{lowered.stderr}\n{text}"
+    return _execute(lowered.stdout)
 
 
 def run_on_memory(cases):
@@ -68,11 +78,15 @@ def run_on_memory(cases):
     """
     texts, calls = [], []
     for number, (text, args) in enumerate(cases):
-        texts.append(re.sub(r"@(?!print)", f"@p{number}_", text + _memory_driver(text, args)))
+        texts.append(
+            re.sub(
+                r"@(?!print)", f"@p{number}_", _without_module(text) + _memory_driver(text, args)
+            )
+        )
         calls.append(f"func.call @p{number}_driver() : () -> ()")
-    driver = f"func.func @driver() {braces([*calls, 'return'])}"
+    main = f"func.func @driver() {braces([*calls, 'return'])}"
     passes = ["--one-shot-bufferize", *_LOWER_VECTORS, *_TO_LLVM]
-    lowered = _call([MLIR_OPT, *passes], "\n".join([*texts, _PRINTERS, driver]))
+    lowered = _call([MLIR_OPT, *passes], "\n".join([*texts, _PRINTERS, main]))
     assert lowered.returncode == 0, lowered.stderr
     counts = [1 + sum(arg.size for arg in args if arg.ndim) for _, args in cases]
     return np.split(_execute(lowered.stdout), np.cumsum(counts)[:-1])
@@ -86,8 +100,13 @@ def _execute(lowered):
     return np.array(done.stdout.split(), np.int64).view(np.float64)
 
 
-def _driver(text, args):
-    """A function that calls @main on constants, and prints the bits of each element it gives."""
+def _without_module(text):
+    """A function that is added to the text must be in the same module as those that it calls."""
+    return re.sub(r"(?ms)^module \{$(.*)^\}$", r"\1", text)
+
+
+def with_driver(text, args):
+    """Adds a function that calls @main on constants, and prints the bits of its results."""
     main = pyir_opt.parse(text).body.ops[0]
     inputs, outputs = main.body.arg_types, main.body.terminator.operand_types
     lines = [_argument(f"%a{i}", *pair) for i, pair in enumerate(zip(args, inputs, strict=True))]
@@ -96,11 +115,11 @@ def _driver(text, args):
     lines.append(f"%r:{len(outputs)} = func.call @main({names}) : {signature}")
     lines += [_print(f"%r#{i}", type) for i, type in enumerate(outputs)]
     body = "\n".join(lines)
-    return f"{_PRINTERS} func.func @driver() {{ {body} \n return }}"
+    return f"{_without_module(text)} {_PRINTERS} func.func @driver() {{ {body} \n return }}"
 
 
 def _memory_driver(text, args):
-    """Like `_driver`, but it prints the one i32 that @main gives, and then its memrefs."""
+    """A function that calls @main on constants, and prints its one i32 and then its memrefs."""
     types = pyir_opt.parse(text).body.ops[0].body.arg_types
     names, result = [f"%a{i}" for i in range(len(args))], parse_attribute("tensor<i32>")
     lines = [

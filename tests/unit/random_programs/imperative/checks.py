@@ -42,8 +42,10 @@ class _Checker(Instrumentation):
 
 
 def check_pipeline(program, pipeline):
+    """Gives the text that the pipeline makes."""
     module = pyir_opt.parse(program.text)
     run_past_refusals(module, pipeline, [_Checker(module, program.runs)])
+    return pyir_opt.to_text(module)
 
 
 def check_against_upstream(programs):
