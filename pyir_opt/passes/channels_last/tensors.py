@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import accumulate
 
 from pyir_opt.dialects import linalg, tensor
 from pyir_opt.dialects.builders import build_cast, build_reshape, build_slice
@@ -59,9 +60,26 @@ def _concat(op: Operation, layouts: Layouts) -> list[Moved] | None:
     if not (order := _first_order(op.operands, layouts)):
         return None
     parts = [layouts.transposed(part, order) for part in op.operands]
-    types = [permuted_type(op.result.type, order)]
-    attrs = op.attrs.updated(tensor.DIM(order.index(op[tensor.DIM])))
-    return [Moved(layouts.rw.build(tensor.concat, parts, types=types, attrs=attrs).result, order)]
+    type, axis = permuted_type(op.result.type, order), order.index(op[tensor.DIM])
+    if axis == type.rank - 1 and all(part.type.shape[axis] is not None for part in parts):
+        return [Moved(build_cast(layouts.rw, _side_by_side(parts, layouts), type), order)]
+    attrs = op.attrs.updated(tensor.DIM(axis))
+    return [Moved(layouts.rw.build(tensor.concat, parts, types=[type], attrs=attrs).result, order)]
+
+
+def _side_by_side(parts: list[Value], layouts: Layouts) -> Value:
+    """Joins tensors along their last axis, whose extents are static, by inserting each in turn.
+
+    Given a `tensor.concat` on that axis, a back end may transpose all the parts to join them.
+    """
+    rank = parts[0].type.rank
+    sizes = [[layouts.size(part, axis) for axis in range(rank)] for part in parts]
+    *offsets, total = accumulate((part.type.shape[-1] or 0 for part in parts), initial=0)
+    whole = layouts.empty([*sizes[0][:-1], total], parts[0].type.element)
+    for part, offset, size in zip(parts, offsets, sizes, strict=True):
+        box = [*[0] * (rank - 1), offset], size, [1] * rank
+        whole = build_slice(layouts.rw, tensor.insert_slice, [part, whole], box, whole.type).result
+    return whole
 
 
 def _cast(op: Operation, layouts: Layouts) -> list[Moved] | None:
