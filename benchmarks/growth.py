@@ -39,6 +39,7 @@ JOBS = {
     "tile": ["pyir-opt", "--pass-pipeline=tile{sizes=3,2,4}"],
     "branches": ["pyir-opt", f"--pass-pipeline={_TO_BRANCHES}"],
     "bufferize": ["pyir-opt", "--one-shot-bufferize=bufferize-function-boundaries"],
+    "arena": ["pyir-opt", "--pass-pipeline=plan-memory"],
     "diff": ["pyir-opt", "--pass-pipeline=cse,inplace,fuse", "--print-ir-diff"],
     "interpreter": ["pyir-run"],
 }

@@ -367,6 +367,29 @@ def weights(count: int) -> str:
     return _main("%x: tensor<64xf32>", body, results, _list("tensor<64xf32>", 2))
 
 
+def activations(count: int) -> str:
+    """Buffers of many sizes, as in training: half of them are kept until the way back."""
+    types = [f"memref<{1 + i * 37 % 101}xf32>" for i in range(count)]
+    made = [
+        f"%m{i} = memref.alloc() : {type}\nlinalg.fill ins(%x : f32) outs(%m{i} : {type})\n"
+        for i, type in enumerate(types)
+    ]
+    read = [f"%v{i} = memref.load %m{i}[%c0] : {type}\n" for i, type in enumerate(types)]
+    forward = "".join(made[i] + read[i - 1] * (i % 2) for i in range(count))
+    body = f"%c0 = arith.constant 0 : index\n{forward}{''.join(reversed(read[1::2]))}"
+    return _main("%x: f32", body, "%x", "f32")
+
+
+def merged_buffers(count: int) -> str:
+    """Each branch gives a new buffer or the one before, so the last may be any of them."""
+    type = "memref<?xf32>"
+    branch = (
+        f"%m$+ = scf.if %p -> {type} {{\nscf.yield %m$ : {type}\n}} else {{\n"
+        f"%new = bufferization.clone %m$ : {type} to {type}\nscf.yield %new : {type}\n}}"
+    )
+    return _main(f"%p: i1, %m0: {type}", _lines(branch, count), f"%m{count}", type)
+
+
 GENERATORS: dict[str, Callable[[int], str]] = {
     generator.__name__: generator
     for generator in (
@@ -399,5 +422,7 @@ GENERATORS: dict[str, Callable[[int], str]] = {
         ifs,
         regions,
         convolutions,
+        activations,
+        merged_buffers,
     )
 }

@@ -19,7 +19,8 @@ Where only the run can tell whether a value that is passed on holds an owner's b
 select, their addresses are compared.
 
 Values that may hold the same buffer form a *group*, and a use of any of them counts as a use of
-each. That is simple and takes linear time. Most groups are one allocation with its views.
+each. Some buffers thus live longer than they must, but no search starts anew from each owner, other
+than that for the blocks in which it is live. Most groups are one allocation with its views.
 """
 
 from __future__ import annotations

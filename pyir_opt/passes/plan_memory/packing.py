@@ -20,6 +20,8 @@ from typing import NamedTuple
 from pyir_opt.ir.intervals import Intervals
 
 _MOST_TRIES = 8
+_CLOSE_ENOUGH = 1000
+"""A packing within one part in so many of the peak gets no further try."""
 _MOST_GAPS = 128
 """Each node of the tree offers only its highest gaps, which keeps the time linear."""
 
@@ -37,12 +39,22 @@ class Place(NamedTuple):
 
 
 def pack_with_hosts(boxes: Sequence[Box], hosts: Sequence[Box]) -> list[Place]:
-    """Each host is memory that boxes may use outside its lifetime, if the arena gains by it.
+    """Each host is memory that boxes may use outside its lifetime, if the arena gains by it."""
 
-    The hosts are laid below the arena, each with a wall above it that no box can cross.
-    """
+    def arena_size(places: list[Place]) -> int:
+        pairs = zip(boxes, places, strict=True)
+        return max((at.offset + box.size for box, at in pairs if at.host is None), default=0)
+
     if not boxes:
         return []
+    hosted = _place(boxes, hosts)
+    if not hosts or arena_size(hosted) < peak(boxes):
+        return hosted
+    return min(_place(boxes, []), hosted, key=arena_size)
+
+
+def _place(boxes: Sequence[Box], hosts: Sequence[Box]) -> list[Place]:
+    """The hosts are laid below the arena, each with a wall above it that no box can cross."""
     everything = [*boxes, *hosts]
     always = range(max(box.lifetime.stop for box in everything))
     alignment = max(box.alignment for box in everything)
@@ -51,18 +63,13 @@ def pack_with_hosts(boxes: Sequence[Box], hosts: Sequence[Box]) -> list[Place]:
         wall = bases[-1] + host.size
         bases.append(_aligned(wall + 1, alignment))
         fixed += [(host, bases[-2]), (Box(bases[-1] - wall, 1, always), wall)]
-    least_alone = peak(boxes)
-    least = max(0, peak(everything) - sum(host.size for host in hosts))
-    if least < least_alone:
-        offsets = _pack(boxes, fixed, bases[-1] + least)
-        size = _top(boxes, offsets) - bases[-1]
-        if size < least_alone or size < _top(boxes, _pack(boxes, [], least_alone)):
-            rooms = [bisect_right(bases, offset) - 1 for offset in offsets]
-            return [
-                Place(room if room < len(hosts) else None, offset - bases[room])
-                for room, offset in zip(rooms, offsets, strict=True)
-            ]
-    return [Place(None, offset) for offset in _pack(boxes, [], least_alone)]
+    goal = max(peak(everything) - sum(host.size for host in hosts), 0)
+    offsets = _pack(boxes, fixed, bases[-1] + goal)
+    rooms = [bisect_right(bases, offset) - 1 for offset in offsets]
+    return [
+        Place(room if room < len(hosts) else None, offset - bases[room])
+        for room, offset in zip(rooms, offsets, strict=True)
+    ]
 
 
 def peak(boxes: Sequence[Box]) -> int:
@@ -87,11 +94,11 @@ def _pack(boxes: Sequence[Box], fixed: Sequence[tuple[Box, int]], goal: int) -> 
                 offsets[i] = taken.best_fit(boxes[i])
                 taken.add(boxes[i], offsets[i])
         tries.append(offsets)
-        too_high = [i for i, box in enumerate(boxes) if offsets[i] + box.size > goal]
-        if not too_high:
+        if _top(boxes, offsets) <= goal + goal // _CLOSE_ENOUGH:
             break
-        for i in too_high:
-            priorities[i] *= 2
+        for i, box in enumerate(boxes):
+            if offsets[i] + box.size > goal:
+                priorities[i] *= 2
     return min(tries, key=lambda offsets: _top(boxes, offsets))
 
 
