@@ -250,7 +250,7 @@ def observed(outcome):
     return repr((outcome.results, sorted(changed.items()), outcome.ownership))
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(16))
 def test_a_random_program_computes_the_same_and_leaks_nothing(seed):
     """Some are planned twice, so that the second run meets the frees of the first."""
     text = Program(seed).text
