@@ -106,7 +106,7 @@ class _Arena:
             memory.name = "%arena" if host is None else "%result"
             if host is None:
                 self._free_at_exits(memory)
-            where = "the arena" if host is None else f"the memory of the result {hosts[host]!r}"
+            where = "the arena" if host is None else "a returned allocation"
             for root, box, offset in tenants:
                 remark = f"puts {root!r} at bytes {offset} to {offset + box.size} of {where}"
                 self._replace(root, memory, offset, remark)
