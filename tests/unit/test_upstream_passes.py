@@ -16,8 +16,8 @@ def test_each_nearest_pass_exists_and_stands_for_one_that_we_lack():
 
 
 @pytest.mark.skipif(not shutil.which("mlir-opt-22"), reason="needs mlir-opt-22")
-def test_the_list_has_every_pass_of_mlir_opt():
+def test_each_pass_of_mlir_opt_is_listed_or_ours():
     listed = run("mlir-opt-22", "--help").stdout.partition("Passes:")[2]
     names = set(re.findall(r"^ {6}--(\S+)", listed, re.MULTILINE))
     assert "cse" in names
-    assert names <= set(upstream_passes())
+    assert names <= {*upstream_passes(), *registry.names}
