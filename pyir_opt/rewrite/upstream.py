@@ -1,6 +1,6 @@
 """What to say when a user asks for a pass that mlir-opt has and we lack.
 
-`upstream_passes.txt` lists the passes and pipelines in the `--help` of mlir-opt 22.
+`upstream_passes.txt` has each pass and pipeline that we lack from the `--help` of mlir-opt 22.
 """
 
 from __future__ import annotations
