@@ -23,6 +23,9 @@ def fuse_elementwise(
     siblings: Annotated[
         bool, "Merge ops that read the same data in the same loops."
     ] = _DEFAULT.siblings,
+    reductions: Annotated[
+        bool, "Also fuse reductions, and the ops that read their results."
+    ] = _DEFAULT.reductions,
     recompute: Annotated[
         int, "The most cheap ops that a body may have and run more often."
     ] = _DEFAULT.recompute,
@@ -31,4 +34,4 @@ def fuse_elementwise(
     ] = _DEFAULT.max_operands,
 ) -> None:
     """Merge linalg ops that can share their loops, without adding costly work."""
-    fuse_linalg_ops(root, rw, Policy(multi_use, siblings, recompute, max_operands))
+    fuse_linalg_ops(root, rw, Policy(multi_use, siblings, reductions, recompute, max_operands))

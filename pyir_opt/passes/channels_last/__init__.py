@@ -15,6 +15,9 @@ In reading order:
 
 from __future__ import annotations
 
+from math import inf, prod
+from typing import Annotated
+
 from pyir_opt.buffers.legality import ALLOWED, Verdict, can_relocate
 from pyir_opt.dialects import linalg
 from pyir_opt.ir import ANY_EFFECT, Operation, effect_of
@@ -29,8 +32,16 @@ _NN_WINDOWS = ("nn.conv2d", "nn.pool2d", "nn.adaptive_pool2d")
 
 
 @define_pass(on="func.func", changes_rounding=True)
-def channels_last(func: Operation, rw: Rewriter) -> None:
+def channels_last(
+    func: Operation,
+    rw: Rewriter,
+    *,
+    min_work: Annotated[int, "Leave a function whose windows take fewer millions of steps."] = 0,
+) -> None:
     """Turn NCHW convolutions and poolings into NHWC ones, which changes rounding."""
+    if 0 < _work_of_windows(func) < min_work * 1e6:
+        rw.remark(func, f"keeps its layouts: its windows take fewer than {min_work} million steps")
+        return
     for op in ops_in_order(func):
         if op.defn in windows.RULES:
             windows.add_bias_afterwards(op, rw)
@@ -51,6 +62,12 @@ def channels_last(func: Operation, rw: Rewriter) -> None:
                 rw.commit("channels-last", op)
         else:
             rw.remark(op, f"keeps its layout: {verdict.reason}")
+
+
+def _work_of_windows(func: Operation) -> float:
+    """How often the bodies of the NCHW ops run in all. A `?` extent may be of any size."""
+    views = (linalg.structured(op) for op in ops_in_order(func) if op.defn in windows.RULES)
+    return sum(prod(inf if n is None else n for n in view.extents) for view in views if view)
 
 
 def _rule_for(op: Operation) -> Rule | None:

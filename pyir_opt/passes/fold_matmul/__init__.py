@@ -19,12 +19,12 @@ from typing import Annotated
 
 from pyir_opt.ir import Operation
 from pyir_opt.passes.fold_matmul import on_linalg, scales
-from pyir_opt.passes.fold_matmul.context import Context
+from pyir_opt.passes.fold_matmul.context import Context, Options
 from pyir_opt.rewrite import Rewriter, define_pass
 from pyir_opt.transforms.products import ops_in_order
 
 
-def _changes_rounding(func: Operation, *, scale: bool) -> bool:
+def _changes_rounding(func: Operation, *, scale: bool, **others: bool) -> bool:
     return scale or any(map(scales.may_be_reassociated, func.walk()))
 
 
@@ -34,9 +34,11 @@ def fold_matmul(
     rw: Rewriter,
     *,
     scale: Annotated[bool, "Move and gather float scales, which changes rounding."] = False,
+    results: Annotated[bool, "Also absorb the ops that follow a linalg product."] = True,
+    split_sums: Annotated[bool, "Let a sum run over several loops, to pass a reshape."] = True,
 ) -> None:
     """Absorb transposes, broadcasts and scales into matrix products."""
-    context = Context(func, rw.aliases, scale)
+    context = Context(func, rw.aliases, Options(scale, results, split_sums))
     for op in ops_in_order(func):
         if op.name == "nn.matmul":
             from pyir_opt.passes.fold_matmul import on_nn  # This loads the `nn` dialect.

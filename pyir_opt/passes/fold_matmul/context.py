@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import NamedTuple
 
 from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.buffers.accesses import destination_of, is_needed
@@ -14,14 +15,22 @@ _SHORT_CHAIN = 8
 """A chain is always followed this far. Beyond that, each step is paid from a shared budget."""
 
 
+class Options(NamedTuple):
+    """Those of the pass."""
+
+    scale: bool
+    results: bool
+    split_sums: bool
+
+
 class Context:
-    def __init__(self, func: Operation, aliases: Aliases, may_round: bool) -> None:
-        self.func, self.aliases, self.may_round = func, aliases, may_round
+    def __init__(self, func: Operation, aliases: Aliases, options: Options) -> None:
+        self.func, self.aliases, self.options = func, aliases, options
         self.shapes = Shapes(func)
 
     def moves_scales(self, element: Type) -> bool:
         """Whether scales may move without `fastmath` flags. An integer wraps alike in any order."""
-        return self.may_round or not isinstance(element, FloatType)
+        return self.options.scale or not isinstance(element, FloatType)
 
     def may_reach(self, value: Value, reader: Operation, depth: int) -> bool:
         """Whether a product may read a value that lies this far up the chain to its input.

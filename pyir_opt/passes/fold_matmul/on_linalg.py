@@ -78,7 +78,7 @@ def _plan(op: Operation, context: Context) -> Plan | None:
     view = linalg.structured(op) if len(op.operands) == 3 else None
     if not (view and view.is_contraction and all(map(members.is_dense, op.operand_types))):
         return None
-    after = _members_after(view, context)
+    after = _members_after(view, context) if context.options.results else []
     last = after[-1].op if after else op
     found = [*(_members_before(value, last, context) for value in view.inputs), after]
     if all(member.is_reshape for chain in found for member in chain):
@@ -387,6 +387,9 @@ class Plan:
     def why_impossible(self) -> str | None:
         if not (self.keeps_init or self.relocatable):
             return self.relocatable.reason
+        summed = len(self.loops) - len(self.positions(self.result.layout))
+        if summed > len(self.view.reductions) and not self.context.options.split_sums:
+            return "the sum would run over more loops, and split-sums is off"
         if None not in self.view.extents:
             return None
         out = self.axes(self.result.layout)

@@ -36,7 +36,7 @@ class Fuser:
         self.rw = rw
         self.policy = policy
         self.shapes = shapes
-        self.nests = Nests(block)
+        self.nests = Nests(block, reductions=policy.reductions)
         self.unfolded: set[Operation] = set()
         """The ops whose bodies have got new values since they were last folded."""
         self._has_pinned_buffers = rw.shared(_pinned_by_function)[block.terminator.function]

@@ -162,15 +162,16 @@ def _unbounded(extents: Shape, *maps: AffineMap) -> frozenset[int]:
 class Nests:
     """A cache of the nests of those ops in a block that take part in fusion."""
 
-    def __init__(self, block: Block) -> None:
+    def __init__(self, block: Block, *, reductions: bool = True) -> None:
         self.block = block
+        self._left_alone = set() if reductions else _reductions_and_readers(block)
         self._known: dict[Operation, tuple[list[Value], Nest | None]] = {}
         """Each nest, with the operands that its op had when it was described."""
         self._bodies: dict[Operation, Body | None] = {}
         """An op listed here stays a nest, even if a fusion makes it look like a contraction."""
 
     def of(self, op: Operation) -> Nest | None:
-        if op.block is not self.block or not op.regions:
+        if op.block is not self.block or not op.regions or op in self._left_alone:
             return None
         operands, nest = self._known.get(op, (None, None))
         if operands != op.operands:
@@ -197,6 +198,13 @@ def _takes_part(view: linalg.Structured) -> bool:
     never_runs = 0 in view.extents
     is_product = view.is_contraction or view.is_convolution
     return view.on_tensors and bool(view.maps) and not (never_runs or is_product)
+
+
+def _reductions_and_readers(block: Block) -> set[Operation]:
+    """The ops by which a back end knows a softmax or a norm. Products do not count."""
+    views = filter(None, map(linalg.structured, block.ops))
+    reductions = [view.op for view in views if view.reductions and _takes_part(view)]
+    return {op for reduction in reductions for op in (reduction, *Readers(reduction).ops)}
 
 
 def _describe(view: linalg.Structured, body: Body) -> Nest:

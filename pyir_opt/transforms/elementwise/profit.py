@@ -24,6 +24,7 @@ class Policy(NamedTuple):
 
     multi_use: bool = True
     siblings: bool = True
+    reductions: bool = True
     recompute: int = 8
     """Eight additions take about as long as a store and a load that miss the cache."""
     max_operands: int = 64
