@@ -24,7 +24,7 @@ SIZES = {
 }
 _PASSES = """
     canonicalize cse dce fold-matmul fold-weights fuse fuse-groups,lower inline inplace sccp
-    strip-debuginfo symbol-dce optimize
+    strip-debuginfo symbol-dce optimize optimize-for-iree
 """
 _TO_BRANCHES = (
     "one-shot-bufferize{bufferize-function-boundaries},"
@@ -40,6 +40,7 @@ JOBS = {
     "branches": ["pyir-opt", f"--pass-pipeline={_TO_BRANCHES}"],
     "bufferize": ["pyir-opt", "--one-shot-bufferize=bufferize-function-boundaries"],
     "arena": ["pyir-opt", "--pass-pipeline=plan-memory"],
+    "packing": ["pyir-opt", "--pass-pipeline=widen-activations,pack-weights{width=2 min-kib=0}"],
     "diff": ["pyir-opt", "--pass-pipeline=cse,inplace,fuse", "--print-ir-diff"],
     "interpreter": ["pyir-run"],
 }

@@ -335,6 +335,20 @@ def heads(count: int) -> str:
     return _main(f"%x: {T}", body, f"%s{count}", T)
 
 
+def half_layers(count: int) -> str:
+    """A chain of products that read f16, and share one weight."""
+    half, wide = "tensor<4x4xf16>", "tensor<4x4xf32>"
+    layer = (
+        f"%h$ = arith.truncf %x$ : {wide} to {half}\n"
+        f"%x$+ = linalg.matmul ins(%h$, %w : {half}, {half}) outs(%zeros : {wide}) -> {wide}"
+    )
+    body = (
+        f"%w = arith.constant dense<{[[0.5, 0.25, 0.125, 0.125]] * 4}> : {half}\n"
+        f"%zeros = arith.constant dense<0.0> : {wide}\n"
+    )
+    return _main(f"%x0: {wide}", body + _lines(layer, count), f"%x{count}", wide)
+
+
 def convolutions(count: int) -> str:
     """Residual layers that share their filter, their start and one image, of a dynamic batch."""
     image, padded, filter = "tensor<?x4x8xf32>", "tensor<?x4x10xf32>", "tensor<4x4x3xf32>"
@@ -424,5 +438,6 @@ GENERATORS: dict[str, Callable[[int], str]] = {
         convolutions,
         activations,
         merged_buffers,
+        half_layers,
     )
 }

@@ -26,11 +26,13 @@ _BUILT_IN = [
     "merge-products",
     "one-shot-bufferize",
     "plan-memory",
+    "pack-weights",
     "sccp",
     "strip-debuginfo",
     "symbol-dce",
     "tile",
     "ungroup",
+    "widen-activations",
 ]
 
 # A private function may be run by name, so it stays, and stays right, unless its calls are inlined.
@@ -50,8 +52,36 @@ _OPTIMIZE = [
     "inplace",  # last, when it is known which tensors there are and how long each lives
 ]
 
-registry = PassRegistry(
-    __name__,
-    _BUILT_IN,
-    {"optimize": NamedPipeline("Every optimization, in a good order.", ",".join(_OPTIMIZE))},
-)
+# IREE fuses, tiles and plans memory by itself, and fails on some ops that it did not fuse. So this
+# does what IREE does not, and no more. docs/passes/optimize-for-iree.md has the measurements.
+_OPTIMIZE_FOR_IREE = [
+    "ungroup{every}",  # a group would be lowered to a loop, on which IREE crashes
+    "inline{default-pipeline= keep-unused}",  # a layer must be able to see its weights
+    "lower",  # IREE knows no `nn` op
+    "canonicalize",
+    "symbol-dce{keep-bodies}",
+    "cse",  # a weight that is transposed twice is then stored once
+    "fold-weights",
+    "channels-last{min-work=16}",  # a tiny network gains too little for the copies below
+    "fold-batch-norm",
+    "im2col",  # IREE's products are many times as fast as its convolutions
+    "fold-weights",  # the slices of filters
+    "canonicalize",
+    "cse",
+    "fold-matmul{results=false split-sums=false}",  # IREE is very slow on either
+    "widen-activations",  # an f16 input more than halves the speed of a product
+    "pack-weights",
+    "cse",  # Q, K and V share their widened and padded input
+    "fuse-elementwise{reductions=false multi-use=false siblings=false}",
+    "canonicalize",
+    "cse",
+]
+
+_PIPELINES = {
+    "optimize": NamedPipeline("Every optimization, in a good order.", ",".join(_OPTIMIZE)),
+    "optimize-for-iree": NamedPipeline(
+        "Make a model faster in IREE. This changes rounding.", ",".join(_OPTIMIZE_FOR_IREE)
+    ),
+}
+
+registry = PassRegistry(__name__, _BUILT_IN, _PIPELINES)

@@ -83,7 +83,7 @@ class Layer(NamedTuple):
             defn, attrs = most_specific_op(view, tuple(maps))
         constant = build_weight(rw, weights, self.weights.narrowest)
         operands = [self.input]
-        operands.insert(self.side, _build_widened(rw, constant, old.element))
+        operands.insert(self.side, build_widened(rw, constant, old.element))
         if start is not None:
             operands.append(self._build_start(rw, start, type))
         regions = [region.clone({}) for region in op.regions]
@@ -104,7 +104,7 @@ class Layer(NamedTuple):
         body = Block([element, element])
         Builder(body, rw.origin).build(arith.addf, *body.args)
         addend, map = build_weight(rw, bias.squeeze(), element), AffineMap.select(rank, axes)
-        return _build_elementwise(rw.before(place), body, value, (addend, map))
+        return build_elementwise(rw.before(place), body, value, (addend, map))
 
     def _build_start(self, builder: Builder, start: Array, type: Type) -> Value:
         """Builds an accumulator, which has the `?` extents of the present one."""
@@ -170,7 +170,7 @@ def readers_of(value: Value) -> list[Operation]:
     ]
 
 
-def _build_elementwise(
+def build_elementwise(
     builder: Builder, body: Block, value: Value, *others: tuple[Value, AffineMap]
 ) -> Operation:
     """Builds a generic over the value and any other inputs. The body's one op gives an element."""
@@ -185,9 +185,9 @@ def _build_elementwise(
     return builder.build(linalg.generic, inputs, [empty], attrs=attrs, regions=[Region(body)])
 
 
-def _build_widened(builder: Builder, value: Value, element: Type) -> Value:
+def build_widened(builder: Builder, value: Value, element: Type) -> Value:
     if value.type.element is element:
         return value
     body = Block([value.type.element])
     Builder(body, builder.origin).build(arith.extf, body.args[0], types=[element])
-    return _build_elementwise(builder, body, value).result
+    return build_elementwise(builder, body, value).result

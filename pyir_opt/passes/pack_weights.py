@@ -1,0 +1,228 @@
+"""Stores the constant weight of a product in the order in which a matrix kernel reads it.
+
+A kernel keeps a few rows and columns of sums in registers, and walks down those columns of the
+weight. In a `[terms, columns]` matrix each step of that walk jumps to another cache line. So the
+weight is cut into *panels* of a few columns, each of them contiguous, as BLAS libraries do at every
+call. The product then has the panels for its batch, and a `linalg.unpack` joins its results:
+
+    %y = linalg.matmul ins(%x, %w)   ->   %p = linalg.batch_matmul ins(%x, %panels)
+         [m, k] [k, n]                         [m, k] [n/16, k, 16] -> [n/16, m, 16]
+                                          %y = linalg.unpack %p
+
+The last panel is filled up with zeros, whose sums the unpack drops.
+"""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Annotated, NamedTuple
+
+from pyir_opt.buffers.legality import ALLOWED, Verdict, can_relocate
+from pyir_opt.dialects import arith, linalg, tensor
+from pyir_opt.dialects.builders import build_cast, build_collapse, build_constant, build_expand
+from pyir_opt.dialects.linalg.bodies import has_implied_body
+from pyir_opt.dialects.linalg.packing import OUTER_ORDER, TILED_AXES, TILES
+from pyir_opt.dialects.numeric import np
+from pyir_opt.ir import (
+    INDEX,
+    AffineMap,
+    Attribute,
+    Block,
+    FloatType,
+    Operation,
+    Region,
+    TensorType,
+    Value,
+    number_attr,
+    splat_of,
+    storage_size,
+)
+from pyir_opt.ir.builder import Builder
+from pyir_opt.rewrite import Rewriter, define_pass
+from pyir_opt.transforms.layers import build_elementwise
+from pyir_opt.transforms.members import filling_of
+from pyir_opt.transforms.products import most_specific_op, ops_in_order
+from pyir_opt.transforms.transposes import Order, Transposer, consecutive_groups, has_plain_tensors
+from pyir_opt.transforms.weights import is_weight, read_weight, size_in_bytes, weight_attr
+
+_CACHE_LINE, _CACHE_WAY = 64, 4096
+"""In bytes. Addresses that are a whole way apart compete for one set of a first-level cache."""
+
+_PANEL, _ROW, _COLUMN, _TERM = range(4)
+"""The loops of the new product."""
+
+
+class Product(NamedTuple):
+    """A contraction of an input with a weight. Its loops are rows, columns and terms."""
+
+    view: linalg.Structured
+    side: int
+    """Which of the two inputs is the weight."""
+    rows: Order
+    columns: Order
+
+    @property
+    def terms(self) -> Order:
+        return self.view.reductions
+
+    @property
+    def start(self) -> Value | None:
+        """The scalar or the splat at which every sum starts, if there is one."""
+        return filling_of(self.view.inits[0])
+
+    @property
+    def input(self) -> Value:
+        return self.view.inputs[1 - self.side]
+
+    @property
+    def weight(self) -> Value:
+        return self.view.inputs[self.side]
+
+    def axes(self, operand: int, loops: Order) -> Order:
+        """The axes of an operand that these loops run along."""
+        return tuple(map(self.view.maps[operand].positions.index, loops))
+
+    def count(self, loops: Order) -> int:
+        """How many trips these loops of the weight make in all."""
+        return prod(self.weight.type.shape[axis] or 0 for axis in self.axes(self.side, loops))
+
+
+def _changes_rounding(func: Operation, **options: int) -> bool:
+    products = filter(None, map(_product_of, func.walk()))
+    return any(not product.start for product in products)
+
+
+@define_pass(on="func.func", changes_rounding=_changes_rounding)
+def pack_weights(
+    func: Operation,
+    rw: Rewriter,
+    *,
+    width: Annotated[int, "The columns of one panel."] = 16,
+    min_kib: Annotated[int, "The KiB that a weight must have to be packed."] = 64,
+) -> None:
+    """Store the constant weights of matrix products in panels, which may change rounding."""
+    packer = Packer(rw, width)
+    for op in ops_in_order(func):
+        if not (product := _product_of(op)):
+            continue
+        if not (verdict := _suits(product, width, min_kib) and can_relocate(rw.aliases, op.result)):
+            rw.remark(op, f"not packed: {verdict.reason}")
+        elif result := packer.build(product):
+            rw.replace(op, [result])
+            rw.commit("pack-weights", op, f"its weight is now in panels of {width} columns")
+
+
+def _product_of(op: Operation) -> Product | None:
+    """Only a result with the rows first counts, since any other would need a transpose."""
+    view = linalg.structured(op)
+    if not (view and view.is_contraction and view.factors and has_plain_tensors(op)):
+        return None
+    if op.defn is not linalg.generic and not has_implied_body(op):
+        return None
+    if not all(isinstance(type.element, FloatType) for type in op.operand_types):
+        return None
+    result = tuple(loop for loop in view.maps[2].positions if loop is not None)
+    for side in (1, 0):
+        input, weight = set(view.maps[1 - side].positions), set(view.maps[side].positions)
+        rows = tuple(loop for loop in result if loop in input)
+        columns = tuple(loop for loop in result if loop in weight)
+        is_plain = rows + columns == result and input & weight == set(view.reductions)
+        if is_plain and rows and columns and view.reductions and is_weight(view.inputs[side]):
+            return Product(view, side, rows, columns)
+    return None
+
+
+def _suits(product: Product, width: int, min_kib: int) -> Verdict:
+    if splat_of(product.weight) or not product.weight.type.count:
+        return Verdict("its weight has no elements to store")
+    if size_in_bytes(product.weight.type) < min_kib << 10:
+        return Verdict(f"its weight has less than {min_kib} KiB, so it stays in the cache")
+    if not 0 < width < product.count(product.columns):
+        return Verdict(f"its weight cannot be cut into panels of {width} columns")
+    return ALLOWED
+
+
+class Packer:
+    def __init__(self, rw: Rewriter, width: int) -> None:
+        self.rw, self.width = rw, width
+        self.transposer = Transposer(rw)
+        self._packed: dict[tuple[object, ...], Attribute] = {}
+        """Many products may share a weight, as the steps of a recurrent layer do."""
+
+    def build(self, product: Product) -> Value | None:
+        """Builds the product's result, unless NumPy has no type for the weight's elements."""
+        rw, t = self.rw, self.transposer
+        if not (panels := self._panels(product)):
+            return None
+        t.before(product.view.op)
+        sums = self._multiply(product, self._input_matrix(product), build_constant(rw, panels))
+        joined = t.empty([t.size(sums, _ROW), product.count(product.columns)], sums.type.element)
+        attrs = [OUTER_ORDER((1, 0)), TILED_AXES((1,)), TILES((self.width,))]
+        matrix = rw.build(linalg.unpack, sums, joined, attrs=attrs, types=[joined.type]).result
+        return self._finish(product, matrix)
+
+    def _panels(self, product: Product) -> Attribute | None:
+        """The weight as `[panels, terms, width]`."""
+        order = product.axes(product.side, product.terms + product.columns)
+        terms, extra_terms = product.count(product.terms), _extra_terms(product)
+        key = product.weight, order, terms, extra_terms
+        if key not in self._packed and (array := read_weight(product.weight)) is not None:
+            matrix = array.transpose(order).reshape(terms, -1)
+            padded = np.pad(matrix, [(0, extra_terms), (0, -matrix.shape[1] % self.width)])
+            panels = padded.reshape(len(padded), -1, self.width).transpose(1, 0, 2)
+            type = TensorType(panels.shape, product.weight.type.element)
+            self._packed[key] = weight_attr(panels, type)
+        return self._packed.get(key)
+
+    def _input_matrix(self, product: Product) -> Value:
+        """The input as `[rows, terms]`."""
+        order = product.axes(1 - product.side, product.rows + product.terms)
+        groups = consecutive_groups([len(product.rows), len(product.terms)])
+        matrix = build_collapse(self.rw, self.transposer.transposed(product.input, order), groups)
+        shape = matrix.type.shape[0], product.count(product.terms)
+        matrix = build_cast(self.rw, matrix, TensorType(shape, matrix.type.element))
+        return self._pad_rows(matrix, count) if (count := _extra_terms(product)) else matrix
+
+    def _pad_rows(self, matrix: Value, count: int) -> Value:
+        """The new terms are -0.0 times the weight's +0.0, and adding -0.0 changes no sum."""
+        zero = build_constant(self.rw, number_attr(-0.0, matrix.type.element))
+        border = Block([INDEX, INDEX])
+        Builder(border, self.rw.origin).build(tensor.yield_, zero)
+        attrs = [tensor.LOW((0, 0)), tensor.HIGH((0, count))]
+        return self.rw.build(tensor.pad, matrix, attrs=attrs, regions=[Region(border)]).result
+
+    def _multiply(self, product: Product, input: Value, weight: Value) -> Value:
+        """Builds the sums as `[panels, rows, width]`."""
+        op, rw, t = product.view.op, self.rw, self.transposer
+        element = op.result.type.element
+        start = product.start
+        if start is None or start.type is not element:
+            start = build_constant(rw, (start and splat_of(start)) or number_attr(0, element))
+        empty = t.empty([t.size(weight, 0), t.size(input, 0), self.width], element)
+        init = rw.build(linalg.fill, [start], [empty]).result
+        inputs = [(input, [_ROW, _TERM]), (weight, [_PANEL, _TERM, _COLUMN])]
+        operands = [*(inputs if product.side else inputs[::-1]), (init, [_PANEL, _ROW, _COLUMN])]
+        maps = tuple(AffineMap.select(4, loops) for _, loops in operands)
+        defn, attrs = most_specific_op(product.view, maps)
+        values, body = [value for value, _ in operands], op.regions[0].clone({})
+        return rw.insert(Operation(defn, values, [init.type], attrs, [body], (), op.origin)).result
+
+    def _finish(self, product: Product, matrix: Value) -> Value:
+        """Gives the sums their old shape, and adds a start that is not uniform."""
+        (init,), rw = product.view.inits, self.rw
+        groups = consecutive_groups([len(product.rows), len(product.columns)])
+        sizes = [self.transposer.size(init, axis) for axis in range(init.type.rank)]
+        result = build_expand(rw, matrix, groups, sizes)
+        if product.start:
+            return result
+        body = Block([init.type.element] * 2)
+        Builder(body, rw.origin).build(arith.addf, *body.args)
+        return build_elementwise(
+            rw, body, result, (init, AffineMap.identity(init.type.rank))
+        ).result
+
+
+def _extra_terms(product: Product) -> int:
+    """How many zeros to append to the input's rows, so that they do not evict each other."""
+    size = storage_size(product.input.type.element)
+    return 0 if product.count(product.terms) * size % _CACHE_WAY else _CACHE_LINE // size
