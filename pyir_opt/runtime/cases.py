@@ -27,7 +27,7 @@ from pyir_opt.runtime.interpreter import Interpreter
 from pyir_opt.runtime.outcome import CannotRun, Case, FailedAssert, Outcome, Trace, unset_result
 from pyir_opt.runtime.unset import mask_of, plain
 
-_STEPS, _STEPS_AN_OP = 400_000, 20
+SEARCH_STEPS, _STEPS_AN_OP = 400_000, 20
 """The budget of one run. It is small, since made-up inputs may keep a loop from ending."""
 _EXTRA_STEPS = 20_000
 """The budget of all the optional cases. A small function gets dozens of them, and a model none."""
@@ -69,7 +69,7 @@ class Search:
         self._stub_externals = stub_externals
         self._numbers = compared_numbers(function)
         self._shared_globals = interpreter.variables.shared_by(function)
-        self._steps_a_run = _STEPS + _STEPS_AN_OP * sum(1 for _ in function.walk())
+        self._steps_a_run = SEARCH_STEPS + _STEPS_AN_OP * sum(1 for _ in function.walk())
         self._steps_left = 2 * self._steps_a_run
 
     def arguments(self) -> Sequence[Array]:

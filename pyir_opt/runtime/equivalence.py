@@ -149,6 +149,9 @@ class Reference:
         ):
             self._untested = {change.function: change for change in self.unchecked_changes}
             self._first_changes = {}
+            for name, expected in self._functions.items():
+                if (args := expected.arguments_of_long_run()) is not None:
+                    self._inputs.setdefault(name, args)
             self._record(module, MEMORY_SEEDS)
         return None
 

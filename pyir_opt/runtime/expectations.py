@@ -12,6 +12,7 @@ from pyir_opt.ir import Block, Operation, Origin, Value
 from pyir_opt.ir.symbols import SYM_VISIBILITY
 from pyir_opt.runtime.budget import DEFAULT_STEPS, MOST_NESTED_CALLS
 from pyir_opt.runtime.cases import (
+    SEARCH_STEPS,
     Search,
     is_constant,
     is_informative,
@@ -119,6 +120,12 @@ class Expectation:
 
     def entered(self, blocks: Set[Block]) -> bool:
         return any(not blocks.isdisjoint(case.outcome.trace.blocks) for case in self.cases)
+
+    def arguments_of_long_run(self) -> Sequence[Array] | None:
+        """Returns some if the passes have made the function too slow for a search to find any."""
+        finished = [case for case in self.cases if case.ordinary and not case.outcome.stop]
+        is_slow = finished and all(case.outcome.steps > SEARCH_STEPS for case in finished)
+        return finished[0].args if is_slow and not self.why_inconclusive else None
 
     def change_of_signature(self, function: Operation) -> FormerTensors | None:
         """Returns None if the new version cannot be called as this one was."""

@@ -181,6 +181,15 @@ def test_a_declaration_overwrites_a_former_tensor_only_if_it_is_writable(attrs):
     assert "result 0" in found if attrs else found is None
 
 
+def test_a_function_that_has_grown_slow_stays_checked(monkeypatch):
+    for module in ("cases", "expectations"):
+        monkeypatch.setattr(f"pyir_opt.runtime.{module}.SEARCH_STEPS", 100)
+    slow = COPY.format("!m") + f"affine.for %i = 0 to 500 {{ {STORE} }}\n return %r : !m"
+    versions = [function(ON_MEMREFS, body) for body in (slow, slow.replace("%c0", "%c1"))]
+    assert followed(inserting(), versions[0]) is None
+    assert "result 0" in followed(inserting(), *versions)
+
+
 def test_the_signature_may_stay_on_tensors():
     body = (
         "%b = bufferization.to_buffer %x read_only : !t to !s\n"
