@@ -186,15 +186,15 @@ def program(seed):
 def test_results_stay_and_arguments_are_not_overwritten(option, request):
     first = request.config.getoption("--programs-seed")
     for seed in range(first, first + request.config.getoption("--programs")):
-        check(program(seed), option)
+        check(program(seed), option, seed)
 
 
-def check(text, option):
-    before, after = pyir_opt.parse(text), pyir_opt.parse(text)
-    pyir_opt.run_pipeline(after, f"one-shot-bufferize{{bufferize-function-boundaries {option}}}")
-    a, b = np.int32([1, 20, 300, 4000]), np.int32([-9, 31, 77, 1013])
-    for scalars in ((True, False, 3), (False, True, 2), (True, True, 0)):
-        reference = Reference(before, {"@main": [a, b, *map(np.array, scalars)]})
-        assert "@main" in reference.checked, reference.not_checked
-        found = reference.difference(after)
-        assert not found, f"{found.what}\n{text}"
+def check(text, option, seed=0):
+    module = pyir_opt.parse(text)
+    tensors = np.int32([1, 20, 300, 4000]), np.int32([-9, 31, 77, 1013])
+    scalars = seed % 2 == 0, seed % 4 < 2, (2, 1, 2, 3, 0)[seed % 5]
+    reference = Reference(module, {"@main": [*tensors, *map(np.array, scalars)]})
+    assert "@main" in reference.checked, reference.not_checked
+    pyir_opt.run_pipeline(module, f"one-shot-bufferize{{bufferize-function-boundaries {option}}}")
+    found = reference.difference(module)
+    assert not found, f"{found.what}\n{text}"

@@ -42,8 +42,10 @@ class Needs:
         self._origins: dict[Value, Value] = {}
         """The first of a chain of destinations. Two values with one origin have each element at
         the same place, or else share no memory."""
-        self._slice_writes: dict[Hashable, list[int]] = defaultdict(list)
-        """For a tensor and a box, the ticks of the writes that go to no other part of it."""
+        self._slice_writes: dict[Hashable, list[int]] = {
+            (op[tensor.DEST], box_of(op)): [] for op in ops if op.defn is tensor.insert_slice
+        }
+        """For each tensor and box of an insertion, the ticks of the writes that stay in the box."""
         self._insertions: dict[Value, list[int]] = defaultdict(list)
         """For a part, the ticks on which it is inserted into the slice that it was computed for."""
         self._may_change_globals = any(
@@ -93,11 +95,12 @@ class Needs:
         for tie in (tie for ties in self.ties_of.values() for tie in ties):
             around = slices[tie.value]
             if tie.op.defn is tensor.extract_slice:
-                around += ((tie.value, box_of(tie.op)),)
+                key = tie.value, box_of(tie.op)
+                around += (key,) if key in self._slice_writes else ()
             if tie.kind is Kind.WRITE:
                 self._origins.update(dict.fromkeys(tie.receivers, self._origin(tie.value)))
-                for key in around:
-                    self._slice_writes[key].append(self.write_tick(tie))
+                for box in around:
+                    self._slice_writes[box].append(self.write_tick(tie))
             if tie.op.defn is tensor.insert_slice:
                 part = tie.op[tensor.SOURCE]
                 if is_slice_for(self._origin(part), tie.op):
@@ -168,7 +171,7 @@ class Needs:
         return not op.defn.traits & traits.SHAPE_ONLY
 
     def _writes_in_box(self, insertion: Operation) -> Sequence[int]:
-        return self._slice_writes.get((insertion[tensor.DEST], box_of(insertion)), ())
+        return self._slice_writes[insertion[tensor.DEST], box_of(insertion)]
 
     def _spares(self, write: Tie, position: int) -> bool:
         """Whether the op may read this operand while it makes that write."""

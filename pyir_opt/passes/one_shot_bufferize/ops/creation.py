@@ -1,20 +1,13 @@
-"""The form on memrefs of each op that does not pass control on.
-
-A conversion gets an op whose tensor operands have been replaced by their buffers already. It builds
-before the op, and returns a value for each result. It may write to any destination, since `copies`
-has seen to those that were still needed.
-"""
+"""Ops that compute each element of a buffer: by a fill, by copies or in a loop nest."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise, product
+from itertools import product
 from typing import TYPE_CHECKING
 
-from pyir_opt.analysis.bufferization.slices import box_of, takes_everything
-from pyir_opt.analysis.bufferization.ties import is_elementwise
-from pyir_opt.dialects import arith, bufferization, linalg, memref, scf, tensor
-from pyir_opt.dialects.builders import build_cast, build_constant
+from pyir_opt.dialects import arith, linalg, memref, scf, tensor
+from pyir_opt.dialects.builders import build_constant
 from pyir_opt.dialects.mixed import Mixed, merge
 from pyir_opt.ir import (
     INDEX,
@@ -22,195 +15,18 @@ from pyir_opt.ir import (
     AffineMap,
     Block,
     ElementsAttr,
-    MemRefType,
     OpDef,
     Operation,
     Region,
-    Shape,
-    StridedLayout,
-    Type,
     Value,
     VectorType,
     constant_of,
     traits,
 )
-from pyir_opt.ir.layouts import has_identity_layout, memory_space, strided_layout
-from pyir_opt.passes.one_shot_bufferize.memory import contiguous_type
+from pyir_opt.passes.one_shot_bufferize.ops.table import converts
 
 if TYPE_CHECKING:
     from pyir_opt.passes.one_shot_bufferize.functions import FunctionConverter as Converter
-
-Conversion = Callable[["Converter", Operation], Sequence[Value]]
-
-_BY_NAME: dict[str, Conversion] = {}
-
-
-def converts(*names: str) -> Callable[[Conversion], Conversion]:
-    def register(conversion: Conversion) -> Conversion:
-        _BY_NAME.update(dict.fromkeys(names, conversion))
-        return conversion
-
-    return register
-
-
-def conversion_of(op: Operation) -> Conversion | None:
-    if linalg.INDEXING.of(op):
-        return _write_to_destinations
-    if is_elementwise(op) and op.defn.dialect_name in ("arith", "math", "complex"):
-        return _elementwise
-    return _BY_NAME.get(op.name)
-
-
-# Ops that have the same form on memrefs.
-
-
-def _rebuild(
-    c: Converter, op: Operation, types: Sequence[Type], defn: OpDef | None = None
-) -> Operation:
-    """Builds the op again with other results. The new op takes over the regions."""
-    if op.block and op.parent and op.parent.defn.traits & traits.FIXED_BODY:
-        c.rw.at_start(op.block)  # It must stay under its `vector.mask`.
-    regions, op.regions = op.regions, ()
-    new = Operation(defn or op.defn, op.operands, types, op.attrs, regions, origin=op.origin)
-    return c.rw.insert(new)
-
-
-@converts("vector.transfer_write", "linalg.softmax")
-def _write_to_destinations(c: Converter, op: Operation) -> Sequence[Value]:
-    assert op.defn.effects.written
-    destinations = [op.operands[position] for position in op.defn.effects.written(op)]
-    _rebuild(c, op, ())
-    return destinations
-
-
-@converts("vector.transfer_read")
-def _read_from_buffer(c: Converter, op: Operation) -> Sequence[Value]:
-    return _rebuild(c, op, op.result_types).results
-
-
-@converts("vector.gather", "vector.scatter")
-def _access_at_offsets(c: Converter, op: Operation) -> Sequence[Value]:
-    """An offset counts elements in row-major order, which only contiguous memory follows."""
-    c.rw.set_operand(op, 0, c.memory.contiguous(op.operands[0], op))
-    return (_write_to_destinations if op.defn.effects.written else _read_from_buffer)(c, op)
-
-
-@converts("tensor.dim", "tensor.rank", "tensor.extract")
-def _query(c: Converter, op: Operation) -> Sequence[Value]:
-    defn = {tensor.dim: memref.dim, tensor.rank: memref.rank, tensor.extract: memref.load}[op.defn]
-    return _rebuild(c, op, op.result_types, defn).results
-
-
-@converts("tensor.insert")
-def _insert(c: Converter, op: Operation) -> Sequence[Value]:
-    _rebuild(c, op, (), memref.store)
-    return [op[tensor.DEST]]
-
-
-@converts("arith.select")
-def _select(c: Converter, op: Operation) -> Sequence[Value]:
-    condition, *buffers = op.operands
-    type = c.common_type(op.result, buffers)
-    buffers = [c.memory.fit(buffer, type, op) for buffer in buffers]
-    return c.rw.build(arith.select, condition, *buffers, types=[type]).results
-
-
-# Views.
-
-
-@converts("tensor.extract_slice")
-def _extract_slice(c: Converter, op: Operation) -> Sequence[Value]:
-    whole, shape = op[tensor.SOURCE], op.result.type.shape
-    if takes_everything(op) and shape == whole.type.shape:
-        return [whole]
-    return [c.memory.subview(whole, tensor.slice_bounds(op), shape)]
-
-
-@converts("tensor.insert_slice", "tensor.parallel_insert_slice")
-def _insert_slice(c: Converter, op: Operation) -> Sequence[Value]:
-    part, whole = op[tensor.SOURCE], op[tensor.DEST]
-    if op.parent and not op.results:
-        c.rw.before(op.parent)
-    view = part.made_by(memref.subview)
-    is_there = part is whole or (view and view.operands[0] is whole and box_of(view) == box_of(op))
-    if not is_there:
-        c.memory.copy(part, c.memory.subview(whole, tensor.slice_bounds(op), part.type.shape))
-    return [whole][: len(op.results)]
-
-
-@converts("tensor.cast")
-def _cast(c: Converter, op: Operation) -> Sequence[Value]:
-    source, result = op[tensor.SOURCE], op.result.type
-    if result.ranked:
-        return _cast_to_shape(c, source, result.shape)
-    # Without a rank it could not be copied later, when a `tensor.reshape` needs it contiguous.
-    type = contiguous_type(result, memory_space(source.type))
-    return [build_cast(c.rw, c.memory.contiguous(source, op), type)]
-
-
-def _cast_to_shape(c: Converter, buffer: Value, shape: Shape) -> Sequence[Value]:
-    old = buffer.type
-    layout = (
-        old.layout if isinstance(old, MemRefType) else StridedLayout((None,) * len(shape), None)
-    )
-    return [build_cast(c.rw, buffer, MemRefType(shape, old.element, layout, memory_space(old)))]
-
-
-@converts("tensor.collapse_shape")
-def _collapse(c: Converter, op: Operation) -> Sequence[Value]:
-    source, groups = op[tensor.SOURCE], op[tensor.REASSOCIATION]
-    if original := _before_reshapes(source, op.result.type):
-        return [original]
-    if not groups:
-        (source,) = _cast_to_shape(c, source, (1,) * source.type.rank)
-    if not all(_is_evenly_spaced(source.type, group) for group in groups):
-        source = c.memory.contiguous(source, op)
-    return c.rw.build(memref.collapse_shape, source, attrs=op.attrs).results
-
-
-def _is_evenly_spaced(type: Type, axes: Sequence[int]) -> bool:
-    """Whether one stride surely leads through all the elements on these neighbouring axes."""
-    if has_identity_layout(type):
-        return True
-    strides = memref.layout_of(type).strides
-    spanning = [axis for axis in axes if type.shape[axis] != 1]
-    for outer, inner in pairwise(spanning):
-        stride, extent = strides[inner], type.shape[inner]
-        if stride is None or extent is None or strides[outer] != stride * extent:
-            return False
-    return True
-
-
-@converts("tensor.expand_shape")
-def _expand(c: Converter, op: Operation) -> Sequence[Value]:
-    source, shape = op[tensor.SOURCE], op.result.type.shape
-    if original := _before_reshapes(source, op.result.type):
-        return [original]
-    if not source.type.rank and None in shape:  # A memref's type must show that each extent is 1.
-        ones = (1,) * len(shape)
-        attrs = op.attrs.updated(tensor.OUTPUT_SHAPE(ones))
-        return _cast_to_shape(c, c.rw.build(memref.expand_shape, source, attrs=attrs).result, shape)
-    pairs = zip(shape, tensor.output_shape(op), strict=True)
-    sizes = [c.memory.index(size) for static, size in pairs if static is None]
-    attrs = op.attrs.updated(tensor.OUTPUT_SHAPE(shape))
-    return c.rw.build(memref.expand_shape, source, sizes, attrs=attrs).results
-
-
-def _before_reshapes(buffer: Value, type: Type) -> Value | None:
-    """The buffer itself or the one that it is a reshape of, if that has the static shape wanted."""
-    reshape = buffer.made_by(memref.collapse_shape, memref.expand_shape)
-    candidates = [buffer, *(reshape.operands[:1] if reshape else ())]
-    return next((x for x in candidates if type.static and x.type.shape == type.shape), None)
-
-
-@converts("tensor.reshape")
-def _reshape(c: Converter, op: Operation) -> Sequence[Value]:
-    source = c.memory.contiguous(op[tensor.SOURCE], op)
-    type = contiguous_type(op.result.type, memory_space(source.type))
-    return c.rw.build(memref.reshape, source, op[tensor.SHAPE], types=[type]).results
-
-
-# Ops that fill a new buffer.
 
 
 def _for_each_element(
@@ -259,7 +75,7 @@ def _allocate_result(c: Converter, op: Operation) -> Value:
     return c.memory.allocate(type, merge(type.shape, op[tensor.DYNAMIC_SIZES]))
 
 
-def _elementwise(c: Converter, op: Operation) -> Sequence[Value]:
+def elementwise(c: Converter, op: Operation) -> Sequence[Value]:
     buffers = []
     for result in op.results:
         if result in c.placement.destinations:
@@ -478,62 +294,3 @@ def _unpack(c: Converter, op: Operation) -> Sequence[Value]:
         return _load(c, op[linalg.SOURCE], outer + inner)
 
     return _tabulate(c, op, op[linalg.DEST], element)
-
-
-# Ops at the border between tensors and memory.
-
-
-@converts("bufferization.alloc_tensor")
-def _alloc_tensor(c: Converter, op: Operation) -> Sequence[Value]:
-    type, space = op.result.type, op[bufferization.MEMORY_SPACE]
-    if copied := op[bufferization.COPIED]:
-        return [c.memory.duplicate(copied, space or memory_space(copied.type))]
-    return [c.memory.allocate(type, merge(type.shape, op[tensor.DYNAMIC_SIZES]), space)]
-
-
-@converts("bufferization.dealloc_tensor")
-def _dealloc_tensor(c: Converter, op: Operation) -> Sequence[Value]:
-    """Any other buffer may be a view, or not the function's own."""
-    if op.operands[0].made_by(memref.alloc):
-        c.rw.build(memref.dealloc, op.operands[0])
-    return ()
-
-
-@converts("bufferization.to_tensor")
-def _to_tensor(c: Converter, op: Operation) -> Sequence[Value]:
-    (buffer,) = op.operands
-    is_sliceable = strided_layout(buffer.type) or not buffer.type.ranked
-    return [buffer if is_sliceable else c.memory.contiguous(buffer, op)]
-
-
-@converts("bufferization.to_buffer")
-def _to_buffer(c: Converter, op: Operation) -> Sequence[Value]:
-    return [c.memory.fit(op.operands[0], op.result.type, op)]
-
-
-@converts("bufferization.materialize_in_destination")
-def _materialize(c: Converter, op: Operation) -> Sequence[Value]:
-    c.memory.copy(*op.operands)
-    return op.operands[1:][: len(op.results)]
-
-
-def _global_memory(c: Converter, op: Operation, type: Type) -> Value:
-    assert op.defn.effects.global_
-    name = memref.NAME(op[op.defn.effects.global_].path[-1])
-    return c.rw.build(memref.get_global, types=[contiguous_type(type)], attrs=[name]).result
-
-
-@converts("ml_program.global_load", "ml_program.global_load_const")
-def _global_load(c: Converter, op: Operation) -> Sequence[Value]:
-    buffer = _global_memory(c, op, op.result.type)
-    if c.placement.needs.is_borrowed(op.result):
-        return [buffer]
-    c.rw.remark(op, f"copies {op.result!r}: its global may change while it is needed")
-    return [c.memory.duplicate(buffer)]
-
-
-@converts("ml_program.global_store")
-def _global_store(c: Converter, op: Operation) -> Sequence[Value]:
-    (value,) = op.operands
-    c.memory.copy(value, _global_memory(c, op, value.type))
-    return ()
