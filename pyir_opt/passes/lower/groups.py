@@ -46,6 +46,7 @@ from pyir_opt.transforms.elementwise.plan import plan_same_loops
 from pyir_opt.transforms.elementwise.profit import Policy
 from pyir_opt.transforms.elementwise.schedule import fuse_block
 from pyir_opt.transforms.extents import resolve_dim
+from pyir_opt.transforms.groups.assemble import last_writes
 from pyir_opt.transforms.sinking import can_sink
 
 
@@ -62,6 +63,7 @@ def lower_groups(root: Operation, rw: Rewriter) -> None:
         if group.block and (miss := _check_effects(group, rw.aliases, shapes)):
             _inline(rw, group, miss)
     for group in remaining():
+        _yield_pinned_writes(rw, group)
         _trim(rw, group)
     shapes = Shapes(root)
     for group in remaining():
@@ -103,6 +105,18 @@ def _inline(rw: Rewriter, group: Operation, miss: Miss | None) -> None:
 
 
 # 1. Trimming.
+
+
+def _yield_pinned_writes(rw: Rewriter, group: Operation) -> None:
+    """Makes a result of each write that is seen outside, since the loop keeps only the results.
+
+    `fuse-groups` does so itself, but `inplace` may have added a write to a writable argument since.
+    """
+    end = group.body.terminator
+    if added := [x for x in last_writes(nn.members(group), rw.aliases) if x not in end.operands]:
+        rw.set_results(group, [*group.results, *(Value(x.type, group, 0) for x in added)])
+        rw.set_operands(end, [*end.operands, *added])
+        rw.commit("yield-pinned-write", group)
 
 
 def _trim(rw: Rewriter, group: Operation) -> None:

@@ -37,10 +37,10 @@ def escaping(nodes: Sequence[Operation], aliases: Aliases) -> set[Value]:
         if any(needs(user, result, aliases) for user in outside) or not result.users:
             found.add(nn.ungrouped(result))
     members = [member for node in nodes for member in nn.members(node)]
-    return found.union(_last_writes(members, aliases))
+    return found.union(last_writes(members, aliases))
 
 
-def _last_writes(members: Sequence[Operation], aliases: Aliases) -> dict[Value, None]:
+def last_writes(members: Sequence[Operation], aliases: Aliases) -> dict[Value, None]:
     """What each pinned buffer from outside holds in the end, if members write to it in place."""
     inside, writes = set(members), dict[Value, None]()
     for member in members:
@@ -77,7 +77,7 @@ def assemble(rw: Rewriter, nodes: list[Operation], followers: Sequence[Operation
     def is_outside(user: Operation) -> bool:
         return user.ancestor_in(body) is None
 
-    writes = _last_writes(body.ops, rw.aliases)
+    writes = last_writes(body.ops, rw.aliases)
     values = [result for member in body.ops for result in member.results]
     given = [value for value in values if value in writes or any(map(is_outside, value.users))]
     rw.set_results(group, [Value(value.type, group, 0) for value in given])
