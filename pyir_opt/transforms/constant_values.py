@@ -6,7 +6,8 @@ all that works both before and after `fold-weights`.
 
 Arrays here are *compact*: an axis along which a value only repeats has the extent 1, so that NumPy
 broadcasts it. A bias that is broadcast to `?x64x56x56` is thus an array of 1x64x1x1. A scalar in a
-linalg body is an array too, with one axis for each loop.
+linalg body is an array too, with one axis for each loop. This module only moves the axes of those
+arrays. All arithmetic is left to the interpreter, through `evaluation`.
 """
 
 from __future__ import annotations
@@ -21,8 +22,8 @@ from pyir_opt.analysis.extracts import map_of_extract
 from pyir_opt.analysis.shapes import Shapes, reshape_runs
 from pyir_opt.dialects import arith, linalg, tensor
 from pyir_opt.dialects.folds import is_computable
-from pyir_opt.dialects.numeric import GIVES_POISON, LEAVES_UNSET, Array, Undefined, Unsupported, np
-from pyir_opt.ir import Block, Operation, Shape, Type, Value, traits
+from pyir_opt.dialects.numeric import Array, np
+from pyir_opt.ir import Block, Operation, Shape, TensorType, Type, Value, traits
 from pyir_opt.rewrite import Rewriter
 from pyir_opt.transforms.members import is_dense
 from pyir_opt.transforms.weights import is_weight, read_weight
@@ -95,10 +96,7 @@ class Constant:
         """Returns the compact array, which must not be written to. Raises `NotComputed`."""
         arrays: dict[Value, Array] = {}
         for value, (operands, compute) in self._formulas.items():
-            try:
-                arrays[value] = np.asarray(compute(*(arrays[operand] for operand in operands)))
-            except (Undefined, Unsupported) as cause:
-                raise NotComputed(f"{value} cannot be computed: {cause}") from None
+            arrays[value] = compute(*(arrays[operand] for operand in operands))
         return arrays[self.value]
 
 
@@ -245,7 +243,7 @@ def _of_argument(arg: Value) -> _Formula | None:
 def _decoded(value: Value) -> Array:
     if (array := read_weight(value)) is None:
         raise NotComputed(f"NumPy has no type for the elements of {value}")
-    return array[tuple(slice(None if stride else 1) for stride in array.strides)]
+    return np.asarray(array[tuple(slice(None if stride else 1) for stride in array.strides)])
 
 
 def _loop_index(op: Operation) -> Array:
@@ -257,22 +255,21 @@ def _loop_index(op: Operation) -> Array:
 
 
 def _extracted(op: Operation, source: Array, *indices: Array) -> Array:
-    shape = tuple(map(_static, op[tensor.SOURCE].type.shape))
     _check_growth(np.broadcast_shapes(*(index.shape for index in indices)), [source])
-    if not all(((index >= 0) & (index < n)).all() for index, n in zip(indices, shape, strict=True)):
-        raise Undefined("an index is out of bounds")
-    return np.asarray(np.broadcast_to(source, shape)[indices])
+    return _run(op, [_repeated(source, op[tensor.SOURCE].type.shape), *indices])
 
 
 def _elementwise(op: Operation, *operands: Array) -> Array:
+    """Runs an op like this one, on tensors that have the shape of its compact result."""
     try:
         shape = np.broadcast_shapes(*(operand.shape for operand in operands))
     except ValueError:
-        raise Undefined("the extents of its operands differ") from None
+        raise NotComputed(f"the operands of {op.result} differ in their extents") from None
     _check_growth(shape, operands)
-    if op.defn.dialect_name == "nn":  # Its meaning checks the extents against the types.
-        return _on_whole_arrays(op, *operands)
-    return _run(op, operands)
+    *types, result = (TensorType(shape, value.type.element) for value in (*op.operands, op.result))
+    compact = Operation(op.defn, Block(types).args, [result], op.attrs)
+    compact.result.name = op.result.name
+    return _run(compact, [np.broadcast_to(operand, shape) for operand in operands])
 
 
 def _on_whole_arrays(op: Operation, *operands: Array) -> Array:
@@ -281,8 +278,12 @@ def _on_whole_arrays(op: Operation, *operands: Array) -> Array:
 
 
 def _run(op: Operation, operands: Sequence[Array]) -> Array:
-    assert op.defn.meaning
-    result = np.asarray(op.defn.meaning(op, *operands))
-    if (is_unset := GIVES_POISON.of(op) or LEAVES_UNSET.of(op)) and np.any(is_unset(op, *operands)):
-        raise Undefined("it is poison")
-    return result
+    from pyir_opt.transforms.evaluation import Failure, evaluate, is_set  # This loads NumPy.
+
+    given = dict(zip(op.operands, operands, strict=True))
+    results = evaluate([op], op.results, given, sum(operand.nbytes for operand in operands))
+    if isinstance(results, Failure):
+        raise NotComputed(f"{op.result} cannot be computed: {results.reason}")
+    if not is_set(results[0]):
+        raise NotComputed(f"{op.result} is poison")
+    return results[0]

@@ -1,7 +1,7 @@
 """Computes, once, what a program computes from its weights at every call. In reading order:
 
-    plan        which ops depend only on constants, and which of their results are worth storing
-    evaluation  runs those ops in the interpreter, so that the constants get its bits
+    plan     which ops depend only on constants, and which of their results are worth storing
+    results  runs those ops in the interpreter, and makes constants of the arrays
 
 A plan is made from types alone. Only a run shows that an assert fails or that a result merely
 repeats itself. Such an op is then declined, and the next plan stores what it reads instead.
@@ -43,9 +43,9 @@ def fold_weights(
 
 def _fold(group: Group, rw: Rewriter) -> dict[Operation, str]:
     """Folds as much of the group as it can. Returns the ops that must stay, each with why."""
-    from pyir_opt.passes.fold_weights.evaluation import evaluate  # This loads NumPy.
+    from pyir_opt.passes.fold_weights.results import compute_results  # This loads NumPy.
 
-    constants, declined = evaluate(group)
+    constants, declined = compute_results(group)
     if not constants:
         return declined
     remark = f"computed {', '.join(map(repr, constants))} from constants"
