@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from pyir_opt.analysis.shapes import Shapes
 from pyir_opt.dialects import arith
+from pyir_opt.dialects.folds import ACTUAL
 from pyir_opt.dialects.numeric import Array, dtype_of, np
 from pyir_opt.ir import F32, FloatType, Type, Value
 from pyir_opt.ir.floats import FloatFormat
@@ -70,13 +71,21 @@ def _scales(links: Sequence[Link]) -> bool:
 
 
 def _other_reader(value: Value, rw: Rewriter, shapes: Shapes) -> Miss | None:
-    """Explains a chain that ends at a value, though one of that value's readers scales it."""
+    """Explains a chain that ends at a value, though one of that value's readers is a norm.
+
+    A scale by a single number does not count, since activations such as GELU have one.
+    """
     readers = readers_of(value)
     for reader in readers if len(readers) > 1 else ():
         link = link_through(reader, value, rw, shapes)
-        if link and _scales([link, *follow(link.result, rw, shapes)]):
+        if link and any(map(_scales_channels, [link, *follow(link.result, rw, shapes)])):
             return Miss(f"{value} has another reader, which needs it unscaled")
     return None
+
+
+def _scales_channels(link: Link) -> bool:
+    constants = link.constants if isinstance(link, Step) and link.scales else ()
+    return not all(ACTUAL.splat(x) for constant in constants for x in constant.stored)
 
 
 def _converts_weights(layer: Layer) -> bool:
