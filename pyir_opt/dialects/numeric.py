@@ -44,8 +44,8 @@ from pyir_opt.ir import (
     Value,
     VectorType,
     scalar_attr,
-    wrap,
 )
+from pyir_opt.ir.elements import storage_size
 from pyir_opt.ir.extents import Extents, Sizes, result_shapes
 from pyir_opt.syntax import TypeDef
 
@@ -234,7 +234,7 @@ def to_array(attr: Attribute) -> Array:
         return array
     if isinstance(attr, ResourceAttr):
         data = attr.resource.data()
-        if data is None or len(data) != (attr.type.count or 0) * dtype_of(attr.type).itemsize:
+        if data is None or len(data) != (attr.type.count or 0) * storage_size(attr.type.element):
             raise Unsupported(f"the resource '{attr.resource.key}', whose data is missing or cut")
         return _decode(data, attr.type)
     if isinstance(attr, DenseAttr):
@@ -244,10 +244,13 @@ def to_array(attr: Attribute) -> Array:
 
 def _decode(data: bytes, type: Type) -> Array:
     dtype, shape, width = dtype_of(type), _static_shape(type), type.element.bitwidth or 0
-    if dtype.kind == "i" and width != 8 * dtype.itemsize:
-        size = -(-width // 8)
-        stored = (int.from_bytes(data[i : i + size], "little") for i in range(0, len(data), size))
-        flat = np.array([wrap(bits, type.element) for bits in stored], dtype)
+    if dtype.kind in "biu" and (spare := 8 * dtype.itemsize - width):
+        # The bits above an element's width mean nothing. Two shifts extend it over them.
+        stored = np.frombuffer(data, np.uint8).reshape(-1, storage_size(type.element))
+        words = np.zeros((len(stored), dtype.itemsize), np.uint8)
+        words[:, : stored.shape[1]] = stored
+        flat = words.view(np.uint8 if dtype.kind == "b" else dtype).reshape(-1)
+        flat = (flat << spare >> spare).view(dtype)
     else:
         flat = np.frombuffer(data, dtype)
     return np.broadcast_to(flat[0], shape) if flat.size == 1 else flat.reshape(shape)
@@ -269,6 +272,7 @@ def to_attr(array: Array, type: Type) -> Attribute:
     flat = np.ascontiguousarray(array, dtype_of(type)).reshape(-1)
     if not isinstance(type, ShapedType):
         return scalar_attr(int.from_bytes(flat.tobytes(), "little"), type)
-    if flat.dtype.kind == "i" and type.element.bitwidth != 8 * flat.itemsize:
-        return DenseAttr.from_bits(type, flat.tolist())
+    if flat.dtype.kind in "iu" and (width := type.element.bitwidth or 0) != 8 * flat.itemsize:
+        words = (flat & (1 << width) - 1).view(np.uint8).reshape(-1, flat.itemsize)
+        flat = words[:, : storage_size(type.element)]
     return DenseAttr.of(type, flat.tobytes())

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from pyir_opt.ir.spelling import Attribute, Parameterized, Show, bare_or_quoted, quote
 from pyir_opt.ir.types import F64, I1, I64, FloatType, IntegerType, Type
+
+if TYPE_CHECKING:
+    from pyir_opt.ir.elements import Resource
 
 
 class UnitAttr(Attribute):
@@ -162,11 +165,12 @@ class DictAttr(Attribute):
 
 
 class DialectAttr(Attribute, Parameterized):
-    """`#dialect.name<...>`, kept as its text, with the aliases that the text mentions."""
+    """`#dialect.name<...>`, kept as its text, with the aliases and blobs that it mentions."""
 
     text: str
     aliases: tuple[tuple[str, Attribute], ...] = ()
     type: Type | None = None
+    blobs: tuple[Resource, ...] = ()
 
     def _finish(self) -> None:
         # Its aliases are never written out.

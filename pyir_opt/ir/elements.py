@@ -181,5 +181,5 @@ class ResourceAttr(ElementsAttr):
     occurrence: int = 0
     """Tells elided constants apart: they share one key, but each stands for data of its own."""
 
-    def spell(self, show: Show) -> str:
-        return f"dense_resource<{bare_or_quoted(self.resource.key)}> : {show(self.type)}"
+    def spell(self, show: Show, key: str = "") -> str:
+        return f"dense_resource<{bare_or_quoted(key or self.resource.key)}> : {show(self.type)}"

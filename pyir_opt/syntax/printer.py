@@ -298,13 +298,24 @@ class Aliases:
             for name, value in attr.aliases:
                 if name not in self.kept:
                     self.kept[name] = self._unaliased(value)
+            for blob in attr.blobs if isinstance(attr, DialectAttr) else ():
+                self._key_of(blob)
         elif isinstance(attr, ResourceAttr):
-            self.resources[attr.resource.key] = attr.resource
+            return attr.spell(self.show, self._key_of(attr.resource))
         elif isinstance(attr, ElementsAttr):
             return self.spell_elements(attr)
         text = attr.spell(self.show)
         prefix = None if self.inline else _PREFIXES.get(type(attr))
         return self._define(self.generated, prefix, text) if prefix else text
+
+    def _key_of(self, blob: Resource) -> str:
+        """Enters a blob among those to print. It gets another key if other data has its own."""
+        key = blob.key
+        while (first := self.resources.setdefault(key, blob)) is not blob:
+            if first.data() == blob.data():
+                break
+            key += "_1"
+        return key
 
     def spell_elements(self, attr: ElementsAttr) -> str:
         most, most_decimals = self.options.most_elements, self.options.most_decimals

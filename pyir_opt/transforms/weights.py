@@ -93,7 +93,7 @@ def weight_attr(array: Array, type: Type) -> Attribute:
     from hashlib import sha256  # It loads OpenSSL, which start-up cannot spare the time for.
 
     data = array.tobytes()
-    # A name that comes from the data is the same in each run, and clashes with no other blob's.
+    # A name that comes from the data is the same in each run.
     key = f"weight_{sha256(data).hexdigest()[:24]}"
     return ResourceAttr(type, _blobs.setdefault(key, Resource(key, data)))
 

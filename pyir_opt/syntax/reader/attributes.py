@@ -222,7 +222,9 @@ class AttributeReader(BaseReader):
         if isinstance(declared := self.declared(text), DialectAttr):
             return declared.with_type(type)
         self.check_undeclared(text)
-        return DialectAttr(text, self.aliases_in(text), type)
+        keys = re.findall(r'dense_resource\s*<\s*("(?:[^"\\]|\\.)*"|[\w$.]+)', text)
+        blobs = tuple(self.blobs[read_string(key) if key[0] == '"' else key] for key in keys)
+        return DialectAttr(text, self.aliases_in(text), type, blobs)
 
     def complex_element(self, real: str, imaginary: str) -> Element:
         return real, imaginary
