@@ -62,9 +62,9 @@ READING = [
 
 VERIFY_SEMANTICS: dict[str, Any] = {
     "bare": "true",
-    "type": click.Choice(["best-effort", "true", "1", "false", "0"], case_sensitive=False),
+    "type": click.Choice(["best-effort", "prove", "true", "1", "false", "0"], case_sensitive=False),
     "callback": lambda ctx, param, mode: None if mode in ("false", "0") else mode,
-    "metavar": "best-effort",
+    "metavar": "best-effort|prove",
 }
 """The settings of `--verify-semantics`, which like any flag may be given true or false."""
 

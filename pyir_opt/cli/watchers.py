@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from functools import partial
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -108,9 +109,11 @@ def _semantics(_: object, job: Job) -> Instrumentation:
     from pyir_opt.debug.bisection import Bisector
     from pyir_opt.debug.semantics import SemanticsChecker, tally
 
+    proofs = _load_proofs() if job.flags["verify_semantics"] == "prove" else None
+
     def conclude(checkers: list[SemanticsChecker]) -> None:
         if any(checker.reference and not checker.failed for checker in checkers):
-            say(tally(checkers))
+            say(proofs.tally(checkers) if proofs else tally(checkers))
         elif not any(checker.reference for checker in checkers):
             say("verify-semantics: no pass ran, so nothing was checked")
 
@@ -124,7 +127,20 @@ def _semantics(_: object, job: Job) -> Instrumentation:
         checkers.append(Bisector(job.read_module, job.print_options, data, entry, strict=strict))
     else:
         checkers.append(SemanticsChecker(data, entry, strict=strict))
+    if proofs:
+        checkers[-1].prover = proofs.Prover()
     return checkers[-1]
+
+
+def _load_proofs() -> ModuleType:
+    from importlib import import_module, util
+
+    if not util.find_spec("z3"):
+        how = (
+            "install it with `pip install z3-solver`, or `pip install -e '.[prove]'` in a checkout"
+        )
+        raise IRError(f"--verify-semantics=prove needs Z3: {how}")
+    return import_module("pyir_opt.debug.proofs.prover")
 
 
 @watcher("--mlir-print-ir-tree-dir", type=PATH, help="Put the dumps in files under this folder.")

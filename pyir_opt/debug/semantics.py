@@ -5,6 +5,7 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pyir_opt.debug.crashes import replay_command, spell_reproducer
 from pyir_opt.dialects.numeric import Array
@@ -14,6 +15,9 @@ from pyir_opt.rewrite import Instrumentation, Step
 from pyir_opt.rewrite.manager import tidy
 from pyir_opt.runtime import DataFile, Difference, Reference, find_entry, functions_overlapping
 from pyir_opt.runtime.datafile import pack
+
+if TYPE_CHECKING:
+    from pyir_opt.debug.proofs.prover import Prover
 
 
 class SemanticsChecker(Instrumentation):
@@ -27,6 +31,8 @@ class SemanticsChecker(Instrumentation):
         self.data = data
         self.entry = entry
         self.reference: Reference | None = None
+        self.prover: Prover | None = None
+        """If there is one, it tries each change before the runs do."""
         self.failed = False
         self.begun: list[Step] = []
         """The steps that have begun. After a failure, the last one is at fault."""
@@ -46,13 +52,18 @@ class SemanticsChecker(Instrumentation):
         if not changed:
             tidy(step, module)  # The pass bypassed the Rewriter, so the IR is not yet verified.
         rounded = functions_overlapping(self._before, step.rounding_targets(self._before))
+        if self.prover:
+            self.prover.follow(self._before, module, self.reference, rounded, by=step.name)
         if found := self.reference.follow(module, rounded, by=step.name):
             raise self.blame(step, found)
         self.failed, self._before = False, None
 
     def after_pipeline(self, steps: Sequence[Step], module: Module) -> None:
         """Reports unchecked changes only now, since a later pass may yet show a real fault."""
-        if self.strict and self.reference and (changes := self.reference.unchecked_changes):
+        changes = self.reference.unchecked_changes if self.reference else []
+        if self.prover:
+            changes = [change for change in changes if not self.prover.has_proved(change.function)]
+        if self.strict and changes:
             function, reason, origin, name = changes[0]
             message = f"the pass '{name}' changed {function}, and that was not checked: {reason}"
             advice = "--verify-semantics=best-effort accepts changes that are not checked"
@@ -62,8 +73,9 @@ class SemanticsChecker(Instrumentation):
         """Returns the exception that reports the difference."""
         assert self._before
         message = f"the pass '{step.name}' changed what {found.function} does: {found.what}"
-        note = Diagnostic("note", _save_reproducer(self._before, step, found))
-        return IRError(message, found.origin, note)
+        notes = self.prover.explain(found) if self.prover else []
+        notes.append(_save_reproducer(self._before, step, found))
+        return IRError(message, found.origin, *(Diagnostic("note", note) for note in notes))
 
     def after_failure(self, step: Step, module: Module) -> None:
         self.failed = True

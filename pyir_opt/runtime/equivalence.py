@@ -30,7 +30,7 @@ from pyir_opt.runtime.coverage import Reach, ops_tested, unobserved_ops
 from pyir_opt.runtime.expectations import Difference, Expectation, Rerun
 from pyir_opt.runtime.inputs import EXTERNAL_SEEDS, MEMORY_SEEDS
 from pyir_opt.runtime.interpreter import Interpreter, functions_in
-from pyir_opt.runtime.outcome import with_line
+from pyir_opt.runtime.outcome import Case, FailedAssert, with_line
 
 _OUTSIDE = "module"
 """Used as the function's name for ops that are outside all functions."""
@@ -100,6 +100,16 @@ class Reference:
             if (reason := one.why_inconclusive) and name in self._first_changes:
                 found[name] = Unchecked(name, reason, one.origin, self._first_changes[name])
         return list(found.values())
+
+    def add_case(self, name: str, case: Case) -> None:
+        """Holds later versions of a function to one more run."""
+        if name in self._functions and isinstance(case.outcome.stop, FailedAssert | None):
+            self._functions[name].cases.append(case)
+
+    def start_afresh(self, name: str, module: Operation) -> None:
+        """Accepts a function as it is in this module, since something else has vouched for it."""
+        function, args = functions_in(module)[name], self._inputs.get(name)
+        self._functions[name] = Expectation(name, function, Interpreter(module), args, seeds=1)
 
     def is_out_of_date(self, module: Operation) -> bool:
         """Whether the module has been edited since the last call of `follow`."""
