@@ -13,10 +13,10 @@ argument, or a *merge*, which gets its buffer from any of its *givers* in the al
     %v = memref.subview %a ...       another name of %a
     %s = arith.select %c, %v, %b     a root, whose givers are %a and %b
 
-An op *touches* a root if it takes one of its names for more than a view, a shape or a free. A
-buffer lives from its first touch to the last touch of any merge that it reaches. It also lives all
-through each loop that touches it and that begins after it was made, since the next trip may read
-what this one has left.
+An op *touches* a root if it takes one of its names, other than to make another name, to read its
+shape or to free it. A buffer lives from its first touch to the last touch of any merge that it
+reaches. It also lives all through each loop that touches it and that begins after it was made,
+since the next trip may read what this one has left.
 """
 
 from __future__ import annotations
@@ -30,13 +30,6 @@ from pyir_opt.buffers.aliases import Aliases
 from pyir_opt.ir import Operation, Value, traits
 from pyir_opt.ir.dominance import reverse_postorder
 from pyir_opt.ir.search import reachable
-
-
-def is_touch(user: Operation, name: Value) -> bool:
-    own, effects = user.defn.traits, user.defn.effects
-    if own & (traits.VIEW | traits.SHAPE_ONLY):
-        return name in user.operands[1:]  # A reshape reads its new shape from memory.
-    return not effects.freed or bool(effects.read)
 
 
 class Lifetimes:
@@ -106,6 +99,14 @@ class Lifetimes:
         names = self.names[root]
         return ((user, name) for name in names for user in name.users if user in self.span)
 
+    def is_touch(self, user: Operation, name: Value) -> bool:
+        if self._starts_buffer(user):
+            return True  # It stands for the touches of the new root, as a select does.
+        own, effects = user.defn.traits, user.defn.effects
+        if own & (traits.VIEW | traits.SHAPE_ONLY):
+            return name in user.operands[1:]  # A reshape reads its new shape from memory.
+        return not effects.freed or bool(effects.read)
+
     def upstream(self, roots: Iterable[Value]) -> Iterator[Value]:
         """The roots, and all whose buffers they may hold."""
         return reachable(roots, self.givers.__getitem__)
@@ -168,7 +169,7 @@ class Lifetimes:
     @cached_property
     def _touches(self) -> dict[Value, list[range]]:
         return {
-            root: [self.span[user] for user, name in self.uses(root) if is_touch(user, name)]
+            root: [self.span[user] for user, name in self.uses(root) if self.is_touch(user, name)]
             for root in self.names
         }
 

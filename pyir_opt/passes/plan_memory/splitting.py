@@ -20,12 +20,12 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pyir_opt.buffers.lifetimes import Lifetimes, is_touch
+from pyir_opt.buffers.lifetimes import Lifetimes
 from pyir_opt.dialects import linalg, memref
 from pyir_opt.dialects.slices import SLICE_KEYS
 from pyir_opt.ir import Operation, Value, traits
 from pyir_opt.ir.intervals import Intervals
-from pyir_opt.ir.layouts import has_identity_layout
+from pyir_opt.ir.layouts import has_identity_layout, memory_space
 from pyir_opt.passes.plan_memory.arenas import build_reinterpretation, is_movable
 from pyir_opt.passes.plan_memory.fates import Fates
 from pyir_opt.rewrite import Rewriter
@@ -48,7 +48,8 @@ def split_buffers(rw: Rewriter, fates: Fates) -> bool:
 def _later_turns(root: Value, lifetimes: Lifetimes) -> list[tuple[Use, list[Use]]]:
     """For each turn but the first: what `_overwrites` gives for it, and all uses in the turn."""
     uses, span = list(lifetimes.uses(root)), lifetimes.span
-    touches = sorted((use for use in uses if is_touch(*use)), key=lambda use: span[use[0]].start)
+    touches = [use for use in uses if lifetimes.is_touch(*use)]
+    touches.sort(key=lambda use: span[use[0]].start)
     later = [use for use in _overwrites(root, touches, lifetimes) if use[0] is not touches[0][0]]
     if not later:
         return []
@@ -135,10 +136,11 @@ def _only_writes(op: Operation, name: Value) -> bool:
 
 
 def _is_whole(name: Value, root: Value) -> bool:
-    """Whether this name of the root has all of its elements, in the same order."""
+    """Whether this name of the root has all of its elements, in the same order and memory space."""
     mine, its = name.type, root.type
     same_size = mine.element is its.element and mine.count == its.count
-    return same_size and has_identity_layout(mine) and has_identity_layout(its)
+    same_order = has_identity_layout(mine) and has_identity_layout(its)
+    return same_size and same_order and memory_space(mine) is memory_space(its)
 
 
 def _times_held(root: Value, lifetimes: Lifetimes) -> Intervals:
