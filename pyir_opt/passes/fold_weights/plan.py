@@ -109,7 +109,7 @@ class Plan:
                     known.update(op.results)
             elif op in declined or (inputs := _known_inputs(op, known)) is None:
                 continue
-            elif _is_function(op, aliases):
+            elif _is_foldable(op, aliases):
                 self.inputs[op] = inputs
                 self._owner |= dict.fromkeys(op.walk(), op)
                 known.update(op.results)
@@ -248,7 +248,7 @@ def _has_flow(op: Operation) -> bool:
     return bool(op.regions) and not (has_scalar_body(op) or op.defn.traits & traits.ONE_KERNEL)
 
 
-def _is_function(op: Operation, aliases: Aliases) -> bool:
+def _is_foldable(op: Operation, aliases: Aliases) -> bool:
     """Whether constants could stand for the op, if a run shows that it passes its asserts."""
     types = op.result_types
     if not types or not all(can_be_constant(t) and not isinstance(t, VectorType) for t in types):
