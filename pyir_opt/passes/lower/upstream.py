@@ -11,7 +11,7 @@ from collections.abc import Container
 from pyir_opt.buffers.aliases import WRITABLE, Aliases
 from pyir_opt.buffers.legality import can_replace
 from pyir_opt.dialects import arith, func, linalg, tensor
-from pyir_opt.dialects.builders import build_dim, build_dims, build_empty, build_index
+from pyir_opt.dialects.builders import build_dim, build_dims, build_empty, build_index, build_slice
 from pyir_opt.dialects.scalars import Scalar
 from pyir_opt.ir import I64, Operation, TensorType, Value
 from pyir_opt.passes.lower.site import NestBuilder
@@ -103,7 +103,33 @@ def _fill_empty_pad(op: Operation, rw: Rewriter) -> None:
     rw.commit("fill-empty-pad", op, "made a fill of a pad with nothing inside")
 
 
+def _crop_to_window(op: Operation, rw: Rewriter) -> None:
+    """`--linalg-fold-unit-extent-dims` fails on a window that has one place and leaves pixels over.
+
+    With the loop over its places gone, the window's own loop must span the whole axis.
+    """
+    view = linalg.structured(op)
+    assert view
+    image, read = view.inputs[0], view.maps[0]
+    shape, ends = list(image.type.shape), read.evaluate([(n or 1) - 1 for n in view.extents])
+    for axis, index in enumerate(read.results):
+        places = [view.extents[loop] for loop in index.dims if loop not in view.reductions]
+        if places == [1] and shape[axis] and all(view.extents[loop] for loop in index.dims):
+            shape[axis] = ends[axis] + 1
+    if tuple(shape) != image.type.shape:
+        sizes = [build_dim(rw, image, axis) if n is None else n for axis, n in enumerate(shape)]
+        box = [0] * len(shape), sizes, [1] * len(shape)
+        type = TensorType(tuple(shape), image.type.element)
+        rw.set_operand(op, 0, build_slice(rw, tensor.extract_slice, [image], box, type).result)
+        rw.commit("crop-image", op, "cropped its image to the one window that is read")
+
+
+_WINDOWS = """
+    conv_2d_nchw_fchw conv_2d_ngchw_gfchw depthwise_conv_2d_nchw_chw
+    pooling_nchw_max pooling_nchw_sum
+"""
 _WORKAROUNDS = {
+    **{linalg.dialect.ops[name]: _crop_to_window for name in _WINDOWS.split()},
     tensor.expand_shape: _replace_expansion,
     linalg.transpose: _drop_scalar_transpose,
     tensor.concat: _drop_empty_pieces,
