@@ -19,9 +19,17 @@ from typing import Annotated, NamedTuple
 
 from pyir_opt.buffers.legality import ALLOWED, Verdict, can_relocate
 from pyir_opt.dialects import arith, linalg, tensor
-from pyir_opt.dialects.builders import build_cast, build_collapse, build_constant, build_expand
+from pyir_opt.dialects.builders import (
+    build_cast,
+    build_collapse,
+    build_constant,
+    build_expand,
+    build_index,
+    build_slice,
+)
 from pyir_opt.dialects.linalg.bodies import has_implied_body
 from pyir_opt.dialects.linalg.packing import OUTER_ORDER, TILED_AXES, TILES
+from pyir_opt.dialects.mixed import merge, split
 from pyir_opt.dialects.numeric import np
 from pyir_opt.ir import (
     INDEX,
@@ -48,8 +56,8 @@ from pyir_opt.transforms.weights import is_weight, read_weight, size_in_bytes, w
 _CACHE_LINE, _CACHE_WAY = 64, 4096
 """In bytes. Addresses that are a whole way apart compete for one set of a first-level cache."""
 
-_PANEL, _ROW, _COLUMN, _TERM = range(4)
-"""The loops of the new product."""
+_BLOCK = 8
+"""The rows that a matrix kernel works on at a time."""
 
 
 class Product(NamedTuple):
@@ -69,6 +77,11 @@ class Product(NamedTuple):
     def start(self) -> Value | None:
         """The scalar or the splat at which every sum starts, if there is one."""
         return filling_of(self.view.inits[0])
+
+    @property
+    def row_count(self) -> int | None:
+        extents = [self.view.extents[loop] for loop in self.rows]
+        return None if None in extents else prod(extent or 0 for extent in extents)
 
     @property
     def input(self) -> Value:
@@ -101,15 +114,15 @@ def pack_weights(
     min_kib: Annotated[int, "The KiB that a weight must have to be packed."] = 64,
 ) -> None:
     """Store the constant weights of matrix products in panels, which may change rounding."""
-    packer = Packer(rw, width)
+    packer = Packer(rw)
     for op in ops_in_order(func):
         if not (product := _product_of(op)):
             continue
         if not (verdict := _suits(product, width, min_kib) and can_relocate(rw.aliases, op.result)):
             rw.remark(op, f"not packed: {verdict.reason}")
-        elif result := packer.build(product):
+        elif result := packer.build(product, width):
             rw.replace(op, [result])
-            rw.commit("pack-weights", op, f"its weight is now in panels of {width} columns")
+            rw.commit("pack-weights", op, "its weight is now in panels")
 
 
 def _product_of(op: Operation) -> Product | None:
@@ -143,33 +156,40 @@ def _suits(product: Product, width: int, min_kib: int) -> Verdict:
 
 
 class Packer:
-    def __init__(self, rw: Rewriter, width: int) -> None:
-        self.rw, self.width = rw, width
+    def __init__(self, rw: Rewriter) -> None:
+        self.rw = rw
         self.transposer = Transposer(rw)
         self._packed: dict[tuple[object, ...], Attribute] = {}
         """Many products may share a weight, as the steps of a recurrent layer do."""
 
-    def build(self, product: Product) -> Value | None:
+    def build(self, product: Product, width: int) -> Value | None:
         """Builds the product's result, unless NumPy has no type for the weight's elements."""
         rw, t = self.rw, self.transposer
-        if not (panels := self._panels(product)):
+        if product.row_count is not None and product.row_count < _BLOCK:
+            width = -(-width // 2)  # With so few rows, narrower panels were measured to be faster.
+        if not (panels := self._panels(product, width)):
             return None
         t.before(product.view.op)
-        sums = self._multiply(product, self._input_matrix(product), build_constant(rw, panels))
-        joined = t.empty([t.size(sums, _ROW), product.count(product.columns)], sums.type.element)
-        attrs = [OUTER_ORDER((1, 0)), TILED_AXES((1,)), TILES((self.width,))]
+        input, weight = self._input_matrix(product), build_constant(rw, panels)
+        rows = t.size(input, 0)
+        if isinstance(rows, int):
+            sums = self._multiply(product, self._pad(input, 0, _extra_terms(product)), weight)
+        else:
+            sums = self._multiply_blocks(product, input, rows, weight)
+        joined = t.empty([rows, product.count(product.columns)], sums.type.element)
+        attrs = [OUTER_ORDER((1, 0)), TILED_AXES((1,)), TILES((width,))]
         matrix = rw.build(linalg.unpack, sums, joined, attrs=attrs, types=[joined.type]).result
         return self._finish(product, matrix)
 
-    def _panels(self, product: Product) -> Attribute | None:
+    def _panels(self, product: Product, width: int) -> Attribute | None:
         """The weight as `[panels, terms, width]`."""
         order = product.axes(product.side, product.terms + product.columns)
         terms, extra_terms = product.count(product.terms), _extra_terms(product)
-        key = product.weight, order, terms, extra_terms
+        key = product.weight, order, terms, extra_terms, width
         if key not in self._packed and (array := read_weight(product.weight)) is not None:
             matrix = array.transpose(order).reshape(terms, -1)
-            padded = np.pad(matrix, [(0, extra_terms), (0, -matrix.shape[1] % self.width)])
-            panels = padded.reshape(len(padded), -1, self.width).transpose(1, 0, 2)
+            padded = np.pad(matrix, [(0, extra_terms), (0, -matrix.shape[1] % width)])
+            panels = padded.reshape(len(padded), -1, width).transpose(1, 0, 2)
             type = TensorType(panels.shape, product.weight.type.element)
             self._packed[key] = weight_attr(panels, type)
         return self._packed.get(key)
@@ -179,30 +199,46 @@ class Packer:
         order = product.axes(1 - product.side, product.rows + product.terms)
         groups = consecutive_groups([len(product.rows), len(product.terms)])
         matrix = build_collapse(self.rw, self.transposer.transposed(product.input, order), groups)
-        shape = matrix.type.shape[0], product.count(product.terms)
-        matrix = build_cast(self.rw, matrix, TensorType(shape, matrix.type.element))
-        return self._pad_rows(matrix, count) if (count := _extra_terms(product)) else matrix
+        shape = product.row_count, product.count(product.terms)
+        return build_cast(self.rw, matrix, TensorType(shape, matrix.type.element))
 
-    def _pad_rows(self, matrix: Value, count: int) -> Value:
-        """The new terms are -0.0 times the weight's +0.0, and adding -0.0 changes no sum."""
+    def _pad(self, matrix: Value, rows: int | Value, terms: int) -> Value:
+        """A new term is -0.0 times the weight's +0.0, and adding -0.0 changes no sum."""
+        if rows == terms == 0:
+            return matrix
         zero = build_constant(self.rw, number_attr(-0.0, matrix.type.element))
         border = Block([INDEX, INDEX])
         Builder(border, self.rw.origin).build(tensor.yield_, zero)
-        attrs = [tensor.LOW((0, 0)), tensor.HIGH((0, count))]
-        return self.rw.build(tensor.pad, matrix, attrs=attrs, regions=[Region(border)]).result
+        high, dynamic = split([rows, terms])
+        attrs, regions = [tensor.LOW((0, 0)), tensor.HIGH(high)], [Region(border)]
+        return self.rw.build(tensor.pad, matrix, [], dynamic, attrs=attrs, regions=regions).result
+
+    def _multiply_blocks(self, product: Product, input: Value, rows: Value, weight: Value) -> Value:
+        """Fills up an unknown number of rows to whole blocks, so that no kernel has a remainder."""
+        rw, block = self.rw, build_index(self.rw, _BLOCK)
+        blocks = rw.build(arith.ceildivui, rows, block).result
+        missing = rw.build(arith.subi, rw.build(arith.muli, blocks, block).result, rows).result
+        padded = self._pad(input, missing, _extra_terms(product))
+        panels, terms, width = merge(weight.type.shape, ())
+        blocked = build_expand(rw, padded, ((0, 1), (2,)), [blocks, _BLOCK, terms])
+        sums = build_collapse(rw, self._multiply(product, blocked, weight), ((0,), (1, 2), (3,)))
+        box = [0, 0, 0], [panels, rows, width], [1, 1, 1]
+        return build_slice(rw, tensor.extract_slice, [sums], box, sums.type).result
 
     def _multiply(self, product: Product, input: Value, weight: Value) -> Value:
-        """Builds the sums as `[panels, rows, width]`."""
+        """Builds the sums as `[panels, rows, width]`. The rows may run along several axes."""
         op, rw, t = product.view.op, self.rw, self.transposer
-        element = op.result.type.element
-        start = product.start
+        element, start = op.result.type.element, product.start
         if start is None or start.type is not element:
             start = build_constant(rw, (start and splat_of(start)) or number_attr(0, element))
-        empty = t.empty([t.size(weight, 0), t.size(input, 0), self.width], element)
+        row_sizes = [t.size(input, axis) for axis in range(input.type.rank - 1)]
+        empty = t.empty([t.size(weight, 0), *row_sizes, t.size(weight, 2)], element)
         init = rw.build(linalg.fill, [start], [empty]).result
-        inputs = [(input, [_ROW, _TERM]), (weight, [_PANEL, _TERM, _COLUMN])]
-        operands = [*(inputs if product.side else inputs[::-1]), (init, [_PANEL, _ROW, _COLUMN])]
-        maps = tuple(AffineMap.select(4, loops) for _, loops in operands)
+
+        panel, *rows, column, term = range(init.type.rank + 1)
+        inputs = [(input, [*rows, term]), (weight, [panel, term, column])]
+        operands = [*(inputs if product.side else inputs[::-1]), (init, [panel, *rows, column])]
+        maps = tuple(AffineMap.select(term + 1, loops) for _, loops in operands)
         defn, attrs = most_specific_op(product.view, maps)
         values, body = [value for value, _ in operands], op.regions[0].clone({})
         return rw.insert(Operation(defn, values, [init.type], attrs, [body], (), op.origin)).result

@@ -55,7 +55,28 @@ def test_any_order_of_axes(seed):
 def test_rows_that_would_evict_each_other_are_padded(terms, stride):
     """The first row sums to -0.0, which a padding of +0.0 would turn into +0.0."""
     numbers = np.random.default_rng(0)
-    x, w = numbers.random((2, terms), "f4"), numbers.random((terms, 20), "f4")
+    x, w = numbers.random((8, terms), "f4"), numbers.random((terms, 20), "f4")
     x[0] = -0.0
-    text = product(["mk", "kn", "mn"], {"m": 2, "n": 20, "k": terms}, w, start=-0.0)
-    assert f"tensor<2x{stride}xf32>, tensor<2x{stride}x16xf32>" in packed_text(text, x, width=16)
+    text = product(["mk", "kn", "mn"], {"m": 8, "n": 20, "k": terms}, w, start=-0.0)
+    assert f"tensor<8x{stride}xf32>, tensor<2x{stride}x16xf32>" in packed_text(text, x, width=16)
+
+
+@pytest.mark.parametrize("rows", [0, 1, 7, 8, 9, 16])
+def test_dynamic_rows_are_filled_up_to_blocks(rows):
+    numbers = np.random.default_rng(0)
+    x, w = numbers.random((rows, 1024), "f4"), numbers.random((1024, 20), "f4")
+    text = f"""func.func @main(%x: tensor<?x1024xf32>) -> tensor<?x20xf32> {{
+      %w = arith.constant dense<"0x{w.tobytes().hex()}"> : tensor<1024x20xf32>
+      %y = nn.matmul %x, %w : tensor<?x20xf32>
+      return %y : tensor<?x20xf32>
+    }}"""
+    module = pyir_opt.parse(text)
+    pyir_opt.run_pipeline(module, "lower")
+    assert "tensor<?x8x1040xf32>" in packed_text(pyir_opt.to_text(module), x, width=16)
+
+
+def test_a_few_rows_get_narrower_panels():
+    numbers = np.random.default_rng(0)
+    x, w = numbers.random((1, 3), "f4"), numbers.random((3, 20), "f4")
+    text = product(["mk", "kn", "mn"], {"m": 1, "n": 20, "k": 3}, w)
+    assert "tensor<3x3x8xf32>" in packed_text(text, x, width=16)
