@@ -29,7 +29,7 @@ from pyir_opt.dialects.builders import (
 )
 from pyir_opt.dialects.linalg.bodies import has_implied_body
 from pyir_opt.dialects.linalg.packing import OUTER_ORDER, TILED_AXES, TILES
-from pyir_opt.dialects.mixed import merge, split
+from pyir_opt.dialects.mixed import Mixed, merge, split
 from pyir_opt.dialects.numeric import np
 from pyir_opt.ir import (
     INDEX,
@@ -222,7 +222,8 @@ class Packer:
         panels, terms, width = merge(weight.type.shape, ())
         blocked = build_expand(rw, padded, ((0, 1), (2,)), [blocks, _BLOCK, terms])
         sums = build_collapse(rw, self._multiply(product, blocked, weight), ((0,), (1, 2), (3,)))
-        box = [0, 0, 0], [panels, rows, width], [1, 1, 1]
+        sizes: Mixed = [panels, rows, width]
+        box = [0, 0, 0], sizes, [1, 1, 1]
         return build_slice(rw, tensor.extract_slice, [sums], box, sums.type).result
 
     def _multiply(self, product: Product, input: Value, weight: Value) -> Value:
