@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from pyir_opt.cli import filecheck
+from pyir_opt.cli import filecheck, permits
 from pyir_opt.cli.command import Command, say, say_notes
 from pyir_opt.cli.files import read_source, write_output
 from pyir_opt.cli.lit_tests import CommandFailed, Finder, RunLine, SuiteTest, Unsupported
@@ -34,12 +34,21 @@ _LINES_OF_A_COMPLAINT = 6
 @click.option("--force", is_flag=True, help="Also replace CHECK lines that were written by hand.")
 @click.option("--function", multiple=True, metavar="NAME", help="Update only its CHECK lines.")
 @click.option("--param", multiple=True, metavar="NAME=VALUE", help="A parameter for lit.cfg.py.")
+@click.option(
+    "--external", multiple=True, metavar="COMMAND", help="Let RUN lines give this to --external."
+)
 def main(
-    paths: Sequence[str], check: bool, force: bool, function: Sequence[str], param: Sequence[str]
+    paths: Sequence[str],
+    check: bool,
+    force: bool,
+    function: Sequence[str],
+    param: Sequence[str],
+    external: Sequence[str],
 ) -> bool:
     """Run the tests in PATHS, and rewrite their CHECK lines to match what they print."""
     finder = Finder(dict(setting.partition("=")[::2] for setting in param))
-    updater = _Updater(check, force, [f"@{name.removeprefix('@')}" for name in function])
+    functions = [f"@{name.removeprefix('@')}" for name in function]
+    updater = _Updater(check, force, functions, external)
     for path in paths:
         try:
             tests, is_folder = finder.find(path)
@@ -55,10 +64,13 @@ def main(
 
 
 class _Updater:
-    def __init__(self, check_only: bool, force: bool, functions: list[str]) -> None:
+    def __init__(
+        self, check_only: bool, force: bool, functions: list[str], commands: Sequence[str]
+    ) -> None:
         self.check_only = check_only
         self.force = force
         self.functions = functions
+        self.commands = commands
         self.functions_seen: set[str] = set()
         self.failed = False
 
@@ -91,7 +103,7 @@ class _Updater:
         source = trial.source
         if not is_named and note.is_hand_written(source.text, trial.written_prefixes()):
             raise Unsupported("its checks were written by hand")
-        outputs = trial.run()
+        outputs = trial.run(self.commands)
         if not outputs and is_named:
             raise IRError(f"expected a file with a line such as '{_EXAMPLE}'", Origin(source))
         printed = {section.function for output in outputs for section in output.sections}
@@ -154,8 +166,11 @@ class _Trial:
     def written_prefixes(self) -> list[str]:
         return [one for line in self.checking for one in filecheck.check_prefixes(line.command)]
 
-    def run(self) -> list[Output]:
-        """Returns what reaches each FileCheck that reads its checks from this test."""
+    def run(self, commands: Sequence[str]) -> list[Output]:
+        """Returns what reaches each FileCheck that reads its checks from this test.
+
+        The RUN lines may give `--external` only these commands.
+        """
         if not self.checking:
             return []
         log = os.path.join(self.scratch, ".calls")
@@ -164,7 +179,8 @@ class _Trial:
             for number, command in self.lines
         ]
         try:
-            self.test.run(lines, self.scratch)
+            with permits.only(commands, self.scratch, self.test.config.environment):
+                self.test.run(lines, self.scratch)
         except CommandFailed as failure:
             message = f"this command exits {failure.done.returncode}, so the file is unchanged"
             raise with_stderr(IRError(message, self._origin(failure.line)), failure.done) from None

@@ -14,11 +14,12 @@ import click
 from pyir_opt import plugins
 from pyir_opt.cli import die_of, interrupt_on_termination
 from pyir_opt.cli.files import protect, read_arguments
+from pyir_opt.cli.options import ExternalCommand, Flags
 from pyir_opt.ir import IRError, did_you_mean
 from pyir_opt.ir.diagnostics import printable_lines
 from pyir_opt.ir.limits import PYTHON_RECURSION
 from pyir_opt.passes import registry
-from pyir_opt.rewrite import Pass
+from pyir_opt.rewrite import Pass, Step
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -94,12 +95,20 @@ class Command(click.Command):
             elif options[name].is_flag:
                 switches[_long_name(options[name])] = _truth(options[name], value)
             else:
-                others += _with_value(options[name], value if equals else None, args)
+                others += self.valued_flag(options[name], value if equals else None, args)
         return [*(flag for flag, is_on in switches.items() if is_on), *others]
 
     def _options(self, ctx: click.Context) -> dict[str, click.Option]:
         options = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]
         return {name.lstrip("-"): option for option in options for name in option.opts}
+
+    def valued_flag(
+        self, option: click.Option, value: str | None, rest: Iterator[str]
+    ) -> list[str]:
+        """Returns the arguments for an option, whose value may be the next of the `rest`."""
+        if value is None:
+            value = option.bare if isinstance(option, ValueFlag) else next(rest, None)
+        return [_long_name(option)] if value is None else [_long_name(option), value]
 
     def other_flag(self, name: str, value: str, known: list[str]) -> list[str]:
         """Returns the arguments that replace an unknown flag, or raises `IRError`."""
@@ -110,6 +119,15 @@ class Command(click.Command):
 
 class PipelineCommand(Command):
     """A command that takes passes as flags: `--cse` is short for `--pass-pipeline=cse`."""
+
+    def valued_flag(
+        self, option: click.Option, value: str | None, rest: Iterator[str]
+    ) -> list[str]:
+        match super().valued_flag(option, value, rest):
+            case ["--external", command]:
+                return ["--pass-pipeline", ExternalCommand(command)]
+            case args:
+                return args
 
     def other_flag(self, name: str, value: str, known: list[str]) -> list[str]:
         if name not in registry.names:
@@ -131,6 +149,22 @@ class PipelineCommand(Command):
         flags = [f"--{name}" for name in registry.names if incomplete]
         passes = [CompletionItem(flag) for flag in flags if flag.startswith(incomplete)]
         return super().shell_complete(ctx, incomplete) + passes
+
+
+def read_steps(flags: Flags, *, quiet: bool = False) -> list[Step]:
+    """Returns the steps that the flags of a `PipelineCommand` ask for, in their order.
+
+    With `quiet`, the stderr of a command that succeeds is not shown.
+    """
+    steps = []
+    for text in flags["pass_pipeline"]:
+        if isinstance(text, ExternalCommand):
+            from pyir_opt.cli.external import Tool
+
+            steps.append(Tool(text, flags, quiet=quiet).as_step())
+        else:
+            steps += plugins.read_pipeline(text)
+    return steps
 
 
 def pass_list() -> str:
@@ -204,12 +238,6 @@ def _truth(option: click.Option, value: str) -> bool:
     if value.lower() not in _TRUTH:
         raise IRError(f"'{_long_name(option)}' takes true or false, not '{value}'")
     return _TRUTH[value.lower()]
-
-
-def _with_value(option: click.Option, value: str | None, rest: Iterator[str]) -> list[str]:
-    if value is None:
-        value = option.bare if isinstance(option, ValueFlag) else next(rest, None)
-    return [_long_name(option)] if value is None else [_long_name(option), value]
 
 
 def say(message: object) -> None:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from pyir_opt.dialects.numeric import Array
     from pyir_opt.runtime import DataFile
 
-_BYTECODE_MAGIC = b"ML\xefR"
+BYTECODE_MAGIC = b"ML\xefR"
 _STDIN, _STDOUT = 0, 1
 _PIECE = 1 << 20
 
@@ -43,7 +43,7 @@ def read_source(path: str) -> Source:
     _programs.append(_STDIN if path == "-" else path)
     with _explained(f"cannot open input file '{name}'"), _open(_programs[-1], "rb") as file:
         data = file.read()
-    if data.startswith(_BYTECODE_MAGIC):
+    if data.startswith(BYTECODE_MAGIC):
         raise IRError(f"'{name}' is MLIR bytecode; pipe it through mlir-opt to get text")
     source = Source(data.decode("utf-8-sig", "surrogateescape"), name)
     if is_paddle_program(source):

@@ -95,7 +95,7 @@ def _with_reproducers(job: Job, module: Module) -> Job:
     if job.flags["run_reproducer"]:
         from pyir_opt.debug.crashes import take_pipeline
 
-        job = job._replace(steps=take_pipeline(module) + job.steps)
+        job = job._replace(steps=take_pipeline(module, job.steps))
     if path := job.flags["mlir_generate_reproducer"]:
         _write_reproducer(job, path)
     return job
@@ -157,7 +157,7 @@ def _leave_reproducer(job: Job) -> str:
         os.close(descriptor)
     _write_reproducer(job, path)
     flags = ["--allow-unregistered-dialect"] * job.flags["allow_unregistered_dialect"]
-    command = replay_command(path, *flags)
+    command = replay_command(path, job.steps, *flags)
     return printable_lines(f"note: reproducer generated at `{path}`; replay it with\n  {command}")
 
 

@@ -8,16 +8,16 @@ import click
 from click import Option
 
 from pyir_opt import dialects, plugins
-from pyir_opt.cli.command import PipelineCommand, ValueFlag, pass_list
+from pyir_opt.cli.command import PipelineCommand, ValueFlag, pass_list, read_steps
 from pyir_opt.cli.files import check_output, protect, read_source, write_output
 from pyir_opt.cli.job import replays_whole_file, run_chunks
 from pyir_opt.cli.options import (
     INPUTS,
     OUTPUT,
     PATH,
-    PIPELINE,
     PRINTING,
     READING,
+    STEPS,
     WITHOUT_EFFECT,
     Flags,
     flag,
@@ -31,7 +31,7 @@ _MARKER = "// -----"
 
 _OPTIONS = [
     OUTPUT,
-    PIPELINE,
+    *STEPS,
     flag("--list-passes", "Describe the passes and their options."),
     flag("--show-dialects", "List the dialects whose ops are understood."),
     flag("--dump-pass-pipeline", "Show the passes that will run."),
@@ -80,7 +80,7 @@ def main(**flags: Any) -> bool:
         return False
     if flags["inputs"] and not (flags["verify_semantics"] or flags["bisect"]):
         raise IRError("--inputs is for --verify-semantics or --bisect; pyir-run runs a program")
-    steps = plugins.read_pipeline(*flags["pass_pipeline"])
+    steps = read_steps(flags)
     source = read_source(flags["file"])
     same_program = _prints_same_program(flags, source)
     protect(flags["inputs"])

@@ -36,13 +36,41 @@ def _pass_names(ctx: click.Context, param: click.Parameter, typed: str) -> list[
     return [done + comma + name for name in registry.names if name.startswith(start)]
 
 
+class ExternalCommand(str):
+    """A value of `--external`, which waits among those of `--pass-pipeline` to keep its place.
+
+    Only its type tells it from a pipeline, so no text can pass for one.
+    """
+
+
 PIPELINE = Option(
     ["--pass-pipeline", "-p"],
+    type=click.UNPROCESSED,
     multiple=True,
     metavar="PIPELINE",
     shell_complete=_pass_names,
     help="The passes to run: cse,fuse or builtin.module(func.func(cse)).",
 )
+
+SECONDS = click.FloatRange(min=0, max=86_400, min_open=True)
+EXTERNAL_TIMEOUT = 60
+
+STEPS = [
+    PIPELINE,
+    Option(
+        ["--external"],
+        metavar="COMMAND",
+        expose_value=False,  # `PipelineCommand` makes it an `ExternalCommand`.
+        help="Run a command as a pass, with the module on its stdin and stdout.",
+    ),
+    Option(
+        ["--external-timeout"],
+        type=SECONDS,
+        default=EXTERNAL_TIMEOUT,
+        metavar="SECONDS",
+        help=f"Stop such a command after this long; {EXTERNAL_TIMEOUT} by default.",
+    ),
+]
 
 OUTPUT = Option(["--output", "-o"], type=PATH, default="-", help="Write here, and only on success.")
 

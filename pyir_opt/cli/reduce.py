@@ -15,7 +15,7 @@ import click
 
 from pyir_opt import plugins
 from pyir_opt.cli import uninterrupted
-from pyir_opt.cli.command import PipelineCommand, ValueFlag, say
+from pyir_opt.cli.command import PipelineCommand, ValueFlag, read_steps, say
 from pyir_opt.cli.files import (
     check_output,
     is_input,
@@ -30,24 +30,26 @@ from pyir_opt.cli.options import (
     INPUTS,
     OUTPUT,
     PATH,
-    PIPELINE,
     READING,
+    SECONDS,
+    STEPS,
     VERIFY_SEMANTICS,
     Flags,
     ignored,
 )
-from pyir_opt.cli.shell import run_shell, user_environment, with_stderr
+from pyir_opt.cli.shell import protect_files_named_in, run_shell, user_environment, with_stderr
 from pyir_opt.debug.faults import FaultTest
 from pyir_opt.debug.reduce import Reducer, count_ops
 from pyir_opt.ir import IRError, Module, Source
 from pyir_opt.ir.diagnostics import printable
 from pyir_opt.rewrite import Step
+from pyir_opt.rewrite.pipeline import spell_flags
 from pyir_opt.runtime import DataFile
 from pyir_opt.runtime.datafile import pack
 from pyir_opt.syntax import print_ir
 
 # `--bisect` and `--verify-semantics` are ignored, so that a pyir-opt command line can be reused.
-_OPTIONS = [OUTPUT, PIPELINE, *READING, *INPUTS, *ignored("--bisect")]
+_OPTIONS = [OUTPUT, *STEPS, *READING, *INPUTS, *ignored("--bisect")]
 _OPTIONS.append(ValueFlag(["--verify-semantics"], hidden=True, **VERIFY_SEMANTICS))
 
 
@@ -58,7 +60,7 @@ _OPTIONS.append(ValueFlag(["--verify-semantics"], hidden=True, **VERIFY_SEMANTIC
 )
 @click.option(
     "--timeout",
-    type=click.FloatRange(min=0, max=86_400, min_open=True),
+    type=SECONDS,
     default=60,
     metavar="SECONDS",
     help="A longer run of --test counts as a failure.",
@@ -67,25 +69,17 @@ def main(**flags: Any) -> None:
     """Shrink FILE while a pipeline still miscompiles or crashes it, or while --test succeeds."""
     if bool(flags["test"]) == bool(flags["pass_pipeline"]):
         raise IRError("give either the passes that go wrong or --test, and not both")
-    steps = plugins.read_pipeline(*flags["pass_pipeline"])
+    steps = read_steps(flags, quiet=True)
     source = read_source(flags["file"])
     module = load_module(source, flags)
     protect(flags["inputs"])
-    _protect_files_named_in(flags["test"] or "")
+    protect_files_named_in(flags["test"] or "")
     check_output(flags["output"])
     if flags["test"]:
         _reduce_by_test(flags, module)
     else:
         data = load_inputs(flags["inputs"], source, lambda: module) if flags["inputs"] else None
         _reduce_fault(flags, module, steps, data)
-
-
-def _protect_files_named_in(command: str) -> None:
-    """A file that the test names, such as its script, is an input too."""
-    with suppress(ValueError):
-        words = (word.rpartition("=")[2] for word in shlex.split(command))
-        for path in filter(os.path.isfile, words):
-            protect(path)
 
 
 def _reduce_by_test(flags: Flags, module: Module) -> None:
@@ -179,11 +173,16 @@ def _run_line(flags: Flags, fault: FaultTest, steps: list[Step], inputs: str | N
 
     words = [f"--load={beside(path)}" for path in plugins.files]
     words += ["--allow-unregistered-dialect"] * flags["allow_unregistered_dialect"]
-    words.append(f"--pass-pipeline={_quoted(','.join(map(str, steps)))}")
+    for flag in spell_flags(steps):
+        name, _, value = flag.partition("=")
+        words.append(f"{name}={_quoted(value)}")
     words += ["--verify-semantics"] * fault.is_miscompile
     if inputs:
         words += [f"--inputs={beside(inputs)}", f"--entry={_quoted(fault.entry)}"]
-    return f"// RUN: pyir-opt %s {' '.join(words)} | filecheck %s"
+    line, *overflow = f"RUN: pyir-opt %s {' '.join(words)} | filecheck %s".splitlines()
+    if overflow:
+        say("warning: lit cannot run a command that has a line break; put it in a script")
+    return "\n".join(f"// {text}" for text in (line, *overflow))
 
 
 def _quoted(word: str) -> str:

@@ -1,15 +1,18 @@
-"""Runs the shell commands that a user gives to `pyir-reduce` and `pyir-checks`."""
+"""Runs the commands that a user gives to `--external`, `pyir-reduce` and `pyir-checks`."""
 
 from __future__ import annotations
 
 import os
+import shlex
 import signal
 import sysconfig
-from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from subprocess import DEVNULL, PIPE, CompletedProcess, Popen
+from typing import Any
 
 from pyir_opt.cli import uninterrupted
+from pyir_opt.cli.files import protect
 from pyir_opt.ir import IRError
 from pyir_opt.ir.diagnostics import printable
 
@@ -23,6 +26,14 @@ def user_environment() -> dict[str, str]:
     return os.environ | {"PATH": path}
 
 
+def protect_files_named_in(command: str) -> None:
+    """A file that a command names, such as its script, is an input too."""
+    with suppress(ValueError):
+        words = (word.rpartition("=")[2] for word in shlex.split(command))
+        for path in filter(os.path.isfile, words):
+            protect(path)
+
+
 def run_shell(
     command: str, timeout: float | None = None, environment: Mapping[str, str] | None = None
 ) -> CompletedProcess[str]:
@@ -30,22 +41,26 @@ def run_shell(
 
     Every process that it starts is killed at the end, also after a timeout or an interrupt.
     """
-    with ExitStack() as cleanup:
-        with uninterrupted():
-            process = Popen(
-                ["bash", "-c", _PRELUDE + command],
-                stdin=DEVNULL,
-                stdout=PIPE,
-                stderr=PIPE,
-                env=environment or user_environment(),
-                encoding="utf-8",
-                errors="surrogateescape",
-                start_new_session=True,
-            )
-            cleanup.enter_context(process)
-            cleanup.callback(_kill_group, process.pid)
+    with process_group(
+        ["bash", "-c", _PRELUDE + command],
+        stdin=DEVNULL,
+        env=environment or user_environment(),
+        encoding="utf-8",
+        errors="surrogateescape",
+    ) as process:
         output, errors = process.communicate(timeout=timeout)
     return CompletedProcess(command, process.returncode, output, errors)
+
+
+@contextmanager
+def process_group(words: Sequence[str], **settings: Any) -> Iterator[Popen[Any]]:
+    """Starts a program with pipes for its output. It and its children end with the block."""
+    with ExitStack() as cleanup:
+        with uninterrupted():
+            process = Popen(words, stdout=PIPE, stderr=PIPE, start_new_session=True, **settings)
+            cleanup.enter_context(process)
+            cleanup.callback(_kill_group, process.pid)
+        yield process
 
 
 def _kill_group(leader: int) -> None:

@@ -19,6 +19,7 @@ from pyir_opt.cli.options import COUNT, PATH, VERIFY_SEMANTICS
 from pyir_opt.ir import IRError
 from pyir_opt.plugins import read_pipeline
 from pyir_opt.rewrite import Instrumentation
+from pyir_opt.rewrite.passes import EXTERNAL
 
 if TYPE_CHECKING:
     from pyir_opt.cli.job import Job
@@ -57,7 +58,11 @@ def _is_given(value: object) -> bool:
 
 def _chosen_passes(job: Job, *names: str) -> set[str]:
     """Returns the passes that a flag's values name, such as `cse,fuse` or `all`."""
-    return {step.name for step in (job.steps if ALL_PASSES in names else read_pipeline(*names))}
+    if ALL_PASSES in names:
+        return {step.name for step in job.steps}
+    listed = ",".join(names).split(",")
+    others = ",".join(name for name in listed if name != EXTERNAL)  # No pipeline can name that.
+    return {step.name for step in read_pipeline(others)} | {EXTERNAL}.intersection(listed)
 
 
 def _watched_passes(job: Job, names: str) -> set[str]:

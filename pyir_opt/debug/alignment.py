@@ -94,7 +94,7 @@ def _align_ends(old: Sequence[str], new: Sequence[str]) -> Iterator[Row]:
         yield from map(Row, old, new)
         return
     first_words = ([line.lstrip().partition(" ")[0] for line in side] for side in (old, new))
-    head, tail = _equal_ends(*first_words)
+    head, tail = equal_ends(*first_words)
     old_end, new_end = len(old) - tail, len(new) - tail
     yield from map(Row, old[:head], new[:head])
     yield from (Row(line, None) for line in old[head:old_end])
@@ -102,7 +102,7 @@ def _align_ends(old: Sequence[str], new: Sequence[str]) -> Iterator[Row]:
     yield from map(Row, old[old_end:], new[new_end:])
 
 
-def _equal_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
+def equal_ends(old: Sequence[object], new: Sequence[object]) -> tuple[int, int]:
     """Returns the lengths of the common prefix and of the common suffix, which do not overlap."""
     shortest, head, tail = min(len(old), len(new)), 0, 0
     while head < shortest and old[head] == new[head]:
@@ -122,7 +122,7 @@ def changed_words(line: str, other: str) -> list[Piece]:
     if len(words) == len(others):
         marks = [word != counterpart for word, counterpart in zip(words, others, strict=True)]
     else:
-        head, tail = _equal_ends(words, others)
+        head, tail = equal_ends(words, others)
         unclaimed = Counter(others[head : len(others) - tail])
         marks = [False] * len(words)
         for index in range(head, len(words) - tail):
@@ -161,7 +161,7 @@ def _paired_words(old: str, new: str) -> Iterator[tuple[str, str]]:
     if len(olds) == len(news):
         yield from zip(olds, news, strict=True)
         return
-    head, tail = _equal_ends(olds, news)
+    head, tail = equal_ends(olds, news)
     ends = olds[:head], olds[len(olds) - tail :]
     olds, news = olds[head : len(olds) - tail], news[head : len(news) - tail]
     yield from zip(ends[0], ends[0], strict=True)

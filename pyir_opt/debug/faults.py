@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from pyir_opt.debug.external import ToolFailure
 from pyir_opt.debug.semantics import SemanticsChecker, tally
 from pyir_opt.dialects import func
 from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import IRError, Module, Type
+from pyir_opt.ir.diagnostics import printable
 from pyir_opt.rewrite import PassCrash, Step, run_steps
+from pyir_opt.rewrite.passes import EXTERNAL
 from pyir_opt.runtime import DataFile, Difference, Interpreter, functions_in
 from pyir_opt.runtime.inputs import Externals
 from pyir_opt.runtime.outcome import Case
@@ -24,9 +27,17 @@ _Trace = dict[tuple[str, Type], Array]
 class Fault(NamedTuple):
     pass_name: str
     verb: str
+    command: str = ""
+    """That of an external step, since all of those have one name."""
+    symptom: str = ""
+
+    @staticmethod
+    def of(step: Step, verb: str) -> Fault:
+        return Fault(step.name, verb, step.options["command"] if step.is_external else "")
 
     def __str__(self) -> str:
-        return f"the pass '{self.pass_name}' {self.verb}"
+        who = f"command '{self.command}'" if self.command else f"pass '{self.pass_name}'"
+        return printable(f"the {who} {self.verb}")
 
 
 class FaultTest:
@@ -100,7 +111,7 @@ class _RecordingChecker(SemanticsChecker):
 
     def blame(self, step: Step, found: Difference) -> Exception:
         self.found = found
-        return _Miscompiled(step.name)
+        return _Miscompiled(step)
 
 
 def _first_fault(
@@ -109,11 +120,13 @@ def _first_fault(
     try:
         run_steps(module, steps, [checker] if checker else [])
     except _Miscompiled as wrong:
-        return Fault(str(wrong), _MISCOMPILES)
+        return Fault.of(wrong.args[0], _MISCOMPILES)
+    except ToolFailure as failure:
+        return Fault(EXTERNAL, failure.verb, failure.command, failure.symptom)
     except PassCrash as crash:
         if isinstance(crash.__cause__, IRError):
-            return Fault(crash.step.name, "leaves invalid IR")
-        return Fault(crash.step.name, f"raises {type(crash.__cause__).__name__}")
+            return Fault.of(crash.step, "leaves invalid IR")
+        return Fault.of(crash.step, f"raises {type(crash.__cause__).__name__}")
     return None
 
 

@@ -110,4 +110,5 @@ def _save_reproducer(before: Module, step: Step, found: Difference) -> str:
             flags += [f"--inputs={inputs}", f"--entry={found.function}"]
     except OSError as error:
         return f"no reproducer was saved: {error.strerror}"
-    return f"to reproduce: {replay_command(str(program), *flags, '--allow-unregistered-dialect')}"
+    command = replay_command(str(program), [step], *flags, "--allow-unregistered-dialect")
+    return f"to reproduce: {command}"

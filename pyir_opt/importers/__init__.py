@@ -24,6 +24,11 @@ def read_module(source: Source, find_dialect: FindDialect, allow_unregistered: b
         module = import_program(source)
         verify(module)
         return module
+    return read_text(source, find_dialect, allow_unregistered)
+
+
+def read_text(source: Source, find_dialect: FindDialect, allow_unregistered: bool) -> Module:
+    """Parses MLIR text, and verifies it. Raises `IRError`."""
     try:
         module = parse_module(source, find_dialect, allow_unregistered)
         verify(module)

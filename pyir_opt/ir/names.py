@@ -37,6 +37,11 @@ def renamer(scope: Operation) -> Callable[[Region], None]:
     return namer.name_region
 
 
+def fresh_names(taken: set[str], scope: Operation) -> Callable[[str], str]:
+    """Returns a function that makes a name like the given one, which is not among those taken."""
+    return _Namer(scope, taken).fresh
+
+
 class _Namer:
     def __init__(self, root: Operation, taken: set[str] | None) -> None:
         self.root, self.taken = root, taken
@@ -93,12 +98,12 @@ class _Namer:
         if "#" in name:
             name = name.partition("#")[0]
         if not name or name in self.visible:
-            name = self._fresh(name)
+            name = self.fresh(name)
         self.visible.add(name)
         claimed.append(name)
         return name
 
-    def _fresh(self, hint: str) -> str:
+    def fresh(self, hint: str) -> str:
         if self.taken is None:
             self.taken = names_under(self.root)
         numbered = not hint or hint[1].isdigit()

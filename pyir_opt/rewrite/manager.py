@@ -62,6 +62,8 @@ def _run_until_stopped(
             hook.after_pass(step, module, rw.changed)
         if not finished:
             return
+        if step.is_external and rw.changed:
+            repair = Repair(module)  # Another tool's in-place choices count as the input's.
 
 
 def _run_step(

@@ -20,6 +20,9 @@ from pyir_opt.ir import Invalid, Operation
 if TYPE_CHECKING:
     from pyir_opt.rewrite.rewriter import Rewriter
 
+EXTERNAL = "external"
+"""The name of a step that runs another tool. Only the command line can make one."""
+
 _TRUTH = {"true": True, "1": True, "": True, "false": False, "0": False}
 
 ChangesRounding = bool | Callable[..., bool | list[Operation]]
@@ -85,6 +88,8 @@ class Pass:
 
     rewriter_class: type[Rewriter] | None = None
     """The subclass of `Rewriter` that it gets, if not that class itself."""
+    flags: tuple[str, ...] = ()
+    """If it runs another tool, the flags that ask for it, since no pipeline can."""
 
     def __init__(
         self,
@@ -141,6 +146,10 @@ class Step(NamedTuple):
     @property
     def name(self) -> str:
         return self.definition.name
+
+    @property
+    def is_external(self) -> bool:
+        return bool(self.definition.flags)
 
     def rounding_targets(self, module: Operation) -> list[Operation]:
         """The ops in which the pass may change how results round.

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 from pyir_opt.dialects import find_dialect
 from pyir_opt.ir import Invalid, IRError, Origin, Source, did_you_mean, require
-from pyir_opt.rewrite.passes import Pass, Step
+from pyir_opt.rewrite.passes import EXTERNAL, Pass, Step
 from pyir_opt.rewrite.registry import PassRegistry
 
 # Most runs have no options and many have no pipeline, so these are compiled only when used.
@@ -29,6 +30,17 @@ def parse_pipeline(text: str, registry: PassRegistry) -> list[Step]:
 
 def spell_pipeline(steps: Sequence[Step]) -> str:
     return f"builtin.module({','.join(map(str, steps))})"
+
+
+def spell_flags(steps: Sequence[Step]) -> list[str]:
+    """Returns the arguments with which a command runs these steps."""
+    flags: list[str] = []
+    for are_external, run in groupby(steps, lambda step: step.is_external):
+        if are_external:
+            flags += [flag for step in run for flag in step.definition.flags]
+        else:
+            flags.append(f"--pass-pipeline={','.join(map(str, run))}")
+    return flags
 
 
 class _PipelineReader:
@@ -84,6 +96,8 @@ class _PipelineReader:
             sequel = _take_sequel(definition, options)
             self.steps.append(Step(definition, options, anchors))
             self._add_pipeline(sequel, anchors)
+        elif name == EXTERNAL:
+            raise Invalid("a pipeline never runs a command; give it as --external=COMMAND")
         else:
             from pyir_opt.rewrite.upstream import describe_missing_pass
 
