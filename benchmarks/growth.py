@@ -42,6 +42,7 @@ JOBS = {
     "arena": ["pyir-opt", "--pass-pipeline=plan-memory"],
     "packing": ["pyir-opt", "--pass-pipeline=widen-activations,pack-weights{width=2 min-kib=0}"],
     "diff": ["pyir-opt", "--pass-pipeline=cse,inplace,fuse", "--print-ir-diff"],
+    "external": ["pyir-opt", "--external=pyir-opt --cse --canonicalize --renumber"],
     "interpreter": ["pyir-run"],
 }
 

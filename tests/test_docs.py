@@ -9,7 +9,7 @@ import re
 import shutil
 
 import pytest
-from commands import EXAMPLES, ROOT, run
+from commands import EXAMPLES, MLIR_OPT, ROOT, run
 
 import pyir_opt
 
@@ -33,6 +33,9 @@ def run_session(session):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if "```console" in p.read_text()], ids=page_id)
 def test_examples_print_what_the_page_shows(page, tmp_path, monkeypatch):
+    commands = [command for command, _ in COMMAND.findall(page.read_text())]
+    if not MLIR_OPT and any("mlir-opt-22" in command for command in commands):
+        pytest.skip("needs mlir-opt-22")
     monkeypatch.chdir(tmp_path)
     shutil.copytree(EXAMPLES, "examples")
     for language, text in BLOCK.findall(page.read_text()):

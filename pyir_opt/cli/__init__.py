@@ -1,4 +1,4 @@
-"""The commands: argument handling only.
+"""The commands: arguments, files and child processes.
 
 Importing this package sets up the process for a command, before the slower imports begin. A running
 command treats SIGTERM and SIGHUP like Ctrl-C, so that every `finally` block runs.

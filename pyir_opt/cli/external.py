@@ -48,6 +48,8 @@ class _Run(NamedTuple):
 
 
 class Tool:
+    """One `--external` flag. With `quiet`, its stderr is shown only if it fails."""
+
     def __init__(self, command: str, flags: Flags, *, quiet: bool) -> None:
         self.command = str(command)
         try:
@@ -61,8 +63,9 @@ class Tool:
         self.flags = flags
         self.quiet = quiet
         self.timeout: float = flags["external_timeout"]
+        self.has_locations: bool = flags.get("mlir_print_debuginfo", False)
         # Bisection replays the pipeline, and must see the very output that was found at fault.
-        self.run = cache(self._run) if flags.get("bisect") else self._run
+        self._answer = cache(self._ask) if flags.get("bisect") else self._ask
 
     def as_step(self) -> Step:
         flags = [f"--external={self.command}"]
@@ -70,19 +73,24 @@ class Tool:
         return external_step(self.command, flags, self.transform)
 
     def transform(self, module: Module) -> Module:
-        options = PrintOptions(locations=self.flags.get("mlir_print_debuginfo", False))
-        run = self.run(print_ir(module, options).encode(errors="surrogateescape"))
+        options = PrintOptions(locations=self.has_locations)
+        return self._answer(print_ir(module, options).encode(errors="surrogateescape"))
+
+    def _ask(self, text: bytes) -> Module:
+        run = self._run(text)
         try:
-            result = self._read(run)
+            module = self._read(run)
         except ToolFailure as failure:
             if run.errors:
                 failure.add_note(f"note: its stderr was:\n{_abridged(run.errors)}")
             if any(map(_SHELL_OPERATOR.fullmatch, self.words)):
                 failure.add_note("note: no shell runs it; for a pipe or a redirection, use sh -c")
             raise
-        if not options.locations:
-            _forget_locations(result)
-        return result
+        if run.errors and not self.quiet:
+            say(printable_lines(run.errors))
+        if not self.has_locations:
+            _forget_locations(module)
+        return module
 
     def _run(self, text: bytes) -> _Run:
         try:
@@ -103,12 +111,9 @@ class Tool:
         if re.fullmatch(r"(?:\s|//.*)*+", source.text):
             raise ToolFailure(self.command, "prints no IR; it must write the module to stdout")
         try:
-            module = read_text(source, find_dialect, self.flags["allow_unregistered_dialect"])
+            return read_text(source, find_dialect, self.flags["allow_unregistered_dialect"])
         except IRError as error:
             raise self._unreadable(error) from None
-        if run.errors and not self.quiet:
-            say(printable_lines(run.errors))
-        return module
 
     def _unreadable(self, error: IRError) -> ToolFailure:
         cause = error.diagnostic

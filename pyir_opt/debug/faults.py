@@ -64,10 +64,21 @@ class FaultTest:
             raise error
         self.fault = fault
         self.steps = checker.begun
+        if fault.command and not self.is_miscompile:
+            self._refuse_if_always_failing()
         self.entry = checker.found.function if checker.found else entry
         self.values: _Trace = {}
         if checker.found and checker.found.case:
             self.values = _trace(read(original), self.entry, checker.found.case)
+
+    def _refuse_if_always_failing(self) -> None:
+        """A command with a wrong flag fails on any input, and the user needs to see its stderr."""
+        try:
+            run_steps(self.read(""), self.steps[-1:])
+        except ToolFailure as failure:
+            if (failure.verb, failure.symptom) == (self.fault.verb, self.fault.symptom):
+                failure.add_note("note: it does so on an empty module too, so nothing is reduced")
+                raise
 
     @property
     def is_miscompile(self) -> bool:

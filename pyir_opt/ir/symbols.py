@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
-from pyir_opt.ir.attributes import StringAttr
+from pyir_opt.ir.attributes import DictAttr, StringAttr
 from pyir_opt.ir.diagnostics import Diagnostic, IRError
 from pyir_opt.ir.errors import require
 from pyir_opt.ir.keys import STRING, Key, optional_key
 from pyir_opt.ir.memo import Memo
+from pyir_opt.ir.opdef import PROPERTIES
 from pyir_opt.ir.operation import Operation
 from pyir_opt.ir.traits import SYMBOL_TABLE, UNKNOWN
 
@@ -20,6 +21,13 @@ SYM_VISIBILITY = optional_key("sym_visibility", STRING)
 def symbol_name(op: Operation) -> str | None:
     name = op.attrs.by_name.get(SYM_NAME.name)
     return name.value if isinstance(name, StringAttr) else None
+
+
+def apparent_symbol_name(op: Operation) -> str | None:
+    """Like `symbol_name`, but also looks among the properties of an unknown op."""
+    properties = op.attrs.by_name.get(PROPERTIES)
+    name = properties.by_name.get(SYM_NAME.name) if isinstance(properties, DictAttr) else None
+    return name.value if isinstance(name, StringAttr) else symbol_name(op)
 
 
 def symbols_in(table: Operation) -> dict[str, Operation]:

@@ -23,8 +23,8 @@ from pyir_opt.analysis.calls import arguments_of
 from pyir_opt.analysis.symbols import SymbolUses
 from pyir_opt.dialects import builtin, func
 from pyir_opt.dialects.numeric import Array
-from pyir_opt.ir import Block, Operation, Origin, constant_of, traits
-from pyir_opt.ir.symbols import has_hidden_symbols, is_hidden
+from pyir_opt.ir import Block, Operation, Origin, bare_or_quoted, constant_of, traits
+from pyir_opt.ir.symbols import apparent_symbol_name, has_hidden_symbols, is_hidden
 from pyir_opt.runtime.compare import narrow_float_errors
 from pyir_opt.runtime.coverage import Reach, ops_tested, unobserved_ops
 from pyir_opt.runtime.expectations import Difference, Expectation, Rerun
@@ -131,9 +131,12 @@ class Reference:
         reruns = self._rerun(module, inexact)
         if isinstance(reruns, Difference):
             return reruns
-        functions = functions_in(module)
+        functions, unknown = functions_in(module), _unknown_symbols(module)
         for name, expected in self._functions.items():
             rerun = reruns.get(name)
+            if name in unknown:
+                reason = f"it has become an op that cannot be run, '{unknown[name].name}'"
+                self._untested.setdefault(name, Unchecked(name, reason, expected.origin, by))
             if not isinstance(rerun, Rerun):  # it was private, so from now on only callers matter
                 expected.cases, expected.why_inconclusive = [], None
                 self._inputs.pop(name, None)
@@ -147,7 +150,8 @@ class Reference:
                 reason = f"it now differs when run alone, and {doubt}"
                 self._untested.setdefault(name, Unchecked(name, reason, found.origin, by))
         old, new = before.snapshot, self._version.snapshot
-        for op in (op for op in old | new if old.get(op) != new.get(op)):
+        listed = {op for name in self._functions if name in unknown for op in unknown[name].walk()}
+        for op in (op for op in old | new if old.get(op) != new.get(op) and op not in listed):
             if op in before.unneeded and op not in new:
                 continue
             is_edited = op in old and op in new and old[op].computation != new[op].computation
@@ -182,7 +186,7 @@ class Reference:
         specialized = self._with_callers(
             {name for name, op in functions.items() if self._version.arguments_dropped(name, op)}
         )
-        reruns = {}
+        reruns, unknown = {}, _unknown_symbols(module)
         for name, expected in self._functions.items():
             function = functions.get(name)
             if function and expected.change_of_signature(function):
@@ -190,7 +194,7 @@ class Reference:
                 if isinstance(rerun, Difference) and (expected.public or name not in specialized):
                     return rerun
                 reruns[name] = rerun
-            elif expected.public:
+            elif expected.public and name not in unknown:
                 what = "its type has changed" if function else "it is gone"
                 return Difference(name, what, expected.origin)
         return reruns
@@ -284,6 +288,18 @@ class _Version:
         """The positions of the arguments that a private function used, and later does not."""
         unused = {arg.index for arg in later.body.args if not arg.users}
         return [position for position in self._used_arguments.get(name, ()) if position in unused]
+
+
+def _unknown_symbols(parent: Operation, prefix: str = "") -> dict[str, Operation]:
+    """Returns the unknown ops that may be functions, such as `llvm.func`, by their full names."""
+    found: dict[str, Operation] = {}
+    for index, op in enumerate(parent.children):
+        name = f"{prefix}@{bare_or_quoted(apparent_symbol_name(op) or str(index))}"
+        if op.defn.traits & traits.UNKNOWN and op.blocks:
+            found[name] = op
+        if not func.is_function(op):
+            found |= _unknown_symbols(op, f"{name}::")
+    return found
 
 
 def _outside_functions(parent: Operation) -> Iterator[Operation]:

@@ -32,19 +32,21 @@ class ToolFailure(IRError):
 def external_step(command: str, flags: Sequence[str], run: Callable[[Module], Module]) -> Step:
     """`run` returns what the tool makes of a module, and `flags` ask for this step again."""
 
-    @define_pass(changes_rounding=_ops_that_make_floats)
+    @define_pass(changes_rounding=_ops_on_floats)
     def external(module: Module, rw: Rewriter, *, command: str = "") -> None:
         graft(module, run(module), rw)
         if rw.edits:
-            rw.commit(command, rw.edits[0][1])
+            erased = (op for kind, op in rw.edits if kind == "erased" and op.results)
+            rw.commit(command, next(erased, rw.edits[0][1]))
 
     external.flags, external.rewriter_class = tuple(flags), VerbatimRewriter
     return Step(external, {"command": command})
 
 
-def _ops_that_make_floats(module: Operation, command: str) -> list[Operation]:
+def _ops_on_floats(module: Operation, command: str) -> list[Operation]:
     """A function without any has nothing to round, so it is held to every bit on every input."""
-    return [op for op in module.walk() if any(map(_holds_floats, op.result_types))]
+    ops = module.walk()
+    return [op for op in ops if any(map(_holds_floats, op.operand_types + op.result_types))]
 
 
 def _holds_floats(type: Type) -> bool:

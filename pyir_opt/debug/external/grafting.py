@@ -23,7 +23,7 @@ class VerbatimRewriter(Rewriter):
 
 
 def graft(module: Module, version: Module, rw: Rewriter) -> None:
-    """Makes the module equal to `version`, which is of no use afterwards."""
+    """Makes the module equal to `version`."""
     # The tool answers for its own in-place choices, so the manager must not repair them.
     rw.settled = rw.is_bypassed = True
     rw.updates.clear()
@@ -210,7 +210,7 @@ def _share_resources(module: Module, version: Module) -> None:
     """
     ours = {
         attr.resource.key: attr.resource
-        for op in module.walk()
+        for op in reversed(module.walk())  # The first of a key is the one printed under it.
         for attr in op.attrs.by_name.values()
         if isinstance(attr, ResourceAttr)
     }

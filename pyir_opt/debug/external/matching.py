@@ -17,7 +17,7 @@ from typing import TypeVar
 
 from pyir_opt.debug.alignment import equal_ends, longest_increasing
 from pyir_opt.ir import Block, Operation, Region, Value, traits
-from pyir_opt.ir.symbols import symbol_name
+from pyir_opt.ir.symbols import apparent_symbol_name
 
 T = TypeVar("T")
 Key = Callable[[T], Hashable]
@@ -41,8 +41,8 @@ class Matching:
         self._keys: list[Key[Operation]] = [
             self._label_in_context,
             self._labels.__getitem__,
-            lambda op: (op.name, symbol_name(op), op.result_types),
-            lambda op: (op.name, symbol_name(op)),
+            lambda op: (op.name, apparent_symbol_name(op), op.result_types),
+            lambda op: (op.name, apparent_symbol_name(op)),
             lambda op: op.result_types or op,
         ]
         """What two ops must have in common, from the most telling to the least."""
@@ -102,7 +102,7 @@ class Matching:
         """Pairs ops that moved and have no paired user, and symbols that changed their order."""
 
         def key(op: Operation) -> Hashable:
-            return (op.name, name) if (name := symbol_name(op)) else self._labels[op]
+            return (op.name, name) if (name := apparent_symbol_name(op)) else self._labels[op]
 
         candidates = _grouped((op for op in olds if op not in self._paired), key)
         for label, group in _grouped((op for op in news if op not in self.ops), key).items():
