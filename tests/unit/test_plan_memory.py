@@ -286,11 +286,17 @@ def test_boxes_that_live_at_one_time_never_share_a_byte(seed):
     for box, host, offset in placed:
         assert offset >= 0
         assert offset % box.alignment == 0
-        assert host is None or offset + box.size <= hosts[host].size
+        assert host is None or offset + box.size <= 1.25 * hosts[host].size
     placed += [(host, number, 0) for number, host in enumerate(hosts)]
     for (a, room_a, at_a), (b, room_b, at_b) in combinations(placed, 2):
         together = room_a == room_b and not set(a.lifetime).isdisjoint(b.lifetime)
         assert not together or max(at_a, at_b) >= min(at_a + a.size, at_b + b.size)
+
+
+@pytest.mark.parametrize(("size", "end", "host"), [(125, 5, 0), (126, 5, None), (125, 6, None)])
+def test_an_idle_result_grows_by_a_quarter_at_most(size, end, host):
+    (place,) = pack_with_hosts([Box(size, 1, range(end))], [Box(100, 1, range(5, 9))])
+    assert place == (host, 0)
 
 
 def test_a_chain_of_layers_is_packed_to_its_peak():

@@ -4,7 +4,7 @@ A function has one arena for each memory space. The trips of a parallel loop mus
 so its body has arenas of its own.
 
 A buffer that the function returns cannot lie in the arena, which is freed. But it lies idle until
-its first write, so where that makes the arena smaller, it is a *host* to temporaries until then.
+its first write, so where that saves memory, it is a *host* to temporaries until then.
 """
 
 from __future__ import annotations

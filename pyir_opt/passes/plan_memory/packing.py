@@ -11,7 +11,7 @@ are taken as merged intervals. Placing a box then takes O(log n) steps.
 
 from __future__ import annotations
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
@@ -22,8 +22,10 @@ from pyir_opt.ir.intervals import Intervals
 _MOST_TRIES = 8
 _CLOSE_ENOUGH = 1000
 """A packing within one part in so many of the peak gets no further try."""
-_MOST_GAPS = 128
+_MOST_GAPS = 32
 """Each node of the tree offers only its highest gaps, which keeps the time linear."""
+_MOST_GROWTH = 1.25
+"""A host may grow to this multiple of its size. The caller is left holding the extra bytes."""
 
 
 class Box(NamedTuple):
@@ -39,18 +41,38 @@ class Place(NamedTuple):
 
 
 def pack_with_hosts(boxes: Sequence[Box], hosts: Sequence[Box]) -> list[Place]:
-    """Each host is memory that boxes may use outside its lifetime, if the arena gains by it."""
+    """Each host is memory that boxes may use before its lifetime, if fewer bytes are allocated."""
 
-    def arena_size(places: list[Place]) -> int:
-        pairs = zip(boxes, places, strict=True)
-        return max((at.offset + box.size for box, at in pairs if at.host is None), default=0)
+    def allocated(places: list[Place]) -> int:
+        sizes: dict[int | None, int] = {i: host.size for i, host in enumerate(hosts)}
+        for box, at in zip(boxes, places, strict=True):
+            sizes[at.host] = max(sizes.get(at.host, 0), at.offset + box.size)
+        return sum(sizes.values())
 
     if not boxes:
         return []
-    hosted = _place(boxes, hosts)
-    if not hosts or arena_size(hosted) < peak(boxes):
-        return hosted
-    return min(_place(boxes, []), hosted, key=arena_size)
+    places = _place(boxes, hosts)
+    plans, rooms = [places], list(hosts)
+    if hosts and allocated(places) >= peak(boxes) + sum(host.size for host in hosts):
+        plans.insert(0, _place(boxes, []))  # If it is as good, the results are left alone.
+    for _ in range(_MOST_TRIES):
+        left_out = [box for box, at in zip(boxes, places, strict=True) if at.host is None]
+        if not _enlarge(rooms, hosts, left_out):
+            break
+        plans.append(places := _place(boxes, rooms))
+    return min(plans, key=allocated)
+
+
+def _enlarge(rooms: list[Box], hosts: Sequence[Box], left_out: list[Box]) -> bool:
+    """Makes room for each box in the host that is just too small. Returns whether any has grown."""
+    unchanged = sorted(range(len(rooms)), key=lambda i: (rooms[i].size, rooms[i].lifetime.start))
+    for box in sorted(left_out, key=lambda box: -box.size):
+        if smaller := bisect_left(unchanged, box.size, key=lambda i: rooms[i].size):
+            host = hosts[number := unchanged[smaller - 1]]
+            if box.size <= _MOST_GROWTH * host.size and box.lifetime.stop <= host.lifetime.start:
+                rooms[number] = host._replace(size=box.size)
+                del unchanged[smaller - 1]
+    return len(unchanged) < len(rooms)
 
 
 def _place(boxes: Sequence[Box], hosts: Sequence[Box]) -> list[Place]:
