@@ -5,6 +5,8 @@
     fates           which allocations are the function's to place and free, and what calls do
     splitting       a buffer that is overwritten as a whole becomes two, which may lie apart
     deallocation    the frees of what stays on the heap, with a flag where that depends on the path
+    ranges          the blocks in which such a buffer is needed for the last time
+    handoffs        the edges along which it is passed on, and its flag with it
     arenas          which buffers share an arena, and the views that replace them
     packing         the offsets, from sizes and lifetimes alone
 """

@@ -19,8 +19,8 @@ Where only the run can tell whether a value that is passed on holds an owner's b
 select, their addresses are compared.
 
 Values that may hold the same buffer form a *group*, and a use of any of them counts as a use of
-each. Some buffers thus live longer than they must, but no search starts anew from each owner, other
-than that for the blocks in which it is live. Most groups are one allocation with its views.
+each. Some buffers thus live longer than they must, but no search starts anew from each owner. Most
+groups are one allocation with its views.
 """
 
 from __future__ import annotations
@@ -34,11 +34,11 @@ from pyir_opt.dialects import arith, find_dialect, memref
 from pyir_opt.dialects.builders import build_constant
 from pyir_opt.ir import I1, Block, IntAttr, Memo, OpDef, Operation, Region, Value
 from pyir_opt.ir.builder import Builder
-from pyir_opt.ir.dominance import Dominance
 from pyir_opt.ir.layouts import strided_layout
 from pyir_opt.ir.search import reachable
 from pyir_opt.passes.plan_memory.fates import Fates
 from pyir_opt.passes.plan_memory.handoffs import Handoff, Handoffs, Lane, add_flag_beside
+from pyir_opt.passes.plan_memory.ranges import BlockGraph, LiveRanges
 from pyir_opt.rewrite import Rewriter
 
 Flag = Value | bool
@@ -68,8 +68,7 @@ class _Planner:
         self.fates, self.lifetimes = fates, fates.lifetimes
         self.handoffs = Handoffs()
         self._allocations = allocations
-        self._dominance = Dominance()
-        self._predecessors = Memo(_predecessors)
+        self._graphs, self._live_ranges = Memo(BlockGraph), Memo(self._find_live_ranges)
         self._group: dict[Value, Value] = {}
         """For each root that may hold one of the allocations, the first allocation of its group."""
         holders = set(self.lifetimes.downstream(allocations))
@@ -82,7 +81,11 @@ class _Planner:
             self._group.update(dict.fromkeys(reachable([first], neighbours), first))
         self._last_uses: dict[tuple[Value, Region | None], dict[Block, Operation]]
         self._last_uses = defaultdict(dict)
+        self._homes: dict[tuple[Value, Region | None], dict[Block, None]] = defaultdict(dict)
+        """The blocks that define the roots of each group, by region."""
         for root, group in self._group.items():
+            assert root.block
+            self._homes[group, root.block.region][root.block] = None
             for user, _ in self.lifetimes.uses(root):
                 self._note_use(group, user)
 
@@ -108,32 +111,22 @@ class _Planner:
         """Finds the places at which the owner parts with its buffer: one on each path."""
         home = owner.block
         assert home and home.region
-        last_uses = self._last_uses[self._group[owner], home.region]
-        live = self._live_in(home, list(last_uses))
-        for block in (home, *live):
+        key = self._group[owner], home.region
+        last_uses, ranges = self._last_uses[key], self._live_ranges[key]
+        for block in ranges.ends[home]:
             end, last = block.terminator, last_uses.get(block)
             if block is home and owner.op and (not last or last.order < owner.op.order):
                 last = owner.op
-            if last is not end and not any(one in live for one in block.successors):
+            live = {one for one in block.successors if ranges.is_live(home, one)}
+            if last is not end and not live:
                 plan.frees.append((owner, (last.next if last else block.first) or end))
                 continue
             for handoff in self.handoffs.leaving(end):
                 if handoff.target not in live:
                     self._hand_over(owner, handoff, plan)
 
-    def _live_in(self, home: Block, users: list[Block]) -> dict[Block, None]:
-        """The blocks that `home` dominates, and from whose start a path leads to a user."""
-        assert home.region
-        if len(home.region.blocks) == 1:
-            return {}
-        predecessors = self._predecessors[home.region]
-        needing = (one for one in users if one is not home and self._dominance.dominates(home, one))
-
-        def earlier(block: Block) -> Iterator[Block]:
-            reached = (one for one in predecessors[block] if one.terminator in self.lifetimes.span)
-            return (one for one in reached if one is not home)
-
-        return dict.fromkeys(reachable(needing, earlier))
+    def _find_live_ranges(self, key: tuple[Value, Region]) -> LiveRanges:
+        return LiveRanges(self._graphs[key[1]], self._homes[key], self._last_uses[key])
 
     def _hand_over(self, owner: Value, handoff: Handoff, plan: _Plan) -> None:
         plan.exits[handoff].append(owner)
@@ -159,14 +152,6 @@ class _Planner:
 
     def is_sure(self, owner: Value, value: Value) -> bool:
         return self.lifetimes.root[value] is owner
-
-
-def _predecessors(region: Region) -> dict[Block, list[Block]]:
-    found: dict[Block, list[Block]] = defaultdict(list)
-    for block in region.blocks:
-        for successor in block.successors:
-            found[successor].append(block)
-    return found
 
 
 class _Emitter:
