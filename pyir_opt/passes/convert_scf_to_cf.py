@@ -19,13 +19,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from pyir_opt.buffers.accesses import has_scalar_body, is_tensor
+from pyir_opt.buffers.accesses import has_scalar_body
+from pyir_opt.buffers.aliases import Aliases
 from pyir_opt.dialects import arith, cf, scf
 from pyir_opt.dialects.arith.numbers import width_of
 from pyir_opt.dialects.arith.ranges import signed_range, unsigned_range
 from pyir_opt.dialects.builders import build_index
 from pyir_opt.dialects.folds import ACTUAL
 from pyir_opt.ir import (
+    I32,
     I64,
     Block,
     DenseAttr,
@@ -40,6 +42,7 @@ from pyir_opt.ir import (
     integer_of,
     op_error,
     traits,
+    wrap,
 )
 from pyir_opt.rewrite import Rewriter, define_pass
 
@@ -54,6 +57,7 @@ def convert_scf_to_cf(root: Operation, rw: Rewriter) -> None:
     _find_regions(root, None, firsts)
     for region, first in firsts.items():
         _check_region(region, first)
+        _check_updates(region, first, rw.aliases)
     for region, first in firsts.items():
         _Flattener(rw).flatten(region)
         rw.commit("scf-to-cf", region.op or first, "wrote its loops and branches as blocks")
@@ -79,9 +83,8 @@ def _find_regions(
 def _check_op(op: Operation) -> None:
     if op.defn is scf.parallel and not scf.has_all_bounds(op):
         raise op_error(op, "needs a lower and an upper bound for each step")
-    # MLIR's bufferizer fails on a tensor that goes round a cycle of several blocks.
-    if op.defn.traits & traits.REPEATS and any(map(is_tensor, (*op.operands, *op.results))):
-        why = "carries a tensor, which might not be bufferized once it is branches"
+    if op.defn is scf.forall and op.results:
+        why = "has shared outputs, which branches cannot express"
         raise op_error(op, f"{why}; run one-shot-bufferize first")
 
 
@@ -95,6 +98,19 @@ def _check_region(region: Region, op: Operation) -> None:
         is_on_tensors = holder.results and holder.defn.dialect_name == "linalg"
         message += f"; run {'one-shot-bufferize and ' * bool(is_on_tensors)}{earlier} first"
     raise op_error(op, message, Diagnostic("note", "the enclosing op", holder.origin))
+
+
+def _check_updates(region: Region, first: Operation, aliases: Aliases) -> None:
+    """An in-place variant may overwrite only a buffer of its own block.
+
+    One that ends up in another block gets a new buffer after the pass. That is wrong only if the
+    buffer is a writable argument, whose caller must see the write.
+    """
+    ops = [op for block in region.blocks for op in block.ops]
+    for op in (inner for outer in ops[ops.index(first) :] for inner in outer.walk()):
+        if op.defn.traits & traits.IN_PLACE and aliases.updates_argument(op):
+            why = "overwrites a writable argument, which it could not do from another block"
+            raise op_error(op, f"{why}; run lower first")
 
 
 def _may_have_blocks(holder: Operation, block: Block) -> bool:
@@ -167,11 +183,13 @@ class _Flattener:
     def index_switch(self, op: Operation) -> Sequence[Value]:
         default, *cases = op.blocks
         arms = {block: Block() for block in (*cases, default)}
-        # MLIR casts to i32, and so takes 2^32 for 0.
-        flag = self.rw.build(arith.index_cast, op[scf.SELECTOR], types=[I64]).result
+        # MLIR always casts to i32, and so takes 2^32 for 0. We do so only if all numbers fit.
+        numbers = (*signed_range(op[scf.SELECTOR]), *op[scf.CASES])
+        element = I32 if all(wrap(number, I32) == number for number in numbers) else I64
+        flag = self.rw.build(arith.index_cast, op[scf.SELECTOR], types=[element]).result
         attrs = [cf.CASE_SEGMENTS((0,) * len(cases))]
         if cases:
-            type = VectorType((len(cases),), I64)
+            type = VectorType((len(cases),), element)
             attrs.append(cf.CASE_VALUES(DenseAttr.from_bits(type, op[scf.CASES])))
         targets = [arms[block] for block in op.blocks]
         self.rw.build(cf.switch, flag, [], [], attrs=attrs, successors=targets)

@@ -1,6 +1,7 @@
 """What must hold of every pipeline on every program."""
 
 import difflib
+import re
 
 import numpy as np
 
@@ -98,6 +99,10 @@ def check_still_bufferizes(program, pipeline):
     if not upstream.why_not_bufferized(check_pipeline(program, "lower")):
         text = check_pipeline(program, f"{pipeline},lower")
         error = upstream.why_not_bufferized(text)
+        if error and "convert-scf-to-cf" in pipeline and re.search(r"\^\w+\(.*tensor<", text):
+            # Upstream fails on a tensor that goes round a cycle of blocks. Our own pass must not.
+            optimized(text, "one-shot-bufferize{bufferize-function-boundaries}")
+            return
         assert not error, f"{error}\n{text}"
 
 

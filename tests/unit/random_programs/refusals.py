@@ -7,7 +7,7 @@ from pyir_opt.plugins import read_pipeline
 from pyir_opt.rewrite import Instrumentation, run_steps
 
 REFUSALS = {
-    "convert-scf-to-cf": "whose region must keep one block|carries a tensor",
+    "convert-scf-to-cf": "must keep one block|has shared outputs|overwrites a writable argument",
     "one-shot-bufferize": "run 'lower' first",
 }
 """The only reasons for which each of these passes may refuse a random program."""
