@@ -15,6 +15,7 @@ from collections.abc import Callable, Sequence
 from pyir_opt.dialects import affine, arith, memref, scf
 from pyir_opt.dialects.atomics import combining_op
 from pyir_opt.dialects.builders import build_constant
+from pyir_opt.dialects.folds import ACTUAL
 from pyir_opt.dialects.mixed import Mixed, merge
 from pyir_opt.dialects.scalars import find_op
 from pyir_opt.dialects.shaped import INDICES
@@ -25,6 +26,7 @@ from pyir_opt.ir import (
     AffineMap,
     Block,
     DictAttr,
+    IntAttr,
     IntegerType,
     Invalid,
     OpDef,
@@ -32,6 +34,7 @@ from pyir_opt.ir import (
     Region,
     Type,
     Value,
+    integer_of,
     op_error,
     require,
 )
@@ -40,6 +43,7 @@ from pyir_opt.ir.keys import MAP
 from pyir_opt.ir.verifier import check_signature
 from pyir_opt.passes.lower_affine.arithmetic import Arithmetic
 from pyir_opt.rewrite import Rewriter, define_pass
+from pyir_opt.transforms.folding import try_folds
 
 _ACCESSES = {
     affine.load: "memref.load",
@@ -60,8 +64,10 @@ def lower_affine(root: Operation, rw: Rewriter) -> None:
             _check(op)
         except Invalid as fault:
             raise op_error(op, f"cannot be lowered: {fault}") from None
+    for op in ops:
+        _fold_to_constants(op, rw)
     for op in reversed(ops):
-        if op.block:  # Else only a map that ignored its result used it.
+        if op.block:  # Else it was folded, or only a map that ignored its result used it.
             name = op.name
             _LOWERINGS[op.defn](op, rw.before(op))
             rw.commit("lower-affine-op", op, f"lowered {name}")
@@ -108,6 +114,17 @@ def _replace(op: Operation, rw: Rewriter, values: Sequence[Value]) -> None:
 # Indices.
 
 
+def _fold_to_constants(op: Operation, rw: Rewriter) -> None:
+    """As in MLIR, an index that is computed from constants becomes a constant."""
+    takes_constants = op.operands and None not in map(integer_of, op.operands)
+    if op.block and takes_constants and not op.regions:
+        numbers = next(try_folds(op, ACTUAL), [])
+        constants = [one for one in numbers if isinstance(one, IntAttr)]
+        if constants and constants == numbers:
+            _replace(op, rw, [build_constant(rw.before(op), one) for one in constants])
+            rw.commit("fold-affine-op", op, f"folded {op.name}")
+
+
 def _lower_apply(op: Operation, rw: Rewriter) -> None:
     pick = arith.maxsi if op.defn is affine.max_ else arith.minsi
     _replace(op, rw, [Arithmetic(rw).extreme(pick, op[MAP], op.operands)])
@@ -115,7 +132,8 @@ def _lower_apply(op: Operation, rw: Rewriter) -> None:
 
 def _lower_linearize(op: Operation, rw: Rewriter) -> None:
     digits = op[affine.DIGITS]
-    _replace(op, rw, [Arithmetic(rw).join_digits(digits, _inner_sizes(op, digits))])
+    sizes = _inner_sizes(op, digits)
+    _replace(op, rw, [Arithmetic(rw).join_digits(digits, sizes, disjoint=op[affine.DISJOINT])])
 
 
 def _lower_delinearize(op: Operation, rw: Rewriter) -> None:

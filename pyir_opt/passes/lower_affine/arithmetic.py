@@ -11,11 +11,13 @@ from functools import reduce
 from itertools import zip_longest
 
 from pyir_opt.dialects import arith
+from pyir_opt.dialects.arith.ranges import signed_range
 from pyir_opt.dialects.builders import build_index
 from pyir_opt.dialects.mixed import Mixed
 from pyir_opt.ir import INDEX, AffineExpr, AffineMap, AffineSet, OpDef, Value, wrap
 from pyir_opt.ir.affine import Binary, Constant
 from pyir_opt.ir.builder import Builder
+from pyir_opt.ir.interfaces import LARGEST_INDEX
 
 
 class Arithmetic:
@@ -62,7 +64,7 @@ class Arithmetic:
             operand: Value = expr.evaluate(dims, symbols)
             return operand
         x, y = self._expand(expr.lhs, dims, symbols), self._expand(expr.rhs, dims, symbols)
-        is_positive = isinstance(expr.rhs, Constant) and expr.rhs.value > 0
+        is_positive = signed_range(y)[0] >= 0  # A division by 0 is undefined in either form.
         match expr.kind:
             case "+":
                 return self._op(arith.addi, x, y)
@@ -86,12 +88,13 @@ class Arithmetic:
     def _ceildiv(self, x: Value, n: Value) -> Value:
         """x <= 0 ? -(-x / n) : (x - 1) / n + 1
 
-        The division is unsigned, since -x is 2^63 for the least index.
+        MLIR's division is signed, which is wrong if x is the least index, since -x is then 2^63.
         """
+        divide = arith.divsi if signed_range(x)[0] >= -LARGEST_INDEX else arith.divui
         zero, one = self.index(0), self.index(1)
         is_not_positive = self._compare("sle", x, zero)
         dividends = self._op(arith.subi, zero, x), self._op(arith.subi, x, one)
-        quotient = self._op(arith.divui, self._op(arith.select, is_not_positive, *dividends), n)
+        quotient = self._op(divide, self._op(arith.select, is_not_positive, *dividends), n)
         results = self._op(arith.subi, zero, quotient), self._op(arith.addi, quotient, one)
         return self._op(arith.select, is_not_positive, *results)
 
@@ -110,10 +113,11 @@ class Arithmetic:
 
     # Digits in a mixed radix. `sizes` has the range of each digit but the first.
 
-    def join_digits(self, digits: Sequence[Value], sizes: Mixed) -> Value:
+    def join_digits(self, digits: Sequence[Value], sizes: Mixed, *, disjoint: bool) -> Value:
         if not digits:
             return self.index(0)
-        pairs = zip(digits, self._strides(sizes), strict=False)
+        strides = self._strides(sizes, "nuw") if disjoint else self._strides(sizes)
+        pairs = zip(digits, strides, strict=False)
         terms = [*(self._exact(arith.muli, digit, stride) for digit, stride in pairs), digits[-1]]
         return reduce(lambda a, b: self._exact(arith.addi, a, b), terms)
 
