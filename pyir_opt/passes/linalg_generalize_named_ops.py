@@ -18,7 +18,5 @@ def linalg_generalize_named_ops(root: Operation, rw: Rewriter) -> None:
         if op.defn is not linalg.generic and (view := linalg.structured(op)):
             name = op.name
             # The op keeps its operands, results and body, so every buffer stays where it was.
-            kept = op.attrs.without(*op.defn.keys, linalg.CACHED_MAPS.name)
-            own = linalg.generic_attrs(view.maps, view.iterators, len(view.inputs))
-            rw.set_attrs(op, kept.updated(*own), linalg.generic)
+            rw.set_attrs(op, linalg.generalized_attrs(view), linalg.generic)
             rw.commit("generalize", op, f"wrote {name} as a linalg.generic")

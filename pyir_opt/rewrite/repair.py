@@ -52,7 +52,7 @@ class Repair:
         self.module = module
         aliases = Aliases()
         choices = find_choices(module, aliases)
-        stale = [choices[result] for result in _find_conflicts(choices, aliases)]
+        stale = [choices[result] for result in conflicts_among(choices, aliases)]
         stale += [x for x in choices.values() if _is_computed_in_vain(x, aliases)]
         self._stale_in_input = set(map(aliases.view_root, stale))
         """The tensors that such choices overwrite, under whatever casts and reshapes."""
@@ -81,7 +81,7 @@ class Repair:
         choices = find_choices(self.module, rw.aliases)
         if erase_needless_ops(rw, {x: over for x, over in choices.items() if is_new(over)}):
             choices = find_choices(self.module, rw.aliases)
-        for result, reason in _find_conflicts(choices, rw.aliases).items():
+        for result, reason in conflicts_among(choices, rw.aliases).items():
             if is_new(choices[result]):
                 _undo(rw, result, reason)
         if any(map(_is_variant, choices)):
@@ -126,7 +126,7 @@ def find_choices(holder: Operation, aliases: Aliases) -> Choices:
     return choices
 
 
-def _find_conflicts(choices: Choices, aliases: Aliases) -> dict[Value, str]:
+def conflicts_among(choices: Choices, aliases: Aliases) -> dict[Value, str]:
     """The results whose destinations may not be overwritten, with the reason for each."""
     # The verifier judges variants, but it does not look through a select or an unknown op.
     variants = filter(_is_variant, choices)

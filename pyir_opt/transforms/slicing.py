@@ -21,7 +21,7 @@ from pyir_opt.buffers.accesses import is_memref
 from pyir_opt.dialects import arith, linalg, tensor
 from pyir_opt.dialects.builders import build_slice, op_for
 from pyir_opt.dialects.mixed import Mixed
-from pyir_opt.ir import Operation, Value
+from pyir_opt.ir import Operation, Value, traits
 from pyir_opt.ir.builder import Builder
 
 
@@ -49,7 +49,8 @@ def on_slices(op: Operation, operands: Sequence[Value], starts: Mapping[int, Val
     """Returns a detached copy of the op that takes these operands.
 
     `starts` has the position at which the slices start, for each loop that is cut. A `linalg.index`
-    now counts from there, so that position is added to it.
+    now counts from there, so that position is added to it. A named op's body is fixed, so one
+    that has such an index becomes a `linalg.generic`.
     """
     copy = op.clone()
     copy.set_operands(operands)
@@ -58,6 +59,8 @@ def on_slices(op: Operation, operands: Sequence[Value], starts: Mapping[int, Val
         result.type = init.type
     for index in copy.body.ops if copy.regions else ():
         if index.defn is linalg.index and (start := starts.get(index[linalg.DIM])):
+            if copy.defn.traits & traits.FIXED_BODY and (view := linalg.structured(copy)):
+                copy.defn, copy.attrs = linalg.generic, linalg.generalized_attrs(view)
             users = list(index.result.users)
             shifted = Builder().after(index).build(arith.addi, start, index.result).result
             for user in users:

@@ -17,7 +17,8 @@ from pyir_opt.dialects.linalg.definition import (
     dialect,
     write_operands,
 )
-from pyir_opt.dialects.linalg.view import Indexing, count_inputs, scalar_types
+from pyir_opt.dialects.linalg.generics import generic_attrs
+from pyir_opt.dialects.linalg.view import Indexing, Structured, count_inputs, scalar_types
 from pyir_opt.dialects.scalars import (
     BINARY,
     Element,
@@ -185,6 +186,12 @@ def _constant(block: Block, value: Attribute | None) -> Value:
 
 CACHED_MAPS = optional_key("linalg.memoized_indexing_maps", MAP_LIST)
 """mlir-opt leaves this cache on convolutions, and shows it only in the generic form."""
+
+
+def generalized_attrs(view: Structured) -> DictAttr:
+    """The attributes that a named op has once it is a `linalg.generic`."""
+    kept = view.op.attrs.without(*view.op.defn.keys, CACHED_MAPS.name)
+    return kept.updated(*generic_attrs(view.maps, view.iterators, len(view.inputs)))
 
 
 class NamedForm(Form):

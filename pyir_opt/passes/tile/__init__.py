@@ -26,6 +26,7 @@ from pyir_opt.passes.tile.footprints import advance, at_origin, last_index
 from pyir_opt.passes.tile.overlaps import Overlaps
 from pyir_opt.passes.tile.plan import Nest, Plan, nest_of, plan_tiles
 from pyir_opt.rewrite import Miss, Rewriter, define_pass
+from pyir_opt.rewrite.repair import conflicts_among, find_choices, give_new_destination
 from pyir_opt.transforms.loops import Index, LoopBuilder, is_linalg_op
 from pyir_opt.transforms.slicing import Box, on_slices
 
@@ -62,6 +63,7 @@ def tile(
     sizes: Annotated[tuple[int, ...], "A tile's size along each loop. 0 leaves one whole."] = (),
 ) -> None:
     """Cut linalg ops into `scf.for` loops over slices."""
+    conflicts = conflicts_among(find_choices(root, rw.aliases), rw.aliases)
     for op, plan in _plans(root, sizes, rw.aliases):
         if isinstance(plan, Miss):
             rw.remark(op, f"not tiled: {plan.reason}")
@@ -69,6 +71,9 @@ def tile(
         for loop, reason in plan.left_whole.items():
             rw.remark(op, f"loop {loop} is left whole, since {reason}")
         if plan.sizes:
+            # The op ignores these destinations, but a loop would not: a bufferizer would copy them.
+            for result in filter(conflicts.__contains__, op.results):
+                give_new_destination(rw, result)
             nest = _gather(plan.nest, plan.gathered, rw) if plan.gathered else plan.nest
             _Tiler(nest, plan.sizes, rw).build()
             rw.commit("tile", op, _describe(plan))
