@@ -2,14 +2,14 @@
 
 A buffer is *leaked* if the entry function returns without having freed it or given it to the
 caller. A program may leak, and one that has just been bufferized does. So a pass is only blamed for
-the leak of a buffer that used to be freed. No buffer keeps its identity across a pass, so that is
-decided from the totals: more bytes are leaked, and fewer are freed.
+the leak of a buffer that used to be freed. That is plain to see if the op that allocates it is
+still there. Otherwise it is decided from the totals: more bytes are leaked, and fewer are freed.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakValueDictionary, ref
@@ -32,8 +32,10 @@ class Balance(NamedTuple):
 
     leaked: Mapping[Operation, int]
     """What each op has allocated as a memref, and the run has leaked."""
+    always_freed: Set[Operation]
+    """The ops whose memrefs the run has all freed."""
     kept: Counter[Kind]
-    """The same by kind, with the tensors that were allocated and not freed."""
+    """The leaked bytes by kind, with the tensors that were allocated and not freed."""
     freed: Counter[Kind]
     has_tensors: bool
     """Whether the program has tensors, for which a pass may rightly allocate and not free."""
@@ -90,18 +92,27 @@ class Heap:
         if self.is_freed(tensor):
             raise Undefined(f"{what} is a tensor whose buffer has been freed")
 
-    def balance(self, visible: Iterable[Any], has_tensors: bool) -> Balance:
-        """`visible` has the values that outlive the run: its results and its globals."""
+    def balance(
+        self, visible: Iterable[Any], has_tensors: bool, originals: Mapping[Operation, Operation]
+    ) -> Balance:
+        """`visible` has the values that outlive the run: its results and its globals.
+
+        If a copy of the module was run, `originals` has the op for which each of its ops stands.
+        """
         leaked: Counter[Operation] = Counter()
         kept = self._allocated_tensors - self._freed_tensors
         freed, given = self._freed_tensors.copy(), _memory_of(visible)
-        for op, size, lifetime, data in self._buffers:
+        is_always_freed: dict[Operation, bool] = {}
+        for copy, size, lifetime, data in self._buffers:
+            op = originals.get(copy, copy)
+            is_always_freed[op] = is_always_freed.get(op, True) and bool(lifetime.ending)
             if lifetime.ending:
                 freed[_kind(op.result.type)] += size
             elif id(data()) not in given:
                 kept[_kind(op.result.type)] += size
                 leaked[op] += size
-        return Balance(leaked, kept, freed, has_tensors)
+        always_freed = {op for op, is_so in is_always_freed.items() if is_so}
+        return Balance(leaked, always_freed, kept, freed, has_tensors)
 
 
 def _kind(type: Type) -> Kind:
@@ -133,6 +144,9 @@ def _memory_of(values: Iterable[Any]) -> set[int]:
 
 def new_leak(before: Balance, after: Balance) -> str | None:
     """Describes a leak of memory that used to be freed, if there is one."""
+    for op, size in after.leaked.items():
+        if op in before.always_freed:
+            return _describe_leak(size, op)
     more_kept, less_freed = after.kept - before.kept, before.freed - after.freed
     if before.has_tensors:
         # Bufferizing adds leaks of its own, so only buffers of the same kind are evidence.
@@ -141,8 +155,10 @@ def new_leak(before: Balance, after: Balance) -> str | None:
         return None
     if not more_kept:
         return None
-    what = f"it now leaks {more_kept.total():,} bytes that it used to free"
-    for op in after.leaked:
-        if _kind(op.result.type) in more_kept:
-            return with_line(f"{what}, from '{op.name}'", op.origin)
-    return what
+    suspects = (op for op in after.leaked if _kind(op.result.type) in more_kept)
+    return _describe_leak(more_kept.total(), next(suspects, None))
+
+
+def _describe_leak(size: int, op: Operation | None) -> str:
+    what = f"it now leaks {size:,} bytes that it used to free"
+    return with_line(f"{what}, from '{op.name}'", op.origin) if op else what

@@ -148,6 +148,7 @@ class Run(NamedTuple):
             self.memory.heap.check_alive(result, f"result {index}")
         globals = self.globals.states()
         visible = [*given, *(state.end for state in globals.values())]
+        originals = self.interpreter.raised.originals if self.interpreter.raised else {}
         return Outcome(
             self.budget.spent,
             trace,
@@ -156,7 +157,7 @@ class Run(NamedTuple):
             globals=globals,
             ownership=arguments.ownership(given),
             scratch=arguments.scratch(),
-            heap=self.memory.heap.balance(visible, self.interpreter.has_tensors),
+            heap=self.memory.heap.balance(visible, self.interpreter.has_tensors, originals),
         )
 
 

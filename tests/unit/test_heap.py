@@ -5,7 +5,7 @@ import pytest
 from test_checking import what_differs
 
 import pyir_opt
-from pyir_opt.runtime import Interpreter, functions_in
+from pyir_opt.runtime import Interpreter, Reference, functions_in
 
 ALLOC = "%m = memref.alloc() : !m\n"
 USE = "memref.store %v, %m[%c0] : !m\n %r = memref.load %m[%c0] : !m\n"
@@ -93,6 +93,17 @@ def test_a_copy_outlives_the_tensor():
 )
 def test_a_pass_is_not_blamed_for_memory_that_nobody_freed(before, after):
     assert what_differs(program(before), program(after)) is None
+
+
+@pytest.mark.parametrize("pipeline", ["cse", "convert-linalg-to-loops,convert-scf-to-cf"])
+def test_a_new_free_does_not_make_up_for_a_lost_one(pipeline):
+    other = "%other = memref.alloc() : !m\n linalg.fill ins(%v : f32) outs(%other : !m)\n"
+    module = pyir_opt.parse(program(ALLOC + other + USE + FREE))
+    pyir_opt.run_pipeline(module, pipeline)
+    reference, ops = Reference(module), {op.name: op for op in module.walk()}
+    free = ops["memref.dealloc"]
+    free.replace_operand(free.operands[0], ops["memref.alloc"].result)
+    assert "leaks 16 bytes that it used to free" in reference.difference(module).what
 
 
 def test_what_is_returned_is_no_leak():
