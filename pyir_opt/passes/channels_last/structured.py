@@ -19,7 +19,10 @@ from pyir_opt.transforms.transposes import Order, permuted_map
 
 _NAMES = "addf mulf maximumf minimumf maxsi minsi maxui minui andi ori"
 _COMBINERS = [f"arith.{name}" for name in _NAMES.split()]
-"""These take their terms in any order, but for rounding. An integer sum may promise no overflow."""
+"""The order of their terms changes at most the rounding.
+
+`addi` and `muli` are missing, since a flag such as `nsw` may hold in only one order.
+"""
 
 
 def follow(op: Operation, layouts: Layouts) -> list[Moved] | None:
@@ -53,7 +56,7 @@ def follow(op: Operation, layouts: Layouts) -> list[Moved] | None:
 
 
 def _is_one_to_one(map: AffineMap) -> bool:
-    """Whether each index is a constant or a loop of its own, so that only reductions meet."""
+    """Whether each index is a constant or a loop of its own, unlike `i + j`."""
     loops = [loop for index, loop in zip(map.results, map.positions, strict=True) if index.dims]
     return None not in loops and len(set(loops)) == len(loops)
 
@@ -67,9 +70,11 @@ def _loop_order(view: linalg.Structured, leading: Sequence[int]) -> Order:
     loops = _completed(leading, len(view.iterators))
     if _reduces_in_any_order(view):
         return loops
-    # An argmax, for one, depends on the order in which it meets the elements.
-    reductions = iter(view.reductions)
-    return tuple(next(reductions) if loop in view.reductions else loop for loop in loops)
+    # An argmax, for one, depends on the order in which it meets the elements. So the loops that
+    # come back to an element of a result keep their order, even those that are marked parallel.
+    revisiting = [loop for loop in loops if any(loop not in m.positions for m in view.init_maps)]
+    in_old_order = iter(sorted(revisiting))
+    return tuple(next(in_old_order) if loop in revisiting else loop for loop in loops)
 
 
 def _reduces_in_any_order(view: linalg.Structured) -> bool:
