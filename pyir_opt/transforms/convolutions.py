@@ -109,7 +109,7 @@ def convolution_of(op: Operation) -> Convolution | None:
         return None
     image, filter, init = (map.positions for map in view.maps)
     channels = [loop for loop in view.reductions if loop in image]
-    if not (channels and has_plain_tensors(op) and has_implied_body(op)):
+    if not (channels and has_plain_tensors(op) and has_implied_body(op) and _extents_fit(view)):
         return None
     kept = [loop for loop in init if loop is not None]
     return Convolution(
@@ -120,6 +120,22 @@ def convolution_of(op: Operation) -> Convolution | None:
         window=tuple(loop for loop in view.reductions if loop not in image),
         channel=channels[0],
     )
+
+
+def _extents_fit(view: linalg.Structured) -> bool:
+    """Whether no loop is empty, the static extents agree, and the windows lie within the image.
+
+    The verifier checks this only of an op that has no `?`, but a part of the product may have none.
+    """
+    if 0 in view.extents:
+        return False
+    last_step = [0 if extent is None else extent - 1 for extent in view.extents]
+    for operand, map in zip(view.op.operands, view.maps, strict=True):
+        axes = zip(operand.type.shape, map.evaluate(last_step), map.positions, strict=True)
+        for size, last, loop in axes:
+            if size is not None and (size <= last if loop is None else size != last + 1):
+                return False
+    return True
 
 
 def _axes(map: AffineMap, loops: Sequence[int]) -> Order:

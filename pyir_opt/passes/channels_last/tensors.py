@@ -61,7 +61,9 @@ def _concat(op: Operation, layouts: Layouts) -> list[Moved] | None:
         return None
     parts = [layouts.transposed(part, order) for part in op.operands]
     type, axis = permuted_type(op.result.type, order), order.index(op[tensor.DIM])
-    if axis == type.rank - 1 and all(part.type.shape[axis] is not None for part in parts):
+    # An empty part has no offset that `insert_slice` would accept.
+    can_insert = all(x.type.shape[axis] is not None and 0 not in x.type.shape for x in parts)
+    if axis == type.rank - 1 and can_insert:
         return [Moved(build_cast(layouts.rw, _side_by_side(parts, layouts), type), order)]
     attrs = op.attrs.updated(tensor.DIM(axis))
     return [Moved(layouts.rw.build(tensor.concat, parts, types=[type], attrs=attrs).result, order)]
@@ -98,10 +100,8 @@ def _order_of_part(op: Operation, part: Value, order: Order) -> Order:
 def _extract_slice(op: Operation, layouts: Layouts) -> list[Moved] | None:
     if not (order := layouts.order_of(op[tensor.SOURCE])):
         return None
-    source, part = (
-        layouts.transposed(op[tensor.SOURCE], order),
-        _order_of_part(op, op.result, order),
-    )
+    source = layouts.transposed(op[tensor.SOURCE], order)
+    part = _order_of_part(op, op.result, order)
     box = [permuted(bounds, order) for bounds in slice_bounds(op)]
     type = permuted_type(op.result.type, part)
     return [Moved(build_slice(layouts.rw, op.defn, [source], box, type).result, part)]
