@@ -10,15 +10,31 @@ from typing import TypeVar
 
 from pyir_opt.buffers.legality import can_read
 from pyir_opt.dialects import linalg, tensor
-from pyir_opt.dialects.builders import build_collapse, build_dim, build_empty, build_reshape
+from pyir_opt.dialects.builders import (
+    build_collapse,
+    build_constant,
+    build_dim,
+    build_empty,
+    build_reshape,
+)
 from pyir_opt.dialects.dims import source_of_extent
 from pyir_opt.dialects.linalg.bodies import CACHED_MAPS, has_implied_body
 from pyir_opt.dialects.mixed import Mixed, merge, split
 from pyir_opt.dialects.reassociation import Groups, output_shape
-from pyir_opt.ir import AffineMap, Block, Operation, Shape, TensorType, Type, Value, traits
+from pyir_opt.ir import (
+    AffineMap,
+    Attribute,
+    Block,
+    Operation,
+    Shape,
+    TensorType,
+    Type,
+    Value,
+    traits,
+)
 from pyir_opt.rewrite import Rewriter
 from pyir_opt.transforms.indices import remap_indices
-from pyir_opt.transforms.weights import build_weight, read_weight
+from pyir_opt.transforms.weights import read_weight, weight_attr
 
 T = TypeVar("T")
 
@@ -88,6 +104,7 @@ class Transposer:
         self.rw = rw
         self.user: Operation
         self._built: dict[tuple[Value, Order, Block | None], Value] = {}
+        self._weights: dict[tuple[Value, Order, Groups | None], Attribute] = {}
 
     def before(self, user: Operation) -> None:
         self.user = user
@@ -144,13 +161,16 @@ class Transposer:
     def weight(self, value: Value, order: Order, groups: Groups | None = None) -> Value | None:
         """A new constant, if the value is one or a reshape of one. `groups` then merges axes."""
         reshape = value.made_by(tensor.collapse_shape, tensor.expand_shape)
-        array = read_weight(reshape[tensor.SOURCE] if reshape else value)
-        if array is None or not value.type.static:
-            return None
-        array = array.reshape(merge(value.type.shape, ())).transpose(order)
-        if groups is not None:
-            array = array.reshape(merge(tensor.collapsed_shape(array.shape, groups), ()))
-        return build_weight(self.rw, array, value.type.element)
+        key = value, order, groups  # Layers may share a filter, which is then transposed once.
+        if key not in self._weights:
+            array = read_weight(reshape[tensor.SOURCE] if reshape else value)
+            if array is None or not value.type.static:
+                return None
+            array = array.reshape(merge(value.type.shape, ())).transpose(order)
+            if groups is not None:
+                array = array.reshape(merge(tensor.collapsed_shape(array.shape, groups), ()))
+            self._weights[key] = weight_attr(array, TensorType(array.shape, value.type.element))
+        return build_constant(self.rw, self._weights[key])
 
     def transpose(self, value: Value, order: Order) -> Value:
         """Builds a `linalg.transpose`, which always gives a new tensor."""
