@@ -8,6 +8,7 @@ dies with its last user, and so stays only where something needs the old order, 
 In reading order:
 
     layouts     which values have moved to another layout, and which feed a convolution
+    biases      moves a convolution's bias behind it, before the sweep
     windows     convolutions and poolings, which choose the layout
     structured  other linalg ops, whose loops follow it
     tensors     pads, slices, concatenations and reshapes, which follow it too
@@ -21,7 +22,7 @@ from typing import Annotated
 from pyir_opt.buffers.legality import ALLOWED, Verdict, can_relocate
 from pyir_opt.dialects import linalg
 from pyir_opt.ir import ANY_EFFECT, Operation, effect_of
-from pyir_opt.passes.channels_last import structured, tensors, windows
+from pyir_opt.passes.channels_last import biases, structured, tensors, windows
 from pyir_opt.passes.channels_last.layouts import Layouts, Rule
 from pyir_opt.rewrite import Rewriter, define_pass
 from pyir_opt.transforms.products import ops_in_order
@@ -44,7 +45,7 @@ def channels_last(
         return
     for op in ops_in_order(func):
         if op.defn in windows.RULES:
-            windows.add_bias_afterwards(op, rw)
+            biases.add_bias_afterwards(op, rw)
         elif op.name in _NN_WINDOWS:
             rw.remark(op, "keeps its layout: nn has no channels-last form, so run lower first")
     images = [op.operands[0] for op in ops_in_order(func) if op.defn in windows.RULES]
@@ -75,6 +76,7 @@ def _rule_for(op: Operation) -> Rule | None:
 
 
 def _is_concerned(op: Operation, layouts: Layouts) -> bool:
+    """Whether the op chooses a layout, reads a moved value, or makes an image for a later layer."""
     return (
         op.defn in windows.RULES
         or any(map(layouts.order_of, op.operands))

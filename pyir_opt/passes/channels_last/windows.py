@@ -4,16 +4,12 @@ from __future__ import annotations
 
 from functools import partial
 
-from pyir_opt.buffers.legality import can_read, can_relocate
-from pyir_opt.dialects import arith, linalg, tensor
-from pyir_opt.dialects.builders import build_constant
+from pyir_opt.dialects import linalg
 from pyir_opt.dialects.linalg.bodies import CACHED_MAPS, has_implied_body
-from pyir_opt.ir import AffineMap, Block, FloatType, OpDef, Operation, Region, Value, number_attr
-from pyir_opt.ir.builder import Builder
+from pyir_opt.ir import OpDef, Operation
 from pyir_opt.passes.channels_last.layouts import Layouts, Moved, Rule
-from pyir_opt.rewrite import Rewriter
 from pyir_opt.transforms.convolutions import build_product, convolution_of
-from pyir_opt.transforms.transposes import Order, Transposer, broadcast_of, has_plain_tensors
+from pyir_opt.transforms.transposes import Order
 
 _IMAGE_1D, _IMAGE_2D, _IMAGE_3D = (0, 2, 1), (0, 2, 3, 1), (0, 2, 3, 4, 1)
 _GROUPED_IMAGE = (0, 3, 4, 1, 2)
@@ -35,41 +31,6 @@ _FORMS = {
     "pooling_nchw_max": ("pooling_nhwc_max", _IMAGE_2D, (0, 1)),
 }
 """Each op's channels-last form, the order of its image and result, and the order of its filter."""
-
-
-def add_bias_afterwards(op: Operation, rw: Rewriter) -> None:
-    """conv(x, w, start = broadcast(b)) -> conv(x, w, start = 0) + broadcast(b)
-
-    A back end fuses the addition into the layer, whereas it writes such a start out in full.
-    """
-    start, element = op.operands[-1], op.operands[-1].type.element
-    expansion = start.made_by(tensor.expand_shape)  # A grouped convolution splits its channels.
-    bias = broadcast_of(expansion[tensor.SOURCE] if expansion else start)
-    is_sum = "conv" in op.name and isinstance(element, FloatType) and has_implied_body(op)
-    if not (bias and bias.op.defn is not linalg.fill and is_sum and has_plain_tensors(op)):
-        return
-    if not can_relocate(rw.aliases, op.result):
-        return
-    transposer = Transposer(rw)
-    transposer.before(op)
-    empty = transposer.empty_like(start, tuple(range(start.type.rank)))
-    zeros = rw.build(linalg.fill, [build_constant(rw, number_attr(0, element))], [empty])
-    unbiased = rw.build(op.defn, op.operands[:-1], zeros.results, attrs=op.attrs)
-    term, read = start, AffineMap.identity(start.type.rank)
-    if not expansion and can_read(rw.aliases, bias.inputs[0], op):
-        term, read = bias.inputs[0], bias.maps[0]
-    rw.replace(op, _build_sum(rw, unbiased.result, term, read, empty))
-    rw.commit("add-bias-afterwards", op)
-
-
-def _build_sum(rw: Rewriter, x: Value, term: Value, read: AffineMap, init: Value) -> Operation:
-    """Adds the term, which is read through this map, to each element of `x`."""
-    body = Block([x.type.element] * 3)
-    inside = Builder(body, rw.origin)
-    inside.build(linalg.yield_, inside.build(arith.dialect.ops["addf"], *body.args[:2]).results)
-    whole = AffineMap.identity(read.dims)
-    attrs = linalg.generic_attrs([whole, read, whole], [linalg.PARALLEL] * read.dims, 2)
-    return rw.build(linalg.generic, [x, term], [init], attrs=attrs, regions=[Region(body)])
 
 
 def _convert(
