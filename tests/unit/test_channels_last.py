@@ -1,4 +1,4 @@
-"""`channels-last` and `im2col` on random networks. Small whole numbers make every sum exact."""
+"""`channels-last` and `im2col` keep the results of random networks and of single layers."""
 
 from math import prod
 from random import Random
@@ -12,7 +12,10 @@ from pyir_opt.runtime import Interpreter
 
 
 class Network:
-    """Writes NCHW layers at random. Each axis in `dynamic` is a `?` in every image's type."""
+    """Writes NCHW layers at random. Small whole numbers make every sum exact.
+
+    Each axis in `dynamic` is a `?` in every image's type.
+    """
 
     def __init__(self, random, rank, dynamic):
         self.random, self.rank, self.dynamic = random, rank, dynamic
@@ -279,3 +282,28 @@ def test_a_random_network_keeps_its_results(rank, dynamic, earlier, request):
             assert "_nc" not in text and "_ngc" not in text
             for actual, wanted in zip(run(text, arguments), expected, strict=True):
                 np.testing.assert_array_equal(actual, wanted, text)
+
+
+@pytest.mark.parametrize("strips_above", [0, 100])
+@pytest.mark.parametrize(
+    ("name", "shapes"),
+    [
+        ("conv_1d_nwc_wcf", ["2x5x3", "3x3x2", "2x3x2"]),
+        ("conv_2d_nhwc_hwcf", ["1x4x4x3", "2x3x3x2", "1x3x2x2"]),
+        ("conv_2d_nhwc_fhwc", ["2x4x4x3", "2x2x3x3", "2x3x2x2"]),
+        ("conv_2d_nhwgc_gfhwc", ["1x4x4x2x3", "2x2x2x3x3", "1x3x2x2x2"]),
+        ("conv_3d_ndhwc_dhwcf", ["1x3x3x3x2", "2x2x2x2x3", "1x2x2x2x3"]),
+    ],
+)
+def test_im2col_keeps_every_bit(name, shapes, strips_above):
+    """These sums are not exact, so any other order of their terms would show."""
+    x, w, y = (f"tensor<{shape}xf32>" for shape in shapes)
+    text = f"""func.func @main(%x: {x}, %w: {w}, %start: {y}) -> {y} {{
+      %y = linalg.{name} ins(%x, %w : {x}, {w}) outs(%start : {y}) -> {y}
+      return %y : {y}
+    }}"""
+    random = np.random.default_rng(0)
+    arguments = [random.standard_normal(list(map(int, s.split("x"))), np.float32) for s in shapes]
+    product = checks.optimized(text, f"im2col{{strips-above={strips_above}}}")
+    assert "linalg.conv" not in product
+    assert run(product, arguments)[0].tobytes() == run(text, arguments)[0].tobytes()
