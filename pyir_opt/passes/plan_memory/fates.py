@@ -230,9 +230,13 @@ class Fates:
         kept = known.kept | {arg.index for arg in args if arg in self.lost}
         holders: dict[Value, list[int]] = defaultdict(list)
         results = []
+        first_positions: dict[tuple[Value, ...], int] = {}
         for position, before in enumerate(known.results):
-            given = (op.operands[position] for op in self._returns)
-            roots = list(lifetimes.upstream(lifetimes.root[x] for x in given if is_memref(x)))
+            values = tuple(op.operands[position] for op in self._returns)
+            if values and (first := first_positions.setdefault(values, position)) != position:
+                results.append(Provenance(results=(first,)))  # It is that result on every path.
+                continue
+            roots = list(lifetimes.upstream(lifetimes.root[x] for x in values if is_memref(x)))
             parts = [before, *map(self.provenance, roots)]
             new = list(filter(self._is_new, roots))
             arguments = (root.index for root in roots if root.argument_of is self.function.body)
