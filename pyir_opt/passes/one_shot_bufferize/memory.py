@@ -11,7 +11,8 @@ from collections.abc import Sequence
 
 from pyir_opt.dialects import memref
 from pyir_opt.dialects.builders import build_cast, build_dim, build_index, build_slice
-from pyir_opt.dialects.mixed import Mixed
+from pyir_opt.dialects.mixed import Mixed, merge
+from pyir_opt.dialects.shaped import DYNAMIC_SIZES
 from pyir_opt.dialects.slices import SIZES, kept_axes
 from pyir_opt.ir import (
     AnyTensorType,
@@ -88,6 +89,8 @@ class Memory:
         return build_index(self.rw, number) if isinstance(number, int) else number
 
     def extent(self, buffer: Value, axis: int) -> int | Value:
+        if allocation := buffer.made_by(memref.alloc):
+            return merge(buffer.type.shape, allocation[DYNAMIC_SIZES])[axis]
         static = buffer.type.shape[axis]
         return build_dim(self.rw, buffer, axis) if static is None else static
 

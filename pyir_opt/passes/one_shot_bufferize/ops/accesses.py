@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pyir_opt.dialects import arith, memref, tensor
-from pyir_opt.ir import OpDef, Operation, Type, Value, traits
+from pyir_opt.ir import OpDef, Operation, Type, Value, integer_of, traits
 from pyir_opt.passes.one_shot_bufferize.ops.table import converts
 
 if TYPE_CHECKING:
@@ -44,9 +44,18 @@ def _access_at_offsets(c: Converter, op: Operation) -> Sequence[Value]:
     return (write_to_destinations if op.defn.effects.written else _read_from_buffer)(c, op)
 
 
-@converts("tensor.dim", "tensor.rank", "tensor.extract")
+@converts("tensor.dim")
+def _dim(c: Converter, op: Operation) -> Sequence[Value]:
+    """An empty tensor that is only asked for its extents must not cost an allocation."""
+    buffer, axis = op.operands[0], integer_of(op.operands[1])
+    if buffer.made_by(memref.alloc) and axis is not None and axis in range(buffer.type.rank):
+        return [c.memory.index(c.memory.extent(buffer, axis))]
+    return _rebuild(c, op, op.result_types, memref.dim).results
+
+
+@converts("tensor.rank", "tensor.extract")
 def _query(c: Converter, op: Operation) -> Sequence[Value]:
-    defn = {tensor.dim: memref.dim, tensor.rank: memref.rank, tensor.extract: memref.load}[op.defn]
+    defn = memref.rank if op.defn is tensor.rank else memref.load
     return _rebuild(c, op, op.result_types, defn).results
 
 
