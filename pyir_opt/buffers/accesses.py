@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from pyir_opt.ir import (
     AnyMemRefType,
     AnyTensorType,
@@ -39,6 +41,14 @@ def is_within(value: Value, op: Operation) -> bool:
     while holder and holder is not op:
         holder = holder.parent
     return holder is op
+
+
+def outer_uses(op: Operation) -> Iterator[tuple[Operation, int, Value]]:
+    """Each use of a buffer from outside by the op or by one in it: the user, position and value."""
+    for user in op.walk():
+        for position, value in enumerate(user.operands):
+            if has_buffer(value) and not is_within(value, op):
+                yield user, position, value
 
 
 def is_writable_argument(value: Value) -> bool:

@@ -74,7 +74,7 @@ class Aliases:
         self.places = Places(self)
         self._answers += (self.places.known, *(chain.ends for chain in chains))
         self._derived_from: dict[Operation | Value, list[Value]] = defaultdict(list)
-        self._wiring = Memo(_Wiring)
+        self._wiring = Memo(Wiring)
         self._calls = Memo[Operation, CallSites](lambda module: CallSites(module.walk()))
         self._across_calls = Memo(self._find_origins_across_calls)
 
@@ -360,7 +360,7 @@ class _Chain:
         return end
 
 
-class _Wiring:
+class Wiring:
     """The flow through one op, and between its blocks, indexed from both ends."""
 
     def __init__(self, op: Operation) -> None:

@@ -10,6 +10,7 @@ from pyir_opt.runtime import Reference
 
 T, HALF = "tensor<4xi32>", "tensor<2xi32>"
 WRITABLE = "{bufferization.writable = true}"
+CALLEE_TYPE = f"({T}, {T}, i1, i1, index) -> ({T}, {T})"
 PRELUDE = f"""
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
@@ -17,25 +18,13 @@ PRELUDE = f"""
   %table = arith.constant dense<[5, 6, 7, 8]> : {T}
   %empty = tensor.empty() : {T}
 """
-CALLEES = f"""
-func.func private @same(%t: {T}, %u: {T}) -> {T} {{
-  return %t : {T}
-}}
-func.func private @bump(%t: {T} {WRITABLE}, %u: {T}) -> {T} {{
-  %c0 = arith.constant 0 : index
-  %seven = arith.constant 7 : i32
-  %first = tensor.insert %seven into %t[%c0] : {T}
-  %sum = linalg.add ins(%first, %u : {T}, {T}) outs(%first : {T}) -> {T}
-  return %sum : {T}
-}}
-"""
 
 
 class Writer:
     """Each step adds lines, and gives the names of the tensors that they define."""
 
     def __init__(self, seed):
-        self.random, self.lines, self.count = Random(seed), [], 0
+        self.random, self.lines, self.count, self.callees = Random(seed), [], 0, []
 
     def name(self):
         self.count += 1
@@ -111,8 +100,18 @@ class Writer:
         return [self.define(f"arith.select {self.flag()}, {self.two(scope)} : {T}")]
 
     def call(self, scope, depth):
-        callee = self.random.choice(["@same", "@bump"])
-        return [self.define(f"func.call {callee}({self.two(scope)}) : ({T}, {T}) -> {T}")]
+        if not self.callees:
+            return self.add(scope, depth)
+        names, callee = [self.name(), self.name()], self.random.choice(self.callees)
+        call = f"func.call {callee}({self.two(scope)}, %p, %q, %n) : {CALLEE_TYPE}"
+        self.lines.append(f"{', '.join(names)} = {call}")
+        return names
+
+    def function(self, name, marks, depth):
+        """It returns any two tensors: arguments, the constant, or one buffer twice."""
+        arguments = f"%a: {T} {marks[0]}, %b: {T} {marks[1]}, %p: i1, %q: i1, %n: index"
+        self.lines += [f"func.func {name}({arguments}) -> ({T}, {T}) {{", PRELUDE]
+        self.body(["%table", "%a", "%b"], depth, f"return ... : {T}, {T} }}")
 
     def open(self, text):
         names = [self.name(), self.name()]
@@ -177,9 +176,11 @@ class Writer:
 
 def program(seed):
     w = Writer(seed)
-    w.body(["%table", "%a", "%b"], 0, f"return ... : {T}, {T}")
-    signature = f"(%a: {T}, %b: {T} {WRITABLE}, %p: i1, %q: i1, %n: index) -> ({T}, {T})"
-    return "\n".join([f"func.func @main{signature} {{", PRELUDE, *w.lines, "}", CALLEES])
+    for callee in ("@inner", "@outer"):
+        w.function(f"private {callee}", w.random.choices(["", WRITABLE], k=2), depth=2)
+        w.callees.append(callee)
+    w.function("@main", ["", WRITABLE], depth=0)
+    return "\n".join(w.lines)
 
 
 @pytest.mark.parametrize("option", ["", "allow-return-allocs-from-loops"])

@@ -17,9 +17,7 @@ from collections.abc import Iterable
 from pyir_opt.analysis.bufferization.placement import Placement
 from pyir_opt.analysis.bufferization.ties import Ties
 from pyir_opt.analysis.calls import CallGraph
-from pyir_opt.dialects import func
 from pyir_opt.ir import Operation
-from pyir_opt.ir.symbols import SYM_NAME
 
 
 def place_functions(
@@ -27,14 +25,9 @@ def place_functions(
 ) -> dict[Operation, Placement]:
     """Decides those of the functions that have a body, callees first."""
     wanted = set(functions)
-    # A call that is decided before its callee, or without knowing it, owns all its results.
-    named = {op[func.FUNCTION] for op in graph.root.walk() if op.defn is func.constant}
+    # Some call of a cycle's head is decided before the head is, and relies on getting new buffers.
     return {
-        function: Placement(
-            function,
-            ties,
-            may_return_arguments=not (function in graph.cycle_heads or function[SYM_NAME] in named),
-        )
+        function: Placement(function, ties, returns_new_buffers=function in graph.cycle_heads)
         for function in graph.callees_first
         if function in wanted
     }

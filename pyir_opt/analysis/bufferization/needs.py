@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from functools import reduce
 
 from pyir_opt.analysis.bufferization.interference import Buffer, Buffers
 from pyir_opt.analysis.bufferization.schedule import Schedule, captured_reads, is_atomic
@@ -58,13 +59,22 @@ class Needs:
             self._note_needs(op)
 
     def is_borrowed(self, result: Value) -> bool:
-        """Whether a result that has no tie lies in memory that the function did not allocate."""
+        """Whether an op may give this result memory that the function did not allocate."""
         op = result.op
         assert op
         if op.defn.effects.global_:  # A later store must not show in a tensor that was loaded.
             return not (op.defn.effects.accesses and self._may_change_globals)
-        is_foreign = op.name == "bufferization.to_tensor" or self.ties.keeps_tensors(op)
-        return bool(is_foreign or op.defn.traits & traits.CONSTANT)
+        is_foreign = op.name == "bufferization.to_tensor" or self.ties.is_opaque(op)
+        return is_foreign or self.may_be_constant(result)
+
+    def may_be_constant(self, result: Value) -> bool:
+        """Whether the only memory that the result may borrow is memory that never changes."""
+        op = result.op
+        assert op
+        if op.defn.effects.global_:
+            return not op.defn.effects.accesses
+        is_returned_constant = result.index in self.ties.summary_of(op).constants
+        return is_returned_constant or bool(op.defn.traits & traits.CONSTANT)
 
     def _is_closed(self, op: Operation) -> bool:
         """Whether there is nothing to decide inside the op."""
@@ -85,8 +95,9 @@ class Needs:
             if value.argument_of is self.function.body and not is_writable_argument(value):
                 buffer.read_only = f"{value!r} is an argument that is not marked writable"
         elif self.is_borrowed(value) and not {"restrict", "writable"} <= op.attrs.by_name.keys():
-            what = "a constant" if op.defn.traits & traits.CONSTANT else "not this function's"
-            buffer.read_only = f"{value!r} is {what}"
+            constant = "may be a constant" if op.defn.effects.call else "is a constant"
+            why = constant if self.may_be_constant(value) else "is not this function's"
+            buffer.read_only = f"{value!r} {why}"
         return buffer
 
     def _follow_destinations(self) -> None:
@@ -117,21 +128,29 @@ class Needs:
     def _note_needs(self, op: Operation) -> None:
         schedule, ties = self.schedule, self.ties_of[op]
         writes = [tie for tie in ties if tie.kind is Kind.WRITE]
-        tied = {(tie.op, tie.position) for tie in ties if tie.kind is not Kind.ESCAPE}
+        # A callee may read an argument until it returns, even one that it gives back.
+        taken = writes if op.defn.effects.call else ties
+        tied = {(tie.op, tie.position) for tie in taken if tie.kind is not Kind.ESCAPE}
         for tie in ties:  # The op is done with the old value as soon as it has taken its buffer.
             if tie.kind is not Kind.ESCAPE and self.keeps_elements(tie):
                 harmless = self._writes_in_box(op) if op.defn is tensor.insert_slice else ()
                 self._note_read(tie.value, tie.op, schedule.start[tie.op] + 1, harmless)
+        writes_by_origin: dict[Value, list[Tie]] = defaultdict(list)
+        for tie in writes:
+            writes_by_origin[self._origin(tie.value)].append(tie)
         for position, value in enumerate(op.operands):
             is_read = has_buffer(value) and ((op, position) not in tied or is_elementwise(op))
             if is_read and self._reads_operand(op, position):
-                harmless = [self.write_tick(x) for x in writes if self._spares(x, position)]
+                aligned = writes_by_origin.get(self._origin(value), ())
+                harmless = [self.write_tick(x) for x in aligned if _spares(x, position)]
                 self._note_read(value, op, schedule.stop[op], harmless)
         if op.regions and op not in schedule.steps and not has_scalar_body(op):
             for value in captured_reads(op):
                 self._note_read(value, op, schedule.stop[op])
         if op.name == "scf.forall":
             self._note_shared_outputs(op)
+        for shared in self.ties.summary_of(op).shared:
+            reduce(self.buffers.merge, (self.buffers[op.results[x]] for x in shared.results))
         received = {receiver for tie in ties for receiver in tie.receivers}
         for result in op.results:
             if has_buffer(result) and result not in received and not op.defn.traits & traits.UNSET:
@@ -173,13 +192,6 @@ class Needs:
     def _writes_in_box(self, insertion: Operation) -> Sequence[int]:
         return self._slice_writes[insertion[tensor.DEST], box_of(insertion)]
 
-    def _spares(self, write: Tie, position: int) -> bool:
-        """Whether the op may read this operand while it makes that write."""
-        op, origin = write.op, self._origin(write.op.operands[position])
-        if origin is not self._origin(write.value) or not write.receivers:
-            return False
-        return _maps_elements(op) or position in elementwise_operands(op, write.receivers[0])
-
     def _note_shared_outputs(self, loop: Operation) -> None:
         """If the trips cannot keep to their own slices of an output, they read the original."""
         for init, arg in flow_of(loop)[0].pairs:
@@ -193,6 +205,14 @@ class Needs:
         for source in filter(is_memref, self.ties.aliases.sources[result]):
             if source.block in self.schedule.start:
                 self.buffers.merge(self.buffers[result], self.buffers[source])
+
+
+def _spares(write: Tie, position: int) -> bool:
+    """Whether the op may read this operand while it makes that write, if both have one origin."""
+    if not write.receivers:
+        return False
+    op = write.op
+    return _maps_elements(op) or position in elementwise_operands(op, write.receivers[0])
 
 
 def _maps_elements(op: Operation) -> bool:

@@ -16,27 +16,23 @@ a program that was tuned for that one gets the same buffers here.
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from pyir_opt.analysis.bufferization.interference import Buffer, Conflict
 from pyir_opt.analysis.bufferization.needs import Needs
 from pyir_opt.analysis.bufferization.schedule import without
-from pyir_opt.analysis.bufferization.slices import INSERTIONS, is_slice_for, takes_everything
+from pyir_opt.analysis.bufferization.slices import INSERTIONS, is_contiguous, is_slice_for
 from pyir_opt.analysis.bufferization.ties import (
     COUNTED_LOOPS,
     Kind,
+    SharedBuffer,
     Summary,
     Tie,
     Ties,
     is_elementwise,
 )
-from pyir_opt.buffers.accesses import (
-    has_buffer,
-    is_return,
-    is_tensor,
-    is_unset,
-    is_writable_argument,
-)
+from pyir_opt.buffers.accesses import has_buffer, is_return, is_tensor, is_unset
 from pyir_opt.dialects import tensor
 from pyir_opt.ir import Operation, Value, traits
 from pyir_opt.ir.search import reachable
@@ -63,12 +59,12 @@ class Allocation(NamedTuple):
 class Placement:
     """The decision for one function. Its callees should have been decided before it.
 
-    A caller owns the buffers that it gets back, so a result is copied unless it is all of a buffer
-    that the function allocated, and no other result has that buffer. If it `may_return_arguments`,
-    a writable argument also goes back as it is.
+    A result goes back where it lies, even in an argument, a constant or another result, and the
+    function's `Summary` tells its callers so. It is copied only if it lies in memory that may
+    change, or if the function `returns_new_buffers` and it has no allocation to itself.
     """
 
-    def __init__(self, function: Operation, ties: Ties, *, may_return_arguments: bool) -> None:
+    def __init__(self, function: Operation, ties: Ties, *, returns_new_buffers: bool) -> None:
         self.function = function
         self.ties = ties
         self.needs = Needs(function, ties)
@@ -83,6 +79,8 @@ class Placement:
         """The values that are copied for each op."""
         self._sources: dict[Value, list[Tie]] = defaultdict(list)
         """The ties that hold, by their receivers."""
+        self._receivers: dict[Value, list[Value]] = defaultdict(list)
+        """The other way round: for each value, the receivers of its ties that hold."""
         self._given_new_memory: set[Value] = set()
         """The receivers of broken ties."""
         self._first_names: dict[Value, Value] = {}
@@ -96,7 +94,7 @@ class Placement:
             self._name_results(op)
         for op in self.schedule.steps:
             self._stage_write_backs(op)
-        self._hand_over_results(may_return_arguments)
+        ties.summaries[function] = self._hand_over_results(returns_new_buffers)
         self.allocations = [
             one._replace(buffer=self._buffers[one.buffer.values[0]]) if one.buffer.values else one
             for one in self.allocations
@@ -160,6 +158,7 @@ class Placement:
             self._break(tie, new, conflict)
             return
         self._buffers.merge(old, new).absorb(write)
+        self._receivers[tie.value] += tie.receivers
         for receiver in tie.receivers:
             self._sources[receiver].append(tie)
             if tie.kind is Kind.WRITE:
@@ -237,56 +236,85 @@ class Placement:
             if self._buffers[op.operands[position]] in overwritten:
                 self._copy(op, position, "the end of the trip overwrites its buffer")
 
-    def _hand_over_results(self, may_return_arguments: bool) -> None:
-        arguments = self.function.body.args
-        written = {x.index for x in arguments if self._buffers[x].written.bounds}
-        returned: dict[int, int] = {}
-        exits = [op for op in self.schedule.steps[self.function] if is_return(op)]
-        exits = [op for op in exits if not self.ties.keeps_tensors(op)]
-        reasons = self._find_unowned()
-        for number, values in enumerate(zip(*(op.operands for op in exits), strict=False)):
-            first, *others = map(self.first_name, values)
-            is_argument = is_tensor(first) and is_writable_argument(first)
-            if may_return_arguments and is_argument and set(others) <= {first}:
-                returned.setdefault(first.index, number)
-        for op in exits:
+    # Returning.
+
+    def _hand_over_results(self, new_buffers: bool) -> Summary:
+        """Copies the results that cannot go back where they lie, and says where the others are."""
+        returns = [op for op in self.schedule.steps[self.function] if is_return(op)]
+        returns = [op for op in returns if not self.ties.keeps_tensors(op)]
+        tensors = [x for op in self.ops[1:] for x in op.results if is_tensor(x)]
+        borrowed = list(filter(self.needs.is_borrowed, tensors))
+        changing = self._aliases_of(x for x in borrowed if not self.needs.may_be_constant(x))
+        old = self._aliases_of([*borrowed, *self.function.body.args] if new_buffers else ())
+        strided = self._aliases_of(x for x in tensors if self._sources[x] and _may_be_strided(x))
+        results: dict[Buffer, set[int]] = defaultdict(set)
+        for op in returns:
             given: set[Buffer] = set()
             for number, value in enumerate(op.operands):
-                if not is_tensor(value) or number in returned.values():
+                if not is_tensor(value):
                     continue
-                if value in reasons:
-                    self._copy(op, number, f"the caller must own it, but it {reasons[value]}")
-                elif self._buffers[value] in given:
-                    self._copy(op, number, "an earlier result may have the same buffer")
+                buffer = self._buffers[value]
+                if value in changing:
+                    self._copy(op, number, "its memory may change after the function has returned")
+                elif new_buffers and (value in old or buffer in given):
+                    self._copy(op, number, "each result of a recursive function is a new buffer")
                 else:
-                    given.add(self._buffers[value])
-        self.ties.summaries[self.function] = Summary(written | set(returned), returned)
+                    given.add(buffer)
+                    results[buffer].add(number)
+                    if value in strided:  # The pass decides this one, once it knows the layout.
+                        self._count_copy(op, value)
+        return self._summarize(returns, {} if new_buffers else results)
 
-    def _find_unowned(self) -> dict[Value, str]:
-        """The values that may not be all of a buffer that the function allocated, and why."""
-        takers: dict[Value, list[Value]] = defaultdict(list)
-        for receiver, ties in self._sources.items():
-            for tie in ties:
-                takers[tie.value].append(receiver)
-        results = [x for op in self.ops[1:] for x in op.results if is_tensor(x)]
-        starts = {
-            "may be a slice": [x for x in results if self._sources[x] and _is_proper_slice(x)],
-            "may be a constant or other memory": list(filter(self.needs.is_borrowed, results)),
-            "may be an argument": self.function.body.args,
-        }
-        return {x: why for why, some in starts.items() for x in reachable(some, takers.__getitem__)}
+    def _aliases_of(self, values: Iterable[Value]) -> set[Value]:
+        """These values, and all that get their buffers from them."""
+        return set(reachable(values, self._receivers.__getitem__))
+
+    def _summarize(self, returns: list[Operation], results: dict[Buffer, set[int]]) -> Summary:
+        """`results` has the numbers of the results that go back in each buffer."""
+        entry = self.function.body
+        written = {x.index for x in entry.args if self._buffers[x].written.bounds}
+        equivalents = self._find_equivalents(returns, sorted(set().union(*results.values())))
+        updated, shared, constants = {}, [], set()
+        for buffer, numbers in results.items():
+            arguments = sorted(x.index for x in buffer.values if x.argument_of is entry)
+            first = min(numbers)
+            if len(numbers) == len(arguments) == 1 and equivalents.get(first) in written:
+                updated[arguments[0]] = first
+            elif arguments or len(numbers) > 1:
+                shared.append(SharedBuffer(sorted(numbers), arguments))
+            if any(x.op and self.needs.is_borrowed(x) for x in buffer.values):
+                constants |= numbers
+        return Summary(written, updated, shared, constants, equivalents)
+
+    def _find_equivalents(self, returns: list[Operation], numbers: list[int]) -> dict[int, int]:
+        """Each `return` must give the same value for both, and must not copy it."""
+        arguments = self.function.body.args
+        places = {(arg,) * len(returns): arg.index for arg in arguments}
+        copied = {value for op in returns for value in self.copies.get(op, ())}
+        found = {}
+        for number in numbers:
+            values = [op.operands[number] for op in returns]
+            if copied.isdisjoint(values):
+                own = len(arguments) + number
+                if (place := places.setdefault(tuple(map(self.first_name, values)), own)) != own:
+                    found[number] = place
+        return found
 
     def _copy(self, op: Operation, position: int, reason: str) -> None:
         value = op.operands[position]
         self.new_buffers.append(NewBuffer(op, position, value, True, Conflict(reason)))
+        self._count_copy(op, value)
+
+    def _count_copy(self, op: Operation, value: Value) -> None:
         self.copies[op].append(value)
         buffer = Buffer(self.schedule.start[op])
         buffer.need((buffer.born, self.schedule.stop[op]), op, value)
         self.allocations.append(Allocation(op, value, buffer))
 
 
-def _is_proper_slice(value: Value) -> bool:
+def _may_be_strided(value: Value) -> bool:
+    """Whether it is a slice that may start at an offset or have gaps."""
     op = value.op
     if not (op and op.defn.traits & traits.SLICE):
         return False
-    return not (op.defn is tensor.extract_slice and takes_everything(op))
+    return not (op.defn is tensor.extract_slice and is_contiguous(op))

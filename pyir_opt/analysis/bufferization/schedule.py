@@ -15,13 +15,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from pyir_opt.buffers.accesses import (
-    has_buffer,
-    has_scalar_body,
-    is_tensor,
-    is_within,
-    reads_elements,
-)
+from pyir_opt.buffers.accesses import has_scalar_body, is_memref, outer_uses, reads_elements
 from pyir_opt.ir import Block, Operation, Value, traits
 from pyir_opt.ir.dominance import reverse_postorder
 
@@ -143,9 +137,5 @@ def _blocks_in_order(op: Operation) -> list[Block]:
 
 def captured_reads(op: Operation) -> list[Value]:
     """The tensors from outside that the op's regions read, and the memrefs that they use."""
-    uses = ((user, value) for user in op.walk()[1:] for value in user.operands)
-    return [x for user, x in uses if _reads_buffer(user, x) and not is_within(x, op)]
-
-
-def _reads_buffer(op: Operation, value: Value) -> bool:
-    return reads_elements(op, value) if is_tensor(value) else has_buffer(value)
+    inner = ((user, value) for user, _, value in outer_uses(op) if user is not op)
+    return [value for user, value in inner if is_memref(value) or reads_elements(user, value)]

@@ -13,6 +13,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from pyir_opt.dialects import tensor
+from pyir_opt.dialects.slices import kept_axes
 from pyir_opt.ir import Operation, Value, integer_of, traits
 
 INSERTIONS = (tensor.insert_slice, tensor.parallel_insert_slice)
@@ -58,6 +59,16 @@ def is_slice_for(value: Value, insertion: Operation) -> bool:
     taken = value.made_by(tensor.extract_slice)
     same_tensor = taken and taken[tensor.SOURCE] is insertion[tensor.DEST]
     return bool(taken and same_tensor and box_of(taken) == box_of(insertion))
+
+
+def is_contiguous(op: Operation) -> bool:
+    """Whether an `extract_slice` of a contiguous buffer surely has the identity layout."""
+    offsets, _, strides = ({*map(_bound_key, bounds)} for bounds in tensor.slice_bounds(op))
+    sizes, whole = op[tensor.SIZES], op[tensor.SOURCE].type.shape
+    outermost, *_ = kept_axes(sizes, op.result.type.shape) or [len(sizes)]
+    inner = sizes[outermost + 1 :]
+    has_whole_rows = None not in inner and inner == whole[outermost + 1 :]
+    return has_whole_rows and offsets <= {0} and strides <= {1}
 
 
 def takes_everything(op: Operation) -> bool:

@@ -18,10 +18,18 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from pyir_opt.analysis.bufferization.slices import has_private_slices
-from pyir_opt.buffers.accesses import destination_of, has_scalar_body, is_tensor, is_within
+from pyir_opt.buffers.accesses import (
+    destination_of,
+    has_scalar_body,
+    is_tensor,
+    is_unset,
+    is_within,
+    is_writable_argument,
+    outer_uses,
+)
 from pyir_opt.buffers.aliases import MEMORY, WRITABLE, Aliases
 from pyir_opt.dialects import func
-from pyir_opt.ir import FALSE, I1, TRUE, Operation, StringAttr, Value, traits, written_operands
+from pyir_opt.ir import FALSE, I1, Operation, StringAttr, Value, traits, written_operands
 from pyir_opt.ir.flow import flow_of
 from pyir_opt.ir.interfaces import VARIANTS
 from pyir_opt.ir.search import reachable
@@ -47,13 +55,29 @@ class Tie(NamedTuple):
     """The values that get its buffer. A callee may overwrite an operand and not give it back."""
 
 
-class Summary(NamedTuple):
-    """What the callers of a function must know. They own every result that is not listed."""
+class SharedBuffer(NamedTuple):
+    """The numbers of a function's results, and of its arguments, that may lie in one buffer."""
 
-    written: Collection[int]
-    """The positions of the arguments that it may overwrite."""
-    returned: Mapping[int, int]
-    """For each of those that it gives back, the number of that result."""
+    results: Sequence[int]
+    arguments: Sequence[int]
+
+
+class Summary(NamedTuple):
+    """What the callers of a function must know. A result that is not listed is a new buffer."""
+
+    written: Collection[int] = ()
+    """The numbers of the arguments that it may overwrite."""
+    updated: Mapping[int, int] = {}
+    """For each of those that is the destination of a result, the number of that result."""
+    shared: Sequence[SharedBuffer] = ()
+    constants: Collection[int] = ()
+    """The numbers of the results that may be constants."""
+    equivalents: Mapping[int, int] = {}
+    """For each result that surely is an argument or an earlier result, the place of that in a list
+    of the arguments and then the results."""
+
+
+_NO_CALL = Summary()
 
 
 def is_unknown(op: Operation) -> bool:
@@ -76,7 +100,7 @@ class Ties:
         self.aliases = Aliases()
         self.keeps_tensors = keeps_tensors
         self.summaries: dict[Operation, Summary] = {}
-        """Those of the functions that have been decided so far."""
+        """A function's entry is final once it has been decided."""
         self._loops_allocate = loops_allocate
         self._symbols = SymbolTables()
         self._kept: dict[Operation, dict[Value, int]] = {}
@@ -98,7 +122,7 @@ class Ties:
                 _tie(Kind.WRITE, op, at, x) for x, at in zip(op.results, positions, strict=True)
             ]
         if own & traits.ONE_KERNEL:
-            return _of_group(op)
+            return self._of_group(op)
         if op.defn.flow:
             return [] if has_scalar_body(op) else self._of_flow(op)
         if not (op.results and is_tensor(op.results[0])):
@@ -122,20 +146,54 @@ class Ties:
                 return [_tie(Kind.WRITE, op, position, result)]
         return []
 
-    def _of_call(self, op: Operation) -> list[Tie]:
+    def is_opaque(self, op: Operation) -> bool:
+        """Whether the op's results may lie in its operands, or in memory that we know nothing of.
+
+        That is so if it keeps its tensors, or calls code that is not in the module.
+        """
+        if op.defn.effects.call and any(map(is_tensor, op.results)):
+            callee = self._callee_of(op)
+            if not (callee and callee.blocks):
+                return True
+        return self.keeps_tensors(op)
+
+    def _callee_of(self, op: Operation) -> Operation | None:
         call = op.defn.effects.call
-        assert call
-        arguments = call.arguments.positions(op)
-        callee = self._symbols.lookup(op[call.callee], op) if call.callee else None
-        summary = self.summaries.get(callee) if callee else None
+        return self._symbols.lookup(op[call.callee], op) if call and call.callee else None
+
+    def summary_of(self, op: Operation) -> Summary:
+        """That of a call's callee, as far as it is known by now. Any other op has an empty one."""
+        if not op.defn.effects.call:
+            return _NO_CALL
+        if not (callee := self._callee_of(op)):
+            return Summary(range(len(op.operands)))
+        if callee not in self.summaries:
+            self.summaries[callee] = Summary(_may_write(callee))
+        return self.summaries[callee]
+
+    def _of_call(self, op: Operation) -> list[Tie]:
+        assert op.defn.effects.call
+        positions, summary = op.defn.effects.call.arguments.positions(op), self.summary_of(op)
         ties = []
-        for number, position in enumerate(arguments):
-            is_written = number in summary.written if summary else _may_write(callee, number)
-            if is_written and is_tensor(op.operands[position]):
-                is_returned = summary and number in summary.returned
-                results = [op.results[summary.returned[number]]] if summary and is_returned else []
+        for number, position in enumerate(positions):
+            if number in summary.written and is_tensor(op.operands[position]):
+                results = [op.results[summary.updated[number]]] if number in summary.updated else []
                 ties.append(_tie(Kind.WRITE, op, position, *results))
-        return ties + _escapes(op) if self.keeps_tensors(op) else ties
+        for buffer in summary.shared:
+            results = [op.results[number] for number in buffer.results]
+            ties += [_tie(Kind.JOIN, op, positions[x], *results) for x in buffer.arguments]
+        return ties + _escapes(op) if self.is_opaque(op) else ties
+
+    def _of_group(self, group: Operation) -> list[Tie]:
+        """A result of an `nn.group` lies in the outer tensor that its members overwrite, if any."""
+        ties = []
+        for result, yielded in zip(group.results, group.body.terminator.operands, strict=True):
+            value: Value | None = yielded
+            while value and is_within(value, group):
+                value = self.aliases.previous[value]
+            if value and not is_unset(value):
+                ties.append(Tie(Kind.WRITE, group, result.index, value, (result,)))
+        return ties
 
     def _of_flow(self, op: Operation) -> list[Tie]:
         kept = self.kept_buffers(op)
@@ -207,34 +265,17 @@ def _tie(kind: Kind, op: Operation, position: int, *receivers: Value) -> Tie:
 
 
 def _escapes(op: Operation) -> list[Tie]:
-    uses = ((user, *use) for user in op.walk() for use in enumerate(user.operands))
-    return [
-        Tie(Kind.ESCAPE, user, position, value)
-        for user, position, value in uses
-        if is_tensor(value) and not is_within(value, op)
-    ]
+    return [Tie(Kind.ESCAPE, user, at, x) for user, at, x in outer_uses(op) if is_tensor(x)]
 
 
-def _may_write(callee: Operation | None, number: int) -> bool:
-    """A function writes only what it marks writable. Code elsewhere must say that it does not."""
-    if callee is None:
-        return True
-    attrs = func.argument_attrs(callee)[number].by_name
+def _may_write(callee: Operation) -> set[int]:
+    """A function writes only what it marks writable. A declaration must say that it does not."""
     if callee.blocks:
-        return attrs.get("bufferization.writable") is TRUE
-    only_reads: Sequence[object] = (StringAttr("read"), StringAttr("none"))
-    is_read_only = attrs.get("bufferization.writable") is FALSE
-    return not (is_read_only or attrs.get("bufferization.access") in only_reads)
-
-
-def _of_group(group: Operation) -> list[Tie]:
-    """A result of an `nn.group` lies in the outer tensor that its members overwrite, if any."""
-    ties = []
-    for result, yielded in zip(group.results, group.body.terminator.operands, strict=True):
-        value: Value | None = yielded
-        while value and value.op and is_within(value, group):
-            is_view = value.op.defn.traits & traits.VIEW
-            value = value.op.operands[0] if is_view else destination_of(value)
-        if value and not (value.op and value.op.defn.traits & traits.UNSET):
-            ties.append(Tie(Kind.WRITE, group, result.index, value, (result,)))
-    return ties
+        return {arg.index for arg in callee.body.args if is_writable_argument(arg)}
+    only_reads = StringAttr("read"), StringAttr("none")
+    return {
+        number
+        for number, attrs in enumerate(func.argument_attrs(callee))
+        if attrs.by_name.get("bufferization.writable") is not FALSE
+        and attrs.by_name.get("bufferization.access") not in only_reads
+    }

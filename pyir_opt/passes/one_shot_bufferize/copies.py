@@ -9,6 +9,7 @@ from __future__ import annotations
 from pyir_opt.analysis.bufferization.interference import Conflict
 from pyir_opt.analysis.bufferization.placement import NewBuffer, Placement
 from pyir_opt.analysis.bufferization.slices import writes_part_of
+from pyir_opt.buffers.accesses import is_unset
 from pyir_opt.dialects import bufferization, tensor
 from pyir_opt.dialects.builders import build_dims, build_empty
 from pyir_opt.ir import Operation, Value, op_error, traits
@@ -62,11 +63,10 @@ def _give_new_buffer(rw: Rewriter, new: NewBuffer) -> None:
         assert parent
         rw.before(parent if op.defn is tensor.parallel_insert_slice else op)
         rw.set_operand(op, new.position, _build_like(rw, old, new.is_copy))
-    if new.is_copy:
-        remark = f"copies {old!r}: {_describe(new.conflict)}" if rw.listeners else None
-        rw.commit("copy", op, remark)
-    else:
-        rw.commit("allocate", op)
+    rule, verb = ("copy", "copies") if new.is_copy else ("allocate", "does not overwrite")
+    # Many ops name one empty tensor, and nobody expects them all to get the same buffer.
+    is_notable = rw.listeners and not is_unset(old)
+    rw.commit(rule, op, f"{verb} {old!r}: {_describe(new.conflict)}" if is_notable else None)
 
 
 def _replaced(new: NewBuffer) -> Value:

@@ -9,12 +9,17 @@ takes their layout if they agree, and otherwise a layout that any of them can be
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from pyir_opt.analysis.bufferization.placement import Placement
-from pyir_opt.buffers.accesses import is_memref, is_tensor, is_within, is_writable_argument
-from pyir_opt.buffers.aliases import Use
+from pyir_opt.buffers.accesses import (
+    is_memref,
+    is_tensor,
+    is_within,
+    is_writable_argument,
+    outer_uses,
+)
+from pyir_opt.buffers.aliases import Use, Wiring
 from pyir_opt.dialects import bufferization, func, memref
 from pyir_opt.ir import SEGMENTS, DictAttr, FunctionType, MemRefType, Operation, Type, Value, traits
 from pyir_opt.ir.dominance import reverse_postorder
@@ -70,11 +75,10 @@ class FunctionConverter:
             )
         for op in holder.children:
             if self._support.keeps_tensors(op):
-                uses = (((one, at), x) for one in op.walk() for at, x in enumerate(one.operands))
-                outer = [
-                    (use, x, x.type) for use, x in uses if is_tensor(x) and not is_within(x, op)
+                outer = outer_uses(op)
+                self._kept_operands[op] = [
+                    ((user, at), x, x.type) for user, at, x in outer if is_tensor(x)
                 ]
-                self._kept_operands[op] = outer
                 continue
             if is_on_tensors(op) and op.name not in CONTROL_FLOW:
                 if conversion := conversion_of(op):
@@ -113,11 +117,12 @@ class FunctionConverter:
         operands = [x if x.type is type else self.memory.fit(x, type, op) for x, type in pairs]
         results = [buffer_type(type) for type in op.result_types]
         new = self.rw.insert(Operation(op.defn, operands, results, op.attrs, origin=op.origin))
-        given_back = self.placement.destinations
-        return [
-            operands[given_back[old]] if old in given_back else result
-            for old, result in zip(op.results, new.results, strict=True)
-        ]
+        call = op.defn.effects.call
+        values = [operands[at] for at in call.arguments.positions(op)] if call else []
+        equivalents = self.placement.ties.summary_of(op).equivalents
+        places = [equivalents.get(x.index, len(values) + x.index) for x in new.results]
+        values += new.results
+        return [values[place] for place in places]
 
     def _wrap(self, op: Operation) -> None:
         """Gives the op its tensors back, and takes the buffers of its results."""
@@ -151,12 +156,8 @@ class FunctionConverter:
     def _convert_regions(self, op: Operation) -> None:
         blocks = [x for region in op.regions if region.blocks for x in reverse_postorder(region)]
         kept = self._enter_kept_buffers(op)
-        senders: dict[Value, list[Use]] = defaultdict(list)
-        for source in (op, *(block.terminator for block in blocks if block.successors)):
-            for edge in flow_of(source):
-                for position, receiver in zip(edge.positions, edge.receivers, strict=True):
-                    if is_tensor(receiver) and receiver not in kept:
-                        senders[receiver].append((edge.source, position))
+        wiring = Wiring(op).senders
+        senders = {x: uses for x, uses in wiring.items() if is_tensor(x) and x not in kept}
         arguments = []
         for block in blocks:
             joins = [arg for arg in block.args if arg in senders]
