@@ -62,7 +62,7 @@ class SemanticsChecker(Instrumentation):
         """Reports unchecked changes only now, since a later pass may yet show a real fault."""
         changes = self.reference.unchecked_changes if self.reference else []
         if self.prover:
-            changes = [change for change in changes if not self.prover.has_proved(change.function)]
+            changes = [change for change in changes if not self.prover.vouches_for(change.function)]
         if self.strict and changes:
             function, reason, origin, name = changes[0]
             message = f"the pass '{name}' changed {function}, and that was not checked: {reason}"

@@ -454,6 +454,17 @@ def test_a_proof_covers_what_no_run_reaches(opt):
     assert "proved 1 of 1" in opt(text, "--drop-select", "--verify-semantics=prove").stderr
 
 
+def test_a_callee_that_is_gone_is_proved_through_its_callers(opt):
+    branch = """%r = scf.if %hit -> i32 {
+      %s = arith.addi %x, %x : i32
+      scf.yield %s : i32
+    } else { scf.yield %hash : i32 }"""
+    text = re.sub("%r = .*", branch, scrambled("%x")).replace("@main", "private @hash")
+    text += on("i32", "%r = call @hash(%x) : (i32) -> i32")
+    said = opt(text, "--inline", "--symbol-dce", "--verify-semantics=prove").stderr
+    assert said == "@f: proved\nverify-semantics: proved 1 of 1 function\n"
+
+
 def test_z3_is_needed_only_for_proofs(scratch):
     Path("in.mlir").write_text(scrambled("%x"))
     assert "z3" not in modules_imported_by("--cse", "--verify-semantics", "in.mlir")

@@ -31,13 +31,16 @@ class Prover:
         """For each function that is not proved, the first reason."""
         self.changed: set[str] = set()
         self.erased: set[str] = set()
+        self.left: set[str] = set()
+        """The functions that the last pass has left in the module."""
 
     def follow(
         self, before: Module, after: Module, reference: Reference, rounded: Collection[str], by: str
     ) -> None:
         """Proves what it can of the pass `by`, and prepares the reference for that pass's runs."""
         old, new = _Version(before), _Version(after)
-        self.erased = (self.erased | old.functions.keys()) - new.functions.keys()
+        self.left = set(new.functions)
+        self.erased = (self.erased | old.functions.keys()) - self.left
         for name, source in old.functions.items():
             target = new.functions.get(name)
             if target is None or old.fingerprint(source) == new.fingerprint(target):
@@ -66,21 +69,25 @@ class Prover:
         is_short = 0 < sum(arg.size for arg in args) <= _MOST_SHOWN
         return [f"counterexample: {spell_arguments(args)}"] if is_short else []
 
-    def has_proved(self, name: str) -> bool:
-        return name in self.changed and name not in self.doubts
+    def vouches_for(self, name: str) -> bool:
+        """Whether no change to the function needs a run. One that is gone lives on in callers."""
+        if name in self.erased:
+            return not self.doubts
+        return name in self.left and name not in self.doubts
 
     def statuses(self, reference: Reference) -> Iterator[tuple[str, str, str | None]]:
-        """Yields each function that is left, what is known of it, and why."""
+        """Yields each function, what is known of it, and why. An erased one is left out."""
         not_checked = reference.not_checked
         for name in dict.fromkeys([*reference.checked, *not_checked]):
-            if self.has_proved(name):
-                if name not in self.erased:
-                    yield name, "proved", None
+            if name in self.erased and (name not in not_checked or self.vouches_for(name)):
+                continue
+            if name in self.changed and self.vouches_for(name):
+                yield name, "proved", None
             elif name in not_checked:
                 yield name, "not checked", not_checked[name]
             elif name in self.doubts:
                 yield name, "tested", self.doubts[name]
-            elif name not in self.erased:
+            else:
                 yield name, "proved", "no pass changed it"
 
 

@@ -108,7 +108,6 @@ class _Query:
                 for one in can_be_given(*pair)
             ),
             *(z3.Not(is_nan) for encoder in self.encoders for is_nan in encoder.shown_nans),
-            *self.source.program.first_trips[:1],
         ]
         for faults in ([one for one in self.faults if one.is_visible], self.faults):
             if (better := self._find(faults, *plain)) is not None:

@@ -32,7 +32,8 @@ def solve(formula: z3.BoolRef) -> z3.ModelRef | None:
 def _check(formula: z3.BoolRef) -> tuple[z3.CheckSatResult, z3.Solver]:
     context = z3.Context()  # In a new one, the solver's choices depend on the formula alone.
     solver = z3.Then(*_TACTICS, ctx=context).solver()
-    solver.set(rlimit=EFFORT, timeout=_MOST_MILLISECONDS)
+    # Z3 would take an interrupt for itself, and the run would go on as after a time-out.
+    solver.set(rlimit=EFFORT, timeout=_MOST_MILLISECONDS, ctrl_c=False)
     solver.add(formula.translate(context))
     return solver.check(), solver
 

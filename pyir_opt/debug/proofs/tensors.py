@@ -63,8 +63,6 @@ class Program(Side):
     def __init__(self, encoder: Encoder, summarize: Callable[[Summary], list[Term]]) -> None:
         super().__init__(encoder)
         self._summarize = summarize
-        self.first_trips: list[z3.BoolRef] = []
-        """The conditions that each carried value of a summary is the one that it starts with."""
 
     def compute(self, run: Execution, op: Operation, path: Path) -> Sequence[Term]:
         check_attributes(op, op.defn.keys)
@@ -91,7 +89,7 @@ class Program(Side):
     def _step_over(self, op: Operation, path: Path, body: Body) -> list[Term]:
         kind = op.defn, op.attrs, op.operand_types, op.result_types
         if "bitcast" in op.name:
-            self.encoder.shown_nans.append(FALSE)
+            self.encoder.shown_nans.append(FALSE)  # It may show them, under no known condition.
         return self._summary(op, kind, path, body)
 
     def _summary(self, op: Operation, kind: Hashable, path: Path, body: Body) -> list[Term]:
@@ -135,8 +133,6 @@ class Program(Side):
                 if isinstance(x, Tensor) and None in indexing.positions:
                     outside.append(z3.Not(is_within(index, x.shape)))
             if carried:
-                starts = zip(carried, args[count:], strict=True)
-                self.first_trips += [x.bits == first.bits for x, first in starts]
                 args[count:] = carried
             undefined, yielded = _run_body(self, op, captures, point, args)
             return Computed([scalar(x) for x in yielded], any_of([*outside, undefined]))
