@@ -122,6 +122,14 @@ CASES = {
         ),
         REFUTED,
     ),
+    "a division by poison excuses nothing": (
+        on(
+            "i32",
+            "%p = ub.poison : i32 %d = arith.divsi %x, %p : i32"
+            " %r = arith.{{addi|subi}} %x, %y : i32",
+        ),
+        REFUTED,
+    ),
     "an assert may not go": (
         on("i32", IS_RARE + '%r = arith.xori %e, %true : i1 {{cf.assert %r, "rare"|}}', "i1"),
         REFUTED,

@@ -101,14 +101,9 @@ class _Query:
         if (model := self._find(self.faults)) is None:
             return Verdict(relies_on_poison=self.encoders[0].makes_poison)
         # The best counterexample is one that a run shows. The next best can be written down.
-        plain = [
-            *(
-                one
-                for pair in zip(self.args, self.types, strict=True)
-                for one in can_be_given(*pair)
-            ),
-            *(z3.Not(is_nan) for encoder in self.encoders for is_nan in encoder.shown_nans),
-        ]
+        plain = [z3.Not(is_nan) for encoder in self.encoders for is_nan in encoder.shown_nans]
+        for arg, type in zip(self.args, self.types, strict=True):
+            plain += can_be_given(arg, type)
         for faults in ([one for one in self.faults if one.is_visible], self.faults):
             if (better := self._find(faults, *plain)) is not None:
                 return self._refutation(better, arguments(better, self.args, self.types))
@@ -121,9 +116,7 @@ class _Query:
     def _faults(self) -> Iterator[_Fault]:
         old, new = self.source, self.target
         failed = any_of(old.execution.failed)
-        yield _Fault(
-            "whether an assert fails differs", failed != any_of(new.execution.failed), True
-        )
+        yield _Fault("an assert differs", failed != any_of(new.execution.failed), True)
         # A function that never returns has no results, and differs from one that does as above.
         for number, pair in enumerate(zip(old.results, new.results, strict=False)):
             yield from _differences(f"result {number}", z3.Not(failed), *pair)

@@ -1,8 +1,8 @@
 """What the ops of `arith`, `index` and `math` compute on one element, as formulas.
 
 A result is poison if an operand is, or if the op breaks a promise such as `nsw`. Only a division
-has undefined behaviour. Where MLIR 22's documentation is silent, as on a poison divisor or on a
-float that is too large for `fptosi`, an op means what the LLVM instruction that it lowers to does.
+has undefined behaviour. Where MLIR 22's documentation is silent, as on a float that is too large
+for `fptosi`, an op means what the LLVM instruction that it lowers to does.
 """
 
 from __future__ import annotations
@@ -124,6 +124,14 @@ _shift_right("arith.shrsi", operator.rshift)
 _shift_right("arith.shrui", z3.LShR)
 
 
+_POISON_TRAPS = z3.Bool("poison traps")
+"""A division by poison is poison in MLIR, but undefined in LLVM. A proof must hold either way."""
+
+
+def _may_be(x: Scalar, number: int) -> Bool:
+    return z3.If(x.poison, _POISON_TRAPS, x.bits == number)
+
+
 def _division(name: str, compute: Callable[[Bits, Bits], Bits], *, is_signed: bool = False) -> None:
     """`is_signed` is for the quotients that overflow on the least integer and -1."""
 
@@ -131,10 +139,10 @@ def _division(name: str, compute: Callable[[Bits, Bits], Bits], *, is_signed: bo
     def encode(op: Operation, x: Scalar, y: Scalar) -> Computed:
         remainder = (z3.SRem if is_signed else z3.URem)(x.bits, y.bits)
         inexact = remainder != 0 if op[arith.EXACT] else FALSE
-        may_be_least = any_of([x.poison, x.bits == 1 << x.bits.size() - 1])
-        overflows = z3.And(may_be_least, y.bits == -1) if is_signed else FALSE
+        least = 1 << x.bits.size() - 1
+        overflows = z3.And(_may_be(x, least), _may_be(y, -1)) if is_signed else FALSE
         quotient = Scalar(compute(x.bits, y.bits), inexact)
-        return Computed([quotient], any_of([y.poison, y.bits == 0, overflows]))
+        return Computed([quotient], any_of([_may_be(y, 0), overflows]))
 
 
 def floor_divide(x: Bits, y: Bits) -> Bits:
@@ -467,7 +475,8 @@ class Encoder:
         results = list(map(result, op.results))
         if op.defn.effects.speculatable:
             return Computed(results)
-        return Computed(results, any_of([holds("is undefined"), *(x.poison for x in operands)]))
+        is_poison = any_of(x.poison for x in operands)
+        return Computed(results, z3.If(is_poison, _POISON_TRAPS, holds("is undefined")))
 
 
 def _has_foreign_float(op: Operation) -> bool:
