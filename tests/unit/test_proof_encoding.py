@@ -73,7 +73,7 @@ def evaluate(op, operands, rng):
             model.update_value(variable := z3.BitVec(f"x{number}", bits.size()), bits)
             bits = variable
         terms.append(from_bits(bits, attr.type))
-    computed = scalars.Encoder(free=()).encode(op, terms)
+    computed = scalars.Encoder(free=(), orders={}).encode(op, terms)
     return computed, lambda term: model.eval(term, model_completion=True)
 
 
@@ -115,6 +115,7 @@ def test_the_identities_hold_for_every_small_float(name):
     x = z3.FP("x", z3.FPSort(3, 4))
     constants = [z3.simplify(z3.fpBVToFP(z3.BitVecVal(bits, 7), x.sort())) for bits in range(128)]
     pairs = [pair for constant in constants for pair in ((x, constant), (constant, x))]
+    pairs.append((z3.fpNeg(x), z3.fpNeg(z3.FP("y", x.sort()))))
     solver = z3.Solver()
     shortcut = getattr(scalars, name)
     solver.add(z3.Or([z3.Not(shortcut(*pair) == plain(z3.RNE(), *pair)) for pair in pairs]))

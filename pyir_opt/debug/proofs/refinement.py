@@ -18,7 +18,7 @@ import z3
 
 from pyir_opt.debug.proofs.counterexamples import arguments, can_be_given, holds, spell_arguments
 from pyir_opt.debug.proofs.execution import Execution, Path
-from pyir_opt.debug.proofs.scalars import Encoder, is_scalar_op, latitude
+from pyir_opt.debug.proofs.scalars import Encoder, Orders, is_scalar_op, latitude
 from pyir_opt.debug.proofs.solver import solve
 from pyir_opt.debug.proofs.summaries import Summaries, Summary
 from pyir_opt.debug.proofs.tensors import Program
@@ -87,8 +87,9 @@ class _Query:
         self.args = [symbol(f"arg{i}", type) for i, type in enumerate(self.types)]
         self.summaries = Summaries()
         free = {kind for op in _ops_run_by(target) if is_scalar_op(op) and (kind := latitude(op))}
-        self.source = self._run(source, Program(Encoder(free), self.summaries.record))
-        self.target = self._run(target, Program(Encoder(free), self.summaries.pair))
+        orders: Orders = {}
+        self.source = self._run(source, Program(Encoder(free, orders), self.summaries.record))
+        self.target = self._run(target, Program(Encoder(free, orders), self.summaries.pair))
         self.encoders = self.source.program.encoder, self.target.program.encoder
         self.faults = list(self._faults())
 

@@ -264,7 +264,8 @@ def subtract(x: Float, y: Float) -> Float:
 
 
 def multiply(x: Float, y: Float) -> Float:
-    return x if _is(y, 1.0) else y if _is(x, 1.0) else z3.fpMul(_NEAREST, *_in_one_order(x, y))
+    x, y = _without_both_signs(x, y)
+    return x if _is(y, 1.0) else y if _is(x, 1.0) else z3.fpMul(_NEAREST, x, y)
 
 
 def divide(x: Float, y: Float) -> Float:
@@ -273,11 +274,12 @@ def divide(x: Float, y: Float) -> Float:
         above, below = (z3.simplify(z3.fpDiv(mode, one, y)) for mode in (z3.RTP(), z3.RTN()))
         if above.eq(below) and above.isNormal():  # The reciprocal is exact.
             return multiply(x, above)
-    return z3.fpDiv(_NEAREST, x, y)
+    return z3.fpDiv(_NEAREST, *_without_both_signs(x, y))
 
 
-def _in_one_order(*operands: Float) -> list[Float]:
-    return sorted(operands, key=z3.AstRef.hash)
+def _without_both_signs(x: Float, y: Float) -> tuple[Float, Float]:
+    are_negated = z3.is_app_of(x, z3.Z3_OP_FPA_NEG) and z3.is_app_of(y, z3.Z3_OP_FPA_NEG)
+    return (x.arg(0), y.arg(0)) if are_negated else (x, y)
 
 
 _arithmetic("arith.addf", add)
@@ -401,6 +403,10 @@ def latitude(op: Operation) -> str | None:
     return op.name if op.defn in (arith.maxnumf, arith.minnumf) else None
 
 
+Orders = dict[tuple[str, frozenset[int]], Sequence[Scalar]]
+"""The operands of each commutative op on floats, as either function first had them."""
+
+
 class Encoder:
     """Encodes the scalar ops of the source, or of the target.
 
@@ -409,8 +415,9 @@ class Encoder:
     kinds of op that the target has too, which are the `free` ones, and is otherwise exact.
     """
 
-    def __init__(self, free: Collection[str]) -> None:
+    def __init__(self, free: Collection[str], orders: Orders) -> None:
         self.free = free
+        self.orders = orders
         self.unknowns: list[str] = []
         """Describes each op of whose results the solver knows less than the interpreter does."""
         self.shown_nans: list[Bool] = []
@@ -425,8 +432,10 @@ class Encoder:
             chosen = choose_scalar(condition.bits == 1, x, y)
             return Computed([chosen._replace(poison=any_of([condition.poison, chosen.poison]))])
         if op.defn.traits & traits.COMMUTATIVE and operands[0].number is not None:
-            # The solver is slow to see that floats commute, so both orders get one formula.
-            operands = sorted(operands, key=lambda x: z3.AstRef.hash(x.number))
+            # The solver is slow to see that floats commute, so each pair keeps its first order.
+            ids = [z3.AstRef.get_id(x.number) for x in operands]
+            first = self.orders.setdefault((op.name, frozenset(ids)), operands)[0]
+            operands = operands if z3.AstRef.get_id(first.number) == ids[0] else operands[::-1]
         if op.name in _SHOWS_NAN_BITS and operands[-1].number is not None:
             self.shown_nans.append(z3.fpIsNaN(operands[-1].number))
         results, undefined = self._compute(op, operands)
