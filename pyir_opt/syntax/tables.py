@@ -10,6 +10,7 @@ import os
 import re
 import sys
 import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -61,10 +62,27 @@ class Tables:
         self.entries, states, self.rules, regexes, self.conflicts = load_tables(rules)
         self.states: Memo[int, State] = Memo(lambda number: marshal.loads(states[number]))
         # Compiling a regex takes longer than reading a small file, so each waits until it is tried.
-        self.matchers: Memo[str, Any] = Memo(lambda kind: re.compile(regexes[kind]).match)
+        self.matchers: Memo[str, Any] = Memo(lambda kind: _matcher(kind, regexes[kind]))
         if entry := self.entries.get("custom_op"):
             _, _, terminals, _, _ = self.states[entry[0]]
             self.entries |= dict.fromkeys(terminals, entry)
+
+
+def _matcher(kind: str, regex: str) -> Callable[[str, int], re.Match[str] | None]:
+    match = re.compile(regex).match
+    if kind != "STRING":
+        return match
+    match_all = re.compile(".*", re.DOTALL).match  # This takes constant time.
+
+    def match_string(text: str, start: int) -> re.Match[str] | None:
+        """Weights are strings of many megabytes, which `find` crosses far faster than a regex."""
+        if not text.startswith('"', start):
+            return None
+        end = text.find('"', start + 1)
+        is_plain = end > 0 and text.find("\\", start, end) < 0 and text.find("\n", start, end) < 0
+        return match_all(text, start, end + 1) if is_plain else match(text, start)
+
+    return match_string
 
 
 @cache
