@@ -22,7 +22,7 @@ from pyir_opt.cli.options import PATH, READING
 from pyir_opt.dialects import func
 from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import F32, I32, I64, IRError
-from pyir_opt.runtime import Interpreter, Tolerance, find_entry, first_difference
+from pyir_opt.runtime import Interpreter, Mode, Tolerance, find_entry, first_difference
 from pyir_opt.runtime.budget import DEFAULT_STEPS
 from pyir_opt.runtime.cases import Search
 from pyir_opt.runtime.datafile import pack
@@ -53,6 +53,7 @@ _ignoring = partial(click.option, hidden=True, expose_value=False)
 @click.option("--check", is_flag=True, help="Compare the results with those in --inputs.")
 @click.option("--rtol", type=_NOT_NEGATIVE, default=_USUAL.rtol, help="For --check, on floats.")
 @click.option("--atol", type=_NOT_NEGATIVE, default=_USUAL.atol, help="For --check, on floats.")
+@click.option("--fast", is_flag=True, help="Use BLAS and NumPy's sums, which round differently.")
 @click.option("--detect-leaks", is_flag=True, help="Fail if a memref is not freed or returned.")
 @click.option(
     "--max-steps",
@@ -83,7 +84,7 @@ def main(**flags: Any) -> bool:
         found = ", ".join(map(str, types)) or "nothing"
         message = f"--entry-point-result is {stated}, but the function returns {found}"
         raise IRError(message, function.origin)
-    interpreter = Interpreter(module)
+    interpreter = Interpreter(module, mode=Mode.FAST if flags["fast"] else Mode.EXACT)
     data = load_inputs(flags["inputs"], source, lambda: module) if flags["inputs"] else None
     if data:
         args = data.arguments(function.body.arg_types)

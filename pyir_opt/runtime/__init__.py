@@ -1,5 +1,6 @@
 """The NumPy interpreter, and comparing two programs by running them. Importing it loads NumPy."""
 
+from pyir_opt.runtime.blas import Mode
 from pyir_opt.runtime.compare import Tolerance, first_difference
 from pyir_opt.runtime.datafile import DataFile
 from pyir_opt.runtime.equivalence import Reference, functions_overlapping

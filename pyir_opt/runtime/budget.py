@@ -11,6 +11,7 @@ DEFAULT_STEPS = 5_000_000
 """An op costs one step, and one more for each `ELEMENTS_PER_STEP` elements that it computes."""
 ELEMENTS_PER_STEP = 8192
 COSTLY_WEIGHT = 32
+_BLAS_TERMS_PER_STEP = 64 * ELEMENTS_PER_STEP
 CHARACTERS_PER_STEP = 16
 """Printing costs steps too, which bounds the size of a run's output."""
 
@@ -48,6 +49,11 @@ class Budget:
             raise Exhausted(f"more than {self.steps:,} steps")
         self.spent = spent
         self.elements += elements
+
+    def spend_on_blas(self, terms: int) -> None:
+        """Charges for so many multiplications and additions, which BLAS does far faster."""
+        self.spend(1 + terms // _BLAS_TERMS_PER_STEP)
+        self.elements += terms
 
     def hold(self, array: Array) -> None:
         """Counts the array's memory for as long as the array lives."""

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import product
+from itertools import islice, product
 
 import numpy as np
 
@@ -36,6 +36,7 @@ _LEAST_STEPS = 100
 _MOST_UNINFORMATIVE_RUNS = 8
 """After this many uninformative runs, other inputs are unlikely to do better."""
 _EDGE_ROUNDS = 14
+_MOST_MISMATCHES = 8
 _RUNS_OF_A_CONSTANT = 12
 _STEERED_RUNS, _STEERED_RUNS_IF_MISSED = 100, 2000
 _STEERED_STEPS_IF_MISSED = 400_000
@@ -84,7 +85,10 @@ class Search:
     def cases(self) -> list[Case]:
         """Returns all the cases on which a pass should be checked."""
         best = self.best()
-        self._vary(best)
+        if self.tried[best].outcome.trace.products:
+            self._vary_extents(best)
+        else:
+            self._vary(best)
         seeded = list(self.tried.values())
         return seeded + self._steered(seeded, self.tried[best])
 
@@ -140,6 +144,15 @@ class Search:
         self._steps_left = min(self._steps_left, _EXTRA_STEPS)
         self._run_while_affordable(self._extras(best), _cost(case))
 
+    def _vary_extents(self, best: Recipe) -> None:
+        """A large model gets few cases: one with other extents, and those that fail a check."""
+        if all(type.static for type in self._types):
+            return
+        self._run(best._replace(extents=inputs.all_of(3)))
+        for recipe in islice(self._mismatched_extents(best), _MOST_MISMATCHES):
+            if not self._run(recipe).outcome.stop:
+                break  # Runs that get to their end are costly.
+
     def _mismatched_extents(self, best: Recipe) -> Iterator[Recipe]:
         """Yields recipes in which one `?` differs from the rest, so that each check can fail."""
         given = [arg for i, arg in enumerate(self.tried[best].args) if i not in self._fixed]
@@ -159,6 +172,7 @@ class Search:
                 explorer.is_new(case)
         missed = self._misses_code(seeded)
         has_distances = any(case.outcome.trace.distances for case in seeded)
+        has_distances &= not best.outcome.trace.products
         found: list[Case] = []
         runs, spent, tries = 0, _cost(best), explorer.cases()
         while (

@@ -64,6 +64,8 @@ def first_difference(
     """
     if expected.shape != actual.shape:
         return f"{label} has shape {list(actual.shape)}, not {list(expected.shape)}"
+    if expected is actual:
+        return None
     unset = mask_of(actual)
     wrong = (~_agree(plain(expected), plain(actual), tolerance) | unset) & ~mask_of(expected)
     if not wrong.any():

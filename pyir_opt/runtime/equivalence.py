@@ -10,6 +10,10 @@ pass. The function then differs on other arguments, so it is checked through tho
 A pass may turn the tensors of a signature into memrefs; see `signatures`. A caller can do more with
 memrefs, such as overlap them, so the passes after that one are checked on new cases.
 
+A *large* module is one that has many weights, or whose products take too long to run exactly. It
+runs in the reproducible mode of `blas`, on few cases. Only what a pass has changed runs again (see
+`recording`), and if rounding changes, the tensors inside are compared too (`resynchronization`).
+
 The changed ops are found by comparing snapshots of the IR, and not by asking the Rewriter. So the
 check also holds for a pass that edits ops directly.
 """
@@ -17,21 +21,35 @@ check also holds for a pass that edits ops directly.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from pyir_opt.analysis.calls import arguments_of
 from pyir_opt.analysis.symbols import SymbolUses
-from pyir_opt.dialects import builtin, func
+from pyir_opt.dialects import builtin, func, linalg
 from pyir_opt.dialects.numeric import Array
-from pyir_opt.ir import Block, Operation, Origin, bare_or_quoted, constant_of, traits
+from pyir_opt.ir import (
+    Block,
+    DenseAttr,
+    Operation,
+    Origin,
+    ResourceAttr,
+    bare_or_quoted,
+    constant_of,
+    traits,
+)
 from pyir_opt.ir.symbols import apparent_symbol_name, has_hidden_symbols, is_hidden
+from pyir_opt.runtime.blas import Mode
 from pyir_opt.runtime.compare import narrow_float_errors
 from pyir_opt.runtime.coverage import Reach, ops_tested, unobserved_ops
 from pyir_opt.runtime.expectations import Difference, Expectation, Rerun
 from pyir_opt.runtime.inputs import EXTERNAL_SEEDS, MEMORY_SEEDS
 from pyir_opt.runtime.interpreter import Interpreter, functions_in
 from pyir_opt.runtime.outcome import Case, FailedAssert, with_line
+from pyir_opt.runtime.structured import find_product
 
+LARGE_WEIGHTS = 1 << 21
+"""A module whose constants have this many elements is large."""
 _OUTSIDE = "module"
 """Used as the function's name for ops that are outside all functions."""
 
@@ -56,12 +74,17 @@ class Reference:
         self._first_changes: dict[str, str] = {}
         """The name of the first pass that changed each function."""
         self._untested: dict[str, Unchecked] = {}
+        self._mode = Mode.REPRODUCIBLE if _count_weights(module) >= LARGE_WEIGHTS else Mode.EXACT
         # Given inputs may be a reproducer's, whose fault shows with only one of the seeds.
         self._record(module, EXTERNAL_SEEDS)
+        is_too_slow = any(one.ran_out_of_steps for one in self._functions.values())
+        if self._mode is Mode.EXACT and is_too_slow and any(map(_is_product, module.walk())):
+            self._mode = Mode.REPRODUCIBLE
+            self._record(module, EXTERNAL_SEEDS)
 
     def _record(self, module: Operation, seeds: int) -> None:
         """Finds cases for each function, and runs them."""
-        interpreter = Interpreter(module)
+        interpreter = Interpreter(module, mode=self._mode)
         self._functions = {
             name: Expectation(name, function, interpreter, self._inputs.get(name), seeds)
             for name, function in functions_in(module).items()
@@ -109,7 +132,8 @@ class Reference:
     def start_afresh(self, name: str, module: Operation) -> None:
         """Accepts a function as it is in this module, since something else has vouched for it."""
         function, args = functions_in(module)[name], self._inputs.get(name)
-        self._functions[name] = Expectation(name, function, Interpreter(module), args, seeds=1)
+        interpreter = Interpreter(module, mode=self._mode)
+        self._functions[name] = Expectation(name, function, interpreter, args, seeds=1)
 
     def is_out_of_date(self, module: Operation) -> bool:
         """Whether the module has been edited since the last call of `follow`."""
@@ -181,8 +205,8 @@ class Reference:
 
         A difference in a private function shows no such thing if the pass may have specialized it.
         """
-        interpreter, functions = Interpreter(module), functions_in(module)
-        errors = self._version.errors | narrow_float_errors(module) if inexact else None
+        interpreter, functions = Interpreter(module, mode=self._mode), functions_in(module)
+        errors = cache(lambda: self._version.errors | narrow_float_errors(module))
         specialized = self._with_callers(
             {name for name, op in functions.items() if self._version.arguments_dropped(name, op)}
         )
@@ -190,7 +214,9 @@ class Reference:
         for name, expected in self._functions.items():
             function = functions.get(name)
             if function and expected.change_of_signature(function):
-                rerun = expected.rerun(function, interpreter, errors if name in inexact else None)
+                rerun = expected.rerun(
+                    function, interpreter, errors, changes_rounding=name in inexact
+                )
                 if isinstance(rerun, Difference) and (expected.public or name not in specialized):
                     return rerun
                 reruns[name] = rerun
@@ -300,6 +326,20 @@ def _unknown_symbols(parent: Operation, prefix: str = "") -> dict[str, Operation
         if not func.is_function(op):
             found |= _unknown_symbols(op, f"{name}::")
     return found
+
+
+def _count_weights(module: Operation) -> int:
+    attrs = {attr for op in module.walk() for attr in op.attrs.by_name.values()}
+    return sum(
+        attr.type.count or 0
+        for attr in attrs
+        if isinstance(attr, ResourceAttr) or (isinstance(attr, DenseAttr) and not attr.is_splat)
+    )
+
+
+def _is_product(op: Operation) -> bool:
+    view = linalg.structured(op)
+    return bool(find_product(view)) if view else op.name in ("nn.matmul", "nn.conv2d")
 
 
 def _outside_functions(parent: Operation) -> Iterator[Operation]:

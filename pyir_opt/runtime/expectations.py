@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from functools import partial
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
@@ -34,6 +36,8 @@ from pyir_opt.runtime.outcome import (
     TooDeep,
 )
 from pyir_opt.runtime.output import output_difference
+from pyir_opt.runtime.recording import Recording
+from pyir_opt.runtime.resynchronization import Resynchronization
 from pyir_opt.runtime.signatures import FormerTensors, former_tensors, writable_positions
 
 Errors = Mapping[Value, float]
@@ -109,6 +113,9 @@ class Expectation:
             for block in case.outcome.trace.blocks
         }
         """Maps each block that an unfinished run entered to the reason why that run stopped."""
+        self.ran_out_of_steps = not informative and any(
+            type(case.outcome.stop) is OutOfSteps for case in tried
+        )
         self.adopt(function, [case for case in tried if _must_be_kept(case.outcome)])
 
     def adopt(self, function: Operation, cases: list[Case]) -> None:
@@ -132,9 +139,14 @@ class Expectation:
         return former_tensors(self.type, function[func.FUNCTION_TYPE], self._writable)
 
     def rerun(
-        self, function: Operation, interpreter: Interpreter, errors: Errors | None
+        self,
+        function: Operation,
+        interpreter: Interpreter,
+        find_errors: Callable[[], Errors],
+        *,
+        changes_rounding: bool,
     ) -> Rerun | Difference:
-        """Runs a new version on all the cases. Without `errors`, floats must keep every bit."""
+        """Runs a new version on all the cases. Unless rounding changes, floats keep every bit."""
         cases, why_skipped = [], None
         former = self.change_of_signature(function)
         assert former
@@ -146,7 +158,10 @@ class Expectation:
         for case in self.cases:
             expected = case.outcome
             externals = Externals.replaying(case)._replace(former_tensors=former)
-            actual = interpreter.run(function, case.args, steps, externals=externals)
+            run = partial(interpreter.run, function, case.args, steps, 0, externals)
+            actual = run(Recording([expected.trace.recording, interpreter.latest]))
+            is_inexact = changes_rounding or _has_other_products(expected, actual)
+            errors = find_errors() if is_inexact else None
             what = None
             if _is_endless(expected, actual, had_ample_steps=steps == ample):
                 what = f"it took {expected.steps:,} steps, and now runs on without end"
@@ -157,7 +172,12 @@ class Expectation:
             elif _random_ops_became_calls(expected, actual):
                 why_skipped = "once changed, it takes its random numbers from an external function"
             elif errors is None or case.ordinary:
-                what = self._disagreement(case, actual, function, errors, interpreter.variables)
+                compare = partial(self._disagreement, case, function, interpreter.variables)
+                what = compare(actual, errors)
+                if errors is not None and expected.trace.recording and compare(actual, None):
+                    in_step = _resynchronize(expected, actual, run, errors)
+                    # Each run has errors that the other lacks: from depth, or from the adjustments.
+                    what = in_step.fault() or (compare(in_step.outcome, errors) and what)
             if what and (errors is None or case.ordinary):
                 return Difference(self.name, what + _circumstances(expected), function.origin, case)
             if _must_be_kept(actual):
@@ -167,10 +187,10 @@ class Expectation:
     def _disagreement(
         self,
         case: Case,
-        actual: Outcome,
         function: Operation,
-        errors: Errors | None,
         variables: Variables,
+        actual: Outcome,
+        errors: Errors | None,
     ) -> str | None:
         expected = case.outcome
         if what := _ending_difference(expected, actual) or _call_difference(expected, actual):
@@ -225,6 +245,26 @@ class Expectation:
             outcomes = [case.outcome for case in self.cases if case.ordinary]
             self._sizes[index] = usual_size(one.results[index] for one in outcomes if not one.stop)
         return self._sizes[index]
+
+
+def _has_other_products(expected: Outcome, actual: Outcome) -> bool:
+    """Whether some sums have moved between BLAS and the exact interpreter, or have been split.
+
+    They then round differently here, though they need not in the program.
+    """
+    sums: Counter[int] = Counter()
+    for sign, outcome in ((1, expected), (-1, actual)):
+        for terms, count in outcome.trace.products:
+            sums[terms] += sign * count
+    return any(sums.values()) and not (expected.stop or actual.stop)
+
+
+def _resynchronize(
+    expected: Outcome, actual: Outcome, run: Callable[[Recording], Outcome], errors: Errors
+) -> Resynchronization:
+    old, new = expected.trace.recording, actual.trace.recording
+    assert old
+    return Resynchronization(old, lambda adjust: run(Recording([old, new], adjust)), errors)
 
 
 def _globals(expected: Outcome, actual: Outcome, variables: Variables) -> Iterator[_Output]:

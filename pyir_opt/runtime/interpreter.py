@@ -1,7 +1,8 @@
 """Runs functions, op by op, on NumPy arrays.
 
 It is exact: every op is computed by the meaning declared with it, at its own width and in the
-program's order, so two programs that should agree bit for bit do.
+program's order, so two programs that should agree bit for bit do. The other modes, which are for
+large models, give up some of that for speed; see `blas`.
 """
 
 from __future__ import annotations
@@ -29,6 +30,7 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.symbols import symbol_name
 from pyir_opt.runtime.arguments import Arguments, contents_of
+from pyir_opt.runtime.blas import Mode
 from pyir_opt.runtime.budget import (
     CHARACTERS_PER_STEP,
     COSTLY_WEIGHT,
@@ -56,6 +58,7 @@ from pyir_opt.runtime.outcome import (
 )
 from pyir_opt.runtime.plan import Planner, record_distance, runs_in_lanes
 from pyir_opt.runtime.raising import Raised, loop_test
+from pyir_opt.runtime.recording import Recording
 from pyir_opt.runtime.signatures import writable_positions
 from pyir_opt.runtime.structured import Loops, Step
 from pyir_opt.runtime.unset import TrackedBuffer
@@ -69,14 +72,18 @@ _FAULTS = (Undefined, Unsupported, MemoryError, RecursionError)
 class Interpreter:
     """Runs the functions of one module, which must not change in the meantime."""
 
-    def __init__(self, module: Operation, planner: Planner | None = None) -> None:
+    def __init__(
+        self, module: Operation, planner: Planner | None = None, mode: Mode = Mode.EXACT
+    ) -> None:
+        self.mode = mode
+        self.latest: Recording | None = None
         has_loops = any(loop_test(block) for op in module.walk() for block in op.blocks)
         self.raised = Raised(module) if has_loops else None
         """The copy that is run instead, if the module has counted loops of branches."""
         module = self.raised.module if self.raised else module
-        planner = planner or Planner(module)
+        planner = planner or Planner(module, mode)
         self.plans, self.executors = Memo(planner.plan), Memo(planner.executor)
-        self.has_tensors = planner.has_tensors
+        self.has_tensors, self.kernels = planner.has_tensors, planner.kernels
         self.runs_in_lanes = Memo(runs_in_lanes)
         self.successor_operands = Memo(cf.successor_operands)
         self.symbols = SymbolTables()
@@ -95,13 +102,17 @@ class Interpreter:
         steps: int = DEFAULT_STEPS,
         seed: int = 0,
         externals: Externals | None = None,
+        recording: Recording | None = None,
     ) -> Outcome:
         """Runs the function, without writing to `args`. `seed` decides what random ops draw.
 
         Without `externals`, a call of a function that has no body cannot be run.
+        The reproducible mode fills a `recording`, by default one that recalls the latest run.
         """
         function = self.raised.copies[function] if self.raised else function
         budget, trace = Budget(steps), Trace()
+        if self.mode is Mode.REPRODUCIBLE:
+            trace.recording = self.latest = recording or Recording([self.latest])
         memory = Memory(budget)
         globals = Globals(self.variables, memory, externals, trace)
         try:
@@ -119,6 +130,8 @@ class Interpreter:
             return Outcome(budget.spent, trace, _located(fault, function))
         finally:
             trace.elements = budget.elements
+            if trace.recording:
+                trace.recording.close()
             if self.raised:
                 self.raised.translate(trace)
 

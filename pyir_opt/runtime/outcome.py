@@ -17,6 +17,7 @@ from pyir_opt.runtime.unset import mask_of, plain, source_of
 
 if TYPE_CHECKING:
     from pyir_opt.runtime.heap import Balance
+    from pyir_opt.runtime.recording import Recording
 
 T = TypeVar("T")
 
@@ -107,6 +108,10 @@ class Trace:
         """How many random ops it ran."""
         self.elements = 0
         """How many elements its ops worked on."""
+        self.products: list[tuple[int, int]] = []
+        """For each product that BLAS computed, the terms in each sum, and the number of sums."""
+        self.recording: Recording | None = None
+        """Its tensors, if it ran in the reproducible mode."""
 
     @property
     def is_seeded(self) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from itertools import pairwise
 from operator import attrgetter
@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pyir_opt.buffers.accesses import is_memref
-from pyir_opt.dialects import arith, linalg, scf, tensor
+from pyir_opt.buffers.accesses import is_memref, is_writable_argument
+from pyir_opt.dialects import arith, func, linalg, scf, tensor
 from pyir_opt.dialects.numeric import (
     LEAVES_UNSET,
     TAKES_ARRAYS,
@@ -28,6 +28,7 @@ from pyir_opt.ir import (
     AnyTensorType,
     Block,
     Invalid,
+    OpDef,
     Operation,
     ShapedType,
     Type,
@@ -40,15 +41,18 @@ from pyir_opt.ir.interfaces import CHECKS_EXTENTS
 from pyir_opt.ir.types import is_scalable
 from pyir_opt.runtime import unset
 from pyir_opt.runtime.arguments import contents_of
+from pyir_opt.runtime.blas import Mode
 from pyir_opt.runtime.budget import MOST_VECTOR_AXES, weight
 from pyir_opt.runtime.buffers import overwrite, own_buffer
 from pyir_opt.runtime.exploration import branch_distance, has_distance
 from pyir_opt.runtime.memory import MemRef
 from pyir_opt.runtime.outcome import FailedAssert
+from pyir_opt.runtime.recording import Recording, is_recordable
 from pyir_opt.runtime.structured import loop_index, run_structured
 
 if TYPE_CHECKING:
     from pyir_opt.runtime.interpreter import Frame
+    from pyir_opt.runtime.kernels import Kernel
 
 Execute = Callable[["Frame", Operation, Sequence[Array]], Sequence[Array]]
 
@@ -65,7 +69,12 @@ class Plan(NamedTuple):
 
 
 class Planner:
-    def __init__(self, module: Operation) -> None:
+    def __init__(self, module: Operation, mode: Mode = Mode.EXACT) -> None:
+        self.kernels: Mapping[OpDef, Kernel] = {}
+        if mode is not Mode.EXACT:
+            from pyir_opt.runtime.kernels import KERNELS  # This loads more dialects.
+
+            self.kernels = KERNELS[mode]
         ops = module.walk()
         self.has_tensors = any(map(_has_tensors, ops))
         self._frees = any(op.defn.effects.freed for op in ops)
@@ -74,6 +83,9 @@ class Planner:
             for op in ops
         )
         """Whether any op overwrites or frees a tensor. If none does, tensors may share memory."""
+        self._records = mode is Mode.REPRODUCIBLE
+        self._may_recall = not self._overwrites and not (self._records and _takes_writable(ops))
+        """A recalled op does not run, so it must have no effect on a writable argument either."""
 
     def plan(self, block: Block) -> Plan:
         ops = block.ops
@@ -100,7 +112,13 @@ class Planner:
             execute = partial(_marking_poison, execute)
         if has_distance(op):
             execute = partial(_recording_distance, execute)
-        return partial(_checking_extents, execute) if CHECKS_EXTENTS.of(op) else execute
+        if CHECKS_EXTENTS.of(op):
+            execute = partial(_checking_extents, execute)
+        if self._records and is_recordable(op):
+            execute = partial(
+                _recorded, Recording.run if self._may_recall else Recording.watch, execute
+            )
+        return execute
 
     def _computation(self, op: Operation) -> Execute:
         defn = op.defn
@@ -113,7 +131,7 @@ class Planner:
                 return _select_memref if defn is arith.select else _refuse
             return _compute_on_copies if TAKES_ARRAYS.of(op) else _compute_on_memory
         if _makes_scalars(op):
-            return _scalar_computation(op)
+            return _compute if defn in self.kernels else _scalar_computation(op)
         if defn.traits & traits.IN_PLACE:
             return _compute_in_place
         shares = defn.traits & traits.VIEW or _forwards_tensors(op)
@@ -164,6 +182,11 @@ def _may_view_memory(op: Operation) -> bool:
     return bool(op.defn.traits & traits.MAY_ALIAS and op.defn.effects.accesses)
 
 
+def _takes_writable(ops: Sequence[Operation]) -> bool:
+    functions = [op for op in ops if func.is_function(op) and op.blocks]
+    return any(is_writable_argument(arg) for op in functions for arg in op.body.args)
+
+
 def _has_tensors(op: Operation) -> bool:
     return any(isinstance(value.type, AnyTensorType) for value in (*op.operands, *op.results))
 
@@ -202,6 +225,17 @@ def _watching_frees(
     for index in _freed_tensors(op):
         heap.free_tensor(op.operands[index].type, args[index])
     return execute(frame, op, args)
+
+
+def _recorded(
+    record: Callable[[Recording, Execute, Frame, Operation, Sequence[Array]], Sequence[Array]],
+    execute: Execute,
+    frame: Frame,
+    op: Operation,
+    args: Sequence[Array],
+) -> Sequence[Array]:
+    assert frame.run.trace.recording
+    return record(frame.run.trace.recording, execute, frame, op, args)
 
 
 def _recording_distance(
@@ -365,6 +399,9 @@ def _compute(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Arr
 def _apply_meaning(frame: Frame, op: Operation, args: Sequence[Array]) -> list[Array]:
     defn = op.defn.plain
     assert defn.meaning
+    kernel = frame.run.interpreter.kernels.get(defn)
+    if kernel and (result := kernel(frame, op, args)) is not None:
+        return [result]
     if work := WORK.of(op):
         turns, elements = work(op, args)
         frame.run.budget.spend(turns, turns * elements)

@@ -3,8 +3,9 @@
 The body runs once for each *step*, which is one point of the loops that run in order. Each of its
 scalars is then an array, with one *lane* for each point of the vectorized loops.
 
-A reduction thus adds its terms one by one, as the loop nest does. `np.sum` and BLAS would be
-faster, but their rounding depends on the layout, so correct passes would seem to change results.
+A reduction thus adds its terms one by one, as the loop nest does. `np.sum` and BLAS are faster, but
+their rounding depends on the layout, so correct passes would seem to change results. They are used
+only where the interpreter's `Mode` allows it.
 """
 
 from __future__ import annotations
@@ -18,10 +19,24 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from pyir_opt.dialects import arith, linalg
+from pyir_opt.dialects.arith.numbers import wrapped
 from pyir_opt.dialects.nn.reductions import MAXIMUM, MINIMUM, PRODUCT, SUM, Reducer
-from pyir_opt.dialects.numeric import Array, Undefined, Unsupported, check_size
-from pyir_opt.ir import AffineExpr, AffineMap, FloatType, Operation, ShapedType, Value
+from pyir_opt.dialects.numeric import MOST_ELEMENTS, Array, Undefined, Unsupported, check_size
+from pyir_opt.ir import (
+    F64,
+    I1,
+    AffineExpr,
+    AffineMap,
+    FloatType,
+    OpDef,
+    Operation,
+    ShapedType,
+    Type,
+    Value,
+)
 from pyir_opt.ir.affine import Binary, Constant, Symbol
+from pyir_opt.runtime.blas import Mode, sum_of_products
+from pyir_opt.runtime.budget import weight
 from pyir_opt.runtime.memory import MemRef
 from pyir_opt.runtime.unset import Partial, copy_of, marked, mask_of, plain, source_of
 
@@ -54,15 +69,16 @@ def _run_on_arrays(frame: Frame, view: linalg.Structured, args: Sequence[Array])
     if 0 in extents:
         return list(map(copy_of, args[first:]))
     check_size(lanes := [extents[loop] for loop in vectorized])
+    for init in args[first:]:
+        frame.run.arguments.used_as_outs(init)
+    if in_lanes and (total := _run_as_product(frame, view, args, loops)) is not None:
+        return [total]
     if in_lanes and (accumulators := _find_accumulators(frame, view, args, loops)):
-        for init in args[first:]:
-            frame.run.arguments.used_as_outs(init)
         return _run_in_tiles(frame, view, args, loops, accumulators)
     frame.reserve(view.body, math.prod(extents[loop] for loop in loops.stepped), math.prod(lanes))
     operands = [_Operand(args[i], view.maps[i], loops) for i in range(first)]
     for position in range(first, len(args)):
         init = args[position]
-        frame.run.arguments.used_as_outs(init)
         init = copy_of(plain(init) if position in linalg.ignored_inits(op) else init)
         operands.append(_Operand(init, view.maps[position], loops))
     _iterate(frame, view, operands, loops)
@@ -299,6 +315,8 @@ class _Gathered:
 _FEWEST_STEPS = 256
 _MOST_LANES = 4096
 """With fewer steps or more lanes than these, stepping is about as fast."""
+_FEWEST_FAST_STEPS = 16
+"""If the terms need not keep their order, tiles are faster from this many steps on."""
 _TILE_ELEMENTS = 1 << 18
 
 _REDUCERS = {
@@ -308,6 +326,12 @@ _REDUCERS = {
     arith.minimumf: (MINIMUM, math.inf),
 }
 """The ops that may combine an accumulator with a term, each with its reducer and its identity."""
+_UFUNCS: dict[Reducer, np.ufunc] = {
+    SUM: np.add,
+    PRODUCT: np.multiply,
+    MAXIMUM: np.maximum,
+    MINIMUM: np.minimum,
+}
 
 Accumulators = dict[int, tuple[Reducer, float]]
 """The reducer and identity of each output that accumulates. The other outputs are written once."""
@@ -325,22 +349,33 @@ def _find_accumulators(
 ) -> Accumulators | None:
     """Returns the op's accumulators, or None if running it in tiles is impossible or no faster."""
     steps, lanes = (math.prod(loops.extents[i] for i in part) for part in loops[1:])
-    if steps < _FEWEST_STEPS or lanes > _MOST_LANES:
-        return None
-    read = [array for array, arg in zip(args, view.body.args, strict=True) if arg.users]
-    read += [frame.value(value) for value in view.op.captures()]
-    may_be_unset = source_of(read) or any(isinstance(one, MemRef) for one in read)
-    if may_be_unset or not all(_linear_terms(one) is not None for one in view.maps):
+    if frame.run.interpreter.mode is Mode.FAST:
+        pays = steps >= _FEWEST_FAST_STEPS and lanes * _FEWEST_FAST_STEPS <= _TILE_ELEMENTS
+    else:
+        pays = steps >= _FEWEST_STEPS and lanes <= _MOST_LANES
+    if not (pays and _has_plain_windows(frame, view, args)):
         return None
     accumulators: Accumulators = {}
     for number, init_map in enumerate(view.init_maps):
         if all(loop in init_map.positions for loop in loops.stepped):
             continue
-        moves = any(loop in result.dims for result in init_map.results for loop in loops.stepped)
-        if moves or not (found := _reducer_of(frame, view, number)):
+        if _moves(init_map, loops) or not (found := _reducer_of(frame, view, number)):
             return None
         accumulators[number] = found
     return accumulators
+
+
+def _has_plain_windows(frame: Frame, view: linalg.Structured, args: Sequence[Array]) -> bool:
+    """Whether all that the body reads is set, and each operand's window is a strided array."""
+    read = [array for array, arg in zip(args, view.body.args, strict=True) if arg.users]
+    read += [frame.value(value) for value in view.op.captures()]
+    may_be_unset = source_of(read) or any(isinstance(one, MemRef) for one in read)
+    return not may_be_unset and all(_linear_terms(one) is not None for one in view.maps)
+
+
+def _moves(init_map: AffineMap, loops: Loops) -> bool:
+    """Whether the steps write different elements of an output."""
+    return any(loop in result.dims for result in init_map.results for loop in loops.stepped)
 
 
 def _reducer_of(frame: Frame, view: linalg.Structured, number: int) -> tuple[Reducer, float] | None:
@@ -403,11 +438,20 @@ def _run_in_tiles(
             target = _part(targets[number], start, shape)
             if number in accumulators:
                 reducer, type = accumulators[number][0], view.inits[number].type
-                terms = np.broadcast_to(value, shape).reshape(-1, target.size)
-                value = reducer.fold(target.reshape(1, -1), terms, type).reshape(target.shape)
+                value = _combine(frame, reducer, target, np.broadcast_to(value, shape), type)
             target[...] = value
     frame.position = outer
     return results
+
+
+def _combine(frame: Frame, reducer: Reducer, total: Array, terms: Array, type: Type) -> Array:
+    """Combines a running total with a tile of terms, along the axes on which the total has one."""
+    if frame.run.interpreter.mode is not Mode.FAST:
+        rows = terms.reshape(-1, total.size)
+        return reducer.fold(total.reshape(1, -1), rows, type).reshape(total.shape)
+    ufunc, dtype = _UFUNCS[reducer], float if type.element is F64 else np.float32
+    axes = tuple(axis for axis, extent in enumerate(total.shape) if extent == 1)
+    return np.asarray(ufunc(total, ufunc.reduce(terms, axes, dtype, keepdims=True)))
 
 
 def _tile_sizes(extents: Sequence[int], stepped: int) -> list[int]:
@@ -424,3 +468,87 @@ def _part(array: Array, start: Sequence[int], shape: Sequence[int]) -> Array:
     """Returns one tile of the array. An axis of extent 1 is broadcast, and so is kept whole."""
     axes = zip(array.shape, start, shape, strict=True)
     return array[tuple(slice(None) if n == 1 else slice(i, i + size) for n, i, size in axes)]
+
+
+# ---- Products and convolutions go to BLAS, unless the mode is exact.
+#
+# Such an op has a body that yields `accumulator + a * b`, whatever its name and its maps are. The
+# ops that compute `a` and `b` run once, on windows in which every loop is an axis.
+
+_MULTIPLICATIONS = {arith.addf: arith.mulf, arith.addi: arith.muli}
+
+
+def _run_as_product(
+    frame: Frame, view: linalg.Structured, args: Sequence[Array], loops: Loops
+) -> Array | None:
+    """Returns the op's only result, or None if it is not a product that BLAS can compute."""
+    if frame.run.interpreter.mode is Mode.EXACT or not (found := find_product(view)):
+        return None
+    is_sum = loops.stepped and not _moves(view.maps[-1], loops)
+    if not (is_sum and _has_plain_windows(frame, view, args)):
+        return None
+    whole = Loops(loops.extents, [], range(len(loops.extents)))
+    windows = [window(plain(x), map, whole)[()] for x, map in zip(args, view.maps, strict=True)]
+    if not (factors := _compute_factors(frame, view, *found, windows, whole)):
+        return None
+    a, b = (x.reshape(x.shape or [1] * len(loops.extents)) for x in factors)
+    if any(max(a.shape[loop], b.shape[loop]) < loops.extents[loop] for loop in loops.stepped):
+        return None
+    if (total := sum_of_products(frame, a, b, loops.stepped)) is None:
+        return None
+    frame.run.trace.blocks.add(view.body)
+    result, type = copy_of(args[-1]), view.inits[0].type
+    target = window(result, view.maps[-1], whole)[()]
+    total = target + total
+    target[...] = total if isinstance(type.element, FloatType) else wrapped(total, type)
+    return result
+
+
+def find_product(view: linalg.Structured) -> tuple[Sequence[Value], list[Operation]] | None:
+    """Returns the two factors, and the ops that BLAS does not stand in for."""
+    body, accumulator = view.body, view.body.args[-1]
+    add = body.terminator.operands[0].op
+    if len(view.inits) != 1 or not (add and add.defn in _MULTIPLICATIONS):
+        return None
+    if accumulator.users != {add: 1} or accumulator.type is I1:
+        return None
+    replaced = [add]
+
+    def absorb(value: Value, defn: OpDef) -> Sequence[Value]:
+        """Takes in the op that makes the value, if it is of this kind and has no other user."""
+        if value.block is body and (op := value.made_by(defn)) and len(value.users) == 1:
+            replaced.append(op)
+            return op.operands
+        return [value]
+
+    (term,) = absorb(next(x for x in add.operands if x is not accumulator), arith.extf)
+    factors = [absorb(x, arith.extf)[0] for x in absorb(term, _MULTIPLICATIONS[add.defn])]
+    if len(factors) != 2 or len(add.result.users) != 1:
+        return None
+    return factors, [op for op in body.ops[:-1] if op not in replaced]
+
+
+def _compute_factors(
+    frame: Frame,
+    view: linalg.Structured,
+    factors: Sequence[Value],
+    ops: Sequence[Operation],
+    windows: Sequence[Array],
+    whole: Loops,
+) -> list[Array] | None:
+    """Returns None if that would take too large an array, or if a factor is poison."""
+    values, outer = frame.values, frame.position
+    values.update(zip(view.body.args, windows, strict=True))
+    for op in ops:
+        args = [values[operand] for operand in op.operands]
+        size = math.prod(np.broadcast_shapes(*(arg.shape for arg in args)))
+        if size > MOST_ELEMENTS:
+            return None
+        frame.run.budget.spend(1, size * weight(op))
+        frame.position = whole, ()
+        values.update(zip(op.results, frame.operation(op, args), strict=True))
+        frame.position = outer
+    found = [values[factor] for factor in factors]
+    for value in (*view.body.args, *(result for op in ops for result in op.results)):
+        del values[value]
+    return None if source_of(found) else found

@@ -2,6 +2,7 @@
 
 Each sum starts at zero and takes its terms in order, as the loops from `lower` do. BLAS would
 round a product and its transposed form differently, and so accuse a correct rewrite.
+The interpreter's other modes have faster kernels, in `runtime.kernels`.
 """
 
 from __future__ import annotations
@@ -40,19 +41,27 @@ _SETTINGS = (TRANS_A, TRANS_B, TRANS_OUT, SCALE_A, SCALE_B, ALPHA)
 @nn_op("matmul", COSTLY, binary(NUMBERS), _multiplied, *_SETTINGS)
 def matmul(op: Operation, e: ActualExtents, a: Array, b: Array) -> Array:
     """`((a * scale_a) @ (b * scale_b)) * alpha`. Each flag swaps a tensor's last two axes."""
-    type = op.result.type
-    result = np.zeros(e.results[0], a.dtype)
-    a, b, total = (
-        _swapped(_scaled(a, op[SCALE_A], type), op[TRANS_A]),
-        _swapped(_scaled(b, op[SCALE_B], type), op[TRANS_B]),
-        _swapped(result, op[TRANS_OUT]),
-    )
+    total = _swapped(np.zeros(e.results[0], a.dtype), op[TRANS_OUT])
+    a, b = matmul_factors(op, a, b)
     for k in range(a.shape[-1]):
         total += a[..., :, k, None] * b[..., None, k, :]
-    return _scaled(result, op[ALPHA], type)
+    return matmul_result(op, total)
 
 
 declare_terms(matmul, lambda op, e: e.shape(op[LHS])[-2 if op[TRANS_A] else -1])
+
+
+def matmul_factors(op: Operation, a: Array, b: Array) -> tuple[Array, Array]:
+    """The matrices that the op multiplies, given its operands."""
+    return (
+        _swapped(_scaled(a, op[SCALE_A], op.result.type), op[TRANS_A]),
+        _swapped(_scaled(b, op[SCALE_B], op.result.type), op[TRANS_B]),
+    )
+
+
+def matmul_result(op: Operation, product: Array) -> Array:
+    """The op's result, given the product of those matrices."""
+    return _scaled(_swapped(product, op[TRANS_OUT]), op[ALPHA], op.result.type)
 
 
 def _scaled(x: Array, factor: float, type: Type) -> Array:

@@ -1,0 +1,204 @@
+"""Compares two versions of a large model tensor by tensor, after a pass that changes rounding.
+
+Outputs alone say too little there. Rounding errors grow from layer to layer, while the effect of
+one wrong weight fades, and at the outputs the two look alike. So the new version is run in step
+with a recording of the old one. Whenever it computes a tensor that agrees with a recorded one, its
+*counterpart*, it goes on with the recorded one. No error then adds up over more than a few ops.
+
+Counterparts are found by their elements, in any order of axes, so the pass need not say what became
+of what. Many tensors have none, such as a convolution that a batch norm was folded into. That is no
+fault: if it is wrong, then so are the tensors after it.
+
+A fault either reaches the outputs, or fades on its way there. As it fades it leaves a *near miss*:
+a tensor most of whose elements agree with a recorded one, while some are far off. A near miss may
+be innocent, so it is held against the pass only if all of these hold:
+
+1. No other new tensor agrees with that recorded one. It may be the same scores before a mask.
+2. Rounding does not explain it. A run in which every counterpart is jittered by about its rounding
+   error shows how far rounding can move the tensor.
+3. The recorded tensor belongs there: with it in that place, the later tensors agree better.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice, permutations
+from typing import NamedTuple
+
+import numpy as np
+
+from pyir_opt.dialects.numeric import Array
+from pyir_opt.ir import FloatType, Memo, Value
+from pyir_opt.runtime.compare import Tolerance, first_difference, tolerance_for, usual_size, widened
+from pyir_opt.runtime.outcome import Outcome, with_line
+from pyir_opt.runtime.recording import Adjust, Recording, sample
+
+_SAMPLES = 128
+_LEAST_DISTINCT = 8
+"""A tensor with fewer different numbers, such as a mask, could agree with another by chance."""
+_MOST_ORDERS = 24
+"""So many orders of a tensor's axes are tried, which is all those of four axes."""
+_ROUNDING = 1 / 8
+"""The share of the tolerance that rounding takes, on average, in a tensor that agrees."""
+_JITTER_MARGIN = 4
+_MOST_SUSPECTS = 8
+"""Each takes one more run."""
+_FAR_OFF = 1e6
+"""The error of a NaN or an infinity that should not be one."""
+_PIECE_ELEMENTS = 1 << 15
+
+
+class _Tensor(NamedTuple):
+    value: Value
+    array: Array
+
+
+class _Match(NamedTuple):
+    """A new tensor, compared with the recorded one that is closest to it."""
+
+    old: _Tensor
+    expected: Array
+    """The recorded elements, in the shape and the type of the new tensor."""
+    actual: Array
+    tolerance: Tolerance
+    mean: float
+    """The root mean square of the errors, in units of each element's tolerance."""
+    worst: float
+
+    @property
+    def agrees(self) -> bool:
+        return self.mean <= _ROUNDING and self.worst <= 1
+
+
+class Resynchronization:
+    """The run of a new version in step with the `old` recording.
+
+    `run` runs the new version, and adjusts its tensors. `errors` is as in `compare`.
+    """
+
+    def __init__(
+        self, old: Recording, run: Callable[[Adjust], Outcome], errors: Mapping[Value, float]
+    ) -> None:
+        self._run, self._errors = run, errors
+        self._recorded = {id(array): _Tensor(value, array) for value, array in old.values.items()}
+        self._by_size: dict[int, list[_Tensor]] = defaultdict(list)
+        for tensor in self._recorded.values():
+            if _is_distinctive(*tensor):
+                self._by_size[tensor.array.size].append(tensor)
+        self._candidates = Memo(self._candidates_of_size)
+        self._matches: dict[Value, _Match] = {}
+        self.outcome = run(self._follow)
+
+    def _follow(self, value: Value, array: Array) -> Array:
+        match = self._closest(value, array) if _is_distinctive(value, array) else None
+        if match is None:
+            return array
+        self._matches.setdefault(value, match)  # Of a function's calls, the first one counts.
+        return match.expected if match.agrees else array
+
+    def _closest(self, value: Value, array: Array) -> _Match | None:
+        """Returns the closest recorded tensor, if most of a sample of its elements agree."""
+        ours = widened(sample(array, _SAMPLES))
+        size, error = usual_size([ours]), self._errors.get(value, 0)
+        if same := self._recorded.get(id(array)):
+            return _Match(same, array, array, tolerance_for(size, error), 0, 0)
+        views, samples = self._candidates[array.size]
+        if not views:
+            return None
+        closest = np.minimum(_errors(samples, ours, Tolerance(1, size)), 1).mean(axis=1).argmin()
+        (old, view), theirs = views[closest], samples[closest]
+        tolerance = tolerance_for(size, max(error, self._errors.get(old.value, 0)))
+        telling = (ours != 0) | (theirs != 0)  # Any two sparse tensors share most of their zeros.
+        if np.median(_errors(theirs, ours, tolerance)[telling]) > 1:
+            return None
+        expected = np.ascontiguousarray(view, array.dtype).reshape(array.shape)
+        return _Match(old, expected, array, tolerance, *_mean_and_worst(expected, array, tolerance))
+
+    def _candidates_of_size(self, size: int) -> tuple[list[tuple[_Tensor, Array]], Array]:
+        """The recorded tensors of this size in each order of their axes, and a sample of each."""
+        views = [(old, view) for old in self._by_size[size] for view in _orders(old.array)]
+        return views, np.array([widened(sample(view, _SAMPLES)) for _, view in views])
+
+    def fault(self) -> str | None:
+        """Describes the first near miss that is held against the pass, if there is one."""
+        matches = self._matches
+        taken = {match.old.value for match in matches.values() if match.agrees}
+        suspects = [x for x, one in matches.items() if one.worst > 1 and one.old.value not in taken]
+        unexplained = self._beyond_rounding(suspects) if suspects else []
+        value = next(filter(self._belongs, unexplained[:_MOST_SUSPECTS]), None)
+        if value is None:
+            return None
+        match, op = matches[value], value.op
+        assert op
+        label = with_line(f"the result of '{op.name}'", op.origin)
+        return first_difference(label, match.expected, match.actual, match.tolerance)
+
+    def _beyond_rounding(self, suspects: list[Value]) -> list[Value]:
+        random, moved = np.random.default_rng(0), dict[Value, float]()
+
+        def jitter(value: Value, array: Array, match: _Match) -> Array:
+            if not match.agrees:
+                moved[value] = _mean_and_worst(match.actual, array, match.tolerance)[1]
+                return array
+            noise = 2 * random.random(array.shape, np.float32) - 1
+            jittered = match.expected * (1 + _ROUNDING * match.tolerance.rtol * noise)
+            return np.asarray(jittered, array.dtype)
+
+        self._run_again(jitter)
+        return [x for x in suspects if self._matches[x].worst > _JITTER_MARGIN * moved.get(x, 0)]
+
+    def _belongs(self, suspect: Value) -> bool:
+        """Whether the later tensors agree better once the recorded one replaces the suspect."""
+        gains = []
+
+        def repair(value: Value, array: Array, match: _Match) -> Array:
+            if value is suspect:
+                return match.expected
+            gains.append(match.mean - _mean_and_worst(match.expected, array, match.tolerance)[0])
+            return match.expected if match.agrees else array
+
+        self._run_again(repair)
+        return sum(gains) > 0
+
+    def _run_again(self, adjust: Callable[[Value, Array, _Match], Array]) -> None:
+        """Adjusts the tensors that the first run has matched, and leaves the others alone."""
+        pending = dict(self._matches)
+
+        def adjust_if_matched(value: Value, array: Array) -> Array:
+            match = pending.pop(value, None)
+            fits = match and match.actual.shape == array.shape
+            return adjust(value, array, match) if match and fits else array
+
+        self._run(adjust_if_matched)
+
+
+def _is_distinctive(value: Value, array: Array) -> bool:
+    if not isinstance(value.type.element, FloatType):
+        return False
+    return len(set(widened(sample(array, _SAMPLES)).tolist())) >= _LEAST_DISTINCT
+
+
+def _orders(array: Array) -> Iterator[Array]:
+    array = array.squeeze()
+    return map(array.transpose, islice(permutations(range(array.ndim)), _MOST_ORDERS))
+
+
+def _errors(expected: Array, actual: Array, tolerance: Tolerance) -> Array:
+    """How far off each element is, in units of its tolerance."""
+    with np.errstate(all="ignore"):
+        errors = np.abs(actual - expected) / (tolerance.atol + tolerance.rtol * np.abs(expected))
+    is_same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+    return np.where(is_same, 0, np.fmin(errors, _FAR_OFF))
+
+
+def _mean_and_worst(expected: Array, actual: Array, tolerance: Tolerance) -> tuple[float, float]:
+    if expected is actual:
+        return 0, 0
+    old, new, squares, worst = expected.reshape(-1), actual.reshape(-1), 0.0, 0.0
+    for start in range(0, old.size, _PIECE_ELEMENTS):
+        piece = slice(start, start + _PIECE_ELEMENTS)
+        errors = _errors(widened(old[piece]), widened(new[piece]), tolerance)
+        squares, worst = squares + float(errors @ errors), max(worst, float(errors.max()))
+    return math.sqrt(squares / old.size), worst

@@ -1,0 +1,163 @@
+"""Checks of large models: correct passes are not accused, and faults deep inside are found.
+
+The models here are deep but narrow, so the threshold of size is lowered for them.
+"""
+
+import numpy as np
+import pytest
+
+import pyir_opt
+from pyir_opt.debug.semantics import SemanticsChecker
+from pyir_opt.runtime import (
+    Interpreter,
+    Mode,
+    Reference,
+    Tolerance,
+    equivalence,
+    first_difference,
+    functions_in,
+    recording,
+)
+from pyir_opt.runtime import cases as search
+
+DEPTH, WIDTH, ROWS, FAULTY_LAYER = 10, 48, 16, 3
+DTYPES = {"f32": np.float32, "f16": np.float16}
+FAULTS = ["wrong weight", "dropped op", "swapped operands"]
+
+
+@pytest.fixture(autouse=True)
+def every_model_is_large(monkeypatch):
+    monkeypatch.setattr(equivalence, "LARGE_WEIGHTS", 0)
+
+
+def model(element, *, folded=False, fault=None, lowered=True, rows=ROWS, depth=DEPTH):
+    """A residual network. Each layer halves what came before, so the effect of a fault fades.
+
+    If `folded`, a scale is multiplied into the weights, which changes how every layer rounds.
+    """
+    random, lines = np.random.default_rng(0), []
+    type = f"tensor<{rows}x{WIDTH}x{element}>"
+
+    def emit(op, type=type):
+        lines.append(f"%v{len(lines)} = {op} : {type}")
+        return f"%v{len(lines) - 1}"
+
+    def constant(array):
+        data = array.astype(DTYPES[element]).tobytes().hex()
+        shape = "x".join(map(str, array.shape))
+        return emit(f'arith.constant dense<"0x{data}">', f"tensor<{shape}x{element}>")
+
+    x = "%x"
+    for layer in range(depth):
+        here = fault if layer == FAULTY_LAYER else None
+        up, down = random.standard_normal((2, WIDTH, WIDTH)) / WIDTH**0.5
+        bias, centre = random.standard_normal((2, WIDTH)) / 8
+        up[5, 7] += {"wrong weight": 0.1, "last bits": 2**-9}.get(here, 0)
+        y = emit(f"nn.matmul {emit(f'nn.layer_norm {x}')}, {constant(up * (0.7 if folded else 1))}")
+        y = y if folded else emit(f"nn.scale {y}, scale = 0.7")
+        y = y if here == "dropped op" else emit(f"nn.add {y}, {constant(bias)}")
+        y = emit(f"nn.matmul {emit(f'nn.tanh {y}')}, {constant(down / 4)}")
+        operands = [y, constant(centre)]
+        y = emit("nn.sub {}, {}".format(*operands[:: -1 if here == "swapped operands" else 1]))
+        x = emit(f"nn.add {emit(f'nn.scale {x}, scale = 0.5')}, {y}")
+    body = "\n".join(lines)
+    module = pyir_opt.parse(
+        f"func.func @main(%x: {type}) -> {type} {{ {body} return {x} : {type} }}"
+    )
+    if lowered:
+        pyir_opt.run_pipeline(module, "lower")
+    return module
+
+
+def check(module, pipeline):
+    checker = SemanticsChecker(None, "main", strict=True)
+    pyir_opt.run_pipeline(module, pipeline, hooks=[checker])
+    assert checker.reference.checked == ["@main"]
+
+
+@pytest.mark.parametrize("element", DTYPES)
+@pytest.mark.parametrize("pipeline", ["optimize,lower,optimize", "lower,optimize-for-iree"])
+def test_our_passes_are_not_accused(element, pipeline):
+    check(model(element, lowered=False, depth=2), pipeline)
+
+
+def test_a_dynamic_model_is_checked_down_to_memrefs():
+    check(model("f32", rows="?", depth=2), "optimize,one-shot-bufferize,plan-memory")
+
+
+@pytest.mark.parametrize("lowered", [False, True])
+@pytest.mark.parametrize("element", DTYPES)
+def test_other_rounding_is_accepted_only_if_it_is_declared(element, lowered):
+    reference = Reference(model(element, lowered=lowered))
+    folded = model(element, folded=True, lowered=lowered)
+    assert reference.difference(folded, ["@main"]) is None
+    assert reference.difference(folded)
+
+
+@pytest.mark.parametrize("element", DTYPES)
+def test_faults_are_found_among_changes_of_rounding(element):
+    reference = Reference(model(element))
+    for fault in FAULTS:
+        assert reference.difference(model(element, folded=True, fault=fault), ["@main"]), fault
+
+
+@pytest.mark.parametrize("element", DTYPES)
+def test_a_pass_that_keeps_rounding_is_held_to_every_bit(element):
+    reference = Reference(model(element))
+    for fault in [*FAULTS, "last bits"]:
+        assert reference.difference(model(element, fault=fault)), fault
+
+
+def test_a_fault_is_found_where_it_is_though_the_outputs_agree():
+    right, wrong = model("f16"), model("f16", folded=True, fault="wrong weight")
+    found = Reference(right).difference(wrong, ["@main"])
+    assert found.what.startswith("the result of 'linalg.")
+    outputs = [pyir_opt.interpret(one, *found.case.args)[0] for one in (right, wrong)]
+    assert first_difference("", *outputs, Tolerance(2**-7, 2**-7)) is None
+
+
+def test_faults_are_found_in_a_model_that_works_in_place():
+    def in_place(**options):
+        module = model("f16", lowered=False, **options)
+        pyir_opt.run_pipeline(module, "inplace")
+        assert "nn.tanh_" in pyir_opt.to_text(module)
+        return module
+
+    reference = Reference(in_place())
+    assert reference.difference(in_place(folded=True), ["@main"]) is None
+    assert reference.difference(in_place(folded=True, fault="wrong weight"), ["@main"])
+
+
+def test_only_what_changed_runs_again():
+    def run(module, earlier):
+        args = [np.linspace(-1, 1, ROWS * WIDTH, dtype=np.float32).reshape(ROWS, WIDTH)]
+        interpreter, record = (
+            Interpreter(module, mode=Mode.REPRODUCIBLE),
+            recording.Recording(earlier),
+        )
+        outcome = interpreter.run(functions_in(module)["@main"], args, recording=record)
+        return record, outcome
+
+    first, before = run(model("f32", lowered=False), [])
+    again, after = run(model("f32", lowered=False), [first])
+    assert after.results[0] is before.results[0]
+    assert (after.steps, after.trace.products) == (before.steps, before.trace.products)
+    changed, _ = run(model("f32", lowered=False, fault="wrong weight"), [again])
+    old = set(map(id, first.values.values()))
+    products = [id(x) in old for value, x in changed.values.items() if value.op.name == "nn.matmul"]
+    assert products == [True] * (2 * FAULTY_LAYER) + [False] * (2 * (DEPTH - FAULTY_LAYER))
+
+
+def test_a_model_that_is_too_large_to_record_is_still_checked(monkeypatch):
+    monkeypatch.setattr(recording, "_MOST_BYTES", 20_000)
+    check(model("f32"), "optimize")
+    assert Reference(model("f32")).difference(model("f32", fault="last bits"))
+
+
+def test_a_model_with_few_weights_is_large_if_its_products_are_too_slow(monkeypatch):
+    monkeypatch.setattr(equivalence, "LARGE_WEIGHTS", 1 << 30)
+    monkeypatch.setattr(search, "SEARCH_STEPS", 1000)
+    type = "tensor<256x256xf32>"
+    body = f"%y = nn.matmul %x, %x : {type} return %y : {type}"
+    text = f"func.func @main(%x: {type}) -> {type} {{ {body} }}"
+    assert Reference(pyir_opt.parse(text)).checked == ["@main"]
