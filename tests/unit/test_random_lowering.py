@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 import random_programs
-from random_programs import imperative, lowering, upstream
+from random_programs import checks, imperative, lowering, upstream
 
 needs_upstream = pytest.mark.skipif(
     not (upstream.MLIR_OPT and upstream.MLIR_RUNNER), reason="needs mlir-opt-22 and mlir-runner-22"
@@ -40,8 +40,8 @@ def test_a_program_on_memory_goes_down(draw, pipeline):
 
 @needs_upstream
 def test_a_lowered_program_on_tensors_compiles(draw):
-    for program in draw(random_programs, share=0.25):
-        lowering.check_compiled_from_tensors(program)
+    programs = draw(random_programs, share=0.25)
+    checks.assert_few_skipped(list(map(lowering.check_compiled_from_tensors, programs)))
 
 
 @needs_upstream

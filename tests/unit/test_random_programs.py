@@ -24,14 +24,17 @@ def for_all(request):
     phases = [Phase.generate, *[Phase.shrink] * option("--shrink")]
 
     def run(check, *others, share=1.0):
+        verdicts = []
+
         @seed(option("--programs-seed"))
         @settings(max_examples=max(1, int(share * option("--programs"))), phases=phases)
         @given(st.tuples(programs(request.param), *others))
         def test(case):
             note("\n".join(map(str, case)))
-            check(*case)
+            verdicts.append(check(*case))
 
         test()
+        checks.assert_few_skipped(verdicts)
 
     return run
 

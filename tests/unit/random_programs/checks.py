@@ -95,15 +95,25 @@ def check_settles(program, rounds=3):
     raise AssertionError("\n".join(["optimize still changes it:", *diff]))
 
 
+CHECKED, SKIPPED = "checked", "skipped"
+"""The verdicts of a check that cannot judge every program, as when upstream does not compile it."""
+
+
+def assert_few_skipped(verdicts):
+    assert 2 * verdicts.count(SKIPPED) <= len(verdicts), "most programs were skipped"
+
+
 def check_still_bufferizes(program, pipeline):
-    if not upstream.why_not_bufferized(check_pipeline(program, "lower")):
-        text = check_pipeline(program, f"{pipeline},lower")
-        error = upstream.why_not_bufferized(text)
-        if error and "convert-scf-to-cf" in pipeline and re.search(r"\^\w+\(.*tensor<", text):
-            # Upstream fails on a tensor that goes round a cycle of blocks. Our own pass must not.
-            optimized(text, "one-shot-bufferize{bufferize-function-boundaries}")
-            return
+    if upstream.why_not_bufferized(check_pipeline(program, "lower")):
+        return SKIPPED
+    text = check_pipeline(program, f"{pipeline},lower")
+    error = upstream.why_not_bufferized(text)
+    if error and "convert-scf-to-cf" in pipeline and re.search(r"\^\w+\(.*tensor<", text):
+        # Upstream fails on a tensor that goes round a cycle of blocks. Our own pass must not.
+        optimized(text, "one-shot-bufferize{bufferize-function-boundaries}")
+    else:
         assert not error, f"{error}\n{text}"
+    return CHECKED
 
 
 def check_arguments_stay_safe(program, pipeline):
@@ -118,20 +128,24 @@ def check_arguments_stay_safe(program, pipeline):
         if not any(user.name == "scf.yield" for user, _ in aliases.uses(arg))
     }
     text = check_pipeline(program, f"{pipeline},lower")
-    written = safe.intersection(upstream.written_arguments(text))
+    if (written := upstream.written_arguments(text)) is None:
+        return SKIPPED
+    written &= safe
     assert not written, f"the arguments {sorted(written)} are now overwritten:\n{text}"
+    return CHECKED
 
 
 def check_against_upstream(program, run=upstream.run):
     """Bit for bit, except that libm's exp and its like may differ from ours in the last place."""
     text, args = check_pipeline(program, "lower"), program.runs[0]
     if "@rand" in text:
-        return  # libc's numbers are not the interpreter's
+        return SKIPPED  # libc's numbers are not the interpreter's
     module = pyir_opt.parse(text)
     outcome = Interpreter(module).run(module.body.ops[0], args)
     if outcome.stop or (compiled := run(text, args)) is None:
-        return
+        return SKIPPED
     interpreted = np.concatenate([result.astype(float).ravel() for result in outcome.results])
     tolerance = Tolerance(*[1e-2 if "f16" in text else 1e-4] * 2) if "math." in text else None
     found = first_difference("the results", compiled, interpreted, tolerance)
     assert not found, f"{found}\n{text}"
+    return CHECKED

@@ -63,7 +63,7 @@ def check_compiled_from_tensors(program):
         lowered = checks.optimized(driven, f"{_TILE},{_BUFFERIZE},plan-memory,{_TO_BRANCHES}")
         return upstream.run_branches(lowered)
 
-    checks.check_against_upstream(program, run)
+    return checks.check_against_upstream(program, run)
 
 
 def check_compiled_from_memory(program):

@@ -50,12 +50,15 @@ def why_not_bufferized(text):
 
 
 def written_arguments(text):
-    """The positions of the tensor arguments of @main that upstream's analysis would write to."""
+    """The positions of the arguments of @main that upstream would write to. None if it fails."""
     # `arith` ops on tensors stay unknown. To convert them would add writes that the program
     # does not have, since upstream takes an operand for the destination.
     done = _call([MLIR_OPT, f"{_BUFFERIZE[1]} allow-unknown-ops test-analysis-only"], text)
-    signature = next((line for line in done.stdout.splitlines() if "func @main(" in line), "")
-    return map(int, re.findall(r'%arg(\d+): tensor<[^%]*access = "(?:read-)?write"', signature))
+    if done.returncode:
+        return None
+    signature = next(line for line in done.stdout.splitlines() if "func @main(" in line)
+    written = re.findall(r'%arg(\d+): tensor<[^%]*access = "(?:read-)?write"', signature)
+    return set(map(int, written))
 
 
 def run(text, args):
