@@ -97,7 +97,7 @@ def _excuse(function: Operation, is_rounded: bool) -> str:
         return ", but the pass may change rounding"
     if function[SYM_VISIBILITY] in ("private", "nested"):
         return ", but it is private, and its callers may never pass that"
-    return "; no run shows it, since the interpreter computes a number in place of poison"
+    return "; no run shows it, as when control depends on poison"
 
 
 def tally(checkers: Sequence[SemanticsChecker]) -> str:

@@ -49,7 +49,7 @@ class Verdict(NamedTuple):
     counterexample: Sequence[Array] | None = None
     """Arguments on which the two may differ. Only a run can tell whether they really do."""
     is_refuted: bool = False
-    """Whether they do differ on those, as far as the encoding is right."""
+    """Whether the encoding says that a run on those will differ."""
     relies_on_poison: bool = False
     """Whether a run of a proved target may differ, on arguments that make the source poison."""
 
@@ -140,10 +140,14 @@ class _Query:
         """Words the doubt that remains unless a run on the arguments shows a difference."""
         if unknowns := [name for encoder in self.encoders for name in encoder.unknowns]:
             return Verdict(f"the proof fails, perhaps since {unknowns[0]} is uninterpreted", args)
-        what = next((one.what for one in self.faults if holds(model, one.condition)), "it differs")
+        found = [one for one in self.faults if holds(model, one.condition)]
+        what = found[0].what if found else "it differs"
         if args is None:
             return Verdict(f"{what} on arguments that no run can be given, such as poison")
-        return Verdict(f"{what} on {spell_arguments(args) or 'every run'}", args, is_refuted=True)
+        doubt = f"{what} on {spell_arguments(args) or 'every run'}"
+        if found and not found[0].is_visible:
+            return Verdict(f"{doubt}; no run shows it, since the interpreter gives a number", args)
+        return Verdict(doubt, args, is_refuted=True)
 
 
 def _ops_run_by(function: Operation) -> Iterator[Operation]:
