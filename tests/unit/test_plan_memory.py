@@ -19,6 +19,7 @@ PIPELINES = [
     "plan-memory,plan-memory",
     "convert-scf-to-cf,plan-memory",
     "canonicalize,func.func(plan-memory),canonicalize,cse",
+    "plan-memory,inline,plan-memory",
 ]
 
 

@@ -40,8 +40,9 @@ def split_buffers(rw: Rewriter, fates: Fates) -> bool:
     turns = {root: _later_turns(root, lifetimes) for root in movable}
     for root, later in turns.items():
         # The last turn goes first, so that the program is right after each rewrite.
+        frees: list[Use] = []
         for overwrite, uses in reversed(later):
-            _split(rw, root, overwrite, uses, lifetimes)
+            frees = _split(rw, root, overwrite, uses + frees, lifetimes)
     return any(turns.values())
 
 
@@ -167,11 +168,14 @@ def _only_buffer(view: Operation) -> Value | None:
 
 def _split(
     rw: Rewriter, root: Value, overwrite: Use, uses: list[Use], lifetimes: Lifetimes
-) -> None:
+) -> list[Use]:
+    """If the new buffer takes over a free, the old one gets another, which is returned."""
     (op, written), alloc = overwrite, root.op
     assert alloc
     if not op.block:
-        return
+        return []
+    is_freed = any(user.defn is memref.dealloc for user, _ in uses)
+    frees = [(rw.before(op).build(memref.dealloc, root), root)] if is_freed else []
     alignment = [memref.ALIGNMENT(n)] if (n := alloc[memref.ALIGNMENT]) else []
     new = rw.before(op).build(memref.alloc, [], [], types=[written.type], attrs=alignment).result
     new.name = root.name
@@ -194,3 +198,4 @@ def _split(
             for position in user.positions_of(name):
                 rw.set_operand(user, position, image_of(name))
     rw.commit("split-buffer", op, f"starts a new buffer, since all of {root!r} is overwritten")
+    return frees
