@@ -87,7 +87,7 @@ def main(**flags: Any) -> bool:
     interpreter = Interpreter(module, mode=Mode.FAST if flags["fast"] else Mode.EXACT)
     data = load_inputs(flags["inputs"], source, lambda: module) if flags["inputs"] else None
     if data:
-        args = data.arguments(function.body.arg_types)
+        args = data.arguments_of(function)
     else:
         weights = load_weights(source, module)
         args = Search(interpreter, function, flags["seed"], weights).arguments()

@@ -16,6 +16,7 @@ from pyir_opt.ir.layouts import count_symbols
 from pyir_opt.runtime.heap import owner_of
 from pyir_opt.runtime.memory import Allocation, Memory, MemRef
 from pyir_opt.runtime.signatures import FormerTensors
+from pyir_opt.runtime.unset import copy_of, source_of
 
 if TYPE_CHECKING:
     from pyir_opt.runtime.inputs import Externals
@@ -47,7 +48,9 @@ class Arguments:
                 memref = self._memrefs[arg.index] = memory.holding(function, arg.type, array, gap)
                 memref.allocation.is_constant = arg.index in former.read_only
             elif is_writable_argument(arg):
-                array = self._tensors[arg.index] = np.array(array, order="C")
+                array = self._tensors[arg.index] = copy_of(array)
+            elif source_of([array]):
+                array = copy_of(array)
             else:
                 array = np.asarray(array, order="C").view()
                 array.flags.writeable = False

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyir_opt.dialects import func, linalg
+from pyir_opt.dialects.arith.flags import has_flags
 from pyir_opt.dialects.func import CALLEE
 from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import (
@@ -28,7 +29,7 @@ from pyir_opt.ir import (
 )
 from pyir_opt.ir.flow import flow_of
 from pyir_opt.ir.search import reachable
-from pyir_opt.runtime.unset import mask_of, plain
+from pyir_opt.runtime.unset import mask_of, plain, source_of
 
 _LAST_PLACES = 8
 """A value computed from a narrow float may be off by this many units in that float's last place."""
@@ -71,7 +72,9 @@ def first_difference(
     if not wrong.any():
         return None
     at = np.unravel_index(wrong.argmax(), wrong.shape)
-    found = "unset" if unset[at] else str(plain(actual)[at])
+    found = str(plain(actual)[at])
+    if unset[at] and (source := source_of([actual])):
+        found = "poison" if has_flags(source) else "unset"
     if not at:
         return f"{label} is {found}, not {plain(expected)[at]!s}"
     place, share = [int(i) for i in at], f"{wrong.sum()} of {wrong.size}"

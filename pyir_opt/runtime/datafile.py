@@ -1,6 +1,7 @@
 """`.npz` files that hold a function's arguments as `arg0..` and its results as `out0..`.
 
 What a memref argument holds when the function has returned is `after0..`, by its position.
+An argument may have a mask, `poison0..`, which is true for each of its elements that is poison.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ from pyir_opt.ir import (
     FloatType,
     FunctionType,
     IRError,
+    Operation,
     Type,
     wrap,
 )
@@ -29,7 +31,7 @@ from pyir_opt.ir.constraints import is_signless
 from pyir_opt.runtime.compare import is_float, widened
 from pyir_opt.runtime.outcome import named_outputs
 from pyir_opt.runtime.plan import has_shape
-from pyir_opt.runtime.unset import source_of
+from pyir_opt.runtime.unset import marked, mask_of, source_of
 
 
 class DataFile:
@@ -57,6 +59,18 @@ class DataFile:
             args.append(self._exactly(key, type))
             if not has_shape(args[-1], type):
                 raise self._mismatch(key, type)
+        return args
+
+    def arguments_of(self, function: Operation) -> Sequence[Array]:
+        """As `arguments`, with the elements that the file calls poison marked as unset."""
+        args = list(self.arguments(function.body.arg_types))
+        for index, arg in enumerate(args):
+            if (key := f"poison{index}") in self.arrays:
+                mask = self.arrays[key]
+                if mask.dtype != bool or mask.shape != arg.shape:
+                    wanted = f"bool of shape {list(arg.shape)}"
+                    raise IRError(f"'{key}' in '{self.name}' must be {wanted}")
+                args[index] = marked(arg, mask, function)
         return args
 
     def results(self, types: Sequence[Type]) -> list[Array]:
@@ -175,6 +189,7 @@ def pack(
     A memref with unset elements is left out, since no other run need give the same ones.
     """
     named = {f"arg{index}": array for index, array in enumerate(args)}
+    named |= {f"poison{i}": mask_of(array) for i, array in enumerate(args) if source_of([array])}
     named |= named_outputs(results, {i: one for i, one in memrefs.items() if not source_of([one])})
     stored: dict[str, Any] = {key: _storable(array) for key, array in named.items()}
     file = BytesIO()

@@ -16,7 +16,7 @@ import numpy as np
 from pyir_opt.dialects.numeric import Array, Undefined, spell_number
 from pyir_opt.ir import F32, F64, I64, INDEX, AnyMemRefType, AnyTensorType, ComplexType, Type
 from pyir_opt.ir.layouts import row_major_strides
-from pyir_opt.runtime.unset import plain, source_of
+from pyir_opt.runtime.unset import describe, plain, source_of
 
 if TYPE_CHECKING:
     from pyir_opt.runtime.interpreter import Frame
@@ -70,8 +70,8 @@ def _printer(symbol: str, types: Sequence[Type]) -> Callable[..., str] | None:
 
 
 def _all_set(array: Array) -> Array:
-    if source_of([array]):
-        raise Undefined("it prints a value that was never set")
+    if source := source_of([array]):
+        raise Undefined(f"it prints {describe(source)}")
     return plain(array)
 
 

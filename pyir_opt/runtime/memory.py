@@ -41,7 +41,15 @@ from pyir_opt.ir import (
 from pyir_opt.ir.layouts import count_symbols, row_major_strides, strides_and_offset
 from pyir_opt.runtime.budget import SMALL_BYTES, Budget
 from pyir_opt.runtime.heap import Heap
-from pyir_opt.runtime.unset import Partial, marked, mask_of, plain, source_of, through_elementwise
+from pyir_opt.runtime.unset import (
+    Partial,
+    describe,
+    marked,
+    mask_of,
+    plain,
+    source_of,
+    through_elementwise,
+)
 
 Index = int | Array
 """One index, or an array that has one for each lane. The arrays of an access broadcast together."""
@@ -244,14 +252,14 @@ class MemRef:
     def _locate_where(self, indices: Sequence[Index], where: Array, writes: bool) -> Array:
         """The same for a masked access. The position is -1 in the lanes that are masked off."""
         if type(where) is Partial:
-            raise Undefined("its mask depends on a value that was never set")
+            raise Undefined(f"its mask depends on {describe(where.source)}")
         self._check_access(writes)
         lanes = np.broadcast_shapes(where.shape, *map(np.shape, indices))
         active = np.broadcast_to(where, lanes)
         at = np.full(lanes, self.offset, np.int64)
         for index, extent, stride in zip(indices, self.shape, self.strides, strict=True):
             if type(index) is Partial and (index.mask & active).any():
-                raise Undefined("an index depends on a value that was never set")
+                raise Undefined(f"an index depends on {describe(index.source)}")
             each = np.broadcast_to(np.asarray(index, np.int64), lanes)
             _check_indices(each[active], extent)
             at += each * stride
@@ -449,7 +457,7 @@ def _reach(shape: Sequence[int], strides: Sequence[int], offset: int) -> tuple[i
 
 def _check_indices(indices: Array, extent: int) -> None:
     if type(indices) is Partial:
-        raise Undefined("an index depends on a value that was never set")
+        raise Undefined(f"an index depends on {describe(indices.source)}")
     # As an unsigned number a negative index is huge, so one pass checks both ends.
     if indices.size and np.maximum.reduce(indices.astype(np.uint64), None) >= extent:
         outside = indices[(indices < 0) | (indices >= extent)][0]

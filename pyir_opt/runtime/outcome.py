@@ -13,7 +13,7 @@ from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import Block, Diagnostic, FunctionType, IRError, Operation, Origin, Value
 from pyir_opt.ir.diagnostics import printable
 from pyir_opt.runtime.compare import first_difference, is_float, widened
-from pyir_opt.runtime.unset import mask_of, plain, source_of
+from pyir_opt.runtime.unset import describe, mask_of, plain, source_of
 
 if TYPE_CHECKING:
     from pyir_opt.runtime.heap import Balance
@@ -181,7 +181,7 @@ def unset_result(outcome: Outcome) -> tuple[str, Operation] | None:
         if (source := source_of([result])) and (mask := mask_of(result)).any():
             first = np.argwhere(mask)[0].tolist()
             place = f"result {index}{f' at {first}' if first else ''}"
-            return f"{place} depends on an element that was never set", source
+            return f"{place} depends on {describe(source, 'an element')}", source
     return None
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from pyir_opt.buffers.accesses import is_memref, is_writable_argument
 from pyir_opt.dialects import arith, func, linalg, scf, tensor
+from pyir_opt.dialects.arith.flags import breaks_flags, has_flags
 from pyir_opt.dialects.numeric import (
     LEAVES_UNSET,
     TAKES_ARRAYS,
@@ -110,6 +111,8 @@ class Planner:
             execute = partial(_watching_frees, execute)
         if LEAVES_UNSET.of(op):
             execute = partial(_marking_poison, execute)
+        if has_flags(op):
+            execute = partial(_marking_broken_flags, execute)
         if has_distance(op):
             execute = partial(_recording_distance, execute)
         if CHECKS_EXTENTS.of(op):
@@ -321,8 +324,15 @@ def _marking_poison(
     """Poison follows the same rules as an element that was never set."""
     (result,), is_poison = execute(frame, op, args), LEAVES_UNSET.of(op)
     assert is_poison
-    poison = unset.mask_of(result) | is_poison(op, *map(unset.plain, args))
-    return [unset.marked(unset.plain(result), poison, unset.source_of([result]) or op)]
+    return [unset.also_marked(result, is_poison(op, *map(unset.plain, args)), op)]
+
+
+def _marking_broken_flags(
+    execute: Execute, frame: Frame, op: Operation, args: Sequence[Array]
+) -> Sequence[Array]:
+    (result,) = execute(frame, op, args)
+    is_broken = breaks_flags(op, *map(unset.plain, (result, *args)))
+    return [unset.also_marked(result, is_broken, op)]
 
 
 def _select_memref(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Array]:
@@ -383,7 +393,7 @@ def _compute(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Arr
     if source is None or _forwards_tensors(op):
         return _apply_meaning(frame, op, args)
     if (op.defn.effects.may_fail or op.defn.effects.prints) and not op.results:
-        raise Undefined("it depends on a value that was never set")
+        raise Undefined(f"it depends on {unset.describe(source)}")
     unread = [0] if op.defn.traits & traits.SHAPE_ONLY else ignored_operands(op)
     args = [unset.plain(arg) if i in unread else arg for i, arg in enumerate(args)]
     compute = partial(_apply_meaning, frame, op)

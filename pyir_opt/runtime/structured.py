@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from pyir_opt.dialects import arith, linalg
+from pyir_opt.dialects.arith.flags import has_flags
 from pyir_opt.dialects.arith.numbers import wrapped
 from pyir_opt.dialects.nn.reductions import MAXIMUM, MINIMUM, PRODUCT, SUM, Reducer
 from pyir_opt.dialects.numeric import MOST_ELEMENTS, Array, Undefined, Unsupported, check_size
@@ -523,7 +524,7 @@ def find_product(view: linalg.Structured) -> tuple[Sequence[Value], list[Operati
 
     (term,) = absorb(next(x for x in add.operands if x is not accumulator), arith.extf)
     factors = [absorb(x, arith.extf)[0] for x in absorb(term, _MULTIPLICATIONS[add.defn])]
-    if len(factors) != 2 or len(add.result.users) != 1:
+    if len(factors) != 2 or len(add.result.users) != 1 or any(map(has_flags, replaced)):
         return None
     return factors, [op for op in body.ops[:-1] if op not in replaced]
 

@@ -1,4 +1,4 @@
-"""Tracks the elements that `tensor.empty` left unset, and those that are computed from them."""
+"""Tracks the elements that are unset or poison, and those that are computed from them."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from pyir_opt.dialects import func
+from pyir_opt.dialects.arith.flags import has_flags
 from pyir_opt.dialects.numeric import Array, Undefined
 from pyir_opt.ir import Operation
 
@@ -29,10 +31,10 @@ class Partial(np.ndarray[Any, Any]):
 
     def __array_finalize__(self, parent: Any) -> None:
         if isinstance(parent, Partial):
-            raise Undefined("uses a value that was never set")
+            raise Undefined(f"uses {describe(parent.source)}")
 
     def _decide(self, *_: object) -> NoReturn:
-        raise Undefined("depends on a value that was never set")
+        raise Undefined(f"depends on {describe(self.source)}")
 
     __bool__ = __int__ = __index__ = item = _decide
 
@@ -46,6 +48,13 @@ def marked(data: Array, mask: Array, source: Operation) -> Array:
     if mask.shape != data.shape:
         partial.mask = np.broadcast_to(mask, data.shape)
     return partial
+
+
+def also_marked(array: Array, mask: Any, source: Operation) -> Array:
+    """Returns the array, in which some more elements are unset."""
+    if not np.count_nonzero(mask):
+        return array
+    return marked(plain(array), mask_of(array) | mask, source_of([array]) or source)
 
 
 def copy_of(array: Array) -> Array:
@@ -63,6 +72,15 @@ def plain(array: Array) -> Array:
 
 def mask_of(array: Array) -> Array:
     return array.mask if type(array) is Partial else np.broadcast_to(False, array.shape)
+
+
+def describe(source: Operation, noun: str = "a value") -> str:
+    """Names what the op has left in an unset element."""
+    if has_flags(source):
+        return f"poison, since a flag of '{source.name}' does not hold"
+    if func.is_function(source):
+        return "poison in an argument"
+    return f"{noun} that was never set"
 
 
 def source_of(arrays: Sequence[Array]) -> Operation | None:
@@ -121,7 +139,7 @@ def through_any(compute: Compute, args: Sequence[Array], source: Operation) -> l
     first = compute([filled(arg, 0) for arg in args])
     second = compute([filled(arg, 1 if arg.dtype.kind in "biu" else np.nan) for arg in args])
     if any(a.shape != b.shape for a, b in zip(first, second, strict=True)):
-        raise Undefined("takes an extent from a value that was never set")
+        raise Undefined(f"takes an extent from {describe(source)}")
     return [
         marked(plain(a), _changed(plain(a), plain(b)) | mask_of(a), source)
         for a, b in zip(first, second, strict=True)

@@ -1,7 +1,8 @@
 """Arithmetic on integers.
 
-Where MLIR's result is poison, as after a shift by the whole width, ours is some fixed number: the
-program is still right if a `select` drops it. Only what may trap raises `Undefined`.
+Where MLIR's result is poison, as after a shift by the whole width, a meaning gives some fixed
+number: the program is still right if a `select` drops it. Only what may trap raises `Undefined`.
+The meanings ignore `nsw`, `nuw` and `exact`, which are in `flags`.
 """
 
 from __future__ import annotations

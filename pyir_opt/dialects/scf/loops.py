@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from pyir_opt.dialects.folds import ACTUAL, Folded, Known, folds
-from pyir_opt.dialects.numeric import WORK, Array, Runner, Undefined, dtype_of, np
+from pyir_opt.dialects.numeric import WORK, Array, Runner, dtype_of, np
 from pyir_opt.dialects.regions import add_terminator, check_flow, check_one_block, terminator_of
 from pyir_opt.dialects.scf.base import (
     ASSIGNMENT_RULES,
@@ -131,10 +131,6 @@ def _ranges_of_for(op: Operation, operands: Sequence[Array]) -> list[Range]:
     if op[UNSIGNED]:
         bits = np.uint64((1 << (op[LOWER_BOUND].type.bitwidth or 0)) - 1)
         lower, upper, step = (bound.astype(np.uint64) & bits for bound in (lower, upper, step))
-    # The sum has wrapped if it lies on the wrong side of its first term. It is then poison.
-    length = (value := _exact_length(op)) and _as_compared(op, ACTUAL.integer(value))
-    if length and np.any((upper > lower) != (length > 0)):
-        raise Undefined("its upper bound has overflowed")
     return [(lower, upper, step)]
 
 
