@@ -52,9 +52,9 @@ class SemanticsChecker(Instrumentation):
         if not changed:
             tidy(step, module)  # The pass bypassed the Rewriter, so the IR is not yet verified.
         rounded = functions_overlapping(self._before, step.rounding_targets(self._before))
-        if self.prover:
-            self.prover.follow(self._before, module, self.reference, rounded, by=step.name)
-        if found := self.reference.follow(module, rounded, by=step.name):
+        prover, before = self.prover, self._before
+        refuted = prover and prover.follow(before, module, self.reference, rounded, by=step.name)
+        if found := self.reference.follow(module, rounded, by=step.name) or refuted:
             raise self.blame(step, found)
         self.failed, self._before = False, None
 
@@ -74,7 +74,10 @@ class SemanticsChecker(Instrumentation):
         assert self._before
         message = f"the pass '{step.name}' changed what {found.function} does: {found.what}"
         notes = self.prover.explain(found) if self.prover else []
-        notes.append(_save_reproducer(self._before, step, found))
+        flag = (
+            "--verify-semantics=prove" if self.prover and not found.case else "--verify-semantics"
+        )
+        notes.append(_save_reproducer(self._before, step, found, flag))
         return IRError(message, found.origin, *(Diagnostic("note", note) for note in notes))
 
     def after_failure(self, step: Step, module: Module) -> None:
@@ -84,7 +87,7 @@ class SemanticsChecker(Instrumentation):
         if self.data is None:
             return {}
         name, function = find_entry(module, self.entry)
-        return {name: self.data.arguments(function.body.arg_types)}
+        return {name: self.data.arguments_of(function)}
 
 
 def tally(checkers: Sequence[SemanticsChecker]) -> str:
@@ -98,9 +101,9 @@ def tally(checkers: Sequence[SemanticsChecker]) -> str:
     return "\n".join([*lines, count])
 
 
-def _save_reproducer(before: Module, step: Step, found: Difference) -> str:
+def _save_reproducer(before: Module, step: Step, found: Difference, flag: str) -> str:
     """Saves the pass's input, and returns a note on how to see the difference again."""
-    flags = ["--verify-semantics"]
+    flags = [flag]
     try:
         folder = Path(tempfile.mkdtemp(prefix="pyir-miscompile-"))
         program, inputs = folder / "before.mlir", folder / "inputs.npz"

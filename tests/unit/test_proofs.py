@@ -41,9 +41,11 @@ def outcome(text):
     reference, prover = Reference(before), Prover()
     for expectation in reference._functions.values():
         expectation.cases = []
-    prover.follow(before, after, reference, (), by="p")
+    new_poison = prover.follow(before, after, reference, (), by="p")
     assert "@f" in functions_in(after) and "@f" in prover.changed
-    return REFUTED if reference.difference(after) else prover.doubts.get("@f", PROVED)
+    if reference.difference(after):
+        return REFUTED
+    return new_poison.what if new_poison else prover.doubts.get("@f", PROVED)
 
 
 def on(type, body, result=None):
@@ -92,9 +94,37 @@ CASES = {
     "a flag may go": (on("i32", "%r = arith.addi %x, %y {{overflow<nsw>|}} : i32"), PROVED),
     "a flag may not come": (
         on("i32", "%r = arith.addi %x, %y {{|overflow<nsw>}} : i32"),
-        "result 0 has become poison on arg0 = .*; no run shows it",
+        REFUTED,
     ),
-    "exact may not come": (on("i32", "%r = arith.shrui %x {{, %c1|, %c1 exact}} : i32"), "poison"),
+    "exact may not come": (on("i32", "%r = arith.shrui %x {{, %c1|, %c1 exact}} : i32"), REFUTED),
+    "nor may nnan": (on("f32", "%r = arith.negf %x {{|fastmath<nnan>}} : f32"), "makes up"),
+    "nor a shift that goes too far": (
+        on(
+            "i32",
+            "%w = arith.constant 32 : i32 %d = arith.shrui %x, %w : i32"
+            " %r = arith.ori %x, {{%c0|%d}} : i32",
+        ),
+        "result 0 has become poison on .* makes up",
+    ),
+    "one that does may be relied on": (
+        on("i32", "%w = arith.constant 32 : i32 %r = arith.{{shrui %x, %w|ori %x, %y}} : i32"),
+        PROVED,
+    ),
+    "a select shields each element": (
+        on(
+            "tensor<4xi1>",
+            "%f = arith.constant dense<false> : tensor<4xi1>"
+            " %r = arith.{{select %x, %y, %f : tensor<4xi1>,|andi %x, %y :}} tensor<4xi1>",
+        ),
+        REFUTED,
+    ),
+    "a remainder that may trap stays guarded": (
+        on(
+            "i8",
+            "%m = arith.constant -1 : i8 %r = arith.{{subi %x, %x|remsi %x, %m}} : i8",
+        ),
+        "undefined behaviour",
+    ),
     "nsw may be relied on": (
         on(
             "i32",
@@ -106,7 +136,7 @@ CASES = {
     ),
     "a select shields from poison": (
         on("i1", "%r = {{arith.select %x, %true, %y|arith.ori %x, %y}} : i1"),
-        "has become poison on arguments that no run can be given",
+        REFUTED,
     ),
     "poison that a run sees": (on("i32", "%r = {{arith.addi %x, %c0|ub.poison}} : i32"), REFUTED),
     # Undefined behaviour and asserts
@@ -339,6 +369,24 @@ def test_reaching_the_limit_proves_nothing(monkeypatch):
     assert outcome(text) == "after 'p', the solver reached its limit"
 
 
+def test_hard_functions_share_one_limit(monkeypatch):
+    monkeypatch.setattr(solver, "EFFORT", 300_000)
+    monkeypatch.setattr(solver, "_TOTAL_EFFORT", 500_000)
+    hard = on("i64", "%q = arith.divsi %x, %y : i64 %p = arith.muli %q, %y : i64 %r = BODY : i64")
+    easy = on("i64", "%r = arith.addi SUM : i64")
+    texts = ("arith.subi %x, %p", "%x, %y"), ("arith.remsi %x, %y", "%y, %x")
+    before, after = (
+        pyir_opt.parse(
+            "".join(hard.replace("@f", f"@f{i}").replace("BODY", body) for i in range(3))
+            + easy.replace("SUM", sum)
+        )
+        for body, sum in texts
+    )
+    (prover := Prover()).follow(before, after, Reference(before), (), by="p")
+    assert list(prover.doubts) == ["@f0", "@f1", "@f2"]
+    assert prover.doubts["@f2"].endswith("its limit for the module")
+
+
 # ---- The command
 
 PLUGIN = """
@@ -406,7 +454,7 @@ def test_bisection_uses_the_counterexample(opt):
     assert "rewrite 1, 'replace'" in opt(scrambled("%odd"), *flags, status=1).stderr
 
 
-def test_a_proof_overrules_a_run_through_poison(opt):
+def test_a_pass_may_rely_on_nsw(opt):
     text = """func.func @main(%x: i8) -> i8 {
       %c1 = arith.constant 1 : i8
       %next = arith.addi %x, %c1 overflow<nsw> : i8
@@ -414,8 +462,24 @@ def test_a_proof_overrules_a_run_through_poison(opt):
       %r = arith.select %wraps, %x, %next : i8
       return %r : i8
     }"""
-    opt(text, "--drop-select", "--verify-semantics", status=1)
+    assert "checked 1 of 1" in opt(text, "--drop-select", "--verify-semantics").stderr
     assert "proved 1 of 1" in opt(text, "--drop-select", "--verify-semantics=prove").stderr
+
+
+@pytest.mark.parametrize(
+    ("type", "body", "edit"),
+    [
+        ("i32", "%r = arith.addi %x, %y : i32", "/addi/s/: i32/overflow<nsw> : i32/"),
+        ("i1", "%r = arith.select %x, %true, %y : i1", "s/select %x, %true,/ori %x,/"),
+    ],
+)
+def test_new_poison_is_refuted_and_replayed(opt, type, body, edit):
+    text, step = on(type, body), f"--external=sed '{edit}'"
+    opt(text, step, "-o", "wrong.mlir")
+    said = opt(text, step, "--verify-semantics=prove", status=1).stderr
+    replay = "--entry=f", "--inputs", re.search(r"--inputs=(\S+\.npz)", said)[1], "--check"
+    run("pyir-run", "in.mlir", *replay)
+    assert "poison" in run("pyir-run", "wrong.mlir", *replay, status=1).stderr
 
 
 def test_a_pass_that_changes_rounding_keeps_its_tolerance(opt):

@@ -23,6 +23,7 @@ pytest.importorskip("z3")
 
 from pyir_opt.debug.proofs.refinement import prove
 from pyir_opt.debug.proofs.scalars import ENCODINGS
+from pyir_opt.debug.proofs.solver import Solver
 
 TYPES = (I1, *map(IntegerType, (2, 4, 6)), INDEX, F16, F32, F64)
 
@@ -159,7 +160,7 @@ def prove_rules(defn, rules, rng, rounds):
 
 
 def check(rule, before, case):
-    verdict = prove(before.children[0], case.function)
+    verdict = prove(before.children[0], case.function, Solver())
     doubt = verdict.doubt
     if doubt and case.defn.name not in ENCODINGS and "uninterpreted" in doubt:
         doubt = Reference(before).difference(case.module)  # Only runs can check such a function.

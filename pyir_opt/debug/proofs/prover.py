@@ -1,7 +1,8 @@
 """Tries to prove each function after each pass, and keeps the score.
 
-The runs of `--verify-semantics` go on as usual, and they alone accuse a pass. A counterexample only
-becomes one more input for them, so a fault in the encoding cannot blame a pass that is right.
+The runs of `--verify-semantics` go on as usual, and a counterexample becomes one more input for
+them. So a pass is accused of a difference that the user can see in a run. The one exception is new
+poison for which the interpreter makes up a number, as after a shift by the whole width.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from pyir_opt.analysis.symbols import SymbolUses
 from pyir_opt.debug.proofs.counterexamples import spell_arguments
 from pyir_opt.debug.proofs.refinement import Verdict, prove
+from pyir_opt.debug.proofs.solver import Solver
 from pyir_opt.debug.semantics import SemanticsChecker
 from pyir_opt.dialects import func
 from pyir_opt.ir import Block, DictAttr, FloatType, Memo, Module, Operation, Value, traits
@@ -27,6 +29,7 @@ class Prover:
     """The proofs of one module's functions."""
 
     def __init__(self) -> None:
+        self.solver = Solver()
         self.doubts: dict[str, str] = {}
         """For each function that is not proved, the first reason."""
         self.changed: set[str] = set()
@@ -36,9 +39,13 @@ class Prover:
 
     def follow(
         self, before: Module, after: Module, reference: Reference, rounded: Collection[str], by: str
-    ) -> None:
-        """Proves what it can of the pass `by`, and prepares the reference for that pass's runs."""
-        old, new = _Version(before), _Version(after)
+    ) -> Difference | None:
+        """Proves what it can of the pass `by`, and prepares the reference for that pass's runs.
+
+        Returns a place where the pass has added poison, in case the runs do not show it.
+        """
+        old, new, interpreter = _Version(before), _Version(after), Interpreter(before)
+        new_poison = None
         self.left = set(new.functions)
         self.erased = (self.erased | old.functions.keys()) - self.left
         for name, source in old.functions.items():
@@ -46,22 +53,30 @@ class Prover:
             if target is None or old.fingerprint(source) == new.fingerprint(target):
                 continue
             self.changed.add(name)
-            if _surroundings(source) != _surroundings(target):
-                verdict = Verdict("the attributes of its module have changed")
-            elif any("dlti.dl_spec" in attrs.by_name for attrs in _surroundings(source)):
-                verdict = Verdict("its module's data layout is not modelled")
-            else:
-                verdict = prove(source, target)
+            verdict = self._verdict(source, target)
+            has_floats = any(map(_has_floats, old.needed_by(source)))
+            excuse = verdict.is_refuted and _excuse(
+                source, may_round=has_floats and name in rounded
+            )
             if verdict.doubt:
-                excuse = _excuse(source, name in rounded) if verdict.is_refuted else ""
-                self.doubts.setdefault(name, f"after '{by}', {verdict.doubt}{excuse}")
-            if verdict.relies_on_poison:
+                self.doubts.setdefault(name, f"after '{by}', {verdict.doubt}{excuse or ''}")
+            if verdict.has_made_up_numbers:
                 reference.start_afresh(name, after)
             if (args := verdict.counterexample) is not None:
                 # The solver's floats are extreme ones, on which no tolerance makes sense.
-                is_ordinary = not any(map(_has_floats, old.needed_by(source)))
-                outcome = Interpreter(before).run(source, args)
-                reference.add_case(name, Case(args, outcome, is_ordinary))
+                case = Case(args, interpreter.run(source, args), ordinary=not has_floats)
+                reference.add_case(name, case)
+                if verdict.adds_poison and not (excuse or case.outcome.stop or new_poison):
+                    what = f"{verdict.doubt}, though pyir-run makes up a number for it"
+                    new_poison = Difference(name, what, target.origin)
+        return new_poison
+
+    def _verdict(self, source: Operation, target: Operation) -> Verdict:
+        if _surroundings(source) != _surroundings(target):
+            return Verdict("the attributes of its module have changed")
+        if any("dlti.dl_spec" in attrs.by_name for attrs in _surroundings(source)):
+            return Verdict("its module's data layout is not modelled")
+        return prove(source, target, self.solver)
 
     def explain(self, found: Difference) -> list[str]:
         """The notes on a difference. Where the arguments are few, they are worth a look."""
@@ -91,13 +106,13 @@ class Prover:
                 yield name, "proved", "no pass changed it"
 
 
-def _excuse(function: Operation, is_rounded: bool) -> str:
-    """Why a counterexample may fail to accuse the pass. It is shown only if the runs agree."""
-    if is_rounded and _has_floats(function):
+def _excuse(function: Operation, *, may_round: bool) -> str | None:
+    """Why a counterexample need not show the pass to be wrong."""
+    if may_round:
         return ", but the pass may change rounding"
     if function[SYM_VISIBILITY] in ("private", "nested"):
         return ", but it is private, and its callers may never pass that"
-    return "; no run shows it, as when control depends on poison"
+    return None
 
 
 def tally(checkers: Sequence[SemanticsChecker]) -> str:

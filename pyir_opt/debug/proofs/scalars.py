@@ -28,6 +28,7 @@ from pyir_opt.debug.proofs.terms import (
 )
 from pyir_opt.dialects import arith, index
 from pyir_opt.dialects.arith.numbers import ROUNDING_MODES
+from pyir_opt.dialects.numeric import GIVES_POISON
 from pyir_opt.ir import FloatType, Operation, Type, Value, traits
 
 Bits: TypeAlias = z3.BitVecRef
@@ -126,6 +127,8 @@ _shift_right("arith.shrui", z3.LShR)
 
 _POISON_TRAPS = z3.Bool("poison traps")
 """A division by poison is poison in MLIR, but undefined in LLVM. A proof must hold either way."""
+_REMAINDER_TRAPS = z3.Bool("remainder traps")
+"""Likewise, the remainder of the least integer and -1 is 0 in MLIR, but undefined in LLVM."""
 
 
 def _may_be(x: Scalar, number: int) -> Bool:
@@ -133,7 +136,7 @@ def _may_be(x: Scalar, number: int) -> Bool:
 
 
 def _division(name: str, compute: Callable[[Bits, Bits], Bits], *, is_signed: bool = False) -> None:
-    """`is_signed` is for the quotients that overflow on the least integer and -1."""
+    """A signed one overflows on the least integer and -1."""
 
     @encodes(name)
     def encode(op: Operation, x: Scalar, y: Scalar) -> Computed:
@@ -141,6 +144,8 @@ def _division(name: str, compute: Callable[[Bits, Bits], Bits], *, is_signed: bo
         inexact = remainder != 0 if op[arith.EXACT] else FALSE
         least = 1 << x.bits.size() - 1
         overflows = z3.And(_may_be(x, least), _may_be(y, -1)) if is_signed else FALSE
+        if compute is z3.SRem:
+            overflows = z3.And(overflows, _REMAINDER_TRAPS)
         quotient = Scalar(compute(x.bits, y.bits), inexact)
         return Computed([quotient], any_of([_may_be(y, 0), overflows]))
 
@@ -158,7 +163,7 @@ _division("arith.floordivsi", floor_divide, is_signed=True)
 _division("arith.ceildivsi", ceil_divide, is_signed=True)
 _division("arith.divui", z3.UDiv)
 _division("arith.ceildivui", lambda x, y: z3.If(x == 0, x, z3.UDiv(x - 1, y) + 1))
-_division("arith.remsi", z3.SRem)
+_division("arith.remsi", z3.SRem, is_signed=True)
 _division("arith.remui", z3.URem)
 
 
@@ -422,7 +427,7 @@ class Encoder:
         """Describes each op of whose results the solver knows less than the interpreter does."""
         self.shown_nans: list[Bool] = []
         """The conditions under which the bits of a NaN, which no pass need keep, come to matter."""
-        self.makes_poison = False
+        self.has_made_up_numbers = False
         """Whether an op may give poison, where the interpreter gives some number."""
 
     def encode(self, op: Operation, operands: Sequence[Scalar]) -> Computed:
@@ -441,7 +446,7 @@ class Encoder:
         results, undefined = self._compute(op, operands)
         floats = [x.number for x in (*operands, *results) if x.number is not None]
         promises = [_PROMISES[flag] for flag in op[arith.FASTMATH] if flag in _PROMISES]
-        self.makes_poison |= bool(promises) or any(x.poison is not FALSE for x in results)
+        self.has_made_up_numbers |= bool(promises or GIVES_POISON.of(op))
         poison = [*(x.poison for x in operands), *(test(x) for test in promises for x in floats)]
         results = [x._replace(poison=any_of([x.poison, *poison])) for x in results]
         return Computed(results, undefined)
