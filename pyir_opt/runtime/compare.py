@@ -74,7 +74,7 @@ def first_difference(
     at = np.unravel_index(wrong.argmax(), wrong.shape)
     found = str(plain(actual)[at])
     if unset[at] and (source := source_of([actual])):
-        found = "poison" if has_flags(source) else "unset"
+        found = "poison" if has_flags(source) or func.is_function(source) else "unset"
     if not at:
         return f"{label} is {found}, not {plain(expected)[at]!s}"
     place, share = [int(i) for i in at], f"{wrong.sum()} of {wrong.size}"

@@ -482,6 +482,16 @@ def test_new_poison_is_refuted_and_replayed(opt, type, body, edit):
     assert "poison" in run("pyir-run", "wrong.mlir", *replay, status=1).stderr
 
 
+@pytest.mark.parametrize(
+    "edit", ["s/select %c, %true, %e/ori %c, %e/", "s/mulf %x, %y/& fastmath<nnan>/"]
+)
+def test_rounding_is_no_excuse_where_the_floats_are_the_same(opt, edit):
+    body = "%p = arith.mulf %x, %y : f32 %e = arith.cmpf olt, %p, %x : f32"
+    text = on("f32", body + " %r = arith.select %c, %true, %e : i1", "i1")
+    said = opt(text, f"--external=sed '{edit}'", "--verify-semantics=prove", status=1).stderr
+    assert re.search("changed what @f does: result 0 (is|has become) poison", said)
+
+
 def test_a_pass_that_changes_rounding_keeps_its_tolerance(opt):
     text = """func.func @main(%x: f32) -> f32 {
       %tiny = arith.constant 1.0e-9 : f32

@@ -54,17 +54,15 @@ class Prover:
                 continue
             self.changed.add(name)
             verdict = self._verdict(source, target)
-            has_floats = any(map(_has_floats, old.needed_by(source)))
-            excuse = verdict.is_refuted and _excuse(
-                source, may_round=has_floats and name in rounded
-            )
+            may_round = verdict.may_be_rounding and any(map(_has_floats, old.needed_by(source)))
+            excuse = verdict.is_refuted and _excuse(source, may_round=may_round and name in rounded)
             if verdict.doubt:
                 self.doubts.setdefault(name, f"after '{by}', {verdict.doubt}{excuse or ''}")
             if verdict.has_made_up_numbers:
                 reference.start_afresh(name, after)
             if (args := verdict.counterexample) is not None:
                 # The solver's floats are extreme ones, on which no tolerance makes sense.
-                case = Case(args, interpreter.run(source, args), ordinary=not has_floats)
+                case = Case(args, interpreter.run(source, args), ordinary=not may_round)
                 reference.add_case(name, case)
                 if verdict.adds_poison and not (excuse or case.outcome.stop or new_poison):
                     what = f"{verdict.doubt}, though pyir-run makes up a number for it"

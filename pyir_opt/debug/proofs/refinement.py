@@ -59,6 +59,8 @@ class Verdict(NamedTuple):
     """Whether the encoding, with nothing uninterpreted in it, says that they do."""
     adds_poison: bool = False
     """Whether a result of the target is poison there."""
+    may_be_rounding: bool = True
+    """Whether the difference might come from floats that are rounded in another way."""
     has_made_up_numbers: bool = False
     """Whether the interpreter gives the source a number for some poison. Runs may then differ."""
 
@@ -85,6 +87,7 @@ class _Fault(NamedTuple):
     what: str
     condition: z3.BoolRef
     is_poison: bool = False
+    is_float: bool = False
 
 
 class _Query:
@@ -156,7 +159,14 @@ class _Query:
         if args is None:
             return Verdict(f"{what} on arguments that no run can be given")
         doubt = f"{what} on {spell_arguments(args) or 'every run'}"
-        return Verdict(doubt, args, is_refuted=True, adds_poison=any(x.is_poison for x in found))
+        old, new = (encoder.floats.keys() for encoder in self.encoders)
+        return Verdict(
+            doubt,
+            args,
+            is_refuted=True,
+            adds_poison=any(one.is_poison for one in found),
+            may_be_rounding=old != new or all(one.is_float for one in found),
+        )
 
 
 def _ops_run_by(function: Operation) -> Iterator[Operation]:
@@ -183,5 +193,6 @@ def _differences(
     matters = all_of([matters, z3.Not(old.poison)])
     x, y = (old.bits, new.bits) if old.number is None or by_bits else (old.number, new.number)
     # On the solver's floats, this equality tells the zeros apart and takes NaN for itself.
-    yield _Fault(f"{label} differs", FALSE if x.eq(y) else all_of([matters, z3.Not(x == y)]))
+    differs = FALSE if x.eq(y) else all_of([matters, z3.Not(x == y)])
+    yield _Fault(f"{label} differs", differs, is_float=old.number is not None)
     yield _Fault(f"{label} has become poison", all_of([matters, new.poison]), is_poison=True)

@@ -427,6 +427,8 @@ class Encoder:
         """Describes each op of whose results the solver knows less than the interpreter does."""
         self.shown_nans: list[Bool] = []
         """The conditions under which the bits of a NaN, which no pass need keep, come to matter."""
+        self.floats: dict[int, z3.ExprRef] = {}
+        """The floats that its ops have taken and given, by the solver's ids for them."""
         self.has_made_up_numbers = False
         """Whether an op may give poison, where the interpreter gives some number."""
 
@@ -445,6 +447,7 @@ class Encoder:
             self.shown_nans.append(z3.fpIsNaN(operands[-1].number))
         results, undefined = self._compute(op, operands)
         floats = [x.number for x in (*operands, *results) if x.number is not None]
+        self.floats.update((z3.AstRef.get_id(x), x) for x in floats)
         promises = [_PROMISES[flag] for flag in op[arith.FASTMATH] if flag in _PROMISES]
         self.has_made_up_numbers |= bool(promises or GIVES_POISON.of(op))
         poison = [*(x.poison for x in operands), *(test(x) for test in promises for x in floats)]
