@@ -36,6 +36,8 @@ def test_examples_print_what_the_page_shows(page, tmp_path, monkeypatch):
     commands = [command for command, _ in COMMAND.findall(page.read_text())]
     if not MLIR_OPT and any("mlir-opt-22" in command for command in commands):
         pytest.skip("needs mlir-opt-22")
+    if any("--verify-semantics=prove" in command for command in commands):
+        pytest.importorskip("z3")
     monkeypatch.chdir(tmp_path)
     shutil.copytree(EXAMPLES, "examples")
     for language, text in BLOCK.findall(page.read_text()):

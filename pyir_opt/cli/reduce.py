@@ -38,6 +38,7 @@ from pyir_opt.cli.options import (
     ignored,
 )
 from pyir_opt.cli.shell import protect_files_named_in, run_shell, user_environment, with_stderr
+from pyir_opt.cli.watchers import load_proofs
 from pyir_opt.debug.faults import FaultTest
 from pyir_opt.debug.reduce import Reducer, count_ops
 from pyir_opt.ir import IRError, Module, Source
@@ -48,7 +49,7 @@ from pyir_opt.runtime import DataFile
 from pyir_opt.runtime.datafile import pack
 from pyir_opt.syntax import print_ir
 
-# `--bisect` and `--verify-semantics` are ignored, so that a pyir-opt command line can be reused.
+# It takes `--bisect` and `--verify-semantics`, so that a pyir-opt command line can be reused.
 _OPTIONS = [OUTPUT, *STEPS, *READING, *INPUTS, *ignored("--bisect")]
 _OPTIONS.append(ValueFlag(["--verify-semantics"], hidden=True, **VERIFY_SEMANTICS))
 
@@ -94,7 +95,8 @@ def _reduce_by_test(flags: Flags, module: Module) -> None:
 
 def _reduce_fault(flags: Flags, module: Module, steps: list[Step], data: DataFile | None) -> None:
     read = partial(_read, flags)
-    fault = FaultTest(print_ir(module), read, steps, data, flags["entry"])
+    new_prover = load_proofs().Prover if flags["verify_semantics"] == "prove" else None
+    fault = FaultTest(print_ir(module), read, steps, data, flags["entry"], new_prover)
     say(fault.fault)
     reducer = Reducer(module, read, fault)
     # After an interrupt there is no time to learn which passes and inputs can be left out.
@@ -153,13 +155,13 @@ def _save_inputs(output: str, fault: FaultTest, text: str) -> str | None:
 
     The only file that this may replace is the one that an earlier run wrote for the same output.
     """
-    data = fault.inputs_for(text)
-    if data is None:
+    args = fault.arguments_for(text)
+    if args is None:
         return None
     stem, is_taken = ("reduced", os.path.lexists) if is_stream(output) else (output, is_input)
     numbered = (f"{stem}.inputs{number}.npz" for number in chain([""], count(2)))
     path = next(filterfalse(is_taken, numbered))
-    write_output(path, pack(list(data.arrays.values())))
+    write_output(path, pack(args))
     return path
 
 
@@ -176,7 +178,7 @@ def _run_line(flags: Flags, fault: FaultTest, steps: list[Step], inputs: str | N
     for flag in spell_flags(steps):
         name, _, value = flag.partition("=")
         words.append(f"{name}={_quoted(value)}")
-    words += ["--verify-semantics"] * fault.is_miscompile
+    words += ["--verify-semantics" + "=prove" * bool(fault.new_prover)] * fault.is_miscompile
     if inputs:
         words += [f"--inputs={beside(inputs)}", f"--entry={_quoted(fault.entry)}"]
     line, *overflow = f"RUN: pyir-opt %s {' '.join(words)} | filecheck %s".splitlines()

@@ -114,7 +114,7 @@ def _semantics(_: object, job: Job) -> Instrumentation:
     from pyir_opt.debug.bisection import Bisector
     from pyir_opt.debug.semantics import SemanticsChecker, tally
 
-    proofs = _load_proofs() if job.flags["verify_semantics"] == "prove" else None
+    proofs = load_proofs() if job.flags["verify_semantics"] == "prove" else None
 
     def conclude(checkers: list[SemanticsChecker]) -> None:
         if any(checker.reference and not checker.failed for checker in checkers):
@@ -137,7 +137,7 @@ def _semantics(_: object, job: Job) -> Instrumentation:
     return checkers[-1]
 
 
-def _load_proofs() -> ModuleType:
+def load_proofs() -> ModuleType:
     from importlib import import_module, util
 
     if not util.find_spec("z3"):

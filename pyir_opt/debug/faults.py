@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pyir_opt.debug.external import ToolFailure
 from pyir_opt.debug.semantics import SemanticsChecker, tally
@@ -14,9 +14,13 @@ from pyir_opt.ir.diagnostics import printable
 from pyir_opt.rewrite import PassCrash, Step, run_steps
 from pyir_opt.rewrite.passes import EXTERNAL
 from pyir_opt.runtime import DataFile, Difference, Interpreter, functions_in
+from pyir_opt.runtime.datafile import named_arguments
 from pyir_opt.runtime.inputs import Externals
 from pyir_opt.runtime.outcome import Case
 from pyir_opt.runtime.unset import plain
+
+if TYPE_CHECKING:
+    from pyir_opt.debug.proofs.prover import Prover
 
 _MISCOMPILES = "miscompiles"
 
@@ -45,6 +49,8 @@ class FaultTest:
 
     A wrong result may need rare inputs. So each argument of a candidate gets the contents that the
     value of the same name had when the original went wrong. That also saves a search for inputs.
+    With `new_prover`, a proof may find those inputs. It is tried on the candidates only if it found
+    a fault that no run shows.
     """
 
     def __init__(
@@ -54,9 +60,10 @@ class FaultTest:
         steps: Sequence[Step],
         data: DataFile | None,
         entry: str,
+        new_prover: Callable[[], Prover] | None = None,
     ) -> None:
-        self.read = read
-        checker = _RecordingChecker(data, entry, strict=False)
+        self.read, self.new_prover = read, new_prover
+        checker = self._checker(data, entry)
         fault = _first_fault(read(original), steps, checker)
         if fault is None:
             error = IRError("there is nothing to reduce: no pass crashes, or changes a result")
@@ -70,6 +77,12 @@ class FaultTest:
         self.values: _Trace = {}
         if checker.found and checker.found.case:
             self.values = _trace(read(original), self.entry, checker.found.case)
+            self.new_prover = None
+
+    def _checker(self, data: DataFile | None, entry: str) -> _RecordingChecker:
+        checker = _RecordingChecker(data, entry, strict=False)
+        checker.prover = self.new_prover() if self.new_prover else None
+        return checker
 
     def _refuse_if_always_failing(self) -> None:
         """A command with a wrong flag fails on any input, and the user needs to see its stderr."""
@@ -89,19 +102,23 @@ class FaultTest:
 
     def shows(self, text: str, steps: Sequence[Step], data: DataFile | None) -> bool:
         """Whether these steps have the fault, on these inputs or else on seeded ones."""
-        checker = _RecordingChecker(data, self.entry, strict=False) if self.is_miscompile else None
+        checker = self._checker(data, self.entry) if self.is_miscompile else None
         try:
             return _first_fault(self.read(text), steps, checker) == self.fault
         except IRError:  # a pass refuses the candidate, or the inputs do not fit it
             return False
 
     def inputs_for(self, text: str) -> DataFile | None:
+        args = self.arguments_for(text)
+        return DataFile("<trace>", named_arguments(args)) if args else None
+
+    def arguments_for(self, text: str) -> list[Array] | None:
         """Returns a candidate's inputs, or None if the original has no value for one of them."""
         function = functions_in(self.read(text)).get(self.entry) if self.values else None
         keys = [(arg.name, arg.type) for arg in function.body.args] if function else []
         if not keys or not all(key in self.values for key in keys):
             return None
-        return DataFile("<trace>", {f"arg{i}": self.values[key] for i, key in enumerate(keys)})
+        return [self.values[key] for key in keys]
 
     def needed_steps(self, text: str) -> list[Step]:
         steps, data = list(self.steps), self.inputs_for(text)

@@ -31,7 +31,7 @@ from pyir_opt.ir.constraints import is_signless
 from pyir_opt.runtime.compare import is_float, widened
 from pyir_opt.runtime.outcome import named_outputs
 from pyir_opt.runtime.plan import has_shape
-from pyir_opt.runtime.unset import marked, mask_of, source_of
+from pyir_opt.runtime.unset import marked, mask_of, plain, source_of
 
 
 class DataFile:
@@ -181,6 +181,12 @@ def _is_from_ml_dtypes(array: Array) -> bool:
     return bool(array.dtype.isbuiltin == 2)
 
 
+def named_arguments(args: Sequence[Array]) -> dict[str, Array]:
+    """Returns the arrays that stand for these arguments in a file."""
+    named = {f"arg{index}": plain(arg) for index, arg in enumerate(args)}
+    return named | {f"poison{i}": mask_of(arg) for i, arg in enumerate(args) if source_of([arg])}
+
+
 def pack(
     args: Sequence[Array], results: Sequence[Array] = (), memrefs: Mapping[int, Array] = {}
 ) -> bytes:
@@ -188,8 +194,7 @@ def pack(
 
     A memref with unset elements is left out, since no other run need give the same ones.
     """
-    named = {f"arg{index}": array for index, array in enumerate(args)}
-    named |= {f"poison{i}": mask_of(array) for i, array in enumerate(args) if source_of([array])}
+    named = named_arguments(args)
     named |= named_outputs(results, {i: one for i, one in memrefs.items() if not source_of([one])})
     stored: dict[str, Any] = {key: _storable(array) for key, array in named.items()}
     file = BytesIO()

@@ -547,6 +547,31 @@ def test_a_callee_that_is_gone_is_proved_through_its_callers(opt):
     assert said == "@f: proved\nverify-semantics: proved 1 of 1 function\n"
 
 
+def test_no_proof_vouches_for_a_function_that_has_become_an_unknown_op(opt):
+    attrs = '{sym_name = "main", function_type = (i32) -> i32}'
+    Path("unknown.mlir").write_text(
+        f'"some.func"() ({{ "some.op"() : () -> () }}) {attrs} : () -> ()'
+    )
+    flags = "--external=cat unknown.mlir", "--allow-unregistered-dialect"
+    said = opt(scrambled("%x"), *flags, "--verify-semantics=prove", status=1).stderr
+    assert "@main: not checked" in said
+
+
+@pytest.mark.parametrize(
+    ("type", "body", "edit", "flag"),
+    [
+        ("i1", "%r = arith.select %x, %x, %y : i1", "s/select %x, %x,/ori %x,/", " --inputs"),
+        ("f32", "%r = arith.negf %x : f32", "s/negf %x/& fastmath<nnan>/", "=prove"),
+    ],
+)
+def test_a_fault_that_only_a_proof_finds_is_reduced(scratch, type, body, edit, flag):
+    Path("in.mlir").write_text(on(type, body))
+    step = f"--external=sed '{edit}'"
+    run("pyir-reduce", "in.mlir", step, "--verify-semantics=prove", "-o", "small.mlir")
+    small = Path("small.mlir").read_text()
+    assert f"--verify-semantics{flag}" in small and "%rare" not in small
+
+
 def test_z3_is_needed_only_for_proofs(scratch):
     Path("in.mlir").write_text(scrambled("%x"))
     assert "z3" not in modules_imported_by("--cse", "--verify-semantics", "in.mlir")

@@ -50,6 +50,8 @@ class Prover:
         self.erased = (self.erased | old.functions.keys()) - self.left
         for name, source in old.functions.items():
             target = new.functions.get(name)
+            if target is None and not _is_private(source):
+                self.doubts.setdefault(name, f"after '{by}', it is no longer a function")
             if target is None or old.fingerprint(source) == new.fingerprint(target):
                 continue
             self.changed.add(name)
@@ -108,9 +110,13 @@ def _excuse(function: Operation, *, may_round: bool) -> str | None:
     """Why a counterexample need not show the pass to be wrong."""
     if may_round:
         return ", but the pass may change rounding"
-    if function[SYM_VISIBILITY] in ("private", "nested"):
+    if _is_private(function):
         return ", but it is private, and its callers may never pass that"
     return None
+
+
+def _is_private(function: Operation) -> bool:
+    return function[SYM_VISIBILITY] in ("private", "nested")
 
 
 def tally(checkers: Sequence[SemanticsChecker]) -> str:
