@@ -14,7 +14,7 @@ a tensor most of whose elements agree with a recorded one, while some are far of
 be innocent, so it is held against the pass only if all of these hold:
 
 1. No other new tensor agrees with that recorded one. It may be the same scores before a mask.
-2. Rounding does not explain it. A run in which every counterpart is jittered by about its rounding
+2. Rounding does not explain it. A run in which every tensor is jittered by about its rounding
    error shows how far rounding can move the tensor.
 3. The recorded tensor belongs there: with it in that place, the later tensors agree better.
 """
@@ -42,6 +42,8 @@ _MOST_ORDERS = 24
 """So many orders of a tensor's axes are tried, which is all those of four axes."""
 _ROUNDING = 1 / 8
 """The share of the tolerance that rounding takes, on average, in a tensor that agrees."""
+_LEAST_JITTER = 2.0**-21
+"""A few units in the last place of an f32."""
 _JITTER_MARGIN = 4
 _MOST_SUSPECTS = 8
 """Each takes one more run."""
@@ -136,15 +138,22 @@ class Resynchronization:
         return first_difference(label, match.expected, match.actual, match.tolerance)
 
     def _beyond_rounding(self, suspects: list[Value]) -> list[Value]:
+        """Returns the suspects that are off by far more than jitter moves them."""
         random, moved = np.random.default_rng(0), dict[Value, float]()
 
-        def jitter(value: Value, array: Array, match: _Match) -> Array:
-            if not match.agrees:
-                moved[value] = _mean_and_worst(match.actual, array, match.tolerance)[1]
+        def jitter(value: Value, array: Array, match: _Match | None) -> Array:
+            if not _is_distinctive(value, array):
                 return array
+            error = max(_ROUNDING * self._errors.get(value, 0), _LEAST_JITTER)
+            size = Tolerance(error, 0)
+            if match and match.agrees:  # Going on with the recorded tensor is an error of its own.
+                array, (rtol, atol) = match.expected, match.tolerance
+                size = Tolerance(max(error, match.mean * rtol), match.mean * atol)
+            elif match:
+                moved[value] = _mean_and_worst(match.actual, array, match.tolerance)[1]
             noise = 2 * random.random(array.shape, np.float32) - 1
-            jittered = match.expected * (1 + _ROUNDING * match.tolerance.rtol * noise)
-            return np.asarray(jittered, array.dtype)
+            reach = size.atol + size.rtol * np.nan_to_num(np.abs(array).astype(np.float32))
+            return np.asarray(array + noise * reach, array.dtype)
 
         self._run_again(jitter)
         return [x for x in suspects if self._matches[x].worst > _JITTER_MARGIN * moved.get(x, 0)]
@@ -153,7 +162,9 @@ class Resynchronization:
         """Whether the later tensors agree better once the recorded one replaces the suspect."""
         gains = []
 
-        def repair(value: Value, array: Array, match: _Match) -> Array:
+        def repair(value: Value, array: Array, match: _Match | None) -> Array:
+            if match is None:
+                return array
             if value is suspect:
                 return match.expected
             gains.append(match.mean - _mean_and_worst(match.expected, array, match.tolerance)[0])
@@ -162,16 +173,16 @@ class Resynchronization:
         self._run_again(repair)
         return sum(gains) > 0
 
-    def _run_again(self, adjust: Callable[[Value, Array, _Match], Array]) -> None:
-        """Adjusts the tensors that the first run has matched, and leaves the others alone."""
+    def _run_again(self, adjust: Callable[[Value, Array, _Match | None], Array]) -> None:
+        """Runs the new version, and tells `adjust` how each tensor matched in the first run."""
         pending = dict(self._matches)
 
-        def adjust_if_matched(value: Value, array: Array) -> Array:
+        def adjust_by_match(value: Value, array: Array) -> Array:
             match = pending.pop(value, None)
             fits = match and match.actual.shape == array.shape
-            return adjust(value, array, match) if match and fits else array
+            return adjust(value, array, match if fits else None)
 
-        self._run(adjust_if_matched)
+        self._run(adjust_by_match)
 
 
 def _is_distinctive(value: Value, array: Array) -> bool:
