@@ -18,6 +18,7 @@ import numpy as np
 from pyir_opt.dialects.numeric import Array, Unsupported, stored_type
 from pyir_opt.ir import FloatType, Operation, Type
 from pyir_opt.runtime import inputs
+from pyir_opt.runtime.blas import Mode
 from pyir_opt.runtime.budget import DEFAULT_STEPS
 from pyir_opt.runtime.compare import first_difference, is_float, widened
 from pyir_opt.runtime.coverage import Reach, ops_tested
@@ -70,7 +71,8 @@ class Search:
         self._stub_externals = stub_externals
         self._numbers = compared_numbers(function)
         self._shared_globals = interpreter.variables.shared_by(function)
-        self._steps_a_run = SEARCH_STEPS + _STEPS_AN_OP * sum(1 for _ in function.walk())
+        steps = SEARCH_STEPS if interpreter.mode is Mode.EXACT else DEFAULT_STEPS
+        self._steps_a_run = steps + _STEPS_AN_OP * sum(1 for _ in function.walk())
         self._steps_left = 2 * self._steps_a_run
 
     def arguments(self) -> Sequence[Array]:

@@ -176,8 +176,9 @@ class Expectation:
                 what = compare(actual, errors)
                 if errors is not None and expected.trace.recording and compare(actual, None):
                     in_step = _resynchronize(expected, actual, run, errors)
-                    # Each run has errors that the other lacks: from depth, or from the adjustments.
-                    what = in_step.fault() or (compare(in_step.outcome, errors) and what)
+                    # If only the plain run is out of tolerance, rounding errors have added up.
+                    if not (what and compare(in_step.outcome, errors)):
+                        what = in_step.fault()
             if what and (errors is None or case.ordinary):
                 return Difference(self.name, what + _circumstances(expected), function.origin, case)
             if _must_be_kept(actual):

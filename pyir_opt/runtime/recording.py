@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 _MOST_BYTES = 1 << 30
 """A run records this much, apart from the program's constants. The rest is computed every time."""
 _FINGERPRINT_ELEMENTS = 64
+_MOST_ALIKE = 8
+"""A loop may make many arrays with one fingerprint, so only the latest are compared."""
 
 Adjust = Callable[[Value, Array], Array]
 """Gives the array with which a run goes on, in place of the one that it has computed."""
@@ -115,7 +117,9 @@ class Recording:
         if source_of([array]):
             return None
         fingerprint = array.dtype, array.shape, sample(array, _FINGERPRINT_ELEMENTS).tobytes()
-        alike = (known for one in self._earlier for known in one._arrays.get(fingerprint, ()))
+        alike = (
+            x for one in self._earlier for x in one._arrays.get(fingerprint, [])[-_MOST_ALIKE:]
+        )
         array = next((known for known in alike if _has_same_bits(known, array)), array)
         if id(array) in self._addresses:
             return array

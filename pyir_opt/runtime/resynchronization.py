@@ -10,8 +10,8 @@ of what. Many tensors have none, such as a convolution that a batch norm was fol
 fault: if it is wrong, then so are the tensors after it.
 
 A fault either reaches the outputs, or fades on its way there. As it fades it leaves a *near miss*:
-a tensor most of whose elements agree with a recorded one, while some are far off. A near miss may
-be innocent, so it is held against the pass only if all of these hold:
+a tensor most of whose elements agree with a recorded one, while some are out of tolerance. A near
+miss may be innocent, so it is held against the pass only if all of these hold:
 
 1. No other new tensor agrees with that recorded one. It may be the same scores before a mask.
 2. Rounding does not explain it. A run in which every tensor is jittered by about its rounding
@@ -42,11 +42,13 @@ _MOST_ORDERS = 24
 """So many orders of a tensor's axes are tried, which is all those of four axes."""
 _ROUNDING = 1 / 8
 """The share of the tolerance that rounding takes, on average, in a tensor that agrees."""
+_MOST_OFF = 4
+"""Where terms cancel, rounding may put an element off by this many tolerances."""
 _LEAST_JITTER = 2.0**-21
 """A few units in the last place of an f32."""
 _JITTER_MARGIN = 4
 _MOST_SUSPECTS = 8
-"""Each takes one more run."""
+"""Each takes two more runs."""
 _FAR_OFF = 1e6
 """The error of a NaN or an infinity that should not be one."""
 _PIECE_ELEMENTS = 1 << 15
@@ -71,7 +73,8 @@ class _Match(NamedTuple):
 
     @property
     def agrees(self) -> bool:
-        return self.mean <= _ROUNDING and self.worst <= 1
+        """Whether the run goes on with the recorded tensor. A few elements may still be off."""
+        return self.mean <= _ROUNDING and self.worst <= _MOST_OFF
 
 
 class Resynchronization:
@@ -126,7 +129,7 @@ class Resynchronization:
     def fault(self) -> str | None:
         """Describes the first near miss that is held against the pass, if there is one."""
         matches = self._matches
-        taken = {match.old.value for match in matches.values() if match.agrees}
+        taken = {match.old.value for match in matches.values() if match.worst <= 1}
         suspects = [x for x, one in matches.items() if one.worst > 1 and one.old.value not in taken]
         unexplained = self._beyond_rounding(suspects) if suspects else []
         value = next(filter(self._belongs, unexplained[:_MOST_SUSPECTS]), None)
@@ -144,13 +147,13 @@ class Resynchronization:
         def jitter(value: Value, array: Array, match: _Match | None) -> Array:
             if not _is_distinctive(value, array):
                 return array
+            if match and match.worst > 1:
+                moved[value] = _mean_and_worst(match.actual, array, match.tolerance)[1]
             error = max(_ROUNDING * self._errors.get(value, 0), _LEAST_JITTER)
             size = Tolerance(error, 0)
             if match and match.agrees:  # Going on with the recorded tensor is an error of its own.
                 array, (rtol, atol) = match.expected, match.tolerance
                 size = Tolerance(max(error, match.mean * rtol), match.mean * atol)
-            elif match:
-                moved[value] = _mean_and_worst(match.actual, array, match.tolerance)[1]
             noise = 2 * random.random(array.shape, np.float32) - 1
             reach = size.atol + size.rtol * np.nan_to_num(np.abs(array).astype(np.float32))
             return np.asarray(array + noise * reach, array.dtype)
@@ -159,19 +162,24 @@ class Resynchronization:
         return [x for x in suspects if self._matches[x].worst > _JITTER_MARGIN * moved.get(x, 0)]
 
     def _belongs(self, suspect: Value) -> bool:
-        """Whether the later tensors agree better once the recorded one replaces the suspect."""
-        gains = []
+        """Whether the later tensors agree better with the recorded one in the suspect's place."""
+        match = self._matches[suspect]
+        return self._error_with(suspect, match.expected) < self._error_with(suspect, match.actual)
 
-        def repair(value: Value, array: Array, match: _Match | None) -> Array:
+    def _error_with(self, suspect: Value, elements: Array) -> float:
+        """The total error of all the other tensors, if the suspect has these elements."""
+        errors = []
+
+        def measure(value: Value, array: Array, match: _Match | None) -> Array:
             if match is None:
                 return array
             if value is suspect:
-                return match.expected
-            gains.append(match.mean - _mean_and_worst(match.expected, array, match.tolerance)[0])
+                return elements
+            errors.append(_mean_and_worst(match.expected, array, match.tolerance)[0])
             return match.expected if match.agrees else array
 
-        self._run_again(repair)
-        return sum(gains) > 0
+        self._run_again(measure)
+        return sum(errors)
 
     def _run_again(self, adjust: Callable[[Value, Array, _Match | None], Array]) -> None:
         """Runs the new version, and tells `adjust` how each tensor matched in the first run."""

@@ -507,9 +507,11 @@ def _run_as_product(
 
 def find_product(view: linalg.Structured) -> tuple[Sequence[Value], list[Operation]] | None:
     """Returns the two factors, and the ops that BLAS does not stand in for."""
+    if len(view.inits) != 1:
+        return None
     body, accumulator = view.body, view.body.args[-1]
     add = body.terminator.operands[0].op
-    if len(view.inits) != 1 or not (add and add.defn in _MULTIPLICATIONS):
+    if not (add and add.defn in _MULTIPLICATIONS):
         return None
     if accumulator.users != {add: 1} or accumulator.type is I1:
         return None

@@ -12,13 +12,13 @@ from pyir_opt.runtime import (
     Interpreter,
     Mode,
     Reference,
-    Tolerance,
     equivalence,
     first_difference,
     functions_in,
     recording,
 )
 from pyir_opt.runtime import cases as search
+from pyir_opt.runtime.compare import tolerance_for, usual_size
 
 DEPTH, WIDTH, ROWS, FAULTY_LAYER = 10, 48, 16, 3
 DTYPES = {"f32": np.float32, "f16": np.float16}
@@ -109,11 +109,11 @@ def test_a_pass_that_keeps_rounding_is_held_to_every_bit(element):
 
 
 def test_a_fault_is_found_where_it_is_though_the_outputs_agree():
-    right, wrong = model("f16"), model("f16", folded=True, fault="wrong weight")
+    right, wrong = model("f16", depth=24), model("f16", folded=True, fault="wrong weight", depth=24)
     found = Reference(right).difference(wrong, ["@main"])
     assert found.what.startswith("the result of 'linalg.")
     outputs = [pyir_opt.interpret(one, *found.case.args)[0] for one in (right, wrong)]
-    assert first_difference("", *outputs, Tolerance(2**-7, 2**-7)) is None
+    assert first_difference("", *outputs, tolerance_for(usual_size(outputs), 2**-7)) is None
 
 
 def test_faults_are_found_in_a_model_that_works_in_place():
@@ -161,3 +161,46 @@ def test_a_model_with_few_weights_is_large_if_its_products_are_too_slow(monkeypa
     body = f"%y = nn.matmul %x, %x : {type} return %y : {type}"
     text = f"func.func @main(%x: {type}) -> {type} {{ {body} }}"
     assert Reference(pyir_opt.parse(text)).checked == ["@main"]
+
+
+def program(element, body, **vectors):
+    """A function from `%x` to `%y`, given ops without their types, and constant vectors."""
+    type, vector = f"tensor<{ROWS}x{WIDTH}x{element}>", f"tensor<{WIDTH}x{element}>"
+    lines = [
+        f"%{name} = arith.constant dense<{array.round(5).tolist()}> : {vector}"
+        for name, array in vectors.items()
+    ]
+    lines += [f"{op} : {type}" for op in [*body.split(";"), "return %y"]]
+    return pyir_opt.parse(f"func.func @main(%x: {type}) -> {type} {{ {' '.join(lines)} }}")
+
+
+FEW = (np.arange(WIDTH) % 8 == 0).astype(float)
+
+
+def test_a_tensor_may_be_meant_to_differ_in_few_elements():
+    bias = np.linspace(1, 2, WIDTH)
+    apart = program("f32", "%t = nn.add %x, %a; %y = nn.add %t, %b", a=bias, b=FEW / 3)
+    merged = program("f32", "%y = nn.add %x, %c", c=bias + (FEW / 3).round(5))
+    assert Reference(apart).difference(merged, ["@main"]) is None
+
+
+def test_rounding_may_show_where_terms_cancel():
+    def scaled_by(first, second):
+        body = f"""%a = nn.add %x, %offset; %b = nn.scale %a, scale = {first};
+            %c = nn.scale %b, scale = {second}; %d = nn.sub %c, %scaled;
+            %e = nn.scale %d, scale = 0.001; %y = nn.add %x, %e"""
+        return program("f16", body, offset=30 * FEW, scaled=21 * FEW)
+
+    assert Reference(scaled_by(1.0, 0.7)).difference(scaled_by(0.1, 7.0), ["@main"]) is None
+
+
+def test_a_linalg_op_may_have_no_results():
+    module = pyir_opt.parse("""func.func @main(%x: tensor<8xi1>) -> tensor<8xi1> {
+      linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+          ins(%x : tensor<8xi1>) {
+        ^bb0(%in: i1):
+          linalg.yield
+      }
+      return %x : tensor<8xi1>
+    }""")
+    assert Reference(module).checked == ["@main"]
