@@ -42,7 +42,7 @@ from pyir_opt.ir.symbols import apparent_symbol_name, has_hidden_symbols, is_hid
 from pyir_opt.runtime.blas import Mode
 from pyir_opt.runtime.compare import narrow_float_errors
 from pyir_opt.runtime.coverage import Reach, ops_tested, unobserved_ops
-from pyir_opt.runtime.expectations import Difference, Expectation, Rerun
+from pyir_opt.runtime.expectations import Copy, Difference, Expectation, Rerun
 from pyir_opt.runtime.inputs import EXTERNAL_SEEDS, MEMORY_SEEDS
 from pyir_opt.runtime.interpreter import Interpreter, functions_in
 from pyir_opt.runtime.outcome import Case, FailedAssert, with_line
@@ -90,7 +90,13 @@ class Reference:
             for name, function in functions_in(module).items()
         }
         self._version = _Version(module, self._functions)
+        self._keep_copy(module, self._functions)
         self._trust_callers(module)
+
+    def _keep_copy(self, module: Operation, names: Iterable[str]) -> None:
+        copy = Copy(module) if self._mode is Mode.REPRODUCIBLE else None
+        for name in names:
+            self._functions[name].copy = copy
 
     def _trust_callers(self, module: Operation) -> None:
         """Counts a function as tested if a caller with informative results has run it."""
@@ -134,6 +140,7 @@ class Reference:
         function, args = functions_in(module)[name], self._inputs.get(name)
         interpreter = Interpreter(module, mode=self._mode)
         self._functions[name] = Expectation(name, function, interpreter, args, seeds=1)
+        self._keep_copy(module, [name])
 
     def is_out_of_date(self, module: Operation) -> bool:
         """Whether the module has been edited since the last call of `follow`."""
@@ -169,6 +176,7 @@ class Reference:
             if why_skipped := rerun.why_skipped:
                 self._untested.setdefault(name, Unchecked(name, why_skipped, expected.origin, by))
         before, self._version = self._version, _Version(module, self._functions)
+        self._keep_copy(module, self._functions)
         for name, found in reruns.items():
             if isinstance(found, Difference) and (doubt := self._doubt_about_calls(name, before)):
                 reason = f"it now differs when run alone, and {doubt}"

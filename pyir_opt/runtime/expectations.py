@@ -12,6 +12,7 @@ from pyir_opt.dialects import func
 from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import Block, Operation, Origin, Value
 from pyir_opt.ir.symbols import SYM_VISIBILITY
+from pyir_opt.runtime.blas import Mode
 from pyir_opt.runtime.budget import DEFAULT_STEPS, MOST_NESTED_CALLS
 from pyir_opt.runtime.cases import (
     SEARCH_STEPS,
@@ -25,7 +26,7 @@ from pyir_opt.runtime.compare import first_difference, returned_values, toleranc
 from pyir_opt.runtime.globals import Variables
 from pyir_opt.runtime.heap import new_leak
 from pyir_opt.runtime.inputs import Externals
-from pyir_opt.runtime.interpreter import Interpreter
+from pyir_opt.runtime.interpreter import Interpreter, functions_in
 from pyir_opt.runtime.outcome import (
     CannotRun,
     Case,
@@ -36,7 +37,7 @@ from pyir_opt.runtime.outcome import (
     TooDeep,
 )
 from pyir_opt.runtime.output import output_difference
-from pyir_opt.runtime.recording import Recording
+from pyir_opt.runtime.recording import Adjust, Recording
 from pyir_opt.runtime.resynchronization import Resynchronization
 from pyir_opt.runtime.signatures import FormerTensors, former_tensors, writable_positions
 
@@ -51,6 +52,15 @@ class Difference(NamedTuple):
     origin: Origin
     case: Case | None = None
     """The inputs that show it, and the reference's outcome on them."""
+
+
+class Copy:
+    """A module as it was, which can still be run once a pass has edited the module itself."""
+
+    def __init__(self, module: Operation) -> None:
+        copies: dict[Value, Value] = {}
+        self.module = module.clone(copies)
+        self.originals = {copy: value for value, copy in copies.items()}
 
 
 class Rerun(NamedTuple):
@@ -90,6 +100,8 @@ class Expectation:
         self.type = function[func.FUNCTION_TYPE]
         self.public = function[SYM_VISIBILITY] not in ("private", "nested")
         self.origin = function.origin
+        self.copy: Copy | None = None
+        """The version that gave the cases, if their runs were recorded."""
         self._writable = (
             writable_positions(function) if self.public else set(range(len(self.type.inputs)))
         )
@@ -174,8 +186,9 @@ class Expectation:
             elif errors is None or case.ordinary:
                 compare = partial(self._disagreement, case, function, interpreter.variables)
                 what = compare(actual, errors)
-                if errors is not None and expected.trace.recording and compare(actual, None):
-                    in_step = _resynchronize(expected, actual, run, errors)
+                is_recorded = expected.trace.recording and not (expected.stop or actual.stop)
+                if errors is not None and is_recorded and compare(actual, None):
+                    in_step = self._resynchronize(case, actual, run, errors)
                     # If only the plain run is out of tolerance, rounding errors have added up.
                     if not (what and compare(in_step.outcome, errors)):
                         what = in_step.fault()
@@ -184,6 +197,28 @@ class Expectation:
             if _must_be_kept(actual):
                 cases.append(case._replace(outcome=actual))
         return Rerun(cases, why_skipped)
+
+    def _resynchronize(
+        self, case: Case, actual: Outcome, run: Callable[[Recording], Outcome], errors: Errors
+    ) -> Resynchronization:
+        old, new, copy = case.outcome.trace.recording, actual.trace.recording, self.copy
+        assert old
+        assert copy
+
+        def run_old(adjust: Adjust) -> Outcome:
+            interpreter = Interpreter(copy.module, mode=Mode.REPRODUCIBLE)
+            function, steps = (
+                functions_in(copy.module)[self.name],
+                steps_allowed_after(case.outcome),
+            )
+            recording = Recording([old], lambda x, array: adjust(copy.originals.get(x, x), array))
+            return interpreter.run(
+                function, case.args, steps, 0, Externals.replaying(case), recording
+            )
+
+        return Resynchronization(
+            old, run_old, lambda adjust: run(Recording([old, new], adjust)), errors
+        )
 
     def _disagreement(
         self,
@@ -258,14 +293,6 @@ def _has_other_products(expected: Outcome, actual: Outcome) -> bool:
         for terms, count in outcome.trace.products:
             sums[terms] += sign * count
     return any(sums.values()) and not (expected.stop or actual.stop)
-
-
-def _resynchronize(
-    expected: Outcome, actual: Outcome, run: Callable[[Recording], Outcome], errors: Errors
-) -> Resynchronization:
-    old, new = expected.trace.recording, actual.trace.recording
-    assert old
-    return Resynchronization(old, lambda adjust: run(Recording([old, new], adjust)), errors)
 
 
 def _globals(expected: Outcome, actual: Outcome, variables: Variables) -> Iterator[_Output]:

@@ -14,8 +14,8 @@ a tensor most of whose elements agree with a recorded one, while some are out of
 miss may be innocent, so it is held against the pass only if all of these hold:
 
 1. No other new tensor agrees with that recorded one. It may be the same scores before a mask.
-2. Rounding does not explain it. A run in which every tensor is jittered by about its rounding
-   error shows how far rounding can move the tensor.
+2. Rounding does not explain it. Each version is run with every tensor jittered by about its
+   rounding error, which shows how far rounding can move this one.
 3. The recorded tensor belongs there: with it in that place, the later tensors agree better.
 """
 
@@ -54,6 +54,10 @@ _FAR_OFF = 1e6
 _PIECE_ELEMENTS = 1 << 15
 
 
+Run = Callable[[Adjust], Outcome]
+"""Runs one version of the function, and adjusts its tensors."""
+
+
 class _Tensor(NamedTuple):
     value: Value
     array: Array
@@ -76,17 +80,21 @@ class _Match(NamedTuple):
         """Whether the run goes on with the recorded tensor. A few elements may still be off."""
         return self.mean <= _ROUNDING and self.worst <= _MOST_OFF
 
+    def on_old_side(self) -> _Match:
+        """The match as the old version sees it, which computes the recorded tensor itself."""
+        return self._replace(expected=self.old.array, actual=self.old.array)
+
 
 class Resynchronization:
     """The run of a new version in step with the `old` recording.
 
-    `run` runs the new version, and adjusts its tensors. `errors` is as in `compare`.
+    `run_old` runs the recorded version, and `run` the new one. `errors` is as in `compare`.
     """
 
     def __init__(
-        self, old: Recording, run: Callable[[Adjust], Outcome], errors: Mapping[Value, float]
+        self, old: Recording, run_old: Run, run: Run, errors: Mapping[Value, float]
     ) -> None:
-        self._run, self._errors = run, errors
+        self._run_old, self._run, self._errors = run_old, run, errors
         self._recorded = {id(array): _Tensor(value, array) for value, array in old.values.items()}
         self._by_size: dict[int, list[_Tensor]] = defaultdict(list)
         for tensor in self._recorded.values():
@@ -141,7 +149,19 @@ class Resynchronization:
         return first_difference(label, match.expected, match.actual, match.tolerance)
 
     def _beyond_rounding(self, suspects: list[Value]) -> list[Value]:
-        """Returns the suspects that are off by far more than jitter moves them."""
+        """Returns the suspects that are off by far more than jitter moves either version."""
+        new = self._matches
+        old = {match.old.value: match.on_old_side() for match in new.values() if match.agrees}
+        old |= {new[x].old.value: new[x].on_old_side() for x in suspects}
+        moved = self._jitter(self._run, new)
+        suspects = [x for x in suspects if new[x].worst > _JITTER_MARGIN * moved.get(x, 0)]
+        moved = self._jitter(self._run_old, old) if suspects else {}
+        return [
+            x for x in suspects if new[x].worst > _JITTER_MARGIN * moved.get(new[x].old.value, 0)
+        ]
+
+    def _jitter(self, run: Run, matches: Mapping[Value, _Match]) -> dict[Value, float]:
+        """Runs a version with every tensor jittered. Returns how far each near miss has moved."""
         random, moved = np.random.default_rng(0), dict[Value, float]()
 
         def jitter(value: Value, array: Array, match: _Match | None) -> Array:
@@ -158,8 +178,8 @@ class Resynchronization:
             reach = size.atol + size.rtol * np.nan_to_num(np.abs(array).astype(np.float32))
             return np.asarray(array + noise * reach, array.dtype)
 
-        self._run_again(jitter)
-        return [x for x in suspects if self._matches[x].worst > _JITTER_MARGIN * moved.get(x, 0)]
+        _run_with_matches(run, matches, jitter)
+        return moved
 
     def _belongs(self, suspect: Value) -> bool:
         """Whether the later tensors agree better with the recorded one in the suspect's place."""
@@ -178,19 +198,24 @@ class Resynchronization:
             errors.append(_mean_and_worst(match.expected, array, match.tolerance)[0])
             return match.expected if match.agrees else array
 
-        self._run_again(measure)
+        _run_with_matches(self._run, self._matches, measure)
         return sum(errors)
 
-    def _run_again(self, adjust: Callable[[Value, Array, _Match | None], Array]) -> None:
-        """Runs the new version, and tells `adjust` how each tensor matched in the first run."""
-        pending = dict(self._matches)
 
-        def adjust_by_match(value: Value, array: Array) -> Array:
-            match = pending.pop(value, None)
-            fits = match and match.actual.shape == array.shape
-            return adjust(value, array, match if fits else None)
+def _run_with_matches(
+    run: Run,
+    matches: Mapping[Value, _Match],
+    adjust: Callable[[Value, Array, _Match | None], Array],
+) -> None:
+    """Runs a version again, and tells `adjust` how each tensor matched in the first run."""
+    pending = dict(matches)
 
-        self._run(adjust_by_match)
+    def adjust_by_match(value: Value, array: Array) -> Array:
+        match = pending.pop(value, None)
+        fits = match and match.actual.shape == array.shape
+        return adjust(value, array, match if fits else None)
+
+    run(adjust_by_match)
 
 
 def _is_distinctive(value: Value, array: Array) -> bool:

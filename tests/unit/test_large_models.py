@@ -184,14 +184,13 @@ def test_a_tensor_may_be_meant_to_differ_in_few_elements():
     assert Reference(apart).difference(merged, ["@main"]) is None
 
 
-def test_rounding_may_show_where_terms_cancel():
-    def scaled_by(first, second):
-        body = f"""%a = nn.add %x, %offset; %b = nn.scale %a, scale = {first};
-            %c = nn.scale %b, scale = {second}; %d = nn.sub %c, %scaled;
-            %e = nn.scale %d, scale = 0.001; %y = nn.add %x, %e"""
-        return program("f16", body, offset=30 * FEW, scaled=21 * FEW)
-
-    assert Reference(scaled_by(1.0, 0.7)).difference(scaled_by(0.1, 7.0), ["@main"]) is None
+def test_rounding_may_show_where_terms_cancel_in_either_version():
+    end = "%e = nn.scale %d, scale = 0.002; %y = nn.add %x, %e"
+    cancelling = "%a = nn.add %x, %offset; %b = nn.sub %a, %offset; %d = nn.scale %b, scale = 0.7"
+    bodies = [f"{cancelling}; {end}", f"%d = nn.scale %x, scale = 0.7; {end}"]
+    for order in (bodies, bodies[::-1]):
+        old, new = (program("f16", body, offset=30 * FEW) for body in order)
+        assert Reference(old).difference(new, ["@main"]) is None
 
 
 def test_a_linalg_op_may_have_no_results():
