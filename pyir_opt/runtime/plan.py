@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pyir_opt.buffers.accesses import is_memref, is_writable_argument
-from pyir_opt.dialects import arith, func, linalg, scf, tensor
+from pyir_opt.buffers.accesses import has_scalar_body, is_memref, is_writable_argument
+from pyir_opt.dialects import arith, func, linalg, scf
 from pyir_opt.dialects.arith.flags import breaks_flags, has_flags
 from pyir_opt.dialects.numeric import (
     LEAVES_UNSET,
@@ -385,7 +385,7 @@ def has_shape(array: Array, type: Type) -> bool:
 
 def _forwards_tensors(op: Operation) -> bool:
     """Whether it passes tensors between regions without looking at their elements."""
-    return bool(op.regions or op.defn.effects.call) and op.defn is not tensor.pad
+    return bool(op.regions or op.defn.effects.call) and not has_scalar_body(op)
 
 
 def _compute(frame: Frame, op: Operation, args: Sequence[Array]) -> Sequence[Array]:

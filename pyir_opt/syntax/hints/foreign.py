@@ -5,7 +5,7 @@ from __future__ import annotations
 from pyir_opt.ir import Diagnostic
 
 _TOOLS = {
-    "torch-mlir-opt": "torch torch_c tm_tensor",
+    "torch-mlir-opt": "torch torch_c",
     "iree-opt": "check flow hal iree_codegen iree_encoding iree_gpu iree_linalg_ext stream util vm",
     "stablehlo-opt": "chlo stablehlo vhlo",
     "mlir-hlo-opt": "mhlo",
