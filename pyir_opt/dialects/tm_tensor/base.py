@@ -66,6 +66,12 @@ Signature = tuple[Sequence[Type], Type]
 """The types of a body's arguments, and the type that it yields."""
 
 
+def combiner(op: Operation) -> Signature:
+    """The signature of a body that makes one element of two."""
+    element = op.operands[0].type.element
+    return [element, element], element
+
+
 def tm_op(
     mnemonic: str,
     settings: str,
@@ -75,7 +81,8 @@ def tm_op(
     """Adds an op whose `outs` are its destinations. `settings` begins its format line."""
     declared["operands"], declared["results"] = [INPUTS, OUTPUTS], [RESULTS.typed(A_RANKED_TENSOR)]
     declared["effects"] = [Reads(INPUTS), Reads(OUTPUTS), Writes(OUTPUTS), MayBeUndefined()]
-    declared["format"] = f"{settings} {_INS_AND_OUTS} {'$body' if body else ''} `->` type($results)"
+    region = "$body" if body else ""
+    declared["format"] = f"{settings} {_INS_AND_OUTS} {region} (`->` type($results)^)?"
     declared["check_types"] = [*declared.get("check_types", ()), _check_results]
     if body:
         declared["regions"], declared["flow"] = ["body"], runs_for_each_element

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from pyir_opt.dialects.numeric import Array, Runner, actual_extents, np
 from pyir_opt.dialects.tm_tensor.base import (
     DIMENSION,
-    Signature,
     check_counts,
     check_dimension,
     check_same_element,
+    combiner,
     run_body,
     tm_op,
 )
@@ -35,15 +35,10 @@ def _shapes(op: Operation, e: Extents) -> Sequence[Sizes]:
     return [shape, equal_shapes(shape[:axis] + shape[axis + 1 :], accumulator, e)]
 
 
-def _body(op: Operation) -> Signature:
-    element = op.operands[0].type.element
-    return [element, element], element
-
-
 @tm_op(
     "scan",
     "`dimension` `(` $dimension `)` `inclusive` `(` $inclusive `)` attr-dict",
-    _body,
+    combiner,
     attrs=[DIMENSION, INCLUSIVE],
     shapes=_shapes,
     check_types=[_check_types],

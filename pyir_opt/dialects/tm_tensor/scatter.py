@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pyir_opt.dialects.numeric import Array, Runner, actual_extents, np
 from pyir_opt.dialects.shaped import check_in_bounds
 from pyir_opt.dialects.tm_tensor.base import (
-    Signature,
     check_counts,
     check_same_element,
+    combiner,
     run_body,
     tm_op,
 )
@@ -50,15 +50,10 @@ def _shapes(op: Operation, e: Extents) -> Sequence[Sizes]:
     return [original]
 
 
-def _body(op: Operation) -> Signature:
-    element = op.operands[0].type.element
-    return [element, element], element
-
-
 @tm_op(
     "scatter",
     "custom<Property>($dimension_map) attr-dict `unique_indices` `(` $unique_indices `)`",
-    _body,
+    combiner,
     attrs=[DIMENSION_MAP, UNIQUE_INDICES],
     shapes=_shapes,
     check_types=[_check_types],
@@ -79,7 +74,7 @@ def scatter(
 
 def _targets(op: Operation, updates: Array, indices: Array, original: Array) -> Array:
     """For each element of the updates, the row-major position in the original that it goes to."""
-    row, *within = np.indices(updates.shape, sparse=True)
+    row, *within = np.ix_(*map(np.arange, updates.shape))
     index = [np.array(0)] * (original.ndim - len(within)) + within
     for column, axis in enumerate(op[DIMENSION_MAP]):
         index[axis] = index[axis] + indices[row, column]
