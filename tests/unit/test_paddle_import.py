@@ -119,6 +119,16 @@ def test_an_extent_stretches_in_the_first_turn_of_a_loop_and_not_later():
     assert results(b.program(total), X[:1], X, True, False) == [[-3, 3]]
 
 
+def test_each_tensor_of_a_loop_has_the_position_of_its_result():
+    """IREE crashes on any other loop."""
+    b, turn = Block(), Block("2xf32")
+    x, yes, no = b.data("2xf32"), b.data("bool", "yes"), b.data("bool", "no")
+    turn.yielding(no, turn.op("add", turn.args[0], x, gives="2xf32"))
+    text = b.program(b.op("while", yes, x, gives="2xf32", regions=[turn]))
+    assert "(tensor<2xf32>, i1) -> tensor<2xf32>" in pyir_opt.to_text(pyir_opt.parse(text))
+    assert results(text, X, True, False) == [(2 * X).tolist()]
+
+
 def test_any_name_of_an_input_reads_back():
     b = Block()
     values = [b.data("f32", name) for name in ("0 größe", "", "a/b", "a_b", "\ud800")]

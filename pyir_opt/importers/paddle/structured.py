@@ -31,7 +31,6 @@ def build_loop(
     carried types.
     """
     builder = first[0].builder
-    flag = TensorType((), I1)
     types = _widened(expected or [one.value.type for one in first[1:]], first[1:])
     while True:
         body = Block(types)
@@ -42,17 +41,19 @@ def build_loop(
         types = wider
         for op in reversed(body.ops):
             op.erase()
+    # The condition is a scalar and comes last, so that each carried tensor has the position of its
+    # result. IREE takes that for granted, and crashes otherwise.
     with inside(builder, body):
-        builder.build(scf.yield_, [_as_condition(condition), *cast_to_types(carried, types)])
-    test = Block([flag, *types])
+        builder.build(scf.yield_, [*cast_to_types(carried, types), condition.extract(I1)])
+    test = Block([*types, I1])
     with inside(builder, test):
-        builder.build(scf.condition, Tensor(builder, test.args[0]).extract(I1), test.args[1:])
-    operands = [_as_condition(first[0]), *cast_to_types(first[1:], types)]
+        builder.build(scf.condition, test.args[-1], test.args[:-1])
+    operands = [*cast_to_types(first[1:], types), first[0].extract(I1)]
     loop = builder.build(scf.while_, operands, types=types, regions=[Region(test), Region(body)])
     for name, values in ("%carried", [*test.args, *body.args]), ("%while", loop.results):
         for value in values:
             value.name = name
-    test.args[0].name = "%again"
+    test.args[-1].name = "%again"
     return [Tensor(builder, result) for result in loop.results]
 
 
@@ -63,10 +64,6 @@ def _widened(types: Sequence[Type], tensors: Sequence[Tensor]) -> list[Type]:
             raise Invalid(f"carries a '{type}' that becomes a '{x.value.type}'")
         wider.append(both)
     return wider
-
-
-def _as_condition(condition: Tensor) -> Value:
-    return condition.reshape([]).cast(I1).value
 
 
 def join_types(a: Type, b: Type) -> Type | None:
