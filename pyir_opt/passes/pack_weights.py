@@ -261,5 +261,7 @@ class Packer:
 
 def _extra_terms(product: Product) -> int:
     """How many zeros to append to the input's rows, so that they do not evict each other."""
+    if any(storage_size(type.element) < 2 for type in product.view.op.operand_types):
+        return 0  # Some floats of one byte have no -0.0, or no zero at all.
     size = storage_size(product.input.type.element)
     return 0 if product.count(product.terms) * size % _CACHE_WAY else _CACHE_LINE // size

@@ -80,3 +80,10 @@ def test_a_few_rows_get_narrower_panels():
     x, w = numbers.random((1, 3), "f4"), numbers.random((3, 20), "f4")
     text = product(["mk", "kn", "mn"], {"m": 1, "n": 20, "k": 3}, w)
     assert "tensor<3x3x8xf32>" in packed_text(text, x, width=16)
+
+
+def test_a_weight_whose_type_has_no_zero_is_not_padded():
+    ones_and_twos = np.random.default_rng(0).integers(127, 129, (1024, 3), "u1")
+    text = product(["mk", "kn", "mn"], {"m": 8, "n": 3, "k": 1024}, ones_and_twos)
+    x = np.ones((8, 1024), "f4")
+    assert "tensor<2x1024x2xf8E8M0FNU>" in packed_text(text.replace("xf8>", "xf8E8M0FNU>"), x, 2)
