@@ -18,6 +18,7 @@ _BUILT_IN = [
     "fuse-groups",
     "im2col",
     "inline",
+    "inline-blobs",
     "inplace",
     "linalg-generalize-named-ops",
     "loop-invariant-code-motion",
@@ -25,8 +26,8 @@ _BUILT_IN = [
     "lower-affine",
     "merge-products",
     "one-shot-bufferize",
-    "plan-memory",
     "pack-weights",
+    "plan-memory",
     "sccp",
     "strip-debuginfo",
     "symbol-dce",
@@ -73,6 +74,7 @@ _OPTIMIZE_FOR_IREE = [
     "pack-weights",
     "cse",  # Q, K and V share their widened and padded input
     "fuse-elementwise{reductions=false multi-use=false siblings=false}",
+    "inline-blobs",  # IREE fails on a small blob of bf16
     "canonicalize",
     "cse",
 ]
