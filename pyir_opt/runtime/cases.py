@@ -38,6 +38,7 @@ _MOST_UNINFORMATIVE_RUNS = 8
 """After this many uninformative runs, other inputs are unlikely to do better."""
 _EDGE_ROUNDS = 14
 _MOST_MISMATCHES = 8
+_MOST_MIXTURES = 16
 _RUNS_OF_A_CONSTANT = 12
 _STEERED_RUNS, _STEERED_RUNS_IF_MISSED = 100, 2000
 _STEERED_STEPS_IF_MISSED = 400_000
@@ -92,7 +93,9 @@ class Search:
         else:
             self._vary(best)
         seeded = list(self.tried.values())
-        return seeded + self._steered(seeded, self.tried[best])
+        found = seeded + self._steered(seeded, self.tried[best])
+        affordable = min(_MOST_MIXTURES, _EXTRA_STEPS // _cost(self.tried[best]))
+        return found + list(islice(self._one_edge_each(found, self.tried[best]), affordable))
 
     def cases_on(self, args: Sequence[Array], seeds: int) -> list[Case]:
         """Returns the runs on these arguments, with up to this many seeds of its surroundings."""
@@ -188,6 +191,20 @@ class Search:
                 found.append(case)
                 missed = missed and self._misses_code([*seeded, *found])
         return found
+
+    def _one_edge_each(self, cases: Sequence[Case], best: Case) -> Iterator[Case]:
+        """Tries again for the blocks that only edge values reach, with those in one argument.
+
+        When all the arguments are NaN, a branch that handles NaN gives NaN, right or wrong.
+        """
+        entered = {block for case in cases if case.ordinary for block in case.outcome.trace.blocks}
+        for case in cases:
+            if entered.issuperset(case.outcome.trace.blocks) or len(best.args) < 2:
+                continue
+            entered |= case.outcome.trace.blocks
+            for index, edge in enumerate(case.args):
+                args = [*best.args[:index], edge, *best.args[index + 1 :]]
+                yield self._case_on(args, case.seed, self._steps_a_run)._replace(ordinary=False)
 
     def _misses_code(self, cases: Sequence[Case]) -> bool:
         """Whether other inputs might run more ops. They cannot if an op has no meaning."""
