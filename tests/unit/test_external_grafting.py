@@ -147,7 +147,6 @@ BLOB = """func.func @f() -> tensor<2xi8> {
     [
         (BLOB, [10, 11]),
         (BLOB.replace("0A0B", "0a0b"), [10, 11]),
-        (BLOB.partition("{-#")[0], [10, 11]),
         (BLOB.replace("0A0B", "0A0C"), [10, 12]),
     ],
 )
@@ -158,3 +157,17 @@ def test_a_blob_stays_unless_the_tool_gives_other_data(output, data):
     assert changes.changed == (data != [10, 11])
     (result,) = pyir_opt.interpret(pyir_opt.parse(pyir_opt.to_text(module)), entry="f")
     assert result.tolist() == data
+
+
+@pytest.mark.parametrize(
+    ("text", "output"),
+    [
+        (BLOB, BLOB.partition("{-#")[0]),
+        (BLOB, BLOB.replace("0x01", "0x40")),
+        (BRANCHES + '{-# external_resources: { tool: { key: "value" } } #-}', BRANCHES),
+    ],
+)
+def test_resources_are_those_of_the_output(text, output):
+    module = pyir_opt.parse(text)
+    apply(module, output)
+    assert pyir_opt.to_text(module) == pyir_opt.to_text(pyir_opt.parse(output))

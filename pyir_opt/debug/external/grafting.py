@@ -28,8 +28,7 @@ def graft(module: Module, version: Module, rw: Rewriter) -> None:
     rw.settled = rw.is_bypassed = True
     rw.updates.clear()
     _share_resources(module, version)
-    for section, groups in version.metadata.items():
-        module.metadata = module.metadata | {section: module.metadata.get(section, {}) | groups}
+    module.metadata = version.metadata
     _Graft(module, version, rw).run()
 
 
@@ -204,7 +203,7 @@ def _origins(
 
 
 def _share_resources(module: Module, version: Module) -> None:
-    """Has the new version use the module's own blobs, where it repeats them or leaves them out.
+    """Has the new version use the module's own blobs, where it repeats them.
 
     Each reading of a blob is an object of its own, which would make its constant seem changed.
     """
@@ -218,7 +217,8 @@ def _share_resources(module: Module, version: Module) -> None:
     @cache
     def shared(blob: Resource) -> Resource:
         old = ours.get(blob.key, blob)
-        return old if blob.content in (None, old.content) or blob.data() == old.data() else blob
+        was, now = old.literal() or "", blob.literal() or ""
+        return old if was == now or was.lower() == now.lower() else blob
 
     for op in version.walk() if ours else ():
         for name, attr in op.attrs.by_name.items():
