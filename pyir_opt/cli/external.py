@@ -37,6 +37,7 @@ _PATIENCE = 1.0
 
 _SHELL_OPERATOR = re.compile(r"\|\|?|&&|;|\d?[<>].*")
 _COMPLAINT = re.compile(r"(?:error:|ERROR:|Error:|Assertion) .*")
+_LACKS_NN = "Dialect `nn' not found"
 _NEEDS_GENERIC_FORM = "--mlir-print-op-generic"
 
 
@@ -70,7 +71,9 @@ class Tool:
     def as_step(self) -> Step:
         flags = [f"--external={self.command}"]
         flags += [f"--external-timeout={self.timeout:g}"] * (self.timeout != EXTERNAL_TIMEOUT)
-        return external_step(self.command, flags, self.transform)
+        is_exact = self.flags["external_exact"]
+        flags += ["--external-exact"] * is_exact
+        return external_step(self.command, flags, self.transform, is_exact=is_exact)
 
     def transform(self, module: Module) -> Module:
         options = PrintOptions(locations=self.has_locations)
@@ -85,6 +88,8 @@ class Tool:
                 failure.add_note(f"note: its stderr was:\n{_abridged(run.errors)}")
             if any(map(_SHELL_OPERATOR.fullmatch, self.words)):
                 failure.add_note("note: no shell runs it; for a pipe or a redirection, use sh -c")
+            if _LACKS_NN in run.errors:
+                failure.add_note("note: only pyir-opt knows the nn ops; run --lower before it")
             raise
         if run.errors and not self.quiet:
             say(printable_lines(run.errors))

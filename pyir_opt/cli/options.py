@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -52,7 +53,16 @@ PIPELINE = Option(
     help="The passes to run: cse,fuse or builtin.module(func.func(cse)).",
 )
 
-SECONDS = click.FloatRange(min=0, max=86_400, min_open=True)
+
+class _Seconds(click.FloatRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        seconds = super().convert(value, param, ctx)
+        if math.isnan(seconds):  # It passes any check of a range, and no wait for it would end.
+            self.fail(f"{value} is not a number.", param, ctx)
+        return seconds
+
+
+SECONDS = _Seconds(min=0, max=86_400, min_open=True)
 EXTERNAL_TIMEOUT = 60
 
 STEPS = [
@@ -70,6 +80,7 @@ STEPS = [
         metavar="SECONDS",
         help=f"Stop such a command after this long; {EXTERNAL_TIMEOUT} by default.",
     ),
+    flag("--external-exact", "Check such commands bit for bit, also on NaN and signed zeros."),
 ]
 
 OUTPUT = Option(["--output", "-o"], type=PATH, default="-", help="Write here, and only on success.")

@@ -80,7 +80,7 @@ class Bisector(SemanticsChecker):
             invalid = crash.__cause__
             reason = invalid.diagnostic.message if isinstance(invalid, IRError) else crash
             return _Harm(f"left invalid IR: {reason}", leaves_valid_ir=False)
-        found = self.reference.difference(module, rounded)
+        found = self.reference.difference(module, rounded, is_external=suspect.is_external)
         return found and _Harm(f"changed what {found.function} does: {found.what}", True)
 
     def _suspects_input(self) -> Module:

@@ -27,7 +27,7 @@ _FRAMES_SHOWN = 4
 
 _SECTION, _GROUP = "external_resources", "mlir_reproducer"
 _FLAGS_GROUP = "pyir_reproducer"
-_STEP_FLAGS = ('"--external=', '"--external-timeout=', '"--pass-pipeline=')
+_STEP_FLAGS = ('"--external=', '"--external-timeout=', '"--external-exact"', '"--pass-pipeline=')
 """How the literals of that group start. No other flag is suggested to the user."""
 
 

@@ -54,7 +54,8 @@ class SemanticsChecker(Instrumentation):
         rounded = functions_overlapping(self._before, step.rounding_targets(self._before))
         prover, before = self.prover, self._before
         refuted = prover and prover.follow(before, module, self.reference, rounded, by=step.name)
-        if found := self.reference.follow(module, rounded, by=step.name) or refuted:
+        differs = self.reference.follow(module, rounded, step.name, is_external=step.is_external)
+        if found := differs or refuted:
             raise self.blame(step, found)
         self.failed, self._before = False, None
 

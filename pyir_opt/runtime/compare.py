@@ -18,8 +18,10 @@ from pyir_opt.dialects.arith.flags import has_flags
 from pyir_opt.dialects.func import CALLEE
 from pyir_opt.dialects.numeric import Array
 from pyir_opt.ir import (
+    INDEX,
     AnyMemRefType,
     FloatType,
+    IntegerType,
     Operation,
     SymbolTables,
     Type,
@@ -140,6 +142,38 @@ def returns_of(function: Operation) -> list[Operation]:
 def returned_values(function: Operation) -> list[Sequence[Value]]:
     """For each result of a function, the values that it may return there."""
     return list(zip(*(op.operands for op in returns_of(function)), strict=True))
+
+
+def may_hold_floats(type: Type) -> bool:
+    return not (type.element is INDEX or isinstance(type.element, IntegerType))
+
+
+def float_free_results(function: Operation) -> list[int]:
+    """Returns the positions of the results that no change of rounding can affect.
+
+    An op with regions counts as a whole, which covers conditions and trip counts. Whatever comes
+    from memory or a call may depend on a float, and so may any result of a function with branches.
+    """
+    returns = returns_of(function)
+    if len(function.blocks) > 1 or not returns:
+        return []
+    if all(map(may_hold_floats, returns[0].operand_types)):
+        return []
+    inexact = {arg for arg in function.body.args if _is_float_or_memref(arg.type)}
+    for op in function.body.ops:
+        if any(_may_see_floats(one) or not inexact.isdisjoint(one.operands) for one in op.walk()):
+            inexact.update(op.results)
+    return [index for index, value in enumerate(returns[0].operands) if value not in inexact]
+
+
+def _may_see_floats(op: Operation) -> bool:
+    effects = op.defn.effects
+    has_hidden_input = effects.on_any_memory or effects.global_ or effects.draws_random
+    return bool(has_hidden_input) or any(map(_is_float_or_memref, op.result_types))
+
+
+def _is_float_or_memref(type: Type) -> bool:
+    return may_hold_floats(type) or isinstance(type, AnyMemRefType)
 
 
 def _data_flow(module: Operation) -> Iterator[tuple[Value, Value]]:

@@ -9,6 +9,8 @@ pass. The function then differs on other arguments, so it is checked through tho
 
 A pass may turn the tensors of a signature into memrefs; see `signatures`. A caller can do more with
 memrefs, such as overlap them, so the passes after that one are checked on new cases.
+Another tool, whose step is *external*, may also change a signature in ways that cannot be followed.
+The function is then not checked.
 
 A *large* module is one that has many weights, or whose products take too long to run exactly. It
 runs in the reproducible mode of `blas`, on few cases. Only what a pass has changed runs again (see
@@ -146,27 +148,39 @@ class Reference:
         """Whether the module has been edited since the last call of `follow`."""
         return _snapshot(module) != self._version.snapshot
 
-    def difference(self, module: Operation, rounded: Collection[str] = ()) -> Difference | None:
+    def difference(
+        self, module: Operation, rounded: Collection[str] = (), *, is_external: bool = False
+    ) -> Difference | None:
         """Returns the first way in which the module computes something else, if there is one.
 
         `rounded` names the functions in which rounding may have changed.
         """
-        found = self._rerun(module, self._with_callers(rounded))
+        found = self._rerun(module, self._with_callers(rounded), is_external)
         return found if isinstance(found, Difference) else None
 
     def follow(
-        self, module: Operation, rounded: Collection[str] = (), by: str = ""
+        self,
+        module: Operation,
+        rounded: Collection[str] = (),
+        by: str = "",
+        *,
+        is_external: bool = False,
     ) -> Difference | None:
         """Like `difference`, after the pass `by`. A module that agrees becomes the reference."""
         inexact = self._with_callers(rounded)
-        reruns = self._rerun(module, inexact)
+        reruns = self._rerun(module, inexact, is_external)
         if isinstance(reruns, Difference):
             return reruns
+        if all(isinstance(one, Rerun) and not one.differs_on_edges for one in reruns.values()):
+            inexact = set()  # The runs on edge values kept every bit, so they vouch for their ops.
         functions, unknown = functions_in(module), _unknown_symbols(module)
         for name, expected in self._functions.items():
             rerun = reruns.get(name)
             if name in unknown:
                 reason = f"it has become an op that cannot be run, '{unknown[name].name}'"
+                self._untested.setdefault(name, Unchecked(name, reason, expected.origin, by))
+            elif expected.public and rerun is None:
+                reason = "its type has changed, other than from tensors to memrefs"
                 self._untested.setdefault(name, Unchecked(name, reason, expected.origin, by))
             if not isinstance(rerun, Rerun):  # it was private, so from now on only callers matter
                 expected.cases, expected.why_inconclusive = [], None
@@ -191,7 +205,9 @@ class Reference:
                 if op in version.places:
                     self._note_change(op, version, is_edited, inexact, by)
         if any(
-            functions[name][func.FUNCTION_TYPE] is not self._functions[name].type for name in reruns
+            functions[name][func.FUNCTION_TYPE] is not expected.type
+            for name, expected in self._functions.items()
+            if name in reruns or (expected.public and name in functions)
         ):
             self._untested = {change.function: change for change in self.unchecked_changes}
             self._first_changes = {}
@@ -207,7 +223,7 @@ class Reference:
         return {*names, *(name for name, one in self._functions.items() if one.entered(bodies))}
 
     def _rerun(
-        self, module: Operation, inexact: set[str]
+        self, module: Operation, inexact: set[str], is_external: bool
     ) -> dict[str, Rerun | Difference] | Difference:
         """Returns each function's new runs, or the difference that shows the pass to be wrong.
 
@@ -221,14 +237,14 @@ class Reference:
         reruns, unknown = {}, _unknown_symbols(module)
         for name, expected in self._functions.items():
             function = functions.get(name)
-            if function and expected.change_of_signature(function):
+            if function and (former := expected.change_of_signature(function, is_external)):
                 rerun = expected.rerun(
-                    function, interpreter, errors, changes_rounding=name in inexact
+                    function, former, interpreter, errors, changes_rounding=name in inexact
                 )
                 if isinstance(rerun, Difference) and (expected.public or name not in specialized):
                     return rerun
                 reruns[name] = rerun
-            elif expected.public and name not in unknown:
+            elif expected.public and name not in unknown and not (function and is_external):
                 what = "its type has changed" if function else "it is gone"
                 return Difference(name, what, expected.origin)
         return reruns

@@ -22,7 +22,13 @@ from pyir_opt.runtime.cases import (
     steps_allowed_after,
     why_uninformative,
 )
-from pyir_opt.runtime.compare import first_difference, returned_values, tolerance_for, usual_size
+from pyir_opt.runtime.compare import (
+    first_difference,
+    float_free_results,
+    returned_values,
+    tolerance_for,
+    usual_size,
+)
 from pyir_opt.runtime.globals import Variables
 from pyir_opt.runtime.heap import new_leak
 from pyir_opt.runtime.inputs import Externals
@@ -70,6 +76,8 @@ class Rerun(NamedTuple):
     """The cases on which it ran, with their new outcomes."""
     why_skipped: str | None = None
     """Why some cases could not be compared."""
+    differs_on_edges: bool = False
+    """Whether a change of rounding had to excuse a difference on edge values."""
 
 
 class _Output(NamedTuple):
@@ -106,6 +114,12 @@ class Expectation:
             writable_positions(function) if self.public else set(range(len(self.type.inputs)))
         )
         """The arguments that may be overwritten. For a private function, its callers decide."""
+        self._writable_upstream = self._writable | {
+            arg.index
+            for arg in function.body.args
+            if not func.is_declared_read_only(function, arg.index)
+        }
+        """Those that another tool may overwrite. MLIR's bufferizer takes any that is unmarked."""
         search = Search(interpreter, function, stub_externals=True)
         tried = search.cases() if args is None else search.cases_on(args, seeds)
         self.is_exhaustive = all(map(_has_no_input, tried))
@@ -134,6 +148,7 @@ class Expectation:
         """Makes this version of the function the one that later versions must match."""
         self.cases = cases
         self._returned = returned_values(function)
+        self._float_free = float_free_results(function)
         self._parameters = list(function.body.args)
         self._sizes: dict[int, float] = {}
 
@@ -146,22 +161,22 @@ class Expectation:
         is_slow = finished and all(case.outcome.steps > SEARCH_STEPS for case in finished)
         return finished[0].args if is_slow and not self.why_inconclusive else None
 
-    def change_of_signature(self, function: Operation) -> FormerTensors | None:
+    def change_of_signature(self, function: Operation, is_external: bool) -> FormerTensors | None:
         """Returns None if the new version cannot be called as this one was."""
-        return former_tensors(self.type, function[func.FUNCTION_TYPE], self._writable)
+        writable = self._writable_upstream if is_external else self._writable
+        return former_tensors(self.type, function[func.FUNCTION_TYPE], writable)
 
     def rerun(
         self,
         function: Operation,
+        former: FormerTensors,
         interpreter: Interpreter,
         find_errors: Callable[[], Errors],
         *,
         changes_rounding: bool,
     ) -> Rerun | Difference:
         """Runs a new version on all the cases. Unless rounding changes, floats keep every bit."""
-        cases, why_skipped = [], None
-        former = self.change_of_signature(function)
-        assert former
+        cases, why_skipped, differs_on_edges = [], None, False
         # A pass may move work between branches, so each run gets the steps of the longest.
         ample = max((_steps_as_scalars(case.outcome) for case in self.cases), default=0)
         steps = min(
@@ -174,7 +189,8 @@ class Expectation:
             actual = run(Recording([expected.trace.recording, interpreter.latest]))
             is_inexact = changes_rounding or _has_other_products(expected, actual)
             errors = find_errors() if is_inexact else None
-            what = None
+            compare = partial(self._disagreement, case, function, interpreter.variables)
+            is_excused, what = is_inexact and not case.ordinary, None
             if _is_endless(expected, actual, had_ample_steps=steps == ample):
                 what = f"it took {expected.steps:,} steps, and now runs on without end"
             elif isinstance(actual.stop, CannotRun):
@@ -183,8 +199,9 @@ class Expectation:
                     break  # each further case might take as long
             elif _random_ops_became_calls(expected, actual):
                 why_skipped = "once changed, it takes its random numbers from an external function"
-            elif errors is None or case.ordinary:
-                compare = partial(self._disagreement, case, function, interpreter.variables)
+            elif is_excused:
+                what = compare(actual, None)
+            else:
                 what = compare(actual, errors)
                 is_recorded = expected.trace.recording and not (expected.stop or actual.stop)
                 if errors is not None and is_recorded and compare(actual, None):
@@ -192,11 +209,21 @@ class Expectation:
                     # If only the plain run is out of tolerance, rounding errors have added up.
                     if not (what and compare(in_step.outcome, errors)):
                         what = in_step.fault()
-            if what and (errors is None or case.ordinary):
+            if what and is_excused:
+                differs_on_edges, what = True, self._float_free_difference(expected, actual)
+            if what:
                 return Difference(self.name, what + _circumstances(expected), function.origin, case)
             if _must_be_kept(actual):
                 cases.append(case._replace(outcome=actual))
-        return Rerun(cases, why_skipped)
+        return Rerun(cases, why_skipped, differs_on_edges)
+
+    def _float_free_difference(self, expected: Outcome, actual: Outcome) -> str | None:
+        """Compares the results that must keep every bit even on edge values, if both runs end."""
+        for index in () if expected.stop or actual.stop else self._float_free:
+            old, new = expected.results[index], actual.results[index]
+            if what := first_difference(f"result {index}", old, new):
+                return what
+        return None
 
     def _resynchronize(
         self, case: Case, actual: Outcome, run: Callable[[Recording], Outcome], errors: Errors

@@ -112,14 +112,95 @@ def test_rounding_may_change():
     assert "checked 1 of 1" in opt(flag, "--verify-semantics").stderr
 
 
-def test_integers_are_checked_on_edge_values():
-    Path("a.ir").write_text("""func.func @main(%x: i32) -> i32 {
+def test_integers_beside_floats_are_checked_on_edge_values():
+    Path("a.ir").write_text("""func.func @main(%x: i32, %f: f32) -> (i32, f32) {
       %c = arith.constant 1000000000 : i32
       %y = arith.minsi %x, %c : i32
-      return %y : i32
+      %g = arith.mulf %f, %f : f32
+      return %y, %g : i32, f32
     }""")
     errors = opt("--external=sed 's/return %y/return %x/'", "--verify-semantics", status=1).stderr
-    assert "changed what @main does" in errors
+    assert "changed what @main does: result 0 is" in errors
+    replay = shlex.split(errors.partition("to reproduce: ")[2])
+    assert "changed what @main does" in run(*replay, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        "%r = arith.select %nan, %x, %y : i32",
+        "%r = scf.if %nan -> i32 { scf.yield %x : i32 } else { scf.yield %y : i32 }",
+        """%m = memref.alloca() : memref<i32>
+        memref.store %y, %m[] : memref<i32>
+        scf.if %nan { memref.store %x, %m[] : memref<i32> }
+        %r = memref.load %m[] : memref<i32>""",
+    ],
+)
+def test_an_integer_that_depends_on_a_float_may_differ_on_edge_values(choice):
+    Path("a.ir").write_text(f"""func.func @main(%x: i32, %y: i32, %f: f32) -> i32 {{
+      %zero = arith.subf %f, %f : f32
+      %nan = arith.cmpf uno, %zero, %zero : f32
+      {choice}
+      return %r : i32
+    }}""")
+    flags = (
+        "--external=sed 's/arith.subf %f, %f/arith.constant 0.0/'",
+        "--verify-semantics=best-effort",
+    )
+    opt(*flags)
+    assert "changed what @main does" in opt(*flags, "--external-exact", status=1).stderr
+
+
+def test_an_exact_command_must_keep_the_sign_of_zero():
+    Path("a.ir").write_text("""func.func @main(%x: f32) -> f32 {
+      %zero = arith.constant 0.0 : f32
+      %y = arith.addf %x, %zero : f32
+      return %y : f32
+    }""")
+    flags = "--external=sed 's/return %y/return %x/'", "--verify-semantics"
+    opt(*flags)
+    errors = opt(*flags, "--external-exact", status=1).stderr
+    replay = shlex.split(errors.partition("to reproduce: ")[2])
+    assert "result 0 is -0.0, not 0.0" in run(*replay, status=1).stderr
+
+
+def test_a_branch_for_nan_is_checked_if_its_results_keep_every_bit():
+    Path("a.ir").write_text("""func.func @main(%x: f32, %y: f32) -> f32 {
+      %nan = arith.cmpf uno, %x, %x : f32
+      %r = scf.if %nan -> f32 {
+        %two = arith.constant 2.0 : f32
+        %twice = arith.mulf %y, %two : f32
+        scf.yield %twice : f32
+      } else {
+        scf.yield %x : f32
+      }
+      return %r : f32
+    }""")
+    right = "--external=sed 's/mulf %y, %two/addf %y, %y/'"
+    assert "checked 1 of 1" in opt(right, "--verify-semantics").stderr
+    assert "runs only on edge values" in opt(WRONG, "--verify-semantics", status=1).stderr
+
+
+@pytest.mark.parametrize(("mark", "status"), [("", 0), ("{bufferization.writable = false}", 1)])
+def test_it_may_overwrite_an_argument_that_is_not_marked_read_only(mark, status):
+    Path("a.ir").write_text(f"""func.func @main(%t: tensor<f32> {mark}, %x: f32) -> tensor<f32> {{
+      %u = tensor.insert %x into %t[] : tensor<f32>
+      return %u : tensor<f32>
+    }}""")
+    Path("low.ir").write_text("""func.func @main(%t: memref<f32>, %x: f32) -> memref<f32> {
+      memref.store %x, %t[] : memref<f32>
+      return %t : memref<f32>
+    }""")
+    errors = opt("--external=cat low.ir", "--verify-semantics", status=status).stderr
+    assert ("changed what @main does" in errors) == bool(status)
+
+
+def test_another_signature_is_not_checked_and_no_later_pass_is_blamed():
+    flag = "--external=sed 's/%y: f32)/%y: f32, %z: f32)/'"
+    errors = opt(flag, "--cse", "--verify-semantics", status=1).stderr
+    assert "'external' changed @main, and that was not checked: its type has changed" in errors
+    assert "checked 0 of 1" in opt(flag, "--cse", "--verify-semantics=best-effort").stderr
+    assert "changed what" in opt(flag, WRONG, "--verify-semantics=best-effort", status=1).stderr
 
 
 def test_a_function_that_it_leaves_alone_need_not_run():
@@ -201,6 +282,20 @@ def test_a_failure_is_explained_and_nothing_is_written(flag, message):
     assert done.stderr.startswith("error: ")
     assert message in done.stderr
     assert Path("out.ir").read_text() == "old"
+
+
+def test_a_timeout_must_be_a_number():
+    assert "not a number" in opt("--external=cat", "--external-timeout=nan", status=1).stderr
+
+
+@needs_mlir_opt
+def test_a_tool_that_lacks_nn_gets_advice():
+    Path("a.ir").write_text("""func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+      %y = nn.relu %x : tensor<4xf32>
+      return %y : tensor<4xf32>
+    }""")
+    assert "run --lower before it" in opt("--external=mlir-opt-22", status=1).stderr
+    opt("--lower", "--external=mlir-opt-22")
 
 
 def test_a_long_module_passes_whether_or_not_it_is_read():

@@ -14,7 +14,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from pyir_opt.debug.external.grafting import VerbatimRewriter, graft
-from pyir_opt.ir import INDEX, IntegerType, IRError, Module, Operation, Type
+from pyir_opt.ir import IRError, Module, Operation
 from pyir_opt.rewrite import Rewriter, Step, define_pass
 
 
@@ -29,10 +29,15 @@ class ToolFailure(IRError):
         """Tells this failure from others with that verb, in words that fit a smaller input too."""
 
 
-def external_step(command: str, flags: Sequence[str], run: Callable[[Module], Module]) -> Step:
-    """`run` returns what the tool makes of a module, and `flags` ask for this step again."""
+def external_step(
+    command: str, flags: Sequence[str], run: Callable[[Module], Module], *, is_exact: bool = False
+) -> Step:
+    """`run` returns what the tool makes of a module, and `flags` ask for this step again.
 
-    @define_pass(changes_rounding=_ops_on_floats)
+    Unless it `is_exact`, the tool may change rounding.
+    """
+
+    @define_pass(changes_rounding=False if is_exact else _ops_on_floats)
     def external(module: Module, rw: Rewriter, *, command: str = "") -> None:
         graft(module, run(module), rw)
         if rw.edits:
@@ -45,9 +50,7 @@ def external_step(command: str, flags: Sequence[str], run: Callable[[Module], Mo
 
 def _ops_on_floats(module: Operation, command: str) -> list[Operation]:
     """A function without any has nothing to round, so it is held to every bit on every input."""
+    from pyir_opt.runtime.compare import may_hold_floats  # Only the checker needs NumPy.
+
     ops = module.walk()
-    return [op for op in ops if any(map(_holds_floats, op.operand_types + op.result_types))]
-
-
-def _holds_floats(type: Type) -> bool:
-    return not (type.element is INDEX or isinstance(type.element, IntegerType))
+    return [op for op in ops if any(map(may_hold_floats, op.operand_types + op.result_types))]

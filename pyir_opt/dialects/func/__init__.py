@@ -13,6 +13,7 @@ from pyir_opt.ir import (
     OPERANDS,
     RESULTS,
     TRUE,
+    Attribute,
     Constraint,
     Derived,
     Diagnostic,
@@ -56,14 +57,14 @@ def argument_attrs(function: Operation) -> Sequence[DictAttr]:
 
 
 @cache
-def _writable_positions(attrs: DictAttr) -> Collection[int]:
+def _positions_marked(attrs: DictAttr, writable: Attribute) -> Collection[int]:
     """The positions, in order. They are quick to search, since each weight may be one."""
     each = enumerate(ARG_ATTRS.values[attrs] or ())
-    return {i: None for i, one in each if one.by_name.get(_WRITABLE) is TRUE}
+    return {i: None for i, one in each if one.by_name.get(_WRITABLE) is writable}
 
 
 def is_declared_read_only(function: Operation, position: int) -> bool:
-    return argument_attrs(function)[position].by_name.get(_WRITABLE) is FALSE
+    return position in _positions_marked(function.attrs, FALSE)
 
 
 class FuncForm(Form):
@@ -232,7 +233,7 @@ func = declare_function(
 )
 return_ = declare_return(dialect, "return", func)
 
-WRITABLE_ARGUMENTS.on(func)(lambda function: _writable_positions(function.attrs))
+WRITABLE_ARGUMENTS.on(func)(lambda function: _positions_marked(function.attrs, TRUE))
 
 
 CALLEE = Key("callee", SYMBOL)
