@@ -9,10 +9,10 @@ from commands import modules_imported_by, pyir_opt_after, run
 import pyir_opt
 from pyir_opt.runtime import Reference, functions_in
 
-pytest.importorskip("z3")
+z3 = pytest.importorskip("z3")
 
-from pyir_opt.debug.proofs import solver
-from pyir_opt.debug.proofs.prover import Prover
+from pyir_opt.debug.proofs import solver  # noqa: E402
+from pyir_opt.debug.proofs.prover import Prover  # noqa: E402
 
 PROVED, REFUTED = "proved", "refuted"
 
@@ -367,6 +367,15 @@ def test_reaching_the_limit_proves_nothing(monkeypatch):
     assert outcome(text) == PROVED
     monkeypatch.setattr(solver, "EFFORT", 1000)
     assert outcome(text) == "after 'p', the solver reached its limit"
+
+
+def test_the_effort_of_a_query_does_not_depend_on_earlier_ones():
+    def effort():
+        x, one = z3.FP("x", z3.Float16()), solver.Solver()
+        assert one.solve(z3.fpRoundToIntegral(z3.RTZ(), x) * x == 10.5) is not None
+        return one._effort_left
+
+    assert len({effort() for _ in range(4)}) == 1
 
 
 def test_hard_functions_share_one_limit(monkeypatch):

@@ -37,8 +37,12 @@ def arguments(model: z3.ModelRef, args: Sequence[Term], function: Operation) -> 
         return None
 
 
+def _evaluate(model: z3.ModelRef, term: z3.ExprRef) -> z3.ExprRef:
+    return model.eval(term.translate(model.ctx), model_completion=True)
+
+
 def holds(model: z3.ModelRef, condition: z3.BoolRef) -> bool:
-    return bool(z3.is_true(model.eval(condition, model_completion=True)))
+    return bool(z3.is_true(_evaluate(model, condition)))
 
 
 def _array(model: z3.ModelRef, term: Term, type: Type) -> tuple[Array, Array]:
@@ -48,7 +52,7 @@ def _array(model: z3.ModelRef, term: Term, type: Type) -> tuple[Array, Array]:
     """
 
     def integer(bits: z3.BitVecRef) -> int:
-        return int(model.eval(bits, model_completion=True).as_long())
+        return int(_evaluate(model, bits).as_long())
 
     def number(x: Scalar) -> Array:
         return to_array(scalar_attr(integer(x.bits), type.element))

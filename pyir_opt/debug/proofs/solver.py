@@ -35,7 +35,9 @@ class Solver:
         if answer == z3.unknown:
             is_spent = self._effort_left <= 0
             raise NotModelled(f"the solver reached its limit{' for the module' * is_spent}")
-        return solver.model().translate(z3.main_ctx()) if answer == z3.sat else None
+        # The model stays in its context. Moving it would carry over Z3's counter of fresh names,
+        # and through those names each query would steer the search of the next.
+        return solver.model() if answer == z3.sat else None
 
     def _check(self, formula: z3.BoolRef) -> tuple[z3.CheckSatResult, z3.Solver]:
         effort = EFFORT if self._effort_left > 0 else _LEAST_EFFORT
