@@ -5,6 +5,7 @@ from random import Random
 
 import pytest
 from random_programs import LEVELS, checks, generate
+from random_programs.refusals import run_past_refusals
 
 import pyir_opt
 from pyir_opt.buffers.accesses import has_buffer
@@ -102,4 +103,4 @@ def test_cached_answers_are_true_after_every_rewrite(level, monkeypatch):
     monkeypatch.setattr(Rewriter, "commit", checking_commit)
     for seed in range(12):
         module = pyir_opt.parse(generate(Random(seed), level).text)
-        pyir_opt.run_pipeline(module, f"{checks.random_pipeline(Random(seed))},optimize,lower")
+        run_past_refusals(module, f"{checks.random_pipeline(Random(seed))},optimize,lower", [])
