@@ -101,7 +101,7 @@ def _folder_of(path: str) -> str:
 
 
 def find_dialect(name: str) -> Dialect | None:
-    if dialects.find_dialect(name) is None:
+    if name in dialects.OUT_OF_TREE or dialects.find_dialect(name) is None:
         load_installed()
     return dialects.find_dialect(name)
 

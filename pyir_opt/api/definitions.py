@@ -116,7 +116,8 @@ def define_op(
     prefix, _, mnemonic = name.partition(".")
     if not mnemonic or prefix in dialects.BUILT_IN:
         raise ValueError(f"'{name}' is not in a dialect of your own, as 'toy.square' would be")
-    if not (dialect := dialects.find_dialect(prefix)):
+    dialect = dialects.find_dialect(prefix)
+    if not dialect or dialects.is_modelled(dialect):
         # This way of defining ops cannot declare their types.
         dialect = dialects.add_dialect(Dialect(prefix, keeps_undeclared=True))
     plain = Declaration(

@@ -18,7 +18,10 @@ _UPSTREAM = """
     sparse_tensor spirv test vector wasmssa x86vector xegpu xevm
 """
 
-BUILT_IN = {*MODELLED, *_UPSTREAM.split()}
+OUT_OF_TREE = {"tm_tensor"}
+"""These belong to other projects than MLIR. A plugin's dialect of such a name replaces ours."""
+
+BUILT_IN = {*MODELLED, *_UPSTREAM.split()} - OUT_OF_TREE
 
 _loaded = {name: Dialect(name, partial=True) for name in BUILT_IN.difference(MODELLED)}
 
@@ -33,6 +36,12 @@ def is_loaded(name: str) -> bool:
     return f"{__name__}.{name}" in sys.modules
 
 
+def is_modelled(dialect: Dialect) -> bool:
+    """Whether it comes from a package in this folder."""
+    package = sys.modules.get(f"{__name__}.{dialect.name}")
+    return getattr(package, "dialect", None) is dialect
+
+
 def add_dialect(dialect: Dialect) -> Dialect:
     """Adds a dialect that a plugin defines."""
     _loaded[dialect.name] = dialect
@@ -41,7 +50,7 @@ def add_dialect(dialect: Dialect) -> Dialect:
 
 def from_plugins() -> list[Dialect]:
     declared = (dialect for dialect in _loaded.values() if dialect.ops or dialect.definitions)
-    return [dialect for dialect in declared if dialect.name not in MODELLED]
+    return [dialect for dialect in declared if not is_modelled(dialect)]
 
 
 def understood() -> list[str]:

@@ -100,6 +100,18 @@ define_dialect('{}', partial=True).declare('barrier', '', format='attr-dict')"""
     assert "defined already" in run("pyir-opt", "--load=own.py", status=1).stderr
 
 
+def test_a_plugin_may_replace_the_dialect_of_another_project():
+    Path("own.py").write_text("""from pyir_opt import *
+define_op("tm_tensor.scan", like="math.sqrt")(lambda op, x: x)
+define_op("tm_tensor.attention", like="arith.addf")(lambda op, x, y: x)""")
+    text = """func.func @f(%x: f32) {
+      %y = tm_tensor.scan %x : f32
+      %z = tm_tensor.attention %x, %y : f32
+      return
+    }"""
+    assert "tm_tensor.scan %x : f32" in run("pyir-opt", "--load=own.py", input=text).stdout
+
+
 DIALECT = """from pyir_opt import *
 dialect = define_dialect("own")
 X, Y, TOKEN = Operand("x", types.I32), Result("y", types.I32), TypeDef(dialect, "token")
