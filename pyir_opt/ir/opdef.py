@@ -222,12 +222,16 @@ class Dialect:
         partial: bool = False,
         keeps_undeclared: bool = False,
         keeps_misfits: bool = False,
+        keeps_malformed: bool = False,
     ) -> None:
         self.name = name
         self.partial = partial
-        self.keeps_misfits = keeps_misfits
+        self.keeps_misfits = keeps_misfits or keeps_malformed
         """Whether an op in generic form that does not fit its declaration passes through as an
         unknown op. It is then taken to come from another version of the dialect."""
+        self.keeps_malformed = keeps_malformed
+        """Whether that also holds for one that is invalid in any other way, such as in its body.
+        This suits a dialect that mlir-opt does not know, and so does not check."""
         self.keeps_undeclared = partial or keeps_undeclared
         """Whether a type or an attribute that it does not declare is kept as text, or refused."""
         self.ops: dict[str, OpDef] = {}

@@ -44,6 +44,17 @@ def verify(root: Operation, edited: Container[Operation] | None = None) -> None:
         check(root)
 
 
+def is_well_formed(op: Operation) -> bool:
+    """Whether the op and its regions are valid, given the values that they use from outside."""
+    verifier = _Verifier(None)
+    verifier.visible.update(op.operands, op.captures())
+    try:
+        verifier.check_op(op)
+    except IRError:
+        return False
+    return True
+
+
 def op_error(op: Operation, message: object, *notes: Diagnostic) -> IRError:
     return IRError(f"'{op.name}' op {message}", op.origin, *notes)
 

@@ -104,6 +104,8 @@ class Draft:
         self.location: Location | DeferredLocation | None = None
         self.custom = True
         """It is False for the generic form, which leaves no terminator or body implicit."""
+        self.fallback: Draft | None = None
+        """The same text read as an unknown op, which it becomes if it proves to be malformed."""
 
     def use(self, names: Sequence[Name] | None, types: Type | Sequence[Type] | None) -> None:
         """Adds the op's next group of operands. A single type applies to all of them."""

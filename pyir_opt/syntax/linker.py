@@ -17,6 +17,7 @@ from pyir_opt.ir import (
     traits,
 )
 from pyir_opt.ir.limits import MAX_NESTING
+from pyir_opt.ir.verifier import is_well_formed
 from pyir_opt.syntax.drafts import BlockDraft, DeferredLocation, Draft, Name, RegionDraft
 from pyir_opt.syntax.reader import Reader
 from pyir_opt.syntax.reader.base import TOO_LARGE, expansion_limit, location_size
@@ -39,6 +40,8 @@ class Linker:
         self.forward_references: dict[str, tuple[Value, int]] = {}
         """For each name that is used before its definition: a placeholder, and the use's offset."""
         self.argument_offsets: dict[Value, int] = {}
+        self.fallbacks: dict[Operation, Draft] = {}
+        """The ops whose drafts have a fallback, inner ones first."""
         self.depth = 0
         self.budget = expansion_limit(self.source)
         """How much of the expansion limit is left."""
@@ -46,6 +49,9 @@ class Linker:
     def link_file(self, ops: list[tuple[Draft, int]]) -> Region:
         region = self._region([BlockDraft(None, (), ops)], 0)
         self._refuse_unresolved(0)
+        for op, fallback in self.fallbacks.items():
+            if not is_well_formed(op):
+                op.defn, op.attrs = fallback.defn, fallback.attrs
         return region
 
     def _region(self, draft: RegionDraft, shift: int) -> Region:
@@ -97,6 +103,8 @@ class Linker:
         op = Operation(defn, operands, draft.types, draft.attrs, regions, (), origin)
         if draft.successors:
             op.successors = tuple(self._target(label, shift, labels) for label in draft.successors)
+        if draft.fallback:
+            self.fallbacks[op] = draft.fallback
         if defn.imply and draft.custom:
             try:
                 defn.imply(op)

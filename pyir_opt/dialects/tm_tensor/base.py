@@ -19,7 +19,7 @@ from pyir_opt.syntax import Printer
 from pyir_opt.syntax.directives import AttributeValue, Reading, custom_directive
 from pyir_opt.syntax.formats import RETURN_LIKE
 
-dialect = Dialect("tm_tensor", partial=True, keeps_misfits=True)
+dialect = Dialect("tm_tensor", partial=True, keeps_malformed=True)
 
 INPUTS, OUTPUTS = Operands("inputs", A_RANKED_TENSOR), Operands("outputs", A_RANKED_TENSOR)
 DIMENSION = Key("dimension", INT64)

@@ -145,24 +145,17 @@ class Reader(TypeReader, AttributeReader, AffineReader, LocationReader, Resource
         op.add_properties(properties)
         if op.defn.segmented and SEGMENTS.name not in op.attrs.by_name:
             _complete_segments(op, count, properties)
-        if self._is_misfit(op, type):
-            unknown = unknown_op(op.defn.name)
-            op = Draft(unknown, forms[unknown], op.offset)
-            return self.generic_op(op, operands, successors, properties, regions, attrs, type)
-        return op
-
-    def _is_misfit(self, op: Draft, type: FunctionType) -> bool:
-        """Whether the op breaks its declaration, in a dialect that keeps such ops."""
         is_known = not op.defn.traits & traits.UNKNOWN
         dialect = self.find_dialect(op.defn.dialect_name) if is_known else None
-        if not (dialect and dialect.keeps_misfits):
-            return False
-        operands, regions = Block(type.inputs).args, [Region() for _ in op.regions]
-        try:
-            check_signature(Operation(op.defn, operands, type.outputs, op.attrs, regions))
-        except Invalid:
-            return True
-        return False
+        if dialect and dialect.keeps_misfits:
+            unknown = unknown_op(op.defn.name)
+            foreign = Draft(unknown, forms[unknown], op.offset)
+            self.generic_op(foreign, operands, successors, properties, regions, attrs, type)
+            if _is_misfit(op, properties, type):
+                return foreign
+            if dialect.keeps_malformed:
+                op.fallback = foreign
+        return op
 
     def result(self, name: Name, count: int | None) -> tuple[Name, int]:
         require(count is None or count > 0, "expected named operation to have at least 1 result")
@@ -190,6 +183,19 @@ class Reader(TypeReader, AttributeReader, AffineReader, LocationReader, Resource
 
     def region(self, ops: list[Placed], *blocks: BlockDraft) -> RegionDraft:
         return [BlockDraft(None, (), ops), *blocks] if ops else list(blocks)
+
+
+def _is_misfit(op: Draft, properties: Attribute | None, type: FunctionType) -> bool:
+    """Whether it breaks its declaration, or has a property that reading it as known would lose."""
+    names = properties.by_name if isinstance(properties, DictAttr) else ()
+    if any(name not in op.defn.keys and name != _OLD_SEGMENTS for name in names):
+        return True
+    operands, regions = Block(type.inputs).args, [Region() for _ in op.regions]
+    try:
+        check_signature(Operation(op.defn, operands, type.outputs, op.attrs, regions))
+    except Invalid:
+        return True
+    return False
 
 
 def _complete_segments(op: Draft, operand_count: int, properties: Attribute | None) -> None:
