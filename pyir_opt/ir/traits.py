@@ -74,3 +74,7 @@ Either its name says what they compute, or it changes what they mean, as `vector
 """
 ONE_KERNEL = 1 << 21
 """The ops in its region run as one loop nest."""
+
+# Syntax.
+PRINTS_GENERIC = 1 << 28
+"""Its custom form is read but never printed, since other tools may not be able to read it."""

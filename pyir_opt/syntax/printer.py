@@ -36,6 +36,7 @@ from pyir_opt.ir import (
     bare_or_quoted,
     quote,
     spell_results,
+    traits,
     uniquify_names,
 )
 from pyir_opt.ir.names import result_groups
@@ -187,7 +188,8 @@ class Printer:
     def without_results(self, op: Operation) -> str:
         """The op's name, and its custom or generic form."""
         form, name = forms[op.defn], op.defn.name
-        custom = form.write(op, self) if form and not self.options.generic else None
+        is_generic = self.options.generic or op.defn.traits & traits.PRINTS_GENERIC
+        custom = form.write(op, self) if form and not is_generic else None
         if custom is None:
             return self._generic(op)
         may_be_short = name.startswith(("func.", "builtin.", "transform."))

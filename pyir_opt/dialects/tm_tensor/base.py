@@ -14,8 +14,7 @@ from pyir_opt.ir.extents import Extents, result_shapes
 from pyir_opt.ir.flow import runs_for_each_element
 from pyir_opt.ir.keys import INT64
 from pyir_opt.ir.opdef import Declaration, Meaning
-from pyir_opt.ir.traits import REPEATS, TERMINATOR
-from pyir_opt.syntax import Printer
+from pyir_opt.ir.traits import PRINTS_GENERIC, REPEATS, TERMINATOR
 from pyir_opt.syntax.directives import AttributeValue, Reading, custom_directive
 from pyir_opt.syntax.formats import RETURN_LIKE
 
@@ -31,7 +30,7 @@ _INS_AND_OUTS = (
 yield_ = dialect.declare(
     "yield",
     "Ends a body, with its one result.",
-    TERMINATOR,
+    TERMINATOR | PRINTS_GENERIC,
     operands=[OPERANDS],
     format=RETURN_LIKE,
 )
@@ -39,13 +38,7 @@ yield_ = dialect.declare(
 
 @custom_directive(dialect)
 class Property(AttributeValue):
-    """An attribute that IREE spells as `<scale = 0.5>`, and torch-mlir puts in the `attr-dict`.
-
-    Each refuses the other's spelling. So both are read, and an op that has the attribute is
-    printed in the generic form, which both accept.
-    """
-
-    writes_space = True
+    """An attribute that IREE spells as `<scale = 0.5>`, and torch-mlir puts in the `attr-dict`."""
 
     def __init__(self, key: Key[Any]) -> None:
         super().__init__(key)
@@ -54,12 +47,6 @@ class Property(AttributeValue):
     def read(self, reading: Reading) -> None:
         if (written := next(reading.parts)) is not None:
             reading.op.set((self.key.name, self._read(self.key, written)))
-
-    def write(self, op: Operation, p: Printer) -> str:
-        return ""
-
-    def can_write(self, op: Operation) -> bool:
-        return op[self.key] is None
 
 
 Signature = tuple[Sequence[Type], Type]
@@ -88,7 +75,7 @@ def tm_op(
         declared["regions"], declared["flow"] = ["body"], runs_for_each_element
 
     def define(meaning: Meaning) -> OpDef:
-        defn = dialect.op(mnemonic, REPEATS if body else 0, **declared)(meaning)
+        defn = dialect.op(mnemonic, PRINTS_GENERIC | (REPEATS if body else 0), **declared)(meaning)
         if body:
             ends_in(defn, yield_)
             defn.checks_structure(lambda op: _check_body(op, *body(op)))
