@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from io import BytesIO
 from itertools import accumulate
 from operator import mul
 
@@ -162,9 +163,13 @@ class Resource:
         return None if self.content is None else len(self.content)
 
     def data(self) -> bytes | None:
-        if isinstance(self.content, str):
-            return bytes.fromhex(self.content[self._PREFIX : -1])
-        return self.content
+        if not isinstance(text := self.content, str):
+            return text
+        # To slice off all the digits at once would take as long as to decode them.
+        data, end, piece = BytesIO(), len(text) - 1, 1 << 16
+        for start in range(self._PREFIX, end, piece):
+            data.write(bytes.fromhex(text[start : min(start + piece, end)]))
+        return data.getvalue()
 
     def literal(self) -> str | None:
         if isinstance(self.content, bytes):
