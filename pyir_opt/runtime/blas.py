@@ -133,8 +133,9 @@ def _rounded_reproducibly(sums: Array, a: Array, lengths_of_a: Array, b: Array) 
     """
     terms = a.shape[2]
     distance = (lengths_of_a * (terms + 2) * 2.0**-52)[:, :, None] * _lengths(b)[:, None, :]
+    distance[~np.isfinite(sums)] = 0  # Any order gives the same infinity, or a NaN.
     low, high = (sums - distance).astype(np.float32), (sums + distance).astype(np.float32)
-    unsettled = np.flatnonzero(low != high)
+    unsettled = np.flatnonzero(low < high)
     step = max(1, _PANEL_ELEMENTS // terms)
     for start in range(0, unsettled.size, step):
         at = batch, row, column = np.unravel_index(unsettled[start : start + step], sums.shape)

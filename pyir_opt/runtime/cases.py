@@ -22,6 +22,7 @@ from pyir_opt.runtime.blas import Mode
 from pyir_opt.runtime.budget import DEFAULT_STEPS
 from pyir_opt.runtime.compare import first_difference, is_float, widened
 from pyir_opt.runtime.coverage import Reach, ops_tested
+from pyir_opt.runtime.embeddings import height, with_ids
 from pyir_opt.runtime.exploration import Explorer, compared_numbers, is_comparison
 from pyir_opt.runtime.inputs import EXTERNAL_SEEDS, MEMORY_SEEDS, Extents, Externals, Recipe
 from pyir_opt.runtime.interpreter import Interpreter
@@ -39,6 +40,8 @@ _MOST_UNINFORMATIVE_RUNS = 8
 _EDGE_ROUNDS = 14
 _MOST_MISMATCHES = 8
 _MOST_MIXTURES = 16
+_MOST_TERMS_WITH_EDGES = 1 << 31
+"""A model whose products have more terms gets no edge values, since each case takes seconds."""
 _RUNS_OF_A_CONSTANT = 12
 _STEERED_RUNS, _STEERED_RUNS_IF_MISSED = 100, 2000
 _STEERED_STEPS_IF_MISSED = 400_000
@@ -61,6 +64,8 @@ class Search:
         stub_externals: bool = False,
     ) -> None:
         self.tried: dict[Recipe, Case] = {}
+        self.ids: int | None = None
+        """The position of the argument that picks rows of the tallest table, if one was found."""
         self._interpreter = interpreter
         self._function = function
         self._fixed = fixed
@@ -89,9 +94,10 @@ class Search:
         """Returns all the cases on which a pass should be checked."""
         best = self.best()
         if self.tried[best].outcome.trace.products:
-            self._vary_extents(best)
+            self._vary_large(best)
         else:
             self._vary(best)
+        self._spread_ids(best)
         seeded = list(self.tried.values())
         found = seeded + self._steered(seeded, self.tried[best])
         affordable = min(_MOST_MIXTURES, _EXTRA_STEPS // _cost(self.tried[best]))
@@ -149,14 +155,43 @@ class Search:
         self._steps_left = min(self._steps_left, _EXTRA_STEPS)
         self._run_while_affordable(self._extras(best), _cost(case))
 
-    def _vary_extents(self, best: Recipe) -> None:
-        """A large model gets few cases: one with other extents, and those that fail a check."""
+    def _vary_large(self, best: Recipe) -> None:
+        """A large model gets few cases: edge values, other extents, and those that fail a check."""
+        if count_terms(self.tried[best]) <= _MOST_TERMS_WITH_EDGES:
+            self._run(best._replace(edges=inputs.ALL_EDGES))
+            if _has_floats(self._types):
+                self._run(best._replace(edges=inputs.ZEROS))
         if all(type.static for type in self._types):
             return
         self._run(best._replace(extents=inputs.all_of(3)))
         for recipe in islice(self._mismatched_extents(best), _MOST_MISMATCHES):
             if not self._run(recipe).outcome.stop:
                 break  # Runs that get to their end are costly.
+
+    def _spread_ids(self, best: Recipe) -> None:
+        """Finds the argument that holds token ids, and spreads those over the whole table.
+
+        It is the one that stops the run if an element is just past the table's last row.
+        """
+        case, table = self.tried[best], self._interpreter.table
+        if case.outcome.stop or not table:
+            return
+        run, rows = partial(self._case_on, seed=case.seed, steps=self._steps_a_run), height(table)
+        for position, arg in enumerate(case.args):
+            if arg.dtype.kind not in "iu" or np.iinfo(arg.dtype).max < rows:
+                continue
+            past_the_end = run(with_ids(case.args, position, np.array([rows])))
+            if not past_the_end.outcome.stop:
+                continue
+            ids = np.linspace(rows - 1, 0, (arg.size + 1) // 2).astype(int)
+            spread = run(with_ids(case.args, position, ids))
+            if not spread.outcome.stop and is_informative([spread], alone=True):
+                self.ids = position
+                # A large model is costly to run, so there this case takes the place of the best.
+                is_large = case.outcome.trace.products
+                self.tried[best if is_large else best._replace(integers=(0, rows - 1))] = spread
+                self.tried[best._replace(integers=(0, rows))] = past_the_end
+                return
 
     def _mismatched_extents(self, best: Recipe) -> Iterator[Recipe]:
         """Yields recipes in which one `?` differs from the rest, so that each check can fail."""
@@ -277,6 +312,11 @@ def _cost(case: Case) -> int:
     """Returns the cost in steps. Drawing or comparing an element costs more than adding it."""
     elements = sum(array.size for array in (*case.args, *case.outcome.results))
     return max(case.outcome.steps + elements // 64, _LEAST_STEPS)
+
+
+def count_terms(case: Case) -> int:
+    """Returns how many multiplications BLAS did in the run."""
+    return sum(terms * sums for terms, sums in case.outcome.trace.products)
 
 
 def steps_allowed_after(outcome: Outcome) -> int:

@@ -12,9 +12,9 @@ memrefs, such as overlap them, so the passes after that one are checked on new c
 Another tool, whose step is *external*, may also change a signature in ways that cannot be followed.
 The function is then not checked.
 
-A *large* module is one that has many weights, or whose products take too long to run exactly. It
-runs in the reproducible mode of `blas`, on few cases. Only what a pass has changed runs again (see
-`recording`), and if rounding changes, the tensors inside are compared too (`resynchronization`).
+A *large* function is one whose products take too long to run exactly. It runs in the reproducible
+mode of `blas`, on few cases. Only what a pass has changed runs again (see `recording`), and if
+rounding changes, the tensors inside are compared too (`resynchronization`).
 
 The changed ops are found by comparing snapshots of the IR, and not by asking the Rewriter. So the
 check also holds for a pass that edits ops directly.
@@ -30,20 +30,12 @@ from pyir_opt.analysis.calls import arguments_of
 from pyir_opt.analysis.symbols import SymbolUses
 from pyir_opt.dialects import builtin, func, linalg
 from pyir_opt.dialects.numeric import Array
-from pyir_opt.ir import (
-    Block,
-    DenseAttr,
-    Operation,
-    Origin,
-    ResourceAttr,
-    bare_or_quoted,
-    constant_of,
-    traits,
-)
+from pyir_opt.ir import Block, Memo, Operation, Origin, bare_or_quoted, constant_of, traits
 from pyir_opt.ir.symbols import apparent_symbol_name, has_hidden_symbols, is_hidden
 from pyir_opt.runtime.blas import Mode
 from pyir_opt.runtime.compare import narrow_float_errors
 from pyir_opt.runtime.coverage import Reach, ops_tested, unobserved_ops
+from pyir_opt.runtime.embeddings import weights_in
 from pyir_opt.runtime.expectations import Copy, Difference, Expectation, Rerun
 from pyir_opt.runtime.inputs import EXTERNAL_SEEDS, MEMORY_SEEDS
 from pyir_opt.runtime.interpreter import Interpreter, functions_in
@@ -51,7 +43,7 @@ from pyir_opt.runtime.outcome import Case, FailedAssert, with_line
 from pyir_opt.runtime.structured import find_product
 
 LARGE_WEIGHTS = 1 << 21
-"""A module whose constants have this many elements is large."""
+"""If a module's constants have this many elements, its functions are first run with BLAS."""
 _OUTSIDE = "module"
 """Used as the function's name for ops that are outside all functions."""
 
@@ -76,29 +68,36 @@ class Reference:
         self._first_changes: dict[str, str] = {}
         """The name of the first pass that changed each function."""
         self._untested: dict[str, Unchecked] = {}
-        self._mode = Mode.REPRODUCIBLE if _count_weights(module) >= LARGE_WEIGHTS else Mode.EXACT
         # Given inputs may be a reproducer's, whose fault shows with only one of the seeds.
         self._record(module, EXTERNAL_SEEDS)
-        is_too_slow = any(one.ran_out_of_steps for one in self._functions.values())
-        if self._mode is Mode.EXACT and is_too_slow and any(map(_is_product, module.walk())):
-            self._mode = Mode.REPRODUCIBLE
-            self._record(module, EXTERNAL_SEEDS)
 
     def _record(self, module: Operation, seeds: int) -> None:
         """Finds cases for each function, and runs them."""
-        interpreter = Interpreter(module, mode=self._mode)
-        self._functions = {
-            name: Expectation(name, function, interpreter, self._inputs.get(name), seeds)
-            for name, function in functions_in(module).items()
-        }
+        interpreters, has_products = _interpreters(module), any(map(_is_product, module.walk()))
+        has_many_weights = sum(one.type.count or 0 for one in weights_in(module)) >= LARGE_WEIGHTS
+
+        def expect(name: str, function: Operation) -> Expectation:
+            """Runs the function exactly, unless that is too slow. The weights hint at which."""
+
+            @cache
+            def in_mode(mode: Mode) -> Expectation:
+                args = self._inputs.get(name)
+                return Expectation(name, function, interpreters[mode], args, seeds)
+
+            is_large = (has_many_weights and not in_mode(Mode.REPRODUCIBLE).is_small) or (
+                has_products and in_mode(Mode.EXACT).ran_out_of_steps
+            )
+            return in_mode(Mode.REPRODUCIBLE if is_large else Mode.EXACT)
+
+        self._functions = {name: expect(name, op) for name, op in functions_in(module).items()}
         self._version = _Version(module, self._functions)
         self._keep_copy(module, self._functions)
         self._trust_callers(module)
 
     def _keep_copy(self, module: Operation, names: Iterable[str]) -> None:
-        copy = Copy(module) if self._mode is Mode.REPRODUCIBLE else None
-        for name in names:
-            self._functions[name].copy = copy
+        copy = cache(lambda: Copy(module))
+        for expected in map(self._functions.__getitem__, names):
+            expected.copy = copy() if expected.needs_copy else None
 
     def _trust_callers(self, module: Operation) -> None:
         """Counts a function as tested if a caller with informative results has run it."""
@@ -140,7 +139,8 @@ class Reference:
     def start_afresh(self, name: str, module: Operation) -> None:
         """Accepts a function as it is in this module, since something else has vouched for it."""
         function, args = functions_in(module)[name], self._inputs.get(name)
-        interpreter = Interpreter(module, mode=self._mode)
+        mode = self._functions[name].mode if name in self._functions else Mode.EXACT
+        interpreter = Interpreter(module, mode=mode)
         self._functions[name] = Expectation(name, function, interpreter, args, seeds=1)
         self._keep_copy(module, [name])
 
@@ -229,7 +229,7 @@ class Reference:
 
         A difference in a private function shows no such thing if the pass may have specialized it.
         """
-        interpreter, functions = Interpreter(module, mode=self._mode), functions_in(module)
+        interpreters, functions = _interpreters(module), functions_in(module)
         errors = cache(lambda: self._version.errors | narrow_float_errors(module))
         specialized = self._with_callers(
             {name for name, op in functions.items() if self._version.arguments_dropped(name, op)}
@@ -238,6 +238,7 @@ class Reference:
         for name, expected in self._functions.items():
             function = functions.get(name)
             if function and (former := expected.change_of_signature(function, is_external)):
+                interpreter = interpreters[expected.mode]
                 rerun = expected.rerun(
                     function, former, interpreter, errors, changes_rounding=name in inexact
                 )
@@ -352,13 +353,8 @@ def _unknown_symbols(parent: Operation, prefix: str = "") -> dict[str, Operation
     return found
 
 
-def _count_weights(module: Operation) -> int:
-    attrs = {attr for op in module.walk() for attr in op.attrs.by_name.values()}
-    return sum(
-        attr.type.count or 0
-        for attr in attrs
-        if isinstance(attr, ResourceAttr) or (isinstance(attr, DenseAttr) and not attr.is_splat)
-    )
+def _interpreters(module: Operation) -> Mapping[Mode, Interpreter]:
+    return Memo(lambda mode: Interpreter(module, mode=mode))
 
 
 def _is_product(op: Operation) -> bool:

@@ -17,6 +17,7 @@ from pyir_opt.runtime.budget import DEFAULT_STEPS, MOST_NESTED_CALLS
 from pyir_opt.runtime.cases import (
     SEARCH_STEPS,
     Search,
+    count_terms,
     is_constant,
     is_informative,
     steps_allowed_after,
@@ -29,6 +30,7 @@ from pyir_opt.runtime.compare import (
     tolerance_for,
     usual_size,
 )
+from pyir_opt.runtime.embeddings import Weight, changed_rows, tallest_table, with_ids
 from pyir_opt.runtime.globals import Variables
 from pyir_opt.runtime.heap import new_leak
 from pyir_opt.runtime.inputs import Externals
@@ -46,6 +48,9 @@ from pyir_opt.runtime.output import output_difference
 from pyir_opt.runtime.recording import Adjust, Recording
 from pyir_opt.runtime.resynchronization import Resynchronization
 from pyir_opt.runtime.signatures import FormerTensors, former_tensors, writable_positions
+
+MOST_EXACT_TERMS = 1 << 26
+"""The exact interpreter takes up to about a second for products with so many terms."""
 
 Errors = Mapping[Value, float]
 """The relative error allowed in each value that is computed from a float of 16 bits or fewer."""
@@ -67,6 +72,7 @@ class Copy:
         copies: dict[Value, Value] = {}
         self.module = module.clone(copies)
         self.originals = {copy: value for value, copy in copies.items()}
+        self.table = tallest_table(self.module)
 
 
 class Rerun(NamedTuple):
@@ -108,8 +114,9 @@ class Expectation:
         self.type = function[func.FUNCTION_TYPE]
         self.public = function[SYM_VISIBILITY] not in ("private", "nested")
         self.origin = function.origin
+        self.mode = interpreter.mode
         self.copy: Copy | None = None
-        """The version that gave the cases, if their runs were recorded."""
+        """The version that gave the cases, if it may have to run again."""
         self._writable = (
             writable_positions(function) if self.public else set(range(len(self.type.inputs)))
         )
@@ -122,6 +129,13 @@ class Expectation:
         """Those that another tool may overwrite. MLIR's bufferizer takes any that is unmarked."""
         search = Search(interpreter, function, stub_externals=True)
         tried = search.cases() if args is None else search.cases_on(args, seeds)
+        self._ids = search.ids
+        self.needs_copy = self.mode is Mode.REPRODUCIBLE or search.ids is not None
+        self.is_small = all(
+            count_terms(case) <= MOST_EXACT_TERMS and case.outcome.steps <= SEARCH_STEPS
+            for case in tried
+        )
+        """Whether the exact interpreter would be quick enough."""
         self.is_exhaustive = all(map(_has_no_input, tried))
         """Whether the function has no inputs, so that one run shows all that it does."""
         always_stops = self.is_exhaustive and tried[0].outcome.stop
@@ -182,7 +196,7 @@ class Expectation:
         steps = min(
             ample, max([DEFAULT_STEPS, *(steps_allowed_after(one.outcome) for one in self.cases)])
         )
-        for case in self.cases:
+        for case in [*self.cases, *self._cases_on_changed_rows(interpreter.table)]:
             expected = case.outcome
             externals = Externals.replaying(case)._replace(former_tensors=former)
             run = partial(interpreter.run, function, case.args, steps, 0, externals)
@@ -228,24 +242,35 @@ class Expectation:
     def _resynchronize(
         self, case: Case, actual: Outcome, run: Callable[[Recording], Outcome], errors: Errors
     ) -> Resynchronization:
-        old, new, copy = case.outcome.trace.recording, actual.trace.recording, self.copy
+        old, new = case.outcome.trace.recording, actual.trace.recording
         assert old
-        assert copy
-
-        def run_old(adjust: Adjust) -> Outcome:
-            interpreter = Interpreter(copy.module, mode=Mode.REPRODUCIBLE)
-            function, steps = (
-                functions_in(copy.module)[self.name],
-                steps_allowed_after(case.outcome),
-            )
-            recording = Recording([old], lambda x, array: adjust(copy.originals.get(x, x), array))
-            return interpreter.run(
-                function, case.args, steps, 0, Externals.replaying(case), recording
-            )
-
+        run_old = partial(self._run_copy, case)
         return Resynchronization(
             old, run_old, lambda adjust: run(Recording([old, new], adjust)), errors
         )
+
+    def _cases_on_changed_rows(self, table: Weight | None) -> list[Case]:
+        """If the table that token ids index has changed, returns a case that reads those rows."""
+        case = next((one for one in self.cases if one.ordinary and not one.outcome.stop), None)
+        if self._ids is None or not (case and self.copy):
+            return []
+        if not (rows := changed_rows(self.copy.table, table)).size:
+            return []
+        case = case._replace(args=with_ids(case.args, self._ids, rows))
+        outcome = self._run_copy(case)
+        return [] if outcome.stop else [case._replace(outcome=outcome)]
+
+    def _run_copy(self, case: Case, adjust: Adjust = lambda value, array: array) -> Outcome:
+        """Runs the version that gave the cases. Its tensors go by the values of the original."""
+        assert self.copy
+        module, originals = self.copy.module, self.copy.originals
+        earlier = [case.outcome.trace.recording]
+        recording = Recording(earlier, lambda x, array: adjust(originals.get(x, x), array))
+        function, steps = functions_in(module)[self.name], steps_allowed_after(case.outcome)
+        run = Interpreter(module, mode=self.mode).run
+        outcome = run(function, case.args, steps, 0, Externals.replaying(case), recording)
+        recording.values = {originals.get(x, x): array for x, array in recording.values.items()}
+        return outcome
 
     def _disagreement(
         self,

@@ -41,6 +41,7 @@ from pyir_opt.runtime.budget import (
     Exhausted,
 )
 from pyir_opt.runtime.buffers import passed_to
+from pyir_opt.runtime.embeddings import tallest_table
 from pyir_opt.runtime.exposure import Exposure
 from pyir_opt.runtime.globals import Globals, Variables
 from pyir_opt.runtime.inputs import Externals
@@ -76,6 +77,7 @@ class Interpreter:
         self, module: Operation, planner: Planner | None = None, mode: Mode = Mode.EXACT
     ) -> None:
         self.mode = mode
+        self.table = tallest_table(module)
         self.latest: Recording | None = None
         has_loops = any(loop_test(block) for op in module.walk() for block in op.blocks)
         self.raised = Raised(module) if has_loops else None

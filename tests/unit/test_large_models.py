@@ -13,6 +13,7 @@ from pyir_opt.runtime import (
     Mode,
     Reference,
     equivalence,
+    expectations,
     first_difference,
     functions_in,
     recording,
@@ -28,6 +29,7 @@ FAULTS = ["wrong weight", "dropped op", "swapped operands"]
 @pytest.fixture(autouse=True)
 def every_model_is_large(monkeypatch):
     monkeypatch.setattr(equivalence, "LARGE_WEIGHTS", 0)
+    monkeypatch.setattr(expectations, "MOST_EXACT_TERMS", -1)
 
 
 def model(element, *, folded=False, fault=None, lowered=True, rows=ROWS, depth=DEPTH):
@@ -203,3 +205,94 @@ def test_a_linalg_op_may_have_no_results():
       return %x : tensor<8xi1>
     }""")
     assert Reference(module).checked == ["@main"]
+
+
+def product_then(op):
+    """A function with a product, and an elementwise op on another argument."""
+    type = "tensor<8x8xf32>"
+    return pyir_opt.parse(f"""func.func @main(%x: {type}, %y: {type}) -> ({type}, {type}) {{
+      %zero = arith.constant dense<0.0> : {type}
+      %p = nn.matmul %x, %x : {type}
+      %q = {op} : {type}
+      return %p, %q : {type}, {type}
+    }}""")
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("arith.maximumf %y, %zero", "arith.maxnumf %y, %zero"),
+        ("arith.addf %y, %zero", "arith.subf %y, %zero"),
+    ],
+)
+def test_a_large_function_gets_edge_values(right, wrong):
+    reference = Reference(product_then(right))
+    assert reference.difference(product_then(right)) is None
+    assert reference.difference(product_then(wrong))
+
+
+def test_a_small_product_among_many_weights_is_held_to_its_own_rounding(monkeypatch):
+    def product(multiply):
+        return pyir_opt.parse(f"""!t = tensor<8x8xf16>
+        func.func @main(%x: !t, %y: !t, %z: tensor<8x8xf32>) -> tensor<8x8xf32> {{
+          %p = linalg.generic {{
+            indexing_maps = [affine_map<(i, j, k) -> (i, k)>, affine_map<(i, j, k) -> (k, j)>,
+                             affine_map<(i, j, k) -> (i, j)>],
+            iterator_types = ["parallel", "parallel", "reduction"]
+          }} ins(%x, %y : !t, !t) outs(%z : tensor<8x8xf32>) {{
+          ^bb0(%a: f16, %b: f16, %sum: f32):
+            {multiply}
+            %next = arith.addf %sum, %term : f32
+            linalg.yield %next : f32
+          }} -> tensor<8x8xf32>
+          return %p : tensor<8x8xf32>
+        }}""")
+
+    monkeypatch.setattr(expectations, "MOST_EXACT_TERMS", 1000)
+    narrow = "%m = arith.mulf %a, %b : f16  %term = arith.extf %m : f16 to f32"
+    wide = "%c = arith.extf %a : f16 to f32  %d = arith.extf %b : f16 to f32"
+    wide += "  %term = arith.mulf %c, %d : f32"
+    assert Reference(product(wide)).difference(product(narrow))
+
+
+def embedding(*, wrong_row=None, limit=1000, index="arith.index_cast %id : i64 to index", product):
+    table = np.random.default_rng(0).standard_normal((1000, 8), np.float32)
+    if wrong_row is not None:
+        table[wrong_row, 3] += 0.1
+    end = "nn.matmul %rows, %rows" if product else "nn.tanh %rows"
+    return pyir_opt.parse(f"""!t = tensor<8x8xf32>
+    func.func @main(%unused: tensor<8xi64>, %ids: tensor<8xi64>) -> !t {{
+      %table = arith.constant dense<"0x{table.tobytes().hex()}"> : tensor<1000x8xf32>
+      %limit = arith.constant {limit} : i64
+      %byte = arith.constant 255 : i64
+      %empty = tensor.empty() : !t
+      %rows = linalg.generic {{
+        indexing_maps = [affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (i, j)>],
+        iterator_types = ["parallel", "parallel"]
+      }} ins(%ids : tensor<8xi64>) outs(%empty : !t) {{
+      ^bb0(%id: i64, %out: f32):
+        %fits = arith.cmpi ult, %id, %limit : i64
+        cf.assert %fits, "no such token"
+        %low = arith.andi %id, %byte : i64
+        %row = {index}
+        %column = linalg.index 1 : index
+        %element = tensor.extract %table[%row, %column] : tensor<1000x8xf32>
+        linalg.yield %element : f32
+      }} -> !t
+      %y = {end} : !t
+      return %y : !t
+    }}""")
+
+
+@pytest.mark.parametrize("product", [False, True])
+@pytest.mark.parametrize("rounded", [[], ["@main"]])
+def test_token_ids_reach_all_of_a_table(product, rounded):
+    reference = Reference(embedding(product=product))
+    assert reference.difference(embedding(product=product), rounded) is None
+    for fault in [
+        {"wrong_row": 617},
+        {"limit": 999},
+        {"limit": 1001},
+        {"index": "arith.index_cast %low : i64 to index"},
+    ]:
+        assert reference.difference(embedding(product=product, **fault), rounded), fault
