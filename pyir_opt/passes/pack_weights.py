@@ -126,7 +126,10 @@ def pack_weights(
 
 
 def _product_of(op: Operation) -> Product | None:
-    """Only a result with the rows first counts, since any other would need a transpose."""
+    """The op as a product of floats with a weight, if it is one.
+
+    Its result must have the rows before the columns, since any other order would need a transpose.
+    """
     view = linalg.structured(op)
     if not (view and view.is_contraction and view.factors and has_plain_tensors(op)):
         return None
@@ -139,8 +142,9 @@ def _product_of(op: Operation) -> Product | None:
         input, weight = set(view.maps[1 - side].positions), set(view.maps[side].positions)
         rows = tuple(loop for loop in result if loop in input)
         columns = tuple(loop for loop in result if loop in weight)
-        is_plain = rows + columns == result and input & weight == set(view.reductions)
-        if is_plain and rows and columns and view.reductions and is_weight(view.inputs[side]):
+        shares_only_terms = view.reductions and input & weight == set(view.reductions)
+        has_rows_first = rows and columns and rows + columns == result
+        if shares_only_terms and has_rows_first and is_weight(view.inputs[side]):
             return Product(view, side, rows, columns)
     return None
 
@@ -156,6 +160,8 @@ def _suits(product: Product, width: int, min_kib: int) -> Verdict:
 
 
 class Packer:
+    """Builds the packed form of each product of a function."""
+
     def __init__(self, rw: Rewriter) -> None:
         self.rw = rw
         self.transposer = Transposer(rw)
@@ -203,7 +209,10 @@ class Packer:
         return build_cast(self.rw, matrix, TensorType(shape, matrix.type.element))
 
     def _pad(self, matrix: Value, rows: int | Value, terms: int) -> Value:
-        """A new term is -0.0 times the weight's +0.0, and adding -0.0 changes no sum."""
+        """Appends this many rows and terms of -0.0.
+
+        A new term is then -0.0 times the weight's +0.0, and adding -0.0 changes no sum.
+        """
         if rows == terms == 0:
             return matrix
         zero = build_constant(self.rw, number_attr(-0.0, matrix.type.element))

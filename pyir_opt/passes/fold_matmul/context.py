@@ -16,7 +16,7 @@ _SHORT_CHAIN = 8
 
 
 class Options(NamedTuple):
-    """Those of the pass."""
+    """The options of `fold-matmul`, which its definition describes."""
 
     scale: bool
     results: bool
