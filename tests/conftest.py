@@ -6,8 +6,11 @@ from hypothesis import HealthCheck, settings
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the tests start the commands many times
 
-# A background job ignores interrupts, and the commands that tests interrupt would inherit that.
+# A background job ignores interrupts, and `nohup` ignores hangups. The commands to which tests
+# send these signals would inherit that, but they do not inherit a handler.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
